@@ -1,0 +1,1 @@
+"""Tasks, results, the solver, knowledge bases and job records."""

@@ -1,0 +1,91 @@
+"""Array types, and operations on node ids and node pairs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+# No id or label may hold this character, so it can join them without escaping.
+SEPARATOR = "\x1f"
+NONE = -1
+
+# Below this many items, Python is quicker than waking polars' thread pool.
+FEW = 2000
+
+
+def text_column(values: Sequence[str | None]) -> pl.Series:
+    return pl.Series("id", values, dtype=pl.String)
+
+
+def join(ids: pl.Series) -> bytes:
+    joined: str = SEPARATOR.join(ids.to_list()) if len(ids) < FEW else ids.str.join(SEPARATOR).item()
+    return joined.encode()
+
+
+def split(joined: bytes) -> pl.Series:
+    return text_column(joined.decode().split(SEPARATOR) if joined else [])
+
+
+def locate(wanted: pl.Series, among: pl.Series) -> Array:
+    """The position of each wanted id among distinct ids, or NONE."""
+    if len(wanted) + len(among) < FEW:
+        return positions(wanted.to_list(), among.to_list())
+    numbered = among.alias("id").to_frame().with_row_index("at")
+    found = wanted.alias("id").to_frame().join(numbered, on="id", how="left", maintain_order="left")
+    return found["at"].cast(pl.Int32).fill_null(NONE).to_numpy(writable=True)
+
+
+def positions(wanted: Sequence[str | None], among: Sequence[str]) -> Array:
+    at: dict[str | None, int] = {name: i for i, name in enumerate(among)}
+    return np.array([at.get(name, NONE) for name in wanted], np.int32)
+
+
+def translate(codes: Array, new: Array) -> Array:
+    """new[code] for each code; NONE stays NONE."""
+    return np.append(new, NONE).astype(codes.dtype)[codes]
+
+
+def inverse(order: Array) -> Array:
+    rank = np.empty(len(order), np.int32)
+    rank[order] = np.arange(len(order), dtype=np.int32)
+    return rank
+
+
+def pair_keys(a: Array, b: Array) -> Array:
+    """One sortable number for each unordered pair of nodes."""
+    keys: Array = np.minimum(a, b).astype(np.int64) << 32 | np.maximum(a, b)
+    return keys
+
+
+def pair_ends(keys: Array) -> tuple[Array, Array]:
+    return (keys >> 32).astype(np.int32), (keys & 0xFFFFFFFF).astype(np.int32)
+
+
+def run_starts(ordered: Array) -> Array:
+    """Where each run of equal values begins."""
+    first = np.ones(len(ordered), bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=first[1:])
+    return np.flatnonzero(first)
+
+
+def distinct(keys: Array) -> Array:
+    ordered = np.sort(keys)
+    return ordered[run_starts(ordered)]
+
+
+def sum_by_key(keys: Array, values: Array) -> tuple[Array, Array]:
+    """The distinct keys in order, and the sum of each one's values."""
+    if not len(keys):
+        return keys, values
+    if (values == values[0]).all():
+        # Sorting keys alone is several times quicker than sorting their positions.
+        ordered = np.sort(keys)
+    else:
+        order = np.argsort(keys)
+        ordered, values = keys[order], values[order]
+    starts = run_starts(ordered)
+    return ordered[starts], np.add.reduceat(values, starts)

@@ -1,0 +1,54 @@
+"""Versioned binary records: a small JSON header, then raw arrays. Nothing is pickled."""
+
+import json
+import math
+import struct
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from relax_core.arrays import Array
+from relax_core.errors import StoreError
+
+VERSION = 1
+_MAGIC = b"RLAX"
+_PREFIX = struct.Struct("<4sII")
+
+
+def pack(header: Mapping[str, Any], arrays: Mapping[str, Array | bytes | None]) -> bytes:
+    layout, parts = {}, []
+    for name, value in arrays.items():
+        if value is not None:
+            array = np.frombuffer(value, np.uint8) if isinstance(value, bytes) else value
+            layout[name] = (array.dtype.str, array.shape)
+            parts += [array.tobytes(), bytes(-array.nbytes % 8)]
+    head = json.dumps([header, layout], separators=(",", ":")).encode()
+    head += b" " * (-(_PREFIX.size + len(head)) % 8)
+    return b"".join([_PREFIX.pack(_MAGIC, VERSION, len(head)), head, *parts])
+
+
+def unpack(record: bytes) -> tuple[dict[str, Any], dict[str, Array]]:
+    try:
+        magic, version, length = _PREFIX.unpack_from(record)
+        if magic != _MAGIC:
+            raise ValueError("it has another format")
+        check_version(version, VERSION, "a stored record")
+        at = _PREFIX.size + length
+        header, layout = json.loads(record[_PREFIX.size : at])
+        # Kernels are compiled for writable arrays; a read-only one would compile them again.
+        buffer, arrays = bytearray(record), {}
+        for name, (dtype, shape) in layout.items():
+            array = np.frombuffer(buffer, dtype, math.prod(shape), at)
+            arrays[name] = array.reshape(shape)
+            at += array.nbytes + -array.nbytes % 8
+    except (struct.error, ValueError, TypeError) as error:
+        raise StoreError(f"a stored record is damaged ({error}). Restore it from a backup.") from error
+    return header, arrays
+
+
+def check_version(found: int, known: int, what: str) -> None:
+    if found > known:
+        raise StoreError(
+            f"{what} has format version {found}, and this release reads up to {known}. Upgrade lifelong-relax."
+        )

@@ -1,0 +1,86 @@
+"""A result as arrays, and its forms as a table, as JSON and as a model."""
+
+import dataclasses
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from relax_core import arrays, codec
+from relax_core.arrays import NONE, Array
+from relax_core.schema import Result, Summary
+from relax_core.task import order_without
+
+_ROWS_AT_ONCE = 50_000
+
+
+@dataclass(frozen=True)
+class ResultArrays:
+    summary: Summary
+    ids: pl.Series  # (n,) text
+    order: Array  # the nodes to show, in the order to show them
+    labels: tuple[str, ...]
+    label: Array  # (n,) int16: a position in labels, or NONE
+    known: Array  # (n,) bool
+    probabilities: Array  # (n, labels) float32
+    calibrated: bool  # whether a label's probability is the chance that it is right
+
+    def frame(self, rows: slice = slice(None)) -> pl.DataFrame:
+        """The columns node, label, known and confidence, then p_LABEL for each label."""
+        shown = self.order[rows]
+        label, p = self.label[shown], self.probabilities[shown]
+        rated = (label != NONE) & self.calibrated
+        confidence = np.where(rated, p[np.arange(len(shown)), label], np.float32("nan"))
+        names = arrays.text_column([None, *self.labels])
+        columns = [
+            self.ids.gather(shown).alias("node"),
+            names.gather(label + 1).alias("label"),
+            pl.Series("known", self.known[shown]),
+            pl.Series("confidence", confidence, nan_to_null=True),
+        ]
+        return pl.DataFrame(columns + [pl.Series(f"p_{name}", p[:, k]) for k, name in enumerate(self.labels)])
+
+    def json(self) -> Iterator[str]:
+        """One line of JSON, in pieces."""
+        head = self.summary.model_dump()
+        head = {key: value for key, value in head.items() if key not in ("meta", "notes") or value not in (None, [])}
+        yield json.dumps(head, ensure_ascii=False, separators=(",", ":"))[:-1] + ',"nodes":['
+        for start in range(0, len(self.order), _ROWS_AT_ONCE):
+            columns = self.frame(slice(start, start + _ROWS_AT_ONCE)).get_columns()
+            # Series, not expressions, since polars reads a name such as ^a$ as a pattern.
+            shares = pl.DataFrame([p.alias(name) for p, name in zip(columns[4:], self.labels, strict=True)])
+            nodes = pl.DataFrame([columns[0].alias("id"), *columns[1:4], shares.to_struct("probabilities")])
+            yield ("," if start else "") + nodes.write_json()[1:-1]
+        yield "]}\n"
+
+    def model(self) -> Result:
+        return Result.model_validate_json("".join(self.json()))
+
+    def without(self, node: int) -> Self:
+        return dataclasses.replace(
+            self,
+            ids=self.ids.filter(np.arange(len(self.ids)) != node),
+            order=order_without(self.order, node),
+            label=np.delete(self.label, node),
+            known=np.delete(self.known, node),
+            probabilities=np.delete(self.probabilities, node, axis=0),
+        )
+
+    def to_bytes(self) -> bytes:
+        header = {"summary": self.summary.model_dump(), "labels": self.labels, "calibrated": self.calibrated}
+        columns = {name: getattr(self, name) for name in ("order", "label", "known", "probabilities")}
+        return codec.pack(header, {"ids": arrays.join(self.ids), **columns})
+
+    @classmethod
+    def from_bytes(cls, record: bytes) -> Self:
+        header, columns = codec.unpack(record)
+        return cls(
+            summary=Summary.model_validate(header["summary"]),
+            ids=arrays.split(columns.pop("ids").tobytes()),
+            labels=tuple(header["labels"]),
+            calibrated=header["calibrated"],
+            **columns,
+        )

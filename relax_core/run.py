@@ -1,0 +1,82 @@
+"""Recall, solve and commit: the one function behind `relax label` and the workers."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from relax_core import arrays
+from relax_core.arrays import NONE
+from relax_core.errors import TaskConflict
+from relax_core.knowledge.contribution import Contribution
+from relax_core.knowledge.recall import Recalled, recall
+from relax_core.result import ResultArrays
+from relax_core.schema import KnowledgeUsed, Summary
+from relax_core.solver import classic
+from relax_core.solver.evidence import Evidence, Solution, gather_evidence
+from relax_core.solver.memory import Memory
+from relax_core.solver.sweep import Progress, unwatched
+from relax_core.stores.base import Change, Moved, Store
+from relax_core.task import TaskArrays
+
+# Makes a result and its change of the knowledge base visible together.
+Commit = Callable[[ResultArrays, Change | None], None]
+
+
+def run(
+    task: TaskArrays,
+    store: Store,
+    *,
+    replace: bool = False,
+    progress: Progress = unwatched,
+    commit: Commit | None = None,
+) -> ResultArrays:
+    while True:
+        memory, entry, previous = remember(task, store)
+        learning = task.kb is not None and task.header.learn and (replace or entry is None)
+        if entry and entry.digest != task.digest and task.header.learn and not replace:
+            raise TaskConflict.about(task.id)
+
+        evidence = gather_evidence(task, memory)
+        solution = classic.solve(evidence, memory, task.header.options, progress, learning)
+        result = _result(task, memory, evidence, solution)
+
+        change = None
+        if task.kb and learning:
+            new = Contribution.of(task, memory.labels, solution.label, solution.own)
+            change = Change(task.kb, task.id, entry, previous, new)
+        try:
+            if commit:
+                commit(result, change)
+            elif change:
+                store.apply(change)
+        except Moved:
+            continue  # Another process committed this id first, so the rules must be applied again.
+        return result
+
+
+def remember(task: TaskArrays, store: Store) -> Recalled:
+    if task.kb is None:
+        return Recalled(Memory(task.labels), None, None)
+    return store.read(task.kb, lambda shelf: recall(shelf, task))
+
+
+def _result(task: TaskArrays, memory: Memory, evidence: Evidence, solution: Solution) -> ResultArrays:
+    summary = Summary(
+        id=task.id,
+        method=task.header.options.method,
+        iterations=solution.iterations,
+        converged=solution.converged,
+        kb=KnowledgeUsed(name=task.kb, tasks=memory.tasks) if task.kb else None,
+        meta=task.header.meta,
+        notes=list(solution.notes),
+    )
+    labels, label, p = memory.labels, solution.label, solution.probabilities
+    if task.header.labels is not None and tuple(task.header.labels) != labels:
+        shown = arrays.positions(task.header.labels, labels)
+        labels, label, p = (
+            tuple(task.header.labels),
+            arrays.translate(label, arrays.inverse(shown)),
+            p[:, shown],
+        )
+    known = evidence.known != NONE
+    return ResultArrays(summary, task.ids, task.order, labels, label, known, np.asarray(p), solution.calibrated)

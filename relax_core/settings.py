@@ -1,0 +1,36 @@
+"""Settings, read from RELAX_* environment variables."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import Field, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from relax_core.errors import InputError
+
+Word = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,64}$")]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="RELAX_", env_ignore_empty=True, frozen=True)
+
+    store: str = Field("relax.db", min_length=1, repr=False)
+    prefix: Word = "relax"
+    queue: Word = "default"
+    threads: int | None = Field(None, ge=1)
+    backlog: int = Field(10_000, ge=1)
+    lease_seconds: float = Field(15, ge=1)
+    keep_seconds: int = Field(7 * 24 * 3600, ge=1)
+
+    @classmethod
+    def load(cls, **given: Any) -> Self:
+        """The environment's settings, with those given (and not None) in their place."""
+        try:
+            return cls(**{name: value for name, value in given.items() if value is not None})
+        except ValidationError as error:
+            fault = error.errors()[0]
+            name = str(fault["loc"][0])
+            raise InputError(f"the setting {name} (RELAX_{name.upper()}): {fault['msg']}.") from None
+
+    @property
+    def on_redis(self) -> bool:
+        return self.store.startswith(("redis://", "rediss://"))

@@ -1,0 +1,1 @@
+"""Relaxation labelling on arrays. Nothing here reads or writes anything."""

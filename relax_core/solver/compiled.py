@@ -1,0 +1,68 @@
+"""How kernels are compiled, and the two machine-level operations that they share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from llvmlite import ir
+from numba.extending import intrinsic
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Rows are padded with zeros to a multiple of this, so one compiled kernel serves any label count.
+LANES = 4
+
+
+def padded(columns: int) -> int:
+    return columns + -columns % LANES
+
+
+def kernel(function: F) -> F:
+    return cast(F, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
+
+
+def inlined(function: F) -> F:
+    return cast(F, numba.njit(inline="always", error_model="numpy")(function))
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
+    return builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
+
+
+def _add_scaled(lanes: int) -> Any:
+    """total[to : to + lanes] += scale * flat[at : at + lanes], as one vector operation."""
+
+    def typed(_: Any, total: Any, to: Any, flat: Any, at: Any, scale: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            vector = ir.VectorType(ir.FloatType(), lanes)
+            into, source = (
+                builder.bitcast(
+                    _address(context, builder, signature.args[k], values[k], values[k + 1]),
+                    vector.as_pointer(),
+                )
+                for k in (0, 2)
+            )
+            first = builder.insert_element(vector(None), values[4], ir.IntType(32)(0))
+            factor = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes)(None))
+            # Not fused: a fused multiply-add rounds the two sides of a tie differently.
+            product = builder.fmul(builder.load(source, align=4, typ=vector), factor)
+            builder.store(builder.fadd(builder.load(into, align=4, typ=vector), product), into, align=4)
+
+        return numba.void(total, numba.intp, flat, numba.intp, numba.float32), emit
+
+    return intrinsic(typed)
+
+
+def _prefetch(_: Any, flat: Any, at: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        word, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
+        shape = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [pointer], shape)
+        address = builder.bitcast(_address(context, builder, signature.args[0], *values), pointer)
+        builder.call(hint, [address, word(0), word(3), word(1)])
+
+    return numba.void(flat, numba.intp), emit
+
+
+add_4, add_8, add_16 = _add_scaled(4), _add_scaled(8), _add_scaled(16)
+prefetch: Any = intrinsic(_prefetch)

@@ -1,0 +1,93 @@
+"""The graph as CSR arrays. Row i lists what node i hears: each edge appears in two rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from relax_core.arrays import Array
+from relax_core.solver.compiled import kernel
+from relax_core.task import Edges
+
+
+class Graph(NamedTuple):
+    start: Array  # (n + 1,) int64: row i is the slots start[i] to start[i + 1]
+    neighbour: Array  # (2m,) int32
+    share: Array  # (2m,) float32: w(j | i), the edge's weight over the sum of the weights at i
+    table: Array  # (2m,) int16: 0 is the default table. Slots of one table are adjacent. Empty if all are 0
+    degree: Array  # (n,) float64: the sum of the weights at i
+
+    @property
+    def nodes(self) -> int:
+        return len(self.degree)
+
+
+def build(nodes: int, edges: Edges, tables: Array) -> Graph:
+    """`tables[relation]` is the table that an edge's source hears; its target hears the next one."""
+    if not tables.any():
+        return plain(nodes, edges.source, edges.target, edges.weight)
+    first = tables[edges.relation]
+    heard = np.concatenate([first, first + (first > 0)]).astype(np.int16)
+    order = np.argsort(heard, kind="stable")
+    ends = (
+        np.concatenate([edges.source, edges.target])[order],
+        np.concatenate([edges.target, edges.source])[order],
+    )
+    return Graph(*_rows(nodes, *ends, np.tile(edges.weight, 2)[order], heard[order], False))
+
+
+def plain(nodes: int, source: Array, target: Array, weight: Array) -> Graph:
+    """A graph whose edges all have the default table."""
+    return Graph(*_rows(nodes, source, target, weight, np.empty(0, np.int16), True))
+
+
+@kernel
+def _rows(
+    nodes: int, source: Array, target: Array, weight: Array, heard: Array, mirror: bool
+) -> tuple[Array, Array, Array, Array, Array]:
+    start, degree = np.zeros(nodes + 1, np.int64), np.zeros(nodes)
+    for e in range(len(source)):
+        start[source[e] + 1] += 1
+        degree[source[e]] += weight[e]
+        if mirror:
+            start[target[e] + 1] += 1
+            degree[target[e]] += weight[e]
+    free = np.empty(nodes, np.int64)
+    for i in range(nodes):
+        free[i] = start[i]
+        start[i + 1] += start[i]
+    neighbour, share = np.empty(start[nodes], np.int32), np.empty(start[nodes], np.float32)
+    table = np.empty(len(heard), np.int16)
+    for e in range(len(source)):
+        i, j = source[e], target[e]
+        neighbour[free[i]], share[free[i]] = j, weight[e] / degree[i]
+        if len(heard):
+            table[free[i]] = heard[e]
+        free[i] += 1
+        if mirror:
+            neighbour[free[j]], share[free[j]] = i, weight[e] / degree[j]
+            free[j] += 1
+    return start, neighbour, share, table, degree
+
+
+@kernel
+def reached(source: Array, target: Array, evidence: Array) -> Array:
+    """For each node, whether its connected part holds a node with evidence."""
+    parent = np.empty(len(evidence), np.int32)
+    for i in range(len(parent)):
+        parent[i] = i
+    for e in range(len(source)):
+        i, j = source[e], target[e]
+        while parent[i] != i:
+            parent[i] = parent[parent[i]]
+            i = parent[i]
+        while parent[j] != j:
+            parent[j] = parent[parent[j]]
+            j = parent[j]
+        parent[max(i, j)] = min(i, j)
+    found = np.zeros(len(parent), np.bool_)
+    for i in range(len(parent)):
+        parent[i] = parent[parent[i]]
+        found[parent[i]] |= evidence[i]
+    for i in range(len(parent)):
+        found[i] = found[parent[i]]
+    return found

@@ -1,0 +1,40 @@
+"""Runs a kernel over blocks of rows. Rows are independent, so the thread count changes no result."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+# Under this many multiplications, handing work to a thread costs more than it saves.
+WORTH_SHARING = 1_000_000
+_BLOCKS_PER_THREAD = 8
+_count: int | None = None
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def use(count: int | None) -> None:
+    """Set this process's thread count; None means one per core."""
+    global _count
+    _count = count
+
+
+@cache
+def _pool(count: int, pid: int) -> ThreadPoolExecutor:
+    # Keyed by process, since a pool that crossed a fork has no threads and would hang.
+    return ThreadPoolExecutor(count, thread_name_prefix=f"relax-{pid}")
+
+
+def over_rows(kernel: Callable[..., T], rows: int, work: int, *arguments: Any) -> list[T]:
+    """Call kernel(first, end, *arguments) on blocks that cover the rows."""
+    count = 1 if work < WORTH_SHARING else _count or cores()
+    if count == 1:
+        return [kernel(0, rows, *arguments)]
+    step = -(-rows // (count * _BLOCKS_PER_THREAD))
+    pool = _pool(count, os.getpid())
+    return list(pool.map(lambda first: kernel(first, min(first + step, rows), *arguments), range(0, rows, step)))
