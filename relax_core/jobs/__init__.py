@@ -1,0 +1,1 @@
+"""The ledger of jobs in Redis: the truth that Celery messages only point to."""

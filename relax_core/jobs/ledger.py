@@ -1,0 +1,199 @@
+"""Submits, claims and ends jobs. Each step is one script, so a record and its message never disagree."""
+
+import hashlib
+import json
+import uuid
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from relax_core.errors import (
+    BacklogFull,
+    InputError,
+    JobActive,
+    NotFound,
+    StoreError,
+    StoreUnavailable,
+    TaskConflict,
+)
+from relax_core.jobs.records import Job, texts
+from relax_core.result import ResultArrays
+from relax_core.stores.keys import escaped, job_name, unescaped
+from relax_core.stores.server import Server
+from relax_core.task import TaskArrays
+
+CELERY_TASK = "relax.run"  # lib_jobs.lua spells it too
+Action = Literal["renew", "give back", "refuse", "fail"]
+
+
+class Claim(NamedTuple):
+    """A worker's hold on a job. The token is what a stale holder lacks."""
+
+    name: str
+    token: str
+
+    @classmethod
+    def on(cls, name: str) -> "Claim":
+        return cls(name, uuid.uuid4().hex)
+
+
+class Claimed(NamedTuple):
+    payload: bytes | None
+    replace: bool
+    waited: float  # seconds since it was submitted
+
+
+class Ledger:
+    def __init__(self, server: Server) -> None:
+        self.server, self._settings = server, server.settings
+        self._lease = int(self._settings.lease_seconds * 1000)
+
+    def submit(self, task: TaskArrays, *, replace: bool = False, ordered: bool = False) -> None:
+        queue = self._settings.queue
+        # What changes the result, but is not content: with other settings a job is run again.
+        settings = task.header.model_dump_json(include={"labels", "options", "learn", "meta"}).encode()
+        fields = {
+            "id": task.id,
+            "kb": task.kb or "",
+            "digest": task.digest,
+            "settings": hashlib.sha256(settings).hexdigest()[:16],
+            "meta": json.dumps(task.header.meta),
+            "queue": queue,
+            "replace": str(int(replace)),
+            "keep": str(self._settings.keep_seconds),
+        }
+        if ordered and task.kb:
+            fields["line"] = escaped(task.kb)
+        record, parts, first = self.server.stage(task.to_bytes(), "blob")
+        arguments = {"name": job_name(task.kb, task.id), "fields": fields, "record": record, "parts": parts}
+        rules = {"replace": replace, "backlog": self._settings.backlog}
+        learns = escaped(task.kb) if task.kb and task.header.learn else None
+        status = self.server.call("submit", arguments | rules | {"learns": learns}, first)
+        if status == b"conflict":
+            raise TaskConflict.about(task.id)
+        if status == b"active":
+            raise JobActive(
+                f"the job {task.id!r} is still queued or running with other content or options. "
+                "Wait for it, cancel it with `relax cancel`, or give this task another id."
+            )
+        if status == b"backlog":
+            raise BacklogFull(
+                f"{self._settings.backlog:,} jobs are waiting in the queue {queue!r}. "
+                "Try later, add workers, or raise RELAX_BACKLOG."
+            )
+        if status == b"unstaged":
+            raise StoreUnavailable("Redis lost part of the task before it was queued. Submit it again.")
+
+    def is_full(self) -> bool:
+        with self.server.errors():
+            waiting: int = self.server.redis.zcard(self.server.key("waiting", queue=self._settings.queue))
+        return waiting >= self._settings.backlog
+
+    def job(self, job_id: str, kb: str | None) -> Job:
+        return Job.of(self._record(job_id, kb))
+
+    def jobs(self, names: list[bytes]) -> list[Job]:
+        with self.server.errors():
+            records = [self.server.redis.hgetall(self.server.key("job", job=name.decode())) for name in names]
+        return [Job.of(texts(record)) for record in records if record]
+
+    def result(self, job_id: str, kb: str | None) -> tuple[Job, ResultArrays | None]:
+        record = self._record(job_id, kb)
+        found = self.server.fetch(self.server.key("blob", record=record["result"])) if "result" in record else None
+        if found is None and record["state"] == "done":
+            if self._record(job_id, kb) != record:
+                return self.result(job_id, kb)
+            raise StoreError(f"the result of {job_id!r} is missing from Redis. Submit it with --replace.")
+        return Job.of(record), ResultArrays.from_bytes(found) if found else None
+
+    def find(self, job_id: str) -> str | None:
+        """The knowledge base of the one job that has this id."""
+        self.server.check()
+        with self.server.errors():
+            if self.server.redis.exists(self.server.key("job", job=job_name(None, job_id))):
+                return None
+        kbs = sorted({unescaped(name.split(":")[0]) for name in self._names(f"*:{escaped(job_id)}")})
+        if len(kbs) > 1:
+            raise InputError(f"the knowledge bases {', '.join(kbs)} each have a job {job_id!r}. Name one with --kb.")
+        return kbs[0] if kbs else None
+
+    def cancel(self, job_id: str, kb: str | None) -> Job:
+        self.server.call("manage", {"name": job_name(kb, job_id), "action": "cancel"})
+        if (job := self.job(job_id, kb)).state != "cancelled":
+            raise InputError(f"the job {job_id!r} has already ended as {job.state}, so it cannot be cancelled.")
+        return job
+
+    def retry(self, job_id: str, kb: str | None) -> Job:
+        if self.server.call("manage", {"name": job_name(kb, job_id), "action": "retry"}) == b"done":
+            raise InputError(f"the job {job_id!r} is done. To solve it anew, submit it with --replace.")
+        return self.job(job_id, kb)
+
+    def claim(self, claim: Claim, worker: str) -> Claimed | None:
+        if not (reply := self.server.call("claim", claim._asdict() | {"worker": worker, "ms": self._lease})):
+            return None
+        record, first, parts, replace, waited = reply
+        payload = self.server.fetch(self.server.key("blob", record=record.decode()), (first or None, parts))
+        return Claimed(payload, replace == b"1", waited / 1000)
+
+    def hold(self, claim: Claim, action: Action, text: str = "") -> str:
+        """Act as a job's holder. Returns the job's state, or "lost" if the claim no longer stands."""
+        arguments = claim._asdict() | {"action": action, "text": text[:2000], "ms": self._lease}
+        return str(self.server.call("hold", arguments).decode())
+
+    def sweep(self, worker: str) -> list[tuple[str, str]]:
+        """Record a heartbeat, and recover jobs whose worker or message has gone."""
+        arguments = {"worker": worker, "ms": self._lease, "keep": self._settings.keep_seconds}
+        return [(name.decode(), state.decode()) for name, state in self.server.call("sweep", arguments)]
+
+    def discard_all(self, kb: str) -> None:
+        """Remove the ended jobs of a knowledge base."""
+        for name in self._names(job_name(kb, "") + "*"):
+            self.server.call("manage", {"name": name, "action": "discard"})
+
+    def scrub(self, kb: str, node: str) -> None:
+        """Take a node out of the results and payloads of a knowledge base's jobs."""
+        active = [name for name in self._names(job_name(kb, "") + "*") if not self._scrub(name, node)]
+        if active:
+            raise JobActive(
+                f"the job {unescaped(active[0].split(':')[1])!r} holds that node, and is queued or running. "
+                "Wait for it or cancel it, then erase the node again."
+            )
+
+    def _scrub(self, name: str, node: str) -> bool:
+        while True:
+            with self.server.errors():
+                record = texts(self.server.redis.hgetall(self.server.key("job", job=name)))
+            if not record:
+                return True
+            old = record.get("result", record["payload"])
+            if not (found := self.server.fetch(self.server.key("blob", record=old))):
+                return not Job.of(record).active
+            kept = ResultArrays.from_bytes(found) if "result" in record else TaskArrays.from_bytes(found)
+            if (at := kept.ids.index_of(node)) is None:
+                return True
+            if Job.of(record).active:
+                return False
+            new, parts, first = self.server.stage(kept.without(at).to_bytes(), "blob")
+            error = record.get("error", "").replace(repr(node), "(erased)")
+            arguments = {
+                "name": name,
+                "action": "rewrite",
+                "old": old,
+                "record": new,
+                "parts": parts,
+                "error": error,
+            }
+            if self.server.call("manage", arguments, first):
+                return True
+
+    def _names(self, pattern: str) -> Iterator[str]:
+        start = self.server.key("job", job="")
+        for keys in self.server.scan(start + pattern):
+            yield from (key.decode().removeprefix(start) for key in keys)
+
+    def _record(self, job_id: str, kb: str | None) -> dict[str, str]:
+        with self.server.errors():
+            record = self.server.redis.hgetall(self.server.key("job", job=job_name(kb, job_id)))
+        if not record:
+            where = f" in the knowledge base {kb!r}" if kb else ""
+            raise NotFound(f"there is no job {job_id!r}{where}. Check the id and --kb; a done job may have expired.")
+        return texts(record)

@@ -1,0 +1,50 @@
+"""The state of the whole queue, for operators."""
+
+from datetime import datetime
+
+from pydantic import BaseModel
+
+from relax_core.jobs.ledger import Ledger
+from relax_core.jobs.records import Job, moment, texts
+from relax_core.stores.server import Server
+
+_SHOWN = 20
+
+
+class Backlog(BaseModel):
+    queue: str
+    jobs: int
+    oldest_seconds: float | None
+
+
+class Overview(BaseModel):
+    time: datetime
+    backlog: list[Backlog]
+    workers: list[str]
+    running: list[Job]
+    failed: int
+    latest_failures: list[Job]
+    totals: dict[str, int]  # endings of each kind, and attempts that were retried
+
+
+def overview(server: Server) -> Overview:
+    server.check()
+    client, key, ledger = server.redis, server.key, Ledger(server)
+    with server.errors():
+        seconds, microseconds = client.time()
+        now = seconds * 1000 + microseconds // 1000
+        backlog = []
+        for queue in sorted(name.decode() for name in client.smembers(key("queues"))):
+            waiting = key("waiting", queue=queue)
+            oldest = client.zrange(waiting, 0, 0, withscores=True)
+            age = max(now - oldest[0][1], 0) / 1000 if oldest else None
+            backlog.append(Backlog(queue=queue, jobs=client.zcard(waiting), oldest_seconds=age))
+        return Overview(
+            time=moment(now),
+            backlog=backlog,
+            workers=sorted(name.decode() for name in client.zrangebyscore(key("workers"), now, "+inf")),
+            running=ledger.jobs(client.zrange(key("running"), 0, -1)),
+            failed=client.zcard(key("failed")),
+            latest_failures=ledger.jobs(client.zrevrange(key("failed"), 0, _SHOWN - 1)),
+            totals={name: int(count) for name, count in texts(client.hgetall(key("totals"))).items()},
+        )

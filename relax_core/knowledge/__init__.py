@@ -1,0 +1,1 @@
+"""The rules about knowledge, written once for every store."""

@@ -1,0 +1,110 @@
+"""What one completed task leaves behind, and the counts that it adds to its knowledge base."""
+
+import dataclasses
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from relax_core import arrays, codec
+from relax_core.arrays import NONE, Array
+from relax_core.task import Edges, TaskArrays
+
+# A node's count is in the field KIND + label, and a pair's in label + SEPARATOR + label.
+FINAL, KNOWN, OWN, PIN = "f", "k", "o", "p"
+
+# Rows in one call to a store: few enough that Redis answers in milliseconds.
+SLICE = 2000
+
+
+@dataclass(frozen=True)
+class Contribution:
+    task_id: str
+    digest: str
+    time: int  # milliseconds since 1970
+    ids: pl.Series  # (n,) text, sorted
+    labels: tuple[str, ...]
+    marks: Array  # (n, 3) int16: each node's final, known and own label, or NONE
+    edges: Edges
+    relations: tuple[str, ...]
+    tabled: Array  # per relation code: whether it had a given table
+
+    @classmethod
+    def of(cls, task: TaskArrays, labels: tuple[str, ...], final: Array, own: Array) -> Self:
+        marks = np.stack([final, task.known_among(labels), own], axis=1)
+        if labels != task.labels:
+            # A label that this task only inherited must go when the task that brought it is forgotten.
+            used = tuple(sorted({*task.labels, *(labels[k] for k in np.unique(marks) if k != NONE)}))
+            marks, labels = arrays.translate(marks, arrays.positions(labels, used)), used
+        now = time.time_ns() // 10**6
+        return cls(task.id, task.digest, now, task.ids, labels, marks, task.edges, task.relations, task.tabled())
+
+    @property
+    def size(self) -> int:
+        return len(self.ids) + len(self.edges)
+
+    def links(self) -> Edges:
+        """The edges that later tasks may borrow. One with a given table does not say "alike"."""
+        return self.edges.where(~self.tabled[self.edges.relation]) if self.tabled.any() else self.edges
+
+    @cached_property
+    def rows(self) -> Array:
+        """(i, i, final, known, own) for each node, then (i, j, final i, final j, link) for each pair i < j.
+
+        Labels count from 1 here, and 0 is none.
+        """
+        n, keys = len(self.ids), arrays.pair_keys(self.edges.source, self.edges.target)
+        if self.relations:
+            keys = arrays.distinct(keys)
+        rows = np.ones((n + len(keys), 5), np.int32)
+        rows[:n, 0] = rows[:n, 1] = np.arange(n)
+        rows[:n, 2:] = self.marks + 1
+        rows[n:, 0], rows[n:, 1] = arrays.pair_ends(keys)
+        rows[n:, 2:4] = rows[rows[n:, :2], 2]
+        if self.tabled.any():
+            links = self.links()
+            rows[n:, 4] = np.isin(keys, arrays.pair_keys(links.source, links.target))
+        return rows
+
+    def without(self, node: int) -> Self:
+        return dataclasses.replace(
+            self,
+            ids=self.ids.filter(np.arange(len(self.ids)) != node),
+            marks=np.delete(self.marks, node, axis=0),
+            edges=self.edges.without(node),
+        )
+
+    def to_bytes(self) -> bytes:
+        header = {name: getattr(self, name) for name in ("task_id", "digest", "time", "labels", "relations")}
+        columns = {"marks": self.marks, "tabled": self.tabled, **self.edges.columns()}
+        return codec.pack(header, {"ids": arrays.join(self.ids), **columns})
+
+    @classmethod
+    def from_bytes(cls, record: bytes) -> Self:
+        header, columns = codec.unpack(record)
+        return cls(
+            task_id=header["task_id"],
+            digest=header["digest"],
+            time=header["time"],
+            labels=tuple(header["labels"]),
+            relations=tuple(header["relations"]),
+            ids=arrays.split(columns["ids"].tobytes()),
+            marks=columns["marks"],
+            edges=Edges.of(columns),
+            tabled=columns["tabled"],
+        )
+
+
+def slices(ids: pl.Series, rows: Array, first: int = 0) -> Iterator[tuple[int, pl.Series, Array]]:
+    """(position, names, rows) for each slice. The first two columns then point into its own names."""
+    for at in range(first, len(rows), SLICE):
+        part = rows[at : at + SLICE]
+        if len(ids) <= SLICE:
+            yield at, ids, part
+        else:
+            used, local = np.unique(part[:, :2], return_inverse=True)
+            yield at, ids.gather(used), np.column_stack([local.reshape(-1, 2), part[:, 2:]])

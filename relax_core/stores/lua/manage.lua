@@ -1,0 +1,28 @@
+-- uses: jobs
+-- What an operator may do to a job. Returns the state that it had.
+local key = K.job(a.name)
+local state, payload, result = unpack(call('HMGET', key, 'state', 'payload', 'result'))
+if a.action == 'cancel' and is_active(state) then
+  needs_no_room()
+  finish(a.name, 'cancelled')
+elseif a.action == 'retry' and (state == 'failed' or state == 'cancelled') then
+  needs_room()
+  call('PERSIST', key)
+  call('PERSIST', K.blob(payload))
+  call('ZREM', K.failed(), a.name)
+  call('HDEL', key, 'error', 'refused')
+  call('HSET', key, 'attempts', '0', 'submitted', now())
+  enqueue(a.name)
+elseif a.action == 'discard' then
+  discard(a.name)
+elseif a.action == 'rewrite' then
+  -- Swaps an ended job's result or payload, a.old, for the record whose first chunk is ARGV[2].
+  if is_active(state) or (result or payload) ~= a.old or not is_staged(K.blob(a.record), a.parts) then return false end
+  needs_no_room()
+  publish(K.blob(a.record), a.parts, ARGV[2])
+  local left = call('PTTL', key)
+  if left > 0 then call('PEXPIRE', K.blob(a.record), left) end
+  call('HSET', key, result and 'result' or 'payload', a.record, 'error', a.error)
+  call('UNLINK', K.blob(a.old))
+end
+return state

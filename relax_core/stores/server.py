@@ -1,0 +1,153 @@
+"""The connection to Redis: timeouts, scripts, records in chunks, and errors that hold no password."""
+
+import json
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib.resources import files
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+import redis
+from redis.backoff import NoBackoff
+from redis.commands.core import Script
+from redis.retry import Retry
+
+from relax_core import codec
+from relax_core.errors import InputError, StoreError, StoreFull, StoreUnavailable
+from relax_core.settings import Settings
+from relax_core.stores.keys import Keys
+
+FORMAT = 1
+TIMEOUT = 3.0
+_CHUNK = 2**20
+_STAGED_SECONDS = 3600
+_LUA = files("relax_core.stores") / "lua"
+
+
+class Staged(NamedTuple):
+    """A record whose later chunks are in Redis, and expire unless a script publishes the first."""
+
+    name: str
+    parts: int
+    first: bytes
+
+
+class Server:
+    def __init__(self, settings: Settings) -> None:
+        if not settings.on_redis:
+            raise InputError(
+                "the queue needs Redis. Give its URL with --store or RELAX_STORE, as in redis://localhost:6379. "
+                "With no server, use `relax label`."
+            )
+        self.settings, self.key = settings, Keys(settings.prefix)
+        self.address = _address(settings.store)
+        try:
+            # No retries: the client would run a slow script again without saying so.
+            self.redis: Any = redis.Redis.from_url(
+                settings.store,
+                protocol=2,
+                socket_timeout=TIMEOUT,
+                socket_connect_timeout=TIMEOUT,
+                retry=Retry(NoBackoff(), 0),
+            )
+            self.redis.connection_pool.make_connection()
+        except (TypeError, ValueError, redis.RedisError):
+            raise InputError(f"the URL of {self.address} has an option that is not valid. Check it.") from None
+        self._scripts: dict[str, Script] = {}
+
+    @contextmanager
+    def errors(self) -> Iterator[None]:
+        try:
+            yield
+        except redis.RedisError as error:
+            raise self._translate(error) from None
+
+    def call(self, script: str, arguments: dict[str, Any], *payloads: bytes) -> Any:
+        """Run lua/SCRIPT.lua, which finds the arguments in `a` and the payloads from ARGV[2]."""
+        if script not in self._scripts:
+            source = f"local FORMAT = {FORMAT}\n{self.key.lua()}\n{_source(script)}"
+            self._scripts[script] = self.redis.register_script(source)
+        present = json.dumps({name: value for name, value in arguments.items() if value is not None})
+        with self.errors():
+            return self._scripts[script](args=(present, *payloads))
+
+    def stage(self, record: bytes, kind: str, **parts: str) -> Staged:
+        name, view = uuid.uuid4().hex, memoryview(record)
+        starts = range(0, len(record), _CHUNK)
+        for at in starts[1:]:
+            key = self.key(kind, record=name, **parts)
+            self.call(
+                "stage",
+                {"key": key, "part": at // _CHUNK, "ttl": _STAGED_SECONDS},
+                bytes(view[at : at + _CHUNK]),
+            )
+        return Staged(name, len(starts), record[:_CHUNK])
+
+    def fetch(self, key: str, head: tuple[bytes | None, int] | None = None) -> bytes | None:
+        """A record, or None if it has gone. `head` is its first chunk and their number, if known."""
+        with self.errors():
+            first, parts = head or self.redis.pipeline(transaction=False).hget(key, 0).hlen(key).execute()
+            chunks: list[Any] = [first, *(self.redis.hget(key, part) for part in range(1, parts))]
+        return None if None in chunks else b"".join(chunks)
+
+    def scan(self, pattern: str) -> Iterator[list[bytes]]:
+        """The keys that match, in batches."""
+        cursor = None
+        while cursor != 0:
+            with self.errors():
+                cursor, keys = self.redis.scan(cursor or 0, match=pattern, count=2000)
+            yield keys
+
+    def check(self) -> None:
+        """Fail now if Redis cannot be reached, or has a newer format."""
+        self.call("check", {})
+
+    def close(self) -> None:
+        self.redis.close()
+
+    def _translate(self, error: redis.RedisError) -> StoreError:
+        text = str(error)
+        if "NEWER_FORMAT" in text:
+            codec.check_version(int(text.split("NEWER_FORMAT")[1].split()[0]), FORMAT, f"Redis at {self.address}")
+        if isinstance(error, redis.OutOfMemoryError) or "OOM command" in text:
+            return StoreFull(
+                f"Redis at {self.address} is full (maxmemory), and nothing was lost. "
+                "Raise maxmemory, or make room with `relax kb forget` or `relax kb drop`."
+            )
+        if isinstance(error, redis.AuthenticationError):
+            return StoreError(
+                f"Redis at {self.address} refused the user name or password. Give them as redis://user:password@host."
+            )
+        passing = isinstance(error, redis.ConnectionError | redis.TimeoutError | redis.ReadOnlyError)
+        if passing or any(word in text for word in ("MISCONF", "BUSY Redis", "READONLY", "LOADING")):
+            return StoreUnavailable(
+                f"cannot reach Redis at {self.address} ({text.rstrip('.')}). "
+                "Check that it is running, and that --store or RELAX_STORE names it."
+            )
+        return StoreError(f"Redis at {self.address} answered: {text}")
+
+
+def _address(url: str) -> str:
+    """The URL without its credentials and options."""
+    try:
+        parts = urlsplit(url)
+        database = parts.path.strip("/") or "0"
+        if parts.hostname and database.isdigit() and "@" not in parts.query + parts.fragment:
+            return f"{parts.scheme}://{parts.hostname}:{parts.port or 6379}/{database}"
+    except ValueError:
+        pass  # Its text may quote the password.
+    raise InputError(
+        "the store's URL must look like redis://[user:password@]host[:port][/database]. "
+        "In a password, write / as %2F, ? as %3F and # as %23."
+    )
+
+
+@cache
+def _source(script: str) -> str:
+    """A script after the libraries that its first line names, as in `-- uses: jobs`."""
+    text = (_LUA / f"{script}.lua").read_text(encoding="utf-8")
+    first = text.splitlines()[0]
+    uses = first.removeprefix("-- uses:").split() if first.startswith("-- uses:") else []
+    return "\n".join([*((_LUA / f"lib_{name}.lua").read_text(encoding="utf-8") for name in ("base", *uses)), text])
