@@ -1,0 +1,76 @@
+"""`relax label` and `relax submit`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from relax_core.errors import InputError
+from relax_producer.cli import options
+
+
+@click.command()
+@options.inputs
+@options.learning
+@options.output
+@options.store
+def label(replace: bool, output: Path | None, store: str | None, prefix: str | None, **flags: Any) -> None:
+    """Label tasks here and now, in order. A file named - is standard input."""
+    from relax_core.run import run
+    from relax_producer.cli.screen import Screen
+    from relax_producer.local import opened
+
+    with opened(store, prefix) as kept, Screen(output) as screen:
+        for place, task in options.tasks(**flags):
+            if isinstance(task, InputError):
+                screen.fault(task)
+                continue
+            try:
+                screen.result(run(task, kept, replace=replace, progress=screen.sweeps(task.id)))
+            except InputError as error:
+                screen.fault(InputError(f"{place}: {error}"))
+    sys.exit(screen.status)
+
+
+@click.command()
+@options.inputs
+@options.learning
+@click.option("--wait", is_flag=True, help="Print results in input order, and not ids.")
+@click.option("--ordered", is_flag=True, help="Run each knowledge base's tasks one after another.")
+@click.option("--queue", help="The queue to join. [env: RELAX_QUEUE; default: default]")
+@options.output
+@options.store
+def submit(
+    replace: bool,
+    wait: bool,
+    ordered: bool,
+    queue: str | None,
+    output: Path | None,
+    store: str | None,
+    prefix: str | None,
+    **flags: Any,
+) -> None:
+    """Enqueue each task as it is read, for the workers."""
+    from relax_core.errors import RelaxError
+    from relax_producer import streaming
+    from relax_producer.cli.screen import Screen
+    from relax_producer.client import Client
+
+    if output and not wait:
+        raise InputError("-o writes results, so it needs --wait.")
+    with Client(store, queue=queue, prefix=prefix) as client, Screen(output) as screen:
+        tasks = options.tasks(**flags)
+        client.server.check()
+        if wait:
+            screen.doing("waiting for the workers")
+            for result in streaming.results(client, tasks, ordered=ordered, replace=replace):
+                screen.fault(result) if isinstance(result, RelaxError) else screen.result(result)
+        else:
+            for place, task in tasks:
+                if isinstance(task, InputError):
+                    screen.fault(task)
+                    continue
+                ticket = streaming.submit_one(client, place, task, ordered=ordered, replace=replace)
+                screen.fault(ticket) if isinstance(ticket, InputError) else screen.line(ticket._asdict(), ticket.id)
+    sys.exit(screen.status)

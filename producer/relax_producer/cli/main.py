@@ -1,0 +1,35 @@
+"""The command's entry point, and how errors end it."""
+
+import os
+import sys
+from typing import Any
+
+import click
+
+from relax_core.errors import RelaxError
+from relax_producer.cli import jobs, knowledge, labelling
+
+
+class _Relax(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except RelaxError as error:
+            click.echo(f"relax: {error}", err=True)
+            sys.exit(error.exit_status)
+        except MemoryError:
+            sys.exit("relax: out of memory. Split the task, or use a larger machine.")
+        except BrokenPipeError:
+            # The reader has gone, as with `| head`. Python would complain again when it flushes at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(1)
+
+
+@click.group(cls=_Relax, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="lifelong-relax")
+def main() -> None:
+    """Label the nodes of graphs that keep coming, and learn from each one."""
+
+
+for command in (labelling.label, labelling.submit, jobs.status, jobs.result, jobs.watch, knowledge.kb):
+    main.add_command(command)

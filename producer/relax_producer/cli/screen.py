@@ -1,0 +1,103 @@
+"""Where output goes: tables and progress on a terminal, JSON Lines in a pipe, or the file of -o."""
+
+import json
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import BaseModel
+
+from relax_core.errors import RelaxError
+from relax_core.result import ResultArrays
+from relax_producer.files.writing import Write, result_file
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from relax_producer.cli.progress import Bar
+
+
+def printable(text: object) -> str:
+    """Users' text with its control characters spelt out, so that none can steer the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
+def show(data: BaseModel | Sequence[BaseModel], view: "Callable[[], RenderableType]") -> None:
+    if sys.stdout.isatty():
+        from rich.console import Console
+
+        Console(markup=False, emoji=False, highlight=False).print(view())
+    else:
+        for model in [data] if isinstance(data, BaseModel) else data:
+            _pipe(model.model_dump_json() + "\n")
+
+
+def _pipe(*pieces: str) -> None:
+    sys.stdout.buffer.writelines(piece.encode() for piece in pieces)
+    sys.stdout.buffer.flush()
+
+
+class Screen:
+    """The output of a command that handles a stream of tasks."""
+
+    def __init__(self, output: Path | None) -> None:
+        self.status = 0
+        self._output, self._stack = output, ExitStack()
+        self._write: Write | None = None
+        self._bar: Bar | None = None
+        self._done = 0
+
+    def __enter__(self) -> Self:
+        if self._output:
+            self._write = self._stack.enter_context(result_file(self._output))
+        if sys.stderr.isatty():
+            from relax_producer.cli.progress import Bar
+
+            self._bar = Bar()
+            self._stack.callback(self._bar.hide)
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._stack.__exit__(*error)
+
+    def doing(self, what: str, done: int = 0, most: int | None = None) -> None:
+        if self._bar:
+            self._bar.show(printable(what) + (f" ({self._done:,} done)" if self._done else ""), done, most)
+
+    def sweeps(self, task_id: str) -> Callable[[int, int], None]:
+        self.doing(task_id)
+        return lambda done, most: self.doing(task_id, done, most)
+
+    def result(self, result: ResultArrays) -> None:
+        self._done += 1
+        for note in result.summary.notes:
+            self.say(f"{result.summary.id}: {note}")
+        if self._write:
+            self._write(result)
+            self.doing("working")
+        elif sys.stdout.isatty():
+            from relax_producer.cli import views
+
+            self._hide()
+            show([], lambda: views.result(result))
+        else:
+            for piece in result.json():
+                _pipe(piece)
+
+    def line(self, data: dict[str, Any], text: str) -> None:
+        self._hide()
+        _pipe((printable(text) if sys.stdout.isatty() else json.dumps(data, ensure_ascii=False)) + "\n")
+
+    def fault(self, error: RelaxError) -> None:
+        self.status = max(self.status, error.exit_status)
+        self.say(str(error))
+
+    def say(self, message: str) -> None:
+        self._hide()
+        print(f"relax: {printable(message)}", file=sys.stderr, flush=True)
+
+    def _hide(self) -> None:
+        if self._bar:
+            self._bar.hide()

@@ -1,0 +1,106 @@
+"""What each command shows on a terminal."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from relax_core.jobs.overview import Overview
+from relax_core.jobs.records import Job
+from relax_core.knowledge.inspect import KnowledgeBase, KnowledgeSummary
+from relax_core.result import ResultArrays
+from relax_producer.cli.screen import printable
+
+_ROWS = 40
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+    shown = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for name in headings:
+        shown.add_column(Text(printable(name)), overflow="fold")
+    for row in rows:
+        shown.add_row(*(Text(_cell(value)) for value in row))
+    return shown
+
+
+def heading(text: str) -> Text:
+    return Text(printable(text), style="bold")
+
+
+def shares(values: Mapping[str, float], most: int = 3) -> str:
+    """The largest few, largest first."""
+    top = sorted(values.items(), key=lambda item: -item[1])[:most]
+    return ", ".join(f"{name} {_cell(value)}" for name, value in top)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def result(found: ResultArrays) -> RenderableType:
+    summary = found.summary
+    facts = [count(len(found.order), "node"), summary.method, count(summary.iterations, "sweep")]
+    facts += [] if summary.converged else ["not converged"]
+    facts += [f"from {count(summary.kb.tasks, 'past task')} of {summary.kb.name}"] if summary.kb else []
+    rows = [
+        (
+            node,
+            label or "?",
+            "known" if known else confidence,
+            "" if known else shares(dict(zip(found.labels, p, strict=True))),
+        )
+        for node, label, known, confidence, *p in found.frame(slice(_ROWS)).iter_rows()
+    ]
+    more = len(found.order) - len(rows)
+    return Group(
+        heading(f"{summary.id}: {', '.join(facts)}"),
+        table(["node", "label", "confidence", "probabilities"], rows),
+        *([f"and {more:,} more. To get them all, add -o labels.csv\n"] if more else []),
+    )
+
+
+def jobs(found: Sequence[Job]) -> RenderableType:
+    rows = [
+        (j.id, j.kb, j.state, j.attempts, j.submitted, j.progress if j.state == "running" else j.error) for j in found
+    ]
+    return table(["job", "kb", "state", "attempts", "submitted", "detail"], rows)
+
+
+def overview(state: Overview) -> RenderableType:
+    backlog = [
+        (b.queue, b.jobs, None if b.oldest_seconds is None else f"{b.oldest_seconds:,.0f} s") for b in state.backlog
+    ]
+    return Group(
+        table(["queue", "waiting", "oldest"], backlog),
+        heading(f"{count(len(state.workers), 'live worker')} {' '.join(state.workers)}"),
+        heading(f"{len(state.running)} running, {state.failed:,} failed, {state.totals.get('done', 0):,} done in all"),
+        *([jobs(shown)] if (shown := state.running + state.latest_failures) else []),
+    )
+
+
+def knowledge_bases(found: Sequence[KnowledgeSummary]) -> RenderableType:
+    if not found:
+        return "This store has no knowledge base yet. A task with --kb NAME makes one."
+    return table(["name", "tasks", "labels"], [(kb.name, kb.tasks, ", ".join(kb.labels)) for kb in found])
+
+
+def knowledge_base(kb: KnowledgeBase) -> RenderableType:
+    title = heading(f"{kb.name}: {count(kb.tasks, 'task')}; labels {', '.join(kb.labels)}")
+    if not kb.nodes:
+        return Group(
+            title,
+            table(["latest tasks", "learned", "nodes + edges"], [(t.id, t.time, t.size) for t in kb.latest]),
+        )
+    rows = [(name, shares(node.counts, 10), shares(node.known, 10), node.pin) for name, node in kb.nodes.items()]
+    return Group(title, table(["node", "ended as", "known as", "pin"], rows))
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d %H:%M:%S %Z}"
+    if isinstance(value, float):
+        return f"{value:.2f}"
+    return "" if value is None else f"{value:,}" if isinstance(value, int) else printable(value)

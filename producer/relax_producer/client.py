@@ -1,0 +1,154 @@
+"""The blocking client of the queue."""
+
+import math
+import time
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+from relax_core.errors import BacklogFull, JobCancelled, JobFailed, JobRefused, WaitTimeout
+from relax_core.jobs.events import Follower, GroupFollower
+from relax_core.jobs.ledger import Ledger
+from relax_core.jobs.overview import Overview, overview
+from relax_core.jobs.records import Event, Job
+from relax_core.result import ResultArrays
+from relax_core.schema import Result
+from relax_core.settings import Settings
+from relax_core.stores.server import Server
+from relax_core.task import check_labels
+from relax_producer.tasks import TaskLike, as_arrays
+
+
+class Ticket(NamedTuple):
+    """Names a job. Ids are scoped to their knowledge base."""
+
+    id: str
+    kb: str | None = None
+
+
+def pauses(timeout: float | None) -> Iterator[float]:
+    """How long to sleep before each try: nothing at first, then longer, until the time is up."""
+    deadline, pause = time.monotonic() + (math.inf if timeout is None else timeout), 0.001
+    yield 0.0
+    while (left := deadline - time.monotonic()) > 0:
+        yield min(pause, left)
+        pause = min(1.3 * pause, 0.2)
+
+
+def not_ended(ticket: Ticket) -> WaitTimeout:
+    return WaitTimeout(f"the job {ticket.id!r} has not ended yet. Wait longer, or see `relax status`.")
+
+
+class Client:
+    """Submits tasks to workers, and fetches their results. Threads may share one.
+
+    Arguments left out come from RELAX_STORE, RELAX_QUEUE, RELAX_PREFIX and RELAX_BACKLOG.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        queue: str | None = None,
+        prefix: str | None = None,
+        backlog: int | None = None,
+    ) -> None:
+        self.server = Server(Settings.load(store=url, queue=queue, prefix=prefix, backlog=backlog))
+        self._ledger = Ledger(self.server)
+
+    def submit(
+        self, task: TaskLike, *, ordered: bool = False, replace: bool = False, timeout: float | None = 0
+    ) -> Ticket:
+        """Enqueue a task; doing so again is safe. Waits up to `timeout` seconds for room in the backlog."""
+        ready = as_arrays(task)
+        if ready.kb is None or ready.header.labels is not None:
+            check_labels(ready.labels)
+        for pause in pauses(timeout):
+            if pause:
+                time.sleep(pause)
+                if self._ledger.is_full():
+                    continue
+            try:
+                self._ledger.submit(ready, replace=replace, ordered=ordered)
+                return Ticket(ready.id, ready.kb)
+            except BacklogFull as error:
+                full = error
+        raise full
+
+    def result(self, ticket: Ticket, *, timeout: float | None = None) -> Result:
+        """Wait for a job. Raises JobFailed if it ends with no result, and WaitTimeout if it does not end."""
+        return self.arrays(ticket, timeout=timeout).model()
+
+    def arrays(self, ticket: Ticket, *, timeout: float | None = None) -> ResultArrays:
+        """As `result`, with no object for each node. Its `frame()` is a polars frame."""
+        for pause in pauses(timeout):
+            time.sleep(pause)
+            if found := self.poll(ticket):
+                return found
+        raise not_ended(ticket)
+
+    def poll(self, ticket: Ticket) -> ResultArrays | None:
+        """The job's result, or None while it is queued or running."""
+        job, found = self._ledger.result(*ticket)
+        if job.state == "cancelled":
+            raise JobCancelled(f"the job {job.id!r} was cancelled. `relax retry` sends it again.")
+        if job.refused:
+            raise JobRefused(f"the job {job.id!r} was refused: {job.error}")
+        if job.state == "failed":
+            raise JobFailed(
+                f"the job {job.id!r} failed {job.attempts} times: {job.error}. `relax retry` sends it again."
+            )
+        return found
+
+    def status(self, ticket: Ticket) -> Job:
+        return self._ledger.job(*ticket)
+
+    def overview(self) -> Overview:
+        return overview(self.server)
+
+    def find(self, job_id: str) -> Ticket:
+        """The ticket of the one job that has this id, in whichever knowledge base."""
+        return Ticket(job_id, self._ledger.find(job_id))
+
+    def cancel(self, ticket: Ticket) -> Job:
+        return self._ledger.cancel(*ticket)
+
+    def retry(self, ticket: Ticket) -> Job:
+        return self._ledger.retry(*ticket)
+
+    def follower(self, after: str | None, group: str | None, consumer: str | None) -> Follower:
+        return GroupFollower(self.server, group, consumer, after) if group else Follower(self.server, after)
+
+    def watch(
+        self,
+        after: str | None = None,
+        *,
+        group: str | None = None,
+        consumer: str | None = None,
+        timeout: float | None = None,
+    ) -> Iterator[Event]:
+        """Job endings, until none comes for `timeout` seconds.
+
+        In a group, an event is acknowledged when the next is asked for, so none is lost in a crash.
+        """
+        follower = self.follower(after, group, consumer)
+
+        def events() -> Iterator[Event]:
+            last = time.monotonic()
+            while (found := follower.read(min(1, 1 if timeout is None else timeout))) or (
+                timeout is None or time.monotonic() - last < timeout
+            ):
+                for event in found:
+                    yield event
+                    follower.acknowledge(event)
+                    last = time.monotonic()
+
+        return events()
+
+    def close(self) -> None:
+        self.server.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,1 @@
+"""Reading tasks from files, and writing results to them."""

@@ -1,0 +1,117 @@
+"""Tasks in JSON: one object, a list of them, or one on each line."""
+
+import io
+import itertools
+import json
+import re
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+
+from relax_core import limits
+from relax_core.errors import InputError
+from relax_core.schema import Digits
+from relax_producer.files.sources import opened, shown, too_large
+
+_PIECE = 2**24
+_SPACE = re.compile(r"\s*")
+_NOT_DECODED = re.compile("[\udc80-\udcff]")
+
+
+class _Repeated(ValueError):
+    pass
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        keys = sorted(key for key, _ in pairs)
+        raise _Repeated(next(a for a, b in itertools.pairwise(keys) if a == b))
+    return found
+
+
+_DECODER = json.JSONDecoder(parse_float=Digits, object_pairs_hook=_object)
+
+
+def read_json(name: str) -> Iterator[tuple[str, object]]:
+    """(place, value or InputError) for each task, as soon as its line has arrived."""
+    with opened(name) as stream:
+        text = io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)[:4]), "surrogateescape")
+        try:
+            yield from _values(text, shown(name))
+        except UnicodeError as error:
+            raise InputError(f"{shown(name)}: cannot be read as text ({error}). Save it as UTF-8.") from error
+
+
+def _values(text: io.TextIOWrapper, name: str) -> Iterator[tuple[str, object]]:
+    number, first = 0, True
+    while line := _limited(text, f"{name}, line {number + 1}", whole=False):
+        number += 1
+        if line.isspace():
+            continue
+        values = list(_decode(line, name, number))
+        if first and isinstance(values[-1][1], _Unfinished):
+            # Either one document over many lines, or JSON Lines with a bad first line.
+            following = _limited(text, name, whole=False)
+            if len(line.strip()) == 1 or not following.startswith("{") or line.rstrip().endswith(("[", "},")):
+                yield from _decode(line + following + _limited(text, name, whole=True), name, number)
+                return
+            number += 1
+            values += _decode(following, name, number)
+        first = False
+        yield from values
+
+
+class _Unfinished(InputError):
+    """The text ends inside a value."""
+
+
+def _decode(text: str, name: str, line: int) -> Iterator[tuple[str, object]]:
+    at = 0
+    while (start := _SPACE.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+        line += text.count("\n", at, start)
+        place = f"{name}, line {line}"
+        try:
+            if not at and not text.isascii() and (bad := _NOT_DECODED.search(text)):
+                raise json.JSONDecodeError("it is not UTF-8; save the file as UTF-8", text, bad.start())
+            value, at = _DECODER.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            ended = not text[error.pos :].strip()
+            wrong = line + text.count("\n", start, len(text.rstrip()) if ended else error.pos)
+            cause = "it ends too soon" if ended else f"{error.msg.removesuffix(' at')} at column {error.colno}"
+            yield (
+                place,
+                (_Unfinished if ended else InputError)(f"{name}, line {wrong}: not valid JSON: {cause}."),
+            )
+            return
+        except (RecursionError, ValueError) as error:
+            causes = {
+                RecursionError: "it is nested too deeply",
+                _Repeated: f"the key {error} is given twice; keep one",
+            }
+            yield place, InputError(f"{place}: {causes.get(type(error), str(error).rstrip('.'))}.")
+            return
+        if isinstance(value, list):
+            yield from ((f"{place}, task {k}", item) for k, item in enumerate(value, 1))
+        else:
+            yield place, value
+        line += text.count("\n", start, at)
+
+
+def _limited(text: io.TextIOWrapper, place: str, whole: bool) -> str:
+    """A line, or all that is left. A long one goes through the disk, so refusing it takes little memory."""
+    read = text.read if whole else text.readline
+
+    def ends(piece: str) -> bool:
+        return len(piece) < _PIECE or (piece.endswith("\n") and not whole)
+
+    if ends(piece := read(_PIECE)):
+        return piece
+    with tempfile.TemporaryFile() as spool:
+        while True:
+            spool.write(piece.encode(errors="surrogateescape"))
+            if spool.tell() > limits.BYTES:
+                raise too_large(place)
+            if ends(piece):
+                spool.seek(0)
+                return spool.read().decode(errors="surrogateescape")
+            piece = read(_PIECE)

@@ -1,0 +1,45 @@
+"""Opens a file or standard input, gzipped or not."""
+
+import gzip
+import io
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import cast
+
+from relax_core import limits
+from relax_core.errors import InputError
+
+
+def shown(name: str) -> str:
+    return "standard input" if name == "-" else name
+
+
+def kind(name: str) -> str:
+    """The extension that says what a file holds, in lower case and without .gz."""
+    return Path(name.lower().removesuffix(".gz")).suffix
+
+
+@contextmanager
+def opened(name: str) -> Iterator[io.BufferedReader]:
+    try:
+        with ExitStack() as stack:
+            stream: io.BufferedReader
+            if name == "-":
+                # Not sys.stdin.buffer, whose lock a reading thread would hold while Python exits.
+                stream = io.BufferedReader(io.FileIO(sys.stdin.fileno(), closefd=False))
+            else:
+                stream = stack.enter_context(Path(name).open("rb"))
+            yield (
+                cast(io.BufferedReader, gzip.GzipFile(fileobj=stream)) if stream.peek(2)[:2] == b"\x1f\x8b" else stream
+            )
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{shown(name)}: the gzip file is cut short or damaged ({error}). Make it again.") from error
+    except OSError as error:
+        raise InputError(f"{shown(name)}: cannot be read: {error.strerror or error}. Check the path.") from error
+
+
+def too_large(place: str) -> InputError:
+    return InputError(f"{place}: over the limit of {limits.BYTES:,} bytes (after decompression). Split it.")

@@ -1,0 +1,34 @@
+"""Labelling in this process, with no queue."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from relax_core.run import run
+from relax_core.schema import Result
+from relax_core.settings import Settings
+from relax_core.solver import threads
+from relax_core.stores import open_store
+from relax_core.stores.base import Store
+from relax_producer.tasks import TaskLike, as_arrays
+
+StoreName = str | os.PathLike[str] | None
+
+
+def label(task: TaskLike, *, store: StoreName = None, replace: bool = False) -> Result:
+    """Label a task now. If it names a knowledge base, that is kept in `store` (default: RELAX_STORE).
+
+    >>> nodes = [{"id": "a", "label": "A"}, {"id": "b", "label": "B"}]
+    >>> label({"nodes": nodes, "edges": [{"source": "a", "target": "x"}]}).labels
+    {'a': 'A', 'b': 'B', 'x': 'A'}
+    """
+    with opened(store) as kept:
+        return run(as_arrays(task), kept, replace=replace).model()
+
+
+@contextmanager
+def opened(store: StoreName, prefix: str | None = None) -> Iterator[Store]:
+    settings = Settings.load(store=None if store is None else os.fspath(store), prefix=prefix)
+    threads.use(settings.threads)
+    with closing(open_store(settings)) as kept:
+        yield kept

@@ -1,0 +1,77 @@
+"""Submits tasks as they are read, while their results are handed back in the same order."""
+
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+from relax_core.errors import InputError, JobFailed, RelaxError, StoreUnavailable
+from relax_core.result import ResultArrays
+from relax_core.task import TaskArrays
+from relax_producer.client import Client, Ticket
+from relax_producer.files.reading import Placed
+
+T = TypeVar("T")
+
+# A stream outlives a restart of Redis. One that was never reached is an error at once.
+_OUTAGE_SECONDS = 60
+
+
+def through_outage(call: Callable[[], T]) -> T:
+    deadline = None
+    while True:
+        try:
+            return call()
+        except StoreUnavailable as error:
+            deadline = deadline or time.monotonic() + _OUTAGE_SECONDS
+            if type(error) is not StoreUnavailable or time.monotonic() > deadline:
+                raise
+            time.sleep(0.2)
+
+
+def submit_one(client: Client, place: str, task: TaskArrays, *, ordered: bool, replace: bool) -> Ticket | InputError:
+    try:
+        return through_outage(lambda: client.submit(task, ordered=ordered, replace=replace, timeout=None))
+    except InputError as error:
+        return InputError(f"{place}: {error}")
+
+
+def results(
+    client: Client, tasks: Iterable[Placed], *, ordered: bool, replace: bool
+) -> Iterator[ResultArrays | RelaxError]:
+    """For each task its result, or the error that it met."""
+    awaited: queue.Queue[Ticket | BaseException | None] = queue.Queue(client.server.settings.backlog)
+    unread: dict[Ticket, tuple[str, str]] = {}
+
+    def submit_all() -> None:
+        try:
+            for place, task in tasks:
+                if isinstance(task, InputError):
+                    awaited.put(task)
+                    continue
+                ticket, content = Ticket(task.id, task.kb), (task.digest, task.header.model_dump_json())
+                if (earlier := unread.get(ticket)) and (replace or earlier != content):
+                    awaited.join()  # This one would overwrite a result that is still to be read.
+                unread[ticket] = content
+                if isinstance(outcome := submit_one(client, place, task, ordered=ordered, replace=replace), InputError):
+                    unread.pop(ticket, None)
+                awaited.put(outcome)
+            awaited.put(None)
+        except BaseException as error:
+            awaited.put(error)
+
+    def fetch(ticket: Ticket) -> ResultArrays | RelaxError:
+        try:
+            return through_outage(lambda: client.arrays(ticket))
+        except (JobFailed, InputError) as error:
+            return error
+        finally:
+            unread.pop(ticket, None)
+
+    threading.Thread(target=submit_all, daemon=True).start()
+    while (item := awaited.get()) is not None:
+        if isinstance(item, BaseException) and not isinstance(item, InputError):
+            raise item
+        yield item if isinstance(item, InputError) else fetch(item)
+        awaited.task_done()

@@ -1,0 +1,1 @@
+"""The Celery worker, with the leases and recovery that Celery lacks."""

@@ -1,0 +1,32 @@
+"""The `relax-worker` command."""
+
+import os
+import sys
+
+import click
+
+
+@click.command(context_settings={"help_option_names": ["-h", "--help"]})
+@click.option("--store", metavar="URL", help="The Redis URL. [env: RELAX_STORE]")
+@click.option("--prefix", help="What this deployment's Redis keys start with. [env: RELAX_PREFIX]")
+@click.option("--queue", "queues", multiple=True, help="A queue to serve; repeatable. [env: RELAX_QUEUE]")
+@click.option("--concurrency", type=click.IntRange(1), default=1, show_default=True, help="Jobs at a time.")
+@click.option("--threads", type=click.IntRange(1), help="Threads for each job. [default: cores / concurrency]")
+def main(store: str | None, prefix: str | None, queues: tuple[str, ...], concurrency: int, threads: int | None) -> None:
+    """Run jobs from Redis until stopped. Start any number, on any host that reaches it."""
+    from relax_core.errors import RelaxError
+    from relax_core.settings import Settings
+    from relax_core.solver.threads import cores
+
+    try:
+        settings = Settings.load(store=store, prefix=prefix, threads=threads)
+        served = [Settings.load(queue=queue).queue for queue in queues] or [settings.queue]
+        threads = settings.threads or max(cores() // concurrency, 1)
+        os.environ.setdefault("POLARS_MAX_THREADS", str(threads))
+
+        from relax_worker.service import serve
+
+        sys.exit(serve(settings, served, concurrency, threads))
+    except RelaxError as error:
+        click.echo(f"relax-worker: {error}", err=True)
+        sys.exit(error.exit_status)

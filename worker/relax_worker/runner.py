@@ -1,0 +1,140 @@
+"""Takes one job from its claim to its ending, in a pool process."""
+
+import logging
+import math
+import multiprocessing
+import os
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from typing import TypeVar
+
+from relax_core.errors import InputError, LeaseLost, RelaxError, StoreError, StoreUnavailable
+from relax_core.jobs.ledger import Action, Claim, Claimed, Ledger
+from relax_core.result import ResultArrays
+from relax_core.run import run
+from relax_core.settings import Settings
+from relax_core.stores.base import Change, Snapshot
+from relax_core.stores.redis import RedisStore
+from relax_core.stores.server import Server
+from relax_core.task import TaskArrays
+from relax_worker.lease import Keeper, Lease
+
+T = TypeVar("T")
+log = logging.getLogger("relax")
+
+# How long a job may go on after SIGTERM. Docker waits 10 seconds before it kills.
+GRACE_SECONDS = 5.0
+
+
+class _Stopping(Exception):
+    """The worker is shutting down, and the job in hand has had its time."""
+
+
+class _PatientStore(RedisStore):
+    """Waits out a Redis that is away or full, so that this costs the job no attempt."""
+
+    def __init__(self, server: Server, check: Callable[[], None]) -> None:
+        super().__init__(server)
+        self._check = check
+
+    def patiently(self, call: Callable[[], T]) -> T:
+        pause = 0.0
+        while True:
+            try:
+                return call()
+            except StoreUnavailable as error:
+                if not pause:
+                    log.warning("waiting: %s", error)
+                self._check()
+                time.sleep(pause := min(2 * pause + 0.05, 1.0))
+
+    def read(self, kb: str, reader: Callable[[Snapshot], T]) -> T:
+        read = super().read
+        return self.patiently(lambda: read(kb, reader))
+
+
+class Runner:
+    """Made before the pool forks. Its connection and thread are made in the process that uses them."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._stop_at = multiprocessing.RawValue("d", math.inf)
+
+    def stop_soon(self) -> None:
+        self._stop_at.value = min(self._stop_at.value, time.time() + GRACE_SECONDS)
+
+    @cached_property
+    def _store(self) -> _PatientStore:
+        return _PatientStore(Server(self._settings), self._check)
+
+    @cached_property
+    def _ledger(self) -> Ledger:
+        return Ledger(self._store.server)
+
+    @cached_property
+    def _keeper(self) -> Keeper:
+        return Keeper(self._ledger)
+
+    def run(self, name: str) -> None:
+        claim, began = Claim.on(name), time.perf_counter()
+        try:
+            claimed = self._store.patiently(lambda: self._ledger.claim(claim, f"{socket.gethostname()}:{os.getpid()}"))
+        except _Stopping:
+            return  # The sweep sends it again.
+        if claimed:
+            self._keeper.lease = lease = Lease(claim)
+            try:
+                outcome = self._attempt(lease, claimed)
+            finally:
+                self._keeper.lease = None
+            log.info(
+                "job=%s waited=%.3fs took=%.3fs %s",
+                name,
+                claimed.waited,
+                time.perf_counter() - began,
+                outcome,
+            )
+
+    def _attempt(self, lease: Lease, claimed: Claimed) -> str:
+        claim, store = lease.claim, self._store
+
+        def progress(done: int, most: int) -> None:
+            lease.progress = f"sweep {done} of at most {most}"
+            self._check()
+
+        def commit(result: ResultArrays, change: Change | None) -> None:
+            lease.progress, record = "committing", result.to_bytes()
+            store.patiently(lambda: store.commit(change, (claim, record)))
+
+        try:
+            if claimed.payload is None:
+                raise StoreError("its payload is missing from Redis. Submit it again.")
+            task = TaskArrays.from_bytes(claimed.payload)
+            run(task, store, replace=claimed.replace, progress=progress, commit=commit)
+        except LeaseLost:
+            return "state=lost (cancelled, or given to another worker)"
+        except _Stopping:
+            return f"state={self._end(claim, 'give back')} (given back)"
+        except (SystemExit, KeyboardInterrupt):
+            self._end(claim, "give back")
+            raise
+        except InputError as error:
+            return f"state={self._end(claim, 'refuse', str(error))} (refused; see `relax status`)"
+        except Exception as error:
+            reason = str(error) if isinstance(error, RelaxError) else f"{type(error).__name__}: {error}"
+            return f"state={self._end(claim, 'fail', reason)} reason={reason!r}"
+        return f"state=done nodes={len(task.ids)} edges={len(task.edges)}"
+
+    def _end(self, claim: Claim, action: Action, reason: str = "") -> str:
+        with suppress(_Stopping, LeaseLost):
+            return self._store.patiently(lambda: self._ledger.hold(claim, action, reason))
+        return "lost"
+
+    def _check(self) -> None:
+        if (lease := self._keeper.lease) and lease.lost:
+            raise LeaseLost
+        if time.time() > self._stop_at.value:
+            raise _Stopping
