@@ -1,0 +1,138 @@
+import json
+import os
+import subprocess
+import uuid
+from contextlib import closing
+from typing import NamedTuple
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+from relax_core.settings import Settings
+from relax_core.stores import open_store
+from relax_producer import Client
+from relax_producer.cli.main import main
+from servers import BIN, HAS_REDIS, FakeRedisServer, RedisServer, Worker
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("server") and not HAS_REDIS:
+        pytest.skip("redis-server is not on PATH")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"nothing may be skipped in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def _own_folder_and_settings(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in [name for name in os.environ if name.startswith("RELAX_")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def shared_redis(tmp_path_factory):
+    server = RedisServer(tmp_path_factory.mktemp("redis")) if HAS_REDIS else FakeRedisServer()
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def on_redis(shared_redis, monkeypatch):
+    """Points RELAX_STORE at the shared server, under a prefix of this test's own."""
+    monkeypatch.setenv("RELAX_STORE", shared_redis.url)
+    monkeypatch.setenv("RELAX_PREFIX", uuid.uuid4().hex)
+    return shared_redis
+
+
+@pytest.fixture
+def own_redis(tmp_path_factory, monkeypatch):
+    """Starts a server that the test may kill or fill, and points RELAX_STORE at it."""
+    started = []
+
+    def start(*options, **address):
+        started.append(RedisServer(tmp_path_factory.mktemp("redis"), *options, **address))
+        monkeypatch.setenv("RELAX_STORE", started[-1].url)
+        return started[-1]
+
+    yield start
+    for server in started:
+        server.stop()
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def store(request):
+    """Each kind of store. The `relax` fixture uses the same one."""
+    if request.param == "redis":
+        request.getfixturevalue("on_redis")
+    with closing(open_store(Settings.load())) as opened:
+        yield opened
+
+
+@pytest.fixture
+def client(on_redis):
+    with Client() as connected:
+        yield connected
+
+
+@pytest.fixture
+def workers(tmp_path):
+    """Starts a worker process with the test's RELAX_ settings."""
+    started = []
+
+    def start(*arguments, **more):
+        inherited = {k.removeprefix("RELAX_").lower(): v for k, v in os.environ.items() if k.startswith("RELAX_")}
+        started.append(Worker(tmp_path / f"worker{len(started)}.log", *arguments, **inherited | more))
+        return started[-1]
+
+    yield start
+    for worker in started:
+        worker.stop()
+
+
+class Ran(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def lines(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+    @property
+    def nodes(self):
+        return {node["id"]: node for node in self.lines[-1]["nodes"]}
+
+    @property
+    def labels(self):
+        return {name: node["label"] for name, node in self.nodes.items()}
+
+
+@pytest.fixture
+def relax():
+    """Runs the command in this process or, given standard input, in its own."""
+
+    def run(*arguments, status=0, stdin=None):
+        words = list(map(str, arguments))
+        if stdin is None:
+            done = CliRunner().invoke(main, words, catch_exceptions=False)
+            ran = Ran(done.exit_code, done.stdout, done.stderr)
+        else:
+            done = subprocess.run([BIN / "relax", *words], input=stdin, capture_output=True, timeout=300)
+            ran = Ran(done.returncode, done.stdout.decode(), done.stderr.decode())
+        assert ran.status == status, ran.err
+        assert "Traceback" not in ran.err
+        return ran
+
+    return run

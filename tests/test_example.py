@@ -1,0 +1,34 @@
+import json
+import subprocess
+import sys
+
+from builders import EXAMPLES, write
+
+TEAMS = {
+    "payments": "checkout invoices ledger refunds",
+    "search": "query indexer ranking suggest",
+    "accounts": "login profiles sessions tokens",
+}
+OWNER = {service: team for team, services in TEAMS.items() for service in services.split()}
+
+
+def test_memory_labels_the_seven_services_that_wednesday_alone_cannot(relax):
+    remembered = relax("label", EXAMPLES / "services.jsonl").labels
+    assert remembered == {service: OWNER[service] for service in remembered}
+    wednesday = json.loads((EXAMPLES / "services.jsonl").read_text().splitlines()[-1])
+    assert list(relax("label", write(wednesday), "--kb", "empty").labels.values()).count(None) == 7
+
+
+def loaded_by(code):
+    report = "import sys; print(*{name.split('.')[0] for name in sys.modules})"
+    return set(subprocess.check_output([sys.executable, "-c", f"{code}; {report}"], text=True).split())
+
+
+def test_each_package_keeps_to_its_own():
+    assert not loaded_by("import relax_core.run, relax_core.stores.redis") & {
+        "celery",
+        "relax_producer",
+        "relax_worker",
+    }
+    assert not loaded_by("from relax_producer import Client") & {"relax_worker", "numba"}
+    assert not loaded_by("import relax_producer.cli.main") & {"numpy", "pydantic", "rich"}

@@ -1,0 +1,112 @@
+"""The whole path: producer, worker processes and Redis."""
+
+import json
+import socket
+import subprocess
+from contextlib import closing
+
+import pytest
+import yaml
+
+from builders import EXAMPLES, ROOT, classic, overlapping, stored, tally, write
+from relax_core.errors import JobActive, TaskConflict
+from relax_core.settings import Settings
+from relax_core.stores import open_store
+from servers import BIN, free_port
+
+
+def test_an_ordered_stream_gives_the_results_of_label(relax, on_redis, workers):
+    workers("--concurrency", 2)
+    name = write(*(overlapping(k) for k in range(25)), overlapping(3, id="t1"), overlapping(26))
+    for flags, status in (([], 2), (["--replace", "--kb", "other"], 0)):
+        queued = relax("submit", name, "--ordered", "--wait", *flags, status=status)
+        assert queued.out == relax("label", name, "--store", "local.db", *flags, status=status).out
+
+
+@pytest.mark.server
+def test_four_workers_count_500_tasks_submitted_twice_exactly(client, workers):
+    started = [workers() for _ in range(4)]
+    for worker in started:
+        worker.ready()
+    tasks = [overlapping(k) for k in range(500)]
+    tickets = [client.submit(data) for k, data in enumerate(tasks) for data in (data, tasks[k // 2])][::2]
+    tickets += [client.submit(data) for data in tasks[250:]]
+    solved = [(data, client.result(ticket, timeout=120).labels) for data, ticket in zip(tasks, tickets, strict=False)]
+    with closing(open_store(Settings.load())) as store:
+        assert stored(store, [f"n{k}" for k in range(60)]) == tally(solved)
+    assert client.overview().totals == {"done": 500}
+    assert all("state=done" in worker.log() for worker in started)
+
+
+def test_status_result_and_watch(relax, on_redis, workers):
+    data = classic("a=A b=B", "a-x", id="monday", kb="k", meta={"hour": 3})
+    assert relax("submit", write(data)).lines == [{"id": "monday", "kb": "k"}]
+    assert relax("status", "monday").lines[0]["state"] == "queued"
+    assert "not ended" in relax("result", "monday", status=1).err
+    workers()
+    assert relax("result", "monday", "--kb", "k", "--wait").labels["x"] == "A"
+    assert relax("status", "monday").lines[0]["state"] == "done"
+    [event] = relax("watch", "--after", 0, "--timeout", 0).lines
+    assert (event["id"], event["kb"], event["state"], event["meta"]) == ("monday", "k", "done", {"hour": 3})
+    assert "no job 'tuesday'" in relax("status", "tuesday", status=2).err
+
+    relax("submit", "tasks.jsonl", "--kb", "second")
+    assert "--kb" in relax("status", "monday", status=2).err
+
+    again = relax("submit", "tasks.jsonl", "--wait", "--max-iterations", 1)
+    assert (again.lines[0]["iterations"], relax("kb", "show", "k").lines[0]["tasks"]) == (1, 1)
+
+    refused = relax("submit", write(classic("a=A", kb="new", labels=None)), "--wait", status=2)
+    assert "two labels" in refused.err
+
+
+def test_standard_input_is_enqueued_line_by_line(on_redis):
+    with subprocess.Popen([BIN / "relax", "submit", "-"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        for k in range(2):
+            process.stdin.write(json.dumps(overlapping(k)).encode() + b"\n")
+            process.stdin.flush()
+            assert json.loads(process.stdout.readline())["id"] == f"t{k}"
+    assert process.returncode == 0
+
+
+def test_a_queued_job_is_not_overwritten(client):
+    client.submit(overlapping(1))
+    with pytest.raises(TaskConflict):
+        client.submit(overlapping(2, id="t1"))
+    with pytest.raises(JobActive):
+        client.submit(overlapping(2, id="t1"), replace=True)
+    assert client.overview().backlog[0].jobs == 1
+
+
+def test_nothing_dials_a_default_host(relax):
+    assert "RELAX_STORE" in relax("submit", write(overlapping(1)), status=2).err
+    assert "redis://" in relax("submit", "tasks.jsonl", "--store", "redis://", status=2).err
+    worker = subprocess.run([BIN / "relax-worker"], capture_output=True, text=True)
+    assert (worker.returncode, "RELAX_STORE" in worker.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("command", [["submit", "tasks.jsonl"], ["label", "tasks.jsonl"], ["status"], ["kb", "list"]])
+def test_a_closed_port_is_a_clear_error(relax, command):
+    write(overlapping(1))
+    ran = relax(*command, "--store", f"redis://:hunter2@127.0.0.1:{free_port()}", status=1)
+    assert "cannot reach Redis" in ran.err
+    assert "hunter2" not in ran.err
+
+
+def test_a_server_that_never_answers_is_a_clear_error(relax):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"redis://127.0.0.1:{silent.getsockname()[1]}"
+        assert "cannot reach Redis" in relax("submit", write(overlapping(1)), "--store", url, status=1).err
+
+
+@pytest.mark.server
+def test_the_compose_files_commands_run_as_plain_processes(own_redis, workers):
+    services = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
+    assert all(port.startswith("127.0.0.1:") for service in services.values() for port in service.get("ports", []))
+    own_redis(*services["redis"]["command"][1:])
+    program, *arguments = services["worker"]["command"]
+    started = [workers(*arguments, program=[BIN / program]).ready() for _ in range(2)]
+    program, *arguments = services["producer"]["command"]
+    output = subprocess.check_output([BIN / program, *arguments], cwd=EXAMPLES.parent, timeout=200)
+    assert [json.loads(line)["kb"]["tasks"] for line in output.splitlines()] == [0, 1, 2]
+    assert not any("appendfsync" in worker.log() for worker in started)
