@@ -39,6 +39,16 @@ def locate(wanted: pl.Series, among: pl.Series) -> Array:
     return found["at"].cast(pl.Int32).fill_null(NONE).to_numpy(writable=True)
 
 
+def extended(ids: pl.Series, names: pl.Series) -> tuple[pl.Series, Array]:
+    """Distinct ids with the new names after them, and the position of each name."""
+    if len(ids) + len(names) < 5 * FEW:
+        at = {name: i for i, name in enumerate(ids.to_list())}
+        found = np.array([at.setdefault(name, len(at)) for name in names.to_list()], np.int32)
+        return text_column(list(at)), found
+    ids = pl.concat([ids, names]).unique(maintain_order=True)
+    return ids, locate(names, ids)
+
+
 def positions(wanted: Sequence[str | None], among: Sequence[str]) -> Array:
     at: dict[str | None, int] = {name: i for i, name in enumerate(among)}
     return np.array([at.get(name, NONE) for name in wanted], np.int32)

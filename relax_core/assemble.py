@@ -72,6 +72,7 @@ def from_json(data: object, overrides: Mapping[str, Any] | None = None) -> TaskA
 
 def assemble(header: Header, ids: pl.Series, nodes: NodeRows, edges: EdgeRows) -> TaskArrays:
     """A task from columns. `ids` are distinct, and in the order that results should have."""
+    header.check()
     if not len(ids):
         raise InputError("the task has no nodes. Give it nodes or edges.")
     labels = _labels(header, ids, nodes)

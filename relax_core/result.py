@@ -46,7 +46,9 @@ class ResultArrays:
     def json(self) -> Iterator[str]:
         """One line of JSON, in pieces."""
         head = self.summary.model_dump()
-        head = {key: value for key, value in head.items() if key not in ("meta", "notes") or value not in (None, [])}
+        head = {
+            key: value for key, value in head.items() if key not in ("meta", "notes", "rank") or value not in (None, [])
+        }
         yield json.dumps(head, ensure_ascii=False, separators=(",", ":"))[:-1] + ',"nodes":['
         for start in range(0, len(self.order), _ROWS_AT_ONCE):
             columns = self.frame(slice(start, start + _ROWS_AT_ONCE)).get_columns()

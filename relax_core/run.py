@@ -12,6 +12,7 @@ from relax_core.knowledge.recall import Recalled, recall
 from relax_core.result import ResultArrays
 from relax_core.schema import KnowledgeUsed, Summary
 from relax_core.solver import classic
+from relax_core.solver.auto import solve as auto
 from relax_core.solver.evidence import Evidence, Solution, gather_evidence
 from relax_core.solver.memory import Memory
 from relax_core.solver.sweep import Progress, unwatched
@@ -36,13 +37,12 @@ def run(
         if entry and entry.digest != task.digest and task.header.learn and not replace:
             raise TaskConflict.about(task.id)
 
-        evidence = gather_evidence(task, memory)
-        solution = classic.solve(evidence, memory, task.header.options, progress, learning)
-        result = _result(task, memory, evidence, solution)
+        evidence, solution = solve(task, memory, progress, learning=learning)
+        result = result_of(task, memory, evidence, solution)
 
         change = None
         if task.kb and learning:
-            new = Contribution.of(task, memory.labels, solution.label, solution.own)
+            new = Contribution.of(task, memory.labels, solution.label, solution.own, solution.trials)
             change = Change(task.kb, task.id, entry, previous, new)
         try:
             if commit:
@@ -56,11 +56,25 @@ def run(
 
 def remember(task: TaskArrays, store: Store) -> Recalled:
     if task.kb is None:
-        return Recalled(Memory(task.labels), None, None)
+        return Recalled(Memory(task.choices()), None, None)
     return store.read(task.kb, lambda shelf: recall(shelf, task))
 
 
-def _result(task: TaskArrays, memory: Memory, evidence: Evidence, solution: Solution) -> ResultArrays:
+def solve(
+    task: TaskArrays,
+    memory: Memory,
+    progress: Progress = unwatched,
+    *,
+    learning: bool = False,
+    explaining: bool = False,
+) -> tuple[Evidence, Solution]:
+    evidence, options = gather_evidence(task, memory), task.header.options
+    if options.method == "classic":
+        return evidence, classic.solve(evidence, memory, options, progress, learning, explaining)
+    return evidence, auto.solve(evidence, memory, options, progress, explaining)
+
+
+def result_of(task: TaskArrays, memory: Memory, evidence: Evidence, solution: Solution) -> ResultArrays:
     summary = Summary(
         id=task.id,
         method=task.header.options.method,
@@ -69,14 +83,14 @@ def _result(task: TaskArrays, memory: Memory, evidence: Evidence, solution: Solu
         kb=KnowledgeUsed(name=task.kb, tasks=memory.tasks) if task.kb else None,
         meta=task.header.meta,
         notes=list(solution.notes),
+        rank=task.header.options.rank,
     )
     labels, label, p = memory.labels, solution.label, solution.probabilities
-    if task.header.labels is not None and tuple(task.header.labels) != labels:
-        shown = arrays.positions(task.header.labels, labels)
-        labels, label, p = (
-            tuple(task.header.labels),
-            arrays.translate(label, arrays.inverse(shown)),
-            p[:, shown],
-        )
-    known = evidence.known != NONE
-    return ResultArrays(summary, task.ids, task.order, labels, label, known, np.asarray(p), solution.calibrated)
+    known, order = evidence.known != NONE, task.order
+    if summary.rank is not None:
+        order = order[~known[order]]
+        order = order[np.argsort(-p[order, labels.index(summary.rank)], kind="stable")][: task.header.options.top]
+    if (listed := tuple(task.header.labels or ())) != labels and len(listed) == len(labels):
+        shown = arrays.positions(listed, labels)
+        labels, label, p = listed, arrays.translate(label, arrays.inverse(shown)), p[:, shown]
+    return ResultArrays(summary, task.ids, order, labels, label, known, p, solution.calibrated)

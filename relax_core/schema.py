@@ -22,7 +22,7 @@ from typing_extensions import TypedDict
 from relax_core import limits
 from relax_core.errors import InputError
 
-Method = Literal["classic"]
+Method = Literal["auto", "classic"]
 DEFAULT_LAMBDA = 0.1
 RESERVED_CHARACTERS = "[\x00\x1f]"
 _UNFIT = re.compile(RESERVED_CHARACTERS + "|[\ud800-\udfff]")
@@ -111,10 +111,12 @@ class Relation(BaseModel):
 class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, validate_by_name=True, serialize_by_alias=True)
 
-    method: Method = "classic"
+    method: Method = "auto"
     max_iterations: Annotated[int, Field(ge=1, le=limits.SWEEPS), BeforeValidator(_not_boolean)] = 300
     tolerance: Amount = 1e-4
     lambda_: Amount | None = Field(default=None, alias="lambda")
+    rank: Name | None = None
+    top: Annotated[int, Field(ge=1), BeforeValidator(_not_boolean)] | None = None
 
 
 class Header(BaseModel):
@@ -129,6 +131,13 @@ class Header(BaseModel):
     options: Options = Options()
     learn: StrictBool = True
     meta: Annotated[dict[str, Any], AfterValidator(_small)] | None = None
+
+    def check(self) -> None:
+        """Refuse options that do not go together. A flag may supply the missing one, so this comes last."""
+        if self.options.lambda_ is not None and self.options.method != "classic":
+            raise InputError("lambda belongs to the classic method. Pass --method classic, or leave lambda out.")
+        if self.options.top and self.options.rank is None:
+            raise InputError("--top cuts a ranking short, so it needs --rank LABEL.")
 
     @classmethod
     def parse(cls, data: object, overrides: Mapping[str, Any] | None = None) -> Self:
@@ -185,6 +194,7 @@ class Summary(BaseModel):
     kb: KnowledgeUsed | None
     meta: dict[str, Any] | None = None
     notes: list[str] = []
+    rank: str | None = None  # if set, the nodes are the unknown ones, the likeliest to have this label first
 
 
 class Result(Summary):

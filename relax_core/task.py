@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from relax_core import arrays, codec
-from relax_core.arrays import NONE, Array
+from relax_core.arrays import Array
 from relax_core.errors import InputError
 from relax_core.schema import Header
 
@@ -116,8 +117,12 @@ class TaskArrays:
             return self.known
         return arrays.translate(self.known, arrays.positions(self.labels, labels))
 
-    def known_count(self) -> int:
-        return int(np.count_nonzero(self.known != NONE))
+    def choices(self, remembered: Iterable[str] = ()) -> tuple[str, ...]:
+        """The labels to choose among, sorted."""
+        labels = {*self.labels, *(remembered if self.header.labels is None else ())}
+        if labels == {rank := self.header.options.rank}:
+            labels.add(f"not {rank}")
+        return tuple(sorted(labels))
 
     def to_bytes(self) -> bytes:
         header = {name: getattr(self, name) for name in ("id", "digest", "labels", "relations")}
@@ -142,11 +147,18 @@ class TaskArrays:
         )
 
 
-def check_labels(labels: tuple[str, ...]) -> None:
-    if len(labels) < 2:
+def check_labels(labels: tuple[str, ...], rank: str | None) -> None:
+    if rank is not None and labels and rank not in labels:
+        raise InputError(f"cannot rank by {rank!r}, which is not one of the labels: {', '.join(labels):.200}.")
+    if len(labels) == 1:
         raise InputError(
-            f"a task needs two labels or more, and this one has {f'only {labels[0]!r}' if labels else 'none'}. "
-            "Give some nodes a known label or a prior, or list the labels with --labels."
+            f"a task needs two labels or more, and this one has only {labels[0]!r}. "
+            f"To order the nodes by how likely that is, pass --rank {labels[0]}; or list the others with --labels."
+        )
+    if not labels:
+        raise InputError(
+            "a task needs two labels or more, and this one has none. "
+            "Give some nodes a known label or a prior (for a table, with --nodes), or list the labels with --labels."
         )
 
 

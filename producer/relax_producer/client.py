@@ -61,7 +61,7 @@ class Client:
         """Enqueue a task; doing so again is safe. Waits up to `timeout` seconds for room in the backlog."""
         ready = as_arrays(task)
         if ready.kb is None or ready.header.labels is not None:
-            check_labels(ready.labels)
+            check_labels(ready.choices(), ready.header.options.rank)
         for pause in pauses(timeout):
             if pause:
                 time.sleep(pause)

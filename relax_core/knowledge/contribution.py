@@ -12,6 +12,7 @@ import polars as pl
 
 from relax_core import arrays, codec
 from relax_core.arrays import NONE, Array
+from relax_core.solver.memory import Trials
 from relax_core.task import Edges, TaskArrays
 
 # A node's count is in the field KIND + label, and a pair's in label + SEPARATOR + label.
@@ -19,6 +20,7 @@ FINAL, KNOWN, OWN, PIN = "f", "k", "o", "p"
 
 # Rows in one call to a store: few enough that Redis answers in milliseconds.
 SLICE = 2000
+_TRIALS_KEPT, _SCORES_KEPT = 300, 100_000
 
 
 @dataclass(frozen=True)
@@ -32,20 +34,30 @@ class Contribution:
     edges: Edges
     relations: tuple[str, ...]
     tabled: Array  # per relation code: whether it had a given table
+    trials: Trials | None
 
     @classmethod
-    def of(cls, task: TaskArrays, labels: tuple[str, ...], final: Array, own: Array) -> Self:
+    def of(cls, task: TaskArrays, labels: tuple[str, ...], final: Array, own: Array, trials: Trials | None) -> Self:
         marks = np.stack([final, task.known_among(labels), own], axis=1)
         if labels != task.labels:
             # A label that this task only inherited must go when the task that brought it is forgotten.
             used = tuple(sorted({*task.labels, *(labels[k] for k in np.unique(marks) if k != NONE)}))
             marks, labels = arrays.translate(marks, arrays.positions(labels, used)), used
-        now = time.time_ns() // 10**6
-        return cls(task.id, task.digest, now, task.ids, labels, marks, task.edges, task.relations, task.tabled())
+        if trials:
+            step = -(-max(len(trials.node) / _TRIALS_KEPT, trials.scores.size / _SCORES_KEPT) // 1)
+            trials = _some(trials, slice(None, None, int(step))) if step else None
+        now, graph = time.time_ns() // 10**6, (task.edges, task.relations, task.tabled())
+        return cls(task.id, task.digest, now, task.ids, labels, marks, *graph, trials)
 
     @property
     def size(self) -> int:
         return len(self.ids) + len(self.edges)
+
+    def marks_among(self, labels: tuple[str, ...]) -> Array:
+        """The marks as positions in `labels`; NONE for a label outside them."""
+        return (
+            self.marks if labels == self.labels else arrays.translate(self.marks, arrays.positions(self.labels, labels))
+        )
 
     def links(self) -> Edges:
         """The edges that later tasks may borrow. One with a given table does not say "alike"."""
@@ -71,8 +83,12 @@ class Contribution:
         return rows
 
     def without(self, node: int) -> Self:
+        if trials := self.trials:
+            trials = _some(trials, trials.node != node)
+            trials = trials._replace(node=trials.node - (trials.node > node))
         return dataclasses.replace(
             self,
+            trials=trials,
             ids=self.ids.filter(np.arange(len(self.ids)) != node),
             marks=np.delete(self.marks, node, axis=0),
             edges=self.edges.without(node),
@@ -81,12 +97,20 @@ class Contribution:
     def to_bytes(self) -> bytes:
         header = {name: getattr(self, name) for name in ("task_id", "digest", "time", "labels", "relations")}
         columns = {"marks": self.marks, "tabled": self.tabled, **self.edges.columns()}
+        if trials := self.trials:
+            header["trials"] = trials[:2]
+            columns |= {"tried": trials.node, "truth": trials.truth, "scores": trials.scores}
         return codec.pack(header, {"ids": arrays.join(self.ids), **columns})
 
     @classmethod
     def from_bytes(cls, record: bytes) -> Self:
         header, columns = codec.unpack(record)
+        trials = None
+        if "trials" in header:
+            labels, views = map(tuple, header["trials"])
+            trials = Trials(labels, views, columns["tried"], columns["truth"], columns["scores"])
         return cls(
+            trials=trials,
             task_id=header["task_id"],
             digest=header["digest"],
             time=header["time"],
@@ -97,6 +121,11 @@ class Contribution:
             edges=Edges.of(columns),
             tabled=columns["tabled"],
         )
+
+
+def _some(trials: Trials, rows: slice | Array) -> Trials:
+    scores = np.clip(trials.scores[rows], -1000, 1000).astype(np.float16)
+    return trials._replace(node=trials.node[rows].astype(np.int32), truth=trials.truth[rows], scores=scores)
 
 
 def slices(ids: pl.Series, rows: Array, first: int = 0) -> Iterator[tuple[int, pl.Series, Array]]:

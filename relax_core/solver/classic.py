@@ -12,29 +12,39 @@ from relax_core.arrays import NONE, Array
 from relax_core.schema import DEFAULT_LAMBDA, Options
 from relax_core.solver import graph as graphs
 from relax_core.solver.compiled import kernel
-from relax_core.solver.evidence import Evidence, Solution, decide
+from relax_core.solver.evidence import Evidence, Solution, Voice, Workings, best_label
 from relax_core.solver.memory import Memory
 from relax_core.solver.sweep import NO_SHIFTS, Progress, Shifts, relax
 
 
-def solve(evidence: Evidence, memory: Memory, options: Options, progress: Progress, learning: bool) -> Solution:
+def solve(
+    evidence: Evidence, memory: Memory, options: Options, progress: Progress, learning: bool, explaining: bool
+) -> Solution:
     graph = graphs.build(evidence.nodes, evidence.edges, evidence.table_of)
-    start = evidence.start()
+    own_start = start = evidence.start()
     sources = (evidence.known != NONE) | evidence.guessed | evidence.tabled()
 
     def settle(start: Array, sources: Array, shifts: Shifts) -> Solution:
         p, sweeps, converged = relax(
             graph, evidence.tables, start, options.max_iterations, options.tolerance, shifts, progress
         )
-        label = decide(p, graphs.reached(evidence.edges.source, evidence.edges.target, sources))
-        return Solution(p, label, label, sweeps, converged)
+        # Decided by reachability, since sweeps amplify rounding.
+        p[~graphs.reached(evidence.edges.source, evidence.edges.target, sources)] = 1 / p.shape[1]
+        label = best_label(p)
+        return Solution(p, label, np.where(evidence.known == NONE, label, np.int16(NONE)), sweeps, converged)
 
-    step = count_weight(memory, options)
-    if not step or memory.final is None or not memory.final.any():
-        return settle(start, sources, NO_SHIFTS)
-    remembered = adjusted_start(start, evidence.known, memory.final, step)
-    solution = settle(remembered, sources | memory.final.any(axis=1), table_shifts(graph, memory, step))
-    return solution._replace(own=settle(start, sources, NO_SHIFTS).label) if learning else solution
+    if (step := count_weight(memory, options)) and memory.final is not None and memory.final.any():
+        start = adjusted_start(own_start, evidence.known, memory.final, step)
+        solution = settle(start, sources | memory.final.any(axis=1), table_shifts(graph, memory, step))
+        if learning:
+            solution = solution._replace(own=settle(own_start, sources, NO_SHIFTS).own)
+    else:
+        solution = settle(start, sources, NO_SHIFTS)
+    if not explaining:
+        return solution
+    prior, remembered, final = (np.log(rows + 1e-30) for rows in (own_start, start, solution.probabilities))
+    parts = {"prior: own": prior, "counts: all": remembered - prior, "graph: sweeps": final - remembered}
+    return solution._replace(workings=Workings(parts, [Voice("graph", graph, solution.probabilities, evidence.tables)]))
 
 
 def count_weight(memory: Memory, options: Options) -> float:

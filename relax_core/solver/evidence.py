@@ -9,7 +9,8 @@ from relax_core import arrays, limits
 from relax_core.arrays import NONE, Array
 from relax_core.errors import InputError
 from relax_core.schema import Table
-from relax_core.solver.memory import Memory
+from relax_core.solver.graph import Graph
+from relax_core.solver.memory import Memory, Trials
 from relax_core.solver.sweep import default_table
 from relax_core.task import Edges, TaskArrays, check_labels
 
@@ -21,6 +22,7 @@ class Evidence:
     labels: tuple[str, ...]
     edges: Edges
     known: Array  # (n,) int16: the task's known label, else the pin, else NONE
+    given: Array  # (n,) bool: the task itself gives its label
     prior: Array | None  # (n, labels) float32, rows adding up to 1
     guessed: Array  # (n,) bool: has a prior that is not uniform
     tables: Array  # (t, labels, labels) float32: tables[t, z, y] = T(y | z); 0 is the default
@@ -46,6 +48,22 @@ class Evidence:
         return found
 
 
+class Voice(NamedTuple):
+    """What the nodes of one graph told their neighbours."""
+
+    source: str
+    graph: Graph
+    beliefs: Array  # (nodes, labels)
+    tables: Array | None = None  # None where a neighbour simply votes for its own label
+
+
+class Workings(NamedTuple):
+    """The solver's own figures, kept to explain a label."""
+
+    parts: dict[str, Array]  # "source: view" → (n, labels); they add up to log P, less a constant for each node
+    voices: list[Voice]
+
+
 class Solution(NamedTuple):
     probabilities: Array  # (n, labels) float32
     label: Array  # (n,) int16, or NONE
@@ -54,11 +72,13 @@ class Solution(NamedTuple):
     converged: bool
     calibrated: bool = False
     notes: tuple[str, ...] = ()
+    trials: Trials | None = None
+    workings: Workings | None = None
 
 
 def gather_evidence(task: TaskArrays, memory: Memory) -> Evidence:
     labels = memory.labels
-    check_labels(labels)
+    check_labels(labels, task.header.options.rank)
     limits.check_shape(len(task.ids), len(labels), len(task.header.relations))
     known = task.known_among(labels)
     if memory.pins is not None:
@@ -78,7 +98,7 @@ def gather_evidence(task: TaskArrays, memory: Memory) -> Evidence:
         name = task.relations[code - 1]
         relation, table_of[code] = task.header.relations[name], len(tables)
         tables += [_table(name, t, labels) for t in (relation.source_given_target, relation.target_given_source)]
-    return Evidence(labels, task.edges, known, prior, guessed, np.array(tables), table_of)
+    return Evidence(labels, task.edges, known, task.known != NONE, prior, guessed, np.array(tables), table_of)
 
 
 def fix_known(rows: Array, known: Array) -> None:
@@ -87,9 +107,8 @@ def fix_known(rows: Array, known: Array) -> None:
     rows[at, known[at]] = 1
 
 
-def decide(probabilities: Array, informed: Array) -> Array:
-    """The most probable label, or NONE at a tie. Rows with no evidence are made uniform."""
-    probabilities[~informed] = 1 / probabilities.shape[1]
+def best_label(probabilities: Array) -> Array:
+    """The most probable label, or NONE at a tie."""
     label: Array = probabilities.argmax(axis=1).astype(np.int16)
     best = probabilities[np.arange(len(label)), label]
     label[np.count_nonzero(probabilities >= best[:, None] - np.float32(TIE), axis=1) > 1] = NONE

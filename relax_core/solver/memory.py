@@ -1,14 +1,49 @@
-"""What the solver is told of past tasks."""
+"""What the solver is told of past tasks. Borrowed nodes are numbered after the task's own."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+import polars as pl
 
 from relax_core.arrays import Array
+
+
+class Links(NamedTuple):
+    source: Array  # int32
+    target: Array  # int32
+    weight: Array  # float64
+
+
+class Trials(NamedTuple):
+    """What each view said of known nodes while their labels were hidden."""
+
+    labels: tuple[str, ...]
+    views: tuple[str, ...]
+    node: Array  # (k,)
+    truth: Array  # (k,) positions in labels
+    scores: Array  # (k, views, labels)
+
+
+@dataclass(frozen=True)
+class Past:
+    """The part of memory that `auto` reads. Counts are (all nodes, labels) float32."""
+
+    borrowed: pl.Series  # the ids of the nodes that are not the task's
+    known: Array  # how often each label was known
+    own: Array  # how often a task gave it on its own evidence
+    links: Links  # weighted by the number of tasks that had the pair
+    recent_links: Links  # of the last few tasks, with their own weights, decayed
+    recent_known: Array  # decayed counts
+    recent_own: Array
+    latest_known: Array  # (all nodes,) the label last known in those tasks, or NONE
+    trials: list[Trials]
 
 
 @dataclass(frozen=True)
 class Memory:
     labels: tuple[str, ...]  # the labels to choose among, sorted
     tasks: int = 0
-    pins: Array | None = None  # (n,) int16, or NONE
+    pins: Array | None = None  # (all nodes,) int16, or NONE
     final: Array | None = None  # (n, labels): C_i(y), how often i ended as y
     pairs: Array | None = None  # (k, 5): i < j, y, z and C_ij(y, z), how often they were linked and ended so
+    past: Past | None = None

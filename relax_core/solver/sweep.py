@@ -126,6 +126,17 @@ def gather(total: Array, flat: Array, neighbour: Array, share: Array, first: int
             add_4(total, c, flat, at + c, scale)
 
 
+@inlined
+def table_run(table: Array, first: int, stop: int) -> tuple[int, int]:
+    """The table of a slot, and where the slots with that table end."""
+    t, end = 0, stop
+    if len(table):
+        t, end = table[first], first + 1
+        while end < stop and table[end] == t:
+            end += 1
+    return t, end
+
+
 @kernel
 def _sweep(
     first: int,
@@ -152,11 +163,7 @@ def _sweep(
         for y in range(labels):
             support[y] = 1
         while s < stop:
-            t, run = 0, stop
-            if len(table):
-                t, run = table[s], s + 1
-                while run < stop and table[run] == t:
-                    run += 1
+            t, run = table_run(table, s, stop)
             gather(heard, flat, neighbour, share, s, run)
             if t == 0:
                 # The default table has two values, so it takes `labels` steps and not their square.

@@ -37,10 +37,12 @@ inputs = together(
     click.option("--labels", metavar="A,B,...", help="The labels to choose among. [default: those mentioned]"),
     click.option("--kb", metavar="NAME", help="The knowledge base to start from and add to."),
     click.option("--id", "id_", metavar="ID", help="The task's id. [default: a hash of its content]"),
-    click.option("--method", type=click.Choice(["classic"]), help="[default: classic]"),
+    click.option("--method", type=click.Choice(["auto", "classic"]), help="[default: auto, which tunes itself]"),
     click.option("--max-iterations", type=int, help="The most sweeps to make. [default: 300]"),
     click.option("--tolerance", type=float, help="Stop when no probability moves by this. [default: 0.0001]"),
     click.option("--lambda", "lambda_", type=float, help="How much classic trusts past tasks. [default: 0.1]"),
+    click.option("--rank", metavar="LABEL", help="Order the unknown nodes by how likely this label is."),
+    click.option("--top", type=int, metavar="N", help="With --rank, give only the first N."),
 )
 learning = together(
     click.option("--replace", is_flag=True, help="Solve anew, and swap what this id taught before."),

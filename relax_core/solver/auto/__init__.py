@@ -1,0 +1,1 @@
+"""`auto`: several relaxations, blended by weights that are checked on hidden known labels."""

@@ -1,0 +1,240 @@
+"""The sweeps of the views. Each serves all folds at once: arrays are (nodes, folds, padded labels)."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from relax_core.arrays import Array
+from relax_core.solver import threads
+from relax_core.solver.compiled import add_4, kernel
+from relax_core.solver.graph import Graph
+from relax_core.solver.sweep import SAME_LABEL, aligned, gather, table_run
+
+NOTHING = np.empty((0, 0, 0), np.float32)
+_TINY = 1e-25  # Smaller floats are slow.
+
+
+class Sweeper:
+    """Sweeps over one graph. `tick` is called before each, and may raise to stop the solver."""
+
+    def __init__(self, graph: Graph, labels: int, tick: Callable[[], None]) -> None:
+        self.graph, self.labels, self._tick = graph, labels, tick
+
+    def run(self, step: Callable[..., None], now: Array, out: Array | None, *arguments: object) -> Array:
+        self._tick()
+        out = aligned(now.shape) if out is None else out
+        work = (len(self.graph.neighbour) + len(now)) * now.shape[1] * now.shape[2]
+        threads.over_rows(step, len(now), work, now, out, *self.graph[:3], *arguments)
+        return out
+
+    def mean(self, now: Array, out: Array | None = None) -> Array:
+        """WP: the weighted mean of each node's neighbours."""
+        return self.run(_spread, now, out, NOTHING, 1.0)
+
+    def spread(self, seeds: Array, keep: float, sweeps: int) -> Array:
+        """WU, after sweeps of U ← seeds + keep · WU."""
+        now, spare = seeds, None
+        for _ in range(sweeps - 1):
+            now, spare = self.run(_spread, now, spare, seeds, keep), None if now is seeds else now
+        return self.mean(now, spare)
+
+    def relax(self, start: Array, fixed: Array, sweeps: int) -> Array:
+        """The classic sweep with the default table. It overwrites `start`."""
+        now, spare = start, None
+        for _ in range(sweeps):
+            now, spare = self.run(_relax, now, spare, fixed, self.labels), now
+        return now
+
+    def sharpen(self, start: Array, fixed: Array, anchor: Array, scale: Callable[[Array], Array], sweeps: int) -> Array:
+        """P ← ½P + ½ scaled(anchor · (WP + floor)² · scale(P)). It overwrites `start`."""
+        now, spare = start, None
+        for _ in range(sweeps):
+            now, spare = self.run(_sharpen, now, spare, fixed, self.labels, anchor, scale(now)), now
+        return now
+
+    def through(self, now: Array, tables: Array, out: Array | None = None) -> Array:
+        """Σ_j w(j | i) Σ_z tables[t, fold, z, y] P_j(z), where t is the edge's table."""
+        return self.run(_through, now, out, self.graph.table, tables)
+
+
+@kernel
+def _spread(
+    first: int,
+    end: int,
+    now: Array,
+    out: Array,
+    start: Array,
+    neighbour: Array,
+    share: Array,
+    seeds: Array,
+    keep: float,
+) -> None:
+    width, factor = now.shape[1] * now.shape[2], np.float32(keep)
+    flat, into, added = now.reshape(-1), out.reshape(-1), seeds.reshape(-1)
+    heard = np.empty(width, np.float32)
+    for i in range(first, end):
+        gather(heard, flat, neighbour, share, start[i], start[i + 1])
+        for c in range(width):
+            at = np.uintp(i * width + c)
+            value = factor * heard[c] + (added[at] if len(added) else np.float32(0))
+            into[at] = value if abs(value) > _TINY else 0
+
+
+@kernel
+def _relax(
+    first: int,
+    end: int,
+    now: Array,
+    out: Array,
+    start: Array,
+    neighbour: Array,
+    share: Array,
+    fixed: Array,
+    labels: int,
+) -> None:
+    folds, width = now.shape[1:]
+    flat, heard = now.reshape(-1), np.empty(folds * width, np.float32)
+    other = (1 - SAME_LABEL) / (labels - 1)
+    base, gain = np.float32(1 + other), np.float32(SAME_LABEL - other)
+    for i in range(first, end):
+        gather(heard, flat, neighbour, share, start[i], start[i + 1])
+        for f in range(folds):
+            total = 0.0
+            for y in range(width):
+                out[i, f, y] = now[i, f, y] * (base + gain * heard[np.uintp(f * width + y)])
+                total += out[i, f, y]
+            scale = np.float32(1 / total if total else 0)
+            for y in range(width):
+                out[i, f, y] = now[i, f, y] if fixed[i, f] else out[i, f, y] * scale
+
+
+@kernel
+def _sharpen(
+    first: int,
+    end: int,
+    now: Array,
+    out: Array,
+    start: Array,
+    neighbour: Array,
+    share: Array,
+    fixed: Array,
+    labels: int,
+    anchor: Array,
+    scale: Array,
+) -> None:
+    folds, width = now.shape[1:]
+    flat, heard = now.reshape(-1), np.empty(folds * width, np.float32)
+    # An anchor must keep its say even where no neighbour agrees with it.
+    floor = np.float32(0.05 if len(anchor) else 1e-6)
+    for i in range(first, end):
+        gather(heard, flat, neighbour, share, start[i], start[i + 1])
+        for f in range(folds):
+            total = 0.0
+            for y in range(labels):
+                support = heard[np.uintp(f * width + y)] + floor
+                out[i, f, y] = support * support * scale[f, y] * (anchor[i, y] if len(anchor) else np.float32(1))
+                total += out[i, f, y]
+            moves = total > 0 and not fixed[i, f]
+            kept, half = np.float32(0.5 if moves else 1), np.float32(0.5 / total if moves else 0)
+            for y in range(labels):
+                out[i, f, y] = kept * now[i, f, y] + half * out[i, f, y]
+
+
+@kernel
+def _through(
+    first: int,
+    end: int,
+    now: Array,
+    out: Array,
+    start: Array,
+    neighbour: Array,
+    share: Array,
+    table: Array,
+    tables: Array,
+) -> None:
+    folds, width = now.shape[1:]
+    flat, heard = now.reshape(-1), np.empty(folds * width, np.float32)
+    total = np.empty(folds * width, np.float32)
+    for i in range(first, end):
+        for c in range(folds * width):
+            total[c] = 0
+        s, stop = start[i], start[i + 1]
+        while s < stop:
+            t, run = table_run(table, s, stop)
+            gather(heard, flat, neighbour, share, s, run)
+            for f in range(folds):
+                for z in range(tables.shape[2]):
+                    at = ((t * folds + f) * tables.shape[2] + z) * width
+                    for y in range(0, width, 4):
+                        add_4(total, f * width + y, tables, at + y, heard[f * width + z])
+            s = run
+        for f in range(folds):
+            for y in range(width):
+                out[i, f, y] = total[np.uintp(f * width + y)]
+
+
+@kernel
+def totals(rows: Array, weight: Array) -> Array:
+    """Σ_i weight[i] · rows[i], in one order whatever the thread count."""
+    flat = rows.reshape(len(rows), -1)
+    total = np.zeros(flat.shape[1])
+    for i in range(len(flat)):
+        for c in range(len(total)):
+            total[c] += weight[i] * flat[i, c]
+    return total.reshape(rows.shape[1], rows.shape[2])
+
+
+@kernel
+def rescale(rows: Array, factor: Array) -> None:
+    """Multiply each fold's columns by factor[fold], then scale rows to 1. Empty rows stay empty."""
+    for i in range(len(rows)):
+        for f in range(rows.shape[1]):
+            total = 0.0
+            for y in range(rows.shape[2]):
+                total += rows[i, f, y] * factor[f, y]
+            scale = 1 / total if total > 0 else 0.0
+            for y in range(rows.shape[2]):
+                rows[i, f, y] = rows[i, f, y] * factor[f, y] * scale
+
+
+@kernel
+def extend(
+    start: Array, neighbour: Array, share: Array, table: Array, tables: Array, rows: Array, heard: Array
+) -> Array:
+    """Carry distributions outwards, ring by ring, to nodes that no view reached. Returns who has one now."""
+    labels = rows.shape[1]
+    ring = np.empty(len(heard), np.int64)
+    queue, queued = np.empty(len(heard), np.int64), 0
+    for i in range(len(heard)):
+        ring[i] = 0 if heard[i] else -1
+        if heard[i]:
+            queue[queued] = i
+            queued += 1
+    row, at = np.empty(labels), 0
+    while at < queued:
+        i = queue[at]
+        at += 1
+        total = 0.0
+        for y in range(labels):
+            row[y] = 0
+        for s in range(start[i], start[i + 1]):
+            j = neighbour[s]
+            if ring[j] < 0:
+                ring[j], queue[queued] = ring[i] + 1, j
+                queued += 1
+            elif ring[j] < ring[i]:
+                total += share[s]
+                t = table[s] if len(table) else 0
+                for z in range(labels):
+                    if t == 0:
+                        row[z] += share[s] * rows[j, z]
+                    else:
+                        for y in range(labels):
+                            row[y] += share[s] * rows[j, z] * tables[t, z, y]
+        if total > 0:
+            # Certainty fades with distance, but slowly enough that the label stays.
+            keep = ring[i] / (ring[i] + 0.5)
+            for y in range(labels):
+                rows[i, y] = keep * row[y] / total + (1 - keep) / labels
+    reached: Array = ring >= 0
+    return reached

@@ -1,0 +1,61 @@
+"""Notices priors that a classifier gave for its own training nodes, which would fool the blend.
+
+Such priors look better on the known nodes than they are on the rest. Each hidden node then stands
+trial with the prior of an unknown node that probably has the same label.
+"""
+
+import numpy as np
+
+from relax_core.arrays import Array
+from relax_core.solver.auto.views import scaled, sums
+
+NOTE = (
+    "the priors are better on the known nodes than on the others, as if a classifier was trained on "
+    "them. That was allowed for; out-of-fold priors would do better still."
+)
+_SIGNIFICANT = 3.0  # standard errors
+_FEWEST, _MOST = 15, 20_000
+
+
+def looks_trained(prior: Array, graph_says: Array, hidden: Array, truth: Array, unknown: Array) -> bool:
+    """Whether the known nodes' priors are surer than the others, or agree more with the graph."""
+    if min(len(hidden), len(unknown)) < _FEWEST:
+        return False
+    unknown = _sample(unknown)
+    guess = prior[hidden].argmax(axis=1), prior[unknown].argmax(axis=1)
+    sure = prior[hidden].max(axis=1), prior[unknown].max(axis=1)
+    agreement = graph_says[hidden, guess[0]], graph_says[unknown, guess[1]]
+    # Honest priors are right about as often as they claim, or less.
+    if np.mean(guess[0] == truth) < sure[1].mean() - 0.02:
+        return False
+    return max(_excess(*sure), _excess(*agreement)) > _SIGNIFICANT
+
+
+def stand_ins(prior: Array, graph_says: Array, truth: Array, unknown: Array) -> Array:
+    """For each hidden node, an unknown node's prior, drawn by the chance that it has the same label."""
+    unknown = _sample(unknown)
+    guess, says = prior[unknown].astype(np.float64) + 0.001, graph_says[unknown]
+    share = says.mean(axis=0) + 1e-9
+
+    def joint(power: float) -> Array:
+        tempered = scaled(guess**power * share ** (1 - power))
+        found: Array = says * tempered / tempered.mean(axis=0)
+        return found
+
+    # The graph is an independent witness: how far the priors agree with it shows how good they are.
+    power = max(np.geomspace(0.05, 4, 25), key=lambda t: np.log(sums(joint(t)) + 1e-12).sum() - np.log(t) ** 2)
+    chance, rng = scaled(joint(power) + 1e-12), np.random.default_rng(0)
+    drawn = np.empty(len(truth), np.intp)
+    for label in np.unique(truth):
+        drawn[truth == label] = rng.choice(unknown, np.sum(truth == label), p=chance[:, label] / chance[:, label].sum())
+    found: Array = prior[drawn]
+    return found
+
+
+def _sample(nodes: Array) -> Array:
+    return nodes[:: -(-len(nodes) // _MOST)]
+
+
+def _excess(one: Array, other: Array) -> float:
+    error = np.sqrt(one.var() / len(one) + other.var() / len(other))
+    return float((one.mean() - other.mean()) / (error + 1e-4))
