@@ -9,8 +9,9 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
+from relax_core.knowledge import contribution
 from relax_core.settings import Settings
-from relax_core.stores import open_store
+from relax_core.stores import open_store, redis, server
 from relax_producer import Client
 from relax_producer.cli.main import main
 from servers import BIN, HAS_REDIS, FakeRedisServer, RedisServer, Worker
@@ -43,9 +44,9 @@ def _own_folder_and_settings(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def shared_redis(tmp_path_factory):
-    server = RedisServer(tmp_path_factory.mktemp("redis")) if HAS_REDIS else FakeRedisServer()
-    yield server
-    server.stop()
+    started = RedisServer(tmp_path_factory.mktemp("redis")) if HAS_REDIS else FakeRedisServer()
+    yield started
+    started.stop()
 
 
 @pytest.fixture
@@ -67,8 +68,8 @@ def own_redis(tmp_path_factory, monkeypatch):
         return started[-1]
 
     yield start
-    for server in started:
-        server.stop()
+    for each in started:
+        each.stop()
 
 
 @pytest.fixture(params=["sqlite", "redis"])
@@ -78,6 +79,14 @@ def store(request):
         request.getfixturevalue("on_redis")
     with closing(open_store(Settings.load())) as opened:
         yield opened
+
+
+@pytest.fixture(params=["in one piece", "in slices"])
+def slicing(request, monkeypatch):
+    if request.param == "in slices":
+        monkeypatch.setattr(contribution, "SLICE", 7)
+        monkeypatch.setattr(redis, "SLICE", 7)
+        monkeypatch.setattr(server, "_CHUNK", 300)
 
 
 @pytest.fixture

@@ -10,21 +10,12 @@ import pytest
 from builders import classic, learn, overlapping, stored, tally, write
 from relax_core.assemble import from_json
 from relax_core.errors import InputError, StoreError, TaskConflict
-from relax_core.knowledge import contribution
 from relax_core.knowledge.inspect import describe
 from relax_core.run import run
 from relax_core.settings import Settings
-from relax_core.stores import open_store, redis, server
+from relax_core.stores import open_store, redis
 
 POOL = [f"n{k}" for k in range(60)]
-
-
-@pytest.fixture(params=["in one piece", "in slices"])
-def slicing(request, monkeypatch):
-    if request.param == "in slices":
-        monkeypatch.setattr(contribution, "SLICE", 7)
-        monkeypatch.setattr(redis, "SLICE", 7)
-        monkeypatch.setattr(server, "_CHUNK", 300)
 
 
 def test_counts_are_the_sum_of_the_tasks(store, slicing):

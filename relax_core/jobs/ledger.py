@@ -149,14 +149,16 @@ class Ledger:
         for name in self._names(job_name(kb, "") + "*"):
             self.server.call("manage", {"name": name, "action": "discard"})
 
-    def scrub(self, kb: str, node: str) -> None:
-        """Take a node out of the results and payloads of a knowledge base's jobs."""
-        active = [name for name in self._names(job_name(kb, "") + "*") if not self._scrub(name, node)]
-        if active:
-            raise JobActive(
-                f"the job {unescaped(active[0].split(':')[1])!r} holds that node, and is queued or running. "
-                "Wait for it or cancel it, then erase the node again."
-            )
+    def scrub(self, kb: str, node: str) -> bool:
+        """Take a node out of the results and payloads of a knowledge base's jobs, if it has any."""
+        names = list(self._names(job_name(kb, "") + "*"))
+        for name in names:
+            if not self._scrub(name, node):
+                raise JobActive(
+                    f"the job {unescaped(name.split(':')[1])!r} holds that node, and is queued or running. "
+                    "Wait for it or cancel it, then erase the node again."
+                )
+        return bool(names)
 
     def _scrub(self, name: str, node: str) -> bool:
         while True:

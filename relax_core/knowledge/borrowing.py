@@ -11,17 +11,21 @@ from relax_core.arrays import NONE, Array
 from relax_core.knowledge.contribution import SLICE, Contribution
 from relax_core.knowledge.counts import read_counts, rows_for
 from relax_core.solver.memory import Links, Past, Trials
-from relax_core.stores.base import Snapshot
+from relax_core.stores.base import Entry, Snapshot
 from relax_core.task import TaskArrays
 
 RECENT_TASKS = 8
 DECAY = 0.6
 _MOST_NEIGHBOURS = 48
+_SMALL = 30_000
+
+# Successive tasks read the same recent contributions. A record never changes, so none here is stale.
+_cache: dict[str, Contribution] = {}
 
 
 def budget(task: TaskArrays) -> int:
     """The most edges to borrow."""
-    return min(max(5 * task.size, 400), 2_000_000 + len(task.ids))
+    return min(max(5 * task.size, 200), 2_000_000 + len(task.ids))
 
 
 def borrow(
@@ -49,7 +53,15 @@ def borrow(
     if not (len(links.source) or counts.known.any() or counts.own.any() or trials):
         return counts.pins, None
     return counts.pins, Past(
-        ids[n:], counts.known, counts.own, links, recent_links, decayed[0], decayed[1], latest, _renumbered(trials, ids)
+        ids[n:],
+        counts.known,
+        counts.own,
+        links,
+        recent_links,
+        decayed[0],
+        decayed[1],
+        latest,
+        _renumbered(trials[::-1], ids),
     )
 
 
@@ -104,12 +116,22 @@ def _neighbours(
 
 def _recent(shelf: Snapshot, task: TaskArrays) -> Iterator[Contribution]:
     """The last few contributions, newest first, passing over any too large for this task to pay for."""
-    allowed = min(max(12 * task.size, 30_000), task.size + 2_000_000)
+    allowed = min(max(12 * task.size, _SMALL), task.size + 2_000_000)
     entries = [entry for entry in shelf.entries(RECENT_TASKS + 1) if entry.task_id != task.id]
     for entry in entries[::-1][:RECENT_TASKS]:
         if entry.size <= allowed:
             allowed -= entry.size
-            yield shelf.contribution(entry)
+            yield _read_once(shelf, entry)
+
+
+def _read_once(shelf: Snapshot, entry: Entry) -> Contribution:
+    if (found := _cache.get(entry.record)) is None:
+        found = shelf.contribution(entry)
+        if entry.size <= _SMALL:
+            if len(_cache) >= 8 * RECENT_TASKS:
+                _cache.clear()
+            _cache[entry.record] = found
+    return found
 
 
 def _recent_links(

@@ -55,6 +55,7 @@ class Voice(NamedTuple):
     graph: Graph
     beliefs: Array  # (nodes, labels)
     tables: Array | None = None  # None where a neighbour simply votes for its own label
+    say: float = 1.0  # the weight of its views in the blend
 
 
 class Workings(NamedTuple):

@@ -76,7 +76,10 @@ class Store(Protocol):
     def drop(self, kb: str) -> None:
         """Atomic: remove the knowledge base."""
 
-    def scrub(self, kb: str, node: str) -> None:
-        """Remove a node from whatever the store keeps beside the knowledge base."""
+    def scrub(self, kb: str, node: str) -> bool:
+        """Remove a node from the knowledge base's jobs. Returns whether it has any."""
+
+    def compact(self) -> None:
+        """Write the store's files anew, so that they no longer hold what was deleted."""
 
     def close(self) -> None: ...

@@ -97,8 +97,11 @@ class RedisStore:
                 break
         Ledger(self.server).discard_all(kb)
 
-    def scrub(self, kb: str, node: str) -> None:
-        Ledger(self.server).scrub(kb, node)
+    def scrub(self, kb: str, node: str) -> bool:
+        return Ledger(self.server).scrub(kb, node)
+
+    def compact(self) -> None:
+        self.server.rewrite_files()
 
     def close(self) -> None:
         self.server.close()

@@ -1,9 +1,10 @@
 """The connection to Redis: timeouts, scripts, records in chunks, and errors that hold no password."""
 
 import json
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
@@ -99,6 +100,24 @@ class Server:
             with self.errors():
                 cursor, keys = self.redis.scan(cursor or 0, match=pattern, count=2000)
             yield keys
+
+    def rewrite_files(self) -> None:
+        """Have Redis write its append-only file and snapshot anew, and wait for that."""
+
+        def idle() -> dict[str, Any]:
+            while True:
+                info: dict[str, Any] = self.redis.info("persistence")
+                if not any(info.get(f"{kind}_in_progress") for kind in ("aof_rewrite", "rdb_bgsave")):
+                    return info
+                time.sleep(0.05)
+
+        # Hosted services refuse these commands, and manage the files themselves.
+        with self.errors(), suppress(redis.ResponseError):
+            if idle().get("aof_enabled"):
+                self.redis.bgrewriteaof()
+            if idle().get("rdb_saves") or self.redis.config_get("save").get("save"):
+                self.redis.bgsave()
+                idle()
 
     def check(self) -> None:
         """Fail now if Redis cannot be reached, or has a newer format."""

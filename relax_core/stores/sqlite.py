@@ -54,8 +54,10 @@ class SqliteStore:
             for table in ("kbs", "entries", "chunks", "pins", *_KEYS):
                 shelf.db.execute(f"DELETE FROM {table} WHERE kb = ?", (shelf.kb,))
 
-    def scrub(self, kb: str, node: str) -> None:
-        # Deleted rows linger in free space until the file is written anew.
+    def scrub(self, kb: str, node: str) -> bool:
+        return False
+
+    def compact(self) -> None:
         with self._errors():
             _patiently(self._open(), "VACUUM")
 

@@ -1,10 +1,13 @@
 """`relax kb`."""
 
 from contextlib import AbstractContextManager, closing
-from typing import TYPE_CHECKING
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
 
 import click
 
+from relax_core.errors import InputError
 from relax_producer.cli import options
 
 if TYPE_CHECKING:
@@ -49,3 +52,119 @@ def show_(name: str, nodes: tuple[str, ...], store: str | None, prefix: str | No
     with _opened(store, prefix) as kept:
         found = describe(kept, name, nodes)
     show(found, lambda: views.knowledge_base(found))
+
+
+def _done(text: str, **facts: object) -> None:
+    from relax_producer.cli.screen import line
+
+    line(facts, text)
+
+
+@kb.command()
+@click.argument("name")
+@click.argument("node", required=False)
+@click.argument("label", required=False)
+@click.option("--file", metavar="TABLE", help="Take the nodes and labels from a table with the columns id and label.")
+@click.option("--undo", is_flag=True, help="Remove the pin.")
+@click.option("--new-label", is_flag=True, help="Allow a label that the knowledge base has not seen.")
+@options.store
+def pin(
+    name: str,
+    node: str | None,
+    label: str | None,
+    file: str | None,
+    undo: bool,
+    new_label: bool,
+    store: str | None,
+    prefix: str | None,
+) -> None:
+    """Make a node's label known in every later task."""
+    from relax_core.knowledge import editing
+    from relax_producer.files.table_tasks import read_pins
+
+    if (file is None) == (node is None) or (node is not None and label is None and not undo):
+        raise InputError("give a NODE and its LABEL, or --file. With --undo, the NODE is enough.")
+    pins = read_pins(file, labelled=not undo) if file else {node or "": label or ""}
+    with _opened(store, prefix) as kept:
+        editing.unpin(kept, name, list(pins)) if undo else editing.pin(kept, name, pins, new_label=new_label)
+    verb = "unpinned" if undo else "pinned"
+    _done(f"{name}: {verb} {len(pins):,}", name=name, **{verb: len(pins)})
+
+
+@kb.command()
+@click.argument("name")
+@click.argument("tasks", metavar="[TASK]...", nargs=-1)
+@click.option(
+    "--before", metavar="DATE", help="Forget what was learned before this, as 2026-05-31 or 2026-05-31T12:00Z."
+)
+@options.store
+def forget(name: str, tasks: tuple[str, ...], before: str | None, store: str | None, prefix: str | None) -> None:
+    """Take tasks' contributions out of a knowledge base."""
+    from relax_core.knowledge import editing
+
+    if bool(tasks) == bool(before):
+        raise InputError("give the ids of the tasks to forget, or --before DATE.")
+    try:
+        when = datetime.fromisoformat(before) if before else None
+    except ValueError:
+        raise InputError(f"--before {before} is not a date. Write it as 2026-05-31.") from None
+    with _opened(store, prefix) as kept:
+        count = editing.forget_before(kept, name, when) if when else editing.forget(kept, name, list(tasks))
+    _done(f"{name}: forgot {count:,} of its tasks", name=name, forgotten=count)
+
+
+@kb.command()
+@click.argument("name")
+@click.argument("node")
+@options.store
+def erase(name: str, node: str, store: str | None, prefix: str | None) -> None:
+    """Remove every trace of a node from a knowledge base and its jobs."""
+    from relax_core.knowledge import editing
+
+    with _opened(store, prefix) as kept:
+        count = editing.erase(kept, name, node)
+    _done(f"{name}: erased the node from {count:,} of its tasks", name=name, tasks=count)
+
+
+@kb.command()
+@click.argument("name")
+@options.store
+def drop(name: str, store: str | None, prefix: str | None) -> None:
+    """Remove a knowledge base and its ended jobs."""
+    from relax_core.knowledge import editing
+
+    with _opened(store, prefix) as kept:
+        editing.drop(kept, name)
+    _done(f"{name}: dropped", name=name, dropped=True)
+
+
+@kb.command()
+@click.argument("name")
+@click.argument("file", type=click.Path(path_type=Path))
+@options.store
+def export(name: str, file: Path, store: str | None, prefix: str | None) -> None:
+    """Write a knowledge base to one zip file."""
+    from relax_core.knowledge import archive
+    from relax_producer.files.writing import whole_file
+
+    if file.suffix.lower() != ".zip":
+        raise InputError(f"{file}: an export is a zip file. End its name with .zip.")
+    with _opened(store, prefix) as kept, whole_file(file) as stream:
+        manifest = archive.export(kept, name, stream)
+    _done(f"{name}: wrote {file}", name=name, tasks=manifest.tasks, pins=len(manifest.pins))
+
+
+@kb.command("import")
+@click.argument("file", type=click.File("rb"))
+@click.option("--as", "name", metavar="NAME", help="[default: the name that it had]")
+@options.store
+def import_(file: BinaryIO, name: str | None, store: str | None, prefix: str | None) -> None:
+    """Read an export into this store."""
+    from relax_core.knowledge import archive
+
+    with _opened(store, prefix) as kept:
+        try:
+            manifest = archive.restore(kept, file, name)
+        except InputError as error:
+            raise InputError(f"{file.name}: {error}") from error
+    _done(f"{manifest.name}: imported", name=manifest.name, tasks=manifest.tasks, pins=len(manifest.pins))

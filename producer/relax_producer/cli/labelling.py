@@ -22,10 +22,7 @@ def label(replace: bool, output: Path | None, store: str | None, prefix: str | N
     from relax_producer.local import opened
 
     with opened(store, prefix) as kept, Screen(output) as screen:
-        for place, task in options.tasks(**flags):
-            if isinstance(task, InputError):
-                screen.fault(task)
-                continue
+        for place, task in screen.valid(options.tasks(**flags)):
             try:
                 screen.result(run(task, kept, replace=replace, progress=screen.sweeps(task.id)))
             except InputError as error:
@@ -67,10 +64,7 @@ def submit(
             for result in streaming.results(client, tasks, ordered=ordered, replace=replace):
                 screen.fault(result) if isinstance(result, RelaxError) else screen.result(result)
         else:
-            for place, task in tasks:
-                if isinstance(task, InputError):
-                    screen.fault(task)
-                    continue
+            for place, task in screen.valid(tasks):
                 ticket = streaming.submit_one(client, place, task, ordered=ordered, replace=replace)
                 screen.fault(ticket) if isinstance(ticket, InputError) else screen.line(ticket._asdict(), ticket.id)
     sys.exit(screen.status)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from relax_core.errors import RelaxError
-from relax_producer.cli import jobs, knowledge, labelling
+from relax_producer.cli import checking, jobs, knowledge, labelling
 
 
 class _Relax(click.Group):
@@ -31,5 +31,14 @@ def main() -> None:
     """Label the nodes of graphs that keep coming, and learn from each one."""
 
 
-for command in (labelling.label, labelling.submit, jobs.status, jobs.result, jobs.watch, knowledge.kb):
+for command in (
+    labelling.label,
+    labelling.submit,
+    checking.explain,
+    checking.evaluate,
+    jobs.status,
+    jobs.result,
+    jobs.watch,
+    knowledge.kb,
+):
     main.add_command(command)

@@ -31,8 +31,7 @@ output = click.option(
     type=click.Path(path_type=Path),
     help="Write to this file; its extension picks the format.",
 )
-inputs = together(
-    click.argument("files", nargs=-1, required=True),
+task_flags = together(
     click.option("--nodes", metavar="FILE", help="The node table that goes with an edge table."),
     click.option("--labels", metavar="A,B,...", help="The labels to choose among. [default: those mentioned]"),
     click.option("--kb", metavar="NAME", help="The knowledge base to start from and add to."),
@@ -44,6 +43,7 @@ inputs = together(
     click.option("--rank", metavar="LABEL", help="Order the unknown nodes by how likely this label is."),
     click.option("--top", type=int, metavar="N", help="With --rank, give only the first N."),
 )
+inputs = together(click.argument("files", nargs=-1, required=True), task_flags)
 learning = together(
     click.option("--replace", is_flag=True, help="Solve anew, and swap what this id taught before."),
     click.option("--no-learn", is_flag=True, help="Use the knowledge base, and leave it as it was."),

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -11,12 +11,14 @@ from pydantic import BaseModel
 
 from relax_core.errors import RelaxError
 from relax_core.result import ResultArrays
+from relax_core.task import TaskArrays
 from relax_producer.files.writing import Write, result_file
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
     from relax_producer.cli.progress import Bar
+    from relax_producer.files.reading import Placed
 
 
 def printable(text: object) -> str:
@@ -32,6 +34,10 @@ def show(data: BaseModel | Sequence[BaseModel], view: "Callable[[], RenderableTy
     else:
         for model in [data] if isinstance(data, BaseModel) else data:
             _pipe(model.model_dump_json() + "\n")
+
+
+def line(data: dict[str, Any], text: str) -> None:
+    _pipe((printable(text) if sys.stdout.isatty() else json.dumps(data, ensure_ascii=False)) + "\n")
 
 
 def _pipe(*pieces: str) -> None:
@@ -88,7 +94,16 @@ class Screen:
 
     def line(self, data: dict[str, Any], text: str) -> None:
         self._hide()
-        _pipe((printable(text) if sys.stdout.isatty() else json.dumps(data, ensure_ascii=False)) + "\n")
+        line(data, text)
+
+    def valid(self, tasks: "Iterable[Placed]") -> Iterator[tuple[str, TaskArrays]]:
+        """The good tasks. A bad one is reported, and the stream goes on."""
+        self.doing("reading")
+        for place, task in tasks:
+            if isinstance(task, RelaxError):
+                self.fault(task)
+            else:
+                yield place, task
 
     def fault(self, error: RelaxError) -> None:
         self.status = max(self.status, error.exit_status)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Group, RenderableType
@@ -13,6 +14,10 @@ from relax_core.jobs.records import Job
 from relax_core.knowledge.inspect import KnowledgeBase, KnowledgeSummary
 from relax_core.result import ResultArrays
 from relax_producer.cli.screen import printable
+
+if TYPE_CHECKING:
+    from relax_core.evaluate import Score
+    from relax_core.explain import Explanation
 
 _ROWS = 40
 
@@ -45,6 +50,7 @@ def result(found: ResultArrays) -> RenderableType:
     facts = [count(len(found.order), "node"), summary.method, count(summary.iterations, "sweep")]
     facts += [] if summary.converged else ["not converged"]
     facts += [f"from {count(summary.kb.tasks, 'past task')} of {summary.kb.name}"] if summary.kb else []
+    facts += [f"ranked by {summary.rank}"] if summary.rank else []
     rows = [
         (
             node,
@@ -96,6 +102,42 @@ def knowledge_base(kb: KnowledgeBase) -> RenderableType:
         )
     rows = [(name, shares(node.counts, 10), shares(node.known, 10), node.pin) for name, node in kb.nodes.items()]
     return Group(title, table(["node", "ended as", "known as", "pin"], rows))
+
+
+def explanations(found: "Sequence[Explanation]") -> RenderableType:
+    shown: list[RenderableType] = []
+    for node in found:
+        shown.append(heading(f"{node.id} in {node.task}: {node.label or 'no label'} ({shares(node.probabilities)})"))
+        shown += [Text(printable(sentence)) for sentence in node.sentences()]
+        top = sorted(node.probabilities, key=lambda label: -node.probabilities[label])[:4]
+        if node.parts:
+            rows = [(source, *(f"{part[label]:+.2f}" for label in top)) for source, part in node.parts.items()]
+            shown.append(table(["adds to the log probability of", *top], rows))
+        if node.neighbours:
+            neighbours = [
+                (n.id, (n.label or "?") + " (known)" * n.known, n.weight, n.support, "borrowed" * n.borrowed)
+                for n in node.neighbours
+            ]
+            shown.append(table(["neighbour", "its label", "weight", f"support for {top[0]}", "edge"], neighbours))
+    return Group(*shown)
+
+
+def scores(found: "Sequence[Score]") -> RenderableType:
+    columns = {
+        "accuracy": "accuracy",
+        "macro-F1": "macro_f1",
+        "calibration error": "calibration_error",
+        "labelled": "labelled",
+    }
+    if any(score.average_precision is not None for score in found):
+        columns = {"average precision": "average_precision"} | (columns if found[0].accuracy < 1 else {})
+    rows = [
+        (score.method, *("-" if (v := getattr(score, name)) is None else f"{v:.1%}" for name in columns.values()))
+        for score in found
+    ]
+    return Group(
+        heading(f"{count(found[0].nodes, 'known label')} hidden and scored"), table(["method", *columns], rows)
+    )
 
 
 def _cell(value: object) -> str:

@@ -29,6 +29,11 @@ def read_tables(edge_file: str, node_file: str | None, header: Header) -> TaskAr
         raise InputError(f"{edge_file}: {error}") from error
 
 
+def read_pins(name: str, labelled: bool) -> dict[str, str]:
+    table = _read(name, ("id", "label") if labelled else ("id",))
+    return dict(table.select("id", "label" if labelled else pl.lit("")).iter_rows())
+
+
 def _read(name: str, needed: tuple[str, ...]) -> pl.DataFrame:
     with opened(name) as stream:
         try:

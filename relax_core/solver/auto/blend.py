@@ -19,12 +19,15 @@ FEWEST_TO_CALIBRATE = 50
 # How far the fit may stray from the defaults, as variances: each weight, the views of one source
 # together (so that a source that fails is turned down as a whole), and each label's bias.
 _WEIGHT_VARIANCE, _SOURCE_VARIANCE, _BIAS_VARIANCE = 0.1, 0.3, 0.3
+# Old trials lag behind a stream that changes, so they fade, and are used only while trials are few.
+_FADING, _ENOUGH = 0.85, 300
 
 
 class Blend(NamedTuple):
     weights: Array  # (views,)
     bias: Array  # (labels,)
-    examples: int  # the distinct known nodes that it was fitted on
+    # If there were trials enough: their logits as if each had been left out of the fit, truth and importance.
+    left_out: tuple[Array, Array, Array] | None = None
 
     def logits(self, views: Mapping[str, View]) -> Array:
         first = next(iter(views.values())).scores
@@ -48,13 +51,23 @@ def trials_of(views: Mapping[str, View], labels: tuple[str, ...], nodes: Array, 
     return Trials(labels, tuple(views), nodes, truth, scores - scores.mean(axis=2, keepdims=True))
 
 
+def pooled(own: Trials, earlier: Sequence[Trials]) -> list[Trials]:
+    """A task's trials, and earlier ones of the same views and labels until there are enough."""
+    pool = [own]
+    for trials in earlier:
+        if trials[:2] == own[:2] and sum(len(t.node) for t in pool) < _ENOUGH:
+            pool.append(trials)
+    return pool
+
+
 def fit(views: Mapping[str, View], trials: Sequence[Trials]) -> Blend:
+    """`trials` are the task's own, then those of earlier tasks, newest first."""
     default = np.array([view.weight for view in views.values()])
     labels = len(trials[0].labels)
     node, truth = np.concatenate([t.node for t in trials]), np.concatenate([t.truth for t in trials])
     _, which, repeats = np.unique(node, return_inverse=True, return_counts=True)
     if len(repeats) < FEWEST_TO_FIT or (truth == truth[0]).all():
-        return Blend(default, np.zeros(labels), 0)
+        return Blend(default, np.zeros(labels))
 
     sources = np.array([view.source for view in views.values()])
     together = (sources[:, None] == sources) & (sources != "no graph")
@@ -67,12 +80,34 @@ def fit(views: Mapping[str, View], trials: Sequence[Trials]) -> Blend:
     scores = np.concatenate([t.scores for t in trials], dtype=np.float32)
     # A node that recurs is not new evidence each time.
     importance = repeats[which] ** -0.75
-    best = minimise(scores, truth, importance, np.append(default, np.zeros(biases)), precision, lowest)
-    return Blend(best[: len(default)], best[len(default) :] if biases else np.zeros(labels), len(repeats))
+    importance *= np.repeat(_FADING ** np.arange(len(trials)), [len(t.node) for t in trials])
+    best, curvature = minimise(scores, truth, importance, np.append(default, np.zeros(biases)), precision, lowest)
+    fitted = Blend(best[: len(default)], best[len(default) :] if biases else np.zeros(labels))
+    if len(repeats) < FEWEST_TO_CALIBRATE:
+        return fitted
+
+    # Leaving a trial out moves the fit by about one Newton step on that trial's gradient.
+    logits = np.einsum("kvl,v->kl", scores, fitted.weights) + fitted.bias
+    error = softmax(logits.copy())
+    error[np.arange(len(truth)), truth] -= 1
+    slope = np.concatenate([np.einsum("kvl,kl->kv", scores, error), error[:, :biases]], axis=1)
+    free, inverse = np.flatnonzero(best > lowest + 1e-9), np.zeros_like(curvature)
+    inverse[np.ix_(free, free)] = np.linalg.inv(curvature[np.ix_(free, free)])
+    moved = np.einsum("ka,ab->kb", slope * (importance * repeats[which] ** 0.5)[:, None], inverse)
+    logits += np.einsum("kvl,kv->kl", scores, moved[:, : len(default)])
+    logits[:, :biases] += moved[:, len(default) :]
+    # A node that nothing reached gets no label, so it says nothing about those that do.
+    heard = (np.abs(scores[:, sources != "no graph"]) > 1e-3).any(axis=(1, 2))
+    return fitted._replace(left_out=(logits[heard], truth[heard], importance[heard]))
 
 
-def minimise(scores: Array, truth: Array, importance: Array, default: Array, precision: Array, lowest: Array) -> Array:
-    """Projected Newton steps on the log loss plus a Gaussian penalty. Parameters past the views are biases."""
+def minimise(
+    scores: Array, truth: Array, importance: Array, default: Array, precision: Array, lowest: Array
+) -> tuple[Array, Array]:
+    """Projected Newton steps on the log loss plus a Gaussian penalty. Returns the parameters and the Hessian.
+
+    Parameters past the views are biases.
+    """
     truth = truth.astype(np.int64)
 
     def measure(at: Array) -> tuple[float, Array, Array]:
@@ -96,7 +131,7 @@ def minimise(scores: Array, truth: Array, importance: Array, default: Array, pre
         loss, slope, curvature = found
         if gain < 0.01:
             break
-    return at
+    return at, curvature
 
 
 @kernel

@@ -62,7 +62,7 @@ def from_learned_tables(views: Views, graph: Graph, seeds: Array, fixed: Array) 
     for _ in range(views.limit(_SWEEPS) - 1):
         now += seeds
         now, spare = sweeper.through(now, tables, spare), now
-    views.add("learned tables", "spread", folds.read(now) * (10 * root[:, 0]), 0.0)
+    views.add("learned tables", "spread", folds.read(now) * (20 * root[:, 0]), 0.0)
 
 
 def from_corrections(views: Views, graph: Graph, prior: Array, seeds: Array, fixed: Array) -> None:

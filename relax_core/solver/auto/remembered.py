@@ -9,12 +9,12 @@ from relax_core.arrays import NONE, Array
 from relax_core.solver import graph as graphs
 from relax_core.solver.auto import blend
 from relax_core.solver.auto.folds import Folds
-from relax_core.solver.auto.views import View, Views, logs, scaled, sums
+from relax_core.solver.auto.views import View, Views, agreement, logs, scaled, sums
 from relax_core.solver.evidence import fix_known
 from relax_core.solver.memory import Links, Past
 from relax_core.task import Edges
 
-MEMORY_SOURCES = ("past edges", "recent edges", "counts", "once known")
+MEMORY_SOURCES = ("past edges", "recent edges", "counts", "counts of neighbours", "once known")
 
 
 def joined(nodes: int, today: Edges, borrowed: Links, weighted: bool) -> graphs.Graph:
@@ -65,12 +65,7 @@ def trust(past: Past, own: Array) -> float:
     It needs no known label, so it notices drift where the blend cannot.
     """
     both = np.flatnonzero((own != NONE) & past.own[: len(own)].any(axis=1))
-    if not len(both):
-        return 1.0
-    said, today = scaled(past.own[both]), own[both]
-    chance = said.mean(axis=0)[today].mean()
-    kappa = (said[np.arange(len(both)), today].mean() - chance + 1e-3) / (1 - chance + 1e-3)
-    return float((len(both) * np.clip(10 * kappa, 0, 1) + 10) / (len(both) + 10))
+    return agreement(scaled(past.own[both]), own[both])
 
 
 def with_once_known(logits: Array, folds: Folds, past: Past, trusted: float) -> View | None:
@@ -87,5 +82,5 @@ def with_once_known(logits: Array, folds: Folds, past: Past, trusted: float) -> 
     weights = np.array([1.0, 2 * trusted, 4 * trusted])
     if len(tried := folds.hidden[has[folds.hidden]]) >= blend.FEWEST_TO_FIT / 2:
         scores, precision = np.stack([logits[tried], share[tried], latest[tried]], axis=1), np.diag([1e6, 0.3, 0.3])
-        weights = blend.minimise(scores, folds.known[tried], np.ones(len(tried)), weights, precision, np.zeros(3))
+        weights = blend.minimise(scores, folds.known[tried], np.ones(len(tried)), weights, precision, np.zeros(3))[0]
     return View("once known", (weights[1] * share + weights[2] * latest).astype(np.float32), 1.0)

@@ -8,7 +8,7 @@ import numpy as np
 from relax_core.arrays import NONE, Array
 from relax_core.schema import Options
 from relax_core.solver import graph as graphs
-from relax_core.solver.auto import blend, learned, one_label, remembered, training_priors
+from relax_core.solver.auto import blend, confidence, learned, one_label, remembered, training_priors
 from relax_core.solver.auto import views as alike
 from relax_core.solver.auto.folds import Folds
 from relax_core.solver.auto.steps import extend
@@ -17,8 +17,6 @@ from relax_core.solver.evidence import Evidence, Solution, Workings, best_label,
 from relax_core.solver.memory import Memory, Past, Trials
 from relax_core.solver.sweep import Progress
 
-# Earlier tasks' trials are pooled with a task's own, unless it has this many.
-_ENOUGH_TRIALS = 1000
 _RELATIONS_LEARNED = 6
 
 
@@ -70,8 +68,7 @@ class _Solver:
             trusted = remembered.trust(past, own)
             graph = self._memory_views(past, trusted)
             trials = self._trials()
-            pooled = [t for t in past.trials if t[:2] == trials[:2]] if len(trials.node) < _ENOUGH_TRIALS else []
-            fitted = blend.fit(self.views.all, [trials, *pooled])
+            fitted = blend.fit(self.views.all, blend.pooled(trials, past.trials))
             logits = fitted.logits(self.views.all)
             if view := remembered.with_once_known(logits, self.folds, past, trusted):
                 logits += view.scores
@@ -81,6 +78,7 @@ class _Solver:
 
         # A known node's own label is what its fold said, so that later trials of it stay honest.
         own = np.where((self.known == NONE) | (self.folds.copy > 0), own, np.int16(NONE))
+        confidence.calibrate(p, fitted)
         fix_known(p, self.known)
         label = np.where(self.known == NONE, label, self.known)
         return self._solution(p, label, own, fitted, trials)
@@ -95,9 +93,11 @@ class _Solver:
                 for (name, view), weight in zip(views.all.items(), fitted.weights, strict=True)
             }
             parts["no graph: bias"] = np.broadcast_to(fitted.bias, p.shape)
-            workings = Workings(parts, views.voices)
+            sources = np.array([view.source for view in views.all.values()])
+            voices = [voice._replace(say=fitted.weights[sources == voice.source].sum()) for voice in views.voices]
+            workings = Workings(parts, voices)
         most = self.options.max_iterations
-        calibrated = fitted is not None and fitted.examples >= blend.FEWEST_TO_CALIBRATE
+        calibrated = fitted is not None and fitted.left_out is not None
         return Solution(
             p,
             label,
@@ -146,7 +146,7 @@ class _Solver:
             return prior
         self.notes.append(training_priors.NOTE)
         prior = prior.copy()
-        prior[hidden] = training_priors.stand_ins(prior, says, self.known[hidden], unknown)
+        prior[hidden] = training_priors.stand_ins(prior, says, hidden, self.known[hidden], unknown)
         return prior
 
     def _by_relation(self) -> graphs.Graph:

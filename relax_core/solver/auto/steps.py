@@ -8,7 +8,7 @@ from relax_core.arrays import Array
 from relax_core.solver import threads
 from relax_core.solver.compiled import add_4, kernel
 from relax_core.solver.graph import Graph
-from relax_core.solver.sweep import SAME_LABEL, aligned, gather, table_run
+from relax_core.solver.sweep import aligned, gather, table_run
 
 NOTHING = np.empty((0, 0, 0), np.float32)
 _TINY = 1e-25  # Smaller floats are slow.
@@ -37,13 +37,6 @@ class Sweeper:
         for _ in range(sweeps - 1):
             now, spare = self.run(_spread, now, spare, seeds, keep), None if now is seeds else now
         return self.mean(now, spare)
-
-    def relax(self, start: Array, fixed: Array, sweeps: int) -> Array:
-        """The classic sweep with the default table. It overwrites `start`."""
-        now, spare = start, None
-        for _ in range(sweeps):
-            now, spare = self.run(_relax, now, spare, fixed, self.labels), now
-        return now
 
     def sharpen(self, start: Array, fixed: Array, anchor: Array, scale: Callable[[Array], Array], sweeps: int) -> Array:
         """P ← ½P + ½ scaled(anchor · (WP + floor)² · scale(P)). It overwrites `start`."""
@@ -78,34 +71,6 @@ def _spread(
             at = np.uintp(i * width + c)
             value = factor * heard[c] + (added[at] if len(added) else np.float32(0))
             into[at] = value if abs(value) > _TINY else 0
-
-
-@kernel
-def _relax(
-    first: int,
-    end: int,
-    now: Array,
-    out: Array,
-    start: Array,
-    neighbour: Array,
-    share: Array,
-    fixed: Array,
-    labels: int,
-) -> None:
-    folds, width = now.shape[1:]
-    flat, heard = now.reshape(-1), np.empty(folds * width, np.float32)
-    other = (1 - SAME_LABEL) / (labels - 1)
-    base, gain = np.float32(1 + other), np.float32(SAME_LABEL - other)
-    for i in range(first, end):
-        gather(heard, flat, neighbour, share, start[i], start[i + 1])
-        for f in range(folds):
-            total = 0.0
-            for y in range(width):
-                out[i, f, y] = now[i, f, y] * (base + gain * heard[np.uintp(f * width + y)])
-                total += out[i, f, y]
-            scale = np.float32(1 / total if total else 0)
-            for y in range(width):
-                out[i, f, y] = now[i, f, y] if fixed[i, f] else out[i, f, y] * scale
 
 
 @kernel

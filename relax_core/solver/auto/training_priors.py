@@ -14,6 +14,7 @@ NOTE = (
     "them. That was allowed for; out-of-fold priors would do better still."
 )
 _SIGNIFICANT = 3.0  # standard errors
+_MARGIN = 0.02
 _FEWEST, _MOST = 15, 20_000
 
 
@@ -31,7 +32,7 @@ def looks_trained(prior: Array, graph_says: Array, hidden: Array, truth: Array, 
     return max(_excess(*sure), _excess(*agreement)) > _SIGNIFICANT
 
 
-def stand_ins(prior: Array, graph_says: Array, truth: Array, unknown: Array) -> Array:
+def stand_ins(prior: Array, graph_says: Array, hidden: Array, truth: Array, unknown: Array) -> Array:
     """For each hidden node, an unknown node's prior, drawn by the chance that it has the same label."""
     unknown = _sample(unknown)
     guess, says = prior[unknown].astype(np.float64) + 0.001, graph_says[unknown]
@@ -42,8 +43,10 @@ def stand_ins(prior: Array, graph_says: Array, truth: Array, unknown: Array) -> 
         found: Array = says * tempered / tempered.mean(axis=0)
         return found
 
-    # The graph is an independent witness: how far the priors agree with it shows how good they are.
-    power = max(np.geomspace(0.05, 4, 25), key=lambda t: np.log(sums(joint(t)) + 1e-12).sum() - np.log(t) ** 2)
+    # A graph that finds hidden labels is a witness: how far priors agree with it shows how good they are.
+    power = 1.0
+    if _excess(graph_says[hidden, truth], share[truth]) > _SIGNIFICANT:
+        power = max(np.geomspace(0.05, 4, 25), key=lambda t: np.log(sums(joint(t)) + 1e-12).sum() - np.log(t) ** 2)
     chance, rng = scaled(joint(power) + 1e-12), np.random.default_rng(0)
     drawn = np.empty(len(truth), np.intp)
     for label in np.unique(truth):
@@ -57,5 +60,6 @@ def _sample(nodes: Array) -> Array:
 
 
 def _excess(one: Array, other: Array) -> float:
+    """By how many standard errors one mean is above the other, past a margin too small to matter."""
     error = np.sqrt(one.var() / len(one) + other.var() / len(other))
-    return float((one.mean() - other.mean()) / (error + 1e-4))
+    return float((one.mean() - other.mean() - _MARGIN) / (error + 1e-4))

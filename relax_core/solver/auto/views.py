@@ -13,8 +13,7 @@ from relax_core.solver.evidence import Voice
 from relax_core.solver.graph import Graph
 from relax_core.solver.sweep import aligned, pad
 
-SPREAD_SWEEPS = 16
-RELAX_SWEEPS = 10
+SWEEPS = 12
 _NO_ANCHOR = np.empty((0, 0), np.float32)
 
 
@@ -68,6 +67,15 @@ def scaled(rows: Array) -> Array:
     return rows
 
 
+def agreement(said: Array, label: Array, at_best: float = 1.0) -> float:
+    """1 if the distributions clearly favour these labels, down to 0 at chance. A few rows prove little."""
+    if not len(label):
+        return 1.0
+    chance = said.mean(axis=0)[label].mean()
+    kappa = (said[np.arange(len(label)), label].mean() - chance + 1e-3) / max(at_best - chance + 1e-3, 1e-3)
+    return float((len(label) * np.clip(10 * kappa, 0, 1) + 10) / (len(label) + 10))
+
+
 def root_degree(graph: Graph) -> Array:
     """√degree, in units of the mean. With it, W = D⁻¹A does the work of D^-½ A D^-½."""
     relative = graph.degree / (graph.degree.mean() or 1)
@@ -86,47 +94,47 @@ def spreading(views: Views, graph: Graph, seeds: Array, keep: float, sweeps: int
 def from_known(views: Views, source: str, graph: Graph, seeds: Array, fixed: Array, trust: float) -> None:
     """Five views of how known labels carry over a graph. They differ in how they treat large labels."""
     folds, sweeper = views.folds, views.sweeper(graph)
-    spread = spreading(views, graph, seeds, 0.9, SPREAD_SWEEPS)
+    spread = spreading(views, graph, seeds, 0.9, SWEEPS)
     everyone = np.ones(graph.nodes, np.float32)
     mean = totals(spread, everyone) / graph.nodes
     # A node far from every known one has little mass, and is pulled towards the whole graph's mean.
-    pull = 0.1 * mean
+    pull = 0.03 * mean
     share = scaled(mean + totals(seeds, everyone) / graph.nodes)
     balance = np.where(share > 0, 1 / np.maximum(share, 1e-9), 0)
 
-    mass = folds.read(spread)
+    mass, further = folds.read(spread), folds.read(spreading(views, graph, spread, 1.0, SWEEPS))
     heard = sums(mass) > 0
     views.heard |= heard[:, 0]
-    views.add(source, "spread", logs(scaled(mass + folds.each(pull)), 0.003) * heard, 0.35 * trust)
+    views.add(source, "spread", logs(scaled(mass + folds.each(pull))) * heard, 0.25 * trust)
+    views.add(source, "spread further", logs(scaled(further)), 0.2 * trust)
     mass *= folds.each(balance)
     mass += folds.each(np.broadcast_to(sums(pull), pull.shape))
     views.add(source, "balanced", logs(scaled(mass)), 0.25 * trust)
 
     rescale(spread, balance)
     spread[fixed] = seeds[fixed]
-    start = aligned(spread.shape)
-    start[:] = spread
-    relaxed = folds.read(sweeper.relax(start, fixed, views.limit(RELAX_SWEEPS)))
-    del start
-    views.add(source, "relaxed", logs(relaxed), 0.15 * trust)
-
     # Dividing by each label's share of the edges keeps large labels from swallowing small ones.
     volume = (graph.degree * spread[:, 0].any(axis=1) / (graph.degree.sum() or 1)).astype(np.float32)
     present = share > 0
     even = sweeper.sharpen(
-        spread, fixed, _NO_ANCHOR, lambda now: _inverse(totals(now, volume)) * present, views.limit(RELAX_SWEEPS)
+        spread, fixed, _NO_ANCHOR, lambda now: _inverse(totals(now, volume)) * present, views.limit(SWEEPS)
     )
     views.voice(source, graph, even)
     found = folds.read(even) * heard
-    views.add(source, "even, linear", 3 * found, 0.15 * trust)
-    views.add(source, "even", logs(found), 0.15 * trust)
+    views.add(source, "even, linear", 3 * found, 0.2 * trust)
+    views.add(source, "even", logs(found), 0.2 * trust)
 
 
 def from_guesses(views: Views, source: str, graph: Graph, guesses: Array, trust: float) -> Array:
     """Two views of what neighbours' guesses say. A row of `guesses` is empty where there is none."""
     folds, sweeper = views.folds, views.sweeper(graph)
     seeds, fixed = folds.seeds(guesses, graph.nodes)
-    spread = spreading(views, graph, seeds, 0.8, RELAX_SWEEPS)
+    near = folds.read(sweeper.mean(seeds))
+    both = (sums(near) * sums(guesses[: len(near)]))[:, 0] > 0
+    own = scaled(guesses[: len(near)][both])
+    # Where neighbours' guesses agree no more than chance, their say starts from nothing.
+    trust *= agreement(scaled(near[both]), own.argmax(axis=1), own.max(axis=1).mean() if len(own) else 1)
+    spread = spreading(views, graph, seeds, 0.8, 10)
     mass = folds.read(spread)
     views.heard |= sums(mass)[:, 0] > 0
     views.add(source, "spread", logs(scaled(mass)), 0.4 * trust)
@@ -151,7 +159,7 @@ def from_tables(views: Views, graph: Graph, tables: Array, start: Array) -> None
     anchor, fixed = folds.seeds(start)
     each = pad(np.broadcast_to(tables[:, None], (len(tables), folds.count, *tables.shape[1:])))
     now, support = anchor.copy(), None
-    for _ in range(views.limit(RELAX_SWEEPS)):
+    for _ in range(views.limit(SWEEPS)):
         support = sweeper.through(now, each, support)
         now = np.where(fixed[..., None], anchor, (now + scaled(anchor * (support + np.float32(0.01)))) / 2)
     views.voice("given tables", graph, now, tables)

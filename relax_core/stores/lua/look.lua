@@ -20,9 +20,10 @@ for row = 0, #rows / 4 - 1 do
   local i, i2, j, j2 = byte(rows, row * 4 + 1, row * 4 + 4)
   local node, other = names[i + i2 * 256 + 1], names[j + j2 * 256 + 1]
   local counts = call('HGETALL', node == other and K.node(kb, node) or K.pair(kb, node, other))
-  for k = 1, #counts, 2 do found(row, counts[k], counts[k + 1]) end
+  local text = string.format('%d', row)
+  for k = 1, #counts, 2 do found(text, counts[k], counts[k + 1]) end
   local pin = pinned and node == other and call('HGET', K.pins(kb), node)
-  if pin then found(row, 'p' .. pin, '1') end
+  if pin then found(text, 'p' .. pin, '1') end
 end
 
 return {

@@ -1,0 +1,143 @@
+"""Measures the methods on a user's own tasks, by hiding known labels.
+
+A node is hidden in every task at once, and each run has an empty scratch knowledge base. Otherwise
+memory would hand back the hidden labels, and look perfect.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+
+from relax_core import arrays
+from relax_core.arrays import NONE, Array
+from relax_core.errors import InputError
+from relax_core.run import run
+from relax_core.solver.evidence import gather_evidence
+from relax_core.solver.memory import Memory
+from relax_core.solver.sweep import Progress, unwatched
+from relax_core.stores.base import Store
+from relax_core.stores.sqlite import SqliteStore
+from relax_core.task import TaskArrays
+
+PRIOR, CLASSIC, AUTO, ALONE = "prior alone", "classic", "auto", "auto without memory"
+_FOLDS = 5
+_ENOUGH_HIDDEN = 2000
+
+
+class Score(BaseModel):
+    method: str
+    nodes: int  # hidden labels that were scored
+    labelled: float  # the share of them that got a label; one without counts as wrong
+    accuracy: float
+    macro_f1: float
+    calibration_error: float | None  # over ten bins; None where the method gave no confidence
+    average_precision: float | None  # with --rank, the mean over tasks
+    by_task: dict[str, float]  # accuracy
+
+
+class _Answer(NamedTuple):
+    labels: tuple[str, ...]
+    label: Array
+    probabilities: Array
+    rated: bool
+
+
+def evaluate(
+    tasks: Sequence[TaskArrays],
+    methods: Sequence[str] = (PRIOR, CLASSIC, AUTO, ALONE),
+    progress: Progress = unwatched,
+) -> list[Score]:
+    tasks = list({(task.kb, task.id): task for task in tasks}.values())
+    known = pl.concat([arrays.text_column([]), *(task.ids.filter(task.known != NONE) for task in tasks)]).unique().sort()
+    if len(known) < 3:
+        raise InputError("there is nothing to measure against. Give at least three nodes a known label.")
+    fold = np.random.default_rng(0).permutation(len(known)) % _FOLDS
+    folds = [arrays.translate(arrays.locate(task.ids, known), fold) for task in tasks]
+    rounds = min(-(-_ENOUGH_HIDDEN * _FOLDS // len(known)), _FOLDS, len(known))
+
+    rows: dict[str, list[pl.DataFrame]] = {method: [] for method in methods}
+    for number in range(rounds):
+        with closing(SqliteStore(None)) as classic, closing(SqliteStore(None)) as auto:
+            for at, (task, fold) in enumerate(zip(tasks, folds, strict=True)):
+                progress(number * len(tasks) + at, rounds * len(tasks))
+                hidden = (fold == number) & (task.known != NONE)
+                shown = dataclasses.replace(task, known=np.where(hidden, np.int16(NONE), task.known))
+                for method in methods:
+                    if method == ALONE and task.kb is None and AUTO in rows:
+                        rows[ALONE].append(rows[AUTO][-1])
+                    else:
+                        answer = _answer(shown, method, classic if method == CLASSIC else auto)
+                        rows[method].append(_outcomes(task, hidden, answer))
+    return [_score(method, pl.concat(frames)) for method, frames in rows.items()]
+
+
+def _answer(task: TaskArrays, method: str, store: Store) -> _Answer:
+    options = task.header.options.model_copy(update={"method": "classic" if method == CLASSIC else "auto"})
+    forgetful = task.kb is not None and method in (PRIOR, ALONE)
+    task, n = task.changed(options=options, kb=None if forgetful else task.kb), len(task.ids)
+    if forgetful and (len(task.choices()) < 2 or options.rank not in (None, *task.choices())):
+        return _Answer(("",), np.full(n, NONE), np.zeros((n, 1)), False)  # It gets its labels from memory.
+    if method != PRIOR:
+        try:
+            result = run(task, store)
+        except InputError as error:
+            raise InputError(f"the task {task.id!r}: {error}") from error
+        # classic claims no confidence, but its probabilities are apt to be read as one.
+        return _Answer(result.labels, result.label, result.probabilities, result.calibrated or method == CLASSIC)
+
+    evidence = gather_evidence(task, Memory(task.choices()))
+    counts = np.bincount(evidence.known[evidence.known != NONE], minlength=len(evidence.labels)) + 1e-3
+    p = np.where(evidence.guessed[:, None], evidence.start(), counts / counts.sum())
+    return _Answer(evidence.labels, p.argmax(axis=1), p, True)
+
+
+def _outcomes(task: TaskArrays, hidden: Array, answer: _Answer) -> pl.DataFrame:
+    label, p, rank = answer.label[hidden], answer.probabilities[hidden], task.header.options.rank
+    precision = None
+    if rank in task.labels and rank in answer.labels:
+        wanted = task.known == task.labels.index(rank)
+        # Where only the ranked label is known, every unknown node has to count as a miss.
+        rivals = hidden if ((task.known != NONE) & ~wanted).any() else hidden | (task.known == NONE)
+        precision = average_precision(answer.probabilities[rivals, answer.labels.index(rank)], wanted[rivals])
+    confidence = np.where((label != NONE) & answer.rated, p.max(axis=1), np.nan).astype(np.float64)
+    return pl.DataFrame(
+        {
+            "truth": arrays.text_column(task.labels).gather(task.known[hidden]),
+            "label": arrays.text_column([None, *answer.labels]).gather(label + 1),
+            "confidence": pl.Series(confidence, nan_to_null=True),
+        }
+    ).with_columns(task=pl.lit(task.id), precision=pl.lit(precision, pl.Float64), first=pl.int_range(pl.len()) == 0)
+
+
+def average_precision(score: Array, wanted: Array) -> float | None:
+    """Nodes with the same score are taken together, so their order cannot flatter."""
+    if not wanted.any():
+        return None
+    order = np.argsort(-score, kind="stable")
+    ends = np.append(arrays.run_starts(score[order])[1:], len(order))
+    found = np.cumsum(wanted[order])[ends - 1]
+    return float(np.sum(np.diff(found, prepend=0) * found / ends) / found[-1])
+
+
+def _score(method: str, rows: pl.DataFrame) -> Score:
+    rows = rows.with_columns(right=pl.col("label").eq_missing(pl.col("truth")))
+    said = dict(rows["label"].value_counts().iter_rows())
+    by_label = rows.group_by("truth").agg(pl.col("right").sum(), pl.len()).sort("truth")
+    rated = rows.drop_nulls("confidence")
+    bins = rated.group_by((pl.col("confidence") * 10).floor().clip(0, 9).alias("bin"))
+    excess = bins.agg(excess=(pl.col("confidence") - pl.col("right")).sum())["excess"]
+    return Score(
+        method=method,
+        nodes=len(rows),
+        labelled=1 - rows["label"].null_count() / len(rows),
+        accuracy=rows.select(pl.col("right").mean()).item(),
+        macro_f1=float(np.mean([2 * right / (n + said.get(label, 0)) for label, right, n in by_label.iter_rows()])),
+        calibration_error=float(excess.abs().sum()) / len(rated) if len(rated) else None,
+        average_precision=rows.filter("first").select(pl.col("precision").mean()).item(),
+        by_task=dict(rows.group_by("task", maintain_order=True).agg(pl.col("right").mean()).iter_rows()),
+    )

@@ -1,0 +1,85 @@
+"""Corrections and removals. Each keeps the counts equal to the sum of the remaining contributions."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import datetime
+
+from relax_core.errors import InputError, NotFound
+from relax_core.knowledge.contribution import Contribution
+from relax_core.knowledge.inspect import existing, head
+from relax_core.schema import checked_name
+from relax_core.stores.base import Change, Moved, Snapshot, Store
+
+
+def pin(store: Store, kb: str, pins: Mapping[str, str], *, new_label: bool = False) -> None:
+    """Make each node's label known in all later tasks."""
+    checked = {checked_name(node, "a node's id"): checked_name(label, "a label") for node, label in pins.items()}
+    if not new_label:
+        labels = store.read(checked_name(kb, "a knowledge base's name"), head).labels
+        for label in sorted(set(checked.values()) - set(labels)):
+            has = f"has the labels {', '.join(sorted(labels)):.200}" if labels else "is empty"
+            raise InputError(f"the knowledge base {kb!r} {has}, and no {label!r}. If that is meant, pass --new-label.")
+    store.pin(kb, checked)
+
+
+def unpin(store: Store, kb: str, nodes: list[str]) -> None:
+    pins = store.read(kb, lambda shelf: shelf.pins())
+    for node in nodes:
+        if node not in pins:
+            raise NotFound(f"{node!r} has no pin in {kb!r}, so nothing was changed. Check the id.")
+    store.pin(kb, dict.fromkeys(nodes))
+
+
+def forget(store: Store, kb: str, task_ids: list[str]) -> int:
+    def check(shelf: Snapshot) -> None:
+        for task_id in task_ids:
+            if not existing(shelf, kb, task_id).entry:
+                raise NotFound(f"{kb!r} has no task {task_id!r}, so nothing was changed. See `relax kb show {kb}`.")
+
+    store.read(kb, check)
+    return sum(_swap(store, kb, task_id, lambda _: None) for task_id in task_ids)
+
+
+def forget_before(store: Store, kb: str, when: datetime) -> int:
+    """Forget the tasks that were learned before a time."""
+    limit = when.timestamp() * 1000
+    store.read(kb, lambda shelf: existing(shelf, kb))
+    old = [entry.task_id for entry in store.read(kb, lambda shelf: shelf.entries()) if entry.time < limit]
+    return sum(_swap(store, kb, task_id, lambda found: None if found.time < limit else found) for task_id in old)
+
+
+def drop(store: Store, kb: str) -> None:
+    store.read(kb, lambda shelf: existing(shelf, kb))
+    store.drop(kb)
+
+
+def erase(store: Store, kb: str, node: str) -> int:
+    """Take a node out of every contribution, pin and job. Returns how many contributions held it."""
+
+    def without(found: Contribution) -> Contribution:
+        at = found.ids.index_of(node)
+        return found if at is None else found.without(at)
+
+    checked_name(node, "a node's id")
+    # Jobs first: once none holds the node, none can bring it back.
+    if not store.scrub(kb, node):
+        store.read(kb, lambda shelf: existing(shelf, kb))
+    entries = store.read(kb, lambda shelf: shelf.entries())
+    changed = sum(_swap(store, kb, entry.task_id, without) for entry in entries)
+    store.pin(kb, {node: None})
+    store.compact()
+    return changed
+
+
+def _swap(store: Store, kb: str, task_id: str, edit: Callable[[Contribution], Contribution | None]) -> bool:
+    def plan(shelf: Snapshot) -> Change | None:
+        if not (entry := head(shelf, task_id).entry):
+            return None
+        old = shelf.contribution(entry)
+        return None if (new := edit(old)) is old else Change(kb, task_id, entry, old, new)
+
+    while change := store.read(kb, plan):
+        with suppress(Moved):
+            store.apply(change)
+            return True
+    return False
