@@ -19,6 +19,10 @@ services:
   worker:
     <<: *relax
     command: [relax-worker]
+    healthcheck:
+      test: [CMD, relax-worker, --check]
+      interval: 30s
+      start_period: 20s
     depends_on:
       redis: {condition: service_healthy}
     restart: unless-stopped

@@ -4,15 +4,11 @@ python benchmarks/ageing.py
 """
 
 import statistics
-import sys
 import tempfile
 import time
 from contextlib import closing
-from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
-
-from builders import overlapping
+from common import RedisServer, overlapping
 from relax_core.assemble import from_json
 from relax_core.knowledge import editing
 from relax_core.run import run
@@ -20,7 +16,6 @@ from relax_core.settings import Settings
 from relax_core.stores import open_store
 from relax_core.stores.base import Store
 from relax_core.task import TaskArrays
-from servers import RedisServer
 
 AGES = (100, 10_000)
 TIMED = 100

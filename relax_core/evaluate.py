@@ -53,7 +53,9 @@ def evaluate(
     progress: Progress = unwatched,
 ) -> list[Score]:
     tasks = list({(task.kb, task.id): task for task in tasks}.values())
-    known = pl.concat([arrays.text_column([]), *(task.ids.filter(task.known != NONE) for task in tasks)]).unique().sort()
+    known = (
+        pl.concat([arrays.text_column([]), *(task.ids.filter(task.known != NONE) for task in tasks)]).unique().sort()
+    )
     if len(known) < 3:
         raise InputError("there is nothing to measure against. Give at least three nodes a known label.")
     fold = np.random.default_rng(0).permutation(len(known)) % _FOLDS

@@ -15,6 +15,7 @@ import redis
 
 BIN = Path(sys.executable).parent
 HAS_REDIS = shutil.which("redis-server") is not None
+FAULTY = (sys.executable, Path(__file__).with_name("faulty_worker.py"))
 DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
 
 

@@ -109,4 +109,10 @@ def test_the_compose_files_commands_run_as_plain_processes(own_redis, workers):
     program, *arguments = services["producer"]["command"]
     output = subprocess.check_output([BIN / program, *arguments], cwd=EXAMPLES.parent, timeout=200)
     assert [json.loads(line)["kb"]["tasks"] for line in output.splitlines()] == [0, 1, 2]
+    program, *arguments = services["worker"]["healthcheck"]["test"][1:]
+    assert subprocess.call([BIN / program, *arguments]) == 0
+    for worker in started:
+        worker.process.terminate()
+        assert worker.process.wait(60) == 0
+    assert subprocess.call([BIN / program, *arguments]) == 1
     assert not any("appendfsync" in worker.log() for worker in started)

@@ -4,21 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from relax_core.errors import RelaxError
     from relax_core.schema import Result, Task
+    from relax_producer.async_client import AsyncClient
     from relax_producer.client import Client, Ticket
     from relax_producer.local import label
 
 # Imported on first use, so that `relax --help` loads none of them.
 _HOMES = {
+    "AsyncClient": "relax_producer.async_client",
     "Client": "relax_producer.client",
-    "RelaxError": "relax_core.errors",
     "Result": "relax_core.schema",
     "Task": "relax_core.schema",
     "Ticket": "relax_producer.client",
     "label": "relax_producer.local",
 }
-__all__ = ["Client", "RelaxError", "Result", "Task", "Ticket", "label"]
+__all__ = ["AsyncClient", "Client", "Result", "Task", "Ticket", "label"]
 
 
 def __getattr__(name: str) -> Any:

@@ -63,10 +63,7 @@ class Client:
         if ready.kb is None or ready.header.labels is not None:
             check_labels(ready.choices(), ready.header.options.rank)
         for pause in pauses(timeout):
-            if pause:
-                time.sleep(pause)
-                if self._ledger.is_full():
-                    continue
+            time.sleep(pause)
             try:
                 self._ledger.submit(ready, replace=replace, ordered=ordered)
                 return Ticket(ready.id, ready.kb)
@@ -108,6 +105,10 @@ class Client:
     def find(self, job_id: str) -> Ticket:
         """The ticket of the one job that has this id, in whichever knowledge base."""
         return Ticket(job_id, self._ledger.find(job_id))
+
+    def failed(self) -> list[Ticket]:
+        """The jobs that have failed, oldest first."""
+        return [Ticket(job_id, kb) for kb, job_id in self._ledger.failed()]
 
     def cancel(self, ticket: Ticket) -> Job:
         return self._ledger.cancel(*ticket)

@@ -82,6 +82,8 @@ class GroupFollower(Follower):
             found = found or self._take(">", int(wait * 1000) or None)
             if gone := [event for event, fields in found if not fields]:
                 client.xack(self._key, self._group, *gone)
+                if len(gone) == len(found):
+                    return self.read(wait)
         return [Event.of(event, fields) for event, fields in found if fields]
 
     def acknowledge(self, event: Event) -> None:

@@ -17,11 +17,12 @@ from relax_core.errors import (
 )
 from relax_core.jobs.records import Job, texts
 from relax_core.result import ResultArrays
-from relax_core.stores.keys import escaped, job_name, unescaped
+from relax_core.stores.keys import escaped, job_name, job_parts
 from relax_core.stores.server import Server
 from relax_core.task import TaskArrays
 
 CELERY_TASK = "relax.run"  # lib_jobs.lua spells it too
+_LARGE = 10_000
 Action = Literal["renew", "give back", "refuse", "fail"]
 
 
@@ -63,6 +64,8 @@ class Ledger:
         }
         if ordered and task.kb:
             fields["line"] = escaped(task.kb)
+        if task.size > _LARGE and self._is_full():
+            raise self._backlog_full()  # Before sending megabytes that would be turned away.
         record, parts, first = self.server.stage(task.to_bytes(), "blob")
         arguments = {"name": job_name(task.kb, task.id), "fields": fields, "record": record, "parts": parts}
         rules = {"replace": replace, "backlog": self._settings.backlog}
@@ -76,17 +79,26 @@ class Ledger:
                 "Wait for it, cancel it with `relax cancel`, or give this task another id."
             )
         if status == b"backlog":
-            raise BacklogFull(
-                f"{self._settings.backlog:,} jobs are waiting in the queue {queue!r}. "
-                "Try later, add workers, or raise RELAX_BACKLOG."
-            )
+            raise self._backlog_full()
         if status == b"unstaged":
             raise StoreUnavailable("Redis lost part of the task before it was queued. Submit it again.")
 
-    def is_full(self) -> bool:
+    def _is_full(self) -> bool:
         with self.server.errors():
             waiting: int = self.server.redis.zcard(self.server.key("waiting", queue=self._settings.queue))
         return waiting >= self._settings.backlog
+
+    def _backlog_full(self) -> BacklogFull:
+        return BacklogFull(
+            f"{self._settings.backlog:,} jobs are waiting in the queue {self._settings.queue!r}. "
+            "Try later, add workers, or raise RELAX_BACKLOG."
+        )
+
+    def failed(self) -> list[tuple[str | None, str]]:
+        """The knowledge base and id of each failed job, oldest first."""
+        with self.server.errors():
+            scored = sorted(self.server.redis.zscan_iter(self.server.key("failed"), count=1000), key=lambda job: job[1])
+        return [job_parts(name.decode()) for name, _ in scored]
 
     def job(self, job_id: str, kb: str | None) -> Job:
         return Job.of(self._record(job_id, kb))
@@ -111,7 +123,7 @@ class Ledger:
         with self.server.errors():
             if self.server.redis.exists(self.server.key("job", job=job_name(None, job_id))):
                 return None
-        kbs = sorted({unescaped(name.split(":")[0]) for name in self._names(f"*:{escaped(job_id)}")})
+        kbs = sorted({job_parts(name)[0] or "" for name in self._names(f"*:{escaped(job_id)}")})
         if len(kbs) > 1:
             raise InputError(f"the knowledge bases {', '.join(kbs)} each have a job {job_id!r}. Name one with --kb.")
         return kbs[0] if kbs else None
@@ -119,7 +131,7 @@ class Ledger:
     def cancel(self, job_id: str, kb: str | None) -> Job:
         self.server.call("manage", {"name": job_name(kb, job_id), "action": "cancel"})
         if (job := self.job(job_id, kb)).state != "cancelled":
-            raise InputError(f"the job {job_id!r} has already ended as {job.state}, so it cannot be cancelled.")
+            raise InputError(f"the job {job_id!r} is {job.state}, so it cannot be cancelled.")
         return job
 
     def retry(self, job_id: str, kb: str | None) -> Job:
@@ -155,7 +167,7 @@ class Ledger:
         for name in names:
             if not self._scrub(name, node):
                 raise JobActive(
-                    f"the job {unescaped(name.split(':')[1])!r} holds that node, and is queued or running. "
+                    f"the job {job_parts(name)[1]!r} holds that node, and is queued or running. "
                     "Wait for it or cancel it, then erase the node again."
                 )
         return bool(names)

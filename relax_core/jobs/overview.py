@@ -9,6 +9,7 @@ from relax_core.jobs.records import Job, moment, texts
 from relax_core.stores.server import Server
 
 _SHOWN = 20
+LATENCY_BOUNDS = [4**k / 1000 for k in range(12)]  # seconds
 
 
 class Backlog(BaseModel):
@@ -48,3 +49,11 @@ def overview(server: Server) -> Overview:
             latest_failures=ledger.jobs(client.zrevrange(key("failed"), 0, _SHOWN - 1)),
             totals={name: int(count) for name, count in texts(client.hgetall(key("totals"))).items()},
         )
+
+
+def latencies(server: Server) -> tuple[list[int], float]:
+    """How many jobs were done within each bound, then past the last; and their seconds in all."""
+    with server.errors():
+        found = {name: int(count) for name, count in texts(server.redis.hgetall(server.key("latency"))).items()}
+    milliseconds, counts = found.pop("sum", 0), [found.pop(str(k), 0) for k in range(len(LATENCY_BOUNDS))]
+    return [*counts, sum(found.values())], milliseconds / 1000

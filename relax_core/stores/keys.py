@@ -35,6 +35,7 @@ PATTERNS = {
     "running": "running",  # sorted set: job by the end of its lease
     "failed": "failed",  # sorted set: job by time
     "totals": "totals",  # hash: kind of ending → count
+    "latency": "latency",  # hash: k → jobs done within 4^k ms of submission; sum → their ms
     "swept": "swept",  # string: the time of the last sweep
     "workers": "workers",  # sorted set: worker by the end of its heartbeat
     "events": "events",  # stream
@@ -52,6 +53,11 @@ def unescaped(text: str) -> str:
 
 def job_name(kb: str | None, job_id: str) -> str:
     return f"{escaped(kb)}:{escaped(job_id)}"
+
+
+def job_parts(name: str) -> tuple[str | None, str]:
+    kb, job_id = name.split(":")
+    return unescaped(kb) or None, unescaped(job_id)
 
 
 class Keys:

@@ -1,4 +1,4 @@
-"""The sweep that every worker shares, and the check of Redis's settings at start."""
+"""The sweep that every worker shares, and checks of the worker's health and of Redis's settings."""
 
 import logging
 import os
@@ -8,8 +8,9 @@ from contextlib import suppress
 
 import redis
 
-from relax_core.errors import StoreError
+from relax_core.errors import RelaxError, StoreError
 from relax_core.jobs.ledger import Ledger
+from relax_core.jobs.overview import overview
 from relax_core.stores.server import Server
 
 log = logging.getLogger("relax")
@@ -38,6 +39,11 @@ class Sweeper(threading.Thread):
             self.join()
         with suppress(redis.RedisError):  # Then the heartbeat runs out by itself.
             self._server.redis.zrem(self._server.key("workers"), self._worker)
+
+
+def check_alive(server: Server) -> None:
+    if not any(worker.rpartition(":")[0] == socket.gethostname() for worker in overview(server).workers):
+        raise RelaxError(f"no worker on this host has a heartbeat at {server.address}. Start one, or see its log.")
 
 
 def check_durability(server: Server) -> None:

@@ -3,25 +3,37 @@
 import gc
 import logging
 import os
+import warnings
 from typing import Any
 
 from celery import signals
 
-from relax_core.settings import Settings
 from relax_core.solver import threads as solver_threads
 from relax_core.stores.server import Server
 from relax_worker.app import make_app
+from relax_worker.metrics import serve_metrics
 from relax_worker.recovery import Sweeper, check_durability
 from relax_worker.runner import Runner
 
 log = logging.getLogger("relax")
 
 
-def serve(settings: Settings, queues: list[str], concurrency: int, threads: int) -> int:
+def _one_line(record: logging.LogRecord) -> bool:
+    """Celery logs a traceback for each lost connection and killed process, which the ledger expects."""
+    record.exc_info = None
+    return record.name != "celery.worker.request"
+
+
+def serve(server: Server, queues: list[str], concurrency: int, threads: int, metrics: tuple[str, int] | None) -> int:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    logging.root.handlers[0].addFilter(_one_line)
     log.setLevel(logging.INFO)
-    server = Server(settings)
+    # Its advice names a flag of Celery's own command, and its risk is pickle, which is not accepted here.
+    warnings.filterwarnings("ignore", "You're running the worker with superuser")
+    settings = server.settings
     server.check()
+    if metrics:
+        serve_metrics(server, *metrics)
     check_durability(server)
     solver_threads.use(threads)
 

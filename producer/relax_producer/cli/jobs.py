@@ -1,24 +1,34 @@
 """Commands about jobs."""
 
+import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from relax_core.errors import InputError
 from relax_producer.cli import options
 
 if TYPE_CHECKING:
+    from relax_core.jobs.records import Job
     from relax_producer.client import Client, Ticket
 
 _scope = click.option("--kb", metavar="NAME", help="The job's knowledge base, if several have this id.")
 
 
-def _find(job_id: str, kb: str | None, store: str | None, prefix: str | None) -> "tuple[Client, Ticket]":
-    from relax_producer.client import Client, Ticket
+def _connected(store: str | None, prefix: str | None) -> "Client":
+    from relax_producer.client import Client
 
     client = Client(store, prefix=prefix)
     client.server.check()
-    return client, Ticket(job_id, kb) if kb else client.find(job_id)
+    return client
+
+
+def _tickets(client: "Client", job_ids: Sequence[str], kb: str | None) -> "list[Ticket]":
+    from relax_producer.client import Ticket
+
+    return [Ticket(job_id, kb) if kb else client.find(job_id) for job_id in job_ids]
 
 
 @click.command()
@@ -29,14 +39,13 @@ def status(job_id: str | None, kb: str | None, store: str | None, prefix: str | 
     """Show a job or, with no id, the backlog, workers and failures."""
     from relax_producer.cli import views
     from relax_producer.cli.screen import show
-    from relax_producer.client import Client
 
+    client = _connected(store, prefix)
     if job_id is None:
-        state = Client(store, prefix=prefix).overview()
+        state = client.overview()
         show(state, lambda: views.overview(state))
     else:
-        client, ticket = _find(job_id, kb, store, prefix)
-        job = client.status(ticket)
+        job = client.status(*_tickets(client, [job_id], kb))
         show(job, lambda: views.jobs([job]))
 
 
@@ -51,7 +60,8 @@ def result(job_id: str, kb: str | None, wait: bool, output: Path | None, store: 
     from relax_producer.cli.screen import Screen
     from relax_producer.streaming import through_outage
 
-    client, ticket = _find(job_id, kb, store, prefix)
+    client = _connected(store, prefix)
+    [ticket] = _tickets(client, [job_id], kb)
     with Screen(output) as screen:
         screen.doing("waiting for the workers")
         screen.result(through_outage(lambda: client.arrays(ticket, timeout=None if wait else 0)))
@@ -74,14 +84,53 @@ def watch(
     prefix: str | None,
 ) -> None:
     """Print an event each time a job ends."""
-    from relax_core.errors import InputError
     from relax_producer.cli.screen import Screen
-    from relax_producer.client import Client
 
     if kb and group:
         raise InputError("a group acknowledges every event, so --kb would lose the others. Leave one out.")
     with Screen(None) as screen:
-        for event in Client(store, prefix=prefix).watch(after, group=group, consumer=consumer, timeout=timeout):
+        for event in _connected(store, prefix).watch(after, group=group, consumer=consumer, timeout=timeout):
             if kb in (None, event.kb):
                 text = f"{event.event}  {event.state:9}  {event.id}" + (f"  (kb {event.kb})" if event.kb else "")
                 screen.line(event.model_dump(mode="json"), text)
+
+
+@click.command()
+@click.argument("job_ids", metavar="ID...", nargs=-1)
+@click.option("--failed", is_flag=True, help="Every failed job (of --kb, if given), oldest first.")
+@_scope
+@options.store
+def retry(job_ids: tuple[str, ...], failed: bool, kb: str | None, store: str | None, prefix: str | None) -> None:
+    """Send failed or cancelled jobs again."""
+    from relax_producer.client import Client
+
+    if failed == bool(job_ids):
+        raise InputError("give the ids of the jobs, or --failed.")
+    client = _connected(store, prefix)
+    tickets = [t for t in client.failed() if kb in (None, t.kb)] if failed else _tickets(client, job_ids, kb)
+    _change(client, Client.retry, tickets)
+
+
+@click.command()
+@click.argument("job_ids", metavar="ID...", nargs=-1, required=True)
+@_scope
+@options.store
+def cancel(job_ids: tuple[str, ...], kb: str | None, store: str | None, prefix: str | None) -> None:
+    """Cancel queued or running jobs, or dismiss failed ones. They teach nothing."""
+    from relax_producer.client import Client
+
+    client = _connected(store, prefix)
+    _change(client, Client.cancel, _tickets(client, job_ids, kb))
+
+
+def _change(client: "Client", action: "Callable[[Client, Ticket], Job]", tickets: "list[Ticket]") -> None:
+    from relax_producer.cli.screen import Screen
+
+    with Screen(None) as screen:
+        for ticket in tickets:
+            try:
+                job = action(client, ticket)
+                screen.line(job.model_dump(mode="json"), f"{job.id}: {job.state}")
+            except InputError as error:
+                screen.fault(error)
+    sys.exit(screen.status)

@@ -39,6 +39,8 @@ for command in (
     jobs.status,
     jobs.result,
     jobs.watch,
+    jobs.retry,
+    jobs.cancel,
     knowledge.kb,
 ):
     main.add_command(command)

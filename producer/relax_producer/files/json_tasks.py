@@ -73,6 +73,9 @@ def _decode(text: str, name: str, line: int) -> Iterator[tuple[str, object]]:
         try:
             if not at and not text.isascii() and (bad := _NOT_DECODED.search(text)):
                 raise json.JSONDecodeError("it is not UTF-8; save the file as UTF-8", text, bad.start())
+            if not at and len(text) > 8 * limits.NODES:
+                # Counted in the text, since parsing so many would take gigabytes. An edge may have an id too.
+                limits.check(text.count('"id"') - text.count('"source"'), limits.NODES, "nodes")
             value, at = _DECODER.raw_decode(text, start)
         except json.JSONDecodeError as error:
             ended = not text[error.pos :].strip()

@@ -3,6 +3,7 @@
 import gzip
 import io
 import sys
+import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -39,6 +40,21 @@ def opened(name: str) -> Iterator[io.BufferedReader]:
         raise InputError(f"{shown(name)}: the gzip file is cut short or damaged ({error}). Make it again.") from error
     except OSError as error:
         raise InputError(f"{shown(name)}: cannot be read: {error.strerror or error}. Check the path.") from error
+
+
+def read_whole(name: str, most_lines: int | None = None) -> bytes:
+    """A file's bytes. They pass through the disk, so refusing a huge file takes little memory."""
+    with opened(name) as stream, tempfile.SpooledTemporaryFile(2**27) as spool:
+        lines = 0
+        while piece := stream.read(2**24):
+            spool.write(piece)
+            lines += piece.count(b"\n")
+            if spool.tell() > limits.BYTES:
+                raise too_large(shown(name))
+            if most_lines and lines > most_lines:
+                raise InputError(f"{shown(name)}: over the limit of {most_lines:,} rows. Split it.")
+        spool.seek(0)
+        return spool.read()
 
 
 def too_large(place: str) -> InputError:

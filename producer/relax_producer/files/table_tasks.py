@@ -3,12 +3,13 @@
 import numpy as np
 import polars as pl
 
+from relax_core import limits
 from relax_core.arrays import NONE, Array
 from relax_core.assemble import Categories, EdgeRows, NodeRows, assemble
 from relax_core.errors import InputError
 from relax_core.schema import Header
 from relax_core.task import TaskArrays
-from relax_producer.files.sources import opened
+from relax_producer.files.sources import read_whole
 
 
 def read_tables(edge_file: str, node_file: str | None, header: Header) -> TaskArrays:
@@ -35,11 +36,10 @@ def read_pins(name: str, labelled: bool) -> dict[str, str]:
 
 
 def _read(name: str, needed: tuple[str, ...]) -> pl.DataFrame:
-    with opened(name) as stream:
-        try:
-            table = pl.read_csv(stream.read(), infer_schema=False)
-        except pl.exceptions.PolarsError as error:
-            raise InputError(f"{name}: not a CSV table ({str(error).splitlines()[0]}).") from error
+    try:
+        table = pl.read_csv(read_whole(name, limits.EDGES), infer_schema=False)
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"{name}: not a CSV table ({str(error).splitlines()[0]}).") from error
     for column in needed:
         if column not in table:
             raise InputError(f"{name}: there is no column {column!r}. Name the columns in the first line.")

@@ -1,4 +1,4 @@
--- Keys: job, blob, queues, messages, waiting, sent, line, running, failed, totals, events.
+-- Keys: job, blob, queues, messages, waiting, sent, line, running, failed, totals, latency, events.
 -- A job has a token only while it runs, and once it is done.
 local ATTEMPTS = 3
 
@@ -33,12 +33,15 @@ end
 
 local function finish(name, state, reason)
   local key, time = K.job(name), now()
-  local id, kb, meta, queue, line, payload, result, keep, was =
-    unpack(call('HMGET', key, 'id', 'kb', 'meta', 'queue', 'line', 'payload', 'result', 'keep', 'state'))
+  local id, kb, meta, queue, line, payload, result, keep, was, submitted =
+    unpack(call('HMGET', key, 'id', 'kb', 'meta', 'queue', 'line', 'payload', 'result', 'keep', 'state', 'submitted'))
   call('HSET', key, 'state', state, 'ended', time, 'error', reason or '')
   if was == 'queued' then dequeue(name, queue) else call('ZREM', K.running(), name) end
   if state == 'done' then
     call('UNLINK', K.blob(payload))
+    local took = math.max(time - submitted, 1)
+    call('HINCRBY', K.latency(), math.ceil(math.log(took) / math.log(4)), '1')
+    call('HINCRBY', K.latency(), 'sum', took)
   else
     call('HDEL', key, 'token')
   end

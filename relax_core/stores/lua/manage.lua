@@ -2,8 +2,9 @@
 -- What an operator may do to a job. Returns the state that it had.
 local key = K.job(a.name)
 local state, payload, result = unpack(call('HMGET', key, 'state', 'payload', 'result'))
-if a.action == 'cancel' and is_active(state) then
+if a.action == 'cancel' and (is_active(state) or state == 'failed') then
   needs_no_room()
+  call('ZREM', K.failed(), a.name)
   finish(a.name, 'cancelled')
 elseif a.action == 'retry' and (state == 'failed' or state == 'cancelled') then
   needs_room()

@@ -1,0 +1,128 @@
+"""How workers scale, and what a small job costs beside an empty Celery task on the same Redis.
+
+python benchmarks/throughput.py
+"""
+
+import statistics
+import sys
+import tempfile
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from celery import Celery
+
+from common import DURABLE, Planted, RedisServer, Worker, overlapping, until
+from relax_core.assemble import from_json
+from relax_core.task import TaskArrays
+from relax_producer import Client
+
+ROUNDS = 3
+
+
+def empty_app(url: str) -> Celery:
+    """Celery with its own means of not losing a task, and none of ours."""
+    app = Celery("empty", broker=url)
+    app.conf.update(task_acks_late=True, task_reject_on_worker_lost=True, worker_prefetch_multiplier=1)
+    app.task(name="empty", shared=False)(lambda: None)
+    return app
+
+
+def empty_rate(server: RedisServer, count: int = 4000) -> float:
+    app = empty_app(server.url)
+    for _ in range(count):
+        app.send_task("empty")
+    worker = Worker(server.folder / "empty.log", server.url, program=(sys.executable, __file__))
+    try:
+        left = until(lambda: (length := server.client.llen("celery")) < 0.9 * count and length)
+        began = time.perf_counter()
+        until(lambda: not server.client.llen("celery"))
+        return left / (time.perf_counter() - began)
+    finally:
+        worker.stop()
+
+
+@contextmanager
+def deployment(server: RedisServer, workers: int, warm_up: Sequence[TaskArrays]) -> Iterator[Client]:
+    prefix = uuid.uuid4().hex[:5]
+    logs = [server.folder / f"{prefix}{k}.log" for k in range(workers)]
+    started = [Worker(log, "--threads", 1, store=server.url, prefix=prefix) for log in logs]
+    try:
+        for worker in started:
+            worker.ready()
+        with Client(server.url, prefix=prefix) as client:
+            for ticket in [client.submit(task) for task in warm_up]:
+                client.arrays(ticket)
+            yield client
+    finally:
+        for worker in started:
+            worker.stop()
+        server.client.flushdb()
+
+
+def rate(server: RedisServer, tasks: Sequence[TaskArrays], workers: int = 1) -> float:
+    """Jobs a second from a full queue. The first tenth warms the workers up."""
+    warm = len(tasks) // 10
+    with deployment(server, workers, tasks[:warm]) as client:
+        # Held aside until all are queued, so that the producer takes no core from the workers.
+        with Client(server.url, prefix=client.server.settings.prefix, queue="held") as held:
+            for task in tasks[warm:]:
+                held.submit(task)
+        key, began = client.server.key, time.perf_counter()
+        server.client.rename(key("messages", queue="held"), key("messages", queue="default"))
+        until(lambda: int(server.client.hget(key("totals"), "done")) == len(tasks), 600)
+        return (len(tasks) - warm) / (time.perf_counter() - began)
+
+
+def latency(server: RedisServer, tasks: Sequence[TaskArrays]) -> tuple[float, float]:
+    """The median and 99th percentile, in ms, from submit to the result in hand, one job at a time."""
+    with deployment(server, 1, tasks[:100]) as client:
+        times = []
+        for task in tasks[100:]:
+            began = time.perf_counter()
+            client.arrays(client.submit(task))
+            times.append(1000 * (time.perf_counter() - began))
+    return statistics.median(times), statistics.quantiles(times, n=100)[98]
+
+
+def small(method: str, count: int) -> list[TaskArrays]:
+    return [from_json(overlapping(k, pool=1000, size=20, method=method)) for k in range(count)]
+
+
+def main() -> None:
+    classic, auto = small("classic", 3000), small("auto", 700)
+    options = {"method": "classic", "max_iterations": 4000, "tolerance": 0}
+    heavy = [Planted(300, 1500, seed=k).task(kb="k", options=options) for k in range(60)]
+    for name, flags in (("appendfsync always", DURABLE), ("no persistence", ())):
+        with tempfile.TemporaryDirectory() as folder:
+            server = RedisServer(Path(folder), *flags)
+            try:
+                print(f"Redis with {name}; the median of {ROUNDS} rounds")
+                rounds = [
+                    (
+                        rate(server, heavy),
+                        rate(server, heavy, 2),
+                        empty_rate(server),
+                        rate(server, classic),
+                        rate(server, auto),
+                    )
+                    for _ in range(ROUNDS)
+                ]
+                one, two, empty, ours, automatic = map(statistics.median, zip(*rounds, strict=True))
+                print(f"  solver-bound: {one:.1f}/s with one worker, {two:.1f}/s with two: {two / one:.2f} times")
+                print(f"  20 nodes, classic: {ours:.0f}/s; empty Celery task: {empty:.0f}/s; ratio {ours / empty:.2f}")
+                median, p99 = latency(server, auto)
+                print(f"  20 nodes, auto: {automatic:.0f}/s; latency {median:.0f} ms, p99 {p99:.0f} ms", flush=True)
+            finally:
+                server.stop()
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        empty_app(sys.argv[1]).Worker(
+            concurrency=1, without_gossip=True, without_mingle=True, without_heartbeat=True
+        ).start()
+    else:
+        main()

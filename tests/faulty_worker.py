@@ -1,0 +1,55 @@
+"""The real worker, with faults that a task's meta asks for.
+
+    {"fault": "raise" or "kill", "until": PATH}   on every attempt, until that file exists
+    {"fault": "freeze", "until": PATH}            stops the whole worker just before it commits, once
+    {"fault": "hold", "until": PATH}              sweeps on until that file exists
+    {"seconds": 0.01}                             takes that much longer
+
+With UNGUARDED set, a commit checks neither its lease nor that the task is new.
+"""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+from relax_core.run import run
+from relax_core.stores import server
+from relax_worker import runner
+from relax_worker.main import main
+
+
+def faulty(task, store, *, progress, commit, **how):
+    meta = task.header.meta or {}
+    flag = Path(meta.get("until", "/"))
+
+    def due(fault):
+        return meta.get("fault") == fault and not flag.exists()
+
+    def late_commit(result, change):
+        time.sleep(meta.get("seconds", 0))
+        while due("hold"):
+            progress(1, 2)
+            time.sleep(0.02)
+        if due("freeze"):
+            flag.write_text(str(os.getpgid(0)))
+            os.killpg(0, signal.SIGSTOP)
+        commit(result, change)
+
+    if due("raise"):
+        raise ZeroDivisionError("asked to fail")
+    if due("kill"):
+        os.kill(os.getpid(), signal.SIGKILL)
+    return run(task, store, progress=progress, commit=late_commit, **how)
+
+
+def unguarded(script, source=server._source):
+    guards = ("~= a.job.token", "if state == 'done' then return 'ok'", "return 'moved'")
+    return "\n".join(line for line in source(script).splitlines() if not any(guard in line for guard in guards))
+
+
+if __name__ == "__main__":
+    runner.run = faulty
+    if os.environ.get("UNGUARDED"):
+        server._source = unguarded
+    main()

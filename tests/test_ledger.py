@@ -1,0 +1,143 @@
+"""The ledger's rules, step by step, with this process in the worker's place."""
+
+import time
+
+import pytest
+
+from builders import learn, overlapping, stored, tally
+from relax_core.errors import EventGap, LeaseLost, NotFound
+from relax_core.jobs.ledger import Claim, Ledger
+from relax_core.knowledge import contribution
+from relax_core.run import run
+from relax_core.settings import Settings
+from relax_core.stores import redis
+from relax_core.stores.server import Server
+from relax_core.task import TaskArrays
+from relax_producer import Client
+from servers import until
+
+POOL = [f"n{k}" for k in range(60)]
+
+
+@pytest.fixture
+def server(on_redis, monkeypatch):
+    monkeypatch.setenv("RELAX_LEASE_SECONDS", "1")
+    return Server(Settings.load())
+
+
+def work(server, name, claim=None):
+    claim, store = claim or Claim.on(name), redis.RedisStore(server)
+    task = TaskArrays.from_bytes(Ledger(server).claim(claim, "here:1").payload)
+    return lambda: run(task, store, commit=lambda result, change: store.commit(change, (claim, result.to_bytes())))
+
+
+def test_a_stale_holder_cannot_commit(server, client):
+    ticket = client.submit(overlapping(0))
+    stale = work(server, "k:t0")
+    assert Ledger(server).claim(Claim.on("k:t0"), "here:2") is None
+    assert until(lambda: Ledger(server).sweep("here")) == [("k:t0", "queued")]
+    fresh = work(server, "k:t0")
+    with pytest.raises(LeaseLost):
+        stale()
+    assert redis.RedisStore(server).names() == []
+    fresh()
+    assert client.status(ticket).state == "done"
+
+
+def test_only_a_lost_message_is_sent_again(server, client):
+    for number in range(30):
+        client.submit(overlapping(number))
+    messages = server.key("messages", queue="default")
+    server.redis.rpop(messages)
+    assert until(lambda: Ledger(server).sweep("here")) == [("k:t0", "sent again")]
+    for _ in range(6):
+        time.sleep(0.11)
+        assert Ledger(server).sweep("here") == []
+    assert server.redis.llen(messages) == 30
+    assert b"k:t0" in server.redis.lindex(messages, -1)
+
+
+def test_every_script_is_safe_to_run_twice(server, slicing, monkeypatch):
+    once = Server.call
+
+    def twice(*arguments):
+        once(*arguments)
+        return once(*arguments)
+
+    monkeypatch.setattr(Server, "call", twice)
+    client, tasks = Client(), [overlapping(number) for number in range(3)]
+    tickets = [client.submit(data) for data in tasks]
+    for number in range(3):
+        work(server, f"k:t{number}")()
+    solved = [(data, client.result(ticket).labels) for data, ticket in zip(tasks, tickets, strict=True)]
+    assert stored(redis.RedisStore(server), POOL) == tally(solved)
+    assert client.overview().totals == {"done": 3}
+
+
+@pytest.mark.parametrize("slices_done", [0, 2, 6])
+def test_a_task_is_seen_whole_when_its_worker_dies_between_slices(server, monkeypatch, slices_done):
+    class Killed(BaseException):
+        pass
+
+    def dying(self, script, *arguments, calls=iter(range(99)), alive=Server.call):  # noqa: B008
+        if script == "fold" and next(calls) == slices_done:
+            raise Killed
+        return None if script == "lease" and arguments[0].get("release") else alive(self, script, *arguments)
+
+    store, new = redis.RedisStore(server), overlapping(1, id="t0")
+    final = learn(store, new | {"learn": False}).labels
+    learn(store, overlapping(0))
+    with monkeypatch.context() as patched, pytest.raises(Killed):
+        patched.setattr(contribution, "SLICE", 7)
+        patched.setattr(redis, "SLICE", 7)
+        patched.setattr(Server, "call", dying)
+        learn(store, new, replace=True)
+    assert stored(store, POOL) == tally([(new, final)])
+
+
+def finish(server, client, *numbers):
+    for number in numbers:
+        client.submit(overlapping(number))
+        work(server, f"k:t{number}")()
+
+
+def ids(events):
+    return [event.id for event in events]
+
+
+def test_watch_resumes_from_an_event(server, client):
+    finish(server, client, 0, 1)
+    live = client.watch(timeout=0)
+    finish(server, client, 2)
+    first = next(client.watch("0"))
+    assert (first.id, ids(client.watch(first.event, timeout=0)), ids(live)) == ("t0", ["t1", "t2"], ["t2"])
+
+
+def test_a_group_gets_again_what_it_did_not_acknowledge(server, client):
+    finish(server, client, 0, 1, 2)
+    crashing = client.watch(group="g")
+    assert ids([next(crashing), next(crashing)]) == ["t0", "t1"]
+    assert ids(client.watch(group="g", timeout=0)) == ["t1", "t2"]
+    assert ids(client.watch(group="g", timeout=0)) == []
+    assert len(ids(client.watch(group="other", timeout=0))) == 3
+
+
+def test_done_jobs_and_events_expire_and_a_gap_is_an_error(server, monkeypatch):
+    monkeypatch.setenv("RELAX_KEEP_SECONDS", "1")
+    client = Client()
+    finish(server, client, 0, 1)
+    first = next(client.watch(group="unacknowledged"))
+    client.follower(None, "behind", None)
+    time.sleep(1.1)
+    Ledger(client.server).sweep("here")
+    with pytest.raises(NotFound):
+        client.status(client.find("t0"))
+    assert server.redis.keys(server.key("blob", record="*")) == []
+    assert redis.RedisStore(server).names() == ["k"]
+
+    finish(server, client, 2)
+    for follow in ({"after": first.event}, {"group": "behind"}, {"group": "unacknowledged"}):
+        with pytest.raises(EventGap):
+            next(client.watch(**follow))
+        assert ids(client.watch(**follow | {"after": "0"}, timeout=0)) == ["t2"]
+    assert ids(client.watch(group="unacknowledged", timeout=0)) == []

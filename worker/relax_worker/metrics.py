@@ -1,0 +1,51 @@
+"""Prometheus metrics. They are read from the ledger, so any one worker reports the whole deployment."""
+
+import itertools
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, start_http_server
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from relax_core.errors import InputError, StoreError
+from relax_core.jobs.overview import LATENCY_BOUNDS, latencies, overview
+from relax_core.stores.server import Server
+
+
+class _Ledger(Collector):
+    def __init__(self, server: Server) -> None:
+        self._server = server
+
+    def collect(self) -> Iterator[Metric]:
+        up = GaugeMetricFamily("relax_store_up", "Whether Redis answered.")
+        try:
+            state, (counts, seconds) = overview(self._server), latencies(self._server)
+        except StoreError:
+            up.add_metric([], 0)
+            yield up
+            return
+        up.add_metric([], 1)
+        backlog = GaugeMetricFamily("relax_backlog_jobs", "Jobs waiting.", labels=["queue"])
+        oldest = GaugeMetricFamily("relax_backlog_oldest_seconds", "Age of the oldest waiting job.", labels=["queue"])
+        for queue in state.backlog:
+            backlog.add_metric([queue.queue], queue.jobs)
+            oldest.add_metric([queue.queue], queue.oldest_seconds or 0)
+        ended = CounterMetricFamily("relax_jobs_ended", "Endings of jobs.", labels=["state"])
+        for kind in ("done", "failed", "cancelled"):
+            ended.add_metric([kind], state.totals.get(kind, 0))
+        buckets = list(zip([*map(str, LATENCY_BOUNDS), "+Inf"], itertools.accumulate(counts), strict=True))
+        yield from (up, backlog, oldest, ended)
+        yield CounterMetricFamily("relax_attempts_retried", "Attempts that went wrong.", state.totals.get("retried", 0))
+        yield GaugeMetricFamily("relax_running_jobs", "Jobs running.", len(state.running))
+        yield GaugeMetricFamily("relax_failed_jobs", "Failed jobs that await `relax retry`.", state.failed)
+        yield GaugeMetricFamily("relax_workers", "Live workers.", len(state.workers))
+        yield HistogramMetricFamily("relax_job_seconds", "Time from submission to done.", buckets, seconds)
+
+
+def serve_metrics(server: Server, host: str, port: int) -> None:
+    registry = CollectorRegistry()
+    registry.register(_Ledger(server))
+    try:
+        start_http_server(port, host, registry)
+    except OSError as error:
+        raise InputError(f"cannot serve metrics on {host}:{port}: {error.strerror}. Choose another port.") from error
