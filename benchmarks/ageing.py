@@ -3,10 +3,10 @@
 python benchmarks/ageing.py
 """
 
+import os
 import statistics
 import tempfile
 import time
-from contextlib import closing
 
 from common import RedisServer, overlapping
 from relax_core.assemble import from_json
@@ -21,25 +21,27 @@ AGES = (100, 10_000)
 TIMED = 100
 
 
-def numbered(number: int, age: int, method: str = "auto") -> TaskArrays:
+def numbered(number: int, method: str) -> TaskArrays:
     """30 nodes out of 1,000 that recur, with 60 edges."""
-    return from_json(overlapping(number, pool=1000, size=30, method=method, kb=f"age {age}"))
+    return from_json(overlapping(number, pool=1000, size=30, method=method))
 
 
-def measure(name: str, store: Store) -> None:
-    for age in AGES:
+def measure(name: str, stores: list[Store]) -> None:
+    for age, store in zip(AGES, stores, strict=True):
         for number in range(age):
-            run(numbered(number, age), store)
+            # Both methods leave the same kinds of count, and classic fills the store sooner.
+            run(numbered(number, "classic" if number < age - 20 else "auto"), store)
+    os.sync()  # Else the filling's writes would be flushed during the timing.
     for first, method in ((10**6, "auto"), (2 * 10**6, "classic")):
-        seconds: dict[int, list[float]] = {age: [] for age in AGES}
+        seconds: list[list[float]] = [[], []]
         # The two take turns, so that noise on the machine falls on both.
         for number in range(first, first + TIMED):
-            for age in AGES:
-                task, began = numbered(number, age, method), time.perf_counter()
+            for store, times in zip(stores, seconds, strict=True):
+                task, began = numbered(number, method), time.perf_counter()
                 run(task, store)
-                seconds[age].append(time.perf_counter() - began)
-                editing.forget(store, f"age {age}", [task.id])
-        young, old = (1000 * statistics.median(seconds[age]) for age in AGES)
+                times.append(time.perf_counter() - began)
+                editing.forget(store, "k", [task.id])
+        young, old = (1000 * statistics.median(times) for times in seconds)
         print(f"{name:7} {method:8} {young:5.1f} ms, then {old:5.1f} ms: {old / young:.2f} times", flush=True)
 
 
@@ -47,9 +49,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         server = RedisServer(folder)
         try:
-            for name, place in (("SQLite", f"{folder}/relax.db"), ("Redis", server.url)):
-                with closing(open_store(Settings.load(store=place))) as store:
-                    measure(name, store)
+            for name, place in (("SQLite", folder + "/{}.db"), ("Redis", server.url)):
+                measure(name, [open_store(Settings.load(store=place.format(age), prefix=str(age))) for age in AGES])
         finally:
             server.stop()
 

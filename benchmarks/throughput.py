@@ -26,7 +26,11 @@ def empty_app(url: str) -> Celery:
     """Celery with its own means of not losing a task, and none of ours."""
     app = Celery("empty", broker=url)
     app.conf.update(task_acks_late=True, task_reject_on_worker_lost=True, worker_prefetch_multiplier=1)
-    app.task(name="empty", shared=False)(lambda: None)
+
+    @app.task(name="empty", shared=False)
+    def empty() -> None:
+        pass
+
     return app
 
 

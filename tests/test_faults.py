@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import time
 from contextlib import closing
 from pathlib import Path
@@ -153,26 +154,35 @@ def test_a_submit_that_timed_out_can_be_repeated(own_redis, relax):
     assert client.overview().backlog[0].jobs == server.client.llen("relax:celery:default") == 2
 
 
-def test_sqlite_is_shared_by_processes_and_survives_kills(relax):
+KILLED_IN_A_COMMIT = """
+import os, sys
+from relax_core.stores.sqlite import _Shelf
+from relax_producer.cli.main import main
+fold = _Shelf._fold
+def dying(shelf, contribution, sign):
+    shelf.db.execute("PRAGMA cache_size = 1")  # So that the unfinished writes reach the disk.
+    fold(shelf, contribution, sign)
+    if contribution.task_id == "5":
+        os.kill(os.getpid(), 9)
+_Shelf._fold = dying
+main(sys.argv[1:])
+"""
+
+
+def test_sqlite_survives_a_kill_in_a_commit_and_is_shared_by_processes(relax):
     def wide(number):
         return classic("a=A b=B", " ".join(f"a-x{k}" for k in range(300)), kb="k", id=number)
 
-    names = [write(*map(wide, range(first, first + 40)), name=f"{first}.jsonl") for first in (0, 20, 40)]
-    start = [[BIN / "relax", "label", name] for name in names]
-    victims = [subprocess.Popen(command, stdout=subprocess.PIPE) for command in start]
-    for victim in victims:
-        assert victim.stdout.readline()
-    for victim in victims:
-        victim.stdout.readline()
-        deadline = time.monotonic() + 1
-        while not Path("relax.db-journal").exists() and time.monotonic() < deadline:
-            pass
-        victim.kill()
-        victim.communicate()
-    [kb] = relax("kb", "show", "k", "x0", "x299").lines
-    assert kb["nodes"]["x0"]["counts"] == kb["nodes"]["x299"]["counts"] == {"A": kb["tasks"]}
-    assert kb["tasks"] >= 6
+    def counted():
+        [kb] = relax("kb", "show", "k", "x0", "x299").lines
+        return {kb["tasks"], *(node["counts"]["A"] for node in kb["nodes"].values())}
 
-    finishers = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for command in start]
-    assert [process.wait(200) for process in finishers] == [0, 0, 0]
-    assert relax("kb", "show", "k", "x7").lines[0]["nodes"]["x7"]["counts"] == {"A": 80}
+    names = [write(*map(wide, range(first, first + 40)), name=f"{first}.jsonl") for first in (0, 20, 40)]
+    killed = subprocess.run([sys.executable, "-c", KILLED_IN_A_COMMIT, "label", names[0]], capture_output=True)
+    assert (killed.returncode, len(killed.stdout.splitlines()), counted()) == (-9, 5, {5})
+
+    for store in ("relax.db", "new.db"):
+        commands = [[BIN / "relax", "label", name, "--store", store] for name in names]
+        processes = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for command in commands]
+        assert [process.wait(200) for process in processes] == [0, 0, 0]
+    assert counted() == {80}

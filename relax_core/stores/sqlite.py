@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -24,7 +25,7 @@ _CHUNK = 2**24
 _SQL = files("relax_core.stores") / "sql"
 _LOOK = (_SQL / "look.sql").read_text()
 _ENTRY = f"SELECT {', '.join(Entry._fields)} FROM entries WHERE kb = ?"
-_KEYS = {"labels": ("label",), "counts": ("node", "other", "field"), "links": ("node", "other")}
+_KEYS = {"labels": ("label",), "counts": ("node", "other", "field")}
 
 
 class SqliteStore:
@@ -32,6 +33,7 @@ class SqliteStore:
         """With no path, the store is in memory."""
         self._path = path
         self._db: sqlite3.Connection | None = None
+        self._written = False
 
     def names(self) -> list[str]:
         with self._transaction(writing=False) as db:
@@ -51,7 +53,7 @@ class SqliteStore:
 
     def drop(self, kb: str) -> None:
         with self._shelf(kb) as shelf:
-            for table in ("kbs", "entries", "chunks", "pins", *_KEYS):
+            for table in ("kbs", "entries", "chunks", "pins", "neighbours", *_KEYS):
                 shelf.db.execute(f"DELETE FROM {table} WHERE kb = ?", (shelf.kb,))
 
     def scrub(self, kb: str, node: str) -> bool:
@@ -60,6 +62,8 @@ class SqliteStore:
     def compact(self) -> None:
         with self._errors():
             _patiently(self._open(), "VACUUM")
+            while self._open().execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                time.sleep(0.01)  # Another process is still reading the old pages.
 
     def close(self) -> None:
         if self._db:
@@ -69,7 +73,8 @@ class SqliteStore:
     def _open(self) -> sqlite3.Connection:
         if not self._db:
             self._db = sqlite3.connect(self._path or ":memory:", timeout=0.1, isolation_level=None)
-            _patiently(self._db, "PRAGMA cache_size = -200000")
+            for setting in ("cache_size = -200000", "synchronous = FULL"):
+                _patiently(self._db, f"PRAGMA {setting}")
         return self._db
 
     @contextmanager
@@ -86,7 +91,12 @@ class SqliteStore:
         with self._errors():
             if writing or not self._path or self._path.exists():
                 with self._open() as db:
-                    _patiently(db, "BEGIN EXCLUSIVE" if writing else "BEGIN")
+                    if writing and not self._written:
+                        self._has_tables(db)
+                        # One sync for each commit, and readers do not hold writers up.
+                        _patiently(db, "PRAGMA journal_mode = WAL")
+                        self._written = True
+                    _patiently(db, "BEGIN IMMEDIATE" if writing else "BEGIN")
                     if (made := self._has_tables(db)) or writing or not self._path:
                         yield db if made else _create(db)
                         return
@@ -124,7 +134,7 @@ def _patiently(db: sqlite3.Connection, statement: str) -> sqlite3.Cursor:
 
 def _create(db: sqlite3.Connection) -> sqlite3.Connection:
     # Not executescript, which would commit the transaction that keeps other processes out.
-    for statement in (_SQL / "schema.sql").read_text().split(";"):
+    for statement in (_SQL / "schema.sql").read_text().split("\n\n"):
         db.execute(statement)
     db.execute(f"PRAGMA application_id = {_APPLICATION}")
     db.execute(f"PRAGMA user_version = {FORMAT}")
@@ -150,7 +160,7 @@ class _Shelf:
         return Found(self._tasks, labels, self._entry(task_id), list(fields), np.array(cells, np.int64).reshape(-1, 3))
 
     def neighbours(self, names: pl.Series, most: Array) -> tuple[Array, pl.Series, Array]:
-        query = "SELECT other, count FROM links WHERE kb = ? AND node = ? ORDER BY count DESC, other DESC LIMIT ?"
+        query = "SELECT other, count FROM neighbours WHERE kb = ? AND node = ? ORDER BY count DESC, other DESC LIMIT ?"
         found = [self.db.execute(query, (self.kb, *ask)).fetchall() for ask in zip(names, most.tolist(), strict=True)]
         row = np.repeat(np.arange(len(found)), [len(links) for links in found])
         others = arrays.text_column([other for links in found for other, _ in links])
@@ -203,7 +213,7 @@ class _Shelf:
         self._add("labels", [(label,) for label in contribution.labels], sign)
         label = ("", *contribution.labels)
         for _, names, rows in slices(contribution.ids, contribution.rows):
-            name, counts, links = names.to_list(), [], []
+            name, counts = names.to_list(), []
             for i, j, u, v, w in rows.tolist():
                 a, b = name[i], name[j]
                 if i == j:
@@ -212,9 +222,8 @@ class _Shelf:
                 if u and v:
                     counts.append((a, b, label[u] + SEPARATOR + label[v]))
                 if w:
-                    links += [(a, b), (b, a)]
+                    counts.append((a, b, ""))
             self._add("counts", counts, sign)
-            self._add("links", links, sign)
 
     def _add(self, table: str, keys: Sequence[Any], sign: int) -> None:
         columns = _KEYS[table]

@@ -4,7 +4,7 @@ WITH asked AS MATERIALIZED (
     FROM json_each(:asked)
 )
 SELECT row, field, count FROM asked CROSS JOIN counts
-ON kb = :kb AND counts.node = asked.node AND counts.other = asked.other
+ON kb = :kb AND counts.node = asked.node AND counts.other = asked.other AND field > ''
 UNION ALL
 SELECT row, :pin || label, 1 FROM asked CROSS JOIN pins
 ON kb = :kb AND pins.node = asked.node AND asked.node = asked.other
