@@ -26,7 +26,7 @@ def peak_megabytes(worker: Worker) -> float:
 
 def main() -> bool:
     with tempfile.TemporaryDirectory() as folder:
-        server = RedisServer(folder, *DURABLE, "--slowlog-log-slower-than", 5000, "--slowlog-max-len", 100_000)
+        server = RedisServer(folder, *DURABLE, "--slowlog-log-slower-than", 10_000, "--slowlog-max-len", 100_000)
         worker = Worker(Path(folder, "worker.log"), store=server.url)
         try:
             for seed, method in enumerate(("auto", "auto", "classic")):
@@ -43,8 +43,9 @@ def main() -> bool:
                     f"Redis {server.client.info()['used_memory'] / 2**20:,.0f} MB",
                     flush=True,
                 )
-            slowest = max(entry["duration"] for entry in server.client.slowlog_get(100_000)) / 1000
-            print(f"the slowest command took {slowest:.0f} ms")
+            times = sorted(entry["duration"] / 1000 for entry in server.client.slowlog_get(100_000))
+            slowest = times[-1]
+            print(f"the slowest commands took {', '.join(f'{ms:.0f}' for ms in times[-5:])} ms")
             return slowest > 100
         finally:
             worker.stop()

@@ -8,9 +8,9 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from functools import partial
 
 from celery import Celery
 
@@ -34,11 +34,11 @@ def empty_app(url: str) -> Celery:
     return app
 
 
-def empty_rate(server: RedisServer, count: int = 4000) -> float:
+def empty_rate(server: RedisServer, processes: int, count: int = 2500) -> float:
     app = empty_app(server.url)
     for _ in range(count):
         app.send_task("empty")
-    worker = Worker(server.folder / "empty.log", server.url, program=(sys.executable, __file__))
+    worker = Worker(server.folder / "empty.log", server.url, processes, program=(sys.executable, __file__))
     try:
         left = until(lambda: (length := server.client.llen("celery")) < 0.9 * count and length)
         began = time.perf_counter()
@@ -49,10 +49,12 @@ def empty_rate(server: RedisServer, count: int = 4000) -> float:
 
 
 @contextmanager
-def deployment(server: RedisServer, workers: int, warm_up: Sequence[TaskArrays]) -> Iterator[Client]:
+def deployment(
+    server: RedisServer, workers: int, warm_up: Sequence[TaskArrays], processes: int = 1
+) -> Iterator[Client]:
     prefix = uuid.uuid4().hex[:5]
     logs = [server.folder / f"{prefix}{k}.log" for k in range(workers)]
-    started = [Worker(log, "--threads", 1, store=server.url, prefix=prefix) for log in logs]
+    started = [Worker(log, "--threads", 1, "--concurrency", processes, store=server.url, prefix=prefix) for log in logs]
     try:
         for worker in started:
             worker.ready()
@@ -66,10 +68,10 @@ def deployment(server: RedisServer, workers: int, warm_up: Sequence[TaskArrays])
         server.client.flushdb()
 
 
-def rate(server: RedisServer, tasks: Sequence[TaskArrays], workers: int = 1) -> float:
+def rate(server: RedisServer, tasks: Sequence[TaskArrays], workers: int = 1, processes: int = 1) -> float:
     """Jobs a second from a full queue. The first tenth warms the workers up."""
     warm = len(tasks) // 10
-    with deployment(server, workers, tasks[:warm]) as client:
+    with deployment(server, workers, tasks[:warm], processes) as client:
         # Held aside until all are queued, so that the producer takes no core from the workers.
         with Client(server.url, prefix=client.server.settings.prefix, queue="held") as held:
             for task in tasks[warm:]:
@@ -95,38 +97,41 @@ def small(method: str, count: int) -> list[TaskArrays]:
     return [from_json(overlapping(k, pool=1000, size=20, method=method)) for k in range(count)]
 
 
+def medians(*measures: Callable[[], float]) -> list[float]:
+    """They take turns, so that noise on the machine falls on all."""
+    rounds = [[measure() for measure in measures] for _ in range(ROUNDS)]
+    return [statistics.median(column) for column in zip(*rounds, strict=True)]
+
+
+def measure(server: RedisServer) -> None:
+    classic, auto = small("classic", 1200), small("auto", 500)
+    options = {"method": "classic", "max_iterations": 2000, "tolerance": 0}
+    heavy = [Planted(300, 1500, seed=k).task(kb="k", options=options) for k in range(44)]
+    one, two = medians(partial(rate, server, heavy), partial(rate, server, heavy, 2))
+    print(f"solver-bound: {one:.1f}/s with one worker, {two:.1f}/s with two: {two / one:.2f} times", flush=True)
+    for processes in (1, 2):
+        ours, empty = medians(partial(rate, server, classic, 1, processes), partial(empty_rate, server, processes))
+        print(
+            f"20 nodes, classic, concurrency {processes}: {ours:.0f}/s; empty task {empty:.0f}/s; ratio {ours / empty:.2f}",
+            flush=True,
+        )
+    median, p99 = latency(server, auto)
+    print(f"20 nodes, auto, concurrency 1: {rate(server, auto):.0f}/s; latency {median:.0f} ms, p99 {p99:.0f} ms")
+
+
 def main() -> None:
-    classic, auto = small("classic", 3000), small("auto", 700)
-    options = {"method": "classic", "max_iterations": 4000, "tolerance": 0}
-    heavy = [Planted(300, 1500, seed=k).task(kb="k", options=options) for k in range(60)]
-    for name, flags in (("appendfsync always", DURABLE), ("no persistence", ())):
-        with tempfile.TemporaryDirectory() as folder:
-            server = RedisServer(Path(folder), *flags)
-            try:
-                print(f"Redis with {name}; the median of {ROUNDS} rounds")
-                rounds = [
-                    (
-                        rate(server, heavy),
-                        rate(server, heavy, 2),
-                        empty_rate(server),
-                        rate(server, classic),
-                        rate(server, auto),
-                    )
-                    for _ in range(ROUNDS)
-                ]
-                one, two, empty, ours, automatic = map(statistics.median, zip(*rounds, strict=True))
-                print(f"  solver-bound: {one:.1f}/s with one worker, {two:.1f}/s with two: {two / one:.2f} times")
-                print(f"  20 nodes, classic: {ours:.0f}/s; empty Celery task: {empty:.0f}/s; ratio {ours / empty:.2f}")
-                median, p99 = latency(server, auto)
-                print(f"  20 nodes, auto: {automatic:.0f}/s; latency {median:.0f} ms, p99 {p99:.0f} ms", flush=True)
-            finally:
-                server.stop()
+    with tempfile.TemporaryDirectory() as folder:
+        server = RedisServer(folder, *DURABLE)
+        try:
+            measure(server)
+        finally:
+            server.stop()
 
 
 if __name__ == "__main__":
     if sys.argv[1:]:
         empty_app(sys.argv[1]).Worker(
-            concurrency=1, without_gossip=True, without_mingle=True, without_heartbeat=True
+            concurrency=int(sys.argv[2]), without_gossip=True, without_mingle=True, without_heartbeat=True
         ).start()
     else:
         main()

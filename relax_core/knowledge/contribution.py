@@ -18,8 +18,8 @@ from relax_core.task import Edges, TaskArrays
 # A node's count is in the field KIND + label, and a pair's in label + SEPARATOR + label.
 FINAL, KNOWN, OWN, PIN = "f", "k", "o", "p"
 
-# Rows in one call to a store: few enough that Redis answers in milliseconds.
-SLICE = 2000
+# Rows in one call to a store: few enough that Redis answers in milliseconds, even while it forks.
+SLICE = 500
 _TRIALS_KEPT, _SCORES_KEPT = 300, 100_000
 
 

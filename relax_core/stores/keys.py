@@ -22,7 +22,7 @@ PATTERNS = {
     "labels": "kb:{kb}:labels",  # hash: label → mentions
     "pins": "kb:{kb}:pins",  # hash: node → label
     "node": "kb:{kb}:node:{node}",  # hash: kind and label → count
-    "pair": "kb:{kb}:pair:{node}\x1f{other}",  # hash: two labels → count
+    "pairs": "kb:{kb}:pairs:{node}",  # hash: later node → "\0label\x1flabel\x1fcount" for each pair of labels
     "links": "kb:{kb}:links:{node}",  # sorted set: neighbour by the number of links
     # Jobs
     "job": "job:{job}",  # hash: the record
@@ -67,10 +67,12 @@ class Keys:
     def __call__(self, kind: str, **parts: str) -> str:
         return f"{self.prefix}:{PATTERNS[kind].format(**parts)}"
 
-    def lua(self) -> str:
-        """The same keys as a table of Lua functions: K.node(kb, node)."""
+    def lua(self, script: str) -> str:
+        """The keys that a script uses, as a table of Lua functions: K.node(kb, node)."""
         lines = ["local K = {}"]
         for kind, pattern in PATTERNS.items():
+            if f"K.{kind}(" not in script:
+                continue
             parts = [piece.split("}")[0] for piece in pattern.split("{")[1:]]
             body = self(kind, **{part: f"' .. {part} .. '" for part in parts})
             lines.append(f"function K.{kind}({', '.join(parts)}) return '{body}' end")

@@ -1,5 +1,6 @@
 """The connection to Redis: timeouts, scripts, records in chunks, and errors that hold no password."""
 
+import hashlib
 import json
 import time
 import uuid
@@ -12,7 +13,6 @@ from urllib.parse import urlsplit
 
 import redis
 from redis.backoff import NoBackoff
-from redis.commands.core import Script
 from redis.retry import Retry
 
 from relax_core import codec
@@ -56,7 +56,7 @@ class Server:
             self.redis.connection_pool.make_connection()
         except (TypeError, ValueError, redis.RedisError):
             raise InputError(f"the URL of {self.address} has an option that is not valid. Check it.") from None
-        self._scripts: dict[str, Script] = {}
+        self._scripts: dict[str, tuple[bytes, str]] = {}
 
     @contextmanager
     def errors(self) -> Iterator[None]:
@@ -68,11 +68,17 @@ class Server:
     def call(self, script: str, arguments: dict[str, Any], *payloads: bytes) -> Any:
         """Run lua/SCRIPT.lua, which finds the arguments in `a` and the payloads from ARGV[2]."""
         if script not in self._scripts:
-            source = f"local FORMAT = {FORMAT}\n{self.key.lua()}\n{_source(script)}"
-            self._scripts[script] = self.redis.register_script(source)
-        present = json.dumps({name: value for name, value in arguments.items() if value is not None})
-        with self.errors():
-            return self._scripts[script](args=(present, *payloads))
+            source = f"local FORMAT = {FORMAT}\n{self.key.lua(_source(script))}\n{_source(script)}".encode()
+            self._scripts[script] = source, hashlib.sha1(source, usedforsecurity=False).hexdigest()
+        source, digest = self._scripts[script]
+        present = json.dumps({name: value for name, value in arguments.items() if value is not None}).encode()
+        try:
+            try:
+                return self.redis.execute_command("EVALSHA", digest, b"0", present, *payloads)
+            except redis.exceptions.NoScriptError:
+                return self.redis.execute_command("EVAL", source, b"0", present, *payloads)
+        except redis.RedisError as error:
+            raise self._translate(error) from None
 
     def stage(self, record: bytes, kind: str, **parts: str) -> Staged:
         name, view = uuid.uuid4().hex, memoryview(record)

@@ -1,4 +1,4 @@
--- Keys: version, lease, pending, entries, labels, pins, node, pair and links, of the knowledge base a.kb.
+-- Keys: version, lease, pending, entries, labels, pins, node, pairs and links, of the knowledge base a.kb.
 local byte = string.byte
 
 local function split(joined)
@@ -51,9 +51,35 @@ local function link(key, other, sign)
   if call('ZINCRBY', key, sign, other) == '0' then call('ZREM', key, other) end
 end
 
--- rows holds five 16-bit numbers a row: see Contribution.rows.
+local function recounted(counts, labels, sign)
+  local start = '\0' .. labels .. '\31'
+  local first, last = string.find(counts, start, 1, true)
+  if not first then return counts .. start .. sign end
+  local count = string.match(counts, '^%d+', last + 1)
+  local changed = count + sign
+  return string.sub(counts, 1, first - 1) .. (changed > 0 and start .. changed or '') .. string.sub(counts, last + 1 + #count)
+end
+
+-- Counts the pairs of one node in two commands. A key for each pair would take twice the memory.
+local function count_pairs(node, others, labels, sign)
+  if #others == 0 then return end
+  local key, fields = K.pairs(a.kb, node), {}
+  for k, counts in ipairs(call('HMGET', key, unpack(others))) do
+    counts = recounted(counts or '', labels[k], sign)
+    if counts == '' then
+      call('HDEL', key, others[k])
+    else
+      fields[#fields + 1] = others[k]
+      fields[#fields + 1] = counts
+    end
+  end
+  if #fields > 0 then call('HSET', key, unpack(fields)) end
+end
+
+-- rows holds five 16-bit numbers a row: see Contribution.rows. A node's pairs are adjacent.
 local function fold(joined, rows, labels, sign)
   local kb, names = a.kb, split(joined)
+  local last, links, others, ended = nil, nil, {}, {}
   for at = 1, #rows, 10 do
     local i, i2, j, j2, u, u2, v, v2, w, w2 = byte(rows, at, at + 9)
     local node, other = names[i + i2 * 256 + 1], names[j + j2 * 256 + 1]
@@ -64,11 +90,19 @@ local function fold(joined, rows, labels, sign)
       if v then add(key, 'k' .. v, sign) end
       if w > 0 then add(key, 'o' .. labels[w], sign) end
     else
-      if u and v then add(K.pair(kb, node, other), u .. '\31' .. v, sign) end
+      if node ~= last then
+        count_pairs(last, others, ended, sign)
+        last, links, others, ended = node, K.links(kb, node), {}, {}
+      end
+      if u and v then
+        others[#others + 1] = other
+        ended[#others] = u .. '\31' .. v
+      end
       if w > 0 then
-        link(K.links(kb, node), other, sign)
+        link(links, other, sign)
         link(K.links(kb, other), node, sign)
       end
     end
   end
+  count_pairs(last, others, ended, sign)
 end
