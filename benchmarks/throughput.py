@@ -112,7 +112,7 @@ def measure(server: RedisServer) -> None:
     for processes in (1, 2):
         ours, empty = medians(partial(rate, server, classic, 1, processes), partial(empty_rate, server, processes))
         print(
-            f"20 nodes, classic, concurrency {processes}: {ours:.0f}/s; empty task {empty:.0f}/s; ratio {ours / empty:.2f}",
+            f"20 nodes, classic, concurrency {processes}: {ours:.0f}/s; empty {empty:.0f}/s; ratio {ours / empty:.2f}",
             flush=True,
         )
     median, p99 = latency(server, auto)

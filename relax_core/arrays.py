@@ -15,6 +15,7 @@ NONE = -1
 
 # Below this many items, Python is quicker than waking polars' thread pool.
 FEW = 2000
+_WORTH_A_KERNEL = 100_000
 
 
 def text_column(values: Sequence[str | None]) -> pl.Series:
@@ -39,14 +40,21 @@ def locate(wanted: pl.Series, among: pl.Series) -> Array:
     return found["at"].cast(pl.Int32).fill_null(NONE).to_numpy(writable=True)
 
 
+def numbered(values: pl.Series) -> tuple[pl.Series, Array]:
+    """The distinct values as they first appear, and each row's position in them."""
+    if len(values) > _WORTH_A_KERNEL:
+        from relax_core import hashing  # Loads numba, which a producer of small tasks does without.
+
+        return hashing.numbered(values)
+    at: dict[object, int] = {}
+    codes = np.array([at.setdefault(value, len(at)) for value in values.to_list()], np.int32)
+    return pl.Series("id", list(at), values.dtype), codes
+
+
 def extended(ids: pl.Series, names: pl.Series) -> tuple[pl.Series, Array]:
     """Distinct ids with the new names after them, and the position of each name."""
-    if len(ids) + len(names) < 5 * FEW:
-        at = {name: i for i, name in enumerate(ids.to_list())}
-        found = np.array([at.setdefault(name, len(at)) for name in names.to_list()], np.int32)
-        return text_column(list(at)), found
-    ids = pl.concat([ids, names]).unique(maintain_order=True)
-    return ids, locate(names, ids)
+    distinct, codes = numbered(ids.clone().append(names))
+    return distinct, codes[len(ids) :]
 
 
 def positions(wanted: Sequence[str | None], among: Sequence[str]) -> Array:

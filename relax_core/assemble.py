@@ -44,8 +44,8 @@ class EdgeRows:
     relation: Categories | None = None
 
 
-def from_json(data: object, overrides: Mapping[str, Any] | None = None) -> TaskArrays:
-    """A task from a `Task`, or from a mapping of the same shape."""
+def from_json(data: object, overrides: Mapping[str, Any] | None = None, labels_named: bool = False) -> TaskArrays:
+    """A task from a `Task`, or from a mapping of the same shape. `labels_named`: the user chose the attribute."""
     task = Task.parse(data, overrides)
     at: dict[str, int] = {}
     listed = [at.setdefault(node["id"], len(at)) for node in task.nodes]
@@ -67,7 +67,22 @@ def from_json(data: object, overrides: Mapping[str, Any] | None = None) -> TaskA
         Categories.of([edge.get("relation") for edge in task.edges]),
     )
     header = Header.model_construct(**{name: getattr(task, name) for name in Header.model_fields})
-    return assemble(header, arrays.text_column(list(at)), nodes, edges)
+    ids = arrays.text_column(list(at))
+    if not "".join(at).isascii() and (twins := ids.str.normalize("NFC").is_duplicated()).any():
+        raise InputError(f"the id {ids.filter(twins)[0]!r} is written in two Unicode forms that look alike. Use one.")
+    if nodes.label and task.labels is None and not labels_named:
+        refuse_display_names(nodes.label, len(ids))
+    return assemble(header, ids, nodes, edges)
+
+
+def refuse_display_names(label: Categories, nodes: int, flag: str = "--label-column") -> None:
+    """Gephi and others call a node's display name its label."""
+    labelled = np.count_nonzero(label.codes != NONE)
+    if len(label.names) > 0.9 * labelled and (labelled >= 20 or labelled >= max(0.8 * nodes, 4)):
+        raise InputError(
+            f"'label' differs on nearly every node ({', '.join(label.names[:3]):.100}, ...), so it looks like display "
+            f"names. Name the column or attribute of known labels with {flag}, even if it is this one."
+        )
 
 
 def assemble(header: Header, ids: pl.Series, nodes: NodeRows, edges: EdgeRows) -> TaskArrays:

@@ -29,6 +29,10 @@ _FOLDS = 5
 _ENOUGH_HIDDEN = 2000
 
 
+class TooFewKnown(InputError):
+    pass
+
+
 class Score(BaseModel):
     method: str
     nodes: int  # hidden labels that were scored
@@ -49,7 +53,6 @@ class _Answer(NamedTuple):
 
 def evaluate(
     tasks: Sequence[TaskArrays],
-    methods: Sequence[str] = (PRIOR, CLASSIC, AUTO, ALONE),
     progress: Progress = unwatched,
 ) -> list[Score]:
     tasks = list({(task.kb, task.id): task for task in tasks}.values())
@@ -57,20 +60,20 @@ def evaluate(
         pl.concat([arrays.text_column([]), *(task.ids.filter(task.known != NONE) for task in tasks)]).unique().sort()
     )
     if len(known) < 3:
-        raise InputError("there is nothing to measure against. Give at least three nodes a known label.")
+        raise TooFewKnown("there is nothing to measure against. Give at least three nodes a known label.")
     fold = np.random.default_rng(0).permutation(len(known)) % _FOLDS
     folds = [arrays.translate(arrays.locate(task.ids, known), fold) for task in tasks]
     rounds = min(-(-_ENOUGH_HIDDEN * _FOLDS // len(known)), _FOLDS, len(known))
 
-    rows: dict[str, list[pl.DataFrame]] = {method: [] for method in methods}
+    rows: dict[str, list[pl.DataFrame]] = {method: [] for method in (PRIOR, CLASSIC, AUTO, ALONE)}
     for number in range(rounds):
         with closing(SqliteStore(None)) as classic, closing(SqliteStore(None)) as auto:
             for at, (task, fold) in enumerate(zip(tasks, folds, strict=True)):
                 progress(number * len(tasks) + at, rounds * len(tasks))
                 hidden = (fold == number) & (task.known != NONE)
                 shown = dataclasses.replace(task, known=np.where(hidden, np.int16(NONE), task.known))
-                for method in methods:
-                    if method == ALONE and task.kb is None and AUTO in rows:
+                for method in rows:
+                    if method == ALONE and task.kb is None:
                         rows[ALONE].append(rows[AUTO][-1])
                     else:
                         answer = _answer(shown, method, classic if method == CLASSIC else auto)

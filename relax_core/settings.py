@@ -18,7 +18,7 @@ class Settings(BaseSettings):
     queue: Word = "default"
     threads: int | None = Field(None, ge=1)
     backlog: int = Field(10_000, ge=1)
-    lease_seconds: float = Field(15, ge=1)
+    lease_seconds: float = Field(12, ge=1)
     keep_seconds: int = Field(7 * 24 * 3600, ge=1)
 
     @classmethod

@@ -41,7 +41,7 @@ class Chaos:
         self.settings = {"store": self.redis.url, **settings}
         self.client, self.started = Client(self.redis.url), 0
         self.workers = [self.start_worker() for _ in range(3)]
-        self.tasks, self.interrupted = [], []
+        self.tasks, self.interrupted, self.killed = [], [], set()
 
     def start_worker(self):
         self.started += 1
@@ -54,7 +54,8 @@ class Chaos:
 
     def kill_worker(self):
         """SIGKILL a busy worker, or only its pool process. False if none could be."""
-        by_pool = {c.pid: w for w in self.workers for c in psutil.Process(w.process.pid).children()}
+        by_pool = {child.pid: w for w in self.workers for child in psutil.Process(w.process.pid).children()}
+        by_pool = {pid: worker for pid, worker in by_pool.items() if pid not in self.killed}
         busy = [pid for job in self.client.overview().running if (pid := int(job.worker.split(":")[-1])) in by_pool]
         if not busy:
             return False
@@ -68,6 +69,7 @@ class Chaos:
             worker.signal(signal.SIGCONT)
             return False
         self.interrupted += [(Ticket(job.id, job.kb), job.attempts, time.time()) for job in held]
+        self.killed.add(pid)
         if self.rng.random() < 0.5:
             os.kill(pid, signal.SIGKILL)
             worker.signal(signal.SIGCONT)

@@ -31,7 +31,11 @@ CASES = {
     "nesting": ("a.json", lambda: b'{"meta": ' + b"[" * 10**6, "nested"),
     "nesting of meta": ("a.json", lambda: b'{"meta": {"a": ' + b"[" * 40 + b"]" * 40 + b"}}", "32 deep"),
     "bytes of meta": ("a.json", lambda: text(task("a", meta={"a": "a" * 70_000})), "65,536"),
-    "labels": ("a.json", lambda: text(task(" ".join(f"{k}={k}" for k in range(1001)), labels=None)), "1,001 labels"),
+    "labels": (
+        "a.json",
+        lambda: text(task(" ".join(f"{k}={k // 2}" for k in range(2002)), labels=None)),
+        "1,001 labels",
+    ),
     "cells": ("a.json", lambda: text(task(" ".join(map(str, range(200_001))), labels=MANY_LABELS)), "nodes × labels"),
     "sweeps": ("a.json", lambda: text(task("a", options={"max_iterations": 10**9})), "100000"),
 }

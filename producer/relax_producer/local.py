@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from typing import Any
 
 from relax_core.run import run
 from relax_core.schema import Result
@@ -10,6 +11,7 @@ from relax_core.settings import Settings
 from relax_core.solver import threads
 from relax_core.stores import open_store
 from relax_core.stores.base import Store
+from relax_producer.graphs import Graph
 from relax_producer.tasks import TaskLike, as_arrays
 
 StoreName = str | os.PathLike[str] | None
@@ -24,6 +26,18 @@ def label(task: TaskLike, *, store: StoreName = None, replace: bool = False) -> 
     """
     with opened(store) as kept:
         return run(as_arrays(task), kept, replace=replace).model()
+
+
+def label_graph(edges: Any, known: Any = None, *, store: StoreName = None, replace: bool = False, **keys: Any) -> Any:
+    """Label a graph in your own types, and return a frame. The arguments are those of `Graph`.
+
+    >>> import polars as pl
+    >>> label_graph(pl.DataFrame({"source": [1, 3], "target": [2, 4]}), {1: True, 3: False})["label"].to_list()
+    [True, True, False, False]
+    """
+    graph = Graph(edges, known, **keys)
+    with opened(store) as kept:
+        return graph.frame(run(graph.task, kept, replace=replace))
 
 
 @contextmanager

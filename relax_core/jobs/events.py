@@ -12,7 +12,7 @@ from relax_core.stores.server import Server
 
 _BATCH = 100
 # An event that a group's consumer has held unacknowledged for this many leases goes to another.
-_ABANDONED_LEASES = 4
+_ABANDONED_LEASES = 5
 
 
 class Follower:

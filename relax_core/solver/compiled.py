@@ -22,7 +22,8 @@ def kernel(function: F) -> F:
 
 
 def inlined(function: F) -> F:
-    return cast(F, numba.njit(inline="always", error_model="numpy")(function))
+    """For a kernel's helper that makes no array. It then counts no references, which threads would fight over."""
+    return cast(F, numba.njit(forceinline=True, _nrt=False, error_model="numpy")(function))
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:

@@ -63,6 +63,7 @@ class Workings(NamedTuple):
 
     parts: dict[str, Array]  # "source: view" → (n, labels); they add up to log P, less a constant for each node
     voices: list[Voice]
+    moves: dict[str, list[float]]  # for each relaxation, the largest move of a probability in each sweep
 
 
 class Solution(NamedTuple):

@@ -1,6 +1,7 @@
-"""`relax explain` and `relax evaluate`. Neither changes a knowledge base."""
+"""`relax explain`, `evaluate` and `report`. None changes a knowledge base."""
 
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -27,7 +28,7 @@ def explain(
 
     with opened(store, prefix) as kept, Screen(None) as screen:
         chosen = None
-        for _, task in screen.valid(options.tasks(files=(file,), **flags)):
+        for _, task in screen.valid(options.tasks(files=(file,), say=screen.say, **flags)):
             if task.id == task_id or (task_id is None and task.ids.index_of(node_ids[0]) is not None):
                 chosen = task
         if not chosen:
@@ -54,9 +55,34 @@ def evaluate(method: str | None, **flags: Any) -> None:
         raise InputError("evaluate compares the methods, so it takes no --method.")
     with Screen(None) as screen:
         # Read as classic, so that a task's lambda is accepted.
-        tasks = [task for _, task in screen.valid(options.tasks(method="classic", **flags))]
+        tasks = [task for _, task in screen.valid(options.tasks(method="classic", say=screen.say, **flags))]
         if screen.status and not tasks:
             sys.exit(screen.status)
         scores = evaluate(tasks, progress=screen.sweeps("evaluating"))
     show(scores, lambda: views.scores(scores))
+    sys.exit(screen.status)
+
+
+@click.command()
+@options.inputs
+@click.option("--task", "task_id", metavar="ID", help="The task to show in detail. [default: the last]")
+@click.option("-o", "--output", type=click.Path(path_type=Path), default="report.html", show_default=True)
+@options.store
+def report(task_id: str | None, output: Path, store: str | None, prefix: str | None, **flags: Any) -> None:
+    """Write one HTML page about a task or a stream. It works offline."""
+    from relax_producer.cli.screen import Screen
+    from relax_producer.files.writing import whole_file
+    from relax_producer.local import opened
+    from relax_producer.report.findings import investigate
+    from relax_producer.report.page import task_page
+
+    if output.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{output}: a report is a web page. End its name with .html.")
+    with opened(store, prefix) as kept, Screen(None) as screen:
+        with whole_file(output) as stream:
+            tasks = [task for _, task in screen.valid(options.tasks(say=screen.say, **flags))]
+            if screen.status and not tasks:
+                sys.exit(screen.status)
+            stream.write(task_page(investigate(tasks, kept, task_id, screen.sweeps("solving"))).encode())
+        screen.line({"report": str(output)}, f"wrote {output}")
     sys.exit(screen.status)

@@ -67,6 +67,7 @@ def _done(text: str, **facts: object) -> None:
 @click.option("--file", metavar="TABLE", help="Take the nodes and labels from a table with the columns id and label.")
 @click.option("--undo", is_flag=True, help="Remove the pin.")
 @click.option("--new-label", is_flag=True, help="Allow a label that the knowledge base has not seen.")
+@options.encoding
 @options.store
 def pin(
     name: str,
@@ -75,16 +76,19 @@ def pin(
     file: str | None,
     undo: bool,
     new_label: bool,
+    encoding: str | None,
     store: str | None,
     prefix: str | None,
 ) -> None:
     """Make a node's label known in every later task."""
     from relax_core.knowledge import editing
-    from relax_producer.files.table_tasks import read_pins
+    from relax_producer.cli.screen import Screen
+    from relax_producer.files.layout import Layout
+    from relax_producer.files.node_tables import read_pins
 
     if (file is None) == (node is None) or (node is not None and label is None and not undo):
         raise InputError("give a NODE and its LABEL, or --file. With --undo, the NODE is enough.")
-    pins = read_pins(file, labelled=not undo) if file else {node or "": label or ""}
+    pins = read_pins(file, Layout(encoding=encoding), not undo, Screen(None).say) if file else {node or "": label or ""}
     with _opened(store, prefix) as kept:
         editing.unpin(kept, name, list(pins)) if undo else editing.pin(kept, name, pins, new_label=new_label)
     verb = "unpinned" if undo else "pinned"

@@ -21,8 +21,9 @@ def label(replace: bool, output: Path | None, store: str | None, prefix: str | N
     from relax_producer.cli.screen import Screen
     from relax_producer.local import opened
 
+    options.protect(output, *flags["files"], flags["nodes"])
     with opened(store, prefix) as kept, Screen(output) as screen:
-        for place, task in screen.valid(options.tasks(**flags)):
+        for place, task in screen.valid(options.tasks(say=screen.say, **flags)):
             try:
                 screen.result(run(task, kept, replace=replace, progress=screen.sweeps(task.id)))
             except InputError as error:
@@ -56,8 +57,9 @@ def submit(
 
     if output and not wait:
         raise InputError("-o writes results, so it needs --wait.")
+    options.protect(output, *flags["files"], flags["nodes"])
     with Client(store, queue=queue, prefix=prefix) as client, Screen(output) as screen:
-        tasks = options.tasks(**flags)
+        tasks = options.tasks(say=screen.say, **flags)
         client.server.check()
         if wait:
             screen.doing("waiting for the workers")

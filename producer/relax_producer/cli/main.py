@@ -36,6 +36,7 @@ for command in (
     labelling.submit,
     checking.explain,
     checking.evaluate,
+    checking.report,
     jobs.status,
     jobs.result,
     jobs.watch,

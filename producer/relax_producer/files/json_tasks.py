@@ -32,10 +32,10 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(parse_float=Digits, object_pairs_hook=_object)
 
 
-def read_json(name: str) -> Iterator[tuple[str, object]]:
+def read_json(name: str, encoding: str | None = None) -> Iterator[tuple[str, object]]:
     """(place, value or InputError) for each task, as soon as its line has arrived."""
     with opened(name) as stream:
-        text = io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)[:4]), "surrogateescape")
+        text = io.TextIOWrapper(stream, encoding or json.detect_encoding(stream.peek(4)[:4]), "surrogateescape")
         try:
             yield from _values(text, shown(name))
         except UnicodeError as error:
@@ -72,7 +72,7 @@ def _decode(text: str, name: str, line: int) -> Iterator[tuple[str, object]]:
         place = f"{name}, line {line}"
         try:
             if not at and not text.isascii() and (bad := _NOT_DECODED.search(text)):
-                raise json.JSONDecodeError("it is not UTF-8; save the file as UTF-8", text, bad.start())
+                raise json.JSONDecodeError("it is not UTF-8; save it so, or pass --encoding", text, bad.start())
             if not at and len(text) > 8 * limits.NODES:
                 # Counted in the text, since parsing so many would take gigabytes. An edge may have an id too.
                 limits.check(text.count('"id"') - text.count('"source"'), limits.NODES, "nodes")

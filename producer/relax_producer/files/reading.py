@@ -1,42 +1,64 @@
 """Reads tasks from any kind of file. A bad task is handed on as its error, so a stream goes on."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from relax_core.assemble import from_json
 from relax_core.errors import InputError
 from relax_core.schema import Header
 from relax_core.task import TaskArrays
+from relax_producer.files.graph_files import read_graphml, with_attributes
 from relax_producer.files.json_tasks import read_json
-from relax_producer.files.sources import kind, shown
+from relax_producer.files.layout import Layout
+from relax_producer.files.sources import TABLES, kind, opened, shown
 from relax_producer.files.table_tasks import read_tables
 
 Placed = tuple[str, TaskArrays | InputError]
 
 
-def read_tasks(names: Sequence[str], overrides: Mapping[str, Any], nodes: str | None = None) -> Iterator[Placed]:
-    """Each task with its place. `overrides` take the place of a task's own keys."""
+def read_tasks(
+    names: Sequence[str], overrides: Mapping[str, Any], layout: Layout, say: Callable[[str], None]
+) -> Iterator[Placed]:
+    """Each task with its place. `overrides` take the place of a task's own keys, and `say` gets remarks."""
     header = Header.parse(overrides)
-    tasks = itertools.chain.from_iterable(_read(name, overrides, header, nodes) for name in names)
+    tasks = itertools.chain.from_iterable(_read(name, overrides, header, layout, say) for name in names)
     if header.id is None:
         return tasks
-    if len(first := list(itertools.islice(tasks, 2))) > 1:
+    if layout.task_column or len(first := list(itertools.islice(tasks, 2))) > 1:
         raise InputError("--id names one task, and there are several. Give each its own id in the file.")
     return iter(first)
 
 
-def _read(name: str, overrides: Mapping[str, Any], header: Header, nodes: str | None) -> Iterator[Placed]:
+def _is_table(name: str, layout: Layout) -> bool:
+    if kind(name) in (*TABLES, ".json", ".jsonl", ".ndjson", ".graphml"):
+        return kind(name) in TABLES
+    if not Path(name).is_file():  # A pipe can be read only once, so the flags must tell.
+        return bool(layout.nodes or layout.link or layout.task_column or layout.source_column)
+    with opened(name) as stream:
+        return not stream.read(100).lstrip(b"\xef\xbb\xbf\xff\xfe\x00 \t\r\n").startswith((b"{", b"["))
+
+
+def _read(
+    name: str, overrides: Mapping[str, Any], header: Header, layout: Layout, say: Callable[[str], None]
+) -> Iterator[Placed]:
     try:
-        if kind(name) == ".csv":
-            yield name, read_tables(name, nodes, header)
+        if _is_table(name, layout):
+            yield from read_tables(name, layout, header, say)
             return
-        if nodes:
-            raise InputError(f"{shown(name)}: --nodes goes with an edge table. In JSON, list the nodes in the task.")
+        for flag in ("nodes", "task_column", "link", "source_column", "target_column", "id_column"):
+            if getattr(layout, flag):
+                raise InputError(f"{shown(name)}: --{flag.replace('_', '-')} goes with a table, and this is not one.")
         place = None
-        for place, value in read_json(name):
+        for place, value in (
+            [(name, read_graphml(name))] if kind(name) == ".graphml" else read_json(name, layout.encoding)
+        ):
             try:
-                yield place, value if isinstance(value, InputError) else from_json(value, overrides)
+                if isinstance(value, InputError):
+                    yield place, value
+                else:
+                    yield place, from_json(with_attributes(value, layout), overrides, bool(layout.label_column))
             except InputError as error:
                 yield place, InputError(f"{place}: {error}")
         if place is None and name != "-":

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import math
 import sys
 import tempfile
 import zlib
@@ -10,8 +11,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import cast
 
+import charset_normalizer
+
 from relax_core import limits
 from relax_core.errors import InputError
+
+TABLES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".parquet")
 
 
 def shown(name: str) -> str:
@@ -55,6 +60,23 @@ def read_whole(name: str, most_lines: int | None = None) -> bytes:
                 raise InputError(f"{shown(name)}: over the limit of {most_lines:,} rows. Split it.")
         spool.seek(0)
         return spool.read()
+
+
+def decoded(data: bytes, encoding: str | None) -> str:
+    """The text, with plain line ends."""
+    # Left to guess among all encodings, the detector garbles short cp1252 files.
+    matches = charset_normalizer.from_bytes(
+        data,
+        cp_isolation=[encoding] if encoding else ["utf_8", "utf_16", "cp1252"],
+        threshold=math.inf,
+        enable_fallback=False,
+    )
+    # Almost any bytes are valid cp1252, so it comes last.
+    if (best := min(matches, key=lambda match: match.encoding == "cp1252", default=None)) is None:
+        raise InputError(
+            f"it is not {encoding or 'UTF-8, UTF-16 or Windows-1252'} text. Name its encoding with --encoding."
+        )
+    return io.IncrementalNewlineDecoder(None, translate=True).decode(str(best), final=True)
 
 
 def too_large(place: str) -> InputError:

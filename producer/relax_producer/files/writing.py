@@ -11,15 +11,17 @@ import polars as pl
 
 from relax_core.errors import InputError, RelaxError
 from relax_core.result import ResultArrays
+from relax_producer.files.formulas import escaped
 
 Write = Callable[[ResultArrays], None]
+_SHEET_ROWS = 1_048_575
 
 
 @contextmanager
 def whole_file(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the path's place on success, unless nothing was written."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name a file.")
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not an ordinary file. Name another.")
     target = path.resolve()
     draft = target.with_name(f".{uuid.uuid4().hex}.part")
     try:
@@ -42,15 +44,58 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def result_file(path: Path) -> Iterator[Write]:
-    kind = path.suffix.lower()
-    if kind not in (".jsonl", ".json", ".csv"):
-        raise InputError(f"{path}: the extension picks the format. Use .jsonl or .csv.")
+def table_file(path: Path) -> Iterator[Callable[[pl.DataFrame], None]]:
+    """Collects frames, and writes them as one table."""
+    if (write := _TABLE_FORMATS.get(path.suffix.lower())) is None:
+        raise InputError(f"{path}: the extension picks the format. Use one of {', '.join(_TABLE_FORMATS)}.")
     with whole_file(path) as stream:
-        if kind != ".csv":
-            yield lambda result: stream.writelines(piece.encode() for piece in result.json())
-            return
         frames: list[pl.DataFrame] = []
-        yield lambda result: frames.append(result.frame().select(pl.lit(result.summary.id).alias("task"), pl.all()))
+        yield frames.append
         if frames:
-            pl.concat(frames, how="diagonal").write_csv(stream)
+            write(pl.concat(frames, how="diagonal"), stream)
+
+
+@contextmanager
+def result_file(path: Path) -> Iterator[Write]:
+    if path.suffix.lower() in (".jsonl", ".json"):
+        with whole_file(path) as stream:
+            yield lambda result: stream.writelines(piece.encode() for piece in result.json())
+    else:
+        with table_file(path) as add:
+            yield lambda result: add(result.frame().select(pl.lit(result.summary.id).alias("task"), pl.all()))
+
+
+def _delimited(separator: str) -> Callable[[pl.DataFrame, BinaryIO], None]:
+    def write(table: pl.DataFrame, stream: BinaryIO) -> None:
+        texts = [column for column in table.get_columns() if column.dtype == pl.String]
+        # Without the mark, Excel garbles whatever is not ASCII.
+        marked = any(text.str.contains(r"[^\x00-\x7f]").any() for text in texts) or not "".join(table.columns).isascii()
+        table.with_columns(map(escaped, texts)).write_csv(stream, separator=separator, include_bom=marked)
+
+    return write
+
+
+def _workbook(table: pl.DataFrame, stream: BinaryIO) -> None:
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(stream, {"constant_memory": True}) as book:
+        for first in range(0, max(len(table), 1), _SHEET_ROWS):
+            sheet = book.add_worksheet()
+            # Left to itself, XlsxWriter makes formulas and links of some text.
+            sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
+            sheet.freeze_panes(1, 0)
+            sheet.set_column(0, table.width - 1, 14)
+            sheet.write_row(0, 0, table.columns, book.add_format({"bold": True}))
+            part = table.slice(first, _SHEET_ROWS).with_columns(pl.col(pl.Float32).cast(pl.Float64).round(6))
+            for row, values in enumerate(part.iter_rows(), 1):
+                if sheet.write_row(row, 0, values):
+                    raise InputError(f"row {first + row} has a text too long for xlsx. Write .csv or .parquet.")
+
+
+_TABLE_FORMATS: dict[str, Callable[[pl.DataFrame, BinaryIO], None]] = {
+    ".csv": _delimited(","),
+    ".tsv": _delimited("\t"),
+    ".xlsx": _workbook,
+    ".parquet": lambda table, stream: table.write_parquet(stream),
+    ".jsonl": lambda table, stream: table.write_ndjson(stream),
+}

@@ -95,7 +95,7 @@ class _Solver:
             parts["no graph: bias"] = np.broadcast_to(fitted.bias, p.shape)
             sources = np.array([view.source for view in views.all.values()])
             voices = [voice._replace(say=fitted.weights[sources == voice.source].sum()) for voice in views.voices]
-            workings = Workings(parts, voices)
+            workings = Workings(parts, voices, views.moves)
         most = self.options.max_iterations
         calibrated = fitted is not None and fitted.left_out is not None
         return Solution(

@@ -17,7 +17,8 @@ _TINY = 1e-25  # Smaller floats are slow.
 class Sweeper:
     """Sweeps over one graph. `tick` is called before each, and may raise to stop the solver."""
 
-    def __init__(self, graph: Graph, labels: int, tick: Callable[[], None]) -> None:
+    def __init__(self, graph: Graph, labels: int, tick: Callable[[], None], watched: bool) -> None:
+        self.moves: list[float] | None = [] if watched else None
         self.graph, self.labels, self._tick = graph, labels, tick
 
     def run(self, step: Callable[..., None], now: Array, out: Array | None, *arguments: object) -> Array:
@@ -43,6 +44,8 @@ class Sweeper:
         now, spare = start, None
         for _ in range(sweeps):
             now, spare = self.run(_sharpen, now, spare, fixed, self.labels, anchor, scale(now)), now
+            if self.moves is not None:
+                self.moves.append(float(np.abs(now[:, 0] - spare[:, 0]).max()))
         return now
 
     def through(self, now: Array, tables: Array, out: Array | None = None) -> Array:

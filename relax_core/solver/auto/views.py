@@ -32,21 +32,24 @@ class Views:
     heard: Array  # (n,) bool: some view has evidence about the node
     all: dict[str, View] = field(default_factory=dict)
     voices: list[Voice] = field(default_factory=list)
+    moves: dict[str, list[float]] = field(default_factory=dict)
     sweeps: int = 0  # of the longest view, had max_iterations not cut it
 
     def add(self, source: str, name: str, scores: Array, weight: float) -> None:
         self.all[f"{source}: {name}"] = View(source, scores.astype(np.float32, copy=False), weight)
 
     def sweeper(self, graph: Graph) -> Sweeper:
-        return Sweeper(graph, self.folds.labels, self.tick)
+        return Sweeper(graph, self.folds.labels, self.tick, self.explaining)
 
     def limit(self, sweeps: int) -> int:
         self.sweeps = max(self.sweeps, sweeps)
         return min(sweeps, self.most_sweeps)
 
-    def voice(self, source: str, graph: Graph, beliefs: Array, tables: Array | None = None) -> None:
+    def voice(self, source: str, sweeper: Sweeper, beliefs: Array, tables: Array | None = None) -> None:
         if self.explaining:
-            self.voices.append(Voice(source, graph, beliefs[:, 0, : self.folds.labels].copy(), tables))
+            self.voices.append(Voice(source, sweeper.graph, beliefs[:, 0, : self.folds.labels].copy(), tables))
+        if sweeper.moves:
+            self.moves[source] = sweeper.moves
 
 
 def logs(rows: Array, floor: float = 0.01) -> Array:
@@ -119,7 +122,7 @@ def from_known(views: Views, source: str, graph: Graph, seeds: Array, fixed: Arr
     even = sweeper.sharpen(
         spread, fixed, _NO_ANCHOR, lambda now: _inverse(totals(now, volume)) * present, views.limit(SWEEPS)
     )
-    views.voice(source, graph, even)
+    views.voice(source, sweeper, even)
     found = folds.read(even) * heard
     views.add(source, "even, linear", 3 * found, 0.2 * trust)
     views.add(source, "even", logs(found), 0.2 * trust)
@@ -148,7 +151,7 @@ def from_guesses(views: Views, source: str, graph: Graph, guesses: Array, trust:
     spread[seeded] = seeds[seeded]
     anchor = pad(np.where(sums(guesses) > 0, guesses, 1))
     anchored = sweeper.sharpen(spread, fixed, anchor, lambda _: scale, views.limit(6))
-    views.voice(source, graph, anchored)
+    views.voice(source, sweeper, anchored)
     views.add(source, "anchored", logs(scaled(folds.read(sweeper.mean(anchored)))), 0.15 * trust)
     return seeds
 
@@ -162,7 +165,7 @@ def from_tables(views: Views, graph: Graph, tables: Array, start: Array) -> None
     for _ in range(views.limit(SWEEPS)):
         support = sweeper.through(now, each, support)
         now = np.where(fixed[..., None], anchor, (now + scaled(anchor * (support + np.float32(0.01)))) / 2)
-    views.voice("given tables", graph, now, tables)
+    views.voice("given tables", sweeper, now, tables)
     found = folds.read(sweeper.through(now, each, support))
     views.heard |= np.ptp(found, axis=1) > 1e-3
     views.add("given tables", "anchored", logs(found), 1.0)

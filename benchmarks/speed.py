@@ -1,0 +1,125 @@
+"""Speed and memory beside a peer, in one run.
+
+python benchmarks/speed.py [sweep] [files] [growth] [start]
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+import scipy.sparse as sp
+
+from common import BIN, EXAMPLES, Planted
+from relax_core.solver import graph as graphs
+from relax_core.solver import sweep
+
+NODES, EDGES, ROUNDS = 1_000_000, 5_000_000, 3
+OURS = [BIN / "relax", "label", "edges.csv", "--nodes", "nodes.csv", "-o", "out.csv"]
+CLASSIC = [*OURS, "--method", "classic", "--max-iterations", "10"]
+PEER = [sys.executable, Path(__file__).resolve().with_name("peer.py")]
+# A child's peak memory starts from its parent's, so a small process does the measuring.
+_MEASURE = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.megabytes:,.0f} MB"
+
+    def against(self, other: "Cost") -> str:
+        return f"{self.seconds / other.seconds:.2f} of the time, {self.megabytes / other.megabytes:.2f} of the memory"
+
+
+def costs(commands: list[list], rounds: int = ROUNDS, after: Callable[[], None] = lambda: None) -> list[Cost]:
+    """Each command's median. They take turns, after a round that warms the caches."""
+    runs = []
+    for number in range(rounds + 1):
+        for command in commands:
+            runs.append([*map(float, subprocess.check_output([sys.executable, "-c", _MEASURE, *command]).split())])
+            if not number:
+                after()
+    return [Cost(*row) for row in np.median(np.reshape(runs, (rounds + 1, -1, 2))[1:], axis=0)]
+
+
+def write_files(planted: Planted) -> None:
+    pl.DataFrame({"source": planted.ids[planted.source], "target": planted.ids[planted.target]}).write_csv("edges.csv")
+    pl.DataFrame({"id": planted.ids, "label": pl.Series(planted.labels)[planted.truth]}).filter(
+        planted.known
+    ).write_csv("nodes.csv")
+
+
+def sweeps() -> None:
+    edges = Planted(NODES, EDGES).task().edges
+    graph = graphs.plain(NODES, edges.source, edges.target, edges.weight)
+    share = sp.csr_matrix((graph.share, graph.neighbour, graph.start.astype(np.int32)), (NODES, NODES))
+    for labels in (3, 8, 48):
+        start, table = (
+            np.random.default_rng(0).dirichlet(np.ones(labels), NODES).astype(np.float32),
+            sweep.default_table(labels),
+        )
+        marks, theirs, p = [], [], start
+        found = sweep.relax(
+            graph, table[None], start, 8, 0, progress=lambda *_, marks=marks: marks.append(time.perf_counter())
+        )[0]
+        for _ in range(8):
+            began = time.perf_counter()
+            p = p * (1 + (share @ p) @ table)
+            p /= p.sum(axis=1, keepdims=True)
+            theirs.append(time.perf_counter() - began)
+        np.testing.assert_allclose(found, p, atol=1e-4)
+        ours, peer = 1000 * np.median(np.diff(marks)), 1000 * statistics.median(theirs)
+        print(f"one sweep, {labels} labels: {ours:.0f} ms; SciPy {peer:.0f} ms; {peer / ours:.1f} times faster")
+
+
+def files() -> None:
+    planted, right = Planted(NODES, EDGES), []
+    truth = pl.DataFrame({"node": planted.ids, "truth": pl.Series(planted.labels)[planted.truth]}).filter(
+        ~planted.known
+    )
+
+    def score() -> None:
+        found = truth.join(pl.read_csv("out.csv", columns=["node", "label"]), on="node", how="left")
+        right.append(found["label"].eq_missing(found["truth"]).mean())
+
+    write_files(planted)
+    found = costs([PEER, CLASSIC, OURS], after=score)
+    for name, cost, share in zip(("the peer", "classic, 10 sweeps", "auto"), found, right, strict=True):
+        print(f"CSV to CSV, {name}: {cost}; {share:.1%} right; {cost.against(found[0])}")
+
+
+def growth() -> None:
+    found = []
+    for scale in (10, 1):
+        write_files(Planted(NODES // scale, EDGES // scale))
+        found.append(costs([CLASSIC, OURS], 1))
+    for name, small, large in zip(("classic", "auto"), *found, strict=True):
+        print(f"ten times the nodes and edges, {name}: {small}, then {large}; {large.against(small)}")
+
+
+def start() -> None:
+    for ours, modules in ((["--help"], "numba"), (["label", EXAMPLES / "services.jsonl"], "pandas, sknetwork")):
+        one, other = costs([[BIN / "relax", *ours], [sys.executable, "-c", f"import {modules}"]], 7)
+        print(f"relax {ours[0]}: {one}; import {modules}: {other}; {one.against(other)}")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        for name, part in {"sweep": sweeps, "files": files, "growth": growth, "start": start}.items():
+            if name in (sys.argv[1:] or [name]):
+                part()
