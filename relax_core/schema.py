@@ -55,6 +55,11 @@ def checked_name(value: object, what: str) -> str:
         raise InputError(f"{what} {error} (got {value!r:.60}).") from None
 
 
+def _empty_as_none(value: object) -> object:
+    """Graph libraries write an unknown label as "" or NaN."""
+    return None if value == "" or value != value else value
+
+
 def _not_boolean(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("must be a number")
@@ -87,7 +92,7 @@ Table = dict[Name, dict[Name, Amount]]
 @with_config(extra="ignore")
 class Node(TypedDict):
     id: Name
-    label: NotRequired[Name | None]
+    label: NotRequired[Annotated[Name | None, BeforeValidator(_empty_as_none)]]
     prior: NotRequired[dict[Name, Amount] | None]
 
 

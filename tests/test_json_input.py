@@ -92,6 +92,16 @@ def test_node_link_json_is_a_task(relax):
     assert relax("label", write(data)).out == relax("label", write(GOOD)).out
 
 
+def test_ids_that_look_alike_stay_apart_with_a_remark(relax):
+    ran = relax("label", write(task("a=A b=B", "a-x b-X")))
+    assert (ran.labels["x"], ran.labels["X"], "'X' and 'x' are taken as two nodes" in ran.err) == ("A", "B", True)
+
+
+def test_an_empty_label_is_unknown(relax):
+    nodes = [*GOOD["nodes"], {"id": "x", "label": ""}, {"id": "x", "label": float("nan")}]
+    assert relax("label", write(GOOD | {"nodes": nodes})).out == relax("label", write(GOOD)).out
+
+
 def test_meta_comes_back_untouched(relax):
     meta = {"price": 1.5, "tags": ["é", None], "big": 2**70}
     assert relax("label", write(GOOD | {"meta": meta})).lines[0]["meta"] == meta

@@ -67,4 +67,7 @@ def restore(store: Store, stream: BinaryIO, kb: str | None = None) -> Manifest:
 
 def _contributions(archive: zipfile.ZipFile, manifest: Manifest, first: int = 0) -> Iterator[Contribution]:
     for number in range(first, manifest.tasks):
-        yield Contribution.from_bytes(archive.read(f"contributions/{number}"))
+        found = Contribution.from_bytes(archive.read(f"contributions/{number}"))
+        if found.rows[:, 2:4].max(initial=0) > len(found.labels):
+            raise ValueError("a contribution names a label that it does not have")
+        yield found

@@ -21,7 +21,7 @@ from relax_core.settings import Settings
 from relax_core.stores.keys import Keys
 
 FORMAT = 1
-TIMEOUT = 3.0
+TIMEOUT = 2.5  # With start-up, an error then comes within five seconds.
 _CHUNK = 2**20
 _STAGED_SECONDS = 3600
 _LUA = files("relax_core.stores") / "lua"
@@ -50,7 +50,7 @@ class Server:
                 settings.store,
                 protocol=2,
                 socket_timeout=TIMEOUT,
-                socket_connect_timeout=TIMEOUT,
+                socket_connect_timeout=TIMEOUT / 2,  # A name may have two addresses.
                 retry=Retry(NoBackoff(), 0),
             )
             self.redis.connection_pool.make_connection()

@@ -69,20 +69,27 @@ def evaluate(method: str | None, **flags: Any) -> None:
 @click.option("-o", "--output", type=click.Path(path_type=Path), default="report.html", show_default=True)
 @options.store
 def report(task_id: str | None, output: Path, store: str | None, prefix: str | None, **flags: Any) -> None:
-    """Write one HTML page about a task or a stream. It works offline."""
+    """Write one HTML page about a task, a stream, or the table from `relax opinions`."""
     from relax_producer.cli.screen import Screen
+    from relax_producer.files.layout import Layout
     from relax_producer.files.writing import whole_file
     from relax_producer.local import opened
     from relax_producer.report.findings import investigate
+    from relax_producer.report.opinions import opinion_tables, opinions_page
     from relax_producer.report.page import task_page
 
     if output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{output}: a report is a web page. End its name with .html.")
     with opened(store, prefix) as kept, Screen(None) as screen:
         with whole_file(output) as stream:
-            tasks = [task for _, task in screen.valid(options.tasks(say=screen.say, **flags))]
-            if screen.status and not tasks:
-                sys.exit(screen.status)
-            stream.write(task_page(investigate(tasks, kept, task_id, screen.sweeps("solving"))).encode())
+            layout = Layout(encoding=flags["encoding"])
+            if not (flags["nodes"] or flags["link"]) and (tables := opinion_tables(flags["files"], layout)):
+                page = opinions_page(tables)
+            else:
+                tasks = [task for _, task in screen.valid(options.tasks(say=screen.say, **flags))]
+                if screen.status and not tasks:
+                    sys.exit(screen.status)
+                page = task_page(investigate(tasks, kept, task_id, screen.sweeps("solving")))
+            stream.write(page.encode())
         screen.line({"report": str(output)}, f"wrote {output}")
     sys.exit(screen.status)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from relax_core.errors import RelaxError
-from relax_producer.cli import checking, jobs, knowledge, labelling
+from relax_producer.cli import checking, jobs, knowledge, labelling, opinions
 
 
 class _Relax(click.Group):
@@ -43,5 +43,6 @@ for command in (
     jobs.retry,
     jobs.cancel,
     knowledge.kb,
+    opinions.opinions,
 ):
     main.add_command(command)

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+import polars as pl
 from pydantic import BaseModel
 
 from relax_core.errors import RelaxError
@@ -95,6 +96,15 @@ class Screen:
     def line(self, data: dict[str, Any], text: str) -> None:
         self._hide()
         line(data, text)
+
+    def rows(self, table: pl.DataFrame) -> None:
+        self._hide()
+        if sys.stdout.isatty() and len(table):
+            from relax_producer.cli import views
+
+            show([], lambda: views.rows(table))
+        else:
+            _pipe(table.write_ndjson())
 
     def valid(self, tasks: "Iterable[Placed]") -> Iterator[tuple[str, TaskArrays]]:
         """The good tasks. A bad one is reported, and the stream goes on."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
+import polars as pl
 from rich import box
 from rich.console import Group, RenderableType
 from rich.table import Table
@@ -60,12 +61,22 @@ def result(found: ResultArrays) -> RenderableType:
         )
         for node, label, known, confidence, *p in found.frame(slice(_ROWS)).iter_rows()
     ]
-    more = len(found.order) - len(rows)
     return Group(
         heading(f"{summary.id}: {', '.join(facts)}"),
         table(["node", "label", "confidence", "probabilities"], rows),
-        *([f"and {more:,} more. To get them all, add -o labels.csv\n"] if more else []),
+        *_more(len(found.order)),
     )
+
+
+def rows(frame: pl.DataFrame) -> RenderableType:
+    """A table whose first column, the same in each row, is its heading."""
+    title, *columns = [column for column in frame.get_columns() if column.null_count() < len(column)]
+    shown = table([column.name for column in columns], pl.DataFrame(columns).head(_ROWS).rows())
+    return Group(heading(title[0]), shown, *_more(len(frame)))
+
+
+def _more(rows: int) -> list[str]:
+    return [f"and {rows - _ROWS:,} more. To get them all, add -o labels.csv\n"] if rows > _ROWS else []
 
 
 def jobs(found: Sequence[Job]) -> RenderableType:

@@ -1,6 +1,7 @@
 """Reads tasks from any kind of file. A bad task is handed on as its error, so a stream goes on."""
 
 import itertools
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from relax_producer.files.sources import TABLES, kind, opened, shown
 from relax_producer.files.table_tasks import read_tables
 
 Placed = tuple[str, TaskArrays | InputError]
+_TYPED = 50_000
 
 
 def read_tasks(
@@ -23,12 +25,34 @@ def read_tasks(
 ) -> Iterator[Placed]:
     """Each task with its place. `overrides` take the place of a task's own keys, and `say` gets remarks."""
     header = Header.parse(overrides)
-    tasks = itertools.chain.from_iterable(_read(name, overrides, header, layout, say) for name in names)
+    tasks = _remarked(itertools.chain.from_iterable(_read(name, overrides, header, layout, say) for name in names), say)
     if header.id is None:
         return tasks
     if layout.task_column or len(first := list(itertools.islice(tasks, 2))) > 1:
         raise InputError("--id names one task, and there are several. Give each its own id in the file.")
     return iter(first)
+
+
+def _remarked(tasks: Iterator[Placed], say: Callable[[str], None]) -> Iterator[Placed]:
+    """Ids are exact, but two that look alike are often a slip in a file small enough to be typed."""
+    seen: dict[str, str] | None = {}
+    for place, task in tasks:
+        if seen is not None and isinstance(task, TaskArrays):
+            if len(seen) + len(task.ids) > _TYPED:
+                seen = None
+            elif twins := _twins(task, seen):
+                say(
+                    f"{place}: {twins[0]!r} and {twins[1]!r} are taken as two nodes. If they are one, spell them alike."
+                )
+                seen = None
+        yield place, task
+
+
+def _twins(task: TaskArrays, seen: dict[str, str]) -> tuple[str, str] | None:
+    for name in task.ids.to_list():
+        if (other := seen.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(" ."), name)) != name:
+            return other, name
+    return None
 
 
 def _is_table(name: str, layout: Layout) -> bool:

@@ -131,7 +131,7 @@ class Table:
         first, rest = self._columns[0], [c.is_null() for c in self._columns[1:] if c.null_count() < len(c)]
         drop = first.is_null()
         if first.dtype == pl.String:
-            comment = (first.str.starts_with("# ") | (first == "#")).fill_null(False)
+            comment = first.str.contains("^(# |#$|```)").fill_null(False)
             drop |= comment
         for empty in rest:
             drop &= empty

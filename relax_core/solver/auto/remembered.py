@@ -55,8 +55,10 @@ def guesses(counts: Array) -> Array:
 def from_counts(views: Views, past: Past, weight: float) -> None:
     n, labels = len(views.heard), views.folds.labels
     views.heard |= past.own[:n].any(axis=1) | past.known[:n].any(axis=1)
-    views.add("counts", "all", logs(guesses(past.own[:n]), 1 / labels), weight)
-    views.add("counts", "recent", logs(guesses(past.recent_own[:n]), 1 / labels), weight)
+    # A label that was once known says more than any count. Hidden nodes stand for those that never were.
+    needed = ~past.known[:n].any(axis=1) | (views.folds.copy > 0)
+    for name, counts in (("all", past.own), ("recent", past.recent_own)):
+        views.add("counts", name, logs(guesses(counts[:n]), 1 / labels) * needed[:, None], weight)
 
 
 def trust(past: Past, own: Array) -> float:
@@ -68,7 +70,7 @@ def trust(past: Past, own: Array) -> float:
     return agreement(scaled(past.own[both]), own[both])
 
 
-def with_once_known(logits: Array, folds: Folds, past: Past, trusted: float) -> View | None:
+def with_once_known(logits: Array, folds: Folds, past: Past, say: float) -> View | None:
     """What nodes' own past known labels add to `logits`.
 
     This is fitted apart. Where the same nodes are known in every task, it would look perfect in the
@@ -79,7 +81,7 @@ def with_once_known(logits: Array, folds: Folds, past: Past, trusted: float) -> 
     if not (has & (folds.known == NONE)).any():
         return None
     share, latest = (rows[:n] for rows in once_known(past))
-    weights = np.array([1.0, 2 * trusted, 4 * trusted])
+    weights = np.array([1.0, 2 * say, 4 * say])
     if len(tried := folds.hidden[has[folds.hidden]]) >= blend.FEWEST_TO_FIT / 2:
         scores, precision = np.stack([logits[tried], share[tried], latest[tried]], axis=1), np.diag([1e6, 0.3, 0.3])
         weights = blend.minimise(scores, folds.known[tried], np.ones(len(tried)), weights, precision, np.zeros(3))[0]

@@ -70,7 +70,8 @@ class _Solver:
             trials = self._trials()
             fitted = blend.fit(self.views.all, blend.pooled(trials, past.trials))
             logits = fitted.logits(self.views.all)
-            if view := remembered.with_once_known(logits, self.folds, past, trusted):
+            # Less beside priors, so that a prior that is all but certain can outweigh a past label.
+            if view := remembered.with_once_known(logits, self.folds, past, trusted * max(self.unguessed, 0.6)):
                 logits += view.scores
                 self.views.all["once known: label"] = view
                 fitted = fitted._replace(weights=np.append(fitted.weights, 1))
