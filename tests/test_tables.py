@@ -116,6 +116,17 @@ def test_whole_numbers_in_typed_files_are_the_same_ids(label):
         assert label(content, nodes, name=name).labels == {"1042": "A", "1043": "B", "7": "A", "8": "B"}
 
 
+def test_a_workbooks_errors_and_tiny_numbers_are_not_lost(label):
+    tiny = [["source", "target", "weight"], ["Zoë", "x", 1e-12], ["x", "José", 3e-12]]
+    assert label(workbook(edges=tiny), name="e.xlsx").labels["x"] == "B"
+    with xlsxwriter.Workbook(stream := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(2, 1, tiny[0])
+        sheet.write_row(3, 1, tiny[1])
+        sheet.write_formula(3, 3, "=1/0", None, "#DIV/0!")
+    assert "row 4: weight is '#DIV/0!'" in label(stream.getvalue(), name="e.xlsx", status=2).err
+
+
 def test_priors(label):
     ran = label("source,target\n", "id;P_A;p_B\nx;0,9;\ny;25 %;75%\n", "--method", "classic")
     assert [node["probabilities"]["A"] for node in ran.nodes.values()] == pytest.approx([0.9, 0.25])

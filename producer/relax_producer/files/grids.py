@@ -1,9 +1,7 @@
 """Reads CSV, xlsx and Parquet files into grids of cells, and finds where the data begins."""
 
 import csv
-import io
 import re
-import zipfile
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -12,7 +10,7 @@ import polars as pl
 from relax_core import limits
 from relax_core.errors import InputError
 from relax_producer.files.layout import Layout
-from relax_producer.files.sources import decoded, kind, read_whole, too_large
+from relax_producer.files.sources import decoded, kind, read_whole
 
 IsHeader = Callable[[Sequence[str]], bool]
 
@@ -34,14 +32,12 @@ def read_grid(name: str, layout: Layout, is_header: IsHeader) -> Grid:
         if kind(name) == ".parquet":
             return _parquet(read_whole(name))
         if kind(name) in (".xlsx", ".xlsm"):
-            return _sheet(read_whole(name), name, layout.sheet, is_header)
+            return _sheet(read_whole(name), layout.sheet, is_header)
         return _delimited(decoded(read_whole(name, limits.EDGES), layout.encoding), is_header)
-    except (pl.exceptions.PolarsError, zipfile.BadZipFile, csv.Error) as error:
-        raise InputError(f"it cannot be read as {kind(name) or 'a table'} ({_first_line(error)}).") from error
-
-
-def _first_line(error: Exception) -> str:
-    return f"{str(error).strip().splitlines()[0]:.200}"
+    except (pl.exceptions.PolarsError, csv.Error) as error:
+        raise InputError(
+            f"it cannot be read as {kind(name) or 'a table'} ({str(error).strip().splitlines()[0]:.200})."
+        ) from error
 
 
 def _parquet(data: bytes) -> Grid:
@@ -50,28 +46,22 @@ def _parquet(data: bytes) -> Grid:
     return Grid(cells.columns, cells, 1, "row")
 
 
-def _sheet(data: bytes, name: str, wanted: str | None, is_header: IsHeader) -> Grid:
-    import fastexcel
+def _sheet(data: bytes, wanted: str | None, is_header: IsHeader) -> Grid:
+    from relax_producer.files.workbooks import read_sheets
 
-    if sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()) > limits.BYTES:
-        raise too_large(name)
     grids = {}
-    try:
-        book = fastexcel.read_excel(data)
-        for title in [wanted] if wanted in book.sheet_names else book.sheet_names:
-            cells = book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string").to_polars()
-            rows = [[cell or "" for cell in row] for row in cells.head(_HEAD_LINES).iter_rows()]
-            at = next((k for k, row in enumerate(rows) if is_header(row)), None)
-            if at is not None:
-                grids[title] = Grid(rows[at], cells[at + 1 :], at + 2, "row")
-            elif rows:
-                at = next((k for k, row in enumerate(rows) if sum(map(bool, row)) > 1), 0)
-                grids[title] = Grid(None, cells[at:], at + 1, "row")
-    except fastexcel.FastExcelError as error:
-        raise InputError(f"it cannot be read as a workbook ({_first_line(error)}).") from error
-    fitting = [title for title, grid in grids.items() if grid.headers] or list(grids)
-    if len(fitting) != 1 or wanted not in (None, *book.sheet_names):
-        raise InputError(f"it has the sheets {', '.join(book.sheet_names)}. Name the one with the table with --sheet.")
+    for title, cells in read_sheets(data, wanted):
+        rows = [[cell or "" for cell in row] for row in cells.head(_HEAD_LINES).iter_rows()]
+        at = next((k for k, row in enumerate(rows) if is_header(row)), None)
+        if at is not None:
+            grids[title] = Grid(rows[at], cells[at + 1 :], at + 2, "row")
+        elif rows:
+            at = next((k for k, row in enumerate(rows) if sum(map(bool, row)) > 1), 0)
+            grids[title] = Grid(None, cells[at:], at + 1, "row")
+    if len(fitting := [title for title, grid in grids.items() if grid.headers] or list(grids)) > 1:
+        raise InputError(f"it has the sheets {', '.join(fitting)}. Name the one with the table with --sheet.")
+    if not fitting:
+        raise InputError("it is empty.")
     return grids[fitting[0]]
 
 

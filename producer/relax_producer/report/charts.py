@@ -39,7 +39,11 @@ def figure(traces: Sequence[object], height: int = 320, **layout: object) -> go.
 def named_axis(names: Sequence[str | None], most: int = 12) -> dict[str, object]:
     """An axis of positions with names as ticks, so that no name is read as a number or a date."""
     step = -(-len(names) // most) or 1
-    return {"tickvals": list(range(0, len(names), step)), "ticktext": [safe(name, 28) for name in names[::step]]}
+    return {
+        "ticklabelstandoff": 6,
+        "tickvals": list(range(0, len(names), step)),
+        "ticktext": [safe(name, 28) for name in names[::step]],
+    }
 
 
 def graph(task: TaskArrays, result: ResultArrays, colour: Mapping[str | None, str]) -> tuple[go.Figure, int]:
