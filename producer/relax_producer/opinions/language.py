@@ -20,8 +20,8 @@ class English:
     def __init__(self, model: str, lexicon: str | None) -> None:
         self.polarity = _read_lexicon(lexicon) if lexicon else _vader()
         try:
-            self._nlp = spacy.load(model, exclude=["ner"])
-            self._lemmatizer: Any = self._nlp.get_pipe("lemmatizer")
+            self._nlp: Any = spacy.load(model, exclude=["ner"])
+            self._lemmatizer = self._nlp.get_pipe("lemmatizer")
         except (OSError, KeyError, ValueError) as error:
             raise InputError(
                 f"cannot load the spaCy model {model!r}. Get it with `python -m spacy download en_core_web_sm`, "
@@ -34,7 +34,7 @@ class English:
 
     def parse(self, reviews: Sequence[str]) -> Iterator[Doc]:
         # In pieces, since the parser's memory grows with a text's length.
-        return self._nlp.pipe((piece for review in reviews for piece in _PIECE.findall(review)), batch_size=32)
+        yield from self._nlp.pipe((piece for review in reviews for piece in _PIECE.findall(review)), batch_size=32)
 
     def key(self, phrase: str) -> str:
         """A phrase in lower case and in the singular: the id of its node."""
