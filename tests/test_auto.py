@@ -57,10 +57,11 @@ def test_rank_orders_the_unknown_nodes_from_one_label(relax):
     assert list(relax("label", write(path(6)), "--rank", "B").nodes) == ["4", "3", "2", "1"]
 
 
-def test_rank_finds_a_planted_group():
+@pytest.mark.parametrize("priors", [None, np.tile([0.45, 0.1, 0.45], (900, 1))], ids=["no priors", "a base rate"])
+def test_rank_finds_a_planted_group(priors):
     planted = Planted(ALIKE)
     planted.known &= planted.truth == 1
-    ranked = label(planted.task(labels=None, options={"rank": 1, "top": 100}))
+    ranked = label(planted.task(priors=priors, labels=None, options={"rank": 1, "top": 100}))
     assert np.mean([planted.truth[int(node.id)] == 1 for node in ranked.nodes]) > 0.9
 
 

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import spacy
+from spacy.pipeline import Lemmatizer
 from spacy.tokens import Doc
 from vaderSentiment.vaderSentiment import SentimentIntensityAnalyzer
 
@@ -20,8 +21,8 @@ class English:
     def __init__(self, model: str, lexicon: str | None) -> None:
         self.polarity = _read_lexicon(lexicon) if lexicon else _vader()
         try:
-            self._nlp: Any = spacy.load(model, exclude=["ner"])
-            self._lemmatizer = self._nlp.get_pipe("lemmatizer")
+            self._nlp = spacy.load(model, exclude=["ner"])
+            self._lemmatizer = cast(Lemmatizer, self._nlp.get_pipe("lemmatizer"))
         except (OSError, KeyError, ValueError) as error:
             raise InputError(
                 f"cannot load the spaCy model {model!r}. Get it with `python -m spacy download en_core_web_sm`, "

@@ -59,6 +59,11 @@ class _Solver:
             return self._one_label(present)
 
         self._own_views()
+        if self._ranks_by(present):
+            # Beside priors too, the walk is what says most about the one known label.
+            scores = np.zeros((evidence.nodes, self.labels), np.float32)
+            scores[:, present[0]] = np.log(self._chances(present[0]) + 1e-6)
+            self.views.add("graph", "walk", scores - scores.mean(axis=0), 0.7)
         trials = self._trials()
         fitted = blend.fit(self.views.all, [trials])
         logits = fitted.logits(self.views.all)
@@ -224,27 +229,32 @@ class _Solver:
             others = graph.nodes - len(p)
             rows = np.concatenate([p, np.full((others, self.labels), 1 / self.labels, np.float32)])
             fix_known(rows[: len(p)], np.where(self.folds.copy > 0, NONE, self.known))
-            informed = extend(*graph[:4], self.evidence.tables, rows, np.append(informed, np.zeros(others, bool)))[
-                : len(p)
-            ]
-            p = rows[: len(p)]
+            informed = extend(*graph[:4], self.evidence.tables, rows, np.append(informed, np.zeros(others, bool)))
+            p, informed = rows[: len(p)], informed[: len(p)]
         return p, np.where(informed, best_label(p), np.int16(NONE))
+
+    def _ranks_by(self, present: Array) -> bool:
+        """Whether one label is all that is known, and the task ranks by it."""
+        return len(present) == 1 and self.evidence.labels[present[0]] == self.options.rank
+
+    def _chances(self, label: int) -> Array:
+        if not (past := self.memory.past):
+            return one_label.chances(self.views, self.graph, self.folds.seeds()[0], label)
+        graph = remembered.joined(len(past.known), self.edges, past.links, weighted=False)
+        seeds = remembered.past_seeds(self.folds, remembered.once_known(past)[0], self._pins(past))[0]
+        chance = one_label.chances(self.views, graph, seeds, label)
+        chance[past.known[: len(chance)].any(axis=1)] = 0.999
+        return chance
 
     def _one_label(self, present: Array) -> Solution:
         """Known labels of one kind would only say that everything is of that kind."""
         p = np.full((self.evidence.nodes, self.labels), 1 / self.labels, np.float32)
-        name, past = self.evidence.labels[present[0]] if len(present) else None, self.memory.past
-        if name is not None and name == self.options.rank:
-            graph, seeds = self.graph, self.folds.seeds()[0]
-            if past:
-                graph = remembered.joined(len(past.known), self.edges, past.links, weighted=False)
-                seeds = remembered.past_seeds(self.folds, remembered.once_known(past)[0], self._pins(past))[0]
-            chance = one_label.chances(self.views, graph, seeds, present[0])
-            if past:
-                chance[past.known[: len(p)].any(axis=1)] = 0.999
+        if self._ranks_by(present):
+            chance = self._chances(present[0])
             p[:] = ((1 - chance) / (self.labels - 1))[:, None]
             p[:, present[0]] = chance
-        elif name is not None and (self.known == NONE).any():
+        elif len(present) and (self.known == NONE).any():
+            name = self.evidence.labels[present[0]]
             self.notes.append(
                 f"only {name!r} is known, so no other node is labelled. To order them, pass --rank {name}."
             )
