@@ -22,7 +22,7 @@ class TaskConflict(InputError):
     def about(cls, task_id: str) -> "TaskConflict":
         return cls(
             f"the id {task_id!r} already names a task with other content. "
-            "Give this task another id, or pass --replace to swap it for the old one."
+            "Pass --replace to put this one in its place, or give it another id."
         )
 
 

@@ -59,8 +59,14 @@ def evaluate(
     known = (
         pl.concat([arrays.text_column([]), *(task.ids.filter(task.known != NONE) for task in tasks)]).unique().sort()
     )
-    if len(known) < 3:
-        raise TooFewKnown("there is nothing to measure against. Give at least three nodes a known label.")
+    pairs = {
+        (task.ids[i], task.labels[task.known[i]])
+        for task in tasks
+        for i in np.flatnonzero(task.known != NONE)[:2000].tolist()
+    }
+    # Hiding a label's only node leaves nothing to find it by, unless there are priors.
+    if len(known) < 3 or (len(pairs) == len({label for _, label in pairs}) and all(t.prior is None for t in tasks)):
+        raise TooFewKnown("there is too little to hide and find again. Give several nodes of each label a known label.")
     fold = np.random.default_rng(0).permutation(len(known)) % _FOLDS
     folds = [arrays.translate(arrays.locate(task.ids, known), fold) for task in tasks]
     rounds = min(-(-_ENOUGH_HIDDEN * _FOLDS // len(known)), _FOLDS, len(known))

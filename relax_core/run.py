@@ -75,6 +75,7 @@ def solve(
 
 
 def result_of(task: TaskArrays, memory: Memory, evidence: Evidence, solution: Solution) -> ResultArrays:
+    unused = task.kb and not task.header.learn and not memory.tasks
     summary = Summary(
         id=task.id,
         method=task.header.options.method,
@@ -82,7 +83,10 @@ def result_of(task: TaskArrays, memory: Memory, evidence: Evidence, solution: So
         converged=solution.converged,
         kb=KnowledgeUsed(name=task.kb, tasks=memory.tasks) if task.kb else None,
         meta=task.header.meta,
-        notes=list(solution.notes),
+        notes=[
+            *solution.notes,
+            *([f"the knowledge base {task.kb!r} has no other task. Check its name."] if unused else []),
+        ],
         rank=task.header.options.rank,
     )
     labels, label, p = memory.labels, solution.label, solution.probabilities

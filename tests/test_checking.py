@@ -51,6 +51,10 @@ def test_evaluate_shows_what_memory_adds_and_stores_nothing(relax):
     assert not Path("relax.db").exists()
 
 
+def test_one_known_node_for_each_label_is_too_few_to_evaluate(relax):
+    assert "several nodes" in relax("evaluate", write(task("a=A b=B c=C", "a-x", labels="ABC")), status=2).err
+
+
 def test_memory_cannot_hand_back_the_hidden_labels(relax):
     planted = Planted(UNRELATED, nodes=600)
     found = scores(relax("evaluate", write(*(planted.task(kb="k") for _ in range(3)))))

@@ -68,7 +68,8 @@ def test_priors_as_a_classifier_gives_them():
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ({"known": {"0": "A", "1": "B"}}, "no node of known"),
+        ({"known": {"0": "A", "1": "B"}}, "the str '0'"),
+        ({"known": pd.Series(["A", "B", None]), "nodes": [1, 0]}, "by its index"),
         ({"known": {0: "A", "0": "B"}}, "same as text"),
         ({"known": ["A", "B"]}, "nodes="),
         ({"priors": np.ones((2, 2)), "nodes": [0, 1]}, "classes"),

@@ -83,8 +83,8 @@ def test_ctrl_c_stores_no_half_task_and_no_half_file(relax):
     assert "━" in read_until(terminal, b"endless") + read_until(terminal, b"endless")
     process.send_signal(signal.SIGINT)
     assert ("Traceback" in read_until(terminal), process.wait()) == (False, 1)
-    assert sorted(path.name for path in Path().iterdir()) == ["relax.db", "tasks.jsonl"]
     assert relax("kb", "list").lines[0]["tasks"] == 1
+    assert sorted(path.name for path in Path().iterdir()) == ["relax.db", "tasks.jsonl"]
 
 
 def test_a_terminal_gets_tables_in_which_text_stays_text():
@@ -96,7 +96,7 @@ def test_a_terminal_gets_tables_in_which_text_stays_text():
         (["label", stream], "from 2 past tasks"),
         (["kb", "show", "services", "ledger"], "payments 3"),
         (["explain", stream, "ledger"], "borrowed"),
-        (["evaluate", stream], "auto without memory"),
+        (["evaluate", write(*map(overlapping, range(3)))], "auto without memory"),
     ]:
         process, terminal = on_a_terminal(*arguments)
         assert words in read_until(terminal)

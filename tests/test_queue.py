@@ -81,6 +81,7 @@ def test_a_queued_job_is_not_overwritten(client):
 def test_nothing_dials_a_default_host(relax):
     assert "RELAX_STORE" in relax("submit", write(overlapping(1)), status=2).err
     assert "redis://" in relax("submit", "tasks.jsonl", "--store", "redis://", status=2).err
+    assert "redis://" in relax("label", "tasks.jsonl", "--store", "localhost:6379", status=2).err
     worker = subprocess.run([BIN / "relax-worker"], capture_output=True, text=True)
     assert (worker.returncode, "RELAX_STORE" in worker.stderr) == (2, True)
 

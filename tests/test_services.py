@@ -49,7 +49,7 @@ def test_submit_holds_back_at_the_backlogs_limit(client, workers, monkeypatch):
 
 
 def test_queues_and_prefixes_keep_work_apart(relax, client, workers):
-    relax("submit", write(overlapping(0)), "--queue", "backfill")
+    assert "no worker serves" in relax("submit", write(overlapping(0)), "--queue", "backfill").err
     with Client(queue="live", prefix=client.server.settings.prefix + "2") as stranger:
         elsewhere = stranger.submit(overlapping(2))
         worker = workers("--queue", "live")

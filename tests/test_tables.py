@@ -221,6 +221,6 @@ def test_links_keep_kinds_of_node_apart(label):
     expected = {"account:1042": "fraud", "merchant:1042": "ok", "account:6": "fraud", "account:8": "ok"}
     assert expected.items() <= ran.labels.items()
     assert same(label(log, "id,label\naccount:1042,fraud\naccount:5,ok\n", *links), ran)
-    assert "account:1042" in label(log, "id,label\n1042,fraud\n5,ok\n", *links, status=2).err
+    assert "account:1042" in label(log, "id,label\n1042,fraud\n5,ok\n", *links, "--kb", "k", status=2).err
     one_kind = label("payer,payee\n1,2\n2,3\n", "id,label\nuser:1,A\n9,B\n", "--link", "payer=user:payee=user")
     assert one_kind.labels["user:3"] == "A"

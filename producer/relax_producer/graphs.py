@@ -65,10 +65,12 @@ class Graph:
                     [self._label(each) for each in _listed(keys[key])] if key == "labels" else self._label(keys[key])
                 )
         names = [] if classes is None else [self._label(each) for each in _listed(classes)]
-        given = self._known(edges, known, ordered)
+        given = self._known(edges, known, ordered, closed=nodes is not None)
         label = Categories.of([given.get(node) for node in range(len(self._at))])
         if known is None and keys.get("labels") is None:
             refuse_display_names(label, len(self._at), "known=")
+        for key in keys.keys() - (valid := {*Header.model_fields, *Options.model_fields}):
+            raise InputError(f"unknown keyword {key!r}. Besides those of Graph, there are: {', '.join(sorted(valid))}.")
         options = {key: keys.pop(key) for key in list(keys) if key in Options.model_fields}
         header = Header.parse(keys, {"options": options} if options else None)
         node_rows = NodeRows(np.arange(len(self._at)), label, self._priors(priors, names, ordered))
@@ -145,9 +147,11 @@ class Graph:
         if relations is not None:
             names, [codes] = _distinct([relations])
             relations = Categories([_text(name, "a relation") for name in names], codes)
-        return EdgeRows(at[ends[0]], at[ends[1]], None if weights is None else _floats(weights, "weights"), relations)
+        if weights is not None:
+            weights = np.nan_to_num(_floats(weights, "weights"), nan=1, posinf=np.inf, neginf=-np.inf)
+        return EdgeRows(at[ends[0]], at[ends[1]], weights, relations)
 
-    def _known(self, edges: Any, known: Any, ordered: int) -> dict[int, str]:
+    def _known(self, edges: Any, known: Any, ordered: int, closed: bool) -> dict[int, str]:
         if known is None or isinstance(known, str):
             pairs = list(edges.nodes(data=known or "label")) if hasattr(edges, "is_multigraph") else []
             if known and all(label is None for _, label in pairs):
@@ -162,9 +166,12 @@ class Graph:
             pairs = [
                 (n, v) for n, v in zip(self._at, values, strict=False) if _missing(v) or v != -1 or "-1" in self._labels
             ]
-        if pairs and self._at and not any(node in self._at for node, _ in pairs):
+        strangers = [node for node, _ in pairs if node not in self._at]
+        if strangers and self._at and (closed or len(strangers) == len(pairs)):
+            one, other = strangers[0], next(iter(self._at))
             raise InputError(
-                f"no node of known, such as {pairs[0][0]!r}, is in the graph, which has {next(iter(self._at))!r}."
+                f"known names the {type(one).__name__} {one!r}, which is not a node like the {type(other).__name__} "
+                f"{other!r}. A Series is read by its index; to go by position, pass a list."
             )
         given: dict[int, str] = {}
         for at, (node, label) in zip(self._number(node for node, _ in pairs).tolist(), pairs, strict=True):

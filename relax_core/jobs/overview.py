@@ -21,11 +21,14 @@ class Backlog(BaseModel):
 class Overview(BaseModel):
     time: datetime
     backlog: list[Backlog]
-    workers: list[str]
+    workers: list[str]  # "host:pid (queues)"
     running: list[Job]
     failed: int
     latest_failures: list[Job]
     totals: dict[str, int]  # endings of each kind, and attempts that were retried
+
+    def serves(self, queue: str) -> bool:
+        return any(queue in worker.rpartition("(")[2].rstrip(")").split() for worker in self.workers)
 
 
 def overview(server: Server) -> Overview:

@@ -14,11 +14,13 @@ from relax_core.stores.base import Change, Moved, Snapshot, Store
 def pin(store: Store, kb: str, pins: Mapping[str, str], *, new_label: bool = False) -> None:
     """Make each node's label known in all later tasks."""
     checked = {checked_name(node, "a node's id"): checked_name(label, "a label") for node, label in pins.items()}
+    checked_name(kb, "a knowledge base's name")
     if not new_label:
-        labels = store.read(checked_name(kb, "a knowledge base's name"), head).labels
+        labels = store.read(kb, lambda shelf: existing(shelf, kb)).labels
         for label in sorted(set(checked.values()) - set(labels)):
-            has = f"has the labels {', '.join(sorted(labels)):.200}" if labels else "is empty"
-            raise InputError(f"the knowledge base {kb!r} {has}, and no {label!r}. If that is meant, pass --new-label.")
+            raise InputError(
+                f"{kb!r} has only the labels {', '.join(sorted(labels)):.200}. To add {label!r}, pass --new-label."
+            )
     store.pin(kb, checked)
 
 

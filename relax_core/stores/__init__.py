@@ -1,5 +1,6 @@
 """Where knowledge bases are kept."""
 
+import re
 from pathlib import Path
 
 from relax_core.errors import InputError
@@ -15,7 +16,7 @@ def open_store(settings: Settings) -> Store:
         from relax_core.stores.server import Server
 
         return RedisStore(Server(settings))
-    if "://" in settings.store or "@" in Path(settings.store).name:
+    if re.search(r"://|:\d+(/\d*)?$|^redis:", settings.store):
         raise InputError("the store must be a SQLite file, or a URL that starts with redis:// or rediss://.")
     from relax_core.stores.sqlite import SqliteStore
 

@@ -18,10 +18,10 @@ _SWEEPS_PER_LEASE = 8
 
 
 class Sweeper(threading.Thread):
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Server, queues: list[str]) -> None:
         super().__init__(name="sweep", daemon=True)
         self._server, self._stopped = server, threading.Event()
-        self._worker = f"{socket.gethostname()}:{os.getpid()}"
+        self._worker = f"{socket.gethostname()}:{os.getpid()} ({' '.join(queues)})"
 
     def run(self) -> None:
         ledger = Ledger(self._server)

@@ -40,7 +40,7 @@ def serve(server: Server, queues: list[str], concurrency: int, threads: int, met
     # Celery reads these, and they would be meant for some other program.
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
         del os.environ[name]
-    runner, sweeper = Runner(settings), Sweeper(server)
+    runner, sweeper = Runner(settings), Sweeper(server, queues)
     app = make_app(settings, queues, runner)
 
     def ready(**_: Any) -> None:

@@ -71,8 +71,8 @@ def evaluate(method: str | None, **flags: Any) -> None:
 def report(task_id: str | None, output: Path, store: str | None, prefix: str | None, **flags: Any) -> None:
     """Write one HTML page about a task, a stream, or the table from `relax opinions`."""
     from relax_producer.cli.screen import Screen
+    from relax_producer.files.drafts import whole_file
     from relax_producer.files.layout import Layout
-    from relax_producer.files.writing import whole_file
     from relax_producer.local import opened
     from relax_producer.report.findings import investigate
     from relax_producer.report.opinions import opinion_tables, opinions_page

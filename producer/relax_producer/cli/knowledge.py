@@ -82,6 +82,7 @@ def pin(
 ) -> None:
     """Make a node's label known in every later task."""
     from relax_core.knowledge import editing
+    from relax_core.knowledge.inspect import describe
     from relax_producer.cli.screen import Screen
     from relax_producer.files.layout import Layout
     from relax_producer.files.node_tables import read_pins
@@ -91,6 +92,11 @@ def pin(
     pins = read_pins(file, Layout(encoding=encoding), not undo, Screen(None).say) if file else {node or "": label or ""}
     with _opened(store, prefix) as kept:
         editing.unpin(kept, name, list(pins)) if undo else editing.pin(kept, name, pins, new_label=new_label)
+        seen = {} if undo else describe(kept, name, list(pins)).nodes
+    if strangers := [node for node, found in seen.items() if not found.counts]:
+        Screen(None).say(
+            f"no task has labelled {strangers[0]!r} yet ({len(strangers):,} such). If it is misspelt, --undo it."
+        )
     verb = "unpinned" if undo else "pinned"
     _done(f"{name}: {verb} {len(pins):,}", name=name, **{verb: len(pins)})
 
@@ -127,6 +133,10 @@ def erase(name: str, node: str, store: str | None, prefix: str | None) -> None:
 
     with _opened(store, prefix) as kept:
         count = editing.erase(kept, name, node)
+    if not count:
+        click.echo(
+            f"relax: no task of {name!r} held {node!r}. Check its spelling, and any prefix from --link.", err=True
+        )
     _done(f"{name}: erased the node from {count:,} of its tasks", name=name, tasks=count)
 
 
@@ -149,7 +159,7 @@ def drop(name: str, store: str | None, prefix: str | None) -> None:
 def export(name: str, file: Path, store: str | None, prefix: str | None) -> None:
     """Write a knowledge base to one zip file."""
     from relax_core.knowledge import archive
-    from relax_producer.files.writing import whole_file
+    from relax_producer.files.drafts import whole_file
 
     if file.suffix.lower() != ".zip":
         raise InputError(f"{file}: an export is a zip file. End its name with .zip.")

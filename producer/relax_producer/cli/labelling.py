@@ -60,7 +60,10 @@ def submit(
     options.protect(output, *flags["files"], flags["nodes"])
     with Client(store, queue=queue, prefix=prefix) as client, Screen(output) as screen:
         tasks = options.tasks(say=screen.say, **flags)
-        client.server.check()
+        if not client.overview().serves(joined := client.server.settings.queue):
+            screen.say(
+                f"no worker serves the queue {joined!r} yet. Its jobs will wait for `relax-worker --queue {joined}`."
+            )
         if wait:
             screen.doing("waiting for the workers")
             for result in streaming.results(client, tasks, ordered=ordered, replace=replace):

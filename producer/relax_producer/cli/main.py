@@ -8,12 +8,14 @@ import click
 
 from relax_core.errors import RelaxError
 from relax_producer.cli import checking, jobs, knowledge, labelling, opinions
+from relax_producer.cli.interrupts import interruptible
 
 
 class _Relax(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with interruptible():
+                return super().invoke(ctx)
         except RelaxError as error:
             click.echo(f"relax: {error}", err=True)
             sys.exit(error.exit_status)

@@ -55,6 +55,7 @@ class Screen:
         self._write: Write | None = None
         self._bar: Bar | None = None
         self._done = 0
+        self._noted: set[str] = set()  # A long stream would repeat them.
 
     def __enter__(self) -> Self:
         if self._output:
@@ -68,6 +69,8 @@ class Screen:
 
     def __exit__(self, *error: Any) -> None:
         self._stack.__exit__(*error)
+        if self._output and self._done and not error[0] and (self.status or self._bar):
+            self.say(f"wrote {self._output}" + (", without the tasks that failed." if self.status else ""))
 
     def doing(self, what: str, done: int = 0, most: int | None = None) -> None:
         if self._bar:
@@ -80,7 +83,9 @@ class Screen:
     def result(self, result: ResultArrays) -> None:
         self._done += 1
         for note in result.summary.notes:
-            self.say(f"{result.summary.id}: {note}")
+            if note not in self._noted:
+                self._noted.add(note)
+                self.say(f"{result.summary.id}: {note}")
         if self._write:
             self._write(result)
             self.doing("working")

@@ -26,7 +26,7 @@ def read_tables(
     kinds = dict(end for link in link_ends(layout) for end in link)
     nodes = read_nodes(layout.nodes, layout, header.labels, kinds, say) if layout.nodes else None
     ids, node, source, target = _numbered(edges, nodes)
-    _check_fit(edges, nodes, layout, header, ids, node, source, target)
+    _check_fit(edges, nodes, layout, header, ids, node, source, target, say)
 
     place, weight, relation = edges.table.name, edges.weight, edges.relation
     parts: list[tuple[str | None, Array | slice, Array | slice]] = [(None, slice(None), slice(None))]
@@ -70,6 +70,7 @@ def _check_fit(
     node: Array,
     source: Array,
     target: Array,
+    say: Callable[[str], None],
 ) -> None:
     """Refuse what would give a wrong result with no error: a header read as data, or ids that do not match."""
     linked = np.zeros(len(ids), bool)
@@ -86,11 +87,15 @@ def _check_fit(
     recurs = nodes.label and np.count_nonzero(nodes.label.codes == nodes.label.codes[0]) > 1
     if not (nodes.table.named or layout.no_header or linked[node[0]] or recurs):
         raise _doubt(nodes.table, "--id-column and --label-column")
-    if len(source) and not linked[node].any() and header.kb is None:
-        raise InputError(
+    if len(source) and not linked[node].any():
+        fault = (
             f"{nodes.table.name}: none of its ids, such as {nodes.ids[0]!r}, is in {edges.table.name}, which has "
             f"ids such as {ids[0]!r}. Spell them alike, or name the right column with --id-column."
         )
+        # With memory they may have met before, unless they lack the kind that --link puts in front.
+        if header.kb is None or (layout.link and ":" not in nodes.ids[0]):
+            raise InputError(fault)
+        say(fault)
     if nodes.label and header.labels is None and not layout.label_column:
         try:
             refuse_display_names(nodes.label, len(ids))

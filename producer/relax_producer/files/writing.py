@@ -1,7 +1,5 @@
-"""Writes results to a file, which appears only when it is whole."""
+"""Writes results in the format that a file's extension names."""
 
-import os
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,38 +7,13 @@ from typing import BinaryIO
 
 import polars as pl
 
-from relax_core.errors import InputError, RelaxError
+from relax_core.errors import InputError
 from relax_core.result import ResultArrays
+from relax_producer.files.drafts import whole_file
 from relax_producer.files.formulas import escaped
 
 Write = Callable[[ResultArrays], None]
 _SHEET_ROWS = 1_048_575
-
-
-@contextmanager
-def whole_file(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the path's place on success, unless nothing was written."""
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path} is not an ordinary file. Name another.")
-    target = path.resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        stream = draft.open("wb")
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}. Check the path.") from error
-    try:
-        with stream:
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        if draft.stat().st_size:
-            draft.replace(target)
-    except OSError as error:
-        raise RelaxError(f"{path}: cannot be written: {error.strerror or error}.") from error
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 @contextmanager

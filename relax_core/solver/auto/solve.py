@@ -249,10 +249,14 @@ class _Solver:
     def _one_label(self, present: Array) -> Solution:
         """Known labels of one kind would only say that everything is of that kind."""
         p = np.full((self.evidence.nodes, self.labels), 1 / self.labels, np.float32)
+        rank = self.options.rank
         if self._ranks_by(present):
             chance = self._chances(present[0])
             p[:] = ((1 - chance) / (self.labels - 1))[:, None]
             p[:, present[0]] = chance
+            self.notes.append(f"only {rank!r} is known, so the probabilities give an order, and are not chances.")
+        elif rank is not None:
+            self.notes.append(f"no node here or nearby in memory is known as {rank!r}, so the order means nothing.")
         elif len(present) and (self.known == NONE).any():
             name = self.evidence.labels[present[0]]
             self.notes.append(

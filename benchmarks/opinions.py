@@ -1,0 +1,59 @@
+"""F1 of `relax opinions` on labelled targets that you supply, and what the graph and memory each add.
+
+    python benchmarks/opinions.py FOLDER
+
+The folder holds products/, and targets.csv with the columns product, target, label, mentions and human.
+"""
+
+import os
+import sys
+from functools import cache
+from pathlib import Path
+
+import polars as pl
+
+from relax_core.run import run
+from relax_core.stores.sqlite import SqliteStore
+from relax_producer.files.layout import Layout
+from relax_producer.opinions.language import English
+from relax_producer.opinions.products import Analysis
+from relax_producer.opinions.reviews import LABELS, Given, read_products
+
+folder = Path(sys.argv[1])
+targets = pl.read_csv(folder / "targets.csv")
+products = read_products(sorted(map(str, (folder / "products").iterdir())), None, Layout())
+english = English(os.environ.get("SPACY_MODEL", "en_core_web_sm"), None)
+parse = english.parse
+parsed = cache(lambda reviews: list(parse(reviews)))
+english.parse = lambda reviews: parsed(tuple(reviews))
+
+
+def label(scored: pl.DataFrame, taught: pl.DataFrame, kb: str | None, graph: bool = True) -> pl.DataFrame:
+    """Products that are not scored go first."""
+    store, tables = SqliteStore(None), []
+    given = pl.concat([scored.with_columns(label=pl.lit(None, pl.String)), taught])
+    for product in sorted(products, key=lambda product: product.name in scored["product"]):
+        rows = [Given(*row, False) for row in given.filter(product=product.name).select("target", "label").rows()]
+        analysis = Analysis(product, rows, english, store, {"kb": kb} | ({} if graph else {"edges": []}), print)
+        tables.append(analysis.table(run(analysis.task, store)).select("product", "target", found="label"))
+    return pl.concat(tables)
+
+
+def score(name: str, *runs: tuple[pl.DataFrame, pl.DataFrame]) -> None:
+    rows = pl.concat([scored.join(found, on=["product", "target"]) for scored, found in runs])
+    right = rows.filter(pl.col("label") == pl.col("found"))["label"]
+    f1 = [2 * (right == y).sum() / ((rows["label"] == y).sum() + (rows["found"] == y).sum()) for y in LABELS]
+    print(f"{name:12} entity {f1[0]:.3f}  aspect {f1[1]:.3f}  nil {f1[2]:.3f}  mean of the two {sum(f1[:2]) / 2:.3f}")
+
+
+nothing = targets.clear()
+score("priors only", (targets, label(targets, nothing, None, graph=False)))
+score("alone", (targets, label(targets, nothing, None)))
+score("with memory", (targets, label(targets, nothing, "k")))
+one, other = (targets.filter(pl.col("product").is_in(sorted(set(targets["product"]))[half::2])) for half in (0, 1))
+score("taught", (one, label(one, other, "k")), (other, label(other, one, "k")))
+
+extracted = {(product, english.key(target)) for product, target, _ in label(nothing, nothing, None).rows()}
+marked = targets.filter(human=1).select("product", "target", "mentions").rows()
+hits = sum(mentions for product, target, mentions in marked if (product, english.key(target)) in extracted)
+print(f"found {hits / sum(row[2] for row in marked):.1%} of the marked targets, by mentions")
