@@ -105,7 +105,7 @@ def medians(*measures: Callable[[], float]) -> list[float]:
 
 def measure(server: RedisServer) -> None:
     classic, auto = small("classic", 1200), small("auto", 500)
-    options = {"method": "classic", "max_iterations": 2000, "tolerance": 0}
+    options = {"method": "classic", "max_iterations": 5000, "tolerance": 0}
     heavy = [Planted(300, 1500, seed=k).task(kb="k", options=options) for k in range(44)]
     one, two = medians(partial(rate, server, heavy), partial(rate, server, heavy, 2))
     print(f"solver-bound: {one:.1f}/s with one worker, {two:.1f}/s with two: {two / one:.2f} times", flush=True)

@@ -1,5 +1,7 @@
 """The command's entry point, and how errors end it."""
 
+import atexit
+import gc
 import os
 import sys
 from typing import Any
@@ -13,6 +15,9 @@ from relax_producer.cli.interrupts import interruptible
 
 class _Relax(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        # Collecting garbage while the libraries load, and again at exit, is a quarter of a small run.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
         try:
             with interruptible():
                 return super().invoke(ctx)

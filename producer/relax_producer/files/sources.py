@@ -11,8 +11,6 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import cast
 
-import charset_normalizer
-
 from relax_core import limits
 from relax_core.errors import InputError
 
@@ -64,6 +62,8 @@ def read_whole(name: str, most_lines: int | None = None) -> bytes:
 
 def decoded(data: bytes, encoding: str | None) -> str:
     """The text, with plain line ends."""
+    import charset_normalizer  # Not needed for JSON, where start-up shows.
+
     # Left to guess among all encodings, the detector garbles short cp1252 files.
     matches = charset_normalizer.from_bytes(
         data,
