@@ -121,7 +121,7 @@ class RedisStore:
         shelf, pause = _Shelf(self.server, kb, uuid.uuid4().hex), 0.001
         while not shelf.call("lease", {}):
             time.sleep(random.uniform(0, pause))
-            pause = min(2 * pause, 0.05)
+            pause = min(2 * pause, 0.01)
         try:
             yield shelf
         finally:
