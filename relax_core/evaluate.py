@@ -59,13 +59,7 @@ def evaluate(
     known = (
         pl.concat([arrays.text_column([]), *(task.ids.filter(task.known != NONE) for task in tasks)]).unique().sort()
     )
-    pairs = {
-        (task.ids[i], task.labels[task.known[i]])
-        for task in tasks
-        for i in np.flatnonzero(task.known != NONE)[:2000].tolist()
-    }
-    # Hiding a label's only node leaves nothing to find it by, unless there are priors.
-    if len(known) < 3 or (len(pairs) == len({label for _, label in pairs}) and all(t.prior is None for t in tasks)):
+    if len(known) < 3 or _unfindable(tasks):
         raise TooFewKnown("there is too little to hide and find again. Give several nodes of each label a known label.")
     fold = np.random.default_rng(0).permutation(len(known)) % _FOLDS
     folds = [arrays.translate(arrays.locate(task.ids, known), fold) for task in tasks]
@@ -85,6 +79,18 @@ def evaluate(
                         answer = _answer(shown, method, classic if method == CLASSIC else auto)
                         rows[method].append(_outcomes(task, hidden, answer))
     return [_score(method, pl.concat(frames)) for method, frames in rows.items()]
+
+
+def _unfindable(tasks: Sequence[TaskArrays]) -> bool:
+    """Hiding a label's only node leaves nothing to find it by, unless there are priors."""
+    if any(task.prior is not None for task in tasks):
+        return False
+    node_of: dict[str, str] = {}
+    for task in tasks:
+        for i in np.flatnonzero(task.known != NONE)[:2000].tolist():
+            if node_of.setdefault(task.labels[task.known[i]], task.ids[i]) != task.ids[i]:
+                return False
+    return True
 
 
 def _answer(task: TaskArrays, method: str, store: Store) -> _Answer:

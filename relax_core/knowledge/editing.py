@@ -8,7 +8,7 @@ from relax_core.errors import InputError, NotFound
 from relax_core.knowledge.contribution import Contribution
 from relax_core.knowledge.inspect import existing, head
 from relax_core.schema import checked_name
-from relax_core.stores.base import Change, Moved, Snapshot, Store
+from relax_core.stores.base import Change, Found, Moved, Snapshot, Store
 
 
 def pin(store: Store, kb: str, pins: Mapping[str, str], *, new_label: bool = False) -> None:
@@ -16,7 +16,7 @@ def pin(store: Store, kb: str, pins: Mapping[str, str], *, new_label: bool = Fal
     checked = {checked_name(node, "a node's id"): checked_name(label, "a label") for node, label in pins.items()}
     checked_name(kb, "a knowledge base's name")
     if not new_label:
-        labels = store.read(kb, lambda shelf: existing(shelf, kb)).labels
+        labels = _require(store, kb).labels
         for label in sorted(set(checked.values()) - set(labels)):
             raise InputError(
                 f"{kb!r} has only the labels {', '.join(sorted(labels)):.200}. To add {label!r}, pass --new-label."
@@ -45,13 +45,13 @@ def forget(store: Store, kb: str, task_ids: list[str]) -> int:
 def forget_before(store: Store, kb: str, when: datetime) -> int:
     """Forget the tasks that were learned before a time."""
     limit = when.timestamp() * 1000
-    store.read(kb, lambda shelf: existing(shelf, kb))
+    _require(store, kb)
     old = [entry.task_id for entry in store.read(kb, lambda shelf: shelf.entries()) if entry.time < limit]
     return sum(_swap(store, kb, task_id, lambda found: None if found.time < limit else found) for task_id in old)
 
 
 def drop(store: Store, kb: str) -> None:
-    store.read(kb, lambda shelf: existing(shelf, kb))
+    _require(store, kb)
     store.drop(kb)
 
 
@@ -65,12 +65,17 @@ def erase(store: Store, kb: str, node: str) -> int:
     checked_name(node, "a node's id")
     # Jobs first: once none holds the node, none can bring it back.
     if not store.scrub(kb, node):
-        store.read(kb, lambda shelf: existing(shelf, kb))
+        _require(store, kb)
     entries = store.read(kb, lambda shelf: shelf.entries())
     changed = sum(_swap(store, kb, entry.task_id, without) for entry in entries)
     store.pin(kb, {node: None})
     store.compact()
     return changed
+
+
+def _require(store: Store, kb: str) -> Found:
+    """The knowledge base's head. Raises NotFound if there is none."""
+    return store.read(kb, lambda shelf: existing(shelf, kb))
 
 
 def _swap(store: Store, kb: str, task_id: str, edit: Callable[[Contribution], Contribution | None]) -> bool:

@@ -17,11 +17,16 @@ log = logging.getLogger("relax")
 _SWEEPS_PER_LEASE = 8
 
 
+def process_name() -> str:
+    """How the ledger names this process. `check_alive` reads the host back out of it."""
+    return f"{socket.gethostname()}:{os.getpid()}"
+
+
 class Sweeper(threading.Thread):
     def __init__(self, server: Server, queues: list[str]) -> None:
         super().__init__(name="sweep", daemon=True)
         self._server, self._stopped = server, threading.Event()
-        self._worker = f"{socket.gethostname()}:{os.getpid()} ({' '.join(queues)})"
+        self._worker = f"{process_name()} ({' '.join(queues)})"
 
     def run(self) -> None:
         ledger = Ledger(self._server)

@@ -3,8 +3,6 @@
 import logging
 import math
 import multiprocessing
-import os
-import socket
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,6 +19,7 @@ from relax_core.stores.redis import RedisStore
 from relax_core.stores.server import Server
 from relax_core.task import TaskArrays
 from relax_worker.lease import Keeper, Lease
+from relax_worker.recovery import process_name
 
 T = TypeVar("T")
 log = logging.getLogger("relax")
@@ -81,7 +80,7 @@ class Runner:
     def run(self, name: str) -> None:
         claim, began = Claim.on(name), time.perf_counter()
         try:
-            claimed = self._store.patiently(lambda: self._ledger.claim(claim, f"{socket.gethostname()}:{os.getpid()}"))
+            claimed = self._store.patiently(lambda: self._ledger.claim(claim, process_name()))
         except _Stopping:
             return  # The sweep sends it again.
         if claimed:
