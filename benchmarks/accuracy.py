@@ -16,12 +16,12 @@ import polars as pl
 import scipy.sparse as sp
 from sknetwork.ranking import PageRank
 
-from relax_core import arrays
-from relax_core.arrays import NONE, Array
 from relax_core.evaluate import average_precision
+from relax_core.model import arrays
+from relax_core.model.arrays import NONE, Array
+from relax_core.model.task import TaskArrays
 from relax_core.run import run
 from relax_core.stores.sqlite import SqliteStore
-from relax_core.task import TaskArrays
 from relax_producer.files.layout import Layout
 from relax_producer.files.reading import read_tasks
 

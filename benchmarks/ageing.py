@@ -9,13 +9,13 @@ import tempfile
 import time
 
 from common import RedisServer, overlapping
-from relax_core.assemble import from_json
 from relax_core.knowledge import editing
+from relax_core.model.assemble import from_json
+from relax_core.model.task import TaskArrays
 from relax_core.run import run
 from relax_core.settings import Settings
 from relax_core.stores import open_store
 from relax_core.stores.base import Store
-from relax_core.task import TaskArrays
 
 AGES = (100, 10_000)
 TIMED = 100

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from relax_core.arrays import NONE, Array
-from relax_core.assemble import Categories, EdgeRows, NodeRows, assemble
-from relax_core.schema import Header
-from relax_core.task import TaskArrays
+from relax_core.model.arrays import NONE, Array
+from relax_core.model.assemble import Categories, EdgeRows, NodeRows, assemble
+from relax_core.model.schema import Header
+from relax_core.model.task import TaskArrays
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 

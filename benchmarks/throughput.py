@@ -15,8 +15,8 @@ from functools import partial
 from celery import Celery
 
 from common import DURABLE, Planted, RedisServer, Worker, overlapping, until
-from relax_core.assemble import from_json
-from relax_core.task import TaskArrays
+from relax_core.model.assemble import from_json
+from relax_core.model.task import TaskArrays
 from relax_producer import Client
 
 ROUNDS = 3

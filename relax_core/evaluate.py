@@ -13,16 +13,16 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
-from relax_core import arrays
-from relax_core.arrays import NONE, Array
 from relax_core.errors import InputError
+from relax_core.model import arrays
+from relax_core.model.arrays import NONE, Array
+from relax_core.model.task import TaskArrays
 from relax_core.run import run
 from relax_core.solver.evidence import gather_evidence
 from relax_core.solver.memory import Memory
 from relax_core.solver.sweep import Progress, unwatched
 from relax_core.stores.base import Store
 from relax_core.stores.sqlite import SqliteStore
-from relax_core.task import TaskArrays
 
 PRIOR, CLASSIC, AUTO, ALONE = "prior alone", "classic", "auto", "auto without memory"
 _FOLDS = 5

@@ -6,15 +6,15 @@ from collections.abc import Mapping
 import numpy as np
 from pydantic import BaseModel
 
-from relax_core.arrays import NONE, Array
 from relax_core.errors import NotFound
-from relax_core.result import ResultArrays
+from relax_core.model.arrays import NONE, Array
+from relax_core.model.result import ResultArrays
+from relax_core.model.schema import NodeResult
+from relax_core.model.task import TaskArrays
 from relax_core.run import result_of, solve
-from relax_core.schema import NodeResult
 from relax_core.solver.auto.remembered import MEMORY_SOURCES
 from relax_core.solver.memory import Memory
 from relax_core.solver.sweep import Progress, unwatched
-from relax_core.task import TaskArrays
 
 ByLabel = dict[str, float]
 

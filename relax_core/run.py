@@ -4,20 +4,20 @@ from collections.abc import Callable
 
 import numpy as np
 
-from relax_core import arrays
-from relax_core.arrays import NONE
 from relax_core.errors import TaskConflict
 from relax_core.knowledge.contribution import Contribution
 from relax_core.knowledge.recall import Recalled, recall
-from relax_core.result import ResultArrays
-from relax_core.schema import KnowledgeUsed, Summary
+from relax_core.model import arrays
+from relax_core.model.arrays import NONE
+from relax_core.model.result import ResultArrays
+from relax_core.model.schema import KnowledgeUsed, Summary
+from relax_core.model.task import TaskArrays
 from relax_core.solver import classic
 from relax_core.solver.auto import solve as auto
 from relax_core.solver.evidence import Evidence, Solution, gather_evidence
 from relax_core.solver.memory import Memory
 from relax_core.solver.sweep import Progress, unwatched
 from relax_core.stores.base import Change, Moved, Store
-from relax_core.task import TaskArrays
 
 # Makes a result and its change of the knowledge base visible together.
 Commit = Callable[[ResultArrays, Change | None], None]

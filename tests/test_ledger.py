@@ -8,11 +8,11 @@ from builders import learn, overlapping, stored, tally
 from relax_core.errors import EventGap, LeaseLost, NotFound
 from relax_core.jobs.ledger import Claim, Ledger
 from relax_core.knowledge import contribution
+from relax_core.model.task import TaskArrays
 from relax_core.run import run
 from relax_core.settings import Settings
 from relax_core.stores import redis
 from relax_core.stores.server import Server
-from relax_core.task import TaskArrays
 from relax_producer import Client
 from servers import until
 

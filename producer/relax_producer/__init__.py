@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from relax_core.schema import Result, Task
+    from relax_core.model.schema import Result, Task
     from relax_producer.async_client import AsyncClient
     from relax_producer.client import Client, Ticket
     from relax_producer.graphs import Graph
@@ -15,8 +15,8 @@ _HOMES = {
     "AsyncClient": "relax_producer.async_client",
     "Client": "relax_producer.client",
     "Graph": "relax_producer.graphs",
-    "Result": "relax_core.schema",
-    "Task": "relax_core.schema",
+    "Result": "relax_core.model.schema",
+    "Task": "relax_core.model.schema",
     "Ticket": "relax_producer.client",
     "label": "relax_producer.local",
     "label_graph": "relax_producer.local",

@@ -11,8 +11,8 @@ from typing import Self
 from relax_core.errors import BacklogFull
 from relax_core.jobs.overview import Overview
 from relax_core.jobs.records import Event, Job
-from relax_core.result import ResultArrays
-from relax_core.schema import Result
+from relax_core.model.result import ResultArrays
+from relax_core.model.schema import Result
 from relax_producer.client import Client, Ticket, not_ended, pauses
 from relax_producer.tasks import TaskLike, as_arrays
 

@@ -10,11 +10,11 @@ from relax_core.jobs.events import Follower, GroupFollower
 from relax_core.jobs.ledger import Ledger
 from relax_core.jobs.overview import Overview, overview
 from relax_core.jobs.records import Event, Job
-from relax_core.result import ResultArrays
-from relax_core.schema import Result
+from relax_core.model.result import ResultArrays
+from relax_core.model.schema import Result
+from relax_core.model.task import check_labels
 from relax_core.settings import Settings
 from relax_core.stores.server import Server
-from relax_core.task import check_labels
 from relax_producer.tasks import TaskLike, as_arrays
 
 

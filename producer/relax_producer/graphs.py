@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from relax_core import arrays
-from relax_core.arrays import NONE, Array
-from relax_core.assemble import Categories, EdgeRows, NodeRows, assemble, refuse_display_names
 from relax_core.errors import InputError
-from relax_core.result import ResultArrays
-from relax_core.schema import Header, Options, checked_name
+from relax_core.model import arrays
+from relax_core.model.arrays import NONE, Array
+from relax_core.model.assemble import Categories, EdgeRows, NodeRows, assemble, refuse_display_names
+from relax_core.model.result import ResultArrays
+from relax_core.model.schema import Header, Options, checked_name
 from relax_producer.files.columns import Column
 from relax_producer.files.interning import in_order_of_use, interned
 

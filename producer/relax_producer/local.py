@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
+from relax_core.model.schema import Result
 from relax_core.run import run
-from relax_core.schema import Result
 from relax_core.settings import Settings
 from relax_core.solver import threads
 from relax_core.stores import open_store

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from relax_core.errors import InputError, JobFailed, RelaxError, StoreUnavailable
-from relax_core.result import ResultArrays
-from relax_core.task import TaskArrays
+from relax_core.model.result import ResultArrays
+from relax_core.model.task import TaskArrays
 from relax_producer.client import Client, Ticket
 from relax_producer.files.reading import Placed
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from relax_core.assemble import from_json
-from relax_core.schema import Task
-from relax_core.task import TaskArrays
+from relax_core.model.assemble import from_json
+from relax_core.model.schema import Task
+from relax_core.model.task import TaskArrays
 
 TaskLike = Task | Mapping[str, Any] | TaskArrays
 

@@ -16,10 +16,10 @@ from relax_core.errors import (
     TaskConflict,
 )
 from relax_core.jobs.records import Job, texts
-from relax_core.result import ResultArrays
+from relax_core.model.result import ResultArrays
+from relax_core.model.task import TaskArrays
 from relax_core.stores.keys import escaped, job_name, job_parts
 from relax_core.stores.server import Server
-from relax_core.task import TaskArrays
 
 CELERY_TASK = "relax.run"  # lib_jobs.lua spells it too
 _LARGE = 10_000

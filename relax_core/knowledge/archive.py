@@ -8,11 +8,11 @@ from typing import BinaryIO
 
 from pydantic import BaseModel
 
-from relax_core import codec
 from relax_core.errors import InputError, StoreError
 from relax_core.knowledge.contribution import Contribution
 from relax_core.knowledge.inspect import existing
-from relax_core.schema import Name, ShortName, checked_name
+from relax_core.model import codec
+from relax_core.model.schema import Name, ShortName, checked_name
 from relax_core.stores.base import Change, Moved, Snapshot, Store
 
 FORMAT = 1

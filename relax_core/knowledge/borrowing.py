@@ -6,13 +6,13 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from relax_core import arrays, limits
-from relax_core.arrays import NONE, Array
 from relax_core.knowledge.contribution import SLICE, Contribution
 from relax_core.knowledge.counts import read_counts, rows_for
+from relax_core.model import arrays, limits
+from relax_core.model.arrays import NONE, Array
+from relax_core.model.task import TaskArrays
 from relax_core.solver.memory import Links, Past, Trials
 from relax_core.stores.base import Entry, Snapshot
-from relax_core.task import TaskArrays
 
 RECENT_TASKS = 8
 DECAY = 0.6

@@ -10,10 +10,10 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from relax_core import arrays, codec
-from relax_core.arrays import NONE, Array
+from relax_core.model import arrays, codec
+from relax_core.model.arrays import NONE, Array
+from relax_core.model.task import Edges, TaskArrays
 from relax_core.solver.memory import Trials
-from relax_core.task import Edges, TaskArrays
 
 # A node's count is in the field KIND + label, and a pair's in label + SEPARATOR + label.
 FINAL, KNOWN, OWN, PIN = "f", "k", "o", "p"

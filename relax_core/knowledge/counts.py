@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from relax_core import arrays
-from relax_core.arrays import NONE, SEPARATOR, Array
 from relax_core.knowledge.contribution import FINAL, KNOWN, OWN, PIN, Contribution, slices
+from relax_core.model import arrays
+from relax_core.model.arrays import NONE, SEPARATOR, Array
 from relax_core.stores.base import Found, Snapshot
 
 _KINDS = {FINAL: 0, KNOWN: 1, OWN: 2, PIN: 3}

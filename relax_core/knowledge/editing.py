@@ -7,7 +7,7 @@ from datetime import datetime
 from relax_core.errors import InputError, NotFound
 from relax_core.knowledge.contribution import Contribution
 from relax_core.knowledge.inspect import existing, head
-from relax_core.schema import checked_name
+from relax_core.model.schema import checked_name
 from relax_core.stores.base import Change, Found, Moved, Snapshot, Store
 
 

@@ -6,11 +6,11 @@ from datetime import datetime
 import numpy as np
 from pydantic import BaseModel
 
-from relax_core import arrays
 from relax_core.errors import NotFound
 from relax_core.jobs.records import moment
 from relax_core.knowledge.contribution import FINAL, KNOWN, OWN, PIN, slices
-from relax_core.schema import checked_name
+from relax_core.model import arrays
+from relax_core.model.schema import checked_name
 from relax_core.stores.base import Found, Snapshot, Store
 
 _LATEST = 20

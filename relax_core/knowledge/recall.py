@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from relax_core import arrays, limits
 from relax_core.knowledge.borrowing import borrow
 from relax_core.knowledge.contribution import Contribution, slices
 from relax_core.knowledge.counts import read_counts, rows_for
+from relax_core.model import arrays, limits
+from relax_core.model.task import TaskArrays
 from relax_core.solver.memory import Memory
 from relax_core.stores.base import Entry, Found, Snapshot
-from relax_core.task import TaskArrays
 
 
 class Recalled(NamedTuple):

@@ -8,10 +8,10 @@ With D past tasks, and before the first sweep:
 
 import numpy as np
 
-from relax_core.arrays import NONE, Array
-from relax_core.schema import DEFAULT_LAMBDA, Options
+from relax_core.compiled import kernel
+from relax_core.model.arrays import NONE, Array
+from relax_core.model.schema import DEFAULT_LAMBDA, Options
 from relax_core.solver import graph as graphs
-from relax_core.solver.compiled import kernel
 from relax_core.solver.evidence import Evidence, Solution, Voice, Workings, best_label
 from relax_core.solver.memory import Memory
 from relax_core.solver.sweep import NO_SHIFTS, Progress, Shifts, relax

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from relax_core import arrays, limits
-from relax_core.arrays import NONE, Array
 from relax_core.errors import InputError
-from relax_core.schema import Table
+from relax_core.model import arrays, limits
+from relax_core.model.arrays import NONE, Array
+from relax_core.model.schema import Table
+from relax_core.model.task import Edges, TaskArrays, check_labels
 from relax_core.solver.graph import Graph
 from relax_core.solver.memory import Memory, Trials
 from relax_core.solver.sweep import default_table
-from relax_core.task import Edges, TaskArrays, check_labels
 
 TIE = 1e-6
 

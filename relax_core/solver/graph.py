@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relax_core.arrays import Array
-from relax_core.solver.compiled import kernel
-from relax_core.task import Edges
+from relax_core.compiled import kernel
+from relax_core.model.arrays import Array
+from relax_core.model.task import Edges
 
 
 class Graph(NamedTuple):

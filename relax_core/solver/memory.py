@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from relax_core.arrays import Array
+from relax_core.model.arrays import Array
 
 
 class Links(NamedTuple):

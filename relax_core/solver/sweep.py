@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relax_core.arrays import Array
+from relax_core.compiled import add_4, add_8, add_16, inlined, kernel, padded, prefetch
+from relax_core.model.arrays import Array
 from relax_core.solver import threads
-from relax_core.solver.compiled import add_4, add_8, add_16, inlined, kernel, padded, prefetch
 from relax_core.solver.graph import Graph
 
 SAME_LABEL = 0.8

@@ -5,8 +5,8 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import polars as pl
 
-from relax_core.arrays import Array
 from relax_core.knowledge.contribution import Contribution
+from relax_core.model.arrays import Array
 
 T = TypeVar("T")
 

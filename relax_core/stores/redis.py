@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from relax_core import arrays
-from relax_core.arrays import Array
 from relax_core.errors import LeaseLost, StoreError, StoreUnavailable
 from relax_core.jobs.ledger import Claim, Ledger
 from relax_core.knowledge.contribution import SLICE, Contribution, slices
+from relax_core.model import arrays
+from relax_core.model.arrays import Array
 from relax_core.stores.base import Change, Entry, Found, Moved, Snapshot, T
 from relax_core.stores.keys import escaped, job_name, unescaped
 from relax_core.stores.server import Server

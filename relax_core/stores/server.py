@@ -15,8 +15,8 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from relax_core import codec
 from relax_core.errors import InputError, StoreError, StoreFull, StoreUnavailable
+from relax_core.model import codec
 from relax_core.settings import Settings
 from relax_core.stores.keys import Keys
 

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from relax_core import arrays, codec
-from relax_core.arrays import SEPARATOR, Array
 from relax_core.errors import StoreError, StoreFull
 from relax_core.knowledge.contribution import FINAL, KNOWN, OWN, PIN, Contribution, slices
+from relax_core.model import arrays, codec
+from relax_core.model.arrays import SEPARATOR, Array
 from relax_core.stores.base import Change, Entry, Found, Moved, Snapshot, T
 
 FORMAT = 1

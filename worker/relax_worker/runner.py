@@ -11,13 +11,13 @@ from typing import TypeVar
 
 from relax_core.errors import InputError, LeaseLost, RelaxError, StoreError, StoreUnavailable
 from relax_core.jobs.ledger import Action, Claim, Claimed, Ledger
-from relax_core.result import ResultArrays
+from relax_core.model.result import ResultArrays
+from relax_core.model.task import TaskArrays
 from relax_core.run import run
 from relax_core.settings import Settings
 from relax_core.stores.base import Change, Snapshot
 from relax_core.stores.redis import RedisStore
 from relax_core.stores.server import Server
-from relax_core.task import TaskArrays
 from relax_worker.lease import Keeper, Lease
 from relax_worker.recovery import process_name
 

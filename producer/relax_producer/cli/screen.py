@@ -11,8 +11,8 @@ import polars as pl
 from pydantic import BaseModel
 
 from relax_core.errors import RelaxError
-from relax_core.result import ResultArrays
-from relax_core.task import TaskArrays
+from relax_core.model.result import ResultArrays
+from relax_core.model.task import TaskArrays
 from relax_producer.files.writing import Write, result_file
 
 if TYPE_CHECKING:

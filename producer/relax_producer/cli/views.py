@@ -13,7 +13,7 @@ from rich.text import Text
 from relax_core.jobs.overview import Overview
 from relax_core.jobs.records import Job
 from relax_core.knowledge.inspect import KnowledgeBase, KnowledgeSummary
-from relax_core.result import ResultArrays
+from relax_core.model.result import ResultArrays
 from relax_producer.cli.screen import printable
 
 if TYPE_CHECKING:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from relax_core.arrays import Array
-from relax_core.assemble import Categories
 from relax_core.errors import InputError
+from relax_core.model.arrays import Array
+from relax_core.model.assemble import Categories
 from relax_producer.files.columns import Column
 from relax_producer.files.interning import categories
 from relax_producer.files.layout import Layout

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from relax_core import limits
 from relax_core.errors import InputError
+from relax_core.model import limits
 from relax_producer.files.layout import Layout
 from relax_producer.files.sources import decoded, kind, read_whole
 

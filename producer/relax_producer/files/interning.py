@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from relax_core import arrays
-from relax_core.arrays import Array
-from relax_core.assemble import Categories
+from relax_core.model import arrays
+from relax_core.model.arrays import Array
+from relax_core.model.assemble import Categories
 
 
 def interned(columns: Sequence[pl.Series]) -> tuple[pl.Series, list[Array]]:

@@ -8,9 +8,9 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any
 
-from relax_core import limits
 from relax_core.errors import InputError
-from relax_core.schema import Digits
+from relax_core.model import limits
+from relax_core.model.schema import Digits
 from relax_producer.files.sources import opened, shown, too_large
 
 _PIECE = 2**24

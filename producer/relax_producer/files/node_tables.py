@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from relax_core.arrays import NONE, Array
-from relax_core.assemble import Categories, NodeRows
 from relax_core.errors import InputError
+from relax_core.model.arrays import NONE, Array
+from relax_core.model.assemble import Categories, NodeRows
 from relax_producer.files.columns import USUAL, Column
 from relax_producer.files.interning import categories
 from relax_producer.files.layout import Layout

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from relax_core.assemble import from_json
 from relax_core.errors import InputError
-from relax_core.schema import Header
-from relax_core.task import TaskArrays
+from relax_core.model.assemble import from_json
+from relax_core.model.schema import Header
+from relax_core.model.task import TaskArrays
 from relax_producer.files.graph_files import read_graphml, with_attributes
 from relax_producer.files.json_tasks import read_json
 from relax_producer.files.layout import Layout

@@ -11,8 +11,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import cast
 
-from relax_core import limits
 from relax_core.errors import InputError
+from relax_core.model import limits
 
 TABLES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".parquet")
 

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import polars as pl
 
-from relax_core import arrays
-from relax_core.arrays import NONE, Array
-from relax_core.assemble import Categories, EdgeRows, NodeRows, assemble, refuse_display_names
 from relax_core.errors import InputError
-from relax_core.schema import Header, checked_name
-from relax_core.task import TaskArrays
+from relax_core.model import arrays
+from relax_core.model.arrays import NONE, Array
+from relax_core.model.assemble import Categories, EdgeRows, NodeRows, assemble, refuse_display_names
+from relax_core.model.schema import Header, checked_name
+from relax_core.model.task import TaskArrays
 from relax_producer.files.edge_tables import EdgeTable, link_ends, read_edges
 from relax_producer.files.interning import in_order_of_use, interned
 from relax_producer.files.layout import Layout

@@ -6,9 +6,9 @@ from typing import NoReturn
 import numpy as np
 import polars as pl
 
-from relax_core.arrays import Array
 from relax_core.errors import InputError
-from relax_core.schema import RESERVED_CHARACTERS
+from relax_core.model.arrays import Array
+from relax_core.model.schema import RESERVED_CHARACTERS
 from relax_producer.files.columns import Column, is_header
 from relax_producer.files.formulas import unescaped
 from relax_producer.files.grids import read_grid

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 import fastexcel
 import polars as pl
 
-from relax_core import limits
 from relax_core.errors import InputError
+from relax_core.model import limits
 
 
 def read_sheets(data: bytes, wanted: str | None) -> Iterator[tuple[str, pl.DataFrame]]:

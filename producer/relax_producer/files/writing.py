@@ -8,7 +8,7 @@ from typing import BinaryIO
 import polars as pl
 
 from relax_core.errors import InputError
-from relax_core.result import ResultArrays
+from relax_core.model.result import ResultArrays
 from relax_producer.files.drafts import whole_file
 from relax_producer.files.formulas import escaped
 

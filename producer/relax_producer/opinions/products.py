@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import polars as pl
 
-from relax_core.arrays import NONE
-from relax_core.assemble import from_json
 from relax_core.knowledge.inspect import head
-from relax_core.result import ResultArrays
+from relax_core.model.arrays import NONE
+from relax_core.model.assemble import from_json
+from relax_core.model.result import ResultArrays
+from relax_core.model.task import TaskArrays
 from relax_core.stores.base import Snapshot, Store
-from relax_core.task import TaskArrays
 from relax_producer.opinions import clues, relations
 from relax_producer.opinions.language import English
 from relax_producer.opinions.reviews import LABELS, Given, Product

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from relax_core.errors import InputError
-from relax_core.schema import checked_name
+from relax_core.model.schema import checked_name
 from relax_producer.files.columns import Column
 from relax_producer.files.layout import Layout
 from relax_producer.files.sources import TABLES, decoded, kind, read_whole

@@ -8,10 +8,10 @@ import numpy as np
 import plotly.graph_objects as go
 from plotly.colors import qualitative
 
-from relax_core.arrays import NONE
 from relax_core.evaluate import ALONE, AUTO, CLASSIC, PRIOR, Score
-from relax_core.result import ResultArrays
-from relax_core.task import TaskArrays
+from relax_core.model.arrays import NONE
+from relax_core.model.result import ResultArrays
+from relax_core.model.task import TaskArrays
 from relax_producer.report import drawing
 
 NO_LABEL = "(no label)"

@@ -5,9 +5,9 @@ from collections import deque
 import networkx as nx
 import numpy as np
 
-from relax_core.arrays import Array
+from relax_core.model.arrays import Array
+from relax_core.model.task import TaskArrays
 from relax_core.solver.graph import plain
-from relax_core.task import TaskArrays
 
 # Under 500, NetworkX lays a graph out without SciPy.
 _NODES, _EDGES, _AROUND_A_SEED, _OF_A_NODE = 450, 2500, 45, 6

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from relax_core.arrays import NONE
 from relax_core.errors import InputError, NotFound
 from relax_core.evaluate import Score, TooFewKnown, evaluate
 from relax_core.explain import Explainer, Explanation
-from relax_core.result import ResultArrays
+from relax_core.model.arrays import NONE
+from relax_core.model.result import ResultArrays
+from relax_core.model.task import TaskArrays
 from relax_core.run import remember, run
 from relax_core.solver.sweep import Progress
 from relax_core.stores.base import Store
 from relax_core.stores.sqlite import SqliteStore
-from relax_core.task import TaskArrays
 
 _LEAST_SURE = 15
 

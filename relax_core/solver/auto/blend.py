@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relax_core.arrays import Array
+from relax_core.compiled import kernel
+from relax_core.model.arrays import Array
 from relax_core.solver.auto.learned import MOST_LABELS
 from relax_core.solver.auto.views import View, sums
-from relax_core.solver.compiled import kernel
 from relax_core.solver.memory import Trials
 
 # With fewer distinct known nodes the defaults stand.

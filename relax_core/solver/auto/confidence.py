@@ -6,7 +6,7 @@ best one is mapped once more (Platt scaling), on what each trial would get from 
 
 import numpy as np
 
-from relax_core.arrays import Array
+from relax_core.model.arrays import Array
 from relax_core.solver.auto import blend
 
 _VARIANCE = 0.15

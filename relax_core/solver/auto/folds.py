@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from relax_core.arrays import NONE, Array
-from relax_core.solver.compiled import padded
+from relax_core.compiled import padded
+from relax_core.model.arrays import NONE, Array
 from relax_core.solver.sweep import aligned
 
 _MOST_FOLDS = 10

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from relax_core.arrays import Array
+from relax_core.compiled import padded
+from relax_core.model.arrays import Array
 from relax_core.solver.auto.views import Views, root_degree, sums
-from relax_core.solver.compiled import padded
 from relax_core.solver.graph import Graph
 from relax_core.solver.sweep import pad
 

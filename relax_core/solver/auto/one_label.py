@@ -6,7 +6,7 @@ that, and how far to walk, is fitted by telling hidden known nodes from the unkn
 
 import numpy as np
 
-from relax_core.arrays import NONE, Array
+from relax_core.model.arrays import NONE, Array
 from relax_core.solver.auto import blend
 from relax_core.solver.auto.views import SWEEPS, Views
 from relax_core.solver.graph import Graph

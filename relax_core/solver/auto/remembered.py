@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from relax_core import arrays
-from relax_core.arrays import NONE, Array
+from relax_core.model import arrays
+from relax_core.model.arrays import NONE, Array
+from relax_core.model.task import Edges
 from relax_core.solver import graph as graphs
 from relax_core.solver.auto import blend
 from relax_core.solver.auto.folds import Folds
 from relax_core.solver.auto.views import View, Views, agreement, logs, scaled, sums
 from relax_core.solver.evidence import fix_known
 from relax_core.solver.memory import Links, Past
-from relax_core.task import Edges
 
 MEMORY_SOURCES = ("past edges", "recent edges", "counts", "counts of neighbours", "once known")
 

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from relax_core.arrays import NONE, Array
-from relax_core.schema import Options
+from relax_core.model.arrays import NONE, Array
+from relax_core.model.schema import Options
 from relax_core.solver import graph as graphs
 from relax_core.solver.auto import blend, confidence, learned, one_label, remembered, training_priors
 from relax_core.solver.auto import views as alike

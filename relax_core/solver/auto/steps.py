@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from relax_core.arrays import Array
+from relax_core.compiled import add_4, kernel
+from relax_core.model.arrays import Array
 from relax_core.solver import threads
-from relax_core.solver.compiled import add_4, kernel
 from relax_core.solver.graph import Graph
 from relax_core.solver.sweep import aligned, gather, table_run
 

@@ -6,7 +6,7 @@ trial with the prior of an unknown node that probably has the same label.
 
 import numpy as np
 
-from relax_core.arrays import Array
+from relax_core.model.arrays import Array
 from relax_core.solver.auto.views import scaled, sums
 
 NOTE = (

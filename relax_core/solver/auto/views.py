@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relax_core.arrays import NONE, Array
+from relax_core.model.arrays import NONE, Array
 from relax_core.solver.auto.folds import Folds
 from relax_core.solver.auto.steps import Sweeper, rescale, totals
 from relax_core.solver.evidence import Voice

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from relax_core import arrays, limits
-from relax_core.arrays import NONE, Array
 from relax_core.errors import InputError
-from relax_core.schema import Header, Task
-from relax_core.task import Edges, TaskArrays
+from relax_core.model import arrays, limits
+from relax_core.model.arrays import NONE, Array
+from relax_core.model.schema import Header, Task
+from relax_core.model.task import Edges, TaskArrays
 
 _LARGEST_PRIOR = float(np.finfo(np.float32).max)
 

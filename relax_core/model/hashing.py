@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 import polars as pl
 
-from relax_core.arrays import Array
-from relax_core.solver.compiled import kernel, prefetch
+from relax_core.compiled import kernel, prefetch
+from relax_core.model.arrays import Array
 
 _AHEAD = 16
 

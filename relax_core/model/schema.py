@@ -19,8 +19,8 @@ from pydantic import (
 )
 from typing_extensions import TypedDict
 
-from relax_core import limits
 from relax_core.errors import InputError
+from relax_core.model import limits
 
 Method = Literal["auto", "classic"]
 DEFAULT_LAMBDA = 0.1

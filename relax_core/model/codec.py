@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from relax_core.arrays import Array
 from relax_core.errors import StoreError
+from relax_core.model.arrays import Array
 
 VERSION = 1
 _MAGIC = b"RLAX"

@@ -9,10 +9,10 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from relax_core import arrays, codec
-from relax_core.arrays import NONE, Array
-from relax_core.schema import Result, Summary
-from relax_core.task import order_without
+from relax_core.model import arrays, codec
+from relax_core.model.arrays import NONE, Array
+from relax_core.model.schema import Result, Summary
+from relax_core.model.task import order_without
 
 _ROWS_AT_ONCE = 50_000
 

@@ -10,10 +10,10 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from relax_core import arrays, codec
-from relax_core.arrays import Array
 from relax_core.errors import InputError
-from relax_core.schema import Header
+from relax_core.model import arrays, codec
+from relax_core.model.arrays import Array
+from relax_core.model.schema import Header
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ def locate(wanted: pl.Series, among: pl.Series) -> Array:
 def numbered(values: pl.Series) -> tuple[pl.Series, Array]:
     """The distinct values as they first appear, and each row's position in them."""
     if len(values) > _WORTH_A_KERNEL:
-        from relax_core import hashing  # Loads numba, which a producer of small tasks does without.
+        from relax_core.model import hashing  # Loads numba, which a producer of small tasks does without.
 
         return hashing.numbered(values)
     at: dict[object, int] = {}
