@@ -51,7 +51,7 @@ def _delimited(separator: str) -> Callable[[pl.DataFrame, BinaryIO], None]:
 def _workbook(table: pl.DataFrame, stream: BinaryIO) -> None:
     import xlsxwriter
 
-    with xlsxwriter.Workbook(stream, {"constant_memory": True}) as book:
+    with xlsxwriter.Workbook(stream, {"constant_memory": True, "use_zip64": True}) as book:
         for first in range(0, max(len(table), 1), _SHEET_ROWS):
             sheet = book.add_worksheet()
             # Left to itself, XlsxWriter makes formulas and links of some text.
