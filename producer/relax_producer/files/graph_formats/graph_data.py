@@ -1,0 +1,73 @@
+"""What every reader returns, and how rows become it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from relax_core.errors import InputError
+from relax_core.model import limits
+
+Row = dict[str, Any]
+Columns = dict[str, Sequence[Any] | NDArray[Any]]
+
+
+class GraphData(NamedTuple):
+    """Columns of equal length, with None for a gap. Nodes have "id", and edges "source" and "target"."""
+
+    nodes: Columns
+    edges: Columns
+    directed: bool
+
+
+def joined(structure: Row, attributes: Row) -> Row:
+    """Both in one row. An attribute whose name is taken, such as "id", becomes "id attribute"."""
+    row = structure | attributes | structure
+    for name in filter(attributes.__contains__, structure):
+        free = name
+        while free in row:
+            free += " attribute"
+        row[free] = attributes[name]
+    return row
+
+
+def from_rows(nodes: list[Row], edges: list[Row], directed: bool) -> GraphData:
+    """Nodes that only edges name are listed after the others."""
+    ids = Counter(node["id"] for node in nodes)
+    ends = dict.fromkeys(edge[end] for edge in edges for end in ("source", "target"))
+    if None in ids or None in ends:
+        what = "a node has no id" if None in ids else "an edge has no source or no target"
+        raise InputError(f"{what}. Give it one.")
+    if len(ids) < len(nodes):
+        raise InputError(f"several nodes have the id {ids.most_common(1)[0][0]!r:.80}. Give each its own.")
+    nodes = nodes + [{"id": end} for end in ends if end not in ids]
+    check_size(len(nodes), len(edges))
+    return GraphData(_columns(nodes, "id"), _columns(edges, "source", "target"), directed)
+
+
+def check_size(nodes: int, edges: int = 0) -> None:
+    if not nodes:
+        raise InputError("it has no nodes. Export the graph again.")
+    limits.check(nodes, limits.NODES, "nodes")
+    limits.check(edges, limits.EDGES, "edges")
+
+
+def fill_weights(edges: list[Row]) -> None:
+    """For formats whose default weight is 1, so that writers leave it out."""
+    if any("weight" in edge for edge in edges):
+        for edge in edges:
+            edge.setdefault("weight", 1.0)
+
+
+def plain(value: Any) -> Any:
+    """The value with lists for its tuples and sets."""
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    return [plain(item) for item in value] if isinstance(value, list | tuple | set) else value
+
+
+def _columns(rows: list[Row], *first: str) -> Columns:
+    names = dict.fromkeys(first) | dict.fromkeys(name for row in rows for name in row)
+    limits.check(len(names) * len(rows), limits.CELLS, "attribute values")
+    return {name: [row.get(name) for row in rows] for name in names}
