@@ -22,16 +22,13 @@ from relax_core.model.arrays import NONE, Array
 from relax_core.model.task import TaskArrays
 from relax_core.run import run
 from relax_core.stores.sqlite import SqliteStore
-from relax_producer.files.layout import Layout
-from relax_producer.files.reading import read_tasks
+from relax_producer import read_tasks
 
 
 def tasks(folder: Path, **options: object) -> Iterator[tuple[TaskArrays, Array]]:
     """Each task, and the right label of each node that is scored, or NONE."""
     truth = pl.read_csv(folder / "truth.csv.gz", infer_schema=False)
-    for _, task in read_tasks([str(folder / "tasks.jsonl.gz")], {"options": options}, Layout(), print):
-        if isinstance(task, Exception):
-            raise task
+    for task in read_tasks(folder / "tasks.jsonl.gz", options=options):
         rows, right = truth.filter(task=task.id), np.full(len(task.ids), NONE)
         right[arrays.locate(rows["node"], task.ids)] = arrays.positions(rows["label"].to_list(), task.labels)
         yield task, right

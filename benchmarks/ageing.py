@@ -10,7 +10,7 @@ import time
 
 from common import RedisServer, overlapping
 from relax_core.knowledge import editing
-from relax_core.model.assemble import from_json
+from relax_core.model.input.records import from_json
 from relax_core.model.task import TaskArrays
 from relax_core.run import run
 from relax_core.settings import Settings

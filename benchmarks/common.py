@@ -7,7 +7,9 @@ import numpy as np
 import polars as pl
 
 from relax_core.model.arrays import NONE, Array
-from relax_core.model.assemble import Categories, EdgeRows, NodeRows, assemble
+from relax_core.model.input.assemble import assemble
+from relax_core.model.input.interning import Categories
+from relax_core.model.input.rows import EdgeRows, NodeRows
 from relax_core.model.schema import Header
 from relax_core.model.task import TaskArrays
 

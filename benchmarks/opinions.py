@@ -12,9 +12,9 @@ from pathlib import Path
 
 import polars as pl
 
+from relax_core.model.input.layout import Layout
 from relax_core.run import run
 from relax_core.stores.sqlite import SqliteStore
-from relax_producer.files.layout import Layout
 from relax_producer.opinions.language import English
 from relax_producer.opinions.products import Analysis
 from relax_producer.opinions.reviews import LABELS, Given, read_products

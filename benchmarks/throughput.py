@@ -15,7 +15,7 @@ from functools import partial
 from celery import Celery
 
 from common import DURABLE, Planted, RedisServer, Worker, overlapping, until
-from relax_core.model.assemble import from_json
+from relax_core.model.input.records import from_json
 from relax_core.model.task import TaskArrays
 from relax_producer import Client
 

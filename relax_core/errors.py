@@ -1,8 +1,67 @@
-"""Every error that the product raises on purpose. Each message says what to do next."""
+"""Every error that the product raises on purpose. Each holds its cause, and what to do next, as data."""
+
+import copy
+from collections.abc import Callable, Mapping
+from string import Formatter
+from typing import Any, NamedTuple, Self
+
+# Writes an option, with its value or None, as one layer's users would: a flag, a keyword or a field.
+Spelling = Callable[[str, Any], str]
+
+_SWITCHES = ("replace", "no_header", "new_label")
+_METHODS = {"label": "label()", "cancel": "Client.cancel", "retry": "Client.retry", "status": "Client.overview"}
+
+
+def keyword(name: str, value: Any) -> str:
+    """An option as a Python caller gives it."""
+    value = True if name in _SWITCHES else value
+    return _METHODS.get(name) or f"{name}={'' if value is None else repr(value)}"
+
+
+class Message(NamedTuple):
+    """A cause, and a fix in which {name} stands for an option. Users' text goes in `cause` or `values`, never in `fix`.
+
+    >>> Message("it is ambiguous.", "Pass {decimal}.", {"decimal": ","}).worded()
+    "it is ambiguous. Pass decimal=','."
+    """
+
+    cause: str
+    fix: str = ""
+    values: Mapping[str, Any] = {}
+
+    def worded(self, spell: Spelling = keyword) -> str:
+        # {name:text} is that option with a fixed value.
+        parts = (
+            text + (spell(name, fixed or self.values.get(name)) if name else "")
+            for text, name, fixed, _ in Formatter().parse(self.fix)
+        )
+        return f"{self.cause} {''.join(parts)}".rstrip()
+
+    @property
+    def options(self) -> list[str]:
+        """The options that the fix names."""
+        return list(dict.fromkeys(name for _, name, _, _ in Formatter().parse(self.fix) if name))
 
 
 class RelaxError(Exception):
+    """`message` has the cause and the fix apart. As text, the fix names Python's keywords."""
+
     exit_status = 1
+
+    def __init__(self, cause: str = "", fix: str = "", /, **values: Any) -> None:
+        super().__init__(cause)
+        self.message = Message(cause, fix, values)
+
+    def __str__(self) -> str:
+        return self.message.worded()
+
+    def at(self, place: str) -> Self:
+        """The same error, saying where it is, unless it does already."""
+        if not place or self.message.cause.startswith((f"{place}:", f"{place},")):
+            return self
+        placed = copy.copy(self)
+        placed.message = self.message._replace(cause=f"{place}: {self.message.cause}")
+        return placed
 
 
 class InputError(RelaxError, ValueError):
@@ -21,8 +80,8 @@ class TaskConflict(InputError):
     @classmethod
     def about(cls, task_id: str) -> "TaskConflict":
         return cls(
-            f"the id {task_id!r} already names a task with other content. "
-            "Pass --replace to put this one in its place, or give it another id."
+            f"the id {task_id!r} already names a task with other content.",
+            "Pass {replace} to put this one in its place, or give it another id.",
         )
 
 

@@ -103,7 +103,7 @@ def _answer(task: TaskArrays, method: str, store: Store) -> _Answer:
         try:
             result = run(task, store)
         except InputError as error:
-            raise InputError(f"the task {task.id!r}: {error}") from error
+            raise error.at(f"the task {task.id!r}") from None
         # classic claims no confidence, but its probabilities are apt to be read as one.
         return _Answer(result.labels, result.label, result.probabilities, result.calibrated or method == CLASSIC)
 

@@ -33,8 +33,9 @@ def run(
 ) -> ResultArrays:
     while True:
         memory, entry, previous = remember(task, store)
+        task = task.renamed(entry.task_id) if entry else task
         learning = task.kb is not None and task.header.learn and (replace or entry is None)
-        if entry and entry.digest != task.digest and task.header.learn and not replace:
+        if entry and not task.has_content(entry.digest) and task.header.learn and not replace:
             raise TaskConflict.about(task.id)
 
         evidence, solution = solve(task, memory, progress, learning=learning)

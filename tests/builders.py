@@ -9,7 +9,7 @@ import numpy as np
 
 from relax_core.knowledge.contribution import slices
 from relax_core.model import arrays
-from relax_core.model.assemble import from_json
+from relax_core.model.input.records import from_json
 from relax_core.run import run
 
 ROOT = Path(__file__).resolve().parent.parent

@@ -5,10 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from builders import learn, overlapping
+from relax_core.model.input.cells import tidy
 from relax_core.solver import threads
 from relax_core.stores.sqlite import SqliteStore
 
-NAMES = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\x00\x1f"), min_size=1, max_size=4)
+NAMES = (
+    st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\x00\x1f"), min_size=1, max_size=4)
+    .map(tidy)
+    .filter(bool)
+)
 
 
 def completed(given, labels):

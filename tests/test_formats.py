@@ -48,3 +48,41 @@ def test_a_redis_store_with_a_done_and_a_queued_job(relax, own_redis, workers, s
     with Client() as client:
         assert client.result(Ticket("wednesday", "services")).labels["ledger"] == "payments"
         assert client.result(Ticket("queued"), timeout=120).labels["ledger"] == "payments"
+
+
+COLUMNS = STORED / "columns-1"
+AGAIN = {
+    "no id": ("log.csv", [], ["4240798379db9180ea86"]),
+    "an id": ("log.csv", ["--id", "named"], ["named"]),
+    "days": ("log.parquet", ["--task-column", "day"], [f"2027-05-{day} 00:00:00.000000" for day in (30, 31)]),
+}
+
+
+@pytest.mark.parametrize("case", AGAIN)
+@pytest.mark.parametrize("more", [[], ["--replace"]], ids=["again", "replaced"])
+def test_a_file_that_format_1_stored_without_its_columns_counts_once(relax, store, case, more):
+    name, flags, ids = AGAIN[case]
+    relax("kb", "import", COLUMNS / "export.zip")
+    for _ in range(2):
+        ran = relax("label", COLUMNS / name, "--nodes", COLUMNS / "nodes.csv", "--kb", "k", *flags, *more)
+        assert [(line["id"], line["kb"]["tasks"]) for line in ran.lines] == [(each, 3) for each in ids]
+        more = []
+    assert relax("kb", "list").lines[0]["tasks"] == 4
+
+
+def test_and_through_the_queue(relax, client, workers):
+    relax("kb", "import", COLUMNS / "export.zip")
+    workers()
+    for name, flags, ids in AGAIN.values():
+        ran = relax("submit", COLUMNS / name, "--nodes", COLUMNS / "nodes.csv", "--kb", "k", "--wait", *flags)
+        assert [line["id"] for line in ran.lines] == ids
+    assert relax("kb", "list").lines[0]["tasks"] == 4
+
+
+def test_columns_are_content_from_now_on(relax):
+    command = ("label", COLUMNS / "log.csv", "--nodes", COLUMNS / "nodes.csv", "--kb", "k")
+    bare = [word for name in ("day", "amount", "age", "city") for word in ("--ignore", name)]
+    assert relax(*command, *bare).lines[0]["id"] == AGAIN["no id"][2][0]
+    assert relax(*command).lines[0]["kb"]["tasks"] == 1
+    relax(*command, *bare, "--id", "t")
+    assert "--replace" in relax(*command, "--id", "t", status=2).err

@@ -18,7 +18,9 @@ KNOWN = {0: 10, 33: 20}
 
 def club():
     graph = nx.karate_club_graph()
-    nx.set_node_attributes(graph, KNOWN, "side")
+    for node, attributes in graph.nodes(data=True):
+        attributes.clear()
+        attributes |= {"side": KNOWN[node]} if node in KNOWN else {}
     return graph
 
 
@@ -26,7 +28,7 @@ def test_every_form_of_a_graph_is_the_same_task(relax):
     graph, edges = club(), nx.to_pandas_edgelist(club())
     forms = [
         Graph(graph, "side"),
-        Graph(graph, pd.Series(KNOWN)),
+        Graph(graph, pd.Series(KNOWN), ignore="side"),
         Graph(nx.to_scipy_sparse_array(graph), np.array([KNOWN.get(k, -1) for k in range(34)])),
         Graph(sp.triu(nx.to_scipy_sparse_array(graph)), [KNOWN.get(k, np.nan) for k in range(34)]),
         Graph(edges, pd.DataFrame({"id": [0, 33, 5], "label": [10, 20, None]})),
@@ -46,7 +48,7 @@ def test_display_names_are_refused(relax):
     nx.write_graphml(graph, "club.graphml")
     assert "--label-column" in relax("label", "club.graphml", status=2).err
     assert "side" in relax("label", "club.graphml", "--label-column", "team", status=2).err
-    with pytest.raises(InputError, match="known="):
+    with pytest.raises(InputError, match="label_column="):
         Graph(graph)
 
 
@@ -68,9 +70,9 @@ def test_priors_as_a_classifier_gives_them():
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ({"known": {"0": "A", "1": "B"}}, "the str '0'"),
+        ({"known": {"u0": "A", "u1": "B"}}, "none of its ids"),
         ({"known": pd.Series(["A", "B", None]), "nodes": [1, 0]}, "by its index"),
-        ({"known": {0: "A", "0": "B"}}, "same as text"),
+        ({"known": {0: "A", "0": "B"}}, "different labels"),
         ({"known": ["A", "B"]}, "nodes="),
         ({"priors": np.ones((2, 2)), "nodes": [0, 1]}, "classes"),
         ({"known": KNOWN, "weight": "cost"}, "'cost'"),

@@ -27,6 +27,7 @@ GOOD = task("a=A b=B", "a-x:1 x-b:9")
         (task("twice=A twice=B"), "twice different"),
         (task("a=A", labels=None), "two labels"),
         (task("a", labels=["A", "B", "A"]), "'A' twice"),
+        (task("a", labels=["A", " "]), "label empty"),
         (task(), "no nodes"),
         ({"edges": [{"source": "a"}]}, "edge 'a' target missing"),
         ({"nodes": [{"id": True}]}, "node id text"),

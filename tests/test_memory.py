@@ -5,7 +5,7 @@ import numpy as np
 from builders import learn, overlapping, task, write
 from graphs import ALIKE, Planted
 from relax_core.knowledge.borrowing import budget
-from relax_core.model.assemble import from_json
+from relax_core.model.input.records import from_json
 from relax_core.run import remember
 from relax_core.stores.sqlite import SqliteStore
 

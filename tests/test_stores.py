@@ -10,7 +10,7 @@ import pytest
 from builders import classic, learn, overlapping, stored, tally, write
 from relax_core.errors import InputError, StoreError, TaskConflict
 from relax_core.knowledge.inspect import describe
-from relax_core.model.assemble import from_json
+from relax_core.model.input.records import from_json
 from relax_core.run import run
 from relax_core.settings import Settings
 from relax_core.stores import open_store, redis

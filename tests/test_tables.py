@@ -11,6 +11,8 @@ import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from relax_core.model import hashing
+
 EDGES = "source,target,weight\nZoë,x,1.5\nx,José,0.5\n#rust,x,2\n"
 NODES = "id,label\nZoë,A\nJosé,B\n"
 EDGE_ROWS = [["source", "target", "weight"], ["Zoë", "x", 1.5], ["x", "José", 0.5], ["#rust", "x", 2]]
@@ -79,7 +81,7 @@ def test_an_edge_table_however_it_was_saved(label, way):
     [
         "\ufeffID;Label\r\nZoë;A\r\nJosé;B\r\n",
         "Zoë\tA\nJosé\tB",
-        "Name,Age,Class\nZoë,3, A\nx,4,\nJosé,5,B\n",
+        ",Name,Class\n0,Zoë, A\n1,x,\n2,José,B\n",
         NODES.encode("cp1252"),
     ],
 )
@@ -224,3 +226,10 @@ def test_links_keep_kinds_of_node_apart(label):
     assert "account:1042" in label(log, "id,label\n1042,fraud\n5,ok\n", *links, "--kb", "k", status=2).err
     one_kind = label("payer,payee\n1,2\n2,3\n", "id,label\nuser:1,A\n9,B\n", "--link", "payer=user:payee=user")
     assert one_kind.labels["user:3"] == "A"
+
+
+def test_ids_whose_hashes_collide_stay_apart(monkeypatch):
+    real = pl.Series.hash
+    monkeypatch.setattr(pl.Series, "hash", lambda values, seed: real(values, seed) % (2**63 if seed else 7))
+    distinct, codes = hashing.numbered(pl.Series([f"n{k % 50}" for k in range(200)]))
+    assert (len(distinct), codes.tolist()) == (50, list(range(50)) * 4)

@@ -1,30 +1,60 @@
-"""Label graphs in this process with `label`, or through the queue with a `Client`."""
+"""Label graphs in this process with `label`, or through the queue with a `Client`. docs/python.md is the guide."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from relax_core.errors import (
+    BacklogFull,
+    EventGap,
+    InputError,
+    JobActive,
+    JobCancelled,
+    JobFailed,
+    JobRefused,
+    NotFound,
+    RelaxError,
+    StoreError,
+    StoreFull,
+    StoreUnavailable,
+    TaskConflict,
+    WaitTimeout,
+)
+
 if TYPE_CHECKING:
+    from relax_core.evaluate import Score
+    from relax_core.explain import Explanation
     from relax_core.model.schema import Result, Task
     from relax_producer.async_client import AsyncClient
+    from relax_producer.checking import evaluate, explain, write_report
     from relax_producer.client import Client, Ticket
-    from relax_producer.graphs import Graph
-    from relax_producer.local import label, label_graph
+    from relax_producer.local import label, label_graph, label_tasks
+    from relax_producer.objects.graph import Graph
+    from relax_producer.opinions.api import label_opinions
+    from relax_producer.reader import read_tasks
 
 # Imported on first use, so that `relax --help` loads none of them.
 _HOMES = {
-    "AsyncClient": "relax_producer.async_client",
-    "Client": "relax_producer.client",
-    "Graph": "relax_producer.graphs",
-    "Result": "relax_core.model.schema",
-    "Task": "relax_core.model.schema",
-    "Ticket": "relax_producer.client",
-    "label": "relax_producer.local",
-    "label_graph": "relax_producer.local",
+    "relax_core.evaluate": ["Score"],
+    "relax_core.explain": ["Explanation"],
+    "relax_core.model.schema": ["Result", "Task"],
+    "relax_producer.async_client": ["AsyncClient"],
+    "relax_producer.checking": ["evaluate", "explain", "write_report"],
+    "relax_producer.client": ["Client", "Ticket"],
+    "relax_producer.local": ["label", "label_graph", "label_tasks"],
+    "relax_producer.objects.graph": ["Graph"],
+    "relax_producer.opinions.api": ["label_opinions"],
+    "relax_producer.reader": ["read_tasks"],
 }
-__all__ = ["AsyncClient", "Client", "Graph", "Result", "Task", "Ticket", "label", "label_graph"]
+__all__ = [
+    "AsyncClient", "BacklogFull", "Client", "EventGap", "Explanation", "Graph", "InputError", "JobActive",
+    "JobCancelled", "JobFailed", "JobRefused", "NotFound", "RelaxError", "Result", "Score", "StoreError", "StoreFull",
+    "StoreUnavailable", "Task", "TaskConflict", "Ticket", "WaitTimeout", "evaluate", "explain", "label", "label_graph",
+    "label_opinions", "label_tasks", "read_tasks", "write_report",
+]  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(home), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -35,7 +35,7 @@ def pauses(timeout: float | None) -> Iterator[float]:
 
 
 def not_ended(ticket: Ticket) -> WaitTimeout:
-    return WaitTimeout(f"the job {ticket.id!r} has not ended yet. Wait longer, or see `relax status`.")
+    return WaitTimeout(f"the job {ticket.id!r} has not ended yet.", "Wait longer, or see {status}.")
 
 
 class Client:
@@ -65,8 +65,7 @@ class Client:
         for pause in pauses(timeout):
             time.sleep(pause)
             try:
-                self._ledger.submit(ready, replace=replace, ordered=ordered)
-                return Ticket(ready.id, ready.kb)
+                return Ticket(self._ledger.submit(ready, replace=replace, ordered=ordered), ready.kb)
             except BacklogFull as error:
                 full = error
         raise full
@@ -87,13 +86,12 @@ class Client:
         """The job's result, or None while it is queued or running."""
         job, found = self._ledger.result(*ticket)
         if job.state == "cancelled":
-            raise JobCancelled(f"the job {job.id!r} was cancelled. `relax retry` sends it again.")
+            raise JobCancelled(f"the job {job.id!r} was cancelled.", "{retry} sends it again.")
         if job.refused:
-            raise JobRefused(f"the job {job.id!r} was refused: {job.error}")
+            cause, fix, values = job.fault()
+            raise JobRefused(f"the job {job.id!r} was refused: {cause}", fix, **values)
         if job.state == "failed":
-            raise JobFailed(
-                f"the job {job.id!r} failed {job.attempts} times: {job.error}. `relax retry` sends it again."
-            )
+            raise JobFailed(f"the job {job.id!r} failed {job.attempts} times: {job.error}.", "{retry} sends it again.")
         return found
 
     def status(self, ticket: Ticket) -> Job:

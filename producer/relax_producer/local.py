@@ -1,48 +1,76 @@
 """Labelling in this process, with no queue."""
 
-import os
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from typing import Any
+from collections.abc import Hashable, Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Unpack
+
+import polars as pl
+from numpy.typing import ArrayLike
 
 from relax_core.model.schema import Result
 from relax_core.run import run
-from relax_core.settings import Settings
-from relax_core.solver import threads
-from relax_core.stores import open_store
-from relax_core.stores.base import Store
-from relax_producer.graphs import Graph
-from relax_producer.tasks import TaskLike, as_arrays
+from relax_producer.files.reading import FileName
+from relax_producer.files.writing import result_file, with_task
+from relax_producer.frames import DataFrame
+from relax_producer.keywords import GraphKeywords
+from relax_producer.objects.edges import Edges, SparseMatrix
+from relax_producer.objects.graph import Graph, Known
+from relax_producer.stores import StoreName, opened
+from relax_producer.tasks import TaskLike, all_as_arrays, as_arrays
 
-StoreName = str | os.PathLike[str] | None
+if TYPE_CHECKING:
+    import pandas as pd
 
 
-def label(task: TaskLike, *, store: StoreName = None, replace: bool = False) -> Result:
+def label(task: TaskLike, *, store: StoreName = None, prefix: str | None = None, replace: bool = False) -> Result:
     """Label a task now. If it names a knowledge base, that is kept in `store` (default: RELAX_STORE).
 
     >>> nodes = [{"id": "a", "label": "A"}, {"id": "b", "label": "B"}]
     >>> label({"nodes": nodes, "edges": [{"source": "a", "target": "x"}]}).labels
     {'a': 'A', 'b': 'B', 'x': 'A'}
     """
-    with opened(store) as kept:
-        return run(as_arrays(task), kept, replace=replace).model()
+    with opened(store, prefix) as found:
+        return run(as_arrays(task), found, replace=replace).model()
 
 
-def label_graph(edges: Any, known: Any = None, *, store: StoreName = None, replace: bool = False, **keys: Any) -> Any:
+def label_tasks(
+    tasks: TaskLike | Iterable[TaskLike],
+    output: FileName | None = None,
+    *,
+    store: StoreName = None,
+    prefix: str | None = None,
+    replace: bool = False,
+) -> pl.DataFrame:
+    """Label tasks in order, and return one table of all their nodes. `output` is a file to write as well."""
+    frames = []
+    with opened(store, prefix) as found, ExitStack() as stack:
+        write = stack.enter_context(result_file(Path(output))) if output else None
+        for task in all_as_arrays(tasks):
+            frames.append(with_task(result := run(task, found, replace=replace)))
+            if write:
+                write(result)
+    return pl.concat(frames, how="diagonal") if frames else pl.DataFrame()
+
+
+def label_graph(
+    edges: Edges,
+    known: Known | None = None,
+    *,
+    features: DataFrame | SparseMatrix | ArrayLike | None = None,
+    priors: DataFrame | ArrayLike | None = None,
+    classes: Iterable[Hashable] | None = None,
+    nodes: Iterable[Hashable] | None = None,
+    store: StoreName = None,
+    prefix: str | None = None,
+    replace: bool = False,
+    **keywords: Unpack[GraphKeywords],
+) -> "pl.DataFrame | pd.DataFrame":
     """Label a graph in your own types, and return a frame. The arguments are those of `Graph`.
 
-    >>> import polars as pl
     >>> label_graph(pl.DataFrame({"source": [1, 3], "target": [2, 4]}), {1: True, 3: False})["label"].to_list()
     [True, True, False, False]
     """
-    graph = Graph(edges, known, **keys)
-    with opened(store) as kept:
-        return graph.frame(run(graph.task, kept, replace=replace))
-
-
-@contextmanager
-def opened(store: StoreName, prefix: str | None = None) -> Iterator[Store]:
-    settings = Settings.load(store=None if store is None else os.fspath(store), prefix=prefix)
-    threads.use(settings.threads)
-    with closing(open_store(settings)) as kept:
-        yield kept
+    graph = Graph(edges, known, features=features, priors=priors, classes=classes, nodes=nodes, **keywords)
+    with opened(store, prefix) as found:
+        return graph.frame(run(graph.task, found, replace=replace))

@@ -34,7 +34,7 @@ def submit_one(client: Client, place: str, task: TaskArrays, *, ordered: bool, r
     try:
         return through_outage(lambda: client.submit(task, ordered=ordered, replace=replace, timeout=None))
     except InputError as error:
-        return InputError(f"{place}: {error}")
+        return error.at(place)
 
 
 def results(

@@ -1,14 +1,42 @@
-"""The forms in which Python callers may give a task."""
+"""The forms in which Python callers may give tasks."""
 
-from collections.abc import Mapping
-from typing import Any
+import logging
+from collections.abc import Iterable, Mapping
+from typing import Any, Protocol
 
-from relax_core.model.assemble import from_json
+from relax_core.model.input.layout import Layout
+from relax_core.model.input.normalise import normalise
+from relax_core.model.input.records import read_task
 from relax_core.model.schema import Task
 from relax_core.model.task import TaskArrays
+from relax_producer.files.telling import Teller
 
-TaskLike = Task | Mapping[str, Any] | TaskArrays
+_log = logging.getLogger("relax.input")
+
+
+class HasTask(Protocol):
+    """A `Graph`."""
+
+    task: TaskArrays
+
+
+TaskLike = Task | Mapping[str, Any] | TaskArrays | HasTask
+
+
+def logged() -> Teller:
+    return Teller(lambda said: _log.info("%s", said.worded()), lambda said: _log.warning("%s", said.worded()))
 
 
 def as_arrays(task: TaskLike) -> TaskArrays:
-    return task if isinstance(task, TaskArrays) else from_json(task)
+    if isinstance(found := getattr(task, "task", task), TaskArrays):
+        return found
+    graph, header = read_task(task)
+    normalised = normalise(graph, (), Layout(), header)
+    if _log.isEnabledFor(logging.INFO) or normalised.reading.remarks:
+        logged().read("", normalised.reading)
+    return normalised.only()
+
+
+def all_as_arrays(tasks: TaskLike | Iterable[TaskLike]) -> Iterable[TaskArrays]:
+    several = isinstance(tasks, Iterable) and not isinstance(tasks, Task | Mapping | str)
+    return map(as_arrays, tasks) if several else [as_arrays(tasks)]  # type: ignore[arg-type]

@@ -34,7 +34,7 @@ class Follower:
         """The next events, waiting up to that many seconds for one."""
         with self._server.errors():
             found = _entries(self._server.redis.xread({self._key: self._after}, _BATCH, int(wait * 1000) or None))
-            self._check(self._after, "Resume with --after 0 to go on from the oldest that is kept.")
+            self._check(self._after, "Resume with {after:0} to go on from the oldest that is kept.")
         if found:
             self._after = found[-1][0].decode()
         return [Event.of(*entry) for entry in found]
@@ -45,7 +45,7 @@ class Follower:
     def _check(self, seen: str, fix: str) -> None:
         expired = self._server.redis.get(self._server.key("expired"))
         if expired and _place(seen) < _place(expired.decode()):
-            raise EventGap(f"events after {seen} have expired unseen, up to {expired.decode()}. {fix}")
+            raise EventGap(f"events after {seen} have expired unseen, up to {expired.decode()}.", fix)
 
 
 class GroupFollower(Follower):
@@ -65,11 +65,11 @@ class GroupFollower(Follower):
                     server.redis.xgroup_setid(self._key, group, self._after)
 
     def read(self, wait: float) -> list[Event]:
-        client, fix = self._server.redis, "Pass --after 0 once to go on from the oldest that is kept."
+        client, fix = self._server.redis, "Pass {after:0} once to go on from the oldest that is kept."
         with self._server.errors():
             oldest = client.xpending(self._key, self._group)["min"]
             if oldest and not client.xrange(self._key, oldest, oldest) and not self._moved:
-                raise EventGap(f"the event {oldest.decode()} expired before it was acknowledged. {fix}")
+                raise EventGap(f"the event {oldest.decode()} expired before it was acknowledged.", fix)
             group = next(g for g in client.xinfo_groups(self._key) if g["name"].decode() == self._group)
             self._check(group["last-delivered-id"].decode(), fix)
 

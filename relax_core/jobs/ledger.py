@@ -48,10 +48,13 @@ class Ledger:
         self.server, self._settings = server, server.settings
         self._lease = int(self._settings.lease_seconds * 1000)
 
-    def submit(self, task: TaskArrays, *, replace: bool = False, ordered: bool = False) -> None:
-        queue = self._settings.queue
+    def submit(self, task: TaskArrays, *, replace: bool = False, ordered: bool = False) -> str:
+        """Returns the job's id, which is an alias if the task is stored under one."""
+        queue, task = self._settings.queue, self._under_stored_id(task)
         # What changes the result, but is not content: with other settings a job is run again.
         settings = task.header.model_dump_json(include={"labels", "options", "learn", "meta"}).encode()
+        directions = [task.forward, task.edge_columns.backward if task.edge_columns else None]
+        settings += b"".join(array.tobytes() for array in directions if array is not None)
         fields = {
             "id": task.id,
             "kb": task.kb or "",
@@ -68,20 +71,34 @@ class Ledger:
             raise self._backlog_full()  # Before sending megabytes that would be turned away.
         record, parts, first = self.server.stage(task.to_bytes(), "blob")
         arguments = {"name": job_name(task.kb, task.id), "fields": fields, "record": record, "parts": parts}
-        rules = {"replace": replace, "backlog": self._settings.backlog}
+        rules = {"replace": replace, "backlog": self._settings.backlog, "first_digest": task.first_digest}
         learns = escaped(task.kb) if task.kb and task.header.learn else None
         status = self.server.call("submit", arguments | rules | {"learns": learns}, first)
         if status == b"conflict":
             raise TaskConflict.about(task.id)
         if status == b"active":
             raise JobActive(
-                f"the job {task.id!r} is still queued or running with other content or options. "
-                "Wait for it, cancel it with `relax cancel`, or give this task another id."
+                f"the job {task.id!r} is still queued or running with other content or options.",
+                "Wait for it, cancel it with {cancel}, or give this task another id.",
             )
         if status == b"backlog":
             raise self._backlog_full()
         if status == b"unstaged":
             raise StoreUnavailable("Redis lost part of the task before it was queued. Submit it again.")
+        return task.id
+
+    def _under_stored_id(self, task: TaskArrays) -> TaskArrays:
+        if not (task.kb and task.aliases):
+            return task
+        with self.server.errors():
+            for name in (task.id, *task.aliases):
+                entry = self.server.redis.hget(self.server.key("entries", kb=escaped(task.kb)), name)
+                job = self.server.redis.hget(self.server.key("job", job=job_name(task.kb, name)), "digest")
+                if (digest := entry.split()[0] if entry else job) and (
+                    name == task.id or task.is_alias(digest.decode())
+                ):
+                    return task if name == task.id else task.renamed(name)
+        return task
 
     def _is_full(self) -> bool:
         with self.server.errors():
@@ -114,7 +131,7 @@ class Ledger:
         if found is None and record["state"] == "done":
             if self._record(job_id, kb) != record:
                 return self.result(job_id, kb)
-            raise StoreError(f"the result of {job_id!r} is missing from Redis. Submit it with --replace.")
+            raise StoreError(f"the result of {job_id!r} is missing from Redis.", "Submit it with {replace}.")
         return Job.of(record), ResultArrays.from_bytes(found) if found else None
 
     def find(self, job_id: str) -> str | None:
@@ -125,7 +142,7 @@ class Ledger:
                 return None
         kbs = sorted({job_parts(name)[0] or "" for name in self._names(f"*:{escaped(job_id)}")})
         if len(kbs) > 1:
-            raise InputError(f"the knowledge bases {', '.join(kbs)} each have a job {job_id!r}. Name one with --kb.")
+            raise InputError(f"the knowledge bases {', '.join(kbs)} each have a job {job_id!r}.", "Name one with {kb}.")
         return kbs[0] if kbs else None
 
     def cancel(self, job_id: str, kb: str | None) -> Job:
@@ -136,7 +153,7 @@ class Ledger:
 
     def retry(self, job_id: str, kb: str | None) -> Job:
         if self.server.call("manage", {"name": job_name(kb, job_id), "action": "retry"}) == b"done":
-            raise InputError(f"the job {job_id!r} is done. To solve it anew, submit it with --replace.")
+            raise InputError(f"the job {job_id!r} is done.", "To solve it anew, submit it with {replace}.")
         return self.job(job_id, kb)
 
     def claim(self, claim: Claim, worker: str) -> Claimed | None:
@@ -146,9 +163,9 @@ class Ledger:
         payload = self.server.fetch(self.server.key("blob", record=record.decode()), (first or None, parts))
         return Claimed(payload, replace == b"1", waited / 1000)
 
-    def hold(self, claim: Claim, action: Action, text: str = "") -> str:
+    def hold(self, claim: Claim, action: Action, text: str = "", fix: str = "") -> str:
         """Act as a job's holder. Returns the job's state, or "lost" if the claim no longer stands."""
-        arguments = claim._asdict() | {"action": action, "text": text[:2000], "ms": self._lease}
+        arguments = claim._asdict() | {"action": action, "text": text[:2000], "fix": fix, "ms": self._lease}
         return str(self.server.call("hold", arguments).decode())
 
     def sweep(self, worker: str) -> list[tuple[str, str]]:
@@ -209,5 +226,5 @@ class Ledger:
             record = self.server.redis.hgetall(self.server.key("job", job=job_name(kb, job_id)))
         if not record:
             where = f" in the knowledge base {kb!r}" if kb else ""
-            raise NotFound(f"there is no job {job_id!r}{where}. Check the id and --kb; a done job may have expired.")
+            raise NotFound(f"there is no job {job_id!r}{where}.", "Check the id and {kb}; a done job may have expired.")
         return texts(record)

@@ -4,7 +4,9 @@ import json
 from datetime import UTC, datetime
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
+
+from relax_core.errors import Message
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
 
@@ -31,6 +33,11 @@ class Job(BaseModel):
     progress: str | None = None
     error: str | None = None
     refused: bool = False  # whether the fault is in the task itself
+    fix: str = Field("", exclude=True, repr=False)  # of a refusal: its template and values, as JSON
+
+    def fault(self) -> Message:
+        """The error with what to do about it, for the reader's own layer to word."""
+        return Message(self.error or "", *json.loads(self.fix or "[]"))
 
     @property
     def active(self) -> bool:

@@ -45,7 +45,9 @@ def restore(store: Store, stream: BinaryIO, kb: str | None = None) -> Manifest:
         archive = zipfile.ZipFile(stream)
         described = json.loads(archive.read("manifest.json"))
         codec.check_version(described["format"], FORMAT, "the export")
-        manifest = Manifest.model_validate(described | ({"name": checked_name(kb, "--as")} if kb is not None else {}))
+        manifest = Manifest.model_validate(
+            described | ({"name": checked_name(kb, "a knowledge base's name")} if kb is not None else {})
+        )
         # All of it is read before any is stored.
         listed = [(found.task_id, found.digest, found.time, found.size) for found in _contributions(archive, manifest)]
     except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, StoreError) as error:
@@ -55,7 +57,7 @@ def restore(store: Store, stream: BinaryIO, kb: str | None = None) -> Manifest:
     name = manifest.name
     entries, pins = store.read(name, lambda shelf: (shelf.entries(), shelf.pins()))
     if [entry[:4] for entry in entries] != listed[: len(entries)] or not pins.items() <= manifest.pins.items():
-        raise InputError(f"this store already has another {name!r}. Drop that first, or pass --as NAME.")
+        raise InputError(f"this store already has another {name!r}.", "Drop that first, or pass {name}.")
     for contribution in _contributions(archive, manifest, len(entries)):
         try:
             store.apply(Change(name, contribution.task_id, None, None, contribution))

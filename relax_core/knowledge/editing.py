@@ -19,7 +19,8 @@ def pin(store: Store, kb: str, pins: Mapping[str, str], *, new_label: bool = Fal
         labels = _require(store, kb).labels
         for label in sorted(set(checked.values()) - set(labels)):
             raise InputError(
-                f"{kb!r} has only the labels {', '.join(sorted(labels)):.200}. To add {label!r}, pass --new-label."
+                f"{kb!r} has only the labels {', '.join(sorted(labels)):.200}, and not {label!r}.",
+                "To add it, pass {new_label}.",
             )
     store.pin(kb, checked)
 

@@ -47,7 +47,7 @@ def head(shelf: Snapshot, task_id: str = "") -> Found:
 
 def existing(shelf: Snapshot, name: str, task_id: str = "") -> Found:
     if not (found := head(shelf, task_id)).labels:
-        raise NotFound(f"there is no knowledge base {name!r}. Check --store; `relax kb list` shows them.")
+        raise NotFound(f"there is no knowledge base {name!r}.", "Check {store}; `relax kb list` shows them.")
     return found
 
 

@@ -5,7 +5,9 @@ from typing import NamedTuple
 from relax_core.knowledge.borrowing import borrow
 from relax_core.knowledge.contribution import Contribution, slices
 from relax_core.knowledge.counts import read_counts, rows_for
+from relax_core.knowledge.inspect import head
 from relax_core.model import arrays, limits
+from relax_core.model.input.markers import check_doubtful
 from relax_core.model.task import TaskArrays
 from relax_core.solver.memory import Memory
 from relax_core.stores.base import Entry, Found, Snapshot
@@ -13,7 +15,7 @@ from relax_core.stores.base import Entry, Found, Snapshot
 
 class Recalled(NamedTuple):
     memory: Memory
-    entry: Entry | None  # the contribution that has this task's id, if there is one
+    entry: Entry | None  # the contribution that has this task's id or an alias of it, if there is one
     previous: Contribution | None
 
 
@@ -23,6 +25,11 @@ def recall(shelf: Snapshot, task: TaskArrays) -> Recalled:
     pairs = arrays.distinct(arrays.pair_keys(task.edges.source, task.edges.target)) if classic else None
     rows = rows_for(len(task.ids) if classic else 1, pairs)
     found = shelf.look(task.id, *next(slices(task.ids, rows))[1:])
+    for alias in () if found.entry else task.aliases:
+        if (entry := head(shelf, alias).entry) and task.is_alias(entry.digest):
+            found = found._replace(entry=entry)
+            break
+    check_doubtful(task, found.labels)
     previous = shelf.contribution(found.entry) if found.entry else None
     remembered = _labels(found, previous)
     labels, tasks = task.choices(remembered), found.tasks - bool(previous)
@@ -34,7 +41,7 @@ def recall(shelf: Snapshot, task: TaskArrays) -> Recalled:
         counts = read_counts(shelf, task.ids, rows, labels, previous, found)
         memory = Memory(labels, tasks, counts.pins, counts.final, counts.pairs)
     else:
-        pins, past = borrow(shelf, task, labels, previous)
+        pins, past = borrow(shelf, task.renamed(found.entry.task_id) if found.entry else task, labels, previous)
         memory = Memory(labels, tasks, pins, past=past)
     return Recalled(memory, found.entry, previous)
 

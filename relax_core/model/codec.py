@@ -11,12 +11,11 @@ import numpy as np
 from relax_core.errors import StoreError
 from relax_core.model.arrays import Array
 
-VERSION = 1
 _MAGIC = b"RLAX"
 _PREFIX = struct.Struct("<4sII")
 
 
-def pack(header: Mapping[str, Any], arrays: Mapping[str, Array | bytes | None]) -> bytes:
+def pack(header: Mapping[str, Any], arrays: Mapping[str, Array | bytes | None], version: int = 1) -> bytes:
     layout, parts = {}, []
     for name, value in arrays.items():
         if value is not None:
@@ -25,15 +24,15 @@ def pack(header: Mapping[str, Any], arrays: Mapping[str, Array | bytes | None]) 
             parts += [array.tobytes(), bytes(-array.nbytes % 8)]
     head = json.dumps([header, layout], separators=(",", ":")).encode()
     head += b" " * (-(_PREFIX.size + len(head)) % 8)
-    return b"".join([_PREFIX.pack(_MAGIC, VERSION, len(head)), head, *parts])
+    return b"".join([_PREFIX.pack(_MAGIC, version, len(head)), head, *parts])
 
 
-def unpack(record: bytes) -> tuple[dict[str, Any], dict[str, Array]]:
+def unpack(record: bytes, newest: int = 1) -> tuple[dict[str, Any], dict[str, Array]]:
     try:
         magic, version, length = _PREFIX.unpack_from(record)
         if magic != _MAGIC:
             raise ValueError("it has another format")
-        check_version(version, VERSION, "a stored record")
+        check_version(version, newest, "a stored record")
         at = _PREFIX.size + length
         header, layout = json.loads(record[_PREFIX.size : at])
         # Kernels are compiled for writable arrays; a read-only one would compile them again.

@@ -1,13 +1,15 @@
 """Numbers the distinct values of a long column. A join in polars takes several times as long."""
 
 import itertools
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from relax_core.compiled import kernel, prefetch
-from relax_core.model.arrays import Array
 
+Array = NDArray[Any]
 _AHEAD = 16
 
 
@@ -22,7 +24,8 @@ def numbered(values: pl.Series) -> tuple[pl.Series, Array]:
         codes, firsts = _first_seen(values.hash(seed).to_numpy())
         distinct = values.gather(firsts)
         # Two values with one hash must never become one node.
-        if distinct.gather(codes).eq_missing(values).all():
+        rows = pl.LazyFrame({"value": values, "code": codes})
+        if rows.select(pl.lit(distinct).gather(pl.col("code")).eq_missing(pl.col("value")).all()).collect().item():
             break
     return distinct, codes.view(np.int32)
 

@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, NotRequired, Self
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -15,9 +16,7 @@ from pydantic import (
     StrictBool,
     ValidationError,
     model_validator,
-    with_config,
 )
-from typing_extensions import TypedDict
 
 from relax_core.errors import InputError
 from relax_core.model import limits
@@ -55,9 +54,8 @@ def checked_name(value: object, what: str) -> str:
         raise InputError(f"{what} {error} (got {value!r:.60}).") from None
 
 
-def _empty_as_none(value: object) -> object:
-    """Graph libraries write an unknown label as "" or NaN."""
-    return None if value == "" or value != value else value
+def _in_utc(time: datetime) -> datetime:
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 def _not_boolean(value: object) -> object:
@@ -87,21 +85,6 @@ Name = Annotated[str, BeforeValidator(as_name)]
 ShortName = Annotated[str, Field(max_length=limits.NAME_LENGTH), BeforeValidator(as_name)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_not_boolean)]
 Table = dict[Name, dict[Name, Amount]]
-
-
-@with_config(extra="ignore")
-class Node(TypedDict):
-    id: Name
-    label: NotRequired[Annotated[Name | None, BeforeValidator(_empty_as_none)]]
-    prior: NotRequired[dict[Name, Amount] | None]
-
-
-@with_config(extra="ignore")
-class Edge(TypedDict):
-    source: Name
-    target: Name
-    weight: NotRequired[Amount | None]
-    relation: NotRequired[Name | None]
 
 
 class Relation(BaseModel):
@@ -135,14 +118,15 @@ class Header(BaseModel):
     relations: dict[Name, Relation] = {}
     options: Options = Options()
     learn: StrictBool = True
+    time: Annotated[datetime, AfterValidator(_in_utc)] | None = None  # when its graph was seen
     meta: Annotated[dict[str, Any], AfterValidator(_small)] | None = None
 
     def check(self) -> None:
         """Refuse options that do not go together. A flag may supply the missing one, so this comes last."""
         if self.options.lambda_ is not None and self.options.method != "classic":
-            raise InputError("lambda belongs to the classic method. Pass --method classic, or leave lambda out.")
+            raise InputError("lambda belongs to the classic method.", "Pass {method:classic}, or leave lambda out.")
         if self.options.top and self.options.rank is None:
-            raise InputError("--top cuts a ranking short, so it needs --rank LABEL.")
+            raise InputError("top cuts a ranking short, and there is none.", "Name the label to rank by with {rank}.")
 
     @classmethod
     def parse(cls, data: object, overrides: Mapping[str, Any] | None = None) -> Self:
@@ -157,14 +141,15 @@ class Header(BaseModel):
         try:
             return cls.model_validate(merged)
         except ValidationError as error:
-            raise InputError(_describe(error, merged)) from None
+            raise InputError(_describe(error)) from None
 
 
 class Task(Header):
-    """A graph to label."""
+    """A graph to label. A node has an `id`, and an edge a `source` and a `target`; docs/tasks.md has the rest."""
 
-    nodes: list[Node] = Field([], fail_fast=True)
-    edges: list[Edge] = Field([], validation_alias=AliasChoices("edges", "links"), fail_fast=True)
+    nodes: list[dict[str, Any]] = Field([], fail_fast=True)
+    edges: list[dict[str, Any]] = Field([], validation_alias=AliasChoices("edges", "links"), fail_fast=True)
+    directed: bool = True
 
     @model_validator(mode="before")
     @classmethod
@@ -173,7 +158,7 @@ class Task(Header):
             return data
         if "edges" in data and "links" in data:
             raise ValueError("has both 'edges' and 'links'; keep one")
-        return {key: data[key] for key in data if key not in ("directed", "multigraph", "graph")}
+        return {key: data[key] for key in data if key not in ("multigraph", "graph")}
 
 
 class NodeResult(BaseModel):
@@ -212,26 +197,17 @@ class Result(Summary):
         return {node.id: node.label for node in self.nodes}
 
 
-def _describe(error: ValidationError, data: Mapping[str, Any]) -> str:
+def _describe(error: ValidationError) -> str:
     """The first fault, named by its node or edge."""
     fault = error.errors(include_url=False)[0]
     path, place = list(fault["loc"]), ""
     if len(path) > 1 and path[0] in ("nodes", "edges", "links") and isinstance(path[1], int):
-        kind, items = path[0], data[str(path[0])]
-        item = items[path[1]] if isinstance(items, list | tuple) else None
-        place = f"{'node' if kind == 'nodes' else 'edge'} {path[1] + 1}"
-        if isinstance(item, Mapping):
-            keys = ("id",) if kind == "nodes" else ("source", "target")
-            names = " - ".join(f"{item[key]!r:.60}" for key in keys if key in item)
-            place += f" ({names})" if names else ""
-        path, place = path[2:], place + ": "
+        place, path = f"{'node' if path[0] == 'nodes' else 'edge'} {path[1] + 1}: ", path[2:]
     key = ".".join(map(str, path))
     if fault["type"] == "extra_forbidden":
         model = Task if len(path) == 1 else Options if path[0] == "options" else Relation
         valid = ", ".join(field.alias or name for name, field in model.model_fields.items())
         return f"unknown key {key!r}. The keys here are {valid}."
-    if fault["type"] == "missing":
-        return f"{place}{key!r} is missing. Add it."
     cause = re.sub(r"^(Value error, |Input )", "", fault["msg"]).replace("dictionary", "object")
     got = "" if isinstance(fault["input"], dict | list) else f" (got {fault['input']!r:.60})"
     return f"{place}{key or ('it' if place else 'the task')} {cause}{got}."

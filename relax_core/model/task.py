@@ -1,10 +1,8 @@
 """A task as arrays, in one form whatever file it came from."""
 
 import dataclasses
-import hashlib
-import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -13,7 +11,11 @@ import polars as pl
 from relax_core.errors import InputError
 from relax_core.model import arrays, codec
 from relax_core.model.arrays import Array
+from relax_core.model.columns import Column, Columns, EdgeColumns
 from relax_core.model.schema import Header
+
+_PAYLOAD_VERSION = 2
+_NAME_LISTS = ("labels", "relations", "aliases", "doubtful")
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,13 @@ class Edges:
     def where(self, keep: Array) -> Self:
         return self.of({name: column[keep] for name, column in self.columns().items()})
 
+    def avoiding(self, node: int) -> Array:
+        kept: Array = (self.source != node) & (self.target != node)
+        return kept
+
     def without(self, node: int) -> Self:
         """The edges that are left when a node is taken out of the numbering."""
-        kept = self.where((self.source != node) & (self.target != node))
+        kept = self.where(self.avoiding(node))
         source, target = (end - (end > node) for end in (kept.source, kept.target))
         return dataclasses.replace(kept, source=source, target=target)
 
@@ -51,7 +57,7 @@ class TaskArrays:
 
     id: str
     header: Header
-    digest: str  # of the content: the graph, labels, priors and tables
+    digest: str  # of the content: the graph, labels, priors, tables, columns, kinds and time
     ids: pl.Series  # (n,) text
     order: Array  # (n,) int32: the nodes in input order
     labels: tuple[str, ...]  # those that the task lists or mentions
@@ -59,6 +65,13 @@ class TaskArrays:
     prior: Array | None  # (n, labels) float32, as given; NaN where left out
     relations: tuple[str, ...]
     edges: Edges
+    forward: Array | None = None  # (m,) float32: the share of an edge's weight that runs from source to target
+    columns: Columns = field(default_factory=Columns)  # of the nodes
+    edge_columns: EdgeColumns | None = None
+    kinds: Column | None = None
+    first_digest: str | None = None  # the digest that format 1 gave the same input, whose columns it did not read
+    aliases: tuple[str, ...] = ()  # other ids under which the same input may have been stored
+    doubtful: tuple[str, ...] = ()  # labels that may mean "unknown", which the knowledge base has to settle
 
     @property
     def kb(self) -> str | None:
@@ -73,42 +86,34 @@ class TaskArrays:
         given = (self.header.relations.get(name) for name in self.relations)
         return np.array([False, *(bool(r and (r.source_given_target or r.target_given_source)) for r in given)])
 
-    def identified(self) -> Self:
-        """With the digest of its content, and an id made from that if it has none."""
-        tables = {name: relation.model_dump() for name, relation in self.header.relations.items()}
-        names = [self.labels, self.relations, tables, len(self.ids), len(self.edges)]
-        content = hashlib.sha256(json.dumps(names, sort_keys=True).encode())
-        content.update(arrays.join(self.ids))
-        # Sums of repeated edges differ in their last bits with the order of adding.
-        fraction, exponent = np.frexp(self.edges.weight)
-        weight = (fraction.astype(np.float32), exponent)
-        for array in (
-            self.known,
-            self.prior,
-            self.edges.source,
-            self.edges.target,
-            self.edges.relation,
-            *weight,
-        ):
-            if array is not None:
-                content.update(np.ascontiguousarray(array).data)
-        digest = content.hexdigest()[:32]
-        if self.header.meta:
-            content.update(json.dumps(self.header.meta, sort_keys=True).encode())
-        return dataclasses.replace(self, digest=digest, id=self.header.id or content.hexdigest()[:20])
+    def has_content(self, digest: str) -> bool:
+        """Whether a stored digest, of any format, is this task's."""
+        return digest in (self.digest, self.first_digest)
+
+    def is_alias(self, stored_digest: str) -> bool:
+        """Whether what is stored under one of its aliases is this task. A default id stands only for its content."""
+        return self.header.id is not None or self.has_content(stored_digest)
+
+    def renamed(self, alias: str) -> Self:
+        return dataclasses.replace(self, id=alias, aliases=())
 
     def changed(self, **fields: object) -> Self:
         """The same task with other header fields."""
         return dataclasses.replace(self, header=self.header.model_copy(update=fields))
 
     def without(self, node: int) -> Self:
+        others, kept = np.delete(np.arange(len(self.ids)), node), self.edges.avoiding(node)
         return dataclasses.replace(
             self,
-            ids=self.ids.filter(np.arange(len(self.ids)) != node),
+            ids=self.ids.gather(others),
             order=order_without(self.order, node),
             known=np.delete(self.known, node),
             prior=None if self.prior is None else np.delete(self.prior, node, axis=0),
             edges=self.edges.without(node),
+            forward=None if self.forward is None else self.forward[kept],
+            columns=self.columns.take(others),
+            edge_columns=self.edge_columns and self.edge_columns.of_edges(kept),
+            kinds=self.kinds and self.kinds.take(others),
         )
 
     def known_among(self, labels: tuple[str, ...]) -> Array:
@@ -125,25 +130,43 @@ class TaskArrays:
         return tuple(sorted(labels))
 
     def to_bytes(self) -> bytes:
-        header = {name: getattr(self, name) for name in ("id", "digest", "labels", "relations")}
-        header["header"] = self.header.model_dump(exclude_defaults=True)
-        columns = {"order": self.order, "known": self.known, "prior": self.prior, **self.edges.columns()}
-        return codec.pack(header, {"ids": arrays.join(self.ids), **columns})
+        header = {name: getattr(self, name) for name in ("id", "digest", "first_digest", *_NAME_LISTS)}
+        header["header"] = self.header.model_dump(mode="json", exclude_defaults=True)
+        parts = {name: getattr(self, name) for name in ("order", "known", "prior", "forward")} | self.edges.columns()
+        tables = {"node": self.columns, "kind": Columns((self.kinds,) if self.kinds else ())}
+        if rows := self.edge_columns:
+            tables["edge"] = rows.columns
+            parts |= {"row edge": rows.edge, "row backward": rows.backward}
+        header["columns"] = {name: table.described() for name, table in tables.items() if table}
+        for name, table in tables.items():
+            parts.update(table.parts(name))
+        return codec.pack(header, {"ids": arrays.join(self.ids), **parts}, _PAYLOAD_VERSION)
 
     @classmethod
     def from_bytes(cls, record: bytes) -> Self:
-        header, columns = codec.unpack(record)
+        """A payload of version 1 is one of version 2 with none of the later keys."""
+        header, parts = codec.unpack(record, _PAYLOAD_VERSION)
+        tables = {name: Columns.restored(found, name, parts) for name, found in header.get("columns", {}).items()}
+        rows = EdgeColumns(parts["row edge"], parts["row backward"], tables["edge"]) if "edge" in tables else None
+        labels, relations, aliases, doubtful = (tuple(header.get(name, ())) for name in _NAME_LISTS)
         return cls(
             id=header["id"],
             header=Header.parse(header["header"]),
             digest=header["digest"],
-            ids=arrays.split(columns["ids"].tobytes()),
-            order=columns["order"],
-            labels=tuple(header["labels"]),
-            known=columns["known"],
-            prior=columns.get("prior"),
-            relations=tuple(header["relations"]),
-            edges=Edges.of(columns),
+            ids=arrays.split(parts["ids"].tobytes()),
+            order=parts["order"],
+            labels=labels,
+            known=parts["known"],
+            prior=parts.get("prior"),
+            relations=relations,
+            edges=Edges.of(parts),
+            forward=parts.get("forward"),
+            columns=tables.get("node", Columns()),
+            edge_columns=rows,
+            kinds=tables["kind"].named[0] if "kind" in tables else None,
+            first_digest=header.get("first_digest"),
+            aliases=aliases,
+            doubtful=doubtful,
         )
 
 
@@ -152,13 +175,15 @@ def check_labels(labels: tuple[str, ...], rank: str | None) -> None:
         raise InputError(f"cannot rank by {rank!r}, which is not one of the labels: {', '.join(labels):.200}.")
     if len(labels) == 1:
         raise InputError(
-            f"a task needs two labels or more, and this one has only {labels[0]!r}. "
-            f"To order the nodes by how likely that is, pass --rank {labels[0]}; or list the others with --labels."
+            f"a task needs two labels or more, and this one has only {labels[0]!r}.",
+            "To order the nodes by how likely that is, pass {rank}; or list the others with {labels}.",
+            rank=labels[0],
         )
     if not labels:
         raise InputError(
-            "a task needs two labels or more, and this one has none. "
-            "Give some nodes a known label or a prior (for a table, with --nodes), or list the labels with --labels."
+            "a task needs two labels or more, and this one has none.",
+            "Give some nodes a known label or a prior (see {nodes} and {label_column}), or list the labels "
+            "with {labels}.",
         )
 
 

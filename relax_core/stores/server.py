@@ -39,8 +39,8 @@ class Server:
     def __init__(self, settings: Settings) -> None:
         if not settings.on_redis:
             raise InputError(
-                "the queue needs Redis. Give its URL with --store or RELAX_STORE, as in redis://localhost:6379. "
-                "With no server, use `relax label`."
+                "the queue needs Redis.",
+                "Give its URL with {url} or RELAX_STORE, as in redis://localhost:6379. With no server, use {label}.",
             )
         self.settings, self.key = settings, Keys(settings.prefix)
         self.address = _address(settings.store)
@@ -148,8 +148,8 @@ class Server:
         passing = isinstance(error, redis.ConnectionError | redis.TimeoutError | redis.ReadOnlyError)
         if passing or any(word in text for word in ("MISCONF", "BUSY Redis", "READONLY", "LOADING")):
             return StoreUnavailable(
-                f"cannot reach Redis at {self.address} ({text.rstrip('.')}). "
-                "Check that it is running, and that --store or RELAX_STORE names it."
+                f"cannot reach Redis at {self.address} ({text.rstrip('.')}).",
+                "Check that it is running, and that {url} or RELAX_STORE names it.",
             )
         return StoreError(f"Redis at {self.address} answered: {text}")
 

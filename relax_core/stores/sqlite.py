@@ -108,7 +108,7 @@ class SqliteStore:
         if not _patiently(db, "PRAGMA schema_version").fetchone()[0]:
             return False
         if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION:
-            raise StoreError(f"{self._path} is another program's database. Name another file with --store.")
+            raise StoreError(f"{self._path} is another program's database.", "Name another file with {store}.")
         codec.check_version(db.execute("PRAGMA user_version").fetchone()[0], FORMAT, str(self._path))
         return True
 
@@ -119,7 +119,7 @@ class SqliteStore:
         except sqlite3.Error as error:
             if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
                 raise StoreFull(f"the disk of {self._path} is full. Make room, and run this again.") from error
-            raise StoreError(f"cannot use the store {self._path}: {error}. Check --store.") from error
+            raise StoreError(f"cannot use the store {self._path}: {error}.", "Check {store}.") from error
 
 
 def _patiently(db: sqlite3.Connection, statement: str) -> sqlite3.Cursor:

@@ -1,5 +1,6 @@
 """Takes one job from its claim to its ending, in a pool process."""
 
+import json
 import logging
 import math
 import multiprocessing
@@ -121,15 +122,17 @@ class Runner:
             self._end(claim, "give back")
             raise
         except InputError as error:
-            return f"state={self._end(claim, 'refuse', str(error))} (refused; see `relax status`)"
+            cause, fix, values = error.message
+            state = self._end(claim, "refuse", cause, json.dumps([fix, values]))
+            return f"state={state} (refused; see `relax status`)"
         except Exception as error:
             reason = str(error) if isinstance(error, RelaxError) else f"{type(error).__name__}: {error}"
             return f"state={self._end(claim, 'fail', reason)} reason={reason!r}"
         return f"state=done nodes={len(task.ids)} edges={len(task.edges)}"
 
-    def _end(self, claim: Claim, action: Action, reason: str = "") -> str:
+    def _end(self, claim: Claim, action: Action, reason: str = "", fix: str = "") -> str:
         with suppress(_Stopping, LeaseLost):
-            return self._store.patiently(lambda: self._ledger.hold(claim, action, reason))
+            return self._store.patiently(lambda: self._ledger.hold(claim, action, reason, fix))
         return "lost"
 
     def _check(self) -> None:

@@ -1,13 +1,27 @@
 """`relax explain`, `evaluate` and `report`. None changes a knowledge base."""
 
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from relax_core.errors import InputError, NotFound
+from relax_core.errors import InputError
 from relax_producer.cli import options
+
+if TYPE_CHECKING:
+    from relax_core.model.task import TaskArrays
+    from relax_producer.cli.screen import Screen
+
+
+def _tasks(screen: "Screen", **flags: Any) -> "Iterator[TaskArrays]":
+    """The good tasks. If all were bad, the command ends with what was said of them."""
+    task = None
+    for _, task in screen.valid(options.tasks(say=screen.say, **flags)):
+        yield task
+    if screen.status and task is None:
+        sys.exit(screen.status)
 
 
 @click.command()
@@ -20,25 +34,13 @@ def explain(
     file: str, node_ids: tuple[str, ...], task_id: str | None, store: str | None, prefix: str | None, **flags: Any
 ) -> None:
     """Say why nodes have their labels, given today's knowledge."""
-    from relax_core.explain import Explainer
-    from relax_core.run import remember
+    from relax_producer import checking
     from relax_producer.cli import views
     from relax_producer.cli.screen import Screen, show
-    from relax_producer.local import opened
 
-    with opened(store, prefix) as kept, Screen(None) as screen:
-        chosen = None
-        for _, task in screen.valid(options.tasks(files=(file,), say=screen.say, **flags)):
-            if task.id == task_id or (task_id is None and task.ids.index_of(node_ids[0]) is not None):
-                chosen = task
-        if not chosen:
-            if screen.status:
-                sys.exit(screen.status)
-            raise NotFound(
-                f"{file} has no {f'task {task_id!r}' if task_id else f'node {node_ids[0]!r}'}. Check the id."
-            )
-        explainer = Explainer(chosen, remember(chosen, kept).memory, screen.sweeps(chosen.id))
-        found = [explainer.explain(node) for node in node_ids]
+    with Screen(None) as screen:
+        tasks, progress = _tasks(screen, files=(file,), **flags), screen.sweeps("explaining")
+        found = checking.explain(tasks, *node_ids, task=task_id, store=store, prefix=prefix, progress=progress)
     show(found, lambda: views.explanations(found))
     sys.exit(screen.status)
 
@@ -47,7 +49,7 @@ def explain(
 @options.inputs
 def evaluate(method: str | None, **flags: Any) -> None:
     """Hide known labels, and measure how well each method finds them."""
-    from relax_core.evaluate import evaluate
+    from relax_producer.checking import evaluate
     from relax_producer.cli import views
     from relax_producer.cli.screen import Screen, show
 
@@ -55,10 +57,7 @@ def evaluate(method: str | None, **flags: Any) -> None:
         raise InputError("evaluate compares the methods, so it takes no --method.")
     with Screen(None) as screen:
         # Read as classic, so that a task's lambda is accepted.
-        tasks = [task for _, task in screen.valid(options.tasks(method="classic", say=screen.say, **flags))]
-        if screen.status and not tasks:
-            sys.exit(screen.status)
-        scores = evaluate(tasks, progress=screen.sweeps("evaluating"))
+        scores = evaluate(_tasks(screen, method="classic", **flags), progress=screen.sweeps("evaluating"))
     show(scores, lambda: views.scores(scores))
     sys.exit(screen.status)
 
@@ -70,26 +69,20 @@ def evaluate(method: str | None, **flags: Any) -> None:
 @options.store
 def report(task_id: str | None, output: Path, store: str | None, prefix: str | None, **flags: Any) -> None:
     """Write one HTML page about a task, a stream, or the table from `relax opinions`."""
+    from relax_core.model.input.layout import Layout
+    from relax_producer.checking import write_report
     from relax_producer.cli.screen import Screen
     from relax_producer.files.drafts import whole_file
-    from relax_producer.files.layout import Layout
-    from relax_producer.local import opened
-    from relax_producer.report.findings import investigate
     from relax_producer.report.opinions import opinion_tables, opinions_page
-    from relax_producer.report.page import task_page
+    from relax_producer.report.page import checked_path
 
-    if output.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"{output}: a report is a web page. End its name with .html.")
-    with opened(store, prefix) as kept, Screen(None) as screen:
-        with whole_file(output) as stream:
-            layout = Layout(encoding=flags["encoding"])
-            if not (flags["nodes"] or flags["link"]) and (tables := opinion_tables(flags["files"], layout)):
-                page = opinions_page(tables)
-            else:
-                tasks = [task for _, task in screen.valid(options.tasks(say=screen.say, **flags))]
-                if screen.status and not tasks:
-                    sys.exit(screen.status)
-                page = task_page(investigate(tasks, kept, task_id, screen.sweeps("solving")))
-            stream.write(page.encode())
+    with Screen(None) as screen:
+        layout = Layout(encoding=flags["encoding"])
+        if not (flags["nodes"] or flags["link"]) and (tables := opinion_tables(flags["files"], layout)):
+            with whole_file(checked_path(output)) as stream:
+                stream.write(opinions_page(tables).encode())
+        else:
+            progress = screen.sweeps("solving")
+            write_report(_tasks(screen, **flags), output, task=task_id, store=store, prefix=prefix, progress=progress)
         screen.line({"report": str(output)}, f"wrote {output}")
     sys.exit(screen.status)

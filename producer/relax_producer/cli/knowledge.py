@@ -1,24 +1,14 @@
 """`relax kb`."""
 
-from contextlib import AbstractContextManager, closing
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
 import click
 
 from relax_core.errors import InputError
 from relax_producer.cli import options
-
-if TYPE_CHECKING:
-    from relax_core.stores.base import Store
-
-
-def _opened(store: str | None, prefix: str | None) -> "AbstractContextManager[Store]":
-    from relax_core.settings import Settings
-    from relax_core.stores import open_store
-
-    return closing(open_store(Settings.load(store=store, prefix=prefix)))
+from relax_producer.stores import opened
 
 
 @click.group()
@@ -34,7 +24,7 @@ def list_(store: str | None, prefix: str | None) -> None:
     from relax_producer.cli import views
     from relax_producer.cli.screen import show
 
-    with _opened(store, prefix) as kept:
+    with opened(store, prefix) as kept:
         summaries = summarise(kept)
     show(summaries, lambda: views.knowledge_bases(summaries))
 
@@ -49,7 +39,7 @@ def show_(name: str, nodes: tuple[str, ...], store: str | None, prefix: str | No
     from relax_producer.cli import views
     from relax_producer.cli.screen import show
 
-    with _opened(store, prefix) as kept:
+    with opened(store, prefix) as kept:
         found = describe(kept, name, nodes)
     show(found, lambda: views.knowledge_base(found))
 
@@ -67,6 +57,7 @@ def _done(text: str, **facts: object) -> None:
 @click.option("--file", metavar="TABLE", help="Take the nodes and labels from a table with the columns id and label.")
 @click.option("--undo", is_flag=True, help="Remove the pin.")
 @click.option("--new-label", is_flag=True, help="Allow a label that the knowledge base has not seen.")
+@options.unknown
 @options.encoding
 @options.store
 def pin(
@@ -76,6 +67,7 @@ def pin(
     file: str | None,
     undo: bool,
     new_label: bool,
+    unknown: tuple[str, ...],
     encoding: str | None,
     store: str | None,
     prefix: str | None,
@@ -83,14 +75,18 @@ def pin(
     """Make a node's label known in every later task."""
     from relax_core.knowledge import editing
     from relax_core.knowledge.inspect import describe
+    from relax_core.model.input.cells import tidy
+    from relax_core.model.input.layout import Layout
     from relax_producer.cli.screen import Screen
-    from relax_producer.files.layout import Layout
-    from relax_producer.files.node_tables import read_pins
+    from relax_producer.files.pins import read_pins
 
     if (file is None) == (node is None) or (node is not None and label is None and not undo):
         raise InputError("give a NODE and its LABEL, or --file. With --undo, the NODE is enough.")
-    pins = read_pins(file, Layout(encoding=encoding), not undo, Screen(None).say) if file else {node or "": label or ""}
-    with _opened(store, prefix) as kept:
+    if file:
+        pins = read_pins(file, Layout(unknown=unknown, encoding=encoding), not undo, Screen(None).say)
+    else:
+        pins = {node or "": ""} if undo else {tidy(node or ""): tidy(label or "")}
+    with opened(store, prefix) as kept:
         editing.unpin(kept, name, list(pins)) if undo else editing.pin(kept, name, pins, new_label=new_label)
         seen = {} if undo else describe(kept, name, list(pins)).nodes
     if strangers := [node for node, found in seen.items() if not found.counts]:
@@ -118,7 +114,7 @@ def forget(name: str, tasks: tuple[str, ...], before: str | None, store: str | N
         when = datetime.fromisoformat(before) if before else None
     except ValueError:
         raise InputError(f"--before {before} is not a date. Write it as 2026-05-31.") from None
-    with _opened(store, prefix) as kept:
+    with opened(store, prefix) as kept:
         count = editing.forget_before(kept, name, when) if when else editing.forget(kept, name, list(tasks))
     _done(f"{name}: forgot {count:,} of its tasks", name=name, forgotten=count)
 
@@ -131,7 +127,7 @@ def erase(name: str, node: str, store: str | None, prefix: str | None) -> None:
     """Remove every trace of a node from a knowledge base and its jobs."""
     from relax_core.knowledge import editing
 
-    with _opened(store, prefix) as kept:
+    with opened(store, prefix) as kept:
         count = editing.erase(kept, name, node)
     if not count:
         click.echo(
@@ -147,7 +143,7 @@ def drop(name: str, store: str | None, prefix: str | None) -> None:
     """Remove a knowledge base and its ended jobs."""
     from relax_core.knowledge import editing
 
-    with _opened(store, prefix) as kept:
+    with opened(store, prefix) as kept:
         editing.drop(kept, name)
     _done(f"{name}: dropped", name=name, dropped=True)
 
@@ -163,7 +159,7 @@ def export(name: str, file: Path, store: str | None, prefix: str | None) -> None
 
     if file.suffix.lower() != ".zip":
         raise InputError(f"{file}: an export is a zip file. End its name with .zip.")
-    with _opened(store, prefix) as kept, whole_file(file) as stream:
+    with opened(store, prefix) as kept, whole_file(file) as stream:
         manifest = archive.export(kept, name, stream)
     _done(f"{name}: wrote {file}", name=name, tasks=manifest.tasks, pins=len(manifest.pins))
 
@@ -176,9 +172,9 @@ def import_(file: BinaryIO, name: str | None, store: str | None, prefix: str | N
     """Read an export into this store."""
     from relax_core.knowledge import archive
 
-    with _opened(store, prefix) as kept:
+    with opened(store, prefix) as kept:
         try:
             manifest = archive.restore(kept, file, name)
         except InputError as error:
-            raise InputError(f"{file.name}: {error}") from error
+            raise error.at(file.name) from None
     _done(f"{manifest.name}: imported", name=manifest.name, tasks=manifest.tasks, pins=len(manifest.pins))

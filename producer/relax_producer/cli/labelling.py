@@ -19,15 +19,15 @@ def label(replace: bool, output: Path | None, store: str | None, prefix: str | N
     """Label tasks here and now, in order. A file named - is standard input."""
     from relax_core.run import run
     from relax_producer.cli.screen import Screen
-    from relax_producer.local import opened
+    from relax_producer.stores import opened
 
-    options.protect(output, *flags["files"], flags["nodes"])
-    with opened(store, prefix) as kept, Screen(output) as screen:
+    options.protect(output, *flags["files"], *flags["nodes"])
+    with opened(store, prefix) as found, Screen(output) as screen:
         for place, task in screen.valid(options.tasks(say=screen.say, **flags)):
             try:
-                screen.result(run(task, kept, replace=replace, progress=screen.sweeps(task.id)))
+                screen.result(run(task, found, replace=replace, progress=screen.sweeps(task.id)))
             except InputError as error:
-                screen.fault(InputError(f"{place}: {error}"))
+                screen.fault(error.at(place))
     sys.exit(screen.status)
 
 
@@ -57,7 +57,7 @@ def submit(
 
     if output and not wait:
         raise InputError("-o writes results, so it needs --wait.")
-    options.protect(output, *flags["files"], flags["nodes"])
+    options.protect(output, *flags["files"], *flags["nodes"])
     with Client(store, queue=queue, prefix=prefix) as client, Screen(output) as screen:
         tasks = options.tasks(say=screen.say, **flags)
         if not client.overview().serves(joined := client.server.settings.queue):

@@ -11,6 +11,7 @@ import click
 from relax_core.errors import RelaxError
 from relax_producer.cli import checking, jobs, knowledge, labelling, opinions
 from relax_producer.cli.interrupts import interruptible
+from relax_producer.cli.wording import worded
 
 
 class _Relax(click.Group):
@@ -22,7 +23,7 @@ class _Relax(click.Group):
             with interruptible():
                 return super().invoke(ctx)
         except RelaxError as error:
-            click.echo(f"relax: {error}", err=True)
+            click.echo(f"relax: {worded(error)}", err=True)
             sys.exit(error.exit_status)
         except MemoryError:
             sys.exit("relax: out of memory. Split the task, or use a larger machine.")

@@ -1,13 +1,13 @@
 """Flags that several commands share."""
 
-import codecs
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 import click
 
-from relax_core.errors import InputError
+from relax_core.errors import InputError, Message
+from relax_core.model.input.layout import DateOrder, DecimalMark, Ids
 
 if TYPE_CHECKING:
     from relax_producer.files.reading import Placed
@@ -36,38 +36,41 @@ output = click.option(
 )
 
 
-def _encoding(_: click.Context, __: click.Parameter, name: str | None) -> str | None:
-    try:
-        return name and codecs.lookup(name).name
-    except LookupError:
-        raise click.BadParameter("it is not a known encoding. Try utf-8, latin-1 or shift-jis.") from None
-
-
-encoding = click.option("--encoding", callback=_encoding, help="If not UTF-8, UTF-16 or Windows-1252.")
+encoding = click.option("--encoding", help="If not UTF-8, UTF-16 or Windows-1252.")
+unknown = click.option("--unknown", multiple=True, metavar="TEXT", help="A marker, such as NA, that means empty.")
 layout = together(
-    click.option("--nodes", metavar="FILE", help="The node table that goes with an edge table."),
+    click.option("--nodes", multiple=True, metavar="FILE", help="A node table. Several are joined by id."),
     *(
-        click.option(f"--{role}-column", metavar="NAME", help=f"The column{also} of {what}.")
-        for role, also, what in (
-            ("source", "", "each edge's source, by header or number"),
-            ("target", "", "each edge's target"),
-            ("weight", " or attribute", "weights"),
-            ("relation", " or attribute", "relations"),
-            ("id", "", "ids in the node table"),
-            ("label", " or attribute", "known labels"),
-            ("task", "", "days, say: each value becomes a task"),
+        click.option(f"--{role}-column", name, metavar="NAME", help=f"The column or attribute of {what}.")
+        for role, name, what in (
+            ("source", "source", "each edge's source, by header or number"),
+            ("target", "target", "each edge's target"),
+            ("weight", "weight", "weights"),
+            ("relation", "relation", "relations"),
+            ("id", "id_column", "the nodes' ids"),
+            ("label", "label_column", "known labels"),
+            ("kind", "kind_column", "the nodes' kinds"),
+            ("task", "task_column", "days, say: each value becomes a task"),
         )
     ),
     click.option("--link", multiple=True, metavar="A:B", help="Join each row's A to its B, as two kinds of node."),
+    click.option("--undirected", is_flag=True, help="Which end of an edge is its source means nothing."),
+    click.option("--ignore", multiple=True, metavar="COLUMN", help="Leave a column out."),
+    click.option("--use", multiple=True, metavar="COLUMN", help="Take a column as evidence, whatever it looks like."),
+    unknown,
     click.option("--no-header", is_flag=True, help="The first row is data."),
-    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where 1,234 is ambiguous."),
+    click.option("--ids", type=click.Choice(get_args(Ids)), help="How to read ids such as 2.0, and D3's links."),
+    click.option("--decimal", type=click.Choice(get_args(DecimalMark)), help="The decimal mark, as in 1,234."),
+    click.option("--dates", type=click.Choice(get_args(DateOrder)), help="How to read 01/02/2026."),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook, where several fit."),
     encoding,
+    click.option("-q", "--quiet", is_flag=True, help="Do not say how the input was read."),
 )
 task_flags = together(
     click.option("--labels", metavar="A,B,...", help="The labels to choose among. [default: those mentioned]"),
     click.option("--kb", metavar="NAME", help="The knowledge base to start from and add to."),
-    click.option("--id", "id_", metavar="ID", help="The task's id. [default: a hash of its content]"),
+    click.option("--id", metavar="ID", help="The task's id. [default: a hash of its content]"),
+    click.option("--time", metavar="DATE", help="When the graph was seen, as 2026-05-31 or 2026-05-31T12:00Z."),
     click.option("--method", type=click.Choice(["auto", "classic"]), help="[default: auto, which tunes itself]"),
     click.option("--max-iterations", type=int, help="The most sweeps to make. [default: 300]"),
     click.option("--tolerance", type=float, help="Stop when no probability moves by this. [default: 0.0001]"),
@@ -83,29 +86,25 @@ learning = together(
 )
 
 
-def given(**values: Any) -> dict[str, Any]:
-    return {name.rstrip("_"): value for name, value in values.items() if value is not None}
-
-
 def tasks(
     files: tuple[str, ...],
-    say: Callable[[str], None],
+    nodes: tuple[str, ...],
+    say: Callable[[Message], None],
+    quiet: bool,
     labels: str | None,
-    kb: str | None,
-    id_: str | None,
     no_learn: bool = False,
-    **options: Any,
+    **keywords: Any,
 ) -> "Iterator[Placed]":
     """The tasks that the flags of `inputs` describe."""
     import csv
 
-    from relax_producer.files.layout import Layout
-    from relax_producer.files.reading import read_tasks
+    from relax_producer.files.reading import read_placed
+    from relax_producer.files.telling import Teller
+    from relax_producer.keywords import FileKeywords, split
 
-    layout = Layout(**{name: options.pop(name) for name in Layout.__annotations__})
-    names = None if labels is None else [name.strip() for row in csv.reader([labels]) for name in row]
-    overrides = given(labels=names, kb=kb, id=id_, learn=False if no_learn else None, options=given(**options) or None)
-    return read_tasks(files, overrides, layout, say)
+    keywords["labels"] = None if labels is None else [name.strip() for row in csv.reader([labels]) for name in row]
+    layout, overrides = split(keywords | {"learn": False if no_learn else None}, FileKeywords.__annotations__)
+    return read_placed(files, nodes, layout, overrides, Teller((lambda _: None) if quiet else say))
 
 
 def protect(output: Path | None, *inputs: str | None) -> None:

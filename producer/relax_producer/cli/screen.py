@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, Self
 import polars as pl
 from pydantic import BaseModel
 
-from relax_core.errors import RelaxError
+from relax_core.errors import Message, RelaxError
 from relax_core.model.result import ResultArrays
 from relax_core.model.task import TaskArrays
+from relax_producer.cli.wording import printable, worded
 from relax_producer.files.writing import Write, result_file
 
 if TYPE_CHECKING:
@@ -20,11 +21,6 @@ if TYPE_CHECKING:
 
     from relax_producer.cli.progress import Bar
     from relax_producer.files.reading import Placed
-
-
-def printable(text: object) -> str:
-    """Users' text with its control characters spelt out, so that none can steer the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
 
 
 def show(data: BaseModel | Sequence[BaseModel], view: "Callable[[], RenderableType]") -> None:
@@ -122,11 +118,11 @@ class Screen:
 
     def fault(self, error: RelaxError) -> None:
         self.status = max(self.status, error.exit_status)
-        self.say(str(error))
+        self.say(error)
 
-    def say(self, message: str) -> None:
+    def say(self, message: str | Message | RelaxError) -> None:
         self._hide()
-        print(f"relax: {printable(message)}", file=sys.stderr, flush=True)
+        print(f"relax: {printable(worded(message))}", file=sys.stderr, flush=True)
 
     def _hide(self) -> None:
         if self._bar:

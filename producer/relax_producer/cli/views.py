@@ -14,7 +14,7 @@ from relax_core.jobs.overview import Overview
 from relax_core.jobs.records import Job
 from relax_core.knowledge.inspect import KnowledgeBase, KnowledgeSummary
 from relax_core.model.result import ResultArrays
-from relax_producer.cli.screen import printable
+from relax_producer.cli.wording import printable, worded
 
 if TYPE_CHECKING:
     from relax_core.evaluate import Score
@@ -81,7 +81,8 @@ def _more(rows: int) -> list[str]:
 
 def jobs(found: Sequence[Job]) -> RenderableType:
     rows = [
-        (j.id, j.kb, j.state, j.attempts, j.submitted, j.progress if j.state == "running" else j.error) for j in found
+        (j.id, j.kb, j.state, j.attempts, j.submitted, j.progress if j.state == "running" else worded(j.fault()))
+        for j in found
     ]
     return table(["job", "kb", "state", "attempts", "submitted", "detail"], rows)
 

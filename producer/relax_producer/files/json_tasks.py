@@ -72,11 +72,15 @@ def _decode(text: str, name: str, line: int) -> Iterator[tuple[str, object]]:
         place = f"{name}, line {line}"
         try:
             if not at and not text.isascii() and (bad := _NOT_DECODED.search(text)):
-                raise json.JSONDecodeError("it is not UTF-8; save it so, or pass --encoding", text, bad.start())
+                wrong = line + text.count("\n", start, bad.start())
+                raise InputError(f"{name}, line {wrong}: it is not UTF-8.", "Save it so, or pass {encoding}.")
             if not at and len(text) > 8 * limits.NODES:
                 # Counted in the text, since parsing so many would take gigabytes. An edge may have an id too.
                 limits.check(text.count('"id"') - text.count('"source"'), limits.NODES, "nodes")
             value, at = _DECODER.raw_decode(text, start)
+        except InputError as error:
+            yield place, error if error.message.fix else error.at(place)
+            return
         except json.JSONDecodeError as error:
             ended = not text[error.pos :].strip()
             wrong = line + text.count("\n", start, len(text.rstrip()) if ended else error.pos)

@@ -3,6 +3,7 @@
 import gzip
 import io
 import math
+import re
 import sys
 import tempfile
 import zlib
@@ -15,6 +16,10 @@ from relax_core.errors import InputError
 from relax_core.model import limits
 
 TABLES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".parquet")
+# An accented letter, a mark of punctuation or another script in UTF-8, which no Windows-1252 text has by chance.
+_UTF8_LETTER = re.compile(
+    rb"\xef\xbb\xbf|[\xc2-\xc5][\x80-\xbf]|[\xe2-\xf0][\x80-\xbf]{2}|(?:[\xce-\xd9][\x80-\xbf]){2}"
+)
 
 
 def shown(name: str) -> str:
@@ -61,7 +66,7 @@ def read_whole(name: str, most_lines: int | None = None) -> bytes:
 
 
 def decoded(data: bytes, encoding: str | None) -> str:
-    """The text, with plain line ends."""
+    """The text, unchanged."""
     import charset_normalizer  # Not needed for JSON, where start-up shows.
 
     # Left to guess among all encodings, the detector garbles short cp1252 files.
@@ -72,11 +77,19 @@ def decoded(data: bytes, encoding: str | None) -> str:
         enable_fallback=False,
     )
     # Almost any bytes are valid cp1252, so it comes last.
-    if (best := min(matches, key=lambda match: match.encoding == "cp1252", default=None)) is None:
+    best = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
+    if not encoding and (best is None or best.encoding == "cp1252") and _UTF8_LETTER.search(data):
+        try:
+            data.decode()
+        except UnicodeDecodeError as error:
+            line = data.count(b"\n", 0, error.start) + 1
+            cause = f"line {line} is not UTF-8, though other text in the file is."
+            raise InputError(cause, "Correct that line, or name the file's encoding with {encoding}.") from None
+    if best is None:
         raise InputError(
-            f"it is not {encoding or 'UTF-8, UTF-16 or Windows-1252'} text. Name its encoding with --encoding."
+            f"it is not {encoding or 'UTF-8, UTF-16 or Windows-1252'} text.", "Say what it is with {encoding}."
         )
-    return io.IncrementalNewlineDecoder(None, translate=True).decode(str(best), final=True)
+    return str(best)
 
 
 def too_large(place: str) -> InputError:

@@ -1,167 +1,142 @@
-"""A table as people save it, as clean columns of text and numbers. What is ambiguous is refused."""
+"""A CSV, xlsx or Parquet file as a frame, without the rows that are not data."""
 
 from collections.abc import Sequence
-from typing import NoReturn
 
 import numpy as np
 import polars as pl
 
 from relax_core.errors import InputError
+from relax_core.model import limits
 from relax_core.model.arrays import Array
-from relax_core.model.schema import RESERVED_CHARACTERS
-from relax_producer.files.columns import Column, is_header
-from relax_producer.files.formulas import unescaped
-from relax_producer.files.grids import read_grid
-from relax_producer.files.layout import Layout
-from relax_producer.files.sources import shown
+from relax_core.model.input.frame import Frame
+from relax_core.model.input.headers import Role, is_header
+from relax_core.model.input.layout import Layout
+from relax_producer.files.delimited import HEAD_LINES, Grid, IsHeader, read_delimited
+from relax_producer.files.sources import decoded, kind, read_whole, shown
+from relax_producer.frames import plain_columns
 
-_SPREADSHEET_ERROR = r"^#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)$"
-_NUMBER = r"^[+-]?(\d*|[1-9]\d{{0,2}}({group}\d{{3}})+)({mark}\d*)?([eE][+-]?\d+)?%?$"
-_GRAMMARS = {".": _NUMBER.format(group="[, ']", mark=r"\."), ",": _NUMBER.format(group="[. ']", mark=",")}
-
-
-class Table:
-    def __init__(self, name: str, layout: Layout, wanted: Sequence[Column]) -> None:
-        self.name, self._decimal = shown(name), layout.decimal
-        try:
-            grid = read_grid(name, layout, lambda cells: is_header(cells, wanted))
-            self._unit, self._separator = grid.unit, grid.separator
-            self.named = grid.headers is not None
-            self.headers = [header.strip() for header in grid.headers or ()]
-            found = {column.role: column.find(self.headers) for column in wanted}
-        except InputError as error:
-            raise InputError(str(error) if str(error).startswith(self.name) else f"{self.name}: {error}") from error
-        self._columns = [_stripped(column) for column in grid.cells.get_columns()]
-        self._first_line = grid.first_line
-        self._kept: Array | None = None
-        self._drop_what_is_not_data()
-        self.at = {
-            c.role: at for c in wanted if (at := c.number if found[c.role] is None else found[c.role]) is not None
-        }
-        for column in wanted:
-            if self.at.get(column.role, 0) >= self.width or (column.given and column.role not in self.at):
-                self.lacks(column.given or column.role)
-
-    def __len__(self) -> int:
-        return len(self._columns[0]) if self._columns else 0
-
-    def __contains__(self, role: str) -> bool:
-        return role in self.at
-
-    @property
-    def width(self) -> int:
-        return len(self._columns)
-
-    def first_row(self) -> list[str]:
-        return [str(column[0] or "") for column in self._columns] if len(self) else []
-
-    def lacks(self, what: str, fix: str = "Check the flag") -> NoReturn:
-        has = ", ".join(self.headers or self.first_row())
-        raise InputError(f"{self.name}: it has no column {what!r}. Its first row has: {has:.300}. {fix}.")
-
-    def place(self, row: int) -> str:
-        return f"{self.name}, {self._unit} {self._first_line + (row if self._kept is None else self._kept[row])}"
-
-    def refuse(self, bad: pl.Series, at: int, fault: str) -> None:
-        """Raise for the first row that is bad. `fault` may hold {value}."""
-        if bad.any():
-            row = int(bad.arg_true()[0])
-            column = self.headers[at] if at < len(self.headers) else f"column {at + 1}"
-            value = f"{self._columns[at][row]!r:.80}"
-            raise InputError(f"{self.place(row)}: {column} {fault.replace('{value}', value)}")
-
-    def text(self, role: str | int, needed: bool = False) -> pl.Series:
-        """A column as text, null where it is empty."""
-        at = role if isinstance(role, int) else self.at[role]
-        column = self._columns[at]
-        if column.dtype.is_float() and ((column := column.fill_nan(None)) == column.round()).all():
-            column = column.cast(pl.Int64, strict=False)  # pandas makes floats of ids and labels that have gaps.
-        if column.dtype.is_nested():
-            self.refuse(column.is_not_null(), at, "holds lists. Give each cell one value.")
-        column = column.cast(pl.String)
-        if needed:
-            self.refuse(column.is_null(), at, "is empty. Fill it in, or remove the row.")
-        return column
-
-    def cleaned(self, names: pl.Series, roles: Sequence[str | int]) -> pl.Series:
-        """The distinct names of some columns, checked and in one Unicode form. They may then repeat."""
-        if not names.str.contains(r"[^ -~]|^[#']").any():
-            return names
-        for pattern, fault in (
-            (_SPREADSHEET_ERROR, "is {value}, a spreadsheet's error. Correct the cell."),
-            (RESERVED_CHARACTERS, "has a control character in {value}. Remove it."),
-            ("\n", "runs over several lines: {value}. Close its quotation marks, or remove the line break."),
-        ):
-            for role in roles if names.str.contains(pattern).any() else ():
-                self.refuse(self.text(role).str.contains(pattern), self.at.get(role, role), fault)  # type: ignore[arg-type]
-        names = names.str.normalize("NFC")
-        return unescaped(names) if self._separator else names
-
-    def names(self, role: str | int, needed: bool = False) -> pl.Series:
-        return self.cleaned(self.text(role, needed), [role])
-
-    def numbers(self, at: int, empty: float) -> Array:
-        column = self._columns[at]
-        if not column.dtype.is_numeric():
-            text = self.text(at)
-            column = text.cast(pl.Float64, strict=False)
-            if column.null_count() > text.null_count() or self._separator == ";" or self._decimal == ",":
-                column = self._local_numbers(at, text.str.normalize("NFKC").str.replace(r"\s+%", "%"))
-        self.refuse(column < 0, at, "is {value}, and must not be negative.")
-        return column.cast(pl.Float64).fill_null(empty).to_numpy()
-
-    def _local_numbers(self, at: int, text: pl.Series) -> pl.Series:
-        """Numbers with a decimal comma, thousands separators or a percent sign."""
-        readings = {}
-        for mark in self._decimal or ".,":
-            digits = text.str.replace_all(f"[^0-9eE+{mark}-]", "").str.replace(",", ".", literal=True)
-            values = digits.cast(pl.Float64, strict=False) / (1 + 99 * text.str.ends_with("%").cast(pl.Int32))
-            readings[mark] = values, (~text.str.contains(_GRAMMARS[mark]) | values.is_null()) & text.is_not_null()
-        (values, bad), *others = sorted(readings.values(), key=lambda reading: reading[1].sum())
-        self.refuse(bad, at, "is {value}, which is not a number like the others. Correct it.")
-        for other, wrong in others:
-            if not wrong.any():
-                self.refuse(values != other, at, "is {value}, which has two readings. Pass --decimal , or --decimal .")
-        return values
-
-    def _drop_what_is_not_data(self) -> None:
-        """Empty rows and columns, comments, and the header again where files were joined."""
-        if not self._columns:
-            return
-        first, rest = self._columns[0], [c.is_null() for c in self._columns[1:] if c.null_count() < len(c)]
-        drop = first.is_null()
-        if first.dtype == pl.String:
-            comment = first.str.contains("^(# |#$|```)").fill_null(False)
-            drop |= comment
-        for empty in rest:
-            drop &= empty
-        if first.dtype == pl.String and self.named and (again := (first == self.headers[0]).fill_null(False)).any():
-            for header, column in zip(self.headers, self._columns, strict=False):
-                again &= column.cast(pl.String).fill_null("") == header
-            drop |= again
-        if drop.any():
-            self._kept = np.flatnonzero(~drop.to_numpy())
-            self._columns = [column.filter(~drop) for column in self._columns]
-        if self._separator:
-            if self._separator != " " or not self.named:
-                self.refuse(
-                    self._columns[0].str.starts_with("# "),
-                    0,
-                    "is {value}: a comment, or an id? Remove the row, or its space.",
-                )
-            extra = self._columns[-1].is_not_null()
-            self.refuse(
-                extra,
-                self.width - 1,
-                f"holds {{value}}, past the last column. Put a cell that has {self._separator!r} in quotes.",
-            )
-            self._columns.pop()
-        if not self.named:
-            self._columns = [column for column in self._columns if column.null_count() < len(column)]
+_BLANK = r"^\s*(:?-{3,}[-+:]*\s*)?$"
+_COMMENT = r"^\s*(# |#$|```)"
 
 
-def _stripped(column: pl.Series) -> pl.Series:
-    if column.dtype != pl.String or column.null_count() == len(column):
-        return column
-    column = column.str.strip_chars()
-    return column.set(empty, None) if (empty := (column == "").fill_null(False)).any() else column
+def read_table(name: str, layout: Layout, wanted: Sequence[Role]) -> Frame:
+    """With the roles found, for tables that are not a graph's."""
+    frame = read_frame(name, layout, wanted).with_roles(wanted, layout)
+    for role in wanted:
+        if role.given and role.name not in frame:
+            frame.lacks(role.given)
+    return frame
+
+
+def read_bytes(name: str) -> bytes:
+    return read_whole(name, None if kind(name) in (".parquet", ".xlsx", ".xlsm") else limits.EDGES)
+
+
+def read_frame(name: str, layout: Layout, wanted: Sequence[Role], data: bytes | None = None) -> Frame:
+    """`wanted` tells the header from the other rows."""
+    try:
+        grid = _grid(name, read_bytes(name) if data is None else data, layout, lambda cells: is_header(cells, wanted))
+    except InputError as error:
+        raise error.at(shown(name)) from None
+    kept = _data_rows(grid)
+    numbered = not (grid.headers or layout.no_header) and _numbered_header(grid, kept)
+    kept = kept[bool(numbered) :]
+    columns = grid.columns if len(kept) == len(grid.columns[0]) else [column.gather(kept) for column in grid.columns]
+
+    def place(row: int) -> str:
+        breaks = sum(c[:row].str.count_matches("\n").sum() or 0 for c in columns) if grid.separator else 0
+        return f"{shown(name)}, {grid.unit} {grid.first_line + kept[row] + breaks}"
+
+    headers = [header.strip() for header in grid.headers or ()]
+    headers += [f"column {k + 1}" for k in range(len(headers), len(columns))]
+    frame = Frame(shown(name), headers, list(columns), place, separator=grid.separator, comments=grid.comments)
+    if grid.separator:
+        _check_width(frame, bool(grid.headers))
+    if grid.headers is None:
+        used = [column for column in frame.columns[numbered == "indexed" :] if column.null_count() < len(column)]
+        frame.columns, frame.headers = used, headers[: len(used)]
+        frame.named, frame.maybe_header = False, not (layout.no_header or numbered)
+    return frame
+
+
+def _grid(name: str, data: bytes, layout: Layout, is_header: IsHeader) -> Grid:
+    try:
+        if kind(name) == ".parquet":
+            limits.check(pl.scan_parquet(data).select(pl.len()).collect().item(), limits.EDGES, "rows")
+            cells = pl.read_parquet(data)
+            return Grid(cells.columns, plain_columns(cells) or [pl.Series()], 1, "row")
+        if kind(name) in (".xlsx", ".xlsm"):
+            return _sheet(data, layout.sheet, is_header)
+        return read_delimited(decoded(data, layout.encoding), is_header)
+    except pl.exceptions.PolarsError as error:
+        cause = str(error).strip().splitlines()[0]
+        raise InputError(f"it cannot be read as {kind(name) or 'a table'} ({cause:.200}).") from error
+
+
+def _sheet(data: bytes, wanted: str | None, is_header: IsHeader) -> Grid:
+    from relax_producer.files.workbooks import read_sheets
+
+    grids = {}
+    for title, cells in read_sheets(data, wanted):
+        rows = [[" ".join((cell or "").split()) for cell in row] for row in cells.head(HEAD_LINES).iter_rows()]
+        at = next((k for k, row in enumerate(rows) if is_header(row)), None)
+        if at is not None:
+            grids[title] = Grid(rows[at], cells[at + 1 :].get_columns(), at + 2, "row")
+        elif rows:
+            at = next((k for k, row in enumerate(rows) if sum(map(bool, row)) > 1), 0)
+            grids[title] = Grid(None, cells[at:].get_columns(), at + 1, "row")
+    if len(fitting := [title for title, grid in grids.items() if grid.headers] or list(grids)) > 1:
+        raise InputError(f"it has the sheets {', '.join(fitting)}.", "Name the one with the table with {sheet}.")
+    if not fitting:
+        raise InputError("it is empty.")
+    return grids[fitting[0]]
+
+
+def _data_rows(grid: Grid) -> Array:
+    """All but empty rows, rules, comments, and the header again where files were joined."""
+    first, *others = grid.columns
+    keep = np.ones(len(first), bool)
+    suspect = _matching(first, f"{_BLANK}|{_COMMENT}")
+    for column in others:
+        suspect = suspect[_matching(column.gather(suspect), _BLANK)]
+    keep[suspect] = False
+    if grid.separator == " ":
+        keep[_matching(first, r"^(#+|%+)$", empty=False)] = False
+    if grid.headers and first.dtype == pl.String:
+        again = first.is_in([grid.headers[0], f"\ufeff{grid.headers[0]}"]).arg_true().to_numpy()
+        for header, column in zip(grid.headers[1:], others, strict=False):
+            cells = column.gather(again).to_list()
+            again = again[[isinstance(cell or "", str) and (cell or "").strip() == header for cell in cells]]
+        keep[again] = False
+    return np.flatnonzero(keep)
+
+
+def _matching(column: pl.Series, pattern: str, empty: bool = True) -> Array:
+    found = column.str.contains(pattern).fill_null(empty) if column.dtype == pl.String else column.is_null()
+    return found.arg_true().to_numpy()
+
+
+def _numbered_header(grid: Grid, kept: Array) -> str | None:
+    """pandas heads unnamed columns 0, 1 and so on, perhaps after its index."""
+    if len(kept) < 2 or grid.separator == " ":
+        return None
+    cells = [column[int(kept[0])] for column in grid.columns[: -1 if grid.separator else None]]
+    numbers = [str(k) for k in range(len(cells))]
+    if len(cells) > 2 and cells == [None, *numbers[:-1]]:
+        return "indexed"
+    unlike = (not column.gather(kept[1:]).str.contains(r"^\s*[\d.]+\s*$").any() for column in grid.columns[:2])
+    return "plain" if cells == numbers and any(unlike) else None
+
+
+def _check_width(frame: Frame, named: bool) -> None:
+    """Takes off the column that is one too many, which must be empty."""
+    if frame.separator != " ":
+        fault = "which may be a comment or an id. Remove the row, or the space."
+        frame.refuse(frame.columns[0].str.starts_with("# "), 0, fault)
+    if (extra := frame.columns[-1]).null_count() < len(extra):
+        fault = f"past the last column. Put a cell that has {frame.separator!r} in quotes."
+        if not named:
+            fault += " An adjacency list cannot be read: give a row for each edge."
+        frame.refuse(extra.str.contains(r"\S"), len(frame.columns) - 1, fault)
+    frame.columns.pop()
+    frame.headers.pop()

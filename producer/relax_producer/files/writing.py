@@ -35,7 +35,11 @@ def result_file(path: Path) -> Iterator[Write]:
             yield lambda result: stream.writelines(piece.encode() for piece in result.json())
     else:
         with table_file(path) as add:
-            yield lambda result: add(result.frame().select(pl.lit(result.summary.id).alias("task"), pl.all()))
+            yield lambda result: add(with_task(result))
+
+
+def with_task(result: ResultArrays) -> pl.DataFrame:
+    return result.frame().select(pl.lit(result.summary.id).alias("task"), pl.all())
 
 
 def _delimited(separator: str) -> Callable[[pl.DataFrame, BinaryIO], None]:

@@ -25,8 +25,8 @@ class English:
             self._lemmatizer = cast(Lemmatizer, self._nlp.get_pipe("lemmatizer"))
         except (OSError, KeyError, ValueError) as error:
             raise InputError(
-                f"cannot load the spaCy model {model!r}. Get it with `python -m spacy download en_core_web_sm`, "
-                "or name its folder with --model."
+                f"cannot load the spaCy model {model!r}.",
+                "Get it with `python -m spacy download en_core_web_sm`, or name its folder with {model}.",
             ) from error
         index = self._lemmatizer.lookups.get_table("lemma_index")
         self._nouns = frozenset(index["noun"])

@@ -8,7 +8,7 @@ import polars as pl
 
 from relax_core.knowledge.inspect import head
 from relax_core.model.arrays import NONE
-from relax_core.model.assemble import from_json
+from relax_core.model.input.records import from_json
 from relax_core.model.result import ResultArrays
 from relax_core.model.task import TaskArrays
 from relax_core.stores.base import Snapshot, Store

@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from relax_core.errors import InputError
+from relax_core.model.input import names as cells
+from relax_core.model.input.headers import Role
+from relax_core.model.input.layout import Layout
 from relax_core.model.schema import checked_name
-from relax_producer.files.columns import Column
-from relax_producer.files.layout import Layout
 from relax_producer.files.sources import TABLES, decoded, kind, read_whole
-from relax_producer.files.tables import Table
+from relax_producer.files.tables import read_table
 
 LABELS = ("entity", "aspect", "nil")
 
@@ -27,10 +28,14 @@ class Given(NamedTuple):
     corrected: bool  # whether the table has a correction column
 
 
+def product_name(name: str) -> str:
+    return checked_name(Path(name).name.split(".")[0], f"{name}: the name up to the first dot")
+
+
 def read_products(names: Sequence[str], text_column: str | None, layout: Layout) -> list[Product]:
     products: dict[str, Product] = {}
     for name in names:
-        product = checked_name(Path(name).name.split(".")[0], f"{name}: the name up to the first dot")
+        product = product_name(name)
         if product in products:
             raise InputError(f"{name}: another file is also the product {product!r}. Join them, or rename one.")
         if not (reviews := _reviews(name, text_column, layout)):
@@ -41,17 +46,17 @@ def read_products(names: Sequence[str], text_column: str | None, layout: Layout)
 
 def _reviews(name: str, text_column: str | None, layout: Layout) -> list[str]:
     if kind(name) in TABLES:
-        table = Table(name, layout, [Column("text", text_column, True, ["text", "reviewtext"])])
+        table = read_table(name, layout, [Role("text", text_column, True, ["text", "reviewtext"])])
         if "text" not in table:
-            table.lacks("text", "Name the column of reviews with --text-column")
-        return [" ".join(text.split()) for text in table.text("text").drop_nulls()]
+            table.lacks("text", "Name the column of reviews with {text_column}.")
+        return [" ".join(text.split()) for text in cells.text(table, table.at["text"]).drop_nulls() if text.strip()]
     if kind(name) in (".json", ".jsonl", ".xls", ".docx", ".pdf"):
         raise InputError(f"{name}: reviews must be plain text, or a table ({', '.join(TABLES)}). Save them as one.")
     data = read_whole(name)
     try:
         lines = decoded(data, layout.encoding).splitlines()
     except InputError as error:
-        raise InputError(f"{name}: {error}") from error
+        raise error.at(name) from None
     # A line that starts in lower case, after one with no full stop, goes on with a wrapped sentence.
     reviews: list[str] = []
     for before, line in zip(["", *lines], lines, strict=False):
@@ -63,25 +68,25 @@ def _reviews(name: str, text_column: str | None, layout: Layout) -> list[str]:
 
 
 def read_targets(name: str, layout: Layout) -> dict[str, list[Given]]:
-    wanted = [Column("product", needed=True), Column("target", needed=True, usual=["target"])]
-    table = Table(name, layout, [*wanted, Column("label"), Column("correction")])
+    wanted = [Role("product", needed=True), Role("target", needed=True, usual=["target"])]
+    table = read_table(name, layout, [*wanted, Role("label"), Role("correction")])
     for column in wanted:
-        if column.role not in table:
-            table.lacks(column.role, "It needs the columns product and target, and may have label")
+        if column.name not in table:
+            table.lacks(column.name, "It needs the columns product and target, and may have label.")
     # In this command's own output, `label` holds guesses.
     role = "correction" if "correction" in table else "label" if "label" in table else None
     if role == "label" and "confidence" in map(str.lower, table.headers):
-        table.lacks("correction", "Its labels are guesses: add that column, or remove 'confidence' if they are facts")
+        table.lacks("correction", "Its labels are guesses: add that column, or remove 'confidence' if they are facts.")
     labels: list[str | None] = [None] * len(table)
     if role:
-        found = table.names(role).str.to_lowercase()
+        found = cells.name_column(table, role, layout).str.to_lowercase()
         table.refuse(
-            ~found.is_in(LABELS), table.at[role], "is {value}. Write entity, aspect or nil, or leave it empty."
+            ~found.is_in(LABELS), table.at[role], "which is no label. Write entity, aspect or nil, or leave it empty."
         )
         labels = found.to_list()
 
     given: dict[str, dict[str, Given]] = {}
-    rows = zip(table.names("product", needed=True), table.names("target", needed=True), labels, strict=True)
+    rows = zip(*(cells.name_column(table, role.name, layout, needed=True) for role in wanted), labels, strict=True)
     for row, (product, target, label) in enumerate(rows):
         earlier = given.setdefault(product, {}).get(target)
         if earlier and label and earlier.label not in (None, label):

@@ -34,7 +34,7 @@ class Findings:
 def investigate(tasks: Sequence[TaskArrays], store: Store, task_id: str | None, progress: Progress) -> Findings:
     """A knowledge base that the store has is used as it stands. Any other is built up in memory."""
     if not (chosen := [task for task in tasks if task_id in (None, task.id)]):
-        raise NotFound(f"there is no task {task_id!r} in these files. Check --task.")
+        raise NotFound(f"there is no task {task_id!r} in the input.", "Check {task}.")
     stored = set(store.names()) if any(task.kb for task in tasks) else set()
     shares = {}
     with closing(SqliteStore(None)) as scratch:
@@ -48,7 +48,7 @@ def investigate(tasks: Sequence[TaskArrays], store: Store, task_id: str | None, 
                 if not shown or (kept is scratch and task is not tasks[-1]):
                     result = run(task.changed(learn=task.header.learn and kept is scratch), kept)
             except InputError as error:
-                raise InputError(f"the task {task.id!r}: {error}") from error
+                raise error.at(f"the task {task.id!r}") from None
             counts = np.bincount(result.label + 1, minlength=len(result.labels) + 1).tolist()
             shares[task.id] = +Counter(dict(zip((None, *result.labels), counts, strict=True)))
     scores = []

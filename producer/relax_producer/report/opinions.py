@@ -7,11 +7,12 @@ import plotly.graph_objects as go
 import polars as pl
 
 from relax_core.errors import InputError
-from relax_producer.files.columns import Column
-from relax_producer.files.formulas import unescaped
-from relax_producer.files.layout import Layout
+from relax_core.model.input import names, numbers
+from relax_core.model.input.frame import Frame
+from relax_core.model.input.headers import Role
+from relax_core.model.input.layout import Layout
 from relax_producer.files.sources import TABLES, kind
-from relax_producer.files.tables import Table
+from relax_producer.files.tables import read_table
 from relax_producer.report import charts
 from relax_producer.report.page import render
 
@@ -19,18 +20,18 @@ _NEEDED = ("product", "target", "label", "mentions", "positive", "negative")
 _SHOWN = 12
 
 
-def opinion_tables(names: Sequence[str], layout: Layout) -> list[Table]:
+def opinion_tables(files: Sequence[str], layout: Layout) -> list[Frame]:
     """The files as tables of opinions, or nothing if they are something else."""
-    wanted = [Column(role, needed=role in _NEEDED, usual=[role]) for role in (*_NEEDED, "correction", "example")]
-    if not all(kind(name) in TABLES for name in names):
+    wanted = [Role(role, needed=role in _NEEDED, usual=[role]) for role in (*_NEEDED, "correction", "example")]
+    if not all(kind(name) in TABLES for name in files):
         return []
     with suppress(InputError):
-        tables = [Table(name, layout, wanted) for name in names]
+        tables = [read_table(name, layout, wanted) for name in files]
         return tables if all(role in table for table in tables for role in _NEEDED) else []
     return []
 
 
-def opinions_page(tables: Sequence[Table]) -> str:
+def opinions_page(tables: Sequence[Frame]) -> str:
     products = []
     for (name,), rows in pl.concat(map(_rows, tables)).group_by("product", maintain_order=True):
         opinions = pl.col("positive") + pl.col("negative")
@@ -44,15 +45,20 @@ def opinions_page(tables: Sequence[Table]) -> str:
     return render("opinions.html", products=products)
 
 
-def _rows(table: Table) -> pl.DataFrame:
+def _rows(table: Frame) -> pl.DataFrame:
     empty = pl.Series([None] * len(table), dtype=pl.String)
-    correction, example = (table.text(role) if role in table else empty for role in ("correction", "example"))
+    correction, example = (
+        names.text(table, table.at[role]) if role in table else empty for role in ("correction", "example")
+    )
     return pl.DataFrame(
         {
-            **{role: table.names(role, needed=True) for role in ("product", "target")},
-            "label": correction.fill_null(table.text("label")).str.to_lowercase(),
-            **{role: table.numbers(table.at[role], 0).astype(int) for role in ("mentions", "positive", "negative")},
-            "example": unescaped(example).fill_null(""),
+            **{role: names.name_column(table, role, Layout(), needed=True) for role in ("product", "target")},
+            "label": correction.fill_null(names.text(table, table.at["label"])).str.to_lowercase(),
+            **{
+                role: numbers.amounts(table, table.at[role], Layout(), 0).astype(int)
+                for role in ("mentions", "positive", "negative")
+            },
+            "example": example.fill_null(""),
         }
     )
 

@@ -1,5 +1,6 @@
 """Fills the report's templates. They escape all text, and the page may load nothing from outside."""
 
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -7,6 +8,7 @@ import plotly.graph_objects as go
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
+from relax_core.errors import InputError
 from relax_producer.report import charts
 from relax_producer.report.findings import Findings
 
@@ -14,6 +16,12 @@ from relax_producer.report.findings import Findings
 def _chart(figure: go.Figure) -> Markup:
     config = {"displayModeBar": False, "responsive": True}
     return Markup(figure.to_html(full_html=False, include_plotlyjs=False, config=config))
+
+
+def checked_path(output: Path) -> Path:
+    if output.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{output}: a report is a web page. End its name with .html.")
+    return output
 
 
 def render(template: str, **values: Any) -> str:

@@ -14,7 +14,7 @@ elseif a.action == 'give back' then
   enqueue(a.name, true)
   return 'queued'
 elseif a.action == 'refuse' then
-  call('HSET', key, 'refused', '1')
+  call('HSET', key, 'refused', '1', 'fix', a.fix)
   finish(a.name, 'failed', a.text)
   return 'failed'
 end

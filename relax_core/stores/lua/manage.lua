@@ -11,7 +11,7 @@ elseif a.action == 'retry' and (state == 'failed' or state == 'cancelled') then
   call('PERSIST', key)
   call('PERSIST', K.blob(payload))
   call('ZREM', K.failed(), a.name)
-  call('HDEL', key, 'error', 'refused')
+  call('HDEL', key, 'error', 'refused', 'fix')
   call('HSET', key, 'attempts', '0', 'submitted', now())
   enqueue(a.name)
 elseif a.action == 'discard' then

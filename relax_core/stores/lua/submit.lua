@@ -6,12 +6,15 @@ if payload == a.record then return 'ok' end
 
 local entry = a.learns and call('HGET', K.entries(a.learns), a.fields.id)
 local same = digest == a.fields.digest and settings == a.fields.settings
+local function is_content(stored) return stored == a.fields.digest or stored == a.first_digest end
 if not a.replace then
-  if state and digest ~= a.fields.digest and state ~= 'failed' and state ~= 'cancelled' then return 'conflict' end
-  if entry and string.match(entry, '%S+') ~= a.fields.digest then return 'conflict' end
+  if state and not is_content(digest) and state ~= 'failed' and state ~= 'cancelled' then return 'conflict' end
+  if entry and not is_content(string.match(entry, '%S+')) then return 'conflict' end
   if same and state == 'done' and (entry or not a.learns) then return 'ok' end
 end
 if is_active(state) then
+  -- Format 1 queued this task, and hashed its settings in another way.
+  if digest == a.first_digest and not a.replace then return 'ok' end
   return same and (not a.replace or call('HGET', key, 'replace') == '1') and 'ok' or 'active'
 end
 if call('ZCARD', K.waiting(a.fields.queue)) >= a.backlog then return 'backlog' end

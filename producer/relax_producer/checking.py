@@ -1,0 +1,60 @@
+"""Explaining, evaluating and reporting. None of them changes a knowledge base."""
+
+from collections.abc import Hashable, Iterable
+from pathlib import Path
+
+from relax_core import evaluate as evaluation
+from relax_core.errors import InputError, NotFound
+from relax_core.evaluate import Score
+from relax_core.explain import Explainer, Explanation
+from relax_core.model.input.cells import text_of, tidy
+from relax_core.run import remember
+from relax_core.solver.sweep import Progress, unwatched
+from relax_producer.files.drafts import whole_file
+from relax_producer.files.reading import FileName
+from relax_producer.stores import StoreName, opened
+from relax_producer.tasks import TaskLike, all_as_arrays
+
+
+def explain(
+    tasks: TaskLike | Iterable[TaskLike],
+    *nodes: Hashable,
+    task: str | None = None,
+    store: StoreName = None,
+    prefix: str | None = None,
+    progress: Progress = unwatched,
+) -> list[Explanation]:
+    """Why each node has its label, given today's knowledge: in the task of that id, or the last with the first node."""
+    if not (ids := [tidy(text_of(node)) for node in nodes]):
+        raise InputError("name the nodes to explain.")
+    chosen = None
+    for each in all_as_arrays(tasks):
+        if each.id == task or (task is None and each.ids.index_of(ids[0]) is not None):
+            chosen = each
+    if not chosen:
+        raise NotFound(f"there is no {f'task {task!r}' if task else f'node {ids[0]!r}'} in the input. Check the id.")
+    with opened(store, prefix) as found:
+        explainer = Explainer(chosen, remember(chosen, found).memory, progress)
+    return [explainer.explain(node) for node in ids]
+
+
+def evaluate(tasks: TaskLike | Iterable[TaskLike], *, progress: Progress = unwatched) -> list[Score]:
+    """Hide known labels, and measure how well each method finds them."""
+    return evaluation.evaluate(list(all_as_arrays(tasks)), progress)
+
+
+def write_report(
+    tasks: TaskLike | Iterable[TaskLike],
+    output: FileName = "report.html",
+    *,
+    task: str | None = None,
+    store: StoreName = None,
+    prefix: str | None = None,
+    progress: Progress = unwatched,
+) -> None:
+    """Write one HTML page about a stream of tasks, with that task, or the last, in detail."""
+    from relax_producer.report.findings import investigate
+    from relax_producer.report.page import checked_path, task_page
+
+    with opened(store, prefix) as found, whole_file(checked_path(Path(output))) as stream:
+        stream.write(task_page(investigate(list(all_as_arrays(tasks)), found, task, progress)).encode())

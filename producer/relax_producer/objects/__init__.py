@@ -1,0 +1,1 @@
+"""Graphs in Python's own types: NetworkX, SciPy, NumPy, pandas and polars."""

@@ -1,0 +1,32 @@
+"""Reading tasks in Python, as the commands do."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import Unpack
+
+from relax_core.errors import InputError
+from relax_core.model.task import TaskArrays
+from relax_producer.files.reading import FileName, Input, Placed, read_placed
+from relax_producer.frames import DataFrame
+from relax_producer.keywords import FileKeywords, split
+from relax_producer.tasks import logged
+
+
+def read_tasks(
+    *inputs: Input,
+    nodes: FileName | DataFrame | Sequence[FileName | DataFrame] = (),
+    **keywords: Unpack[FileKeywords],
+) -> Iterator[TaskArrays]:
+    """The tasks in files of any format, in frames of edges, or in dicts. A bad one raises InputError.
+
+    `nodes` is a node table, or several. The other keywords are the flags of `relax label`.
+    """
+    layout, overrides = split(keywords, FileKeywords.__annotations__)
+    tables = nodes if isinstance(nodes, Sequence) and not isinstance(nodes, str | os.PathLike) else [nodes]
+    return map(_or_raise, read_placed(inputs, tables, layout, overrides, logged()))
+
+
+def _or_raise(placed: Placed) -> TaskArrays:
+    if isinstance(task := placed[1], InputError):
+        raise task
+    return task

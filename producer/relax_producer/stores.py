@@ -1,0 +1,24 @@
+"""Opens the store that a caller names."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from relax_core.stores.base import Store
+
+StoreName = str | os.PathLike[str] | None
+
+
+@contextmanager
+def opened(store: StoreName, prefix: str | None = None) -> "Iterator[Store]":
+    # Imported here, so that `relax --help` loads none of them.
+    from relax_core.settings import Settings
+    from relax_core.solver import threads
+    from relax_core.stores import open_store
+
+    settings = Settings.load(store=None if store is None else os.fspath(store), prefix=prefix)
+    threads.use(settings.threads)
+    with closing(open_store(settings)) as found:
+        yield found

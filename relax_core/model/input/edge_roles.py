@@ -1,0 +1,127 @@
+"""Finds which columns of a frame of edges are its ends, weight and relation."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from relax_core.errors import InputError
+from relax_core.model.input import names, other_shapes
+from relax_core.model.input.frame import Frame
+from relax_core.model.input.headers import Role, plain
+from relax_core.model.input.layout import Layout
+
+NAME_THEM = "Name the columns with {source} and {target}, by header or by number."
+_UNIX_SECONDS = 5e8
+_DATE = r"^\d{1,4}[-/]\d\d?[-/]\d|^\d\d?:\d\d"
+_SAMPLE = 5000
+
+
+class End(NamedTuple):
+    """One end of a link."""
+
+    column: str
+    kind: str
+
+    @property
+    def role(self) -> str:
+        return f"link {self.column}"
+
+
+def links(layout: Layout) -> list[tuple[End, End]]:
+    found = []
+    for link in dict.fromkeys(layout.link):
+        ends = [end.partition("=") for end in link.split(":")]
+        if len(ends) != 2 or not all(column.strip() for column, _, _ in ends):
+            raise InputError(f"the link {link!r} must name two columns,", "as in {link:account:merchant}.")
+        one, other = (End(column.strip(), kind.strip() or column.strip()) for column, _, kind in ends)
+        found.append((one, other))
+    if found and (layout.source or layout.target or layout.relation):
+        fix = "With {link}, leave out {source}, {target} and {relation}."
+        raise InputError("a link names an edge's columns and its relation.", fix)
+    return found
+
+
+def wanted(layout: Layout) -> list[Role]:
+    ends = [Role(end.role, end.column, True, ()) for link in links(layout) for end in link]
+    roles = ends or [
+        Role("source", layout.source, True),
+        Role("target", layout.target, True),
+        Role("relation", layout.relation),
+    ]
+    return [*roles, Role("weight", layout.weight), Role("task", layout.task_column, usual=())]
+
+
+def find_roles(frame: Frame, layout: Layout) -> Frame:
+    roles = wanted(layout)
+    frame = frame.with_roles(roles, layout)
+    if not (frame.named or layout.link or layout.source) and frame.maybe_header:
+        _refuse_half_a_header(frame)
+    for role in roles:
+        if role.given and role.name not in frame and (len(frame) or not frame.keyed):
+            frame.lacks(role.given)
+    if not layout.link:
+        other_shapes.refuse_two_sides(frame)
+        if not {"source", "target"} <= frame.at.keys():
+            _by_position(frame, layout)
+        if frame.at["source"] == frame.at["target"]:
+            raise InputError(f"{frame.name}: the source and the target are the same column.", NAME_THEM)
+    for at in frame.spare():
+        if plain(frame.headers[at]) == "type" and _directions(frame, at) <= {"directed", "undirected"}:
+            frame.at["direction"] = at  # as Gephi writes it
+    return frame
+
+
+def _refuse_half_a_header(frame: Frame) -> None:
+    cells = {plain(cell) for cell in frame.first_row()}
+    if len(lacking := [end for end in ("source", "target") if end not in cells]) == 1:
+        frame.lacks(lacking[0], f"{NAME_THEM} If it has no header, pass {{no_header}}.")
+
+
+def is_directed(frame: Frame, layout: Layout) -> bool:
+    said = "direction" in frame and _directions(frame, frame.at["direction"]) == {"undirected"}
+    return not (layout.undirected or said or any(re.match(r"%\s*sym\b", line) for line in frame.comments))
+
+
+def _directions(frame: Frame, at: int) -> set[str]:
+    column = frame.columns[at]
+    found = column.drop_nulls().unique().head(5) if column.dtype == pl.String else pl.Series()
+    return {value.strip().lower() for value in found} or {""}
+
+
+def _by_position(frame: Frame, layout: Layout) -> None:
+    """With no header: source, target, and perhaps a weight."""
+    other_shapes.refuse_matrix(frame)
+    reserved = frame.called([*layout.ignore, *layout.use])
+    spare = [at for at in frame.spare() if at not in reserved]
+    if frame.named or "source" in frame or "target" in frame or len(spare) < 2:
+        frame.lacks("target" if "source" in frame else "source", NAME_THEM)
+    frame.at |= {"source": spare[0], "target": spare[1]}
+    if len(spare) == 2:
+        return
+    first, second, third = (_sample(frame, at) for at in spare[:3])
+    if frame.maybe_header and not any(re.search(r"\d", frame.first_row()[at]) for at in spare[2:]):
+        other_shapes.refuse_sif(frame, first, second, third)
+        frame.lacks("source", f"{NAME_THEM} If it has no header, pass {{no_header}}.")
+    ends, later = other_shapes.overlap(first, second), other_shapes.overlap(second, third)
+    if (_are_times(first) and not _are_times(second)) or later > max(2 * ends, 0.3):
+        raise InputError(f"{frame.name}: its first column may be a time, and the next two the ends.", NAME_THEM)
+    other_shapes.refuse_sif(frame, first, second, third)
+    if "weight" in frame or third.str.contains(r"^-|^\D*$").any() or third.str.contains(_DATE).all():
+        return
+    if _are_times(third):
+        fix = "Pass {weight} if they are weights, or {use} to keep them as a column."
+        number = str(spare[2] + 1)
+        raise InputError(f"{frame.name}: column {number} may hold times or weights.", fix, weight=number, use=number)
+    frame.at["weight"] = spare[2]
+
+
+def _sample(frame: Frame, at: int) -> pl.Series:
+    rows = np.arange(0, len(frame), -(-len(frame) // _SAMPLE) or 1)
+    return names.text(frame, at).gather(rows).drop_nulls().str.strip_chars()
+
+
+def _are_times(text: pl.Series) -> bool:
+    stamped = (text.cast(pl.Float64, strict=False) > _UNIX_SECONDS).fill_null(False) | text.str.contains(_DATE)
+    return bool(len(text) and stamped.all())

@@ -1,0 +1,72 @@
+"""Refuses frames that would give a wrong result with no error: a header read as data, or ids that do not match."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from relax_core.errors import InputError, Message
+from relax_core.model.arrays import NONE, Array
+from relax_core.model.input.frame import Frame
+from relax_core.model.input.ids import Ids
+from relax_core.model.input.known_labels import Known
+from relax_core.model.input.layout import Layout
+
+_TOTAL = re.compile(r"(?i)(grand |sub)?totals?:?|sum:?")
+
+
+def check_first_edge(frame: Frame, ids: Ids) -> None:
+    """Names that stand nowhere else, with no number beside them, may be a header. So may 0, 1, as pandas writes it."""
+    if not frame.maybe_header or not len(frame):
+        return
+    cells = [cell.strip() for cell in frame.first_row()]
+    first = [int(codes[0]) for codes in ids.ends]
+    recurs = [
+        sum(np.count_nonzero(codes == end) for codes in (*ids.nodes, *ids.ends)) > first.count(end) for end in first
+    ]
+    if cells == [str(k) for k in range(len(cells))] and frame.separator != " " and not frame.comments:
+        unlike = any(not column[1:].str.contains(r"^\s*\d+\s*$").any() for column in frame.columns)
+        if not recurs[0] or (unlike and len(frame) > 1):
+            raise _doubt(frame, "If so, remove it, or write source and target in its place.")
+    elif not any(recurs) and not any(re.fullmatch(r"[-+]?\d[\d.,:/ T-]*|\.\d+", cell) for cell in cells):
+        raise _doubt(frame, "If so, name the columns by their headers with {source} and {target}, or in {link}.")
+
+
+def check_nodes(
+    frames: Sequence[Frame], edges: Frame, ids: Ids, known: Known, layout: Layout, remembers: bool
+) -> list[Message]:
+    if all(frame.keyed for frame in frames):
+        return []
+    in_graph = np.zeros(len(ids.distinct) + 1, bool)
+    for codes in (*ids.ends, *(codes for frame, codes in zip(frames, ids.nodes, strict=True) if frame.keyed)):
+        in_graph[codes] = True
+    in_graph[NONE], remarks = False, []
+    for frame, nodes, label in zip(frames, ids.nodes, known.by_frame, strict=True):
+        if frame.keyed or not len(frame):
+            continue
+        recurs = label and np.count_nonzero(label.codes == label.codes[0]) > 1
+        if frame.maybe_header and not (in_graph[nodes[0]] or recurs):
+            raise _doubt(frame, "If so, name the columns by their headers with {id_column} and {label_column}.")
+        if layout.ids != "exact" and not in_graph[nodes[-1]] and _TOTAL.fullmatch(ids.distinct[int(nodes[-1])]):
+            fix = "Remove the row, or pass {ids:exact} if it is a node."
+            frame.refuse(np.arange(len(frame)) == len(frame) - 1, frame.at["id"], "so this may be a row of sums.", fix)
+        if in_graph.any() and not in_graph[nodes].any():
+            remarks.append(_strangers(frame, edges, ids, nodes, in_graph))
+            # With memory they may have met before, unless they lack the kind that a link puts in front.
+            kindless = ids.kinds and ids.kinds.values[nodes[0]] == NONE
+            if kindless or not remembers:
+                raise InputError(remarks[-1].cause, remarks[-1].fix)
+    return remarks
+
+
+def _strangers(frame: Frame, edges: Frame, ids: Ids, nodes: Array, in_graph: Array) -> Message:
+    return Message(
+        f"{frame.name}: none of its ids, such as {ids.distinct[int(nodes[0])]!r}, is in {edges.name}, "
+        f"which has ids such as {ids.distinct[int(in_graph.argmax())]!r}.",
+        "Spell them alike, or name the right column with {id_column}.",
+    )
+
+
+def _doubt(frame: Frame, fix: str) -> InputError:
+    cause = f"{frame.place(0)}: is '{', '.join(frame.first_row()):.200}' a header?"
+    return InputError(cause, f"{fix} If it is data, pass {{no_header}}.")

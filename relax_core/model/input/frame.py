@@ -1,0 +1,105 @@
+"""What every reader hands to the normaliser: columns under headers, and a way to say where a row is."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
+
+import numpy as np
+import polars as pl
+
+from relax_core.errors import InputError
+from relax_core.model.arrays import Array
+from relax_core.model.input.headers import Role
+from relax_core.model.input.layout import Layout
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+@dataclass
+class Frame:
+    name: str  # its file or argument; or "nodes" or "edges", inside a graph
+    headers: list[str]
+    columns: list[pl.Series]  # text, or typed where the format has types
+    place: Callable[[int], str]  # of a row, as "edges.csv, line 7"
+    named: bool = True  # if not, the headers are "column 1" and so on
+    maybe_header: bool = False  # whether the first row may be a header of unusual names
+    keyed: bool = False  # whether the format fixes the names of the roles, as JSON does
+    labelled: bool = True  # whether known labels may be among its columns
+    chosen: bool = False  # whether the user gave them as such, so that they are no display names
+    separator: str | None = None  # in a text file
+    comments: Sequence[str] = ()  # the lines above the data
+    priors: dict[str, int] = field(default_factory=dict)  # by label, where the format itself says which they are
+    matrix: "csr_array | None" = None  # more numbers for each row
+    at: dict[str, int] = field(default_factory=dict)  # the column of each role
+
+    def __len__(self) -> int:
+        return len(self.columns[0]) if self.columns else 0
+
+    def __contains__(self, role: str) -> bool:
+        return role in self.at
+
+    def called(self, names: Sequence[str]) -> list[int]:
+        """The columns that a user means by these headers or numbers."""
+        found = (self._find(Role("", name), self.headers) for name in names)
+        return [at for at in found if at is not None]
+
+    def with_roles(self, wanted: Sequence[Role], layout: Layout) -> Self:
+        """With the roles that it has in `at`. A column that the user gave another use takes no role by its name."""
+        at, reserved = dict(self.at), self.called([*layout.ignore, *layout.use])
+        for role in sorted(wanted, key=lambda role: not role.given):
+            if role.name in at:
+                continue
+            headers = self.headers
+            if not role.given:
+                taken = {*reserved, *at.values(), *self.priors.values()}
+                headers = ["" if k in taken else header for k, header in enumerate(headers)]
+                role = role._replace(usual=role.spellings()[:1]) if self.keyed else role
+            if (found := self._find(role, headers)) is not None:
+                at[role.name] = found
+        return dataclasses.replace(self, at=at)
+
+    def _find(self, role: Role, headers: Sequence[str]) -> int | None:
+        try:
+            found = role.find(headers)
+        except InputError as error:
+            raise error.at(self.name) from None
+        numbered = role.number is not None and not self.keyed and role.number < len(headers)
+        return role.number if found is None and numbered else found
+
+    def spare(self) -> list[int]:
+        """The columns that have no role."""
+        taken = {*self.at.values(), *self.priors.values()}
+        return [at for at in range(len(self.columns)) if at not in taken]
+
+    def first_row(self) -> list[str]:
+        return ["" if column[0] is None else str(column[0]) for column in self.columns] if len(self) else []
+
+    def lacks(self, what: str, fix: str = "Check the name.") -> NoReturn:
+        has = f"It has: {', '.join(self.headers)}" if self.named else f"Its first row is: {', '.join(self.first_row())}"
+        raise InputError(f"{self.name}: it has no {'attribute' if self.keyed else 'column'} {what!r}. {has:.300}.", fix)
+
+    def cell(self, row: int, at: int) -> str:
+        return f"{self.place(row)}: {self.headers[at] or f'column {at + 1}'} is {self.columns[at][row]!r:.80}"
+
+    def refuse(self, bad: pl.Series | Array, at: int, fault: str, fix: str = "", /, **values: Any) -> None:
+        """Raise for the first row that is bad, naming its place and value, and then the fault."""
+        if bad.any():
+            row = int(np.argmax(bad if isinstance(bad, np.ndarray) else bad.fill_null(False).to_numpy()))
+            raise InputError(f"{self.cell(row, at)}, {fault}", fix, **values)
+
+    def refuse_empty(self, empty: Array, at: int) -> None:
+        if empty.any():
+            place = self.place(int(empty.argmax()))
+            raise InputError(f"{place}: {self.headers[at]} is empty or missing. Fill it in, or remove the row.")
+
+
+class Source(NamedTuple):
+    """One graph, as a file or an object holds it."""
+
+    edges: Frame
+    nodes: Frame | None = None
+    directed: bool = True
+    leads: bool = False  # whether its nodes come before those of the node tables, in the result
+    maybe_positions: bool = False  # whether the ends could be positions in `nodes`, as D3 has them

@@ -1,0 +1,73 @@
+"""Finds the column that has a role, by its usual names or by the name that the user gave."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from relax_core.errors import InputError
+
+_ENDS = ("", "id", "node", "nodeid", "name")
+# In order of preference, and in the form that `plain` gives.
+USUAL = {
+    "source": [*(start + end for start in ("source", "from", "src") for end in _ENDS), "node1", "id1", "u", "sender"],
+    "target": [
+        *(start + end for start in ("target", "to", "dst", "dest", "destination", "tgt") for end in _ENDS),
+        *("node2", "id2", "v", "receiver", "recipient"),
+    ],
+    "weight": ["weight", "weights", "edgeweight"],
+    "relation": ["relation", "relationship", "rel", "edgetype"],
+    "id": ["id", "node", "nodeid", "vertex", "name", "nodename"],
+    "label": ["label", "knownlabel", "labels"],
+}
+
+
+@lru_cache(4096)
+def plain(header: str) -> str:
+    """A header without its case, spaces, punctuation or bracketed unit."""
+    return re.sub(r"(?<=\w)\s*[(\[].*[)\]]\s*$|[\W_]", "", unicodedata.normalize("NFKC", header).casefold())
+
+
+def words(header: str) -> list[str]:
+    """The words of `customerId` or `Customer ID`, in lower case."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).casefold())
+
+
+class Role(NamedTuple):
+    """A column that a reader wants."""
+
+    name: str
+    given: str | None = None  # the header or number that the user gave
+    needed: bool = False
+    usual: Sequence[str] | None = None  # if not those of its name
+
+    @property
+    def number(self) -> int | None:
+        return int(self.given) - 1 if self.given and self.given.isdecimal() and int(self.given) else None
+
+    def spellings(self) -> Sequence[str]:
+        return USUAL.get(self.name, [self.name]) if self.usual is None else self.usual
+
+    def find(self, headers: Sequence[str]) -> int | None:
+        if self.given and headers.count(self.given) == 1:
+            return headers.index(self.given)
+        names = [plain(header) for header in headers]
+        for name in filter(None, map(plain, [self.given] if self.given else self.spellings())):
+            if names.count(name) > 1:
+                raise InputError(f"two columns are called {self.given or name!r}. Rename one.")
+            if name in names:
+                return names.index(name)
+        return None
+
+
+def is_header(cells: Sequence[str], wanted: Sequence[Role]) -> bool:
+    """Whether a row names every needed column. One that is given by its number may have a usual name."""
+    names = {plain(cell) for cell in cells} - {""} | set(cells)
+    needed = [role for role in wanted if role.needed]
+    by_name = [role for role in needed if role.number is None]
+    options = ([role.given] if role.given and by_name else role.spellings() for role in by_name or needed)
+    # Of several node tables, some may have the usual name for the id.
+    if [role.name for role in needed] == ["id"] and names.intersection(needed[0].spellings()):
+        return True
+    return all(any(name in names or plain(name) in names for name in each) for each in options)

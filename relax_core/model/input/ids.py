@@ -1,0 +1,132 @@
+"""Numbers the nodes that the frames name, and refuses ids that could mean two things."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from relax_core.errors import InputError, Message
+from relax_core.model import arrays
+from relax_core.model.arrays import NONE, Array
+from relax_core.model.columns import Column
+from relax_core.model.input import markers
+from relax_core.model.input.frame import Frame, Source
+from relax_core.model.input.interning import interned
+from relax_core.model.input.layout import Layout
+from relax_core.model.input.names import Names, name_column, read_names, text
+
+_WHOLE = r"^(-?\d+)\.0+$"
+_NULL_WORDS = ("NULL", "null", "NaN", "nan", "None", "N/A", "<NA>")
+
+
+class IdColumn(NamedTuple):
+    frame: Frame
+    at: int
+    kind: str | None = None  # put in front of each id
+
+
+class Ids(NamedTuple):
+    distinct: pl.Series
+    nodes: list[Array]  # for each column; NONE where it is empty
+    ends: list[Array]
+    kinds: Column | None
+
+
+def read_ids(nodes: Sequence[IdColumn], ends: Sequence[IdColumn], layout: Layout, remarks: list[Message]) -> Ids:
+    for column in (*nodes, *ends):
+        if (cells := column.frame.columns[column.at]).dtype == pl.Boolean:
+            column.frame.refuse(cells.is_not_null(), column.at, "and an id must be text or a number.")
+    names, needed = _with_kinds([*nodes, *ends]), nodes if layout.link else [*nodes, *ends]
+    for column, codes in zip(needed, names.codes, strict=False):
+        column.frame.refuse_empty(codes == NONE, column.at)
+    kinds = sorted({column.kind for column in ends if column.kind})
+    prefix = f"^({'|'.join(map(pl.escape_regex, kinds))}):"
+
+    def bare() -> pl.Series:
+        return names.distinct.str.replace(prefix, "") if kinds else names.distinct
+
+    if layout.unknown:
+        # Namibia's code is NA, so a marker that a frame of nodes lists is an id.
+        empty = markers.marked(bare(), layout.unknown).copy()
+        for codes in names.codes[: len(nodes)]:
+            empty[codes] = False
+        names = names.emptied(empty)
+    if not names.usual and layout.ids != "exact":
+        names = _unambiguous(names, bare(), layout)
+    if not names.usual and layout.ids != "exact" and (words := bare().is_in(_NULL_WORDS)).any():
+        word = bare().filter(words)[0]
+        remarks.append(Message(f"{word!r} is taken as an id.", "If it means empty, pass {unknown}.", {"unknown": word}))
+
+    kind = None
+    if kinds:
+        levels, [codes] = interned([names.distinct.str.extract(prefix)])
+        kind = Column.coded("kind", "category", levels, codes)
+    return Ids(names.distinct, names.codes[: len(nodes)], names.codes[len(nodes) :], kind)
+
+
+def _with_kinds(columns: Sequence[IdColumn]) -> Names:
+    cells = [(column.frame, column.at) for column in columns]
+    if not any(column.kind for column in columns):
+        return read_names(cells)
+    each = [read_names([cell]) for cell in cells]
+    spelt = [
+        f"{c.kind}:" + names.distinct if c.kind else names.distinct for c, names in zip(columns, each, strict=True)
+    ]
+    distinct, places = interned(spelt)
+    codes = [arrays.translate(names.codes[0], place) for names, place in zip(each, places, strict=True)]
+    return Names(cells, distinct, codes, all(names.usual for names in each))
+
+
+def _unambiguous(names: Names, bare: pl.Series, layout: Layout) -> Names:
+    fix = "If it means empty, pass {unknown}. If it is an id, pass {ids:exact}."
+    null = markers.DATABASE_NULL
+    if null in layout.unknown:
+        names.refuse(bare == null, "which is no id. Fill it in, or remove the row.")
+    names.refuse(bare == null, "which is how a database writes an empty cell.", fix, unknown=null)
+    if (errors := bare.str.contains(markers.SPREADSHEET_ERROR)).any():
+        names.refuse(errors, "a spreadsheet's error. Correct the cell.", fix, unknown=bare.filter(errors)[0])
+    if not (floats := bare.str.contains(_WHOLE)).any():
+        return names
+    whole = names.distinct.str.replace(r"\.0+$", "").zip_with(floats, names.distinct)
+    if layout.ids == "numbers":
+        return names.changed(whole)
+    fix = "Pass {ids:numbers} if they are one node, or {ids:exact} if they are two."
+    names.refuse(floats & whole.is_duplicated(), "and elsewhere that number is an id in another form.", fix)
+    return names
+
+
+def by_attribute(graph: Source, layout: Layout) -> Source:
+    """The graph with its ends as ids: of the attribute that the user named, or of the nodes at those positions."""
+    if (nodes := graph.nodes) is None or not graph.edges.keyed:
+        return graph
+    own, ends = nodes.at["id"], [graph.edges.at[role] for role in ("source", "target")]
+    columns = list(graph.edges.columns)
+    if _by_position(graph, layout):
+        for at in ends:
+            rows = text(graph.edges, at).cast(pl.Int64, strict=False)
+            graph.edges.refuse(~rows.is_between(0, len(nodes) - 1).fill_null(False), at, "which is no node's position.")
+            columns[at] = text(nodes, own).gather(rows)
+    if (named := nodes.called([layout.id_column or ""])) and named != [own]:
+        old, nodes = text(nodes, own), dataclasses.replace(nodes, at={"id": named[0]})
+        new = name_column(nodes, "id", layout).fill_null(old)
+        nodes.refuse(new.is_duplicated() & ~old.is_duplicated(), named[0], "as for another node, so it is no id.")
+        nodes.columns = [new if at == named[0] else column for at, column in enumerate(nodes.columns)]
+        first = old.is_first_distinct()
+        for at in ends:
+            columns[at] = text(dataclasses.replace(graph.edges, columns=columns), at)
+            columns[at] = columns[at].replace(old.filter(first), new.filter(first))
+    return graph._replace(edges=dataclasses.replace(graph.edges, columns=columns), nodes=nodes)
+
+
+def _by_position(graph: Source, layout: Layout) -> bool:
+    if layout.ids or not graph.maybe_positions or graph.nodes is None:
+        return layout.ids == "positions"
+    ends = pl.concat([text(graph.edges, graph.edges.at[role]).alias("") for role in ("source", "target")]).unique()
+    ids = text(graph.nodes, graph.nodes.at["id"])
+    if ends.is_in(ids.implode()).all():
+        return False
+    raise InputError(
+        "its links are numbers that are not all ids of its nodes, so they may be positions in that list.",
+        "Pass {ids:positions} if they are, or {ids:exact} if they are ids.",
+    )

@@ -1,0 +1,46 @@
+"""How a user's input is laid out, where the usual names do not say."""
+
+import codecs
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from relax_core.errors import InputError
+
+Ids = Literal["exact", "numbers", "positions"]
+DecimalMark = Literal[".", ","]
+DateOrder = Literal["day-first", "month-first"]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Each field is a Python keyword and a flag. A column is named by its header, or its number from 1."""
+
+    source: str | None = None
+    target: str | None = None
+    weight: str | None = None
+    relation: str | None = None
+    id_column: str | None = None
+    label_column: str | None = None
+    kind_column: str | None = None
+    task_column: str | None = None
+    link: tuple[str, ...] = ()
+    undirected: bool = False
+    ignore: tuple[str, ...] = ()
+    use: tuple[str, ...] = ()
+    unknown: tuple[str, ...] = ()
+    ids: Ids | None = None
+    decimal: DecimalMark | None = None
+    dates: DateOrder | None = None
+    # For files only.
+    encoding: str | None = None
+    sheet: str | None = None
+    no_header: bool = False
+
+    def __post_init__(self) -> None:
+        for name, choices in (("ids", Ids), ("decimal", DecimalMark), ("dates", DateOrder)):
+            if (value := getattr(self, name)) not in (None, *get_args(choices)):
+                raise InputError(f"{name} is {value!r}, and must be one of {get_args(choices)}.")
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise InputError(f"{self.encoding!r} is not a known encoding. Try utf-8, latin-1 or shift-jis.") from None
