@@ -58,6 +58,8 @@ def column(values, name="it", separator=",", **keywords):
         (["3/14/2026 12:05 AM", "1/2/2026 1:00:30 pm"], "date", ["2026-03-14 00:05:00", "2026-01-02 13:00:30"]),
         (["14.03.2026", "2026/1/2", "2026年1月3日"], "date", ["2026-03-14", "2026-01-02", "2026-01-03"]),
         (["14 Mar 2026", "January 2nd, 2026", "03-Feb-26"], "date", ["2026-03-14", "2026-01-02", "2026-02-03"]),
+        (["Sat Mar 14 10:00:00 +0100 2026", "14/Mar/2026:10:00:00 +0100"], "date", ["2026-03-14 09:00:00"] * 2),
+        (["2026-03", "2025-12"], "date", ["2026-03-01", "2025-12-01"]),
         (["Sat, 14 Mar 2026 10:00:00 GMT"], "date", ["2026-03-14 10:00:00"]),
     ],
 )
@@ -134,6 +136,7 @@ def test_what_is_no_evidence_is_left_out_with_a_word_and_never_hashed(relax, rea
     [
         {"position": ["goalkeeper", "winger"]},
         {"views": range(1000, 9000, 7)},
+        {"lines_of_code": range(1000, 9000, 7), "has_phone": [0, 1]},
         {"rank": range(SIZE)},
         {"y": [1.5, 2], "size": [3, 4]},
         {"title": [f"The {name} Story" for name in PEOPLE]},

@@ -41,6 +41,14 @@ NAMED = "".join(f'<node id="n{k}"><data key="name">{name}</data></node>' for k, 
 READ = {
     "pandas' numbered header": ("0,1,2\na,b,1.5\nc,d,2\n", "0,1\na,x\nd,y\n", "", PAIRS),
     "and its index": (",0,1\n0,1,2\n1,2,3\n2,3,4\n3,4,3\n4,1,2\n", NUMBERS, "", ALONG),
+    "R's write.table": ('"from" "to"\n"1" "a" "b"\n"2" "c" "d"\n', '"label"\n"a" "x"\n"d" "y"\n', "", PAIRS),
+    "ids in an unnamed index": (PATH, ",p_x,p_y\n1,0.9,0.1\n4,0.1,0.9\n", "", ALONG),
+    "a database shell's table": (
+        "+---+---+\n| src | dst |\n+---+---+\n| a | b |\n| c | d |\n(2 rows)\n",
+        LETTERS,
+        "",
+        PAIRS,
+    ),
     "numbers under a header": (PATH, NUMBERS, "--source-column 1 --target-column 2", ALONG),
     "four columns": ("a,b,2,1385982020\nc,d,1,1385982040\nb,c,1,1385982060\n", LETTERS, "--no-header", PAIRS),
     "signed ratings": ("1,2,-10,1385982020\n3,4,10,1385982040\n", NUMBERS, "", ALONG),
@@ -97,6 +105,23 @@ MARKED = "id,label\n1,x\n2,{0}\n3,{0}\n4,y\n"
 AMBIGUOUS = {
     "the time first": ("1385982020 1 2\n1385982020 3 4\n", NUMBERS, "--source-column 2 --target-column 3", ALONG),
     "a small time first": ("20 1 2\n40 2 3\n60 3 4\n", NUMBERS, "--source-column 2 --target-column 3", ALONG),
+    "contacts": (
+        "31220 58 67 B\n31220 60 70 B\n31240 70 74 A\n",
+        "id,label\n58,x\n70,y\n",
+        "--source-column 2 --target-column 3",
+        {"67": "x"},
+    ),
+    "a time that only rises": ("1 2 0\n3 4 279\n1 2 330\n3 4 452\n1 2 792\n", NUMBERS, "--use 3", ALONG),
+    "Neo4j": (":START_ID(P),:END_ID(M)\n1,1\n4,2\n", "P,label\n1,x\n4,y\n", "--link start_id=P:end_id=M", {"M:2": "y"}),
+    "R's 1e+05": ("source,target\n1,1e+05\n100000,2\n", NUMBERS, "--ids numbers", {"2": "x"}),
+    "the labels 1 and 1.0": (PATH, "id,label\n1,1.0\n2,1\n4,0.0\n", "--ids numbers", {"1": "1", "4": "0"}),
+    "row numbers, or ids": (PATH, ",user,label\n0,1,x\n1,4,y\n", "--id-column user", ALONG),
+    "vis.js": (
+        ("g.json", '{"edges": [{"from": 1, "to": 2}]}'),
+        NUMBERS,
+        "--source-column from --target-column to",
+        {"2": "x"},
+    ),
     "the time last": ("1 2 1385982020\n3 4 1385982040\n", NUMBERS, "--use 3", ALONG),
     "two sides": (TWO_SIDES, "left,label\n1,x\n2,y\n", "--link 1=left:2=right", {"right:2": "x", "right:3": "y"}),
     "SIF": (
@@ -207,6 +232,11 @@ def test_a_log_whose_dates_a_spreadsheet_respelt_is_not_counted_again(label, rel
     for day in ("2026-05-31", "31/05/2026", "5/31/26", "31 May 2026", "46173"):
         ran = label(f"day,source,target\n{day},a,d\n", LETTERS, "--task-column day --kb k")
         assert (ran.lines[0]["id"], relax("kb", "list").lines[0]["tasks"]) == ("2026-05-31", 1)
+
+
+def test_a_node_table_may_spell_its_days_in_another_way(label):
+    log, nodes = "day,source,target\n2026-01-02,a,b\n2026-01-13,a,b\n", "day,id,label\n1/2/2026,a,x\n1/13/2026,a,y\n"
+    assert [line["nodes"][0]["label"] for line in label(log, nodes, "--task-column day").lines] == ["x", "y"]
 
 
 def test_uuids_in_parquet_are_the_ids_that_a_csv_file_has(label):

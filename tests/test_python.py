@@ -97,6 +97,7 @@ def test_only_the_commands_write_flags():
 def test_known_labels_as_a_column_vector():
     found = label_graph(nx.path_graph(4), np.array([[0], [-1], [-1], [1]]))
     assert found.select("label", "known").rows() == [(0, True), (0, False), (1, False), (1, True)]
+    assert label_graph(nx.path_graph(4), {0: 0, 1: None, 2: None, 3: 1}.items()).equals(found)
     with pytest.raises(InputError, match="2 values for a node"):
         label_graph(nx.path_graph(4), np.eye(4, 2))
 

@@ -117,6 +117,9 @@ def _header(head: list[str], is_header: IsHeader) -> _Start | None:
             cells, taken = records[separator]
             below = [other for other in head[at + taken :] if other.strip() and not _COMMENT.match(other)]
             shared = len(cells) == 1 or not below or any(separator in other for other in below)
+            # R's write.table gives the names of the rows no header.
+            if below and line[0] == below[0][0] == '"' and len(_record(below, separator)[0]) == len(cells) + 1 > 1:
+                cells = ["", *cells] if _record(below, separator)[0][-1] else cells
             # Split at spaces, a title or a sentence may hold the very words.
             if separator == " " and below and len(_record(below, " ")[0]) != len(cells):
                 continue

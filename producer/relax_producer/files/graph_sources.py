@@ -53,6 +53,9 @@ def read_graphs(
 
 
 def refuse_format(name: str) -> None:
+    """Refuse a file that is known not to be a table."""
+    if kind(name) in _JSON:
+        raise InputError(f"{name}: it is JSON, which holds tasks, and not a table.", _AS_TABLE)
     if kind(name) in _NOT_READ:
         what, fix = _NOT_READ[kind(name)]
         raise InputError(f"{name}: it is {what}, which cannot be read.", fix)

@@ -1,5 +1,6 @@
 """A CSV, xlsx or Parquet file as a frame, without the rows that are not data."""
 
+import json
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,7 +17,8 @@ from relax_producer.files.sources import decoded, kind, read_whole, shown
 from relax_producer.frames import plain_columns
 
 _BLANK = r"^\s*(:?-{3,}[-+:]*\s*)?$"
-_COMMENT = r"^\s*(# |#$|```)"
+# With what database shells print around a table.
+_COMMENT = r"^\s*(# |#$|```|\+-[-+]+$|\(\d+ rows?( affected)?\)$)"
 
 
 def read_table(name: str, layout: Layout, wanted: Sequence[Role]) -> Frame:
@@ -40,6 +42,8 @@ def read_frame(name: str, layout: Layout, wanted: Sequence[Role], data: bytes | 
         raise error.at(shown(name)) from None
     kept = _data_rows(grid)
     numbered = not (grid.headers or layout.no_header) and _numbered_header(grid, kept)
+    if not (grid.headers or layout.no_header or numbered) and (indexed := _header_after_an_index(grid, kept)):
+        grid, kept = grid._replace(headers=indexed), kept[1:]
     kept = kept[bool(numbered) :]
     columns = grid.columns if len(kept) == len(grid.columns[0]) else [column.gather(kept) for column in grid.columns]
 
@@ -63,7 +67,7 @@ def _grid(name: str, data: bytes, layout: Layout, is_header: IsHeader) -> Grid:
     try:
         if kind(name) == ".parquet":
             limits.check(pl.scan_parquet(data).select(pl.len()).collect().item(), limits.EDGES, "rows")
-            cells = pl.read_parquet(data)
+            cells = _with_range_index(pl.read_parquet(data), pl.read_parquet_metadata(data).get("pandas", "{}"))
             return Grid(cells.columns, plain_columns(cells) or [pl.Series()], 1, "row")
         if kind(name) in (".xlsx", ".xlsm"):
             return _sheet(data, layout.sheet, is_header)
@@ -71,6 +75,15 @@ def _grid(name: str, data: bytes, layout: Layout, is_header: IsHeader) -> Grid:
     except pl.exceptions.PolarsError as error:
         cause = str(error).strip().splitlines()[0]
         raise InputError(f"it cannot be read as {kind(name) or 'a table'} ({cause:.200}).") from error
+
+
+def _with_range_index(cells: pl.DataFrame, described: str) -> pl.DataFrame:
+    """pandas stores an index of 1, 2, 3 as a description, and not as a column."""
+    for index in json.loads(described).get("index_columns", ()):
+        if isinstance(index, dict) and index.get("name") and index["name"] not in cells:
+            values = range(index["start"], index["stop"], index["step"])
+            return cells.with_columns(pl.Series(index["name"], values)) if len(values) == len(cells) else cells
+    return cells
 
 
 def _sheet(data: bytes, wanted: str | None, is_header: IsHeader) -> Grid:
@@ -126,6 +139,14 @@ def _numbered_header(grid: Grid, kept: Array) -> str | None:
         return "indexed"
     unlike = (not column.gather(kept[1:]).str.contains(r"^\s*[\d.]+\s*$").any() for column in grid.columns[:2])
     return "plain" if cells == numbers and any(unlike) else None
+
+
+def _header_after_an_index(grid: Grid, kept: Array) -> list[str] | None:
+    """pandas and R leave the first header empty, over the names of the rows."""
+    if len(kept) < 2:
+        return None
+    first, *others = (column[int(kept[0])] for column in grid.columns[: -1 if grid.separator else None])
+    return ["", *others] if not first and others and all(others) else None
 
 
 def _check_width(frame: Frame, named: bool) -> None:

@@ -44,6 +44,8 @@ class Matcher:
             return given._replace(labels=own_columns(known))
         if hasattr(known, "items"):
             ids, values = (self._index(known, "known"), listed(known)) if is_pandas(known) else _unzipped(known)
+        elif self._are_pairs(known := listed(known)):
+            ids, values = _unzipped(dict(known))
         else:
             values = _flat(known)
             ids = self._in_order("known", len(values))
@@ -84,6 +86,13 @@ class Matcher:
                 matrix.data = np.nan_to_num(matrix.data)
         given.frame.labelled = False
         return given
+
+    def _are_pairs(self, values: list[Any]) -> bool:
+        """As `graph.nodes(data="team")` gives them. A label may be a tuple too, but not one that starts with a node."""
+        if not values or not all(isinstance(value, tuple) and len(value) == 2 for value in values):
+            return False
+        nodes = {node for node, _ in values}
+        return len(nodes) == len(values) and (self._order is None or nodes <= set(self._order))
 
     def _matrix(self, rows: np.ndarray, name: str) -> Given:
         ids = self._in_order(name, len(rows))

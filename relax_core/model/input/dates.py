@@ -14,6 +14,13 @@ _PARTS = (
     r"(?:(?:T|,? |,? at )(?<hour>[012]?\d):(?<minute>[0-5]\d)(?::(?<second>[0-6]\d(?:[.,]\d+)?))?"
     r"\s?(?<half>[ap])?(?:\.?m\.?)?\s?(?:Z|UTC|GMT)?\s?(?:(?<sign>[+-])(?<hours>\d\d?):?(?<minutes>\d\d)?)?)?$"
 )
+# A month; and the forms of C's ctime, of mail and of web servers' logs.
+_RESPELT = {
+    r"^(\d{4}-\d\d)$": "$1-01",
+    r"^(\w{3} \w{3}) +(\d\d?) ([\d:]{8}.*) (\d{4})$": "$1 $2 $4 $3",
+    r" \([A-Z]+\)$": "",
+    r"(/\d{4}):": "$1 ",
+}
 _DAY, _NAME = r"\d\d?", "[A-Za-z]{3,9}"
 _ONE_WAY = {
     rf"\d{{4}} {_DAY} {_DAY}": "%Y %m %d",
@@ -35,12 +42,15 @@ def seconds_of(column: pl.Series) -> pl.Series:
     return (column.dt.epoch("us") + 500) // 1000 / 1000
 
 
-def from_counts(values: pl.Series) -> pl.Series | None:
-    """Seconds since 1970, if the numbers are all Unix seconds, Unix milliseconds, or a spreadsheet's days."""
+def from_counts(values: pl.Series, days: bool = True) -> pl.Series | None:
+    """Seconds since 1970, if the numbers are all Unix times; or, with `days`, a spreadsheet's days or 20260531."""
     numbers = values.cast(pl.Float64).fill_nan(None)
-    for unit, start in ((1, 0), (0.001, 0), (86_400, _SPREADSHEET_1970)):
-        seconds = (numbers - start) * unit
-        if seconds.count() and seconds.is_between(*_PLAUSIBLE).all():
+    forms = [numbers / per_second for per_second in (1, 1e3, 1e6, 1e9)]
+    if days:
+        digits = numbers.cast(pl.Int64, strict=False).cast(pl.String).str.to_date("%Y%m%d", strict=False)
+        forms += [(numbers - _SPREADSHEET_1970) * 86_400, digits.dt.epoch("s")]
+    for seconds in forms:
+        if seconds.count() == numbers.count() > 0 and seconds.is_between(*_PLAUSIBLE).all():
             return (seconds * 1000 + 0.5).floor() / 1000
     return None
 
@@ -59,7 +69,10 @@ def readings(text: pl.Series) -> dict[str, pl.Series]:
     if text.str.contains(_ISO).all():
         moments = text.str.replace("T", " ", literal=True).str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False)
         return dict.fromkeys(_ORDERS, seconds_of(moments))
-    parts = text.str.normalize("NFKC").str.extract_groups(_PARTS).struct.unnest()
+    text = text.str.normalize("NFKC")
+    for pattern, usual in _RESPELT.items():
+        text = text.str.replace(pattern, usual)
+    parts = text.str.extract_groups(_PARTS).struct.unnest()
 
     def number(name: str) -> pl.Expr:
         return pl.col(name).str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).fill_null(0)

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from relax_core.errors import InputError
+from relax_core.model.arrays import Array
 from relax_core.model.input import names, other_shapes
 from relax_core.model.input.frame import Frame
 from relax_core.model.input.headers import Role, plain
@@ -65,6 +66,7 @@ def find_roles(frame: Frame, layout: Layout) -> Frame:
         other_shapes.refuse_two_sides(frame)
         if not {"source", "target"} <= frame.at.keys():
             _by_position(frame, layout)
+        other_shapes.refuse_id_spaces(frame)
         if frame.at["source"] == frame.at["target"]:
             raise InputError(f"{frame.name}: the source and the target are the same column.", NAME_THEM)
     for at in frame.spare():
@@ -105,12 +107,14 @@ def _by_position(frame: Frame, layout: Layout) -> None:
         other_shapes.refuse_sif(frame, first, second, third)
         frame.lacks("source", f"{NAME_THEM} If it has no header, pass {{no_header}}.")
     ends, later = other_shapes.overlap(first, second), other_shapes.overlap(second, third)
-    if (_are_times(first) and not _are_times(second)) or later > max(2 * ends, 0.3):
-        raise InputError(f"{frame.name}: its first column may be a time, and the next two the ends.", NAME_THEM)
+    apart = _are_alike(second, third) and (_are_above(first, second) or _count_rows(frame, spare[0]))
+    if (_are_times(first) and not _are_times(second)) or later > max(2 * ends, 0.3) or apart:
+        cause = "its first column may be a time or a row's number, and the next two the ends."
+        raise InputError(f"{frame.name}: {cause}", NAME_THEM)
     other_shapes.refuse_sif(frame, first, second, third)
     if "weight" in frame or third.str.contains(r"^-|^\D*$").any() or third.str.contains(_DATE).all():
         return
-    if _are_times(third):
+    if _are_times(third) or _rise(third):
         fix = "Pass {weight} if they are weights, or {use} to keep them as a column."
         number = str(spare[2] + 1)
         raise InputError(f"{frame.name}: column {number} may hold times or weights.", fix, weight=number, use=number)
@@ -120,6 +124,33 @@ def _by_position(frame: Frame, layout: Layout) -> None:
 def _sample(frame: Frame, at: int) -> pl.Series:
     rows = np.arange(0, len(frame), -(-len(frame) // _SAMPLE) or 1)
     return names.text(frame, at).gather(rows).drop_nulls().str.strip_chars()
+
+
+def _whole_numbers(text: pl.Series) -> Array:
+    numbers = text.cast(pl.Int64, strict=False)
+    return np.empty(0) if numbers.has_nulls() else numbers.to_numpy()
+
+
+def _are_alike(one: pl.Series, other: pl.Series) -> bool:
+    """Whether both are whole numbers from one range, as the two ends of edges are."""
+    pair = _whole_numbers(one), _whole_numbers(other)
+    return all(
+        len(a) and len(b) and a.min() - np.ptp(a) / 2 <= np.median(b) <= a.max() + np.ptp(a) / 2
+        for a, b in (pair, pair[::-1])
+    )
+
+
+def _are_above(one: pl.Series, other: pl.Series) -> bool:
+    return bool(len(numbers := _whole_numbers(one)) and numbers.min() > 2 * _whole_numbers(other).max())
+
+
+def _count_rows(frame: Frame, at: int) -> bool:
+    return len(frame) >= 20 and np.diff(_whole_numbers(names.text(frame, at))).tolist() == [1] * (len(frame) - 1)
+
+
+def _rise(text: pl.Series) -> bool:
+    steps = np.diff(_whole_numbers(text))
+    return bool(np.count_nonzero(steps) >= 4 and steps.min() >= 0 and steps.max() > 1)
 
 
 def _are_times(text: pl.Series) -> bool:

@@ -49,7 +49,7 @@ class Frame:
         """With the roles that it has in `at`. A column that the user gave another use takes no role by its name."""
         at, reserved = dict(self.at), self.called([*layout.ignore, *layout.use])
         for role in sorted(wanted, key=lambda role: not role.given):
-            if role.name in at:
+            if role.name in at and not (role.given and role.name in ("source", "target")):
                 continue
             headers = self.headers
             if not role.given:
@@ -81,7 +81,8 @@ class Frame:
         raise InputError(f"{self.name}: it has no {'attribute' if self.keyed else 'column'} {what!r}. {has:.300}.", fix)
 
     def cell(self, row: int, at: int) -> str:
-        return f"{self.place(row)}: {self.headers[at] or f'column {at + 1}'} is {self.columns[at][row]!r:.80}"
+        [value] = self.columns[at][row : row + 1].to_list()
+        return f"{self.place(row)}: {self.headers[at] or f'column {at + 1}'} is {value!r:.80}"
 
     def refuse(self, bad: pl.Series | Array, at: int, fault: str, fix: str = "", /, **values: Any) -> None:
         """Raise for the first row that is bad, naming its place and value, and then the fault."""
@@ -90,6 +91,9 @@ class Frame:
             raise InputError(f"{self.cell(row, at)}, {fault}", fix, **values)
 
     def refuse_empty(self, empty: Array, at: int) -> None:
+        if self.keyed and len(empty) and empty.all():
+            fix = "If another attribute holds it, name that with {id_column}, or with {source} and {target}."
+            raise InputError(f"{self.place(0)}: {self.headers[at]} is missing.", fix)
         if empty.any():
             place = self.place(int(empty.argmax()))
             raise InputError(f"{place}: {self.headers[at]} is empty or missing. Fill it in, or remove the row.")

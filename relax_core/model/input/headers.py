@@ -11,10 +11,13 @@ from relax_core.errors import InputError
 _ENDS = ("", "id", "node", "nodeid", "name")
 # In order of preference, and in the form that `plain` gives.
 USUAL = {
-    "source": [*(start + end for start in ("source", "from", "src") for end in _ENDS), "node1", "id1", "u", "sender"],
+    "source": [
+        *(start + end for start in ("source", "from", "src") for end in _ENDS),
+        *("node1", "id1", "u", "sender", "startid"),
+    ],
     "target": [
         *(start + end for start in ("target", "to", "dst", "dest", "destination", "tgt") for end in _ENDS),
-        *("node2", "id2", "v", "receiver", "recipient"),
+        *("node2", "id2", "v", "receiver", "recipient", "endid"),
     ],
     "weight": ["weight", "weights", "edgeweight"],
     "relation": ["relation", "relationship", "rel", "edgetype"],
@@ -32,6 +35,12 @@ def plain(header: str) -> str:
 def words(header: str) -> list[str]:
     """The words of `customerId` or `Customer ID`, in lower case."""
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).casefold())
+
+
+def last_word(header: str) -> list[str]:
+    """The word that says what a column is: `code` in "zip code", but none in "lines of code"."""
+    found = words(header)
+    return [] if {"of", "n", "num", "has", "is"}.intersection(found[:-1]) else found[-1:]
 
 
 class Role(NamedTuple):

@@ -11,12 +11,14 @@ from relax_core.model import arrays
 from relax_core.model.arrays import NONE, Array
 from relax_core.model.columns import Column
 from relax_core.model.input import markers
+from relax_core.model.input.cells import as_text
 from relax_core.model.input.frame import Frame, Source
 from relax_core.model.input.interning import interned
 from relax_core.model.input.layout import Layout
 from relax_core.model.input.names import Names, name_column, read_names, text
 
-_WHOLE = r"^(-?\d+)\.0+$"
+# As pandas writes 2, and R 100000.
+_WHOLE = r"^-?(\d+\.0+|\d(\.\d)?e\+(0[1-9]|1[0-5]))$"
 _NULL_WORDS = ("NULL", "null", "NaN", "nan", "None", "N/A", "<NA>")
 
 
@@ -88,7 +90,9 @@ def _unambiguous(names: Names, bare: pl.Series, layout: Layout) -> Names:
         names.refuse(errors, "a spreadsheet's error. Correct the cell.", fix, unknown=bare.filter(errors)[0])
     if not (floats := bare.str.contains(_WHOLE)).any():
         return names
-    whole = names.distinct.str.replace(r"\.0+$", "").zip_with(floats, names.distinct)
+    written_out = as_text(bare.cast(pl.Float64, strict=False)).zip_with(bare.str.contains("e"), bare)
+    whole = names.distinct.str.strip_suffix(bare) + written_out.str.replace(r"\.0+$", "")
+    whole = whole.zip_with(floats, names.distinct)
     if layout.ids == "numbers":
         return names.changed(whole)
     fix = "Pass {ids:numbers} if they are one node, or {ids:exact} if they are two."

@@ -11,7 +11,7 @@ from relax_core.model.columns import Column
 from relax_core.model.input import dates, markers, numbers
 from relax_core.model.input.cells import as_text, is_plain
 from relax_core.model.input.frame import Frame
-from relax_core.model.input.headers import words
+from relax_core.model.input.headers import last_word, words
 from relax_core.model.input.interning import interned, merged
 from relax_core.model.input.layout import Layout
 
@@ -38,7 +38,7 @@ def infer(frame: Frame, at: int, layout: Layout) -> list[Column] | Message:
         return [Column(name, "date", _floats(dates.seconds_of(series), np.float64))]
     if series.dtype == pl.Duration:
         return [_numbers(name, series.dt.total_microseconds() / 1e6, ())]
-    coded = bool(CODE_WORDS.intersection(words(name)[-1:]))
+    coded = bool(CODE_WORDS.intersection(last_word(name)))
     if series.dtype == pl.Boolean or (series.dtype.is_numeric() and not coded):
         return [_numbers(name, series, layout.unknown)]
     text = as_text(series)
@@ -94,7 +94,7 @@ def _numbers_or_dates(frame: Frame, at: int, text: pl.Series, rows: Array, layou
     if text.str.contains(_PADDED_WITH_ZEROS).any():
         return None
     what, values = "date", text.clear(len(text))
-    if text.head(1000).str.contains(r"\d[-/.年]\w+[-/.月]\d|[A-Za-z]{3}.*\d{4}|\d[ -][A-Za-z]{3}").any():
+    if text.head(1000).str.contains(r"\d[-/.年]\w+[-/.月]\d|^\d{4}-\d\d$|[A-Za-z]{3}.*\d{4}|\d[ -][A-Za-z]{3}").any():
         values = dates.written_dates(frame, at, text, layout, rows)
     if values.count() < _MOSTLY * count:
         what, plain = "number", numbers.plain_numbers(frame, text, layout)
@@ -142,7 +142,9 @@ def _spread(values: pl.Series, rows: Array) -> pl.Series:
 def _numbers(name: str, values: pl.Series, unknown: tuple[str, ...]) -> Column:
     if unknown and values.dtype != pl.Boolean:
         values = values.set(pl.Series(markers.marked(values, unknown)), None)
-    if _TIME_WORDS.intersection(words(name)) and (seconds := dates.from_counts(values)) is not None:
+    # 45,000 under "response time" is no day.
+    days = words(name)[-1:] != ["time"] or len(words(name)) == 1
+    if _TIME_WORDS.intersection(words(name)[-1:]) and (seconds := dates.from_counts(values, days)) is not None:
         return Column(name, "date", _floats(seconds, np.float64))
     # Single precision, which every format holds, so that the digest does not depend on the format.
     return Column(name, "number", _floats(values, np.float32))

@@ -1,5 +1,6 @@
 """Known labels, from the frames of nodes."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ from relax_core.model.input.frame import Frame
 from relax_core.model.input.headers import Role
 from relax_core.model.input.interning import Categories, joined
 from relax_core.model.input.layout import Layout
+
+_POINT_ZERO = r"(?<=\d)\.0+$"
 
 
 class Known(NamedTuple):
@@ -40,9 +43,10 @@ def read_known(
 
     known = Known(joined(found, [len(frame) for frame in frames]), found)
     spelt: dict[str, str] = {}
+    alike = "Spell them alike, or list both with {labels}. If they are one number, pass {ids:numbers}."
     for name in dict.fromkeys(name for label in found if label for name in label.names):
-        if listed is None and (other := spelt.setdefault(name.casefold(), name)) != name:
-            refuse(frames, known, name, f"and elsewhere {other!r}.", "Spell them alike, or list both with {labels}.")
+        if listed is None and (other := spelt.setdefault(re.sub(_POINT_ZERO, "", name.casefold()), name)) != name:
+            refuse(frames, known, name, f"and elsewhere {other!r}.", alike)
         if listed is not None and name not in listed:
             fix = "If it means 'not known', pass {unknown}." if markers.is_doubtful(name) else "Correct it, or add it."
             refuse(frames, known, name, f"which is not one of the labels {', '.join(listed):.200}.", fix)
@@ -58,6 +62,8 @@ def refuse(frames: Sequence[Frame], known: Known, name: str, fault: str, fix: st
 
 def _labels(frame: Frame, layout: Layout, listed: Sequence[str] | None, remarks: list[Message]) -> Categories:
     label = names.categories(frame, frame.at["label"], layout, allowed=listed or ())
+    if layout.ids == "numbers":
+        label = joined([label._replace(names=[re.sub(_POINT_ZERO, "", name) for name in label.names])], [len(frame)])
     if (at := frame.with_roles([Role("known")], layout).at.get("known")) is None:
         return label
     flag = names.text(frame, at).str.strip_chars().str.to_lowercase()

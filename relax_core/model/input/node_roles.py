@@ -11,7 +11,7 @@ from relax_core.model.input.frame import Frame
 from relax_core.model.input.headers import USUAL, Role, plain
 from relax_core.model.input.layout import Layout
 
-NAME_THEM = "Name the columns with {id_column} and {label_column}."
+NAME_THEM = "Name the columns with {id_column} and {label_column}, by header or by number."
 NAME_THE_LABEL = "Name the column of known labels with {label_column}."
 # These head an attribute as often as the known labels.
 _PERHAPS_LABELS = ("class", "category")
@@ -67,9 +67,19 @@ def _with_roles(frame: Frame, layout: Layout) -> Frame:
             frame.lacks("id", NAME_THEM)
         missing = [role for role in ("id", "label") if role not in frame]
         frame.at |= zip(missing, frame.spare(), strict=False)
+    if "id" not in frame and plain(frame.headers[0]) in ("", "unnamed0") and _index_holds_ids(frame):
+        frame.at["id"] = 0
     if "id" not in frame:
         frame.lacks("id", NAME_THEM)
     return frame
+
+
+def _index_holds_ids(frame: Frame) -> bool:
+    """Row numbers are the ids only if no other column could be."""
+    if not names.text(frame, 0).str.contains(r"^\d+$").all():
+        return True
+    others = (names.text(frame, at) for at in frame.spare()[1:] if is_plain(frame.columns[at]))
+    return not any(text.n_unique() == len(frame) and not text.str.contains(r"\d\.\d").any() for text in others)
 
 
 def _perhaps_label(frame: Frame, layout: Layout, labels: Sequence[str] | None) -> None:

@@ -56,8 +56,8 @@ class _Part(NamedTuple):
 def normalise(graph: Source, tables: Sequence[Frame], layout: Layout, header: Header) -> Normalised:
     """`tables` are more frames of nodes, joined to the graph by id."""
     header, reading = _tidied(header), Reading()
-    graph = by_attribute(graph, layout)
-    edges = edge_roles.find_roles(graph.edges, layout)
+    graph = by_attribute(graph._replace(edges=edge_roles.find_roles(graph.edges, layout)), layout)
+    edges = graph.edges
     frames = node_roles.find_roles(
         [*([graph.nodes] if graph.nodes is not None else []), *tables], layout, header.labels
     )
@@ -164,7 +164,7 @@ def _split(
         raise InputError(f"{frame.name}: it has no rows, so there is no task in it.")
     order, days = ordering.natural_order(frame, tasks, layout)
     aliases, of_edge = ordering.aliases(frame, tasks, days), tasks.codes if origin is None else tasks.codes[origin]
-    of_node = np.concatenate([np.empty(0, np.int32), *(_tasks_of(table, tasks, layout) for table in frames)])
+    of_node = np.concatenate([np.empty(0, np.int32), *(_tasks_of(table, tasks, days, layout) for table in frames)])
     by_task = np.argsort(of_edge, kind="stable")
     starts = np.searchsorted(of_edge[by_task], np.arange(len(tasks.names) + 1))
     for k in order:
@@ -175,11 +175,14 @@ def _split(
             )
 
 
-def _tasks_of(frame: Frame, tasks: Categories, layout: Layout) -> Array:
+def _tasks_of(frame: Frame, tasks: Categories, days: list[float] | None, layout: Layout) -> Array:
     """Each row's task; or NONE, for every task whose edges have its node."""
     if "task" not in frame:
         return np.full(len(frame), NONE, np.int32)
     own = ordering.task_ids(frame, layout)
-    found = arrays.positions(own.names, tasks.names)[own.codes]
+    found = arrays.positions(own.names, tasks.names)
+    if days and (found == NONE).any() and (own_days := ordering.natural_order(frame, own, layout)[1]):
+        found = arrays.positions(list(map(str, own_days)), list(map(str, days)))
+    found = found[own.codes]
     frame.refuse(found == NONE, frame.at["task"], "which no edge has. Correct it.")
     return found

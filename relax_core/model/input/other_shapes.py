@@ -30,6 +30,13 @@ def refuse_two_sides(frame: Frame) -> None:
         )
 
 
+def refuse_id_spaces(frame: Frame) -> None:
+    ends = [re.fullmatch(r":(?:START|END)_ID\((\w+)\)", frame.headers[frame.at[end]]) for end in ("source", "target")]
+    if ends[0] and ends[1] and ends[0][1] != ends[1][1]:
+        cause = f"{frame.name}: its ends are in two of Neo4j's id spaces, which may share ids."
+        raise InputError(cause, "Keep them apart with {link}.", link=f"start_id={ends[0][1]}:end_id={ends[1][1]}")
+
+
 def refuse_sif(frame: Frame, first: pl.Series, second: pl.Series, third: pl.Series) -> None:
     if overlap(first, third) > overlap(first, second) == 0 and not second.str.contains(r"^\d+$").any():
         raise InputError(f"{frame.name}: it looks like SIF or triples, with a relation between the ends.", SIF_FIX)

@@ -28,6 +28,8 @@ def from_json(data: object) -> TaskArrays:
 
 
 def read_task(data: object, overrides: Mapping[str, Any] | None = None) -> tuple[Source, Header]:
+    if isinstance(data, Mapping) and data.keys() >= set(EDGE_KEYS):
+        raise InputError('it is an edge, and not a task. Put the edges in {"edges": [...]}, or save them as a table.')
     task = Task.parse(data, overrides)
     nodes, edges = transposed(task.nodes, NODE_KEYS), transposed(task.edges, EDGE_KEYS)
     ends = itertools.chain(edges["source"], edges["target"])

@@ -10,7 +10,7 @@ from relax_core.model import arrays, limits
 from relax_core.model.arrays import Array
 from relax_core.model.columns import Column
 from relax_core.model.input.frame import Frame
-from relax_core.model.input.headers import plain, words
+from relax_core.model.input.headers import last_word, plain
 from relax_core.model.input.inference import CODE_WORDS, infer
 from relax_core.model.input.layout import Layout
 
@@ -27,11 +27,11 @@ _DRAWN_BESIDE_A_POSITION = {"x", "y", "z", "fx", "fy", "vx", "vy", "px", "py", "
 _IDENTIFYING = re.compile(
     r"(|id|key|index|level0|row|rowid|rownumber|unnamed\d*|indexlevel\d|idattribute|ssn|iban"
     r"|(|full|first|last|middle|given|family|sur|user|screen|display|nick|shared)name"
-    r"|.*(email|phone|phonenumber)|(|e?mail|home|street|postal|billing|shipping)address(line)?\d?|street)"
+    r"|email|(|tele|mobile|cell)phone(|number)|(|e?mail|home|street|postal|billing|shipping)address(line)?\d?|street)"
 )
-_IDENTIFYING_IF_DISTINCT = CODE_WORDS | {"name", "address", "number", "no", "url", "handle"}
+_IDENTIFYING_IF_DISTINCT = CODE_WORDS | {"name", "address", "number", "no", "url", "handle", "email", "phone"}
 # Words that all start with a capital or a digit, as in "Anna van Dijk" and "12 High Street, Leeds".
-_PROPER_NAME = r"^([\p{Lu}\p{Lo}\d+(#]\S*)( ([\p{Lu}\p{Lo}\d(#]\S*|\p{Ll}{1,3}))*$"
+_PROPER_NAME = r"^([\p{Lu}\d+(#]\S*( ([\p{Lu}\d(#]\S*|\p{Ll}{1,3}))*|\p{Han}{2,4})$"
 # With fewer values, that all of them differ says little.
 _FEWEST = 20
 
@@ -51,7 +51,7 @@ def screen(frame: Frame, layout: Layout, nodes: Array | None = None, known: Arra
     names = {plain(header) for header in frame.headers}
     for at in spare:
         header, checked = frame.headers[at], at not in wanted
-        if frame.columns[at].null_count() == len(frame) and not header:
+        if frame.columns[at].null_count() == len(frame) and header in ("", "source", "target"):
             continue
         outcome = _IGNORED if at in ignored else (checked and _by_name(header, names, nodes is not None)) or None
         inferred = outcome or infer(frame, at, layout)
@@ -97,7 +97,7 @@ def _holds_coordinates(column: Column) -> bool:
 
 
 def _identifies(column: Column, filled: Array, count: int) -> bool:
-    last = words(column.name)[-1:]
+    last = last_word(column.name)
     named = bool(_IDENTIFYING_IF_DISTINCT.intersection(last))
     if column.levels is None:
         if column.type != "number" or count < _FEWEST or last == ["rank"]:
