@@ -135,8 +135,7 @@ def _are_alike(one: pl.Series, other: pl.Series) -> bool:
     """Whether both are whole numbers from one range, as the two ends of edges are."""
     pair = _whole_numbers(one), _whole_numbers(other)
     return all(
-        len(a) and len(b) and a.min() - np.ptp(a) / 2 <= np.median(b) <= a.max() + np.ptp(a) / 2
-        for a, b in (pair, pair[::-1])
+        len(a) and len(b) and a.min() - np.ptp(a) <= np.median(b) <= a.max() + np.ptp(a) for a, b in (pair, pair[::-1])
     )
 
 
