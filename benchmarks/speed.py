@@ -1,15 +1,19 @@
 """Speed and memory beside a peer, in one run.
 
-python benchmarks/speed.py [sweep] [files] [growth] [start]
+    python benchmarks/speed.py [sweep] [files] [columns] [growth] [start] [FOLDER...]
+
+A folder is a real set of tables (see real_sets.py), which is timed beside peer_trees.py.
 """
 
 import os
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,11 +22,10 @@ import polars as pl
 import scipy.sparse as sp
 
 from common import BIN, EXAMPLES, Planted
-from relax_core.solver import graph as graphs
-from relax_core.solver import sweep
+from relax_core.solver.kernels import adjacency, sweep
 
 NODES, EDGES, ROUNDS = 1_000_000, 5_000_000, 3
-OURS = [BIN / "relax", "label", "edges.csv", "--nodes", "nodes.csv", "-o", "out.csv"]
+OURS = [BIN / "relax", "label", "edges.csv", "--nodes", "nodes.csv", "-o", "out.csv", "--quiet"]
 CLASSIC = [*OURS, "--method", "classic", "--max-iterations", "10"]
 PEER = [sys.executable, Path(__file__).resolve().with_name("peer.py")]
 # A child's peak memory starts from its parent's, so a small process does the measuring.
@@ -65,7 +68,7 @@ def write_files(planted: Planted) -> None:
 
 def sweeps() -> None:
     edges = Planted(NODES, EDGES).task().edges
-    graph = graphs.plain(NODES, edges.source, edges.target, edges.weight)
+    graph = adjacency.plain(NODES, edges.source, edges.target, edges.weight)
     share = sp.csr_matrix((graph.share, graph.neighbour, graph.start.astype(np.int32)), (NODES, NODES))
     for labels in (3, 8, 48):
         start, table = (
@@ -86,8 +89,9 @@ def sweeps() -> None:
         print(f"one sweep, {labels} labels: {ours:.0f} ms; SciPy {peer:.0f} ms; {peer / ours:.1f} times faster")
 
 
-def files() -> None:
-    planted, right = Planted(NODES, EDGES), []
+def scorer(planted: Planted) -> tuple[list[float], Callable[[], None]]:
+    """A function that adds the accuracy of out.csv to a list."""
+    right: list[float] = []
     truth = pl.DataFrame({"node": planted.ids, "truth": pl.Series(planted.labels)[planted.truth]}).filter(
         ~planted.known
     )
@@ -96,10 +100,36 @@ def files() -> None:
         found = truth.join(pl.read_csv("out.csv", columns=["node", "label"]), on="node", how="left")
         right.append(found["label"].eq_missing(found["truth"]).mean())
 
-    write_files(planted)
+    return right, score
+
+
+def files() -> None:
+    write_files(planted := Planted(NODES, EDGES))
+    right, score = scorer(planted)
     found = costs([PEER, CLASSIC, OURS], after=score)
     for name, cost, share in zip(("the peer", "classic, 10 sweeps", "auto"), found, right, strict=True):
         print(f"CSV to CSV, {name}: {cost}; {share:.1%} right; {cost.against(found[0])}")
+
+
+def columns() -> None:
+    """Twenty columns of numbers, of which eight say a little about the label."""
+    planted, rng = Planted(NODES, EDGES), np.random.default_rng(2)
+    write_files(planted)
+    values = rng.normal(size=(NODES, 20)) + 0.7 * np.eye(8, 20)[planted.truth]
+    pl.DataFrame(values).insert_column(0, planted.ids).write_csv("columns.csv", float_precision=4)
+    right, score = scorer(planted)
+    bare, full = costs([OURS, [*OURS, "--nodes", "columns.csv"]], 1, score)
+    print(f"no columns: {bare}; {right[0]:.1%} right. 20 columns: {full}; {right[1]:.1%} right; {full.against(bare)}")
+
+
+def real(folder: Path) -> None:
+    truth = pl.read_parquet(folder / "truth.parquet")
+    known = truth.filter(pl.col(truth.columns[2]) == "known").select("id", "label")
+    pl.read_parquet(folder / "nodes.parquet").join(known, on="id", how="left").write_parquet("nodes.parquet")
+    shutil.copyfile(folder / "edges.parquet", "edges.parquet")
+    ours = [BIN / "relax", "label", "edges.parquet", "--nodes", "nodes.parquet", "-o", "out.parquet", "--quiet"]
+    peer, here = costs([[sys.executable, PEER[1].with_name("peer_trees.py")], ours])
+    print(f"{folder.name}: {here}; LightGBM {peer}; {here.against(peer)}")
 
 
 def growth() -> None:
@@ -118,8 +148,9 @@ def start() -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        for name, part in {"sweep": sweeps, "files": files, "growth": growth, "start": start}.items():
-            if name in (sys.argv[1:] or [name]):
-                part()
+    parts = {"sweep": sweeps, "files": files, "columns": columns, "growth": growth, "start": start}
+    chosen = [parts.get(name) or partial(real, Path(name).resolve()) for name in sys.argv[1:] or parts]
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        for part in chosen:
+            part()

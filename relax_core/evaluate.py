@@ -5,8 +5,9 @@ memory would hand back the hidden labels, and look perfect.
 """
 
 import dataclasses
+import operator
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import NamedTuple
 
 import numpy as np
@@ -16,15 +17,23 @@ from pydantic import BaseModel
 from relax_core.errors import InputError
 from relax_core.model import arrays
 from relax_core.model.arrays import NONE, Array
+from relax_core.model.columns import Columns
+from relax_core.model.schema import Options
 from relax_core.model.task import TaskArrays
 from relax_core.run import run
+from relax_core.solver import auto
 from relax_core.solver.evidence import gather_evidence
+from relax_core.solver.kernels.sweep import Progress, unwatched
 from relax_core.solver.memory import Memory
-from relax_core.solver.sweep import Progress, unwatched
 from relax_core.stores.base import Store
 from relax_core.stores.sqlite import SqliteStore
 
 PRIOR, CLASSIC, AUTO, ALONE = "prior alone", "classic", "auto", "auto without memory"
+NO_COLUMNS, NO_GRAPH = "auto without columns", "auto without the graph"
+_TRAINED = (
+    "the known nodes' priors look as if a classifier was trained on them, so each was scored with the prior of a "
+    "like unknown node. The figures are estimates; out-of-fold priors would make them measurements."
+)
 _FOLDS = 5
 _ENOUGH_HIDDEN = 2000
 
@@ -42,6 +51,7 @@ class Score(BaseModel):
     calibration_error: float | None  # over ten bins; None where the method gave no confidence
     average_precision: float | None  # with --rank, the mean over tasks
     by_task: dict[str, float]  # accuracy
+    notes: list[str] = []
 
 
 class _Answer(NamedTuple):
@@ -51,10 +61,8 @@ class _Answer(NamedTuple):
     rated: bool
 
 
-def evaluate(
-    tasks: Sequence[TaskArrays],
-    progress: Progress = unwatched,
-) -> list[Score]:
+def evaluate(tasks: Sequence[TaskArrays], progress: Progress = unwatched) -> list[Score]:
+    """A score for each baseline, for `auto`, and for `auto` with each kind of evidence taken away."""
     tasks = list({(task.kb, task.id): task for task in tasks}.values())
     known = (
         pl.concat([arrays.text_column([]), *(task.ids.filter(task.known != NONE) for task in tasks)]).unique().sort()
@@ -65,9 +73,15 @@ def evaluate(
     folds = [arrays.translate(arrays.locate(task.ids, known), fold) for task in tasks]
     rounds = min(-(-_ENOUGH_HIDDEN * _FOLDS // len(known)), _FOLDS, len(known))
 
-    rows: dict[str, list[pl.DataFrame]] = {method: [] for method in (PRIOR, CLASSIC, AUTO, ALONE)}
+    honest = list(map(_with_honest_priors, tasks))
+    notes, tasks = [_TRAINED] * any(map(operator.is_not, honest, tasks)), honest
+    has_columns = any(task.columns or task.edge_columns for task in tasks)
+    has_own = any(task.columns or task.prior is not None for task in tasks)
+    methods = [PRIOR, CLASSIC, AUTO, ALONE, *[NO_COLUMNS] * has_columns, *[NO_GRAPH] * has_own]
+    rows: dict[str, list[pl.DataFrame]] = {method: [] for method in methods}
     for number in range(rounds):
-        with closing(SqliteStore(None)) as classic, closing(SqliteStore(None)) as auto:
+        with ExitStack() as stack:
+            stores = {method: stack.enter_context(closing(SqliteStore(None))) for method in methods}
             for at, (task, fold) in enumerate(zip(tasks, folds, strict=True)):
                 progress(number * len(tasks) + at, rounds * len(tasks))
                 hidden = (fold == number) & (task.known != NONE)
@@ -76,9 +90,27 @@ def evaluate(
                     if method == ALONE and task.kb is None:
                         rows[ALONE].append(rows[AUTO][-1])
                     else:
-                        answer = _answer(shown, method, classic if method == CLASSIC else auto)
+                        answer = _answer(shown, method, stores[method])
                         rows[method].append(_outcomes(task, hidden, answer))
-    return [_score(method, pl.concat(frames)) for method, frames in rows.items()]
+    return [_score(method, pl.concat(frames), notes) for method, frames in rows.items()]
+
+
+def _with_honest_priors(task: TaskArrays) -> TaskArrays:
+    """Hiding a label does not hide it from a prior that was trained on it."""
+    if task.prior is None or len(task.labels) < 2:
+        return task
+    evidence = gather_evidence(task.changed(options=Options()), Memory(task.labels))
+    if (prior := auto.trained_priors(evidence)) is None:
+        return task
+    replaced = (task.known != NONE) & evidence.has_prior
+    return dataclasses.replace(task, prior=np.where(replaced[:, None], prior, task.prior))
+
+
+def _without(task: TaskArrays, method: str) -> TaskArrays:
+    if method == NO_GRAPH:
+        edges = task.edges.where(np.zeros(len(task.edges), bool))
+        return dataclasses.replace(task, edges=edges, forward=None, edge_columns=None)
+    return dataclasses.replace(task, columns=Columns(), edge_columns=None) if method == NO_COLUMNS else task
 
 
 def _unfindable(tasks: Sequence[TaskArrays]) -> bool:
@@ -101,7 +133,7 @@ def _answer(task: TaskArrays, method: str, store: Store) -> _Answer:
         return _Answer(("",), np.full(n, NONE), np.zeros((n, 1)), False)  # It gets its labels from memory.
     if method != PRIOR:
         try:
-            result = run(task, store)
+            result = run(_without(task, method), store)
         except InputError as error:
             raise error.at(f"the task {task.id!r}") from None
         # classic claims no confidence, but its probabilities are apt to be read as one.
@@ -109,7 +141,7 @@ def _answer(task: TaskArrays, method: str, store: Store) -> _Answer:
 
     evidence = gather_evidence(task, Memory(task.choices()))
     counts = np.bincount(evidence.known[evidence.known != NONE], minlength=len(evidence.labels)) + 1e-3
-    p = np.where(evidence.guessed[:, None], evidence.start(), counts / counts.sum())
+    p = np.where(evidence.has_prior[:, None], evidence.start(), counts / counts.sum())
     return _Answer(evidence.labels, p.argmax(axis=1), p, True)
 
 
@@ -141,7 +173,7 @@ def average_precision(score: Array, wanted: Array) -> float | None:
     return float(np.sum(np.diff(found, prepend=0) * found / ends) / found[-1])
 
 
-def _score(method: str, rows: pl.DataFrame) -> Score:
+def _score(method: str, rows: pl.DataFrame, notes: list[str]) -> Score:
     rows = rows.with_columns(right=pl.col("label").eq_missing(pl.col("truth")))
     said = dict(rows["label"].value_counts().iter_rows())
     by_label = rows.group_by("truth").agg(pl.col("right").sum(), pl.len()).sort("truth")
@@ -150,6 +182,7 @@ def _score(method: str, rows: pl.DataFrame) -> Score:
     excess = bins.agg(excess=(pl.col("confidence") - pl.col("right")).sum())["excess"]
     return Score(
         method=method,
+        notes=notes,
         nodes=len(rows),
         labelled=1 - rows["label"].null_count() / len(rows),
         accuracy=rows.select(pl.col("right").mean()).item(),

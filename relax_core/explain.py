@@ -11,21 +11,32 @@ from relax_core.model.arrays import NONE, Array
 from relax_core.model.result import ResultArrays
 from relax_core.model.schema import NodeResult
 from relax_core.model.task import TaskArrays
+from relax_core.neighbours import Neighbour, Neighbourhood
 from relax_core.run import result_of, solve
-from relax_core.solver.auto.remembered import MEMORY_SOURCES
+from relax_core.solver.kernels.sweep import Progress, unwatched
 from relax_core.solver.memory import Memory
-from relax_core.solver.sweep import Progress, unwatched
+from relax_core.solver.remembered import MEMORY_SOURCES
+from relax_core.solver.view import Origin, Whose
 
 ByLabel = dict[str, float]
+_MOST_COLUMNS, _MOST_WORDS = 8, 5
+# An effect under this, or under this share of the largest, is not worth a line.
+_LEAST_EFFECT, _LEAST_SHARE = 0.02, 0.1
 
 
-class Neighbour(BaseModel):
-    id: str
-    label: str | None  # what it held when it was heard
-    known: bool
-    borrowed: bool  # whether the edge comes from past tasks alone
-    weight: float  # its share of all that the node heard
-    support: float  # that weight times what it said for the node's label
+class ColumnEffect(BaseModel):
+    name: str
+    of: Whose  # whose values these are
+    value: str | None  # the node's own
+    effect: float  # what it adds to the log odds of the node's label over its rivals; against it if negative
+    words: list[str] = []  # of a text, those that pull hardest the same way
+
+    def __str__(self) -> str:
+        if self.of != "node":
+            return f"its {self.of}' {self.name}"
+        if self.words:
+            return f"its {self.name} has {', '.join(self.words)}"
+        return f"its {self.name} is {'empty' if self.value is None else f'{self.value:.60}'}"
 
 
 class Remembered(BaseModel):
@@ -39,6 +50,7 @@ class Explanation(NodeResult):
     task: str
     prior: ByLabel | None
     parts: dict[str, ByLabel]  # by source; their sum is log P, less its mean over the labels
+    columns: list[ColumnEffect]  # those that mattered, the strongest first
     memory: Remembered | None
     neighbours: list[Neighbour]
     notes: list[str]
@@ -50,10 +62,15 @@ class Explanation(NodeResult):
             return ", ".join(form.format(*item) for item in sorted(values.items(), key=lambda item: -item[1])[:4])
 
         memory = self.memory
+        reasons, doubts = (
+            "; ".join(str(c) for c in self.columns[:4] if (c.effect > 0) == side) for side in (True, False)
+        )
         said = {
             "Its label is known.": self.known,
             f"It is pinned as {memory and memory.pin}.": memory and memory.pin,
             f"Its prior is {listed(self.prior or {}, '{} {:.2f}')}.": self.prior,
+            f"For {self.label}: {reasons}.": reasons and self.label,
+            f"Against: {doubts}.": doubts and self.label,
             f"Past tasks gave it {listed(memory.counts if memory else {}, '{} ×{}')}.": memory and memory.counts,
             f"It was known as {listed(memory.known if memory else {}, '{} ×{}')}.": memory and memory.known,
             "No evidence reaches it, or the best labels tie.": self.label is None and not self.notes,
@@ -67,6 +84,7 @@ class Explainer:
     def __init__(self, task: TaskArrays, memory: Memory, progress: Progress = unwatched) -> None:
         self._task, self._memory = task, memory
         self._evidence, self._solution = solve(task, memory, progress, explaining=True)
+        self._neighbourhood = Neighbourhood(self._evidence, memory, self._solution)
         self.result: ResultArrays = result_of(task, memory, self._evidence, self._solution)
         self.moves = self._solution.workings.moves if self._solution.workings else {}
 
@@ -83,10 +101,11 @@ class Explainer:
             known=known,
             confidence=float(p[label]) if solution.calibrated and label != NONE else None,
             probabilities=self._by_label(p),
-            prior=self._by_label(evidence.prior[i]) if evidence.prior is not None and evidence.guessed[i] else None,
+            prior=self._by_label(evidence.prior[i]) if evidence.prior is not None and evidence.has_prior[i] else None,
             parts={source: self._by_label(part) for source, part in parts.items()},
+            columns=[] if known else self._columns(i),
             memory=self._remembered(i, parts) if self._task.kb else None,
-            neighbours=[] if known else self._neighbours(i, int(p.argmax()))[:neighbours],
+            neighbours=[] if known else self._neighbourhood.of(i, neighbours),
             notes=list(solution.notes),
         )
 
@@ -98,6 +117,35 @@ class Explainer:
         rest = total - total.mean() - sum(parts.values())
         parts["calibration and distant nodes"] = rest
         return {source: part for source, part in parts.items() if np.abs(part).max() > 1e-4}
+
+    def _columns(self, i: int) -> list[ColumnEffect]:
+        if not (workings := self._solution.workings) or not workings.effects:
+            return []
+        # The other labels count by how near they came.
+        rivals = np.sqrt(self._solution.probabilities[i].astype(np.float64)) + 1e-9
+        best = rivals.argmax()
+        rivals[best] = 0
+        effects = {key: float(e[best] - e @ rivals / rivals.sum()) for key, e in workings.effects(i).items()}
+        strongest = sorted(effects, key=lambda key: -abs(effects[key]))
+        whole = [key for key in strongest if key.word is None][:_MOST_COLUMNS]
+        least = max([_LEAST_EFFECT, *(_LEAST_SHARE * abs(effects[key]) for key in whole)])
+        own = {column.name: column for column in (*self._task.columns.named, self._task.kinds) if column}
+
+        def words(key: Origin) -> list[str]:
+            same = (other for other in strongest if other[:2] == key[:2] and effects[other] * effects[key] > 0)
+            return [other.word for other in same if other.word][:_MOST_WORDS]
+
+        return [
+            ColumnEffect(
+                name=key.column,
+                of=key.of,
+                value=own[key.column].shown(i) if key.of == "node" and key.column in own else None,
+                effect=effects[key],
+                words=words(key),
+            )
+            for key in whole
+            if abs(effects[key]) >= least
+        ]
 
     def _remembered(self, i: int, parts: dict[str, Array]) -> Remembered:
         memory, past = self._memory, self._memory.past
@@ -112,37 +160,6 @@ class Explainer:
             pin=None if memory.pins is None else self._name(int(memory.pins[i])),
             added=self._by_label(added),
         )
-
-    def _neighbours(self, i: int, label: int) -> list[Neighbour]:
-        voices = self._solution.workings.voices if self._solution.workings else []
-        voices = [voice for voice in voices if voice.graph.degree[i]]
-        weight: dict[int, float] = defaultdict(float)
-        support: dict[int, float] = defaultdict(float)
-        held: dict[int, Array] = defaultdict(lambda: np.zeros(len(self._memory.labels)))
-        for voice in voices:
-            graph, say = voice.graph, voice.say / (sum(other.say for other in voices) or 1)
-            for slot in range(graph.start[i], graph.start[i + 1]):
-                j, share = int(graph.neighbour[slot]), say * float(graph.share[slot])
-                said = belief = voice.beliefs[j]
-                if voice.tables is not None:
-                    said = belief @ voice.tables[graph.table[slot] if len(graph.table) else 0]
-                weight[j] += share
-                support[j] += share * float(said[label])
-                held[j] += share * belief
-
-        edges, n, past = self._task.edges, len(self._task.ids), self._memory.past
-        today = {*edges.target[edges.source == i].tolist(), *edges.source[edges.target == i].tolist()}
-        return [
-            Neighbour(
-                id=past.borrowed[j - n] if past and j >= n else self._task.ids[j],
-                label=self._name(int(held[j].argmax())) if np.ptp(held[j]) > 1e-6 * weight[j] else None,
-                known=bool(past.known[j].any() if past and j >= n else self._evidence.known[j] != NONE),
-                borrowed=j not in today,
-                weight=weight[j],
-                support=support[j],
-            )
-            for j in sorted(weight, key=lambda j: (-weight[j], -support[j]))
-        ]
 
     def _by_label(self, row: Array) -> ByLabel:
         return dict(zip(self._memory.labels, row.tolist(), strict=True))

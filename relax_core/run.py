@@ -12,11 +12,11 @@ from relax_core.model.arrays import NONE
 from relax_core.model.result import ResultArrays
 from relax_core.model.schema import KnowledgeUsed, Summary
 from relax_core.model.task import TaskArrays
-from relax_core.solver import classic
-from relax_core.solver.auto import solve as auto
-from relax_core.solver.evidence import Evidence, Solution, gather_evidence
+from relax_core.solver import auto, classic
+from relax_core.solver.evidence import Evidence, gather_evidence
+from relax_core.solver.kernels.sweep import Progress, unwatched
 from relax_core.solver.memory import Memory
-from relax_core.solver.sweep import Progress, unwatched
+from relax_core.solver.solution import Solution
 from relax_core.stores.base import Change, Moved, Store
 
 # Makes a result and its change of the knowledge base visible together.
@@ -43,7 +43,7 @@ def run(
 
         change = None
         if task.kb and learning:
-            new = Contribution.of(task, memory.labels, solution.label, solution.own, solution.trials)
+            new = Contribution.of(task, memory.labels, solution.label, solution.own, solution.out_of_fold)
             change = Change(task.kb, task.id, entry, previous, new)
         try:
             if commit:
@@ -58,7 +58,7 @@ def run(
 def remember(task: TaskArrays, store: Store) -> Recalled:
     if task.kb is None:
         return Recalled(Memory(task.choices()), None, None)
-    return store.read(task.kb, lambda shelf: recall(shelf, task))
+    return store.read(task.kb, lambda snapshot: recall(snapshot, task))
 
 
 def solve(

@@ -77,15 +77,15 @@ def stored(store, nodes, kb="k", own=False):
     """Every count that the store holds among these nodes, in the form of `tally`."""
     names = arrays.text_column(sorted(nodes))
 
-    def read(shelf):
+    def read(snapshot):
         counts = Counter()
         for _, part, rows in slices(names, np.column_stack(np.triu_indices(len(names)))):
-            found = shelf.look("", part, rows)
+            found = snapshot.look("", part, rows)
             for row, field, count in found.cells.tolist():
                 a, b = (part[int(end)] for end in rows[row])
                 if own or a != b or found.fields[field][0] in "fk":
                     counts[a, b, found.fields[field]] = count
-        for row, other, count in zip(*shelf.neighbours(names, np.full(len(names), 10**6)), strict=True):
+        for row, other, count in zip(*snapshot.neighbours(names, np.full(len(names), 10**6)), strict=True):
             counts[names[int(row)], other, "links"] = count
         return counts
 

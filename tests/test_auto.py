@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from builders import learn, task, write
 from graphs import ALIKE, UNLIKE, UNRELATED, Planted
-from relax_core.solver import threads
+from relax_core.solver.kernels import threads
 from relax_core.stores.sqlite import SqliteStore
 from relax_producer import label
 from test_classic import OWNS

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from builders import learn, overlapping
 from relax_core.model.input.cells import tidy
-from relax_core.solver import threads
+from relax_core.solver.kernels import threads
 from relax_core.stores.sqlite import SqliteStore
 
 NAMES = (

@@ -156,15 +156,15 @@ def test_a_submit_that_timed_out_can_be_repeated(own_redis, relax):
 
 KILLED_IN_A_COMMIT = """
 import os, sys
-from relax_core.stores.sqlite import _Shelf
+from relax_core.stores.sqlite import _Snapshot
 from relax_producer.cli.main import main
-fold = _Shelf._fold
-def dying(shelf, contribution, sign):
-    shelf.db.execute("PRAGMA cache_size = 1")  # So that the unfinished writes reach the disk.
-    fold(shelf, contribution, sign)
+fold = _Snapshot._fold
+def dying(snapshot, contribution, sign):
+    snapshot.db.execute("PRAGMA cache_size = 1")  # So that the unfinished writes reach the disk.
+    fold(snapshot, contribution, sign)
     if contribution.task_id == "5":
         os.kill(os.getpid(), 9)
-_Shelf._fold = dying
+_Snapshot._fold = dying
 main(sys.argv[1:])
 """
 

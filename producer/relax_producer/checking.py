@@ -9,7 +9,7 @@ from relax_core.evaluate import Score
 from relax_core.explain import Explainer, Explanation
 from relax_core.model.input.cells import text_of, tidy
 from relax_core.run import remember
-from relax_core.solver.sweep import Progress, unwatched
+from relax_core.solver.kernels.sweep import Progress, unwatched
 from relax_producer.files.drafts import whole_file
 from relax_producer.files.reading import FileName
 from relax_producer.stores import StoreName, opened

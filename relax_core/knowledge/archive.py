@@ -26,14 +26,14 @@ class Manifest(BaseModel):
 
 
 def export(store: Store, kb: str, stream: BinaryIO) -> Manifest:
-    def write(shelf: Snapshot) -> Manifest:
-        manifest = Manifest(format=FORMAT, name=kb, tasks=existing(shelf, kb).tasks, pins=shelf.pins())
+    def write(snapshot: Snapshot) -> Manifest:
+        manifest = Manifest(format=FORMAT, name=kb, tasks=existing(snapshot, kb).tasks, pins=snapshot.pins())
         stream.seek(0)
         stream.truncate()
         with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             archive.writestr("manifest.json", manifest.model_dump_json())
-            for number, entry in enumerate(shelf.entries()):
-                archive.writestr(f"contributions/{number}", shelf.contribution(entry).to_bytes())
+            for number, entry in enumerate(snapshot.entries()):
+                archive.writestr(f"contributions/{number}", snapshot.contribution(entry).to_bytes())
         return manifest
 
     return store.read(kb, write)
@@ -55,7 +55,7 @@ def restore(store: Store, stream: BinaryIO, kb: str | None = None) -> Manifest:
         raise InputError(f"it is not a whole export that this release can read ({cause}).") from error
 
     name = manifest.name
-    entries, pins = store.read(name, lambda shelf: (shelf.entries(), shelf.pins()))
+    entries, pins = store.read(name, lambda snapshot: (snapshot.entries(), snapshot.pins()))
     if [entry[:4] for entry in entries] != listed[: len(entries)] or not pins.items() <= manifest.pins.items():
         raise InputError(f"this store already has another {name!r}.", "Drop that first, or pass {name}.")
     for contribution in _contributions(archive, manifest, len(entries)):

@@ -11,7 +11,7 @@ from relax_core.knowledge.counts import read_counts, rows_for
 from relax_core.model import arrays, limits
 from relax_core.model.arrays import NONE, Array
 from relax_core.model.task import TaskArrays
-from relax_core.solver.memory import Links, Past, Trials
+from relax_core.solver.memory import Links, OutOfFold, Past
 from relax_core.stores.base import Entry, Snapshot
 
 RECENT_TASKS = 8
@@ -29,28 +29,28 @@ def budget(task: TaskArrays) -> int:
 
 
 def borrow(
-    shelf: Snapshot, task: TaskArrays, labels: tuple[str, ...], previous: Contribution | None
+    snapshot: Snapshot, task: TaskArrays, labels: tuple[str, ...], previous: Contribution | None
 ) -> tuple[Array, Past | None]:
     """The pins, and the past, unless nothing is remembered of these nodes."""
     n = len(task.ids)
     # Borrowed nodes take room in every array of nodes × labels.
     allowed = min(budget(task), limits.CELLS // len(labels or [1]))
-    ids, links = _neighbourhood(shelf, task.ids, allowed, previous)
-    recent = list(_recent(shelf, task))
+    ids, links = _neighbourhood(snapshot, task.ids, allowed, previous)
+    recent = list(_recent(snapshot, task))
     ids, places, recent_links = _recent_links(ids, n, recent, allowed)
-    counts = read_counts(shelf, ids, rows_for(len(ids)), labels, previous)
+    counts = read_counts(snapshot, ids, rows_for(len(ids)), labels, previous)
 
     decayed = np.zeros((2, len(ids), len(labels)), np.float32)
-    latest, trials = np.full(len(ids), NONE, np.int16), []
+    latest, out_of_fold = np.full(len(ids), NONE, np.int16), []
     for age, (contribution, at) in reversed(list(enumerate(zip(recent, places, strict=True)))):
         marks = contribution.marks_among(labels)[:, 1:]
         node, kind = np.nonzero((marks != NONE) & (at != NONE)[:, None])
         decayed[kind, at[node], marks[node, kind]] += DECAY**age
         latest[at[node[kind == 0]]] = marks[node[kind == 0], 0]
-        if contribution.trials:
-            trials.append((contribution.trials, contribution.ids.gather(contribution.trials.node)))
+        if contribution.out_of_fold:
+            out_of_fold.append((contribution.out_of_fold, contribution.ids.gather(contribution.out_of_fold.node)))
 
-    if not (len(links.source) or counts.known.any() or counts.own.any() or trials):
+    if not (len(links.source) or counts.known.any() or counts.own.any() or out_of_fold):
         return counts.pins, None
     return counts.pins, Past(
         ids[n:],
@@ -61,12 +61,12 @@ def borrow(
         decayed[0],
         decayed[1],
         latest,
-        _renumbered(trials[::-1], ids),
+        _renumbered(out_of_fold[::-1], ids),
     )
 
 
 def _neighbourhood(
-    shelf: Snapshot, ids: pl.Series, allowed: int, previous: Contribution | None
+    snapshot: Snapshot, ids: pl.Series, allowed: int, previous: Contribution | None
 ) -> tuple[pl.Series, Links]:
     """Each node's most linked past neighbours; then, if the budget has room, theirs."""
     first, keys, weights = 0, [], []
@@ -74,7 +74,7 @@ def _neighbourhood(
         asked = ids[first:]
         if not len(asked) or not (most := min(allowed // len(asked), _MOST_NEIGHBOURS)):
             break
-        row, others, count = _neighbours(shelf, asked, most, previous)
+        row, others, count = _neighbours(snapshot, asked, most, previous)
         source, first, allowed = row + first, len(ids), allowed - len(row)
         ids, target = arrays.extended(ids, others)
         keys.append(arrays.pair_keys(source, target))
@@ -87,7 +87,7 @@ def _neighbourhood(
 
 
 def _neighbours(
-    shelf: Snapshot, ids: pl.Series, most: int, previous: Contribution | None
+    snapshot: Snapshot, ids: pl.Series, most: int, previous: Contribution | None
 ) -> tuple[Array, pl.Series, Array]:
     wanted = np.full(len(ids), most)
     if previous:
@@ -97,7 +97,7 @@ def _neighbours(
         wanted += degree[at]
     total = np.cumsum(wanted + 1) // (5 * SLICE)
     cuts = [*arrays.run_starts(total).tolist(), len(ids)]
-    parts = [(a, *shelf.neighbours(ids[a:b], wanted[a:b])) for a, b in itertools.pairwise(cuts)]
+    parts = [(a, *snapshot.neighbours(ids[a:b], wanted[a:b])) for a, b in itertools.pairwise(cuts)]
     row = np.concatenate([first + row for first, row, _, _ in parts])
     others, count = pl.concat([part[2] for part in parts]), np.concatenate([part[3] for part in parts])
     if not previous:
@@ -114,19 +114,19 @@ def _neighbours(
     return table["row"].to_numpy(), table["other"], table["count"].to_numpy()
 
 
-def _recent(shelf: Snapshot, task: TaskArrays) -> Iterator[Contribution]:
+def _recent(snapshot: Snapshot, task: TaskArrays) -> Iterator[Contribution]:
     """The last few contributions, newest first, passing over any too large for this task to pay for."""
     allowed = min(max(12 * task.size, _SMALL), task.size + 2_000_000)
-    entries = [entry for entry in shelf.entries(RECENT_TASKS + 1) if entry.task_id != task.id]
+    entries = [entry for entry in snapshot.entries(RECENT_TASKS + 1) if entry.task_id != task.id]
     for entry in entries[::-1][:RECENT_TASKS]:
         if entry.size <= allowed:
             allowed -= entry.size
-            yield _read_once(shelf, entry)
+            yield _read_once(snapshot, entry)
 
 
-def _read_once(shelf: Snapshot, entry: Entry) -> Contribution:
+def _read_once(snapshot: Snapshot, entry: Entry) -> Contribution:
     if (found := _cache.get(entry.record)) is None:
-        found = shelf.contribution(entry)
+        found = snapshot.contribution(entry)
         if entry.size <= _SMALL:
             if len(_cache) >= 8 * RECENT_TASKS:
                 _cache.clear()
@@ -154,10 +154,10 @@ def _recent_links(
     return everyone.filter(used), [new[at] for at in places], Links(source, new[target], weight[touching])
 
 
-def _renumbered(trials: list[tuple[Trials, pl.Series]], ids: pl.Series) -> list[Trials]:
-    """The trials with one number for each node, so that the blend sees which of them recur."""
-    if not trials:
+def _renumbered(out_of_fold: list[tuple[OutOfFold, pl.Series]], ids: pl.Series) -> list[OutOfFold]:
+    """The out_of_fold with one number for each node, so that the blend sees which of them recur."""
+    if not out_of_fold:
         return []
-    at = arrays.extended(ids, pl.concat([names for _, names in trials]))[1]
-    places = np.split(at, np.cumsum([len(names) for _, names in trials])[:-1])
-    return [found._replace(node=node) for (found, _), node in zip(trials, places, strict=True)]
+    at = arrays.extended(ids, pl.concat([names for _, names in out_of_fold]))[1]
+    places = np.split(at, np.cumsum([len(names) for _, names in out_of_fold])[:-1])
+    return [found._replace(node=node) for (found, _), node in zip(out_of_fold, places, strict=True)]

@@ -13,14 +13,14 @@ import polars as pl
 from relax_core.model import arrays, codec
 from relax_core.model.arrays import NONE, Array
 from relax_core.model.task import Edges, TaskArrays
-from relax_core.solver.memory import Trials
+from relax_core.solver.memory import OutOfFold
 
 # A node's count is in the field KIND + label, and a pair's in label + SEPARATOR + label.
 FINAL, KNOWN, OWN, PIN = "f", "k", "o", "p"
 
 # Rows in one call to a store: few enough that Redis answers in milliseconds, even while it forks.
 SLICE = 500
-_TRIALS_KEPT, _SCORES_KEPT = 300, 100_000
+_NODES_KEPT, _SCORES_KEPT = 300, 100_000
 
 
 @dataclass(frozen=True)
@@ -34,20 +34,22 @@ class Contribution:
     edges: Edges
     relations: tuple[str, ...]
     tabled: Array  # per relation code: whether it had a given table
-    trials: Trials | None
+    out_of_fold: OutOfFold | None
 
     @classmethod
-    def of(cls, task: TaskArrays, labels: tuple[str, ...], final: Array, own: Array, trials: Trials | None) -> Self:
+    def of(
+        cls, task: TaskArrays, labels: tuple[str, ...], final: Array, own: Array, out_of_fold: OutOfFold | None
+    ) -> Self:
         marks = np.stack([final, task.known_among(labels), own], axis=1)
         if labels != task.labels:
             # A label that this task only inherited must go when the task that brought it is forgotten.
             used = tuple(sorted({*task.labels, *(labels[k] for k in np.unique(marks) if k != NONE)}))
             marks, labels = arrays.translate(marks, arrays.positions(labels, used)), used
-        if trials:
-            step = -(-max(len(trials.node) / _TRIALS_KEPT, trials.scores.size / _SCORES_KEPT) // 1)
-            trials = _some(trials, slice(None, None, int(step))) if step else None
+        if out_of_fold:
+            step = -(-max(len(out_of_fold.node) / _NODES_KEPT, out_of_fold.scores.size / _SCORES_KEPT) // 1)
+            out_of_fold = _some(out_of_fold, slice(None, None, int(step))) if step else None
         now, graph = time.time_ns() // 10**6, (task.edges, task.relations, task.tabled())
-        return cls(task.id, task.digest, now, task.ids, labels, marks, *graph, trials)
+        return cls(task.id, task.digest, now, task.ids, labels, marks, *graph, out_of_fold)
 
     @property
     def size(self) -> int:
@@ -83,12 +85,12 @@ class Contribution:
         return rows
 
     def without(self, node: int) -> Self:
-        if trials := self.trials:
-            trials = _some(trials, trials.node != node)
-            trials = trials._replace(node=trials.node - (trials.node > node))
+        if out_of_fold := self.out_of_fold:
+            out_of_fold = _some(out_of_fold, out_of_fold.node != node)
+            out_of_fold = out_of_fold._replace(node=out_of_fold.node - (out_of_fold.node > node))
         return dataclasses.replace(
             self,
-            trials=trials,
+            out_of_fold=out_of_fold,
             ids=self.ids.filter(np.arange(len(self.ids)) != node),
             marks=np.delete(self.marks, node, axis=0),
             edges=self.edges.without(node),
@@ -97,20 +99,20 @@ class Contribution:
     def to_bytes(self) -> bytes:
         header = {name: getattr(self, name) for name in ("task_id", "digest", "time", "labels", "relations")}
         columns = {"marks": self.marks, "tabled": self.tabled, **self.edges.columns()}
-        if trials := self.trials:
-            header["trials"] = trials[:2]
-            columns |= {"tried": trials.node, "truth": trials.truth, "scores": trials.scores}
+        if out_of_fold := self.out_of_fold:
+            header["trials"] = out_of_fold[:2]
+            columns |= {"tried": out_of_fold.node, "truth": out_of_fold.truth, "scores": out_of_fold.scores}
         return codec.pack(header, {"ids": arrays.join(self.ids), **columns})
 
     @classmethod
     def from_bytes(cls, record: bytes) -> Self:
         header, columns = codec.unpack(record)
-        trials = None
+        out_of_fold = None
         if "trials" in header:
             labels, views = map(tuple, header["trials"])
-            trials = Trials(labels, views, columns["tried"], columns["truth"], columns["scores"])
+            out_of_fold = OutOfFold(labels, views, columns["tried"], columns["truth"], columns["scores"])
         return cls(
-            trials=trials,
+            out_of_fold=out_of_fold,
             task_id=header["task_id"],
             digest=header["digest"],
             time=header["time"],
@@ -123,9 +125,11 @@ class Contribution:
         )
 
 
-def _some(trials: Trials, rows: slice | Array) -> Trials:
-    scores = np.clip(trials.scores[rows], -1000, 1000).astype(np.float16)
-    return trials._replace(node=trials.node[rows].astype(np.int32), truth=trials.truth[rows], scores=scores)
+def _some(out_of_fold: OutOfFold, rows: slice | Array) -> OutOfFold:
+    scores = np.clip(out_of_fold.scores[rows], -1000, 1000).astype(np.float16)
+    return out_of_fold._replace(
+        node=out_of_fold.node[rows].astype(np.int32), truth=out_of_fold.truth[rows], scores=scores
+    )
 
 
 def slices(ids: pl.Series, rows: Array, first: int = 0) -> Iterator[tuple[int, pl.Series, Array]]:

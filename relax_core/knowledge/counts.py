@@ -32,7 +32,7 @@ def rows_for(nodes: int, pairs: Array | None = None) -> Array:
 
 
 def read_counts(
-    shelf: Snapshot,
+    snapshot: Snapshot,
     ids: pl.Series,
     rows: Array,
     labels: tuple[str, ...],
@@ -41,7 +41,7 @@ def read_counts(
 ) -> Counts:
     """`first` is the answer for the first slice, if that was asked already."""
     cells = [
-        _cells(first if first and not at else shelf.look("", names, part), labels, at)
+        _cells(first if first and not at else snapshot.look("", names, part), labels, at)
         for at, names, part in slices(ids, rows)
     ]
     row, kind, y, z, count = np.concatenate(cells).T

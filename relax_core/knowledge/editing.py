@@ -26,7 +26,7 @@ def pin(store: Store, kb: str, pins: Mapping[str, str], *, new_label: bool = Fal
 
 
 def unpin(store: Store, kb: str, nodes: list[str]) -> None:
-    pins = store.read(kb, lambda shelf: shelf.pins())
+    pins = store.read(kb, lambda snapshot: snapshot.pins())
     for node in nodes:
         if node not in pins:
             raise NotFound(f"{node!r} has no pin in {kb!r}, so nothing was changed. Check the id.")
@@ -34,9 +34,9 @@ def unpin(store: Store, kb: str, nodes: list[str]) -> None:
 
 
 def forget(store: Store, kb: str, task_ids: list[str]) -> int:
-    def check(shelf: Snapshot) -> None:
+    def check(snapshot: Snapshot) -> None:
         for task_id in task_ids:
-            if not existing(shelf, kb, task_id).entry:
+            if not existing(snapshot, kb, task_id).entry:
                 raise NotFound(f"{kb!r} has no task {task_id!r}, so nothing was changed. See `relax kb show {kb}`.")
 
     store.read(kb, check)
@@ -47,7 +47,7 @@ def forget_before(store: Store, kb: str, when: datetime) -> int:
     """Forget the tasks that were learned before a time."""
     limit = when.timestamp() * 1000
     _require(store, kb)
-    old = [entry.task_id for entry in store.read(kb, lambda shelf: shelf.entries()) if entry.time < limit]
+    old = [entry.task_id for entry in store.read(kb, lambda snapshot: snapshot.entries()) if entry.time < limit]
     return sum(_swap(store, kb, task_id, lambda found: None if found.time < limit else found) for task_id in old)
 
 
@@ -67,7 +67,7 @@ def erase(store: Store, kb: str, node: str) -> int:
     # Jobs first: once none holds the node, none can bring it back.
     if not store.scrub(kb, node):
         _require(store, kb)
-    entries = store.read(kb, lambda shelf: shelf.entries())
+    entries = store.read(kb, lambda snapshot: snapshot.entries())
     changed = sum(_swap(store, kb, entry.task_id, without) for entry in entries)
     store.pin(kb, {node: None})
     store.compact()
@@ -76,14 +76,14 @@ def erase(store: Store, kb: str, node: str) -> int:
 
 def _require(store: Store, kb: str) -> Found:
     """The knowledge base's head. Raises NotFound if there is none."""
-    return store.read(kb, lambda shelf: existing(shelf, kb))
+    return store.read(kb, lambda snapshot: existing(snapshot, kb))
 
 
 def _swap(store: Store, kb: str, task_id: str, edit: Callable[[Contribution], Contribution | None]) -> bool:
-    def plan(shelf: Snapshot) -> Change | None:
-        if not (entry := head(shelf, task_id).entry):
+    def plan(snapshot: Snapshot) -> Change | None:
+        if not (entry := head(snapshot, task_id).entry):
             return None
-        old = shelf.contribution(entry)
+        old = snapshot.contribution(entry)
         return None if (new := edit(old)) is old else Change(kb, task_id, entry, old, new)
 
     while change := store.read(kb, plan):

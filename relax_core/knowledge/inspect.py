@@ -40,13 +40,13 @@ class KnowledgeBase(KnowledgeSummary):
     latest: list[PastTask]
 
 
-def head(shelf: Snapshot, task_id: str = "") -> Found:
+def head(snapshot: Snapshot, task_id: str = "") -> Found:
     """The number of tasks, the labels, and one task's entry."""
-    return shelf.look(task_id, arrays.text_column([]), np.empty((0, 2), np.int32))
+    return snapshot.look(task_id, arrays.text_column([]), np.empty((0, 2), np.int32))
 
 
-def existing(shelf: Snapshot, name: str, task_id: str = "") -> Found:
-    if not (found := head(shelf, task_id)).labels:
+def existing(snapshot: Snapshot, name: str, task_id: str = "") -> Found:
+    if not (found := head(snapshot, task_id)).labels:
         raise NotFound(f"there is no knowledge base {name!r}.", "Check {store}; `relax kb list` shows them.")
     return found
 
@@ -61,17 +61,17 @@ def summarise(store: Store) -> list[KnowledgeSummary]:
 def describe(store: Store, name: str, nodes: Sequence[str] = ()) -> KnowledgeBase:
     ids = [checked_name(node, "a node's id") for node in dict.fromkeys(nodes)]
 
-    def read(shelf: Snapshot) -> KnowledgeBase:
-        whole, about = existing(shelf, name), {node: NodeKnowledge() for node in ids}
+    def read(snapshot: Snapshot) -> KnowledgeBase:
+        whole, about = existing(snapshot, name), {node: NodeKnowledge() for node in ids}
         for at, names, rows in slices(arrays.text_column(ids), np.arange(len(ids)).repeat(2).reshape(-1, 2)):
-            found = shelf.look("", names, rows)
+            found = snapshot.look("", names, rows)
             for field, row, count in sorted((found.fields[f], row, count) for row, f, count in found.cells.tolist()):
                 node = about[ids[at + row]]
                 if field[0] == PIN:
                     node.pin = field[1:]
                 else:
                     {FINAL: node.counts, KNOWN: node.known, OWN: node.own}[field[0]][field[1:]] = count
-        latest = [PastTask(id=e.task_id, time=moment(e.time), size=e.size) for e in shelf.entries(_LATEST)]
+        latest = [PastTask(id=e.task_id, time=moment(e.time), size=e.size) for e in snapshot.entries(_LATEST)]
         return KnowledgeBase(name=name, tasks=whole.tasks, labels=sorted(whole.labels), nodes=about, latest=latest)
 
     return store.read(name, read)

@@ -19,18 +19,18 @@ class Recalled(NamedTuple):
     previous: Contribution | None
 
 
-def recall(shelf: Snapshot, task: TaskArrays) -> Recalled:
+def recall(snapshot: Snapshot, task: TaskArrays) -> Recalled:
     classic = task.header.options.method == "classic"
     # The first answer also brings the head, so a small classic task needs no other.
     pairs = arrays.distinct(arrays.pair_keys(task.edges.source, task.edges.target)) if classic else None
     rows = rows_for(len(task.ids) if classic else 1, pairs)
-    found = shelf.look(task.id, *next(slices(task.ids, rows))[1:])
+    found = snapshot.look(task.id, *next(slices(task.ids, rows))[1:])
     for alias in () if found.entry else task.aliases:
-        if (entry := head(shelf, alias).entry) and task.is_alias(entry.digest):
+        if (entry := head(snapshot, alias).entry) and task.is_alias(entry.digest):
             found = found._replace(entry=entry)
             break
     check_doubtful(task, found.labels)
-    previous = shelf.contribution(found.entry) if found.entry else None
+    previous = snapshot.contribution(found.entry) if found.entry else None
     remembered = _labels(found, previous)
     labels, tasks = task.choices(remembered), found.tasks - bool(previous)
     limits.check_shape(len(task.ids), len(labels))
@@ -38,10 +38,10 @@ def recall(shelf: Snapshot, task: TaskArrays) -> Recalled:
     if not remembered:
         memory = Memory(labels, tasks)
     elif classic:
-        counts = read_counts(shelf, task.ids, rows, labels, previous, found)
+        counts = read_counts(snapshot, task.ids, rows, labels, previous, found)
         memory = Memory(labels, tasks, counts.pins, counts.final, counts.pairs)
     else:
-        pins, past = borrow(shelf, task.renamed(found.entry.task_id) if found.entry else task, labels, previous)
+        pins, past = borrow(snapshot, task.renamed(found.entry.task_id) if found.entry else task, labels, previous)
         memory = Memory(labels, tasks, pins, past=past)
     return Recalled(memory, found.entry, previous)
 

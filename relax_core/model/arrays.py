@@ -99,11 +99,13 @@ def sum_by_key(keys: Array, values: Array) -> tuple[Array, Array]:
     """The distinct keys in order, and the sum of each one's values."""
     if not len(keys):
         return keys, values
-    if (values == values[0]).all():
+    if (values == 1).all():
         # Sorting keys alone is several times quicker than sorting their positions.
         ordered = np.sort(keys)
-    else:
-        order = np.argsort(keys)
-        ordered, values = keys[order], values[order]
+        if len(starts := run_starts(ordered)) == len(keys):
+            return ordered, np.ones(len(keys))
+        return ordered[starts], np.diff(starts, append=len(keys)).astype(np.float64)
+    order = np.argsort(keys)
+    ordered = keys[order]
     starts = run_starts(ordered)
-    return ordered[starts], np.add.reduceat(values, starts)
+    return ordered[starts], np.add.reduceat(values[order], starts)

@@ -11,18 +11,19 @@ import numpy as np
 from relax_core.compiled import kernel
 from relax_core.model.arrays import NONE, Array
 from relax_core.model.schema import DEFAULT_LAMBDA, Options
-from relax_core.solver import graph as graphs
-from relax_core.solver.evidence import Evidence, Solution, Voice, Workings, best_label
+from relax_core.solver.evidence import Evidence, best_label
+from relax_core.solver.kernels import adjacency
+from relax_core.solver.kernels.sweep import NO_SHIFTS, Progress, Shifts, relax
 from relax_core.solver.memory import Memory
-from relax_core.solver.sweep import NO_SHIFTS, Progress, Shifts, relax
+from relax_core.solver.solution import Solution, Workings
 
 
 def solve(
     evidence: Evidence, memory: Memory, options: Options, progress: Progress, learning: bool, explaining: bool
 ) -> Solution:
-    graph = graphs.build(evidence.nodes, evidence.edges, evidence.table_of)
+    graph = adjacency.build(evidence.nodes, evidence.edges, evidence.table_of)
     own_start = start = evidence.start()
-    sources = (evidence.known != NONE) | evidence.guessed | evidence.tabled()
+    sources = (evidence.known != NONE) | evidence.has_prior | evidence.tabled()
 
     moves: list[float] = []
 
@@ -38,7 +39,7 @@ def solve(
             moves if explaining else None,
         )
         # Decided by reachability, since sweeps amplify rounding.
-        p[~graphs.reached(evidence.edges.source, evidence.edges.target, sources)] = 1 / p.shape[1]
+        p[~adjacency.reached(evidence.edges.source, evidence.edges.target, sources)] = 1 / p.shape[1]
         label = best_label(p)
         return Solution(p, label, np.where(evidence.known == NONE, label, np.int16(NONE)), sweeps, converged)
 
@@ -53,9 +54,7 @@ def solve(
         return solution
     prior, remembered, final = (np.log(rows + 1e-30) for rows in (own_start, start, solution.probabilities))
     parts = {"prior: own": prior, "counts: all": remembered - prior, "graph: sweeps": final - remembered}
-    return solution._replace(
-        workings=Workings(parts, [Voice("graph", graph, solution.probabilities, evidence.tables)], {"graph": moves})
-    )
+    return solution._replace(workings=Workings(parts, {"graph": moves}))
 
 
 def count_weight(memory: Memory, options: Options) -> float:
@@ -70,7 +69,7 @@ def adjusted_start(start: Array, known: Array, final: Array, step: float) -> Arr
     return rows
 
 
-def table_shifts(graph: graphs.Graph, memory: Memory, step: float) -> Shifts:
+def table_shifts(graph: adjacency.Adjacency, memory: Memory, step: float) -> Shifts:
     """With a = step · C, the scaled row is T + Σ_y a(y, z)(1_y − T) / (1 + Σ_y a(y, z))."""
     if memory.pairs is None or not len(memory.pairs):
         return NO_SHIFTS

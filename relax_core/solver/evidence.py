@@ -1,7 +1,7 @@
 """What a task and its knowledge base say, as the dense arrays that both methods start from."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,23 +10,22 @@ from relax_core.model import arrays, limits
 from relax_core.model.arrays import NONE, Array
 from relax_core.model.schema import Table
 from relax_core.model.task import Edges, TaskArrays, check_labels
-from relax_core.solver.graph import Graph
-from relax_core.solver.memory import Memory, Trials
-from relax_core.solver.sweep import default_table
+from relax_core.solver.kernels.sweep import default_table
+from relax_core.solver.memory import Memory
 
 TIE = 1e-6
 
 
 @dataclass(frozen=True)
 class Evidence:
+    task: TaskArrays
     labels: tuple[str, ...]
     edges: Edges
     known: Array  # (n,) int16: the task's known label, else the pin, else NONE
-    given: Array  # (n,) bool: the task itself gives its label
     prior: Array | None  # (n, labels) float32, rows adding up to 1
-    guessed: Array  # (n,) bool: has a prior that is not uniform
+    has_prior: Array  # (n,) bool: has a prior that is not uniform
     tables: Array  # (t, labels, labels) float32: tables[t, z, y] = T(y | z); 0 is the default
-    table_of: Array  # per relation code: the table that its source hears. Its target hears the next
+    table_of: Array  # per relation code: the table at its source. At its target it has the next
 
     @property
     def nodes(self) -> int:
@@ -48,36 +47,6 @@ class Evidence:
         return found
 
 
-class Voice(NamedTuple):
-    """What the nodes of one graph told their neighbours."""
-
-    source: str
-    graph: Graph
-    beliefs: Array  # (nodes, labels)
-    tables: Array | None = None  # None where a neighbour simply votes for its own label
-    say: float = 1.0  # the weight of its views in the blend
-
-
-class Workings(NamedTuple):
-    """The solver's own figures, kept to explain a label."""
-
-    parts: dict[str, Array]  # "source: view" → (n, labels); they add up to log P, less a constant for each node
-    voices: list[Voice]
-    moves: dict[str, list[float]]  # for each relaxation, the largest move of a probability in each sweep
-
-
-class Solution(NamedTuple):
-    probabilities: Array  # (n, labels) float32
-    label: Array  # (n,) int16, or NONE
-    own: Array  # (n,) int16: the label on the task's own evidence, without memory
-    iterations: int
-    converged: bool
-    calibrated: bool = False
-    notes: tuple[str, ...] = ()
-    trials: Trials | None = None
-    workings: Workings | None = None
-
-
 def gather_evidence(task: TaskArrays, memory: Memory) -> Evidence:
     labels = memory.labels
     check_labels(labels, task.header.options.rank)
@@ -86,21 +55,21 @@ def gather_evidence(task: TaskArrays, memory: Memory) -> Evidence:
     if memory.pins is not None:
         known = np.where(known == NONE, memory.pins[: len(known)], known)
 
-    prior, guessed = None, np.zeros(len(known), bool)
+    prior, has_prior = None, np.zeros(len(known), bool)
     if task.prior is not None:
         given = np.full((len(known), len(labels)), np.nan, np.float32)
         given[:, arrays.positions(task.labels, labels)] = task.prior
         prior, empty = _complete(given)
         if empty is not None:
             raise InputError(f"the prior of node {task.ids[empty]!r} rules out every label. Give one a share.")
-        guessed = np.ptp(prior, axis=1) > TIE
+        has_prior = np.ptp(prior, axis=1) > TIE
 
     tables, table_of = [default_table(len(labels))], np.zeros(len(task.relations) + 1, np.int16)
     for code in np.flatnonzero(task.tabled()) if task.relations else ():
         name = task.relations[code - 1]
         relation, table_of[code] = task.header.relations[name], len(tables)
         tables += [_table(name, t, labels) for t in (relation.source_given_target, relation.target_given_source)]
-    return Evidence(labels, task.edges, known, task.known != NONE, prior, guessed, np.array(tables), table_of)
+    return Evidence(task, labels, task.edges, known, prior, has_prior, np.array(tables), table_of)
 
 
 def fix_known(rows: Array, known: Array) -> None:

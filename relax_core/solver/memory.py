@@ -14,8 +14,8 @@ class Links(NamedTuple):
     weight: Array  # float64
 
 
-class Trials(NamedTuple):
-    """What each view said of known nodes while their labels were hidden."""
+class OutOfFold(NamedTuple):
+    """Each view's scores for known nodes while their labels were hidden."""
 
     labels: tuple[str, ...]
     views: tuple[str, ...]
@@ -36,7 +36,7 @@ class Past:
     recent_known: Array  # decayed counts
     recent_own: Array
     latest_known: Array  # (all nodes,) the label last known in those tasks, or NONE
-    trials: list[Trials]
+    out_of_fold: list[OutOfFold]
 
 
 @dataclass(frozen=True)

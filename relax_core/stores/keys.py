@@ -14,7 +14,7 @@ PATTERNS = {
     "kbs": "kbs",  # set of names
     "under": "kb:{kb}:",  # what each key of one knowledge base starts with
     "version": "kb:{kb}:version",  # string: changes with every change
-    "lease": "kb:{kb}:lease",  # string: the holder's token, expiring
+    "lock": "kb:{kb}:lease",  # string: the holder's token, expiring
     "pending": "kb:{kb}:pending",  # hash: +record or -record → rows folded so far; or drop
     "entries": "kb:{kb}:entries",  # hash: task id → "digest time size record"
     "order": "kb:{kb}:order",  # sorted set: task id by place

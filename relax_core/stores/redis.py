@@ -1,8 +1,8 @@
 """Knowledge bases in Redis hashes.
 
 A small change is one script. A big one is staged, published by one short script, and then folded
-into the hashes in slices, under a lease. Until the fold is over nobody can read the knowledge base,
-and whoever takes the lease next finishes it. A reader needs no lease unless a change overtakes it.
+into the hashes in slices, under a lock. Until the fold is over nobody can read the knowledge base,
+and whoever takes the lock next finishes it. A reader needs no lock unless a change overtakes it.
 """
 
 import random
@@ -26,7 +26,7 @@ from relax_core.stores.server import Server
 
 
 class _Busy(Exception):
-    """Another process has the lease, or left work pending."""
+    """Another process has the lock, or left work pending."""
 
 
 class RedisStore:
@@ -71,29 +71,29 @@ class RedisStore:
             if small and part:
                 payloads[at : at + 2] = _packed(part.ids, part.rows)
 
-        def publish(shelf: _Shelf) -> None:
-            _committed(shelf.change("commit", arguments, *payloads))
+        def publish(snapshot: _Snapshot) -> None:
+            _committed(snapshot.change("commit", arguments, *payloads))
             if not small:
                 # It is published. If this process cannot fold it, the next reader will.
                 with suppress(_Busy, StoreUnavailable):
-                    shelf.settle()
+                    snapshot.settle()
 
-        return self._alone(change.kb, publish, leased=not small)
+        return self._alone(change.kb, publish, locked=not small)
 
     def pin(self, kb: str, pins: Mapping[str, str | None]) -> None:
         listed = [(node, label or "") for node, label in pins.items()]
 
-        def write(shelf: _Shelf) -> None:
+        def write(snapshot: _Snapshot) -> None:
             for at in range(0, len(listed), SLICE):
-                shelf.change("pin", {"pins": listed[at : at + SLICE], "adds": any(pins.values())})
+                snapshot.change("pin", {"pins": listed[at : at + SLICE], "adds": any(pins.values())})
 
-        self._alone(kb, write, leased=len(listed) > SLICE)
+        self._alone(kb, write, locked=len(listed) > SLICE)
 
     def drop(self, kb: str) -> None:
         while True:
-            with suppress(_Busy), self._lease(kb) as shelf:
-                shelf.change("drop", {"step": "begin"})
-                shelf.settle()
+            with suppress(_Busy), self._lock(kb) as snapshot:
+                snapshot.change("drop", {"step": "begin"})
+                snapshot.settle()
                 break
         Ledger(self.server).discard_all(kb)
 
@@ -106,30 +106,30 @@ class RedisStore:
     def close(self) -> None:
         self.server.close()
 
-    def _alone(self, kb: str, work: Callable[["_Shelf"], T], leased: bool = False) -> T:
-        """Do the work with no lease if nobody gets in its way, and otherwise under one."""
-        if not leased:
+    def _alone(self, kb: str, work: Callable[["_Snapshot"], T], locked: bool = False) -> T:
+        """Do the work with no lock if nobody gets in its way, and otherwise under one."""
+        if not locked:
             with suppress(_Busy):
-                return work(_Shelf(self.server, kb, None))
+                return work(_Snapshot(self.server, kb, None))
         while True:
-            with suppress(_Busy), self._lease(kb) as shelf:
-                shelf.settle()
-                return work(shelf)
+            with suppress(_Busy), self._lock(kb) as snapshot:
+                snapshot.settle()
+                return work(snapshot)
 
     @contextmanager
-    def _lease(self, kb: str) -> Iterator["_Shelf"]:
-        shelf, pause = _Shelf(self.server, kb, uuid.uuid4().hex), 0.001
-        while not shelf.call("lease", {}):
+    def _lock(self, kb: str) -> Iterator["_Snapshot"]:
+        snapshot, pause = _Snapshot(self.server, kb, uuid.uuid4().hex), 0.001
+        while not snapshot.call("lock", {}):
             time.sleep(random.uniform(0, pause))
             pause = min(2 * pause, 0.01)
         try:
-            yield shelf
+            yield snapshot
         finally:
             with suppress(StoreUnavailable):  # Then it runs out by itself.
-                shelf.call("lease", {"release": True})
+                snapshot.call("lock", {"release": True})
 
 
-class _Shelf:
+class _Snapshot:
     """One knowledge base. Each read checks that the version is that of the first."""
 
     def __init__(self, server: Server, kb: str, token: str | None) -> None:
@@ -147,8 +147,8 @@ class _Shelf:
         return status
 
     def settle(self) -> None:
-        """Finish the pending work. Needs the lease."""
-        if not (reply := self.call("lease", {})):
+        """Finish the pending work. Needs the lock."""
+        if not (reply := self.call("lock", {})):
             raise _Busy
         pending = dict(zip(reply[0][::2], reply[0][1::2], strict=True))
         # Removals first: they work in a full Redis, and make room.
@@ -198,7 +198,7 @@ class _Shelf:
 
     def _contribution(self, record: str) -> Contribution:
         if found := self._server.fetch(self._server.key("contribution", kb=self._kb, record=record)):
-            if self._common["token"] and not self.call("lease", {}):
+            if self._common["token"] and not self.call("lock", {}):
                 raise _Busy
             return Contribution.from_bytes(found)
         self.entries(1)  # Raises _Busy if a change took the record away.

@@ -41,20 +41,20 @@ class SqliteStore:
 
     def read(self, kb: str, reader: Callable[[Snapshot], T]) -> T:
         with self._transaction(writing=False) as db:
-            return reader(_Shelf(db, kb))
+            return reader(_Snapshot(db, kb))
 
     def apply(self, change: Change) -> None:
-        with self._shelf(change.kb) as shelf:
-            shelf.apply(change)
+        with self._shelf(change.kb) as snapshot:
+            snapshot.apply(change)
 
     def pin(self, kb: str, pins: Mapping[str, str | None]) -> None:
-        with self._shelf(kb) as shelf:
-            shelf.pin(pins)
+        with self._shelf(kb) as snapshot:
+            snapshot.pin(pins)
 
     def drop(self, kb: str) -> None:
-        with self._shelf(kb) as shelf:
+        with self._shelf(kb) as snapshot:
             for table in ("kbs", "entries", "chunks", "pins", "neighbours", *_KEYS):
-                shelf.db.execute(f"DELETE FROM {table} WHERE kb = ?", (shelf.kb,))
+                snapshot.db.execute(f"DELETE FROM {table} WHERE kb = ?", (snapshot.kb,))
 
     def scrub(self, kb: str, node: str) -> bool:
         return False
@@ -78,13 +78,13 @@ class SqliteStore:
         return self._db
 
     @contextmanager
-    def _shelf(self, kb: str) -> Iterator["_Shelf"]:
+    def _shelf(self, kb: str) -> Iterator["_Snapshot"]:
         with self._transaction(writing=True) as db:
             db.execute("INSERT OR IGNORE INTO kbs (name) VALUES (?)", (kb,))
-            shelf = _Shelf(db, kb)
-            yield shelf
+            snapshot = _Snapshot(db, kb)
+            yield snapshot
             unused = "tasks = 0 AND NOT EXISTS (SELECT 1 FROM pins WHERE kb = :kb)"
-            db.execute(f"DELETE FROM kbs WHERE kb = :kb AND {unused}", {"kb": shelf.kb})
+            db.execute(f"DELETE FROM kbs WHERE kb = :kb AND {unused}", {"kb": snapshot.kb})
 
     @contextmanager
     def _transaction(self, writing: bool) -> Iterator[sqlite3.Connection]:
@@ -141,7 +141,7 @@ def _create(db: sqlite3.Connection) -> sqlite3.Connection:
     return db
 
 
-class _Shelf:
+class _Snapshot:
     """One knowledge base, inside a transaction."""
 
     def __init__(self, db: sqlite3.Connection, name: str) -> None:

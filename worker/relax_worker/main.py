@@ -28,7 +28,7 @@ def main(
     """Run jobs from Redis until stopped. Start any number, on any host that reaches it."""
     from relax_core.errors import RelaxError
     from relax_core.settings import Settings
-    from relax_core.solver.threads import cores
+    from relax_core.solver.kernels.threads import cores
 
     try:
         settings = Settings.load(store=store, prefix=prefix, threads=threads)

@@ -22,7 +22,7 @@ def process_name() -> str:
     return f"{socket.gethostname()}:{os.getpid()}"
 
 
-class Sweeper(threading.Thread):
+class Recovery(threading.Thread):
     def __init__(self, server: Server, queues: list[str]) -> None:
         super().__init__(name="sweep", daemon=True)
         self._server, self._stopped = server, threading.Event()

@@ -8,11 +8,11 @@ from typing import Any
 
 from celery import signals
 
-from relax_core.solver import threads as solver_threads
+from relax_core.solver.kernels import threads as solver_threads
 from relax_core.stores.server import Server
 from relax_worker.app import make_app
 from relax_worker.metrics import serve_metrics
-from relax_worker.recovery import Sweeper, check_durability
+from relax_worker.recovery import Recovery, check_durability
 from relax_worker.runner import Runner
 
 log = logging.getLogger("relax")
@@ -40,12 +40,12 @@ def serve(server: Server, queues: list[str], concurrency: int, threads: int, met
     # Celery reads these, and they would be meant for some other program.
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
         del os.environ[name]
-    runner, sweeper = Runner(settings), Sweeper(server, queues)
+    runner, recovery = Runner(settings), Recovery(server, queues)
     app = make_app(settings, queues, runner)
 
     def ready(**_: Any) -> None:
-        if not sweeper.is_alive():
-            sweeper.start()
+        if not recovery.is_alive():
+            recovery.start()
         log.info("ready: %s, queue %s, %d × %d threads", server.address, ", ".join(queues), concurrency, threads)
 
     signals.setup_logging.connect(lambda **_: None, weak=False)
@@ -63,5 +63,5 @@ def serve(server: Server, queues: list[str], concurrency: int, threads: int, met
     try:
         worker.start()
     finally:
-        sweeper.stop()
+        recovery.stop()
     return int(worker.exitcode or 0)

@@ -35,13 +35,13 @@ def explain(
 ) -> None:
     """Say why nodes have their labels, given today's knowledge."""
     from relax_producer import checking
-    from relax_producer.cli import views
+    from relax_producer.cli import terminal
     from relax_producer.cli.screen import Screen, show
 
     with Screen(None) as screen:
         tasks, progress = _tasks(screen, files=(file,), **flags), screen.sweeps("explaining")
         found = checking.explain(tasks, *node_ids, task=task_id, store=store, prefix=prefix, progress=progress)
-    show(found, lambda: views.explanations(found))
+    show(found, lambda: terminal.explanations(found))
     sys.exit(screen.status)
 
 
@@ -50,7 +50,7 @@ def explain(
 def evaluate(method: str | None, **flags: Any) -> None:
     """Hide known labels, and measure how well each method finds them."""
     from relax_producer.checking import evaluate
-    from relax_producer.cli import views
+    from relax_producer.cli import terminal
     from relax_producer.cli.screen import Screen, show
 
     if method:
@@ -58,7 +58,9 @@ def evaluate(method: str | None, **flags: Any) -> None:
     with Screen(None) as screen:
         # Read as classic, so that a task's lambda is accepted.
         scores = evaluate(_tasks(screen, method="classic", **flags), progress=screen.sweeps("evaluating"))
-    show(scores, lambda: views.scores(scores))
+        for note in scores[0].notes:
+            screen.say(note)
+    show(scores, lambda: terminal.scores(scores))
     sys.exit(screen.status)
 
 

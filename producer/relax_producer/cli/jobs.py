@@ -37,16 +37,16 @@ def _tickets(client: "Client", job_ids: Sequence[str], kb: str | None) -> "list[
 @options.store
 def status(job_id: str | None, kb: str | None, store: str | None, prefix: str | None) -> None:
     """Show a job or, with no id, the backlog, workers and failures."""
-    from relax_producer.cli import views
+    from relax_producer.cli import terminal
     from relax_producer.cli.screen import show
 
     client = _connected(store, prefix)
     if job_id is None:
         state = client.overview()
-        show(state, lambda: views.overview(state))
+        show(state, lambda: terminal.overview(state))
     else:
         job = client.status(*_tickets(client, [job_id], kb))
-        show(job, lambda: views.jobs([job]))
+        show(job, lambda: terminal.jobs([job]))
 
 
 @click.command()

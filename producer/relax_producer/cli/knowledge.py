@@ -21,12 +21,12 @@ def kb() -> None:
 def list_(store: str | None, prefix: str | None) -> None:
     """List the knowledge bases."""
     from relax_core.knowledge.inspect import summarise
-    from relax_producer.cli import views
+    from relax_producer.cli import terminal
     from relax_producer.cli.screen import show
 
-    with opened(store, prefix) as kept:
-        summaries = summarise(kept)
-    show(summaries, lambda: views.knowledge_bases(summaries))
+    with opened(store, prefix) as opened_store:
+        summaries = summarise(opened_store)
+    show(summaries, lambda: terminal.knowledge_bases(summaries))
 
 
 @kb.command("show")
@@ -36,12 +36,12 @@ def list_(store: str | None, prefix: str | None) -> None:
 def show_(name: str, nodes: tuple[str, ...], store: str | None, prefix: str | None) -> None:
     """Show a knowledge base's latest tasks, or what it holds about some nodes."""
     from relax_core.knowledge.inspect import describe
-    from relax_producer.cli import views
+    from relax_producer.cli import terminal
     from relax_producer.cli.screen import show
 
-    with opened(store, prefix) as kept:
-        found = describe(kept, name, nodes)
-    show(found, lambda: views.knowledge_base(found))
+    with opened(store, prefix) as opened_store:
+        found = describe(opened_store, name, nodes)
+    show(found, lambda: terminal.knowledge_base(found))
 
 
 def _done(text: str, **facts: object) -> None:
@@ -86,9 +86,11 @@ def pin(
         pins = read_pins(file, Layout(unknown=unknown, encoding=encoding), not undo, Screen(None).say)
     else:
         pins = {node or "": ""} if undo else {tidy(node or ""): tidy(label or "")}
-    with opened(store, prefix) as kept:
-        editing.unpin(kept, name, list(pins)) if undo else editing.pin(kept, name, pins, new_label=new_label)
-        seen = {} if undo else describe(kept, name, list(pins)).nodes
+    with opened(store, prefix) as opened_store:
+        editing.unpin(opened_store, name, list(pins)) if undo else editing.pin(
+            opened_store, name, pins, new_label=new_label
+        )
+        seen = {} if undo else describe(opened_store, name, list(pins)).nodes
     if strangers := [node for node, found in seen.items() if not found.counts]:
         Screen(None).say(
             f"no task has labelled {strangers[0]!r} yet ({len(strangers):,} such). If it is misspelt, --undo it."
@@ -114,8 +116,10 @@ def forget(name: str, tasks: tuple[str, ...], before: str | None, store: str | N
         when = datetime.fromisoformat(before) if before else None
     except ValueError:
         raise InputError(f"--before {before} is not a date. Write it as 2026-05-31.") from None
-    with opened(store, prefix) as kept:
-        count = editing.forget_before(kept, name, when) if when else editing.forget(kept, name, list(tasks))
+    with opened(store, prefix) as opened_store:
+        count = (
+            editing.forget_before(opened_store, name, when) if when else editing.forget(opened_store, name, list(tasks))
+        )
     _done(f"{name}: forgot {count:,} of its tasks", name=name, forgotten=count)
 
 
@@ -127,8 +131,8 @@ def erase(name: str, node: str, store: str | None, prefix: str | None) -> None:
     """Remove every trace of a node from a knowledge base and its jobs."""
     from relax_core.knowledge import editing
 
-    with opened(store, prefix) as kept:
-        count = editing.erase(kept, name, node)
+    with opened(store, prefix) as opened_store:
+        count = editing.erase(opened_store, name, node)
     if not count:
         click.echo(
             f"relax: no task of {name!r} held {node!r}. Check its spelling, and any prefix from --link.", err=True
@@ -143,8 +147,8 @@ def drop(name: str, store: str | None, prefix: str | None) -> None:
     """Remove a knowledge base and its ended jobs."""
     from relax_core.knowledge import editing
 
-    with opened(store, prefix) as kept:
-        editing.drop(kept, name)
+    with opened(store, prefix) as opened_store:
+        editing.drop(opened_store, name)
     _done(f"{name}: dropped", name=name, dropped=True)
 
 
@@ -159,8 +163,8 @@ def export(name: str, file: Path, store: str | None, prefix: str | None) -> None
 
     if file.suffix.lower() != ".zip":
         raise InputError(f"{file}: an export is a zip file. End its name with .zip.")
-    with opened(store, prefix) as kept, whole_file(file) as stream:
-        manifest = archive.export(kept, name, stream)
+    with opened(store, prefix) as opened_store, whole_file(file) as stream:
+        manifest = archive.export(opened_store, name, stream)
     _done(f"{name}: wrote {file}", name=name, tasks=manifest.tasks, pins=len(manifest.pins))
 
 
@@ -172,9 +176,9 @@ def import_(file: BinaryIO, name: str | None, store: str | None, prefix: str | N
     """Read an export into this store."""
     from relax_core.knowledge import archive
 
-    with opened(store, prefix) as kept:
+    with opened(store, prefix) as opened_store:
         try:
-            manifest = archive.restore(kept, file, name)
+            manifest = archive.restore(opened_store, file, name)
         except InputError as error:
             raise error.at(file.name) from None
     _done(f"{manifest.name}: imported", name=manifest.name, tasks=manifest.tasks, pins=len(manifest.pins))

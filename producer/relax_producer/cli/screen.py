@@ -86,10 +86,10 @@ class Screen:
             self._write(result)
             self.doing("working")
         elif sys.stdout.isatty():
-            from relax_producer.cli import views
+            from relax_producer.cli import terminal
 
             self._hide()
-            show([], lambda: views.result(result))
+            show([], lambda: terminal.result(result))
         else:
             for piece in result.json():
                 _pipe(piece)
@@ -101,9 +101,9 @@ class Screen:
     def rows(self, table: pl.DataFrame) -> None:
         self._hide()
         if sys.stdout.isatty() and len(table):
-            from relax_producer.cli import views
+            from relax_producer.cli import terminal
 
-            show([], lambda: views.rows(table))
+            show([], lambda: terminal.rows(table))
         else:
             _pipe(table.write_ndjson())
 

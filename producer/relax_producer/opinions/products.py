@@ -49,7 +49,7 @@ class Analysis:
         rows = [(english.key(row.target), row) for row in given]
         # Corrections from an earlier run stand, unless the table lists that target again.
         kb = header.get("kb")
-        earlier = store.read(kb, lambda shelf: _corrections(shelf, task_id)) if isinstance(kb, str) else {}
+        earlier = store.read(kb, lambda snapshot: _corrections(snapshot, task_id)) if isinstance(kb, str) else {}
         settled = {key for key, row in rows if row.corrected or row.label}
         earlier = {key: label for key, label in earlier.items() if key not in settled}
 
@@ -97,10 +97,10 @@ class Analysis:
         return pl.DataFrame(rows, COLUMNS, orient="row").sort("mentions", "target", descending=[True, False])
 
 
-def _corrections(shelf: Snapshot, task_id: str) -> dict[str, str]:
-    if not (entry := head(shelf, task_id).entry):
+def _corrections(snapshot: Snapshot, task_id: str) -> dict[str, str]:
+    if not (entry := head(snapshot, task_id).entry):
         return {}
-    found = shelf.contribution(entry)
+    found = snapshot.contribution(entry)
     return {
         node: found.labels[label]
         for node, label in zip(found.ids, found.marks[:, 1].tolist(), strict=True)

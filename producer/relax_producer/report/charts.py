@@ -119,6 +119,7 @@ def accuracy(scores: Sequence[Score], tasks: Sequence[str]) -> go.Figure:
             line=dict(zip(("color", "dash"), _METHODS[score.method], strict=True)),
         )
         for score in scores
+        if score.method in _METHODS
     ]
     axis = {"tickformat": ".0%", "range": [-0.03, 1.03]}
     return figure(traces, xaxis=named_axis(tasks, 6), yaxis=axis, legend={"orientation": "h", "y": 1.15})

@@ -7,7 +7,7 @@ import numpy as np
 
 from relax_core.model.arrays import Array
 from relax_core.model.task import TaskArrays
-from relax_core.solver.graph import plain
+from relax_core.solver.kernels.adjacency import plain
 
 # Under 500, NetworkX lays a graph out without SciPy.
 _NODES, _EDGES, _AROUND_A_SEED, _OF_A_NODE = 450, 2500, 45, 6

@@ -14,7 +14,7 @@ from relax_core.model.arrays import NONE
 from relax_core.model.result import ResultArrays
 from relax_core.model.task import TaskArrays
 from relax_core.run import remember, run
-from relax_core.solver.sweep import Progress
+from relax_core.solver.kernels.sweep import Progress
 from relax_core.stores.base import Store
 from relax_core.stores.sqlite import SqliteStore
 
@@ -40,13 +40,13 @@ def investigate(tasks: Sequence[TaskArrays], store: Store, task_id: str | None, 
     with closing(SqliteStore(None)) as scratch:
         for done, task in enumerate(tasks):
             progress(done, len(tasks))
-            shown, kept = task is chosen[-1], store if task.kb in stored else scratch
+            shown, source = task is chosen[-1], store if task.kb in stored else scratch
             try:
                 if shown:
-                    explainer = Explainer(task, remember(task, kept).memory)
+                    explainer = Explainer(task, remember(task, source).memory)
                     result = explainer.result
-                if not shown or (kept is scratch and task is not tasks[-1]):
-                    result = run(task.changed(learn=task.header.learn and kept is scratch), kept)
+                if not shown or (source is scratch and task is not tasks[-1]):
+                    result = run(task.changed(learn=task.header.learn and source is scratch), source)
             except InputError as error:
                 raise error.at(f"the task {task.id!r}") from None
             counts = np.bincount(result.label + 1, minlength=len(result.labels) + 1).tolist()

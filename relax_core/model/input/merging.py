@@ -25,7 +25,7 @@ class Merged(NamedTuple):
 
 
 def merge_edges(header: Header, ids: pl.Series, source: Array, target: Array, rows: EdgeRows) -> Merged:
-    weight = np.ones(len(source)) if rows.weight is None else rows.weight.astype(np.float64, copy=False)
+    weight = np.broadcast_to(1.0, len(source)) if rows.weight is None else rows.weight.astype(np.float64, copy=False)
     relations = tuple(sorted(rows.relation.names)) if rows.relation else ()
     limits.check(len(relations), limits.RELATIONS, "relations")
     keys = _keys(np.minimum(source, target), np.maximum(source, target))
@@ -41,23 +41,26 @@ def merge_edges(header: Header, ids: pl.Series, source: Array, target: Array, ro
             )
         keys = np.where(code > 0, _keys(source, target) | code << _RELATION, keys)
     if not (keep := (source != target) & (weight > 0)).all():
-        keys, weight = keys[keep], weight[keep]
+        keys = keys[keep]
+        weight = weight[: len(keys)] if rows.weight is None else weight[keep]
     with np.errstate(over="ignore"):
         if not np.isfinite(2 * weight.sum()):
             raise InputError("the weights are too large to add up. Scale them down.")
     columns = _sorted_rows(keys, np.flatnonzero(keep), rows.columns) if rows.columns else None
 
     keys, weight = arrays.sum_by_key(keys, weight)
-    forward = (~keys.astype(np.int8) & 1).astype(np.float32)
+    low = keys.astype(np.int32)
+    forward = (low & 1 == 0).astype(np.float32)
     # An edge that runs both ways now has two keys, the forward one first.
-    if len(both := np.flatnonzero(keys[1:] ^ keys[:-1] == 1)):
+    both = np.flatnonzero(low[1:] ^ low[:-1] == 1)
+    if len(both := both[keys[both + 1] - keys[both] == 1]):
         total = weight[both] + weight[both + 1]
         forward[both], weight[both] = weight[both] / total, total
         single = np.ones(len(keys), bool)
         single[both + 1] = False
         keys, weight, forward = keys[single], weight[single], forward[single]
-    ends = (keys >> _SOURCE).astype(np.int32), (keys >> _TARGET & 0xFFFFFF).astype(np.int32)
-    edges = Edges(*ends, weight, (keys >> _RELATION & 0x3FFF).astype(np.int16))
+    ends = _field(keys, _SOURCE, 24, np.int32), _field(keys, _TARGET, 24, np.int32)
+    edges = Edges(*ends, weight, _field(keys, _RELATION, 14, np.int16))
     return Merged(relations, edges, forward if rows.directed else None, columns)
 
 
@@ -67,6 +70,13 @@ def _keys(source: Array, target: Array) -> Array:
     keys |= target
     keys <<= _TARGET
     return keys
+
+
+def _field(keys: Array, shift: int, bits: int, dtype: type[np.integer]) -> Array:
+    """With no array of 64 bits on the way, whose memory takes longer to get than to fill."""
+    found: Array = np.right_shift(keys, shift, out=np.empty(len(keys), dtype), casting="unsafe")
+    found &= (1 << bits) - 1
+    return found
 
 
 def _sorted_rows(keys: Array, rows: Array, columns: Columns) -> EdgeColumns | None:

@@ -1,4 +1,4 @@
--- Keys: version, lease, pending, entries, labels, pins, node, pairs and links, of the knowledge base a.kb.
+-- Keys: version, lock, pending, entries, labels, pins, node, pairs and links, of the knowledge base a.kb.
 local byte = string.byte
 
 local function split(joined)
@@ -10,25 +10,25 @@ local function split(joined)
   return names
 end
 
--- Whether the caller has the lease, which is then renewed.
-local function holds_lease()
-  return a.token and call('GET', K.lease(a.kb)) == a.token
+-- Whether the caller has the lock, which is then renewed.
+local function holds_lock()
+  return a.token and call('GET', K.lock(a.kb)) == a.token
 end
 
-local function renew_lease()
-  call('PEXPIRE', K.lease(a.kb), a.ms)
+local function renew_lock()
+  call('PEXPIRE', K.lock(a.kb), a.ms)
 end
 
--- A change needs the lease, or that nobody has it; and no fold may be half done.
+-- A change needs the lock, or that nobody has it; and no fold may be half done.
 local function may_change()
-  return (call('GET', K.lease(a.kb)) or nil) == a.token and call('EXISTS', K.pending(a.kb)) == 0
+  return (call('GET', K.lock(a.kb)) or nil) == a.token and call('EXISTS', K.pending(a.kb)) == 0
 end
 
 -- The version, if the knowledge base is whole and is as the reader last saw it.
 local function readable()
   local version = call('GET', K.version(a.kb)) or '0'
   if call('EXISTS', K.pending(a.kb)) == 1 or (a.version and a.version ~= version) then return nil end
-  if holds_lease() then renew_lease() end
+  if holds_lock() then renew_lock() end
   return version
 end
 

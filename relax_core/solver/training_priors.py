@@ -1,56 +1,58 @@
 """Notices priors that a classifier gave for its own training nodes, which would fool the blend.
 
-Such priors look better on the known nodes than they are on the rest. Each hidden node then stands
-trial with the prior of an unknown node that probably has the same label.
+Such priors look better on the known nodes than they are on the rest. Each hidden node is then
+scored with the prior of an unknown node that probably has the same label.
 """
 
 import numpy as np
 
 from relax_core.model.arrays import Array
-from relax_core.solver.auto.views import scaled, sums
+from relax_core.solver.rows import scaled, sums
 
 NOTE = (
     "the priors are better on the known nodes than on the others, as if a classifier was trained on "
     "them. That was allowed for; out-of-fold priors would do better still."
 )
 _SIGNIFICANT = 3.0  # standard errors
-_MARGIN = 0.02
+_MARGIN = 0.02  # a difference too small to matter
 _FEWEST, _MOST = 15, 20_000
 
 
-def looks_trained(prior: Array, graph_says: Array, hidden: Array, truth: Array, unknown: Array) -> bool:
+def looks_trained(prior: Array, from_graph: Array, hidden: Array, truth: Array, unknown: Array) -> bool:
     """Whether the known nodes' priors are surer than the others, or agree more with the graph."""
     if min(len(hidden), len(unknown)) < _FEWEST:
         return False
     unknown = _sample(unknown)
     guess = prior[hidden].argmax(axis=1), prior[unknown].argmax(axis=1)
     sure = prior[hidden].max(axis=1), prior[unknown].max(axis=1)
-    agreement = graph_says[hidden, guess[0]], graph_says[unknown, guess[1]]
+    agreement = from_graph[hidden, guess[0]], from_graph[unknown, guess[1]]
     # Honest priors are right about as often as they claim, or less.
-    if np.mean(guess[0] == truth) < sure[1].mean() - 0.02:
+    if np.mean(guess[0] == truth) < sure[1].mean() - _MARGIN:
         return False
     return max(_excess(*sure), _excess(*agreement)) > _SIGNIFICANT
 
 
-def stand_ins(prior: Array, graph_says: Array, hidden: Array, truth: Array, unknown: Array) -> Array:
-    """For each hidden node, an unknown node's prior, drawn by the chance that it has the same label."""
+def stand_ins(prior: Array, from_graph: Array, hidden: Array, truth: Array, unknown: Array, wanted: Array) -> Array:
+    """For each wanted label, an unknown node's prior, drawn by the chance that the node has that label."""
     unknown = _sample(unknown)
-    guess, says = prior[unknown].astype(np.float64) + 0.001, graph_says[unknown]
-    share = says.mean(axis=0) + 1e-9
+    guess, graph = prior[unknown].astype(np.float64) + 0.001, from_graph[unknown]
+    share = graph.mean(axis=0) + 1e-9
 
     def joint(power: float) -> Array:
         tempered = scaled(guess**power * share ** (1 - power))
-        found: Array = says * tempered / tempered.mean(axis=0)
+        found: Array = graph * tempered / tempered.mean(axis=0)
         return found
 
-    # A graph that finds hidden labels is a witness: how far priors agree with it shows how good they are.
+    # If the graph finds hidden labels, how far priors agree with it shows how good they are.
     power = 1.0
-    if _excess(graph_says[hidden, truth], share[truth]) > _SIGNIFICANT:
+    if _excess(from_graph[hidden, truth], share[truth]) > _SIGNIFICANT:
         power = max(np.geomspace(0.05, 4, 25), key=lambda t: np.log(sums(joint(t)) + 1e-12).sum() - np.log(t) ** 2)
     chance, rng = scaled(joint(power) + 1e-12), np.random.default_rng(0)
-    drawn = np.empty(len(truth), np.intp)
-    for label in np.unique(truth):
-        drawn[truth == label] = rng.choice(unknown, np.sum(truth == label), p=chance[:, label] / chance[:, label].sum())
+    drawn = np.empty(len(wanted), np.intp)
+    for label in np.unique(wanted):
+        drawn[wanted == label] = rng.choice(
+            unknown, np.sum(wanted == label), p=chance[:, label] / chance[:, label].sum()
+        )
     found: Array = prior[drawn]
     return found
 

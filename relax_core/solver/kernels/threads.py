@@ -1,8 +1,9 @@
 """Runs a kernel over blocks of rows. Rows are independent, so the thread count changes no result."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -28,6 +29,26 @@ def use(count: int | None) -> None:
 def _pool(count: int, pid: int) -> ThreadPoolExecutor:
     # Keyed by process, since a pool that crossed a fork has no threads and would hang.
     return ThreadPoolExecutor(count, thread_name_prefix=f"relax-{pid}")
+
+
+def alone() -> AbstractContextManager[Any]:
+    """Keeps BLAS and OpenMP to the calling thread. Their own threads would change roundings, and hang after a fork."""
+    limit: AbstractContextManager[Any] = _libraries().limit(limits=1)
+    return limit
+
+
+@cache
+def _libraries() -> Any:
+    import sklearn  # noqa: F401  Loads the libraries that are to be found.
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def each(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    """The function of each item, in order. It must not use the pool itself."""
+    count = _count or cores()
+    return list(map(function, items) if count == 1 else _pool(count, os.getpid()).map(function, items))
 
 
 def over_rows(kernel: Callable[..., T], rows: int, work: int, *arguments: Any) -> list[T]:

@@ -1,15 +1,17 @@
-"""The graph as CSR arrays. Row i lists what node i hears: each edge appears in two rows."""
+"""The graph as CSR arrays. Row i lists node i's neighbours: each edge appears in two rows."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from relax_core.compiled import kernel
+from relax_core.compiled import kernel, prefetch
 from relax_core.model.arrays import Array
 from relax_core.model.task import Edges
 
+_AHEAD = 12
 
-class Graph(NamedTuple):
+
+class Adjacency(NamedTuple):
     start: Array  # (n + 1,) int64: row i is the slots start[i] to start[i + 1]
     neighbour: Array  # (2m,) int32
     share: Array  # (2m,) float32: w(j | i), the edge's weight over the sum of the weights at i
@@ -21,28 +23,38 @@ class Graph(NamedTuple):
         return len(self.degree)
 
 
-def build(nodes: int, edges: Edges, tables: Array) -> Graph:
-    """`tables[relation]` is the table that an edge's source hears; its target hears the next one."""
+def build(nodes: int, edges: Edges, tables: Array) -> Adjacency:
+    """`tables[relation]` is the table of an edge at its source; at its target it has the next one."""
     if not tables.any():
         return plain(nodes, edges.source, edges.target, edges.weight)
     first = tables[edges.relation]
-    heard = np.concatenate([first, first + (first > 0)]).astype(np.int16)
-    order = np.argsort(heard, kind="stable")
+    return typed(nodes, edges, first, first + (first > 0))
+
+
+def typed(nodes: int, edges: Edges, at_source: Array, at_target: Array) -> Adjacency:
+    """A graph with a table for each end of each edge."""
+    tables = np.concatenate([at_source, at_target]).astype(np.int16)
+    order = np.argsort(tables, kind="stable")
     ends = (
         np.concatenate([edges.source, edges.target])[order],
         np.concatenate([edges.target, edges.source])[order],
     )
-    return Graph(*_rows(nodes, *ends, np.tile(edges.weight, 2)[order], heard[order], False))
+    return Adjacency(*_rows(nodes, *ends, np.tile(edges.weight, 2)[order], tables[order], False))
 
 
-def plain(nodes: int, source: Array, target: Array, weight: Array) -> Graph:
+def plain(nodes: int, source: Array, target: Array, weight: Array) -> Adjacency:
     """A graph whose edges all have the default table."""
-    return Graph(*_rows(nodes, source, target, weight, np.empty(0, np.int16), True))
+    return Adjacency(*_rows(nodes, source, target, weight, np.empty(0, np.int16), True))
+
+
+def one_way(nodes: int, source: Array, target: Array, weight: Array) -> Adjacency:
+    """A graph in which a source has its targets as neighbours, and not the other way round."""
+    return Adjacency(*_rows(nodes, source, target, weight, np.empty(0, np.int16), False))
 
 
 @kernel
 def _rows(
-    nodes: int, source: Array, target: Array, weight: Array, heard: Array, mirror: bool
+    nodes: int, source: Array, target: Array, weight: Array, tables: Array, mirror: bool
 ) -> tuple[Array, Array, Array, Array, Array]:
     start, degree = np.zeros(nodes + 1, np.int64), np.zeros(nodes)
     for e in range(len(source)):
@@ -56,12 +68,18 @@ def _rows(
         free[i] = start[i]
         start[i + 1] += start[i]
     neighbour, share = np.empty(start[nodes], np.int32), np.empty(start[nodes], np.float32)
-    table = np.empty(len(heard), np.int16)
+    table = np.empty(len(tables), np.int16)
     for e in range(len(source)):
+        # Targets lie anywhere in memory, so ask for later ones' places now.
+        later, soon = target[min(e + 2 * _AHEAD, len(source) - 1)], target[min(e + _AHEAD, len(source) - 1)]
+        prefetch(free, np.intp(later))
+        prefetch(degree, np.intp(later))
+        prefetch(neighbour, free[soon])
+        prefetch(share, free[soon])
         i, j = source[e], target[e]
         neighbour[free[i]], share[free[i]] = j, weight[e] / degree[i]
-        if len(heard):
-            table[free[i]] = heard[e]
+        if len(tables):
+            table[free[i]] = tables[e]
         free[i] += 1
         if mirror:
             neighbour[free[j]], share[free[j]] = i, weight[e] / degree[j]

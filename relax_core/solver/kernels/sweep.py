@@ -13,8 +13,8 @@ import numpy as np
 
 from relax_core.compiled import add_4, add_8, add_16, inlined, kernel, padded, prefetch
 from relax_core.model.arrays import Array
-from relax_core.solver import threads
-from relax_core.solver.graph import Graph
+from relax_core.solver.kernels import threads
+from relax_core.solver.kernels.adjacency import Adjacency
 
 SAME_LABEL = 0.8
 # A probability that is not ruled out stays above this: smaller floats are slow, then become 0 for good.
@@ -30,7 +30,7 @@ def unwatched(done: int, most: int) -> None:
 
 
 class Shifts(NamedTuple):
-    """Sparse changes to edge tables: node i hears `amount` of P_j(z) as y, and not as T(· | z)."""
+    """Sparse changes to edge tables: node i takes `amount` of P_j(z) as y, and not as T(· | z)."""
 
     start: Array  # (n + 1,) int64, or empty if there are none
     where: Array  # (k, 4) int32: j, y, z, table
@@ -66,7 +66,7 @@ def aligned(shape: tuple[int, ...]) -> Array:
 
 
 def relax(
-    graph: Graph,
+    graph: Adjacency,
     tables: Array,
     start: Array,
     sweeps: int,
@@ -80,7 +80,7 @@ def relax(
     tables[t, z, y] is T(y | z), and start is (n, labels). A known node needs no flag: a row with
     all its weight on one label is a fixed point. Each sweep's largest move is added to `moves`.
 
-    >>> from relax_core.solver.graph import plain
+    >>> from relax_core.solver.kernels.adjacency import plain
     >>> graph = plain(2, np.int32([0]), np.int32([1]), np.ones(1))
     >>> relax(graph, default_table(2)[None], np.array([[1, 0], [0.5, 0.5]]), 1, 0)[0][1]
     array([0.6, 0.4], dtype=float32)
@@ -157,7 +157,7 @@ def _sweep(
 ) -> float:
     labels, width = tables.shape[1], now.shape[1]
     flat = now.reshape(-1)
-    heard, support = np.empty(width, np.float32), np.empty(width)
+    mean, support = np.empty(width, np.float32), np.empty(width)
     other = np.float64(tables[0, 0, 1])
     extra = tables[0, 0, 0] - other
     moved = np.float32(0)
@@ -167,18 +167,18 @@ def _sweep(
             support[y] = 1
         while s < stop:
             t, run = table_run(table, s, stop)
-            gather(heard, flat, neighbour, share, s, run)
+            gather(mean, flat, neighbour, share, s, run)
             if t == 0:
                 # The default table has two values, so it takes `labels` steps and not their square.
                 mass = 0.0
                 for z in range(labels):
-                    mass += heard[z]
+                    mass += mean[z]
                 for y in range(labels):
-                    support[y] += other * mass + extra * heard[y]
+                    support[y] += other * mass + extra * mean[y]
             else:
                 for z in range(labels):
                     for y in range(labels):
-                        support[y] += np.float64(heard[z]) * tables[t, z, y]
+                        support[y] += np.float64(mean[z]) * tables[t, z, y]
             s = run
         if len(shift_start):
             for k in range(shift_start[i], shift_start[i + 1]):

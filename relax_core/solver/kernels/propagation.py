@@ -6,23 +6,40 @@ import numpy as np
 
 from relax_core.compiled import add_4, kernel
 from relax_core.model.arrays import Array
-from relax_core.solver import threads
-from relax_core.solver.graph import Graph
-from relax_core.solver.sweep import aligned, gather, table_run
+from relax_core.solver.kernels import threads
+from relax_core.solver.kernels.adjacency import Adjacency
+from relax_core.solver.kernels.sweep import Progress, aligned, gather, table_run
 
 NOTHING = np.empty((0, 0, 0), np.float32)
+Done = Callable[[Array], bool]  # whether more sweeps would be of no use
 _TINY = 1e-25  # Smaller floats are slow.
 
 
-class Sweeper:
-    """Sweeps over one graph. `tick` is called before each, and may raise to stop the solver."""
+class Monitor:
+    """Counts sweeps and lets the caller stop the solver. Nothing that it holds changes a result."""
 
-    def __init__(self, graph: Graph, labels: int, tick: Callable[[], None], watched: bool) -> None:
-        self.moves: list[float] | None = [] if watched else None
-        self.graph, self.labels, self._tick = graph, labels, tick
+    def __init__(self, progress: Progress, most_sweeps: int, expected: int, watched: bool) -> None:
+        self._progress, self._most, self._expected, self._done = progress, most_sweeps, expected, 0
+        self.longest = 0  # the sweeps of the longest view, had max_iterations not cut it
+        self.moves: dict[str, list[float]] | None = {} if watched else None
+
+    def tick(self) -> None:
+        self._progress(min(self._done, self._expected), self._expected)
+        self._done += 1
+
+    def allowed(self, sweeps: int) -> int:
+        self.longest = max(self.longest, sweeps)
+        return min(sweeps, self._most)
+
+
+class Propagator:
+    """Sweeps over one graph."""
+
+    def __init__(self, graph: Adjacency, monitor: Monitor) -> None:
+        self.graph, self._monitor = graph, monitor
 
     def run(self, step: Callable[..., None], now: Array, out: Array | None, *arguments: object) -> Array:
-        self._tick()
+        self._monitor.tick()
         out = aligned(now.shape) if out is None else out
         work = (len(self.graph.neighbour) + len(now)) * now.shape[1] * now.shape[2]
         threads.over_rows(step, len(now), work, now, out, *self.graph[:3], *arguments)
@@ -32,20 +49,26 @@ class Sweeper:
         """WP: the weighted mean of each node's neighbours."""
         return self.run(_spread, now, out, NOTHING, 1.0)
 
-    def spread(self, seeds: Array, keep: float, sweeps: int) -> Array:
+    def spread(self, seeds: Array, keep: float, sweeps: int, done: Done | None = None) -> Array:
         """WU, after sweeps of U ← seeds + keep · WU."""
         now, spare = seeds, None
-        for _ in range(sweeps - 1):
+        for _ in range(self._monitor.allowed(sweeps) - 1):
             now, spare = self.run(_spread, now, spare, seeds, keep), None if now is seeds else now
+            if done and done(now):
+                break
         return self.mean(now, spare)
 
-    def sharpen(self, start: Array, fixed: Array, anchor: Array, scale: Callable[[Array], Array], sweeps: int) -> Array:
-        """P ← ½P + ½ scaled(anchor · (WP + floor)² · scale(P)). It overwrites `start`."""
-        now, spare = start, None
-        for _ in range(sweeps):
-            now, spare = self.run(_sharpen, now, spare, fixed, self.labels, anchor, scale(now)), now
-            if self.moves is not None:
-                self.moves.append(float(np.abs(now[:, 0] - spare[:, 0]).max()))
+    def sharpen(
+        self, start: Array, fixed: Array, scale: Callable[[Array], Array], sweeps: int, name: str, done: Done | None
+    ) -> Array:
+        """P ← ½P + ½ scaled((WP)² · scale(P)). It overwrites `start`."""
+        now, spare, moves = start, None, self._monitor.moves
+        for _ in range(self._monitor.allowed(sweeps)):
+            now, spare = self.run(_sharpen, now, spare, fixed, scale(now)), now
+            if moves is not None:
+                moves.setdefault(name, []).append(float(np.abs(now[:, 0] - spare[:, 0]).max()))
+            if done and done(now):
+                break
         return now
 
     def through(self, now: Array, tables: Array, out: Array | None = None) -> Array:
@@ -67,12 +90,12 @@ def _spread(
 ) -> None:
     width, factor = now.shape[1] * now.shape[2], np.float32(keep)
     flat, into, added = now.reshape(-1), out.reshape(-1), seeds.reshape(-1)
-    heard = np.empty(width, np.float32)
+    mean = np.empty(width, np.float32)
     for i in range(first, end):
-        gather(heard, flat, neighbour, share, start[i], start[i + 1])
+        gather(mean, flat, neighbour, share, start[i], start[i + 1])
         for c in range(width):
             at = np.uintp(i * width + c)
-            value = factor * heard[c] + (added[at] if len(added) else np.float32(0))
+            value = factor * mean[c] + (added[at] if len(added) else np.float32(0))
             into[at] = value if abs(value) > _TINY else 0
 
 
@@ -86,25 +109,21 @@ def _sharpen(
     neighbour: Array,
     share: Array,
     fixed: Array,
-    labels: int,
-    anchor: Array,
     scale: Array,
 ) -> None:
     folds, width = now.shape[1:]
-    flat, heard = now.reshape(-1), np.empty(folds * width, np.float32)
-    # An anchor must keep its say even where no neighbour agrees with it.
-    floor = np.float32(0.05 if len(anchor) else 1e-6)
+    flat, mean = now.reshape(-1), np.empty(folds * width, np.float32)
     for i in range(first, end):
-        gather(heard, flat, neighbour, share, start[i], start[i + 1])
+        gather(mean, flat, neighbour, share, start[i], start[i + 1])
         for f in range(folds):
             total = 0.0
-            for y in range(labels):
-                support = heard[np.uintp(f * width + y)] + floor
-                out[i, f, y] = support * support * scale[f, y] * (anchor[i, y] if len(anchor) else np.float32(1))
+            for y in range(width):
+                support = mean[np.uintp(f * width + y)] + np.float32(1e-6)
+                out[i, f, y] = support * support * scale[f, y]
                 total += out[i, f, y]
             moves = total > 0 and not fixed[i, f]
             kept, half = np.float32(0.5 if moves else 1), np.float32(0.5 / total if moves else 0)
-            for y in range(labels):
+            for y in range(width):
                 out[i, f, y] = kept * now[i, f, y] + half * out[i, f, y]
 
 
@@ -121,7 +140,7 @@ def _through(
     tables: Array,
 ) -> None:
     folds, width = now.shape[1:]
-    flat, heard = now.reshape(-1), np.empty(folds * width, np.float32)
+    flat, mean = now.reshape(-1), np.empty(folds * width, np.float32)
     total = np.empty(folds * width, np.float32)
     for i in range(first, end):
         for c in range(folds * width):
@@ -129,12 +148,12 @@ def _through(
         s, stop = start[i], start[i + 1]
         while s < stop:
             t, run = table_run(table, s, stop)
-            gather(heard, flat, neighbour, share, s, run)
+            gather(mean, flat, neighbour, share, s, run)
             for f in range(folds):
                 for z in range(tables.shape[2]):
                     at = ((t * folds + f) * tables.shape[2] + z) * width
                     for y in range(0, width, 4):
-                        add_4(total, f * width + y, tables, at + y, heard[f * width + z])
+                        add_4(total, f * width + y, tables, at + y, mean[f * width + z])
             s = run
         for f in range(folds):
             for y in range(width):
@@ -166,16 +185,30 @@ def rescale(rows: Array, factor: Array) -> None:
 
 
 @kernel
+def extremes(start: Array, neighbour: Array, values: Array, rows: Array) -> Array:
+    """The least, then the greatest, of each column over each row's neighbours; 0 where it has none."""
+    width = values.shape[1]
+    found = np.zeros((len(rows), 2 * width), np.float32)
+    for k in range(len(rows)):
+        for s in range(start[rows[k]], start[rows[k] + 1]):
+            for c in range(width):
+                value, first = values[neighbour[s], c], s == start[rows[k]]
+                found[k, c] = value if first else min(found[k, c], value)
+                found[k, width + c] = value if first else max(found[k, width + c], value)
+    return found
+
+
+@kernel
 def extend(
-    start: Array, neighbour: Array, share: Array, table: Array, tables: Array, rows: Array, heard: Array
+    start: Array, neighbour: Array, share: Array, table: Array, tables: Array, rows: Array, informed: Array
 ) -> Array:
     """Carry distributions outwards, ring by ring, to nodes that no view reached. Returns who has one now."""
     labels = rows.shape[1]
-    ring = np.empty(len(heard), np.int64)
-    queue, queued = np.empty(len(heard), np.int64), 0
-    for i in range(len(heard)):
-        ring[i] = 0 if heard[i] else -1
-        if heard[i]:
+    ring = np.empty(len(informed), np.int64)
+    queue, queued = np.empty(len(informed), np.int64), 0
+    for i in range(len(informed)):
+        ring[i] = 0 if informed[i] else -1
+        if informed[i]:
             queue[queued] = i
             queued += 1
     row, at = np.empty(labels), 0

@@ -125,12 +125,15 @@ def explanations(found: "Sequence[Explanation]") -> RenderableType:
         if node.parts:
             rows = [(source, *(f"{part[label]:+.2f}" for label in top)) for source, part in node.parts.items()]
             shown.append(table(["adds to the log probability of", *top], rows))
+        if node.columns:
+            columns = [(str(column), f"{column.effect:+.2f}") for column in node.columns]
+            shown.append(table(["column", f"adds to the log odds of {top[0]}"], columns))
         if node.neighbours:
             neighbours = [
-                (n.id, (n.label or "?") + " (known)" * n.known, n.weight, n.support, "borrowed" * n.borrowed)
+                (n.id, (n.label or "?") + " (known)" * n.known, n.stance, n.weight, "borrowed" * n.borrowed)
                 for n in node.neighbours
             ]
-            shown.append(table(["neighbour", "its label", "weight", f"support for {top[0]}", "edge"], neighbours))
+            shown.append(table(["neighbour", "its label", f"for or against {top[0]}", "weight", "edge"], neighbours))
     return Group(*shown)
 
 
@@ -147,8 +150,18 @@ def scores(found: "Sequence[Score]") -> RenderableType:
         (score.method, *("-" if (v := getattr(score, name)) is None else f"{v:.1%}" for name in columns.values()))
         for score in found
     ]
+    figure, parts = next(iter(columns.values())), {score.method: score for score in found}
+    adds = [
+        f"{method.removeprefix('auto without ')} {100 * (whole - less):+.1f}"
+        for method, score in parts.items()
+        if method.startswith("auto without ")
+        and (whole := getattr(parts["auto"], figure)) is not None
+        and (less := getattr(score, figure)) is not None
+    ]
     return Group(
-        heading(f"{count(found[0].nodes, 'known label')} hidden and scored"), table(["method", *columns], rows)
+        heading(f"{count(found[0].nodes, 'known label')} hidden and scored"),
+        table(["method", *columns], rows),
+        f"Points of {next(iter(columns))} that each adds: {', '.join(adds)}.",
     )
 
 

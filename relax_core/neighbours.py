@@ -1,0 +1,105 @@
+"""A node's neighbours with their final labels, each marked as for or against the node's own."""
+
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel
+
+from relax_core.model.arrays import NONE, Array
+from relax_core.solver import blend
+from relax_core.solver.edge_types import find_types
+from relax_core.solver.evidence import Evidence
+from relax_core.solver.memory import Memory
+from relax_core.solver.rows import scaled
+from relax_core.solver.solution import Solution
+
+# A label's table starts from this many known neighbours of its own label, so that a few cannot overturn "alike".
+_ASSUMED_ALIKE = 5
+# A neighbour counts for or against once it moves the label's chance by this share.
+_LEAST_LIFT = 0.1
+
+
+class Neighbour(BaseModel):
+    id: str
+    label: str | None  # its final label; for a node of past tasks alone, the one that it had there
+    known: bool
+    borrowed: bool  # whether the edge comes from past tasks alone
+    weight: float  # its share of the weight of the node's edges
+    support: float  # that weight times the chance that a node with such a neighbour has the node's label
+    stance: Literal["for", "against"] | None  # where neighbours differ, one of another label is for
+
+
+class Neighbourhood:
+    def __init__(self, evidence: Evidence, memory: Memory, solution: Solution) -> None:
+        self._evidence, self._memory, self._solution = evidence, memory, solution
+
+    def of(self, i: int, most: int) -> list[Neighbour]:
+        """Those with the most weight. Borrowed edges together weigh as much as today's."""
+        evidence, past, label = self._evidence, self._memory.past, int(self._solution.label[i])
+        at_source, at_target, tables = self._tables
+        out, into = np.flatnonzero(evidence.edges.source == i), np.flatnonzero(evidence.edges.target == i)
+        others = np.append(evidence.edges.target[out], evidence.edges.source[into])
+        weight, table = scaled(evidence.edges.weight[np.append(out, into)]), np.append(at_source[out], at_target[into])
+        today = set(others.tolist())
+        if past is not None and len(links := np.flatnonzero((past.links.source == i) | (past.links.target == i))):
+            others = np.append(others, past.links.source[links] + past.links.target[links] - i)
+            weight = scaled(np.append(weight, scaled(past.links.weight[links])))
+            table = np.append(table, np.zeros(len(links), int))
+
+        theirs, labels = self._labels[others], len(evidence.labels)
+        chance = np.where((theirs == NONE) | (label == NONE), 1 / labels, tables[table, theirs, label])
+        nodes, first, which = np.unique(others, return_index=True, return_inverse=True)
+        weights, support = np.bincount(which, weight), np.bincount(which, weight * chance)
+        found = []
+        for k in np.lexsort((-support, -weights))[:most].tolist():
+            j, lift = int(nodes[k]), labels * support[k] / weights[k] - 1
+            own = j < evidence.nodes
+            found.append(
+                Neighbour(
+                    id=evidence.task.ids[j] if own or past is None else past.borrowed[j - evidence.nodes],
+                    label=None if theirs[first[k]] == NONE else evidence.labels[theirs[first[k]]],
+                    known=bool(evidence.known[j] != NONE if own or past is None else past.known[j].any()),
+                    borrowed=j not in today,
+                    weight=weights[k],
+                    support=support[k],
+                    stance=None if abs(lift) < _LEAST_LIFT else "for" if lift > 0 else "against",
+                )
+            )
+        return found
+
+    @cached_property
+    def _labels(self) -> Array:
+        """Of the task's nodes, then of the borrowed ones."""
+        label, past, pins = self._solution.label, self._memory.past, self._memory.pins
+        if past is None:
+            return label
+        found = np.full(len(past.known), NONE)
+        for counts in (past.own, past.known):
+            found = np.where(counts.any(axis=1), counts.argmax(axis=1), found)
+        for firmer in (past.latest_known, found if pins is None else pins):
+            found = np.where(firmer == NONE, found, firmer)
+        return np.append(label, found[len(label) :])
+
+    @cached_property
+    def _tables(self) -> tuple[Array, Array, Array]:
+        """Each edge's table at its source and at its target, and tables[t, z, y]: the chance of y beside z.
+
+        They are the given ones, or else what known nodes show, with all labels taken as equally common.
+        """
+        evidence, labels = self._evidence, len(self._evidence.labels)
+        edges, known, given = evidence.edges, evidence.known, evidence.table_of[evidence.edges.relation]
+        at_source, at_target, tables = given, given + (given > 0), evidence.tables
+        if evidence.task.header.options.method == "classic" or labels > blend.MOST_LABELS:
+            return at_source, at_target, tables
+        types = find_types(evidence.task, known, None)
+        ends = (types.at_source, types.at_target) if types else (np.zeros(len(edges), np.int16),) * 2
+        counts = np.zeros((1 + max(end.max(initial=0) for end in ends), labels, labels))
+        for end, node, other in zip(ends, (edges.source, edges.target), (edges.target, edges.source), strict=True):
+            seen = (known[node] != NONE) & (known[other] != NONE)
+            np.add.at(counts, (end[seen], known[node[seen]], known[other[seen]]), 1)
+        learned = scaled(scaled(counts + _ASSUMED_ALIKE * np.eye(labels)).transpose(0, 2, 1).copy())
+        at_source, at_target = (
+            np.where(given > 0, a, len(tables) + b) for a, b in zip((at_source, at_target), ends, strict=True)
+        )
+        return at_source, at_target, np.concatenate([tables, learned])

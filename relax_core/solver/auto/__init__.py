@@ -1,1 +1,0 @@
-"""`auto`: several relaxations, blended by weights that are checked on hidden known labels."""

@@ -1,0 +1,1 @@
+"""Compiled loops over a graph, and the threads that run them."""

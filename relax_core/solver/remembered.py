@@ -1,0 +1,79 @@
+"""What views of memory share: graphs with borrowed edges, and labels that were once known."""
+
+import numpy as np
+
+from relax_core.model import arrays
+from relax_core.model.arrays import NONE, Array
+from relax_core.solver import blend
+from relax_core.solver.context import Context
+from relax_core.solver.evidence import fix_known
+from relax_core.solver.fitting import minimise
+from relax_core.solver.kernels import adjacency
+from relax_core.solver.kernels.adjacency import Adjacency
+from relax_core.solver.memory import Links, Past
+from relax_core.solver.rows import agreement, scaled, sums
+from relax_core.solver.view import View
+
+MEMORY_SOURCES = ("past edges", "recent edges", "counts", "counts of neighbours", "once known")
+# What a node's past known labels, and the latest of them, add to its log probabilities; and how firmly that is held.
+_ONCE_KNOWN, _FIRMNESS = np.array([2.0, 4.0]), 0.3
+# Beside priors they keep this share, so that a prior that is all but certain can outweigh a past label.
+_BESIDE_PRIORS = 0.6
+
+
+def joined(context: Context, past: Past, borrowed: Links, weighted: bool = False) -> Adjacency:
+    """Today's edges with borrowed ones. Unweighted, each of today's pairs counts as one more task."""
+    today = context.edges
+    keys, weight = arrays.sum_by_key(arrays.pair_keys(today.source, today.target), today.weight)
+    keys = np.concatenate([keys, arrays.pair_keys(borrowed.source, borrowed.target)])
+    weight = np.concatenate([weight if weighted else np.ones(len(weight)), borrowed.weight])
+    keys, weight = arrays.sum_by_key(keys, weight)
+    return adjacency.plain(len(past.known), *arrays.pair_ends(keys), weight)
+
+
+def once_known(past: Past) -> tuple[Array, Array]:
+    """Each node's share of past known labels, and the latest of them (or that share again)."""
+    share = scaled(past.known.copy())
+    latest = share.copy()
+    fix_known(latest, past.latest_known)
+    return share, latest
+
+
+def past_seeds(context: Context, rows: Array) -> tuple[Array, Array]:
+    """Seeds from today's known labels and past ones. A hidden node's past label is hidden too."""
+    folds, n, rows = context.folds, context.evidence.nodes, rows.copy()
+    rows[folds.hidden] = 0
+    if context.memory.pins is not None:
+        fix_known(rows[n:], context.memory.pins[n:])
+    seeds, fixed = folds.seeds(rows, len(rows))
+    # A borrowed node has no edge today that could show that it has changed.
+    fixed[n:] = sums(rows[n:]) > 0.99
+    return seeds, fixed
+
+
+def trust(past: Past, own: Array) -> float:
+    """From 1 down towards 0, as the counts agree with today's own labels no more than chance would.
+
+    It needs no known label, so it notices drift where the blend cannot.
+    """
+    both = np.flatnonzero((own != NONE) & past.own[: len(own)].any(axis=1))
+    return agreement(scaled(past.own[both]), own[both])
+
+
+def with_once_known(context: Context, past: Past, logits: Array) -> View | None:
+    """What nodes' own past known labels add to `logits`.
+
+    This is fitted apart. Where the same nodes are known in every task, it would look perfect in the
+    main blend, and push out the views that the unknown nodes depend on.
+    """
+    folds, n = context.folds, context.evidence.nodes
+    has = np.count_nonzero(past.known[:n], axis=1) > 0
+    if not (has & (folds.known == NONE)).any():
+        return None
+    share, latest = (rows[:n] for rows in once_known(past))
+    weights = np.append(1, _ONCE_KNOWN * context.trust * max(context.situation["no guesses"], _BESIDE_PRIORS))
+    if len(tried := folds.hidden[has[folds.hidden]]) >= blend.FEWEST_TO_FIT / 2:
+        scores = np.stack([logits[tried], share[tried], latest[tried]], axis=1)
+        precision = np.diag([1e6, _FIRMNESS, _FIRMNESS])
+        weights = minimise(scores, folds.known[tried], np.ones(len(tried)), weights, precision, np.zeros(3)).parameters
+    return View("once known: label", (weights[1] * share + weights[2] * latest).astype(np.float32))

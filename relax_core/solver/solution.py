@@ -1,0 +1,28 @@
+"""What either method gives back."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from relax_core.model.arrays import Array
+from relax_core.solver.memory import OutOfFold
+from relax_core.solver.view import Origin
+
+
+class Workings(NamedTuple):
+    """The solver's own figures, kept to explain a label."""
+
+    parts: dict[str, Array]  # "source: view" → (n, labels); they add up to log P, less a constant for each node
+    moves: dict[str, list[float]]  # for each relaxation, the largest move of a probability in each sweep
+    effects: Callable[[int], Mapping[Origin, Array]] | None = None  # what each column adds to a node's log P
+
+
+class Solution(NamedTuple):
+    probabilities: Array  # (n, labels) float32
+    label: Array  # (n,) int16, or NONE
+    own: Array  # (n,) int16: the label on the task's own evidence, without memory
+    iterations: int
+    converged: bool
+    calibrated: bool = False
+    notes: tuple[str, ...] = ()
+    out_of_fold: OutOfFold | None = None
+    workings: Workings | None = None

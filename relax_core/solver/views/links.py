@@ -1,0 +1,67 @@
+"""Who a node's neighbours are, whatever their labels: a logistic regression on its row of the adjacency matrix.
+
+It finds labels that share friends without being friends (Zheleva and Getoor 2009).
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from relax_core.model.arrays import Array
+from relax_core.solver import learning
+from relax_core.solver.context import Context
+from relax_core.solver.features.block import Block
+from relax_core.solver.kernels import threads
+from relax_core.solver.view import Stage, View
+
+STAGE = Stage.LINKS
+_FEWEST = 100
+# How many known nodes a known node must meet through its neighbours, on average. With fewer, rows hardly overlap,
+# and spreading has said it all. The bar is higher if the learner would be loaded for this view alone.
+_MEETINGS, _MEETINGS_ALONE = 2, 30
+# The spectrum's width; how many of its largest values are cut down to one size; and the graphs that it suits.
+_WIDTH, _LEVELLED, _MOST_NODES, _LEAST_DEGREE = 384, 30, 30_000, 20
+# The share of the log loss that the rows must take off, for the spectrum to be worth its time.
+_CLEAR_GAIN = 0.03
+
+
+def views(context: Context) -> Iterator[View | None]:
+    graph, given = context.graph, learning.examples(context)
+    if len(given.nodes) < _FEWEST or np.count_nonzero(context.all_counts) < 2:
+        return
+    degree = np.diff(graph.start)
+    shared = np.bincount(graph.neighbour[_slots(graph.start, given.nodes)], minlength=graph.nodes)
+    if (shared * (shared - 1)).sum() < (_MEETINGS if context.features else _MEETINGS_ALONE) * len(given.nodes):
+        return
+    from scipy import sparse
+
+    from relax_core.solver.features.encoding import unit_rows
+
+    # Its own link counts as much as a usual one of its edges.
+    own = sparse.diags_array((1 / np.maximum(degree, 1)).astype(np.float32))
+    rows = unit_rows(sparse.csr_array((graph.share, graph.neighbour, graph.start), (graph.nodes,) * 2) + own)
+    shared[given.nodes] += 1
+    inputs = Block.plain(rows[:, np.flatnonzero(shared > 1)]).rows
+    yield (view := learning.learned_view(context, "links: rows", inputs, learning.logistic(1, 8, 64), given))
+
+    suits = graph.nodes <= _MOST_NODES and degree.mean() >= _LEAST_DEGREE
+    if view and suits and learning.is_worth(context, given.nodes, view.scores[given.nodes], _CLEAR_GAIN):
+        inputs = Block.plain(unit_rows(_spectrum(rows))).rows
+        yield learning.learned_view(context, "links: spectrum", inputs, learning.logistic(2, 8, 32), given)
+
+
+def _slots(start: Array, nodes: Array) -> Array:
+    lengths = start[nodes + 1] - start[nodes]
+    slots: Array = np.repeat(start[nodes] - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
+    return slots
+
+
+def _spectrum(rows: Any) -> Array:
+    """The unknown nodes show which patterns of links are real. The largest few would drown the rest."""
+    from sklearn.utils.extmath import randomized_svd
+
+    with threads.alone():
+        vectors, values, _ = randomized_svd(rows, min(_WIDTH, rows.shape[0] // 4), n_iter=3, random_state=0)
+    found: Array = vectors[:, 1:] * np.minimum(values, values[min(_LEVELLED, len(values) - 1)])[1:] ** 2
+    return found
