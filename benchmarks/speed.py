@@ -116,7 +116,7 @@ def columns() -> None:
     planted, rng = Planted(NODES, EDGES), np.random.default_rng(2)
     write_files(planted)
     values = rng.normal(size=(NODES, 20)) + 0.7 * np.eye(8, 20)[planted.truth]
-    pl.DataFrame(values).insert_column(0, planted.ids).write_csv("columns.csv", float_precision=4)
+    pl.DataFrame(values).insert_column(0, planted.ids.alias("id")).write_csv("columns.csv")
     right, score = scorer(planted)
     bare, full = costs([OURS, [*OURS, "--nodes", "columns.csv"]], 1, score)
     print(f"no columns: {bare}; {right[0]:.1%} right. 20 columns: {full}; {right[1]:.1%} right; {full.against(bare)}")

@@ -20,9 +20,11 @@ _FOLDS = 5
 _MOST_EXAMPLES = 20_000
 # From this many examples, two folds are sample enough to tell if a view is worth finishing.
 _SAMPLED, _SAMPLE = 1500, (0, 1)
-# To be worth finishing, it must lower the blend's log loss on those by so much, and by such a share.
-_LEAST_GAIN, _LEAST_SHARE = 1.5, 0.003
-_ROWS_AT_ONCE = 8192
+# To be worth finishing, it must lower the blend's log loss on those by so much, and by such a share of it.
+_LEAST_GAIN, _LEAST_SHARE, _SHARE_IF_DEAR = 1.5, 0.003, 0.02
+# With more nodes to score, one model does: it has examples enough, and five would take five times as long.
+_MANY_NODES = 200_000
+_ROWS_AT_ONCE = 16_384
 _MOST_EXPLAINED = 2000
 
 Inputs = Callable[[Array], Block]  # for some nodes
@@ -56,7 +58,7 @@ def logistic(*strengths: float) -> list[Learner]:
     return [lambda c=c: LogisticRegression(C=c, tol=3e-4, max_iter=40) for c in strengths]  # type: ignore[misc]
 
 
-def is_worth(context: Context, nodes: Array, scores: Array, share: float = _LEAST_SHARE) -> bool:
+def is_worth(context: Context, nodes: Array, scores: Array, share: float) -> bool:
     """Whether out-of-fold scores for these nodes add to the views so far."""
     hidden = context.folds.copy[nodes] > 0
     if np.count_nonzero(hidden) < blend.FEWEST_TO_CALIBRATE:
@@ -87,16 +89,20 @@ def learned_view(
         learner, size = learners[len(learners) // 2], len(given.nodes)
         if size >= _SAMPLED:
             scores = np.concatenate([fit.held_out for fit in threads.each(partial(training.fit, learner), _SAMPLE)])
-            if not is_worth(context, np.concatenate([given.nodes[given.fold == k] for k in _SAMPLE]), logs(scores)):
+            nodes = np.concatenate([given.nodes[given.fold == k] for k in _SAMPLE])
+            if not is_worth(
+                context, nodes, logs(scores), _SHARE_IF_DEAR if context.is_dear(context.graph) else _LEAST_SHARE
+            ):
                 return None
         if size >= blend.FEWEST_TO_CALIBRATE:
             learner = training.best(
                 learners, range(_FOLDS) if size < _SAMPLED / 2 else _SAMPLE[: 1 + (size < 4 * _SAMPLED)]
             )
         fits = threads.each(partial(training.fit, learner), range(_FOLDS))
+        asked = fits[: 1 if wanted is None and context.evidence.nodes > _MANY_NODES else _FOLDS]
 
         def predict(values: Any) -> Array:
-            return np.asarray(np.mean([_predict(fit.model, values, labels) for fit in fits], axis=0))
+            return np.asarray(np.mean([_predict(fit.model, values, labels) for fit in asked], axis=0))
 
         def predict_rows(rows: Array) -> None:
             context.monitor.tick()

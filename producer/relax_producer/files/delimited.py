@@ -37,29 +37,34 @@ class _Start(NamedTuple):
     separator: str
 
 
-def read_delimited(text: str, is_header: IsHeader) -> Grid:
+def read_delimited(data: bytes, is_header: IsHeader) -> Grid:
+    """`data` is UTF-8."""
     csv.field_size_limit(limits.BYTES)
-    head = list(itertools.islice(io.StringIO(text[: 2**22], newline=""), HEAD_LINES))
+    head = list(itertools.islice(io.StringIO(data[: 2**22].decode(errors="ignore"), newline=""), HEAD_LINES))
     headers, first, separator = _header(head, is_header) or _no_header(head)
     width = len(headers or _record(head[first:], separator)[0]) + 1
-    columns = _columns(text[sum(map(len, head[:first])) :].encode(), separator, width, first)
-    if "'" in text:
+    columns = _columns(data, head[:first], separator, width)
+    if b"'" in data:
         columns = list(map(unescaped, columns))
     return Grid(headers, columns, first + 1, "line", separator, head[: first - bool(headers)])
 
 
-def _columns(data: bytes, separator: str, width: int, skipped: int) -> list[pl.Series]:
+def _columns(data: bytes, above: list[str], separator: str, width: int) -> list[pl.Series]:
     """polars is quick, but reads only what a program wrote. Python's parser also reads what a person typed."""
-    if separator == " " and (data[:1] == b" " or any(sign in data for sign in (b"  ", b"\t", b"\n ", b"\r"))):
-        cells = pl.Series(re.split(r"\r\n?|\n", data.decode())).str.extract_all(r'"[^"]*"|\S+')
+    start = len("".join(above).encode())
+    body = memoryview(data)[start:]
+    aligned = (data.find(sign, start) >= 0 for sign in (b"  ", b"\t", b"\n ", b"\r"))
+    if separator == " " and (data.startswith(b" ", start) or any(aligned)):
+        cells = pl.Series(re.split(r"\r\n?|\n", str(body, "utf-8"))).str.extract_all(r'"[^"]*"|\S+')
         return [cells.list.get(k, null_on_oob=True).str.replace(r'^"(.*)"$', "$1") for k in range(width)]
-    regular = _quotes_are_regular(data, separator)
+    regular = data.find(b'"', start) < 0 or _quotes_are_regular(body, separator)
     # A program that quotes always does so regularly. One that writes tabs may not quote at all.
-    literal = not regular and separator == "\t" and not re.match(rb'([^\n]*\t)? *"[^"\t\n]*" *[\t\r\n]', data)
+    literal = not regular and separator == "\t" and not re.match(rb'([^\n]*\t)? *"[^"\t\n]*" *[\t\r\n]', body)
     if (regular or literal) and (b"\r" not in data or data.count(b"\r") == data.count(b"\r\n")):
         return pl.read_csv(
             data,
             has_header=False,
+            skip_lines=len(above),
             separator=separator,
             quote_char=None if literal else '"',
             schema=dict.fromkeys(map(str, range(width)), pl.String),
@@ -68,7 +73,7 @@ def _columns(data: bytes, separator: str, width: int, skipped: int) -> list[pl.S
             extra_columns="ignore",
             raise_if_empty=False,
         ).get_columns()
-    lines, quote = io.StringIO(data.decode(), newline=""), None if literal else '"'
+    lines, quote = io.StringIO(str(body, "utf-8"), newline=""), None if literal else '"'
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, quotechar=quote, strict=True)
     rows, line = [], 0
     try:
@@ -77,16 +82,14 @@ def _columns(data: bytes, separator: str, width: int, skipped: int) -> list[pl.S
             line = reader.line_num
     except csv.Error as error:
         raise InputError(
-            f"line {skipped + line + 1} has a quotation mark that is not closed, or text after a closing one. "
+            f"line {len(above) + line + 1} has a quotation mark that is not closed, or text after a closing one. "
             "Put the whole cell in quotation marks, and double those inside it."
         ) from error
     return [pl.Series(values=[row[k] for row in rows], dtype=pl.String) for k in range(width)]
 
 
-def _quotes_are_regular(data: bytes, separator: str) -> bool:
+def _quotes_are_regular(data: memoryview, separator: str) -> bool:
     """Whether each quotation mark opens a cell, closes one, or is doubled."""
-    if b'"' not in data:
-        return True
     text, border, seen = np.frombuffer(data, np.uint8), np.zeros(256, bool), 0
     border[list(f'{separator}"\r\n'.encode())] = True
     for start in range(0, len(text), _PIECE):

@@ -1,5 +1,6 @@
 """Opens a file or standard input, gzipped or not."""
 
+import codecs
 import gzip
 import io
 import math
@@ -10,7 +11,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import cast
+from typing import IO, cast
 
 from relax_core.errors import InputError
 from relax_core.model import limits
@@ -51,22 +52,27 @@ def opened(name: str) -> Iterator[io.BufferedReader]:
 
 
 def read_whole(name: str, most_lines: int | None = None) -> bytes:
-    """A file's bytes. They pass through the disk, so refusing a huge file takes little memory."""
+    """A file's bytes. A pipe or a gzip file passes through the disk, so refusing a huge one takes little memory."""
     with opened(name) as stream, tempfile.SpooledTemporaryFile(2**27) as spool:
-        lines = 0
-        while piece := stream.read(2**24):
-            spool.write(piece)
+        source: IO[bytes] = stream if isinstance(stream, io.BufferedReader) and stream.seekable() else spool
+        start, size, lines = source.tell(), 0, 0
+        while piece := stream.read(2**20):
+            size += spool.write(piece) if source is spool else len(piece)
             lines += piece.count(b"\n")
-            if spool.tell() > limits.BYTES:
+            if size > limits.BYTES:
                 raise too_large(shown(name))
             if most_lines and lines > most_lines:
                 raise InputError(f"{shown(name)}: over the limit of {most_lines:,} rows. Split it.")
-        spool.seek(0)
-        return spool.read()
+        source.seek(start)
+        return source.read()
 
 
 def decoded(data: bytes, encoding: str | None) -> str:
     """The text, unchanged."""
+    return as_utf8(data, encoding).decode()
+
+
+def as_utf8(data: bytes, encoding: str | None) -> bytes:
     import charset_normalizer  # Not needed for JSON, where start-up shows.
 
     # Left to guess among all encodings, the detector garbles short cp1252 files.
@@ -89,7 +95,7 @@ def decoded(data: bytes, encoding: str | None) -> str:
         raise InputError(
             f"it is not {encoding or 'UTF-8, UTF-16 or Windows-1252'} text.", "Say what it is with {encoding}."
         )
-    return str(best)
+    return data.removeprefix(codecs.BOM_UTF8) if best.encoding == "utf_8" else str(best).encode()
 
 
 def too_large(place: str) -> InputError:

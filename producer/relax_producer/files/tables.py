@@ -13,7 +13,7 @@ from relax_core.model.input.frame import Frame
 from relax_core.model.input.headers import Role, is_header
 from relax_core.model.input.layout import Layout
 from relax_producer.files.delimited import HEAD_LINES, Grid, IsHeader, read_delimited
-from relax_producer.files.sources import decoded, kind, read_whole, shown
+from relax_producer.files.sources import as_utf8, kind, read_whole, shown
 from relax_producer.frames import plain_columns
 
 _BLANK = r"^\s*(:?-{3,}[-+:]*\s*)?$"
@@ -71,7 +71,7 @@ def _grid(name: str, data: bytes, layout: Layout, is_header: IsHeader) -> Grid:
             return Grid(cells.columns, plain_columns(cells) or [pl.Series()], 1, "row")
         if kind(name) in (".xlsx", ".xlsm"):
             return _sheet(data, layout.sheet, is_header)
-        return read_delimited(decoded(data, layout.encoding), is_header)
+        return read_delimited(as_utf8(data, layout.encoding), is_header)
     except pl.exceptions.PolarsError as error:
         cause = str(error).strip().splitlines()[0]
         raise InputError(f"it cannot be read as {kind(name) or 'a table'} ({cause:.200}).") from error

@@ -43,7 +43,7 @@ def infer(frame: Frame, at: int, layout: Layout) -> list[Column] | Message:
         return [_numbers(name, series, layout.unknown)]
     text = as_text(series)
     values = None if coded else numbers.plain_numbers(frame, text, layout)
-    if values is not None and not (text.str.starts_with("0").any() and text.str.contains(_PADDED_WITH_ZEROS).any()):
+    if values is not None and not ((values == values.floor()).all() and text.str.contains(_PADDED_WITH_ZEROS).any()):
         return [_numbers(name, values, layout.unknown)]
     found = _from_text(frame, at, text, layout, coded)
     return found if isinstance(found, Message) else [found]
@@ -91,7 +91,7 @@ def _one_spelling(levels: pl.Series, rows: Array) -> tuple[pl.Series, Array]:
 
 def _numbers_or_dates(frame: Frame, at: int, text: pl.Series, rows: Array, layout: Layout) -> Column | Message | None:
     name, count = frame.headers[at], text.count()
-    if text.str.contains(_PADDED_WITH_ZEROS).any():
+    if text.str.contains(_PADDED_WITH_ZEROS).any() and not text.str.contains(r"\d[.,]\d").any():
         return None
     what, values = "date", text.clear(len(text))
     if text.head(1000).str.contains(r"\d[-/.年]\w+[-/.月]\d|^\d{4}-\d\d$|[A-Za-z]{3}.*\d{4}|\d[ -][A-Za-z]{3}").any():

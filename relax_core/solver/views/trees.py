@@ -46,12 +46,15 @@ def views(context: Context) -> Iterator[View | None]:
     p, wanted = context.probabilities(), None
     if len(p) > _MOST_ASKED:
         wanted = (sure := p.max(axis=1)) <= np.partition(sure, _MOST_ASKED)[_MOST_ASKED]
+        # Examples that no tree will be asked about teach little, so a sample of them will do.
+        kept = wanted[given.nodes] | (np.arange(len(given.nodes)) % -(-len(given.nodes) // _MANY_EXAMPLES) == 0)
+        given = learning.Examples(*(values[kept] for values in given))
     inputs = _inputs(context, features, p)
     width = inputs(given.nodes[:1]).width
     yield learning.learned_view(context, "trees: forest", inputs, [forest], given, wanted)
     if context.folds.labels <= _MOST_BOOSTED_LABELS:
         yield learning.learned_view(context, "trees: boosting", inputs, [boosting(0.3)], given, wanted)
-        own, given = features.encoded.numbers.first(_MOST_NUMBERS), learning.examples(context)
+        own = features.encoded.numbers.first(_MOST_NUMBERS)
         yield learning.learned_view(context, "trees: own columns", own.rows, [boosting(0.5)], given, wanted)
 
 

@@ -1,0 +1,93 @@
+"""The blend, its calibration, and the parts of `auto` that are not views."""
+
+import numpy as np
+import pytest
+
+from builders import learn, task
+from graphs import UNLIKE, Planted
+from relax_core.knowledge import editing
+from relax_core.solver import blend, weights
+from relax_core.solver.calibration import calibrate
+from relax_core.solver.memory import OutOfFold
+from relax_core.solver.rows import softmax
+from relax_core.solver.view import View
+from relax_core.stores.sqlite import SqliteStore
+
+
+def scored(nodes, first=0, **strengths):
+    """Out-of-fold scores of views whose right weight is their strength."""
+    rng = np.random.default_rng(first)
+    truth = rng.integers(2, size=nodes)
+    scores = [strength * np.eye(2)[truth] + rng.normal(size=(nodes, 2)) for strength in strengths.values()]
+    return OutOfFold(("A", "B"), tuple(strengths), first + np.arange(nodes), truth, np.stack(scores, axis=1))
+
+
+def test_weights_move_from_the_defaults_to_what_each_view_deserves():
+    default = np.array([0.5, 0.5, 0.5])
+    found = blend.fit(default, [scored(5000, good=1.2, useless=0, backwards=-1)])
+    assert found.weights == pytest.approx([1.2, 0, 0], abs=0.1)
+    assert found.weights.min() > 0
+    assert blend.fit(default, [scored(5, good=1.2, useless=0, backwards=-1)]).weights.tolist() == default.tolist()
+
+
+def test_earlier_scores_are_matched_view_by_view():
+    default, own = np.array([0.5, 0.5, 0.1]), scored(4, useless=0, good=2, new=0)
+    earlier = scored(290, 100, gone=1, good=1.4, useless=0)
+    found = blend.fit(default, blend.pooled(own, [earlier], default)).weights
+    assert (found[0] < 0.2, found[1] > 1, found[2]) == (True, True, pytest.approx(0.1, abs=0.1))
+    assert len(blend.pooled(own, [scored(250, 100, new=1)], default)) == 1
+
+
+def test_a_node_that_recurs_counts_for_less():
+    once, default = scored(20, good=2), np.array([0.1])
+    fresh = [scored(20, 20 * k, good=2) for k in range(8)]
+    assert (
+        blend.fit(default, [once]).weights
+        < blend.fit(default, [once] * 8).weights
+        < blend.fit(default, fresh).weights - 0.2
+    )
+
+
+def test_calibration_mends_too_sure_a_blend_and_keeps_the_order():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(size=(4000, 3)).astype(np.float32)
+    truth = (softmax(logits.copy()).cumsum(axis=1) > rng.random((4000, 1))).argmax(axis=1)
+    p = softmax(3 * logits)
+    calibrate(p, blend.Blend(np.ones(1), np.zeros(3), (3 * logits, truth, np.ones(4000))))
+    assert p.max(axis=1).mean() == pytest.approx(np.mean(p.argmax(axis=1) == truth), abs=0.02)
+    assert np.array_equal(p.argsort(axis=1), logits.argsort(axis=1))
+
+
+def test_default_weights_follow_the_situation():
+    names = ("graph: even", "past edges: even", "someone's: new")
+    found = {name: View(name, np.zeros((1, 2))) for name in names}
+    alone, guessed, remembered = (
+        weights.default_weights(found, weights.factors(*situation))
+        for situation in ((0, 0, False), (1, 0, False), (0, 1, True))
+    )
+    assert alone.tolist() == [0.7, 0, 0]
+    assert guessed[0] < 0.2 > remembered[0]
+    assert remembered[1] > 0.4
+
+
+def test_pins_teach_as_known_labels_do():
+    planted, store = Planted(UNLIKE), SqliteStore(None)
+    data = planted.task()
+    editing.pin(store, "k", {str(n["id"]): str(n["label"]) for n in data["nodes"] if "label" in n}, new_label=True)
+    pinned = learn(store, data | {"nodes": [{"id": node["id"]} for node in data["nodes"]], "kb": "k"})
+    assert pinned.nodes == learn(store, data).nodes
+    assert planted.accuracy(pinned) > 0.9
+
+
+def test_neighbours_that_all_lean_one_way_do_not_turn_a_node_the_other():
+    priors = {f"n{k}": {"A": 0.7} for k in range(30)}
+    assert (
+        learn(SqliteStore(None), task("hub", " ".join(f"hub-{n}" for n in priors), priors=priors)).labels["hub"] == "A"
+    )
+
+
+def test_the_latest_known_label_outweighs_older_ones():
+    store = SqliteStore(None)
+    for number, label in enumerate("AAAB"):
+        learn(store, task(f"x={label}", kb="k", id=number))
+    assert learn(store, task("", "x-y", kb="k")).labels == {"x": "B", "y": "B"}
