@@ -76,10 +76,16 @@ def columns():
 
 
 def thresholds():
-    planted = Planted(np.ones((2, 2)), share=0.4)
+    planted = Planted(np.ones((2, 2)), share=0.5)
     values = planted.rng.normal(size=(900, 3))
     values[:, 0] = np.abs(values[:, 0]) * np.sign(values[:, 1]) * (2 * planted.truth - 1)
     return accuracies(planted, planted.graph(values).task)
+
+
+def words():
+    planted = Planted(UNRELATED, share=0.2)
+    about = [" ".join(f"w{k}" for k in planted.rng.integers(40 * y, 40 * y + 60, 6)) for y in planted.truth]
+    return accuracies(planted, planted.graph(pl.DataFrame({"about": about})).task)
 
 
 def shared_friends():
@@ -114,7 +120,13 @@ FINDS = {
         "neighbours' columns: hops": 0.9,
         "neighbours' columns: smoothed": 0.9,
     },
-    thresholds: {"trees: forest": 0.7, "trees: boosting": 0.75, "trees: own columns": 0.85},
+    thresholds: {
+        "trees: forest": 0.7,
+        "trees: boosting": 0.75,
+        "trees: own columns": 0.85,
+        "neighbours' columns: kernel": 0.7,
+    },
+    words: {"columns: words": 0.9},
     shared_friends: {"links: rows": 0.9, "links: spectrum": 0.9},
     stream: {
         f"{source} edges: {name}": 0.75

@@ -16,13 +16,16 @@ from relax_core.solver.kernels import threads
 from relax_core.solver.rows import FLOOR, agreement, logs
 from relax_core.solver.view import Origin, View
 
-_FOLDS = 5
+# With few examples, each model is worth training on more of them.
+_FOLDS, _FOLDS_IF_FEW = 5, 10
 _MOST_EXAMPLES = 20_000
 # From this many examples, two folds are sample enough to tell if a view is worth finishing.
 _SAMPLED, _SAMPLE = 1500, (0, 1)
+# The examples on which a setting is chosen, if there are so many.
+_CHOOSING = 600
 # To be worth finishing, it must lower the blend's log loss on those by so much, and by such a share of it.
-_LEAST_GAIN, _LEAST_SHARE, _SHARE_IF_DEAR = 1.5, 0.003, 0.02
-# With more nodes to score, one model does: it has examples enough, and five would take five times as long.
+_LEAST_GAIN, _LEAST_SHARE, _SHARE_IF_DEAR = 0.5, 0.0005, 0.02
+# With more nodes to score, one model does: it has examples enough, and the others would take as long again each.
 _MANY_NODES = 200_000
 _ROWS_AT_ONCE = 16_384
 _MOST_EXPLAINED = 2000
@@ -36,19 +39,25 @@ class Examples(NamedTuple):
     label: Array
     fold: Array
 
+    @property
+    def folds(self) -> range:
+        return range(self.fold.max() + 1)
 
-def examples(context: Context, only_hidden: bool = False) -> Examples:
-    """Known nodes, and those whose label was once known. `only_hidden`: not those whose label other views saw."""
+
+def examples(context: Context, stacked: bool = False) -> Examples:
+    """Known nodes, and those whose label was once known. `stacked`: not those whose label other views saw."""
     label, past = context.folds.known.copy(), context.memory.past
     if past is not None:
         once = past.known[: len(label)]
         latest = np.where(past.latest_known[: len(label)] == NONE, once.argmax(axis=1), past.latest_known[: len(label)])
         label = np.where((label == NONE) & once.any(axis=1), latest, label)
     seen = (context.folds.known != NONE) & (context.folds.copy == 0)
-    others = np.flatnonzero((label != NONE) & (context.folds.copy == 0) & ~(seen & only_hidden))
+    others = np.flatnonzero((label != NONE) & (context.folds.copy == 0) & ~(seen & stacked))
     room = max(_MOST_EXAMPLES - len(context.folds.hidden), 0)
     nodes = np.sort(np.append(context.folds.hidden, np.random.default_rng(0).permutation(others)[:room]))
-    return Examples(nodes, label[nodes], dealt(label[nodes], _FOLDS))
+    return Examples(
+        nodes, label[nodes], dealt(label[nodes], _FOLDS if stacked or len(nodes) >= _SAMPLED else _FOLDS_IF_FEW)
+    )
 
 
 def logistic(*strengths: float) -> list[Learner]:
@@ -77,7 +86,7 @@ def learned_view(
 ) -> View | None:
     """The best of the learners, or None if it is not worth finishing.
 
-    An example is scored by the model that was trained without it, and another node by the mean of all five.
+    An example is scored by the model that was trained without it, and another node by the mean of them all.
     Nodes that are not `wanted` keep the probabilities of the views so far.
     """
     block, labels = inputs(given.nodes), context.folds.labels
@@ -95,11 +104,10 @@ def learned_view(
             ):
                 return None
         if size >= blend.FEWEST_TO_CALIBRATE:
-            learner = training.best(
-                learners, range(_FOLDS) if size < _SAMPLED / 2 else _SAMPLE[: 1 + (size < 4 * _SAMPLED)]
-            )
-        fits = threads.each(partial(training.fit, learner), range(_FOLDS))
-        asked = fits[: 1 if wanted is None and context.evidence.nodes > _MANY_NODES else _FOLDS]
+            tried_on = given.folds[: -(-_CHOOSING * len(given.folds) // size)]
+            learner = training.best(learners, tried_on)
+        fits = threads.each(partial(training.fit, learner), given.folds)
+        asked = fits[: 1 if wanted is None and context.evidence.nodes > _MANY_NODES else None]
 
         def predict(values: Any) -> Array:
             return np.asarray(np.mean([_predict(fit.model, values, labels) for fit in asked], axis=0))

@@ -36,6 +36,8 @@ DEFAULTS = {
     "prior: own": Default(0.7, (), "Under 1, since classifiers are apt to be too sure."),
     "neighbours' priors: spread": Default(0.4, (), "Many guesses, but not independent ones."),
     "columns: own": Default(0.5, (), "As a prior, but the views below repeat some of it."),
+    "columns: words": Default(0.05, (), "Far too sure of itself; the regression says most of it."),
+    "neighbours' columns: kernel": Default(0.1, (), "As hops, and the only curved model for many labels and columns."),
     "neighbours' columns: guesses": Default(0.3, (), "As neighbours' priors."),
     "neighbours' columns: hops": Default(0.1, (), "Has many inputs, so it needs many known labels."),
     "neighbours' columns: smoothed": Default(0.2, (), "Learns from few labels where neighbours are alike."),

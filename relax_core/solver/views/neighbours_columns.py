@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from relax_core.model.arrays import Array
 from relax_core.solver import learning
 from relax_core.solver.blend import FEWEST_TO_CALIBRATE
 from relax_core.solver.context import OWN_COLUMNS, Context
@@ -16,6 +17,9 @@ STAGE = Stage.NEIGHBOURS
 _SOURCE = "neighbours' columns"
 # With fewer inputs, the direction of a smoothed row says little.
 _FEWEST_TO_SMOOTH = 32
+_FEWEST_FOR_A_KERNEL, _MOST_FOR_A_KERNEL = 400, 200_000
+# The examples that every node is compared with; and how fast likeness falls, for inputs whose variances add up to 1.
+_LANDMARKS, _FALL = 300, 0.7
 
 
 def views(context: Context) -> Iterator[View | None]:
@@ -28,14 +32,25 @@ def views(context: Context) -> Iterator[View | None]:
     if len((given := learning.examples(context)).nodes) < FEWEST_TO_CALIBRATE / 2:
         return
 
-    blocks = [*features.hops, features.shape]
-    yield learning.learned_view(
-        context,
-        f"{_SOURCE}: hops",
-        lambda rows: Block.side_by_side([block.rows(rows) for block in blocks]),
-        learning.logistic(0.02, 0.15, 1.2),
-        given,
-    )
+    def inputs(rows: Array) -> Block:
+        return Block.side_by_side([block.rows(rows) for block in (*features.hops, features.shape)])
+
+    yield learning.learned_view(context, f"{_SOURCE}: hops", inputs, learning.logistic(0.02, 0.15, 1.2), given)
+    if len(given.nodes) >= _FEWEST_FOR_A_KERNEL and context.evidence.nodes <= _MOST_FOR_A_KERNEL:
+        spread = float(inputs(given.nodes).values.var(axis=0).sum())
+        yield learning.learned_view(context, f"{_SOURCE}: kernel", inputs, _kernels(spread), given)
     if features.dense.width >= _FEWEST_TO_SMOOTH:
         name = f"{_SOURCE}: smoothed"
         yield learning.learned_view(context, name, features.smoothed.rows, learning.logistic(1, 4, 16), given)
+
+
+def _kernels(spread: float) -> list[learning.Learner]:
+    """Logistic regressions on a node's likeness to some of the examples, which can draw curved borders."""
+    from sklearn.kernel_approximation import Nystroem
+    from sklearn.pipeline import make_pipeline
+
+    def learner(regression: learning.Learner) -> learning.Learner:
+        gamma = _FALL / (spread or 1)
+        return lambda: make_pipeline(Nystroem(gamma=gamma, n_components=_LANDMARKS, random_state=0), regression())
+
+    return list(map(learner, learning.logistic(3, 30)))

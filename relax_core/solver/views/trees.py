@@ -26,7 +26,7 @@ _MANY_EXAMPLES = 3000
 
 
 def views(context: Context) -> Iterator[View | None]:
-    if not (features := context.features) or len((given := learning.examples(context, True)).nodes) < _FEWEST:
+    if not (features := context.features) or len((given := learning.examples(context, stacked=True)).nodes) < _FEWEST:
         return
     if not features.dense.width or context.folds.labels > MOST_LABELS:
         return
