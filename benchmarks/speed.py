@@ -142,7 +142,10 @@ def growth() -> None:
 
 
 def start() -> None:
-    for ours, modules in ((["--help"], "numba"), (["label", EXAMPLES / "services.jsonl"], "pandas, sknetwork")):
+    for ours, modules in (
+        (["--help"], "numba"),
+        (["label", EXAMPLES / "services.jsonl", "--quiet"], "pandas, sknetwork"),
+    ):
         one, other = costs([[BIN / "relax", *ours], [sys.executable, "-c", f"import {modules}"]], 7)
         print(f"relax {ours[0]}: {one}; import {modules}: {other}; {one.against(other)}")
 

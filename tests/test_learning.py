@@ -11,7 +11,8 @@ import scipy.sparse as sp
 
 from builders import write
 from graphs import ALIKE, UNRELATED, Planted
-from relax_core.solver import context
+from relax_core.solver import context, views
+from relax_core.solver.view import Stage
 from relax_core.solver.views import trees
 from relax_producer import evaluate, explain, label
 from test_views import made
@@ -150,18 +151,15 @@ def test_a_tiny_task_trains_no_trees():
     assert ("columns: own" in names, [name for name in names if "trees" in name]) == (True, [])
 
 
-def test_a_view_that_earns_nothing_on_a_sample_is_not_finished():
-    planted = Planted(ALIKE, nodes=4000, share=0.5)
-    useful, useless = (made(planted.graph(planted.numbers(strength, 3), degree=3).task) for strength in (1, 0))
-    learners = {
-        "columns: own",
-        "neighbours' columns: hops",
-        "neighbours' columns: kernel",
-        "trees: forest",
-        "trees: boosting",
-    }
+def test_a_view_that_earns_nothing_on_a_sample_is_not_finished(monkeypatch):
+    every, planted = views.families, Planted(ALIKE, nodes=4000, share=0.5)
+    monkeypatch.setattr(views, "families", lambda stage: every(stage) if stage <= Stage.NODES else [])
+    useful, useless = (
+        sum("columns: own" in made(planted.graph(planted.numbers(strength, 3), degree=3).task) for _ in range(8))
+        for strength in (1, 0)
+    )
     # Noise earns a little weight now and then.
-    assert len(learners & set(useless)) <= 2 < len(learners & set(useful))
+    assert useful == 8 > 2 * useless
 
 
 def test_where_sweeps_are_dear_fewer_are_made_and_little_is_lost(monkeypatch):

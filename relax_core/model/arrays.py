@@ -31,6 +31,20 @@ def split(joined: bytes) -> pl.Series:
     return text_column(joined.decode().split(SEPARATOR) if joined else [])
 
 
+def take(ids: pl.Series, rows: Array) -> pl.Series:
+    if len(ids) >= FEW:
+        return ids.gather(rows).alias("id")
+    names = ids.to_list()
+    return text_column([names[row] for row in rows.tolist()])
+
+
+def sorting(ids: pl.Series) -> Array:
+    """The order that sorts them. Python's order of code points is that of UTF-8's bytes."""
+    if len(ids) >= FEW:
+        return ids.arg_sort().to_numpy().view(np.int32)
+    return np.array(sorted(range(len(ids)), key=ids.to_list().__getitem__), np.int32)
+
+
 def locate(wanted: pl.Series, among: pl.Series) -> Array:
     """The position of each wanted id among distinct ids, or NONE."""
     if len(wanted) + len(among) < FEW:
@@ -41,13 +55,17 @@ def locate(wanted: pl.Series, among: pl.Series) -> Array:
 
 
 def numbered(values: pl.Series) -> tuple[pl.Series, Array]:
-    """The distinct values as they first appear, and each row's position in them."""
+    """The distinct values as they first appear, and each row's position in them. Null is NONE."""
     if len(values) > _WORTH_A_KERNEL:
         from relax_core.model import hashing  # Loads numba, which a producer of small tasks does without.
 
-        return hashing.numbered(values)
+        found, codes = hashing.numbered(values)
+        if not found.has_nulls():
+            return found, codes
+        given = found.is_not_null().to_numpy()
+        return found.drop_nulls(), np.where(given, np.cumsum(given) - 1, NONE).astype(np.int32)[codes]
     at: dict[object, int] = {}
-    codes = np.array([at.setdefault(value, len(at)) for value in values.to_list()], np.int32)
+    codes = np.array([NONE if v is None else at.setdefault(v, len(at)) for v in values.to_list()], np.int32)
     return pl.Series("id", list(at), values.dtype), codes
 
 

@@ -34,9 +34,9 @@ def assemble(
     limits.check(len(edges.source), limits.EDGES, "edges")
     limits.check_shape(len(ids), len(labels), len(header.relations))
     limits.check(len(ids) * len(nodes.columns.named), limits.COLUMN_CELLS, "nodes × columns")
-    by_name = ids.arg_sort().to_numpy().view(np.int32)
+    by_name = arrays.sorting(ids)
     rank = arrays.inverse(by_name)
-    ordered, node = ids.gather(by_name).alias("id"), rank[nodes.node]
+    ordered, node = arrays.take(ids, by_name), rank[nodes.node]
     known, prior = _evidence(labels, ordered, node, nodes)
     merged = merge_edges(header, ordered, rank[edges.source], rank[edges.target], edges)
     task = TaskArrays(

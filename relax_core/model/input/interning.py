@@ -30,9 +30,6 @@ def joined(parts: Sequence[Categories | None], lengths: Sequence[int]) -> Catego
 def interned(columns: Sequence[pl.Series]) -> tuple[pl.Series, list[Array]]:
     """The distinct values, and each column as positions in them. Null is NONE."""
     distinct, codes = arrays.numbered(pl.concat([column.alias("id") for column in columns], rechunk=False))
-    if distinct.has_nulls():
-        given = distinct.is_not_null().to_numpy()
-        distinct, codes = distinct.drop_nulls(), np.where(given, np.cumsum(given) - 1, NONE).astype(np.int32)[codes]
     ends = np.cumsum([0, *map(len, columns)]).tolist()
     return distinct, [codes[ends[k] : ends[k + 1]] for k in range(len(columns))]
 

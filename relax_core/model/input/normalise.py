@@ -95,7 +95,10 @@ def normalise(graph: Source, tables: Sequence[Frame], layout: Layout, header: He
             try:
                 named = header.model_copy(update={"id": checked_name(part.id, "its id")}) if part.id else header
                 more = {"aliases": part.aliases, "doubtful": doubtful}
-                yield part.id, assemble(named, distinct.gather(used), nodes, links, kinds and kinds.take(used), **more)
+                yield (
+                    part.id,
+                    assemble(named, arrays.take(distinct, used), nodes, links, kinds and kinds.take(used), **more),
+                )
             except InputError as error:
                 yield part.id, error
 

@@ -27,9 +27,9 @@ _CLEAR_GAIN = 0.03
 
 
 def views(context: Context) -> Iterator[View | None]:
-    graph, given = context.graph, learning.examples(context)
-    if len(given.nodes) < _FEWEST or np.count_nonzero(context.all_counts) < 2:
+    if context.evidence.nodes < _FEWEST or len((given := learning.examples(context)).nodes) < _FEWEST:
         return
+    graph = context.graph
     degree = np.diff(graph.start)
     shared = np.bincount(graph.neighbour[_slots(graph.start, given.nodes)], minlength=graph.nodes)
     cheap = context.features and not context.is_dear(graph)
