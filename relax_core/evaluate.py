@@ -90,7 +90,7 @@ def evaluate(tasks: Sequence[TaskArrays], progress: Progress = unwatched) -> lis
                     if method == ALONE and task.kb is None:
                         rows[ALONE].append(rows[AUTO][-1])
                     else:
-                        answer = _answer(shown, method, stores[method])
+                        answer = _answer(shown, task.known, method, stores[method])
                         rows[method].append(_outcomes(task, hidden, answer))
     return [_score(method, pl.concat(frames), notes) for method, frames in rows.items()]
 
@@ -125,7 +125,8 @@ def _unfindable(tasks: Sequence[TaskArrays]) -> bool:
     return True
 
 
-def _answer(task: TaskArrays, method: str, store: Store) -> _Answer:
+def _answer(task: TaskArrays, known: Array, method: str, store: Store) -> _Answer:
+    """`known` has the hidden labels too."""
     options = task.header.options.model_copy(update={"method": "classic" if method == CLASSIC else "auto"})
     forgetful = task.kb is not None and method in (PRIOR, ALONE)
     task, n = task.changed(options=options, kb=None if forgetful else task.kb), len(task.ids)
@@ -140,7 +141,9 @@ def _answer(task: TaskArrays, method: str, store: Store) -> _Answer:
         return _Answer(result.labels, result.label, result.probabilities, result.calibrated or method == CLASSIC)
 
     evidence = gather_evidence(task, Memory(task.choices()))
-    counts = np.bincount(evidence.known[evidence.known != NONE], minlength=len(evidence.labels)) + 1e-3
+    # Counted with the hidden ones. Without them, the commonest label would be the one least often hidden.
+    known = dataclasses.replace(task, known=known).known_among(evidence.labels)
+    counts = np.bincount(known[known != NONE], minlength=len(evidence.labels)) + 1e-3
     p = np.where(evidence.has_prior[:, None], evidence.start(), counts / counts.sum())
     return _Answer(evidence.labels, p.argmax(axis=1), p, True)
 

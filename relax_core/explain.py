@@ -32,11 +32,12 @@ class ColumnEffect(BaseModel):
     words: list[str] = []  # of a text, those that pull hardest the same way
 
     def __str__(self) -> str:
+        name = f"column {self.name}" if self.name.isdecimal() else self.name
         if self.of != "node":
-            return f"its {self.of}' {self.name}"
+            return f"its {self.of}' {name}"
         if self.words:
-            return f"its {self.name} has {', '.join(self.words)}"
-        return f"its {self.name} is {'empty' if self.value is None else f'{self.value:.60}'}"
+            return f"its {name} has {', '.join(self.words)}"
+        return f"its {name} is {'empty' if self.value is None else f'{self.value:.60}'}"
 
 
 class Remembered(BaseModel):

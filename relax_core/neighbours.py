@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from relax_core.model.arrays import NONE, Array
 from relax_core.solver import blend
-from relax_core.solver.edge_types import find_types
+from relax_core.solver.edge_types import EdgeTypes, find_types
 from relax_core.solver.evidence import Evidence
 from relax_core.solver.memory import Memory
 from relax_core.solver.rows import scaled
@@ -18,6 +18,7 @@ from relax_core.solver.solution import Solution
 _ASSUMED_ALIKE = 5
 # A neighbour counts for or against once it moves the label's chance by this share.
 _LEAST_LIFT = 0.1
+_MOST_COLUMNS = 3
 
 
 class Neighbour(BaseModel):
@@ -28,6 +29,7 @@ class Neighbour(BaseModel):
     weight: float  # its share of the weight of the node's edges
     support: float  # that weight times the chance that a node with such a neighbour has the node's label
     stance: Literal["for", "against"] | None  # where neighbours differ, one of another label is for
+    edge: str | None  # today's edge: its relation or direction, and its columns
 
 
 class Neighbourhood:
@@ -41,6 +43,7 @@ class Neighbourhood:
         out, into = np.flatnonzero(evidence.edges.source == i), np.flatnonzero(evidence.edges.target == i)
         others = np.append(evidence.edges.target[out], evidence.edges.source[into])
         weight, table = scaled(evidence.edges.weight[np.append(out, into)]), np.append(at_source[out], at_target[into])
+        edges = np.append(out, into)
         today = set(others.tolist())
         if past is not None and len(links := np.flatnonzero((past.links.source == i) | (past.links.target == i))):
             others = np.append(others, past.links.source[links] + past.links.target[links] - i)
@@ -61,12 +64,30 @@ class Neighbourhood:
                     label=None if theirs[first[k]] == NONE else evidence.labels[theirs[first[k]]],
                     known=bool(evidence.known[j] != NONE if own or past is None else past.known[j].any()),
                     borrowed=j not in today,
+                    edge=self._described(int(edges[first[k]]), i) if j in today else None,
                     weight=weights[k],
                     support=support[k],
                     stance=None if abs(lift) < _LEAST_LIFT else "for" if lift > 0 else "against",
                 )
             )
         return found
+
+    def _described(self, edge: int, node: int) -> str | None:
+        task = self._evidence.task
+        said = [task.relations[code - 1]] if (code := task.edges.relation[edge]) else []
+        if task.forward is not None and (said or (self._types and self._types.directed)):
+            forward = task.forward[edge] if task.edges.source[edge] == node else 1 - task.forward[edge]
+            said.append({1: "out", 0: "in"}.get(forward, "both ways"))
+        if rows := task.edge_columns:
+            row = int(np.searchsorted(rows.edge, edge))
+            values = ((column.name, column.shown(row)) for column in rows.columns.named[:_MOST_COLUMNS])
+            said += [f"{name} {value:.30}" for name, value in values if value is not None]
+        return ", ".join(said) or None
+
+    @cached_property
+    def _types(self) -> EdgeTypes | None:
+        evidence = self._evidence
+        return find_types(evidence.task, evidence.known, None) if len(evidence.labels) <= blend.MOST_LABELS else None
 
     @cached_property
     def _labels(self) -> Array:
@@ -92,7 +113,7 @@ class Neighbourhood:
         at_source, at_target, tables = given, given + (given > 0), evidence.tables
         if evidence.task.header.options.method == "classic" or labels > blend.MOST_LABELS:
             return at_source, at_target, tables
-        types = find_types(evidence.task, known, None)
+        types = self._types
         ends = (types.at_source, types.at_target) if types else (np.zeros(len(edges), np.int16),) * 2
         counts = np.zeros((1 + max(end.max(initial=0) for end in ends), labels, labels))
         for end, node, other in zip(ends, (edges.source, edges.target), (edges.target, edges.source), strict=True):

@@ -51,6 +51,11 @@ def test_evaluate_shows_what_memory_adds_and_stores_nothing(relax):
     assert not Path("relax.db").exists()
 
 
+def test_the_commonest_label_is_not_made_to_look_worse_than_chance(relax):
+    nodes = " ".join(f"n{k}={'AB'[k % 2]}" for k in range(40))
+    assert scores(relax("evaluate", write(task(nodes, "n0-n2"))))["prior alone"] == 0.5
+
+
 def test_one_known_node_for_each_label_is_too_few_to_evaluate(relax):
     assert "several nodes" in relax("evaluate", write(task("a=A b=B c=C", "a-x", labels="ABC")), status=2).err
 

@@ -50,6 +50,13 @@ def test_a_few_known_nodes_are_enough_for_a_clear_column():
     assert planted.accuracy(label(planted.graph(features, degree=0.5))) > 0.8
 
 
+def test_two_known_nodes_and_a_gap_are_evidence():
+    planted = Planted(np.ones((2, 2)), nodes=40)
+    planted.truth, planted.known, none = np.arange(40) % 2, np.arange(40) < 2, pl.DataFrame(schema=["source", "target"])
+    for values in (9.0 * planted.truth, np.where(planted.truth, np.nan, 1)):
+        assert planted.accuracy(label(planted.graph(values, edges=none, use="0"))) == 1
+
+
 @pytest.mark.parametrize("share", [0.02, 0.3])
 def test_useless_columns_do_no_harm(share):
     planted = Planted(ALIKE, share=share)
@@ -67,7 +74,10 @@ def signed(planted, degree=8):
 
 def test_an_edge_column_tells_friends_from_foes():
     planted = Planted(np.ones((2, 2)), nodes=1500)
-    assert planted.accuracy(label(planted.graph(None, edges=signed(planted)))) > 0.9
+    graph = planted.graph(None, edges=signed(planted))
+    assert planted.accuracy(label(graph)) > 0.9
+    [found] = explain(graph, np.flatnonzero(~planted.known)[0])
+    assert {("rating -" in n.edge) == (n.label != found.label) for n in found.neighbours if n.stance == "for"} == {True}
 
 
 def test_what_a_node_receives_tells_its_label():

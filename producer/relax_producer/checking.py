@@ -15,6 +15,8 @@ from relax_producer.files.reading import FileName
 from relax_producer.stores import StoreName, opened
 from relax_producer.tasks import TaskLike, all_as_arrays
 
+_CHECK_THE_ID = "Check the id. With {link}, it starts with its kind, as in account:1042."
+
 
 def explain(
     tasks: TaskLike | Iterable[TaskLike],
@@ -32,7 +34,7 @@ def explain(
         if each.id == task or (task is None and each.ids.index_of(ids[0]) is not None):
             chosen = each
     if not chosen:
-        raise NotFound(f"there is no {f'task {task!r}' if task else f'node {ids[0]!r}'} in the input. Check the id.")
+        raise NotFound(f"there is no {f'task {task!r}' if task else f'node {ids[0]!r}'} in the input.", _CHECK_THE_ID)
     with opened(store, prefix) as found:
         explainer = Explainer(chosen, remember(chosen, found).memory, progress)
     return [explainer.explain(node) for node in ids]

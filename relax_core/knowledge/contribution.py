@@ -100,6 +100,7 @@ class Contribution:
         header = {name: getattr(self, name) for name in ("task_id", "digest", "time", "labels", "relations")}
         columns = {"marks": self.marks, "tabled": self.tabled, **self.edges.columns()}
         if out_of_fold := self.out_of_fold:
+            # The stored key is format 1's name for them.
             header["trials"] = out_of_fold[:2]
             columns |= {"tried": out_of_fold.node, "truth": out_of_fold.truth, "scores": out_of_fold.scores}
         return codec.pack(header, {"ids": arrays.join(self.ids), **columns})

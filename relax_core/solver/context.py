@@ -87,8 +87,8 @@ class Context:
     @cached_property
     def situation(self) -> dict[str, float]:
         guessed = float(self.evidence.has_prior.mean()) * ("prior: own" in self.earlier)
-        if (columns := self.earlier.get(OWN_COLUMNS)) and columns.reached is not None:
-            guessed = max(guessed, columns.reliability * float(columns.reached.mean()))
+        if (columns := self.earlier.get(OWN_COLUMNS)) and self.features:
+            guessed = max(guessed, columns.reliability * float(self.features.encoded.filled.mean()))
         return weights.factors(guessed, self.trust, any(view.source == "past edges" for view in self.earlier.values()))
 
     @cached_property

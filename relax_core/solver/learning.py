@@ -21,12 +21,12 @@ _FOLDS, _FOLDS_IF_FEW = 5, 10
 _MOST_EXAMPLES = 20_000
 # From this many examples, two folds are sample enough to tell if a view is worth finishing.
 _SAMPLED, _SAMPLE = 1500, (0, 1)
+# To be worth finishing, it must lower the blend's log loss on those by so much, and by such a share of it.
+_LEAST_GAIN, _LEAST_SHARE, _SHARE_IF_LARGE = 0.5, 0.0005, 0.02
 # The examples on which a setting is chosen, if there are so many.
 _CHOOSING = 600
-# To be worth finishing, it must lower the blend's log loss on those by so much, and by such a share of it.
-_LEAST_GAIN, _LEAST_SHARE, _SHARE_IF_DEAR = 0.5, 0.0005, 0.02
-# With more nodes to score, one model does: it has examples enough, and the others would take as long again each.
-_MANY_NODES = 200_000
+# With more nodes to score, a view must add more, and one model scores them all: each further one takes as long again.
+LARGE = 200_000
 _ROWS_AT_ONCE = 16_384
 _MOST_EXPLAINED = 2000
 
@@ -95,19 +95,11 @@ def learned_view(
     with threads.alone(), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Of stopping early, which is meant.
         training = _Training(context, block.values, given)
-        learner, size = learners[len(learners) // 2], len(given.nodes)
-        if size >= _SAMPLED:
-            scores = np.concatenate([fit.held_out for fit in threads.each(partial(training.fit, learner), _SAMPLE)])
-            nodes = np.concatenate([given.nodes[given.fold == k] for k in _SAMPLE])
-            if not is_worth(
-                context, nodes, logs(scores), _SHARE_IF_DEAR if context.is_dear(context.graph) else _LEAST_SHARE
-            ):
-                return None
-        if size >= blend.FEWEST_TO_CALIBRATE:
-            tried_on = given.folds[: -(-_CHOOSING * len(given.folds) // size)]
-            learner = training.best(learners, tried_on)
-        fits = threads.each(partial(training.fit, learner), given.folds)
-        asked = fits[: 1 if wanted is None and context.evidence.nodes > _MANY_NODES else None]
+        if (fits := training.finish(learners)) is None:
+            return None
+        asked = fits[: 1 if wanted is None and context.evidence.nodes > LARGE else None]
+        if len(given.nodes) < blend.FEWEST_TO_FIT:
+            asked = [training.fit(learners[len(learners) // 2], NONE)]  # on all of them, since none can be spared
 
         def predict(values: Any) -> Array:
             return np.asarray(np.mean([_predict(fit.model, values, labels) for fit in asked], axis=0))
@@ -143,6 +135,19 @@ class _Training:
     def __init__(self, context: Context, values: Any, given: Examples) -> None:
         self._context, self._values, self._given = context, values, given
         self._fits: dict[tuple[Learner, int], _Fit] = {}
+
+    def finish(self, learners: Sequence[Learner]) -> list[_Fit] | None:
+        """The best learner's fit for each fold; or None if a first try on a sample adds nothing."""
+        given, learner = self._given, learners[len(learners) // 2]
+        if (size := len(given.nodes)) >= _SAMPLED:
+            scores = np.concatenate([fit.held_out for fit in threads.each(partial(self.fit, learner), _SAMPLE)])
+            nodes = np.concatenate([given.nodes[given.fold == k] for k in _SAMPLE])
+            share = _SHARE_IF_LARGE if self._context.evidence.nodes > LARGE else _LEAST_SHARE
+            if not is_worth(self._context, nodes, logs(scores), share):
+                return None
+        if size >= blend.FEWEST_TO_CALIBRATE:
+            learner = self.best(learners, given.folds[: -(-_CHOOSING * len(given.folds) // size)])
+        return threads.each(partial(self.fit, learner), given.folds)
 
     def fit(self, learner: Learner, fold: int) -> _Fit:
         if (learner, fold) not in self._fits:

@@ -16,6 +16,10 @@ from relax_core.solver.view import View
 _BESIDE_GUESSES = 0.15
 # When past edges are trusted, today's graph keeps this share, since those graphs hold today's edges too.
 _BESIDE_PAST_EDGES = 0.1
+# Past edges keep this share beside guesses, since memory has many more known labels than one task.
+_PAST_BESIDE_GUESSES = 0.5
+# Counts keep this share where past edges carry the same known labels, and nothing was guessed.
+_COUNTS_BESIDE_EDGES = 0.08
 
 
 class Default(NamedTuple):
@@ -26,7 +30,7 @@ class Default(NamedTuple):
 
 _TODAY, _PAST = ("no guesses", "no past edges"), ("memory", "few guesses")
 DEFAULTS = {
-    "graph: spread": Default(0.25, _TODAY, "Label spreading is the best single view of most graphs."),
+    "graph: spread": Default(0.25, _TODAY, "Sharp near known nodes, but it favours large labels."),
     "graph: spread further": Default(0.15, _TODAY, "Reaches nodes far from any known one, but blurs."),
     "graph: even": Default(0.7, _TODAY, "The steadiest with few known labels: large labels cannot swallow small ones."),
     "graph: walk": Default(0.7, (), "With one label known, it is all that the graph says."),
@@ -65,8 +69,8 @@ def factors(guessed: float, trust: float, past_edges: bool) -> dict[str, float]:
     no_guesses = 1 - (1 - _BESIDE_GUESSES) * guessed
     return {
         "no guesses": no_guesses,
-        "few guesses": max(no_guesses, 0.5),
-        "guesses": 1 - 0.92 * no_guesses * past_edges,
+        "few guesses": max(no_guesses, _PAST_BESIDE_GUESSES),
+        "guesses": 1 - (1 - _COUNTS_BESIDE_EDGES) * no_guesses * past_edges,
         "no past edges": 1 - (1 - _BESIDE_PAST_EDGES) * trust * past_edges,
         "memory": trust,
     }

@@ -44,15 +44,15 @@ class SqliteStore:
             return reader(_Snapshot(db, kb))
 
     def apply(self, change: Change) -> None:
-        with self._shelf(change.kb) as snapshot:
+        with self._changing(change.kb) as snapshot:
             snapshot.apply(change)
 
     def pin(self, kb: str, pins: Mapping[str, str | None]) -> None:
-        with self._shelf(kb) as snapshot:
+        with self._changing(kb) as snapshot:
             snapshot.pin(pins)
 
     def drop(self, kb: str) -> None:
-        with self._shelf(kb) as snapshot:
+        with self._changing(kb) as snapshot:
             for table in ("kbs", "entries", "chunks", "pins", "neighbours", *_KEYS):
                 snapshot.db.execute(f"DELETE FROM {table} WHERE kb = ?", (snapshot.kb,))
 
@@ -78,7 +78,7 @@ class SqliteStore:
         return self._db
 
     @contextmanager
-    def _shelf(self, kb: str) -> Iterator["_Snapshot"]:
+    def _changing(self, kb: str) -> Iterator["_Snapshot"]:
         with self._transaction(writing=True) as db:
             db.execute("INSERT OR IGNORE INTO kbs (name) VALUES (?)", (kb,))
             snapshot = _Snapshot(db, kb)

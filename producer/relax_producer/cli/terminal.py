@@ -130,10 +130,16 @@ def explanations(found: "Sequence[Explanation]") -> RenderableType:
             shown.append(table(["column", f"adds to the log odds of {top[0]}"], columns))
         if node.neighbours:
             neighbours = [
-                (n.id, (n.label or "?") + " (known)" * n.known, n.stance, n.weight, "borrowed" * n.borrowed)
+                (
+                    n.id,
+                    (n.label or "?") + " (known)" * n.known,
+                    n.stance,
+                    n.weight,
+                    "borrowed" if n.borrowed else n.edge,
+                )
                 for n in node.neighbours
             ]
-            shown.append(table(["neighbour", "its label", f"for or against {top[0]}", "weight", "edge"], neighbours))
+            shown.append(table(["neighbour", "its label", "for or against", "weight", "edge"], neighbours))
     return Group(*shown)
 
 
@@ -155,13 +161,14 @@ def scores(found: "Sequence[Score]") -> RenderableType:
         f"{method.removeprefix('auto without ')} {100 * (whole - less):+.1f}"
         for method, score in parts.items()
         if method.startswith("auto without ")
+        and score.by_task != parts["auto"].by_task
         and (whole := getattr(parts["auto"], figure)) is not None
         and (less := getattr(score, figure)) is not None
     ]
     return Group(
         heading(f"{count(found[0].nodes, 'known label')} hidden and scored"),
         table(["method", *columns], rows),
-        f"Points of {next(iter(columns))} that each adds: {', '.join(adds)}.",
+        *([f"Points of {next(iter(columns))} that each adds: {', '.join(adds)}."] if adds else []),
     )
 
 

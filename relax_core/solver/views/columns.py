@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from relax_core.solver import learning
 from relax_core.solver.context import OWN_COLUMNS, Context
 from relax_core.solver.view import Stage, View
 
 STAGE = Stage.NODES
-_FEWEST = 4
 
 
 def views(context: Context) -> Iterator[View]:
-    if not (features := context.features) or len((given := learning.examples(context)).nodes) < _FEWEST:
+    if not (features := context.features) or np.count_nonzero(context.all_counts) < 2:
         return
+    given, filled = learning.examples(context), features.encoded.filled
     if view := learning.learned_view(context, OWN_COLUMNS, features.own.rows, learning.logistic(0.04, 0.3, 2.5), given):
-        yield view._replace(reached=features.encoded.filled)
+        # Having no value at all is evidence only if some example has none either.
+        yield view._replace(reached=filled | ~filled[given.nodes].all())

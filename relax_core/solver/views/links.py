@@ -19,7 +19,7 @@ STAGE = Stage.LINKS
 _FEWEST = 100
 # How many known nodes a known node must meet through its neighbours, on average. With fewer, rows hardly overlap,
 # and spreading has said it all. The bar is higher in a large graph, or if the learner is not loaded yet.
-_MEETINGS, _MEETINGS_IF_DEAR = 2, 30
+_MEETINGS, _MEETINGS_IF_COSTLY = 2, 30
 # The spectrum's width; how many of its largest values are cut down to one size; and the graphs that it suits.
 _WIDTH, _LEVELLED, _MOST_NODES, _LEAST_DEGREE = 384, 30, 30_000, 20
 # The share of the log loss that the rows must take off, for the spectrum to be worth its time.
@@ -32,8 +32,8 @@ def views(context: Context) -> Iterator[View | None]:
     graph = context.graph
     degree = np.diff(graph.start)
     shared = np.bincount(graph.neighbour[_slots(graph.start, given.nodes)], minlength=graph.nodes)
-    cheap = context.features and not context.is_dear(graph)
-    if (shared * (shared - 1)).sum() < (_MEETINGS if cheap else _MEETINGS_IF_DEAR) * len(given.nodes):
+    cheap = context.features and graph.nodes <= learning.LARGE
+    if (shared * (shared - 1)).sum() < (_MEETINGS if cheap else _MEETINGS_IF_COSTLY) * len(given.nodes):
         return
     from scipy import sparse
 

@@ -25,8 +25,8 @@ _LANDMARKS, _FALL = 300, 0.7
 def views(context: Context) -> Iterator[View | None]:
     if not (features := context.features) or not len(context.edges):
         return
-    if (own := context.earlier.get(OWN_COLUMNS)) and own.reached is not None:
-        guesses = np.maximum(np.exp(own.scores) - np.float32(FLOOR), 0) * own.reached[:, None]
+    if own := context.earlier.get(OWN_COLUMNS):
+        guesses = np.maximum(np.exp(own.scores) - np.float32(FLOOR), 0) * features.encoded.filled[:, None]
         view = from_guesses(context, f"{_SOURCE}: guesses", context.graph, guesses)
         yield view._replace(reliability=view.reliability * own.reliability)
     if len((given := learning.examples(context)).nodes) < FEWEST_TO_CALIBRATE / 2:
