@@ -60,7 +60,7 @@ def main() -> None:
     def row(name: str, figures: np.ndarray) -> None:
         cells = " ".join(f"{figure:7.2f}" for figure in figures[:, 0])
         print(
-            f"{name:32} {cells} {figures[:, 0].mean():7.2f} {np.nanmean(np.append(figures[:, 1], np.nan)):11.2f}",
+            f"{name:32} {cells} {figures[:, 0].mean():7.2f} {np.ma.masked_invalid(figures[:, 1]).mean() or 0:11.2f}",
             flush=True,
         )
 

@@ -127,12 +127,8 @@ FINDS = {
         "neighbours' columns: kernel": 0.7,
     },
     words: {"columns: words": 0.9},
-    shared_friends: {"links: rows": 0.9, "links: spectrum": 0.9},
-    stream: {
-        f"{source} edges: {name}": 0.75
-        for source in ("past", "recent")
-        for name in ("spread", "spread further", "even")
-    },
+    shared_friends: {"links: rows": 0.9},
+    stream: {f"{source} edges: {name}": 0.75 for source in ("past", "recent") for name in ("spread further", "even")},
     guessed_stream: {"counts: all": 0.85, "counts: recent": 0.85, "counts of neighbours: spread": 0.85},
 }
 

@@ -67,7 +67,7 @@ def logistic(*strengths: float) -> list[Learner]:
     return [lambda c=c: LogisticRegression(C=c, tol=3e-4, max_iter=40) for c in strengths]  # type: ignore[misc]
 
 
-def is_worth(context: Context, nodes: Array, scores: Array, share: float) -> bool:
+def _is_worth(context: Context, nodes: Array, scores: Array, share: float) -> bool:
     """Whether out-of-fold scores for these nodes add to the views so far."""
     hidden = context.folds.copy[nodes] > 0
     if np.count_nonzero(hidden) < blend.FEWEST_TO_CALIBRATE:
@@ -143,7 +143,7 @@ class _Training:
             scores = np.concatenate([fit.held_out for fit in threads.each(partial(self.fit, learner), _SAMPLE)])
             nodes = np.concatenate([given.nodes[given.fold == k] for k in _SAMPLE])
             share = _SHARE_IF_LARGE if self._context.evidence.nodes > LARGE else _LEAST_SHARE
-            if not is_worth(self._context, nodes, logs(scores), share):
+            if not _is_worth(self._context, nodes, logs(scores), share):
                 return None
         if size >= blend.FEWEST_TO_CALIBRATE:
             learner = self.best(learners, given.folds[: -(-_CHOOSING * len(given.folds) // size)])

@@ -40,29 +40,34 @@ def spread(context: Context, graph: Adjacency, seeds: Array, keep: float, sweeps
     return mass
 
 
-def from_known(context: Context, source: str, graph: Adjacency, seeds: Array, fixed: Array) -> Iterator[View]:
-    """How known labels carry over a graph: with no label let grow too large; nearby; and further."""
+def from_known(
+    context: Context, source: str, graph: Adjacency, seeds: Array, fixed: Array, nearby: bool = False
+) -> Iterator[View]:
+    """How known labels carry over a graph: with no label let grow too large; far; and, if asked, `nearby`."""
     folds, dear = context.folds, context.is_dear(graph)
     mass = spread(context, graph, seeds, _KEEP_LABEL, _FIRST_SWEEPS if dear else SWEEPS)
-    mean = totals(mass, np.ones(graph.nodes, np.float32)) / graph.nodes
     found, reached = folds.recall(mass) if dear else 0, sums(folds.read(mass)) > 0
-    even = _evenly(context, source, graph, mass if dear else mass.copy(), mean, seeds, fixed)
+    even = _evenly(context, source, graph, mass if dear else mass.copy(), seeds, fixed)
     yield View(f"{source}: even", logs(folds.read(even) * reached), reached[:, 0])
     if dear:
         if folds.recall(even) > found + _FAR_AHEAD:
             return  # More sweeps would not bring plain spreading level with it.
         mass = spread(context, graph, seeds, _KEEP_LABEL, SWEEPS)
-        mean = totals(mass, np.ones(graph.nodes, np.float32)) / graph.nodes
-    own = folds.read(mass)
-    yield View(f"{source}: spread", logs(scaled(own + folds.each(_PULL * mean))) * (sums(own) > 0), sums(own)[:, 0] > 0)
+    if nearby:
+        own = folds.read(mass)
+        reached = sums(own) > 0
+        yield View(f"{source}: spread", logs(scaled(own + folds.each(_PULL * _mean(mass)))) * reached, reached[:, 0])
     yield View(f"{source}: spread further", logs(scaled(folds.read(spread(context, graph, mass, 1.0, SWEEPS)))))
 
 
-def _evenly(
-    context: Context, source: str, graph: Adjacency, mass: Array, mean: Array, seeds: Array, fixed: Array
-) -> Array:
+def _mean(rows: Array) -> Array:
+    found: Array = totals(rows, np.ones(len(rows), np.float32)) / len(rows)
+    return found
+
+
+def _evenly(context: Context, source: str, graph: Adjacency, mass: Array, seeds: Array, fixed: Array) -> Array:
     """A relaxation from `mass`, which it overwrites. Each label is divided by its share of the edges."""
-    share = scaled(mean + totals(seeds, np.ones(graph.nodes, np.float32)) / graph.nodes)
+    share = scaled(_mean(mass) + _mean(seeds))
     rescale(mass, np.where(share > 0, 1 / np.maximum(share, 1e-9), 0))
     at = np.nonzero(fixed)
     mass[at] = seeds[at]

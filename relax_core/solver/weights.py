@@ -46,7 +46,6 @@ DEFAULTS = {
     "neighbours' columns: hops": Default(0.1, (), "Has many inputs, so it needs many known labels."),
     "neighbours' columns: smoothed": Default(0.2, (), "Learns from few labels where neighbours are alike."),
     "links: rows": Default(0.1, (), "Adds to spreading on dense graphs only."),
-    "links: spectrum": Default(0.1, (), "Made only once the rows have shown their worth."),
     "trees: forest": Default(0.25, (), "The best single view on most tables, and steady."),
     "trees: boosting": Default(0.1, (), "Sharper than the forest, and noisier."),
     "trees: own columns": Default(0.1, (), "Finds thresholds that are lost among all the other inputs."),
@@ -56,7 +55,7 @@ DEFAULTS = {
             ("past edges", 0.7, "As on today's graph; all past edges say more than the latest."),
             ("recent edges", 0.3, "As on today's graph; they follow a graph that changes."),
         )
-        for name, weight in (("spread", 0.25), ("spread further", 0.15), ("even", 0.7))
+        for name, weight in (("spread further", 0.15), ("even", 0.7))
     },
     "counts: all": Default(0.65, ("memory", "guesses"), "Only counts remember priors; edges say the rest better."),
     "counts: recent": Default(0.65, ("memory", "guesses"), "The same, for nodes that change."),

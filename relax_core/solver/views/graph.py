@@ -13,4 +13,4 @@ STAGE = Stage.LABELS
 
 def views(context: Context) -> Iterator[View]:
     if np.count_nonzero(context.counts) > 1:
-        yield from from_known(context, "graph", context.graph, context.seeds, context.fixed)
+        yield from from_known(context, "graph", context.graph, context.seeds, context.fixed, nearby=True)

@@ -4,7 +4,6 @@ It finds labels that share friends without being friends (Zheleva and Getoor 200
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from relax_core.model.arrays import Array
 from relax_core.solver import learning
 from relax_core.solver.context import Context
 from relax_core.solver.features.block import Block
-from relax_core.solver.kernels import threads
 from relax_core.solver.view import Stage, View
 
 STAGE = Stage.LINKS
@@ -20,10 +18,6 @@ _FEWEST = 100
 # How many known nodes a known node must meet through its neighbours, on average. With fewer, rows hardly overlap,
 # and spreading has said it all. The bar is higher in a large graph, or if the learner is not loaded yet.
 _MEETINGS, _MEETINGS_IF_COSTLY = 2, 30
-# The spectrum's width; how many of its largest values are cut down to one size; and the graphs that it suits.
-_WIDTH, _LEVELLED, _MOST_NODES, _LEAST_DEGREE = 384, 30, 30_000, 20
-# The share of the log loss that the rows must take off, for the spectrum to be worth its time.
-_CLEAR_GAIN = 0.03
 
 
 def views(context: Context) -> Iterator[View | None]:
@@ -44,25 +38,10 @@ def views(context: Context) -> Iterator[View | None]:
     rows = unit_rows(sparse.csr_array((graph.share, graph.neighbour, graph.start), (graph.nodes,) * 2) + own)
     shared[given.nodes] += 1
     inputs = Block.plain(rows[:, np.flatnonzero(shared > 1)]).rows
-    yield (view := learning.learned_view(context, "links: rows", inputs, learning.logistic(1, 8, 64), given))
-
-    suits = graph.nodes <= _MOST_NODES and degree.mean() >= _LEAST_DEGREE
-    if view and suits and learning.is_worth(context, given.nodes, view.scores[given.nodes], _CLEAR_GAIN):
-        inputs = Block.plain(unit_rows(_spectrum(rows))).rows
-        yield learning.learned_view(context, "links: spectrum", inputs, learning.logistic(2, 8, 32), given)
+    yield learning.learned_view(context, "links: rows", inputs, learning.logistic(1, 8, 64), given)
 
 
 def _slots(start: Array, nodes: Array) -> Array:
     lengths = start[nodes + 1] - start[nodes]
     slots: Array = np.repeat(start[nodes] - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
     return slots
-
-
-def _spectrum(rows: Any) -> Array:
-    """The unknown nodes show which patterns of links are real. The largest few would drown the rest."""
-    from sklearn.utils.extmath import randomized_svd
-
-    with threads.alone():
-        vectors, values, _ = randomized_svd(rows, min(_WIDTH, rows.shape[0] // 4), n_iter=3, random_state=0)
-    found: Array = vectors[:, 1:] * np.minimum(values, values[min(_LEVELLED, len(values) - 1)])[1:] ** 2
-    return found
