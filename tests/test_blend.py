@@ -1,10 +1,13 @@
 """The blend, its calibration, and the parts of `auto` that are not views."""
 
+import json
+import re
+
 import numpy as np
 import pytest
 
 from builders import learn, task
-from graphs import UNLIKE, Planted
+from graphs import ALIKE, UNLIKE, Planted
 from relax_core.knowledge import editing
 from relax_core.solver import blend, weights
 from relax_core.solver.calibration import calibrate
@@ -91,3 +94,38 @@ def test_the_latest_known_label_outweighs_older_ones():
     for number, label in enumerate("AAAB"):
         learn(store, task(f"x={label}", kb="k", id=number))
     assert learn(store, task("", "x-y", kb="k")).labels == {"x": "B", "y": "B"}
+
+
+def test_results_are_calibrated(monkeypatch):
+    planted = Planted(np.eye(3) + 0.2, nodes=3000, share=0.3)
+    data, fit = planted.task(), blend.fit
+
+    def too_sure(*arguments):
+        found = fit(*arguments)
+        logits, truth, importance = found.left_out
+        return blend.Blend(3 * found.weights, 3 * found.bias, (3 * logits, truth, importance))
+
+    monkeypatch.setattr(blend, "fit", too_sure)
+    result = learn(SqliteStore(None), data)
+    confidence = np.mean([node.confidence for node in result.nodes if node.label and not node.known])
+    assert confidence == pytest.approx(planted.accuracy(result), abs=0.05)
+
+
+def test_a_task_with_few_known_labels_fits_its_blend_on_earlier_tasks_too():
+    store = SqliteStore(None)
+    for number in range(4):
+        planted = Planted(ALIKE, nodes=150, seed=number, share=0.2)
+        # New nodes each time, so that the scores are all that is remembered.
+        data = json.loads(
+            re.sub(r'("(?:id|source|target)": )(\d+)', rf'\1"{number} \2"', json.dumps(planted.task(kb="k")))
+        )
+        rated = {node.confidence is not None for node in learn(store, data).nodes if node.label}
+        # The first task had no views of memory, so its scores are passed over.
+        assert rated == {number > 1}
+
+
+def test_neighbours_priors_lose_their_weight_where_they_disagree_with_the_nodes_own():
+    planted = Planted(UNLIKE, share=0)
+    priors = planted.priors(1)
+    alone = np.mean(priors.argmax(axis=1) == planted.truth)
+    assert planted.accuracy(learn(SqliteStore(None), planted.task(degree=2, priors=priors))) > alone - 0.01
