@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from relax_producer.async_client import AsyncClient
     from relax_producer.checking import evaluate, explain, write_report
     from relax_producer.client import Client, Ticket
+    from relax_producer.knowledge import KnowledgeBase
     from relax_producer.local import label, label_graph, label_tasks
     from relax_producer.objects.graph import Graph
     from relax_producer.opinions.api import label_opinions
@@ -40,6 +41,7 @@ _HOMES = {
     "relax_producer.async_client": ["AsyncClient"],
     "relax_producer.checking": ["evaluate", "explain", "write_report"],
     "relax_producer.client": ["Client", "Ticket"],
+    "relax_producer.knowledge": ["KnowledgeBase"],
     "relax_producer.local": ["label", "label_graph", "label_tasks"],
     "relax_producer.objects.graph": ["Graph"],
     "relax_producer.opinions.api": ["label_opinions"],
@@ -47,9 +49,9 @@ _HOMES = {
 }
 __all__ = [
     "AsyncClient", "BacklogFull", "Client", "EventGap", "Explanation", "Graph", "InputError", "JobActive",
-    "JobCancelled", "JobFailed", "JobRefused", "NotFound", "RelaxError", "Result", "Score", "StoreError", "StoreFull",
-    "StoreUnavailable", "Task", "TaskConflict", "Ticket", "WaitTimeout", "evaluate", "explain", "label", "label_graph",
-    "label_opinions", "label_tasks", "read_tasks", "write_report",
+    "JobCancelled", "JobFailed", "JobRefused", "KnowledgeBase", "NotFound", "RelaxError", "Result", "Score",
+    "StoreError", "StoreFull", "StoreUnavailable", "Task", "TaskConflict", "Ticket", "WaitTimeout", "evaluate",
+    "explain", "label", "label_graph", "label_opinions", "label_tasks", "read_tasks", "write_report",
 ]  # fmt: skip
 
 

@@ -69,11 +69,12 @@ class Ledger:
             fields["line"] = escaped(task.kb)
         if task.size > _LARGE and self._is_full():
             raise self._backlog_full()  # Before sending megabytes that would be turned away.
-        record, parts, first = self.server.stage(task.to_bytes(), "blob")
-        arguments = {"name": job_name(task.kb, task.id), "fields": fields, "record": record, "parts": parts}
         rules = {"replace": replace, "backlog": self._settings.backlog, "first_digest": task.first_digest}
-        learns = escaped(task.kb) if task.kb and task.header.learn else None
-        status = self.server.call("submit", arguments | rules | {"learns": learns}, first)
+        # A task that only reads its knowledge base has another answer whenever that has changed.
+        uses = {"learns" if task.header.learn else "reads": escaped(task.kb)} if task.kb else {}
+        with self.server.staging(task.to_bytes(), "blob") as (record, parts, first):
+            arguments = {"name": job_name(task.kb, task.id), "fields": fields, "record": record, "parts": parts}
+            status = self.server.call("submit", arguments | rules | uses, first)
         if status == b"conflict":
             raise TaskConflict.about(task.id)
         if status == b"active":
@@ -203,18 +204,11 @@ class Ledger:
                 return True
             if Job.of(record).active:
                 return False
-            new, parts, first = self.server.stage(kept.without(at).to_bytes(), "blob")
             error = record.get("error", "").replace(repr(node), "(erased)")
-            arguments = {
-                "name": name,
-                "action": "rewrite",
-                "old": old,
-                "record": new,
-                "parts": parts,
-                "error": error,
-            }
-            if self.server.call("manage", arguments, first):
-                return True
+            with self.server.staging(kept.without(at).to_bytes(), "blob") as (new, parts, first):
+                arguments = {"name": name, "action": "rewrite", "old": old, "record": new, "parts": parts}
+                if self.server.call("manage", arguments | {"error": error}, first):
+                    return True
 
     def _names(self, pattern: str) -> Iterator[str]:
         start = self.server.key("job", job="")

@@ -6,7 +6,8 @@ from datetime import datetime
 
 from relax_core.errors import InputError, NotFound
 from relax_core.knowledge.contribution import Contribution
-from relax_core.knowledge.inspect import existing, head
+from relax_core.knowledge.inspect import check_label_count, existing, head
+from relax_core.model import limits
 from relax_core.model.schema import checked_name
 from relax_core.stores.base import Change, Found, Moved, Snapshot, Store
 
@@ -15,7 +16,12 @@ def pin(store: Store, kb: str, pins: Mapping[str, str], *, new_label: bool = Fal
     """Make each node's label known in all later tasks."""
     checked = {checked_name(node, "a node's id"): checked_name(label, "a label") for node, label in pins.items()}
     checked_name(kb, "a knowledge base's name")
-    if not new_label:
+    limits.check_length(max(checked, key=len, default=""), limits.ID_LENGTH, "a node's id")
+    limits.check_length(max(checked.values(), key=len, default=""), limits.LABEL_LENGTH, "a label")
+    limits.check_length(kb, limits.NAME_LENGTH, "a knowledge base's name")
+    if new_label:
+        check_label_count(kb, store.read(kb, head).labels, checked.values())
+    else:
         labels = _require(store, kb).labels
         for label in sorted(set(checked.values()) - set(labels)):
             raise InputError(

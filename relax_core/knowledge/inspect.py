@@ -1,15 +1,15 @@
 """What a knowledge base holds, as users see it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 
 import numpy as np
 from pydantic import BaseModel
 
-from relax_core.errors import NotFound
+from relax_core.errors import InputError, NotFound
 from relax_core.jobs.records import moment
 from relax_core.knowledge.contribution import FINAL, KNOWN, OWN, PIN, slices
-from relax_core.model import arrays
+from relax_core.model import arrays, limits
 from relax_core.model.schema import checked_name
 from relax_core.stores.base import Found, Snapshot, Store
 
@@ -35,7 +35,7 @@ class PastTask(BaseModel):
     size: int
 
 
-class KnowledgeBase(KnowledgeSummary):
+class KnowledgeDetails(KnowledgeSummary):
     nodes: dict[str, NodeKnowledge]
     latest: list[PastTask]
 
@@ -51,6 +51,15 @@ def existing(snapshot: Snapshot, name: str, task_id: str = "") -> Found:
     return found
 
 
+def check_label_count(name: str, stored: Collection[str], more: Iterable[str]) -> None:
+    """Refuse labels that would take a knowledge base past the limit. Every later task has to choose among them."""
+    if (new := set(more) - set(stored)) and len(stored) + len(new) > limits.LABELS:
+        raise InputError(
+            f"{name!r} has {len(stored):,} labels, and {len(new):,} more ({min(new)!r:.60}, ...) would pass the "
+            f"limit of {limits.LABELS:,}. Check that they are labels and not ids, or use another knowledge base."
+        )
+
+
 def summarise(store: Store) -> list[KnowledgeSummary]:
     heads = {name: store.read(name, head) for name in store.names()}
     return [
@@ -58,10 +67,10 @@ def summarise(store: Store) -> list[KnowledgeSummary]:
     ]
 
 
-def describe(store: Store, name: str, nodes: Sequence[str] = ()) -> KnowledgeBase:
+def describe(store: Store, name: str, nodes: Sequence[str] = ()) -> KnowledgeDetails:
     ids = [checked_name(node, "a node's id") for node in dict.fromkeys(nodes)]
 
-    def read(snapshot: Snapshot) -> KnowledgeBase:
+    def read(snapshot: Snapshot) -> KnowledgeDetails:
         whole, about = existing(snapshot, name), {node: NodeKnowledge() for node in ids}
         for at, names, rows in slices(arrays.text_column(ids), np.arange(len(ids)).repeat(2).reshape(-1, 2)):
             found = snapshot.look("", names, rows)
@@ -72,6 +81,6 @@ def describe(store: Store, name: str, nodes: Sequence[str] = ()) -> KnowledgeBas
                 else:
                     {FINAL: node.counts, KNOWN: node.known, OWN: node.own}[field[0]][field[1:]] = count
         latest = [PastTask(id=e.task_id, time=moment(e.time), size=e.size) for e in snapshot.entries(_LATEST)]
-        return KnowledgeBase(name=name, tasks=whole.tasks, labels=sorted(whole.labels), nodes=about, latest=latest)
+        return KnowledgeDetails(name=name, tasks=whole.tasks, labels=sorted(whole.labels), nodes=about, latest=latest)
 
     return store.read(name, read)

@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
+from relax_core.errors import InputError
 from relax_core.knowledge.borrowing import borrow
 from relax_core.knowledge.contribution import Contribution, slices
 from relax_core.knowledge.counts import read_counts, rows_for
-from relax_core.knowledge.inspect import head
+from relax_core.knowledge.inspect import check_label_count, head
 from relax_core.model import arrays, limits
 from relax_core.model.input.markers import check_doubtful
 from relax_core.model.task import TaskArrays
@@ -33,6 +34,11 @@ def recall(snapshot: Snapshot, task: TaskArrays) -> Recalled:
     previous = snapshot.contribution(found.entry) if found.entry else None
     remembered = _labels(found, previous)
     labels, tasks = task.choices(remembered), found.tasks - bool(previous)
+    if task.header.learn or task.header.labels is None:
+        check_label_count(task.kb or "", remembered, task.labels)
+    if len(labels) > limits.LABELS:  # An earlier release let a knowledge base pass the limit.
+        cause = f"{task.kb!r} has {len(labels):,} labels, over the limit of {limits.LABELS:,}."
+        raise InputError(cause, "Forget the tasks that brought them, or list this task's own with {labels}.")
     limits.check_shape(len(task.ids), len(labels))
 
     if not remembered:

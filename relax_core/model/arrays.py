@@ -45,6 +45,11 @@ def sorting(ids: pl.Series) -> Array:
     return np.array(sorted(range(len(ids)), key=ids.to_list().__getitem__), np.int32)
 
 
+def longest(ids: pl.Series) -> str:
+    found: str = max(ids.to_list(), key=len) if len(ids) < FEW else ids[ids.str.len_chars().arg_max() or 0]
+    return found
+
+
 def locate(wanted: pl.Series, among: pl.Series) -> Array:
     """The position of each wanted id among distinct ids, or NONE."""
     if len(wanted) + len(among) < FEW:

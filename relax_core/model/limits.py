@@ -6,6 +6,8 @@ BYTES = 2**30
 NESTING = 32
 META_BYTES = 2**16
 NAME_LENGTH = 1000
+ID_LENGTH = 10_000
+LABEL_LENGTH = 1000
 NODES = 10_000_000
 EDGES = 50_000_000
 LABELS = 1000
@@ -19,6 +21,13 @@ SWEEPS = 100_000
 def check(count: int, limit: int, what: str) -> None:
     if count > limit:
         raise InputError(f"{count:,} {what} are more than the limit of {limit:,}. Split the task.")
+
+
+def check_length(name: str, limit: int, what: str) -> None:
+    if len(name) > limit:
+        raise InputError(
+            f"{what} ({name[:40]!r}...) has {len(name):,} characters, over the limit of {limit:,}. Shorten it."
+        )
 
 
 def check_shape(nodes: int, labels: int, relations: int = 0) -> None:

@@ -9,7 +9,7 @@ import random
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -46,11 +46,15 @@ class RedisStore:
 
     def commit(self, change: Change | None, ending: tuple[Claim, bytes] | None) -> None:
         """Atomic: apply a change and complete a job with its result. Either may be None."""
+        with ExitStack() as staged:
+            self._commit(change, ending, staged)
+
+    def _commit(self, change: Change | None, ending: tuple[Claim, bytes] | None, staged: ExitStack) -> None:
         arguments: dict[str, Any] = {}
         payloads = [b""] * 6
         if ending:
             claim, result = ending
-            record, parts, payloads[0] = self.server.stage(result, "blob")
+            record, parts, payloads[0] = staged.enter_context(self.server.staging(result, "blob"))
             arguments["job"] = {"name": claim.name, "token": claim.token, "record": record, "parts": parts}
         if not change:
             return _committed(self.server.call("commit", arguments, *payloads))
@@ -59,7 +63,9 @@ class RedisStore:
         small = sum(part.size for part in (old, new) if part) <= SLICE
         arguments |= {"id": change.task_id, "small": small}
         if new:
-            record, parts, payloads[1] = self.server.stage(new.to_bytes(), "contribution", kb=escaped(change.kb))
+            record, parts, payloads[1] = staged.enter_context(
+                self.server.staging(new.to_bytes(), "contribution", kb=escaped(change.kb))
+            )
             entry = _entry_text(Entry(new.task_id, new.digest, new.time, new.size, record))
             arguments["new"] = {"entry": entry, "record": record, "parts": parts, "labels": new.labels}
         else:

@@ -80,17 +80,21 @@ class Server:
         except redis.RedisError as error:
             raise self._translate(error) from None
 
-    def stage(self, record: bytes, kind: str, **parts: str) -> Staged:
-        name, view = uuid.uuid4().hex, memoryview(record)
-        starts = range(0, len(record), _CHUNK)
-        for at in starts[1:]:
-            key = self.key(kind, record=name, **parts)
-            self.call(
-                "stage",
-                {"key": key, "part": at // _CHUNK, "ttl": _STAGED_SECONDS},
-                bytes(view[at : at + _CHUNK]),
-            )
-        return Staged(name, len(starts), record[:_CHUNK])
+    @contextmanager
+    def staging(self, record: bytes, kind: str, **parts: str) -> Iterator[Staged]:
+        """Sends all of a record but its first chunk. Unless a script publishes it meanwhile, it is removed again."""
+        view, starts = memoryview(record), range(0, len(record), _CHUNK)
+        staged = Staged(uuid.uuid4().hex, len(starts), record[:_CHUNK])
+        key = self.key(kind, record=staged.name, **parts)
+        try:
+            for at in starts[1:]:
+                arguments = {"key": key, "part": at // _CHUNK, "ttl": _STAGED_SECONDS}
+                self.call("stage", arguments, bytes(view[at : at + _CHUNK]))
+            yield staged
+        finally:
+            if staged.parts > 1:
+                with suppress(StoreUnavailable):  # Then it expires.
+                    self.call("unstage", {"key": key})
 
     def fetch(self, key: str, head: tuple[bytes | None, int] | None = None) -> bytes | None:
         """A record, or None if it has gone. `head` is its first chunk and their number, if known."""
@@ -117,13 +121,20 @@ class Server:
                     return info
                 time.sleep(0.05)
 
-        # Hosted services refuse these commands, and manage the files themselves.
-        with self.errors(), suppress(redis.ResponseError):
-            if idle().get("aof_enabled"):
-                self.redis.bgrewriteaof()
-            if idle().get("rdb_saves") or self.redis.config_get("save").get("save"):
-                self.redis.bgsave()
-                idle()
+        try:
+            with self.errors():
+                if idle().get("aof_enabled"):
+                    self.redis.bgrewriteaof()
+                    _succeeded(idle()["aof_last_bgrewrite_status"])
+                if idle().get("rdb_saves") or self.redis.config_get("save").get("save"):
+                    self.redis.bgsave()
+                    _succeeded(idle()["rdb_last_bgsave_status"])
+        except StoreError as error:
+            cause = error.message.cause.rstrip(".")
+            raise StoreError(
+                f"the node is gone from Redis's memory, but its files may still hold it ({cause}). "
+                "Have the server's operator run BGREWRITEAOF and BGSAVE."
+            ) from None
 
     def check(self) -> None:
         """Fail now if Redis cannot be reached, or has a newer format."""
@@ -152,6 +163,11 @@ class Server:
                 "Check that it is running, and that {url} or RELAX_STORE names it.",
             )
         return StoreError(f"Redis at {self.address} answered: {text}")
+
+
+def _succeeded(status: str) -> None:
+    if status != "ok":
+        raise StoreError("the server could not write them anew")
 
 
 def _address(url: str) -> str:

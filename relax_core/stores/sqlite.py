@@ -1,6 +1,8 @@
 """Knowledge bases in one SQLite file. Each call is one transaction."""
 
 import json
+import logging
+import math
 import sqlite3
 import time
 import uuid
@@ -13,7 +15,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from relax_core.errors import StoreError, StoreFull
+from relax_core.errors import NotFound, StoreError, StoreFull
 from relax_core.knowledge.contribution import FINAL, KNOWN, OWN, PIN, Contribution, slices
 from relax_core.model import arrays, codec
 from relax_core.model.arrays import SEPARATOR, Array
@@ -21,6 +23,9 @@ from relax_core.stores.base import Change, Entry, Found, Moved, Snapshot, T
 
 FORMAT = 1
 _APPLICATION = int.from_bytes(b"RLAX")
+_OLDEST_SQLITE = (3, 35)  # for RETURNING, MATERIALIZED, and upserts that name no key
+_QUIET_SECONDS = 2
+_log = logging.getLogger("relax.store")
 _CHUNK = 2**24
 _SQL = files("relax_core.stores") / "sql"
 _LOOK = (_SQL / "look.sql").read_text()
@@ -65,6 +70,14 @@ class SqliteStore:
             while self._open().execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
                 time.sleep(0.01)  # Another process is still reading the old pages.
 
+    def back_up(self, copy: Path) -> None:
+        """Write one whole state, with what is still in the write-ahead log, while others go on working."""
+        if not (self._path and self._path.exists()):
+            raise NotFound(f"there is no store {self._path}.", "Check {store}.")
+        with self._transaction(writing=False) as db, closing(sqlite3.connect(copy)) as target:
+            db.backup(target)
+            target.execute("PRAGMA journal_mode = DELETE")  # so that the copy is one file
+
     def close(self) -> None:
         if self._db:
             self._db.close()
@@ -72,6 +85,11 @@ class SqliteStore:
 
     def _open(self) -> sqlite3.Connection:
         if not self._db:
+            if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+                raise StoreError(
+                    f"a knowledge base needs SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}. "
+                    "Use a newer Python, or Redis."
+                )
             self._db = sqlite3.connect(self._path or ":memory:", timeout=0.1, isolation_level=None)
             for setting in ("cache_size = -200000", "synchronous = FULL"):
                 _patiently(self._db, f"PRAGMA {setting}")
@@ -124,12 +142,17 @@ class SqliteStore:
 
 def _patiently(db: sqlite3.Connection, statement: str) -> sqlite3.Cursor:
     """Wait for other processes in short spells, since SQLite's own waiting ignores Ctrl-C."""
+    say_at = time.monotonic() + _QUIET_SECONDS
     while True:
         try:
             return db.execute(statement)
         except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+            # The higher bits give the kind of busy, such as recovering the write-ahead log.
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
                 raise
+        if time.monotonic() > say_at:
+            _log.warning("waiting for another process that is using the SQLite store.")
+            say_at = math.inf
 
 
 def _create(db: sqlite3.Connection) -> sqlite3.Connection:

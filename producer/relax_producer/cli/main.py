@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import logging
 import os
 import sys
 from typing import Any
@@ -14,11 +15,17 @@ from relax_producer.cli.interrupts import interruptible
 from relax_producer.cli.wording import worded
 
 
+class _Remarks(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(f"relax: {record.getMessage()}", err=True)
+
+
 class _Relax(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         # Collecting garbage while the libraries load, and again at exit, is a quarter of a small run.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
+        logging.getLogger("relax").handlers = [_Remarks()]
         try:
             with interruptible():
                 return super().invoke(ctx)

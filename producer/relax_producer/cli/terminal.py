@@ -12,7 +12,7 @@ from rich.text import Text
 
 from relax_core.jobs.overview import Overview
 from relax_core.jobs.records import Job
-from relax_core.knowledge.inspect import KnowledgeBase, KnowledgeSummary
+from relax_core.knowledge.inspect import KnowledgeDetails, KnowledgeSummary
 from relax_core.model.result import ResultArrays
 from relax_producer.cli.wording import printable, worded
 
@@ -105,7 +105,7 @@ def knowledge_bases(found: Sequence[KnowledgeSummary]) -> RenderableType:
     return table(["name", "tasks", "labels"], [(kb.name, kb.tasks, ", ".join(kb.labels)) for kb in found])
 
 
-def knowledge_base(kb: KnowledgeBase) -> RenderableType:
+def knowledge_base(kb: KnowledgeDetails) -> RenderableType:
     title = heading(f"{kb.name}: {count(kb.tasks, 'task')}; labels {', '.join(kb.labels)}")
     if not kb.nodes:
         return Group(

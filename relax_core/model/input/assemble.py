@@ -31,6 +31,12 @@ def assemble(
     if not len(ids):
         raise InputError("the task has no nodes. Give it nodes or edges.")
     labels = _labels(header, nodes)
+    for names, limit, what in (
+        ([arrays.longest(ids)], limits.ID_LENGTH, "a node's id"),
+        (labels, limits.LABEL_LENGTH, "a label"),
+        (edges.relation.names if edges.relation else (), limits.LABEL_LENGTH, "a relation"),
+    ):
+        limits.check_length(max(names, key=len, default=""), limit, what)
     limits.check(len(edges.source), limits.EDGES, "edges")
     limits.check_shape(len(ids), len(labels), len(header.relations))
     limits.check(len(ids) * len(nodes.columns.named), limits.COLUMN_CELLS, "nodes × columns")

@@ -1,16 +1,19 @@
 -- uses: jobs
 -- Records a job and sends its message, or says why not. ARGV[2] is the payload's first chunk.
 local key = K.job(a.name)
-local state, digest, settings, payload = unpack(call('HMGET', key, 'state', 'digest', 'settings', 'payload'))
+local state, digest, settings, payload, seen =
+  unpack(call('HMGET', key, 'state', 'digest', 'settings', 'payload', 'kb_version'))
 if payload == a.record then return 'ok' end
 
 local entry = a.learns and call('HGET', K.entries(a.learns), a.fields.id)
+if a.reads then a.fields.kb_version = call('GET', K.version(a.reads)) or '0' end
 local same = digest == a.fields.digest and settings == a.fields.settings
 local function is_content(stored) return stored == a.fields.digest or stored == a.first_digest end
 if not a.replace then
   if state and not is_content(digest) and state ~= 'failed' and state ~= 'cancelled' then return 'conflict' end
   if entry and not is_content(string.match(entry, '%S+')) then return 'conflict' end
-  if same and state == 'done' and (entry or not a.learns) then return 'ok' end
+  local current = not a.reads or seen == a.fields.kb_version
+  if same and state == 'done' and current and (entry or not a.learns) then return 'ok' end
 end
 if is_active(state) then
   -- Format 1 queued this task, and hashed its settings in another way.
