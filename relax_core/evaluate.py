@@ -22,6 +22,7 @@ from relax_core.model.schema import Options
 from relax_core.model.task import TaskArrays
 from relax_core.run import run
 from relax_core.solver import auto
+from relax_core.solver.blend import FEWEST_TO_CALIBRATE
 from relax_core.solver.evidence import gather_evidence
 from relax_core.solver.kernels.sweep import Progress, unwatched
 from relax_core.solver.memory import Memory
@@ -33,6 +34,10 @@ NO_COLUMNS, NO_GRAPH = "auto without columns", "auto without the graph"
 _TRAINED = (
     "the known nodes' priors look as if a classifier was trained on them, so each was scored with the prior of a "
     "like unknown node. The figures are estimates; out-of-fold priors would make them measurements."
+)
+_PERFECT = (
+    "the priors give nearly every known label. If a classifier was trained on those nodes, these figures are far too "
+    "high, and nothing here can show by how much. Give out-of-fold priors, or the columns themselves."
 )
 _FOLDS = 5
 _ENOUGH_HIDDEN = 2000
@@ -75,6 +80,7 @@ def evaluate(tasks: Sequence[TaskArrays], progress: Progress = unwatched) -> lis
 
     honest = list(map(_with_honest_priors, tasks))
     notes, tasks = [_TRAINED] * any(map(operator.is_not, honest, tasks)), honest
+    notes += [_PERFECT] * any(map(_has_perfect_priors, tasks))
     has_columns = any(task.columns or task.edge_columns for task in tasks)
     has_own = any(task.columns or task.prior is not None for task in tasks)
     methods = [PRIOR, CLASSIC, AUTO, ALONE, *[NO_COLUMNS] * has_columns, *[NO_GRAPH] * has_own]
@@ -104,6 +110,12 @@ def _with_honest_priors(task: TaskArrays) -> TaskArrays:
         return task
     replaced = (task.known != NONE) & evidence.has_prior
     return dataclasses.replace(task, prior=np.where(replaced[:, None], prior, task.prior))
+
+
+def _has_perfect_priors(task: TaskArrays) -> bool:
+    if task.prior is None or len(nodes := np.flatnonzero(task.known != NONE)) < FEWEST_TO_CALIBRATE:
+        return False
+    return bool((task.prior[nodes, task.known[nodes]] > 0.5).mean() > 0.99)
 
 
 def _without(task: TaskArrays, method: str) -> TaskArrays:

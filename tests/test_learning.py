@@ -238,3 +238,20 @@ def test_evaluate_is_not_fooled_by_priors_from_training_nodes(mixing):
     [found] = [score for score in evaluate(graph) if score.method == "auto"]
     assert found.accuracy == pytest.approx(planted.accuracy(label(graph)), abs=0.08)
     assert "trained" in found.notes[0]
+
+
+def test_trained_priors_that_err_where_the_graph_does():
+    """A tenth of the nodes lie among the wrong label, and look like it too."""
+    planted = Planted(ALIKE, nodes=2000, share=0.25)
+    edges, priors = planted.edges(6), planted.priors(1.2)
+    planted.truth = np.where(planted.rng.random(2000) < 0.15, planted.rng.integers(3, size=2000), planted.truth)
+    priors[planted.known] = 0.01 + 0.97 * np.eye(3)[planted.truth[planted.known]]
+    graph = planted.graph(None, edges=edges, priors=priors, classes=range(3))
+    [found] = [score for score in evaluate(graph) if score.method == "auto"]
+    assert found.accuracy == pytest.approx(planted.accuracy(label(graph)), abs=0.03)
+
+
+def test_evaluate_says_when_perfect_priors_cannot_be_checked():
+    planted = Planted(UNRELATED, nodes=400, share=0.3)
+    guesses = np.where(planted.known, planted.truth, planted.rng.integers(3, size=400))
+    assert "far too high" in evaluate(planted.graph(None, priors=np.eye(3)[guesses], classes=range(3)))[0].notes[0]

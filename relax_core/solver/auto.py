@@ -75,7 +75,8 @@ def honest_prior(context: Context, everyone: bool = False) -> Array | None:
     if not training_priors.looks_trained(prior, from_graph, hidden, truth, unknown):
         return None
     prior, nodes = prior.copy(), np.flatnonzero(has_prior & (folds.known != NONE)) if everyone else hidden
-    prior[nodes] = training_priors.stand_ins(prior, from_graph, hidden, truth, unknown, folds.known[nodes])
+    wanted = training_priors.apparent_labels(from_graph, nodes, folds.known, hidden)
+    prior[nodes] = training_priors.stand_ins(prior, from_graph, hidden, truth, unknown, wanted)
     return prior
 
 

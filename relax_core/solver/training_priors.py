@@ -15,6 +15,8 @@ NOTE = (
 )
 _SIGNIFICANT = 3.0  # standard errors
 _MARGIN = 0.02  # a difference too small to matter
+# A graph that mends less than this share of the mistakes of guessing errs at random, and not with the priors.
+_WEAK_GRAPH = 0.25
 _FEWEST, _MOST = 15, 20_000
 
 
@@ -30,6 +32,18 @@ def looks_trained(prior: Array, from_graph: Array, hidden: Array, truth: Array, 
     if np.mean(guess[0] == truth) < sure[1].mean() - _MARGIN:
         return False
     return max(_excess(*sure), _excess(*agreement)) > _SIGNIFICANT
+
+
+def apparent_labels(from_graph: Array, nodes: Array, known: Array, hidden: Array) -> Array:
+    """The label that each node would seem to have to a classifier: its own, or the one that the graph gives it.
+
+    A node that lies among another label tends to look like it too, so a good graph and honest priors err on the
+    same nodes. Taking them as independent overstates the two together, by about 7 points on Cora.
+    """
+    guess, shares = from_graph.argmax(axis=1), np.bincount(known[hidden]) / len(hidden)
+    better = (np.mean(guess[hidden] == known[hidden]) - shares.max()) / max(1 - shares.max(), 1e-9)
+    misled = np.random.default_rng(1).uniform(_WEAK_GRAPH, 1, len(nodes)) < better
+    return np.where(misled, guess[nodes], known[nodes])
 
 
 def stand_ins(prior: Array, from_graph: Array, hidden: Array, truth: Array, unknown: Array, wanted: Array) -> Array:
