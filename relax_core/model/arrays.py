@@ -15,11 +15,12 @@ NONE = -1
 
 # Below this many items, Python is quicker than waking polars' thread pool.
 FEW = 2000
+_TEXT = pl.String()
 _WORTH_A_KERNEL = 100_000
 
 
 def text_column(values: Sequence[str | None]) -> pl.Series:
-    return pl.Series("id", values, dtype=pl.String)
+    return pl.Series("id", values, dtype=_TEXT)
 
 
 def join(ids: pl.Series) -> bytes:

@@ -1,12 +1,13 @@
 """Which known labels are hidden in which copy of each view."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from relax_core.compiled import padded
-from relax_core.model.arrays import NONE, Array
+from relax_core.model.arrays import FEW, NONE, Array
 from relax_core.solver.kernels.sweep import aligned
 
 _MOST_FOLDS = 10
@@ -24,9 +25,15 @@ class Effort(NamedTuple):
 FOR_BLENDING, FOR_TRAINING = Effort(4000, 2e7), Effort(20_000, 8e7)
 
 
+@lru_cache(64)
+def _shuffled(count: int) -> Array:
+    """Short ones are kept, since making a generator is a twentieth of a small task's time."""
+    return np.random.default_rng(0).permutation(count)
+
+
 def dealt(label: Array, parts: int) -> Array:
     """A random part for each item, dealt label by label, so that no part has all of a small label's items."""
-    shuffled = np.random.default_rng(0).permutation(len(label))
+    shuffled = (_shuffled if len(label) < FEW else _shuffled.__wrapped__)(len(label))
     part = np.empty(len(label), np.intp)
     part[shuffled[np.argsort(label[shuffled], kind="stable")]] = np.arange(len(label)) % parts
     return part

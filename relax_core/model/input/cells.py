@@ -86,13 +86,13 @@ def _fit(values: Sequence[Any], dtype: pl.DataType) -> bool:
 
 def is_plain(column: pl.Series) -> bool:
     """Whether each cell holds one value."""
-    return not (column.dtype.is_nested() or column.dtype == pl.Object)
+    return not isinstance(column.dtype, pl.List | pl.Array | pl.Struct | pl.Object)
 
 
 def as_text(column: pl.Series) -> pl.Series:
     """A plain column as text."""
     dtype = column.dtype
-    if dtype == pl.String:
+    if isinstance(dtype, pl.String):
         return column
     if dtype.is_float():
         column = column.fill_nan(None)

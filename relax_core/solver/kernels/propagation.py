@@ -51,8 +51,11 @@ class Propagator:
 
     def spread(self, seeds: Array, keep: float, sweeps: int, done: Done | None = None) -> Array:
         """WU, after sweeps of U ← seeds + keep · WU."""
-        now, spare = seeds, None
-        for _ in range(self._monitor.allowed(sweeps) - 1):
+        now, spare, graph, sweeps = seeds, None, self.graph, self._monitor.allowed(sweeps)
+        if not done and sweeps * (len(graph.neighbour) + len(seeds)) * seeds[0].size < threads.WORTH_SHARING:
+            self._monitor.tick()
+            return _spread_at_once(seeds, graph.start, graph.neighbour, graph.share, keep, sweeps)
+        for _ in range(sweeps - 1):
             now, spare = self.run(_spread, now, spare, seeds, keep), None if now is seeds else now
             if done and done(now):
                 break
@@ -97,6 +100,18 @@ def _spread(
             at = np.uintp(i * width + c)
             value = factor * mean[c] + (added[at] if len(added) else np.float32(0))
             into[at] = value if abs(value) > _TINY else 0
+
+
+@kernel
+def _spread_at_once(seeds: Array, start: Array, neighbour: Array, share: Array, keep: float, sweeps: int) -> Array:
+    """All of `Propagator.spread` in one call, for graphs so small that a call costs more than a sweep."""
+    now, out = seeds.copy(), np.empty_like(seeds)
+    top = len(now) * 0  # A literal 0 would have its own type, and compile _spread again.
+    for sweep in range(sweeps):
+        last = sweep == sweeps - 1
+        _spread(top, len(now), now, out, start, neighbour, share, seeds[:0] if last else seeds, 1.0 if last else keep)
+        now, out = out, now
+    return now
 
 
 @kernel
