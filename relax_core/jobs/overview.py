@@ -43,13 +43,16 @@ def overview(server: Server) -> Overview:
             oldest = client.zrange(waiting, 0, 0, withscores=True)
             age = max(now - oldest[0][1], 0) / 1000 if oldest else None
             backlog.append(Backlog(queue=queue, jobs=client.zcard(waiting), oldest_seconds=age))
+        # A job may move on between the list and its record.
+        running = [job for job in ledger.jobs(client.zrange(key("running"), 0, -1)) if job.state == "running"]
+        failed = [job for job in ledger.jobs(client.zrevrange(key("failed"), 0, _SHOWN - 1)) if job.state == "failed"]
         return Overview(
             time=moment(now),
             backlog=backlog,
             workers=sorted(name.decode() for name in client.zrangebyscore(key("workers"), now, "+inf")),
-            running=ledger.jobs(client.zrange(key("running"), 0, -1)),
+            running=running,
             failed=client.zcard(key("failed")),
-            latest_failures=ledger.jobs(client.zrevrange(key("failed"), 0, _SHOWN - 1)),
+            latest_failures=failed,
             totals={name: int(count) for name, count in texts(client.hgetall(key("totals"))).items()},
         )
 
