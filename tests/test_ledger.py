@@ -144,8 +144,8 @@ def test_done_jobs_and_events_expire_and_a_gap_is_an_error(server, monkeypatch):
 
 
 def test_a_job_that_is_given_back_during_an_overview_is_not_shown_as_running(client, monkeypatch):
-    ledger, jobs = Ledger(client.server), Ledger.jobs
-    client.submit(task("a=A", id="t"))
-    assert ledger.claim(claim := Claim.on(":t"), "worker")
+    ledger, jobs, claim = Ledger(client.server), Ledger.jobs, Claim.on(":t")
+    client.submit(overlapping(1, id="t", kb=None))
+    assert ledger.claim(claim, "worker")
     monkeypatch.setattr(Ledger, "jobs", lambda self, names: ledger.hold(claim, "give back") and jobs(self, names))
     assert client.overview().running == []
