@@ -42,8 +42,8 @@ class Neighbourhood:
         at_source, at_target, tables = self._tables
         out, into = np.flatnonzero(evidence.edges.source == i), np.flatnonzero(evidence.edges.target == i)
         others = np.append(evidence.edges.target[out], evidence.edges.source[into])
-        weight, table = scaled(evidence.edges.weight[np.append(out, into)]), np.append(at_source[out], at_target[into])
         edges = np.append(out, into)
+        weight, table = scaled(evidence.edges.weight[edges]), np.append(at_source[out], at_target[into])
         today = set(others.tolist())
         if past is not None and len(links := np.flatnonzero((past.links.source == i) | (past.links.target == i))):
             others = np.append(others, past.links.source[links] + past.links.target[links] - i)

@@ -11,7 +11,7 @@ from relax_core.model.input.cells import text_of, tidy
 from relax_core.run import remember
 from relax_core.solver.kernels.sweep import Progress, unwatched
 from relax_producer.files.drafts import whole_file
-from relax_producer.files.reading import FileName
+from relax_producer.files.sources import FileName
 from relax_producer.stores import StoreName, opened
 from relax_producer.tasks import TaskLike, all_as_arrays
 

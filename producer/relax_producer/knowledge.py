@@ -19,9 +19,8 @@ from relax_core.stores.base import Store
 from relax_core.stores.sqlite import SqliteStore
 from relax_producer.files import sources
 from relax_producer.files.drafts import whole_file
+from relax_producer.files.sources import FileName
 from relax_producer.stores import StoreName, opened
-
-FileName = str | os.PathLike[str]
 
 
 class KnowledgeBase:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from relax_core.model.schema import Result
 from relax_core.run import run
-from relax_producer.files.reading import FileName
+from relax_producer.files.sources import FileName
 from relax_producer.files.writing import result_file, with_task
 from relax_producer.frames import DataFrame
 from relax_producer.keywords import GraphKeywords

@@ -6,7 +6,8 @@ from typing import Unpack
 
 from relax_core.errors import InputError
 from relax_core.model.task import TaskArrays
-from relax_producer.files.reading import FileName, Input, Placed, read_placed
+from relax_producer.files.reading import Input, Placed, read_placed
+from relax_producer.files.sources import FileName
 from relax_producer.frames import DataFrame
 from relax_producer.keywords import FileKeywords, split
 from relax_producer.tasks import logged

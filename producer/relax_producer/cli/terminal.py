@@ -13,6 +13,7 @@ from rich.text import Text
 from relax_core.jobs.overview import Overview
 from relax_core.jobs.records import Job
 from relax_core.knowledge.inspect import KnowledgeDetails, KnowledgeSummary
+from relax_core.model.input.reading import counted
 from relax_core.model.result import ResultArrays
 from relax_producer.cli.wording import printable, worded
 
@@ -42,15 +43,11 @@ def shares(values: Mapping[str, float], most: int = 3) -> str:
     return ", ".join(f"{name} {_cell(value)}" for name, value in top)
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def result(found: ResultArrays) -> RenderableType:
     summary = found.summary
-    facts = [count(len(found.order), "node"), summary.method, count(summary.iterations, "sweep")]
+    facts = [counted(len(found.order), "node"), summary.method, counted(summary.iterations, "sweep")]
     facts += [] if summary.converged else ["not converged"]
-    facts += [f"from {count(summary.kb.tasks, 'past task')} of {summary.kb.name}"] if summary.kb else []
+    facts += [f"from {counted(summary.kb.tasks, 'past task')} of {summary.kb.name}"] if summary.kb else []
     facts += [f"ranked by {summary.rank}"] if summary.rank else []
     rows = [
         (
@@ -93,7 +90,7 @@ def overview(state: Overview) -> RenderableType:
     ]
     return Group(
         table(["queue", "waiting", "oldest"], backlog),
-        heading(f"{count(len(state.workers), 'live worker')} {' '.join(state.workers)}"),
+        heading(f"{counted(len(state.workers), 'live worker')} {' '.join(state.workers)}"),
         heading(f"{len(state.running)} running, {state.failed:,} failed, {state.totals.get('done', 0):,} done in all"),
         *([jobs(shown)] if (shown := state.running + state.latest_failures) else []),
     )
@@ -106,7 +103,7 @@ def knowledge_bases(found: Sequence[KnowledgeSummary]) -> RenderableType:
 
 
 def knowledge_base(kb: KnowledgeDetails) -> RenderableType:
-    title = heading(f"{kb.name}: {count(kb.tasks, 'task')}; labels {', '.join(kb.labels)}")
+    title = heading(f"{kb.name}: {counted(kb.tasks, 'task')}; labels {', '.join(kb.labels)}")
     if not kb.nodes:
         return Group(
             title,
@@ -166,7 +163,7 @@ def scores(found: "Sequence[Score]") -> RenderableType:
         and (less := getattr(score, figure)) is not None
     ]
     return Group(
-        heading(f"{count(found[0].nodes, 'known label')} hidden and scored"),
+        heading(f"{counted(found[0].nodes, 'known label')} hidden and scored"),
         table(["method", *columns], rows),
         *([f"Points of {next(iter(columns))} that each adds: {', '.join(adds)}."] if adds else []),
     )

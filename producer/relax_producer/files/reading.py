@@ -13,11 +13,11 @@ from relax_core.model.input.normalise import normalise
 from relax_core.model.schema import Header, Task
 from relax_core.model.task import TaskArrays
 from relax_producer.files.graph_sources import read_graphs, refuse_format
+from relax_producer.files.sources import FileName
 from relax_producer.files.tables import read_frame
 from relax_producer.files.telling import Teller
 from relax_producer.frames import DataFrame, frame_of
 
-FileName = str | os.PathLike[str]
 Input = FileName | DataFrame | Task | Mapping[str, Any]
 Placed = tuple[str, TaskArrays | InputError]
 

@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import math
+import os
 import re
 import sys
 import tempfile
@@ -16,6 +17,7 @@ from typing import IO, cast
 from relax_core.errors import InputError
 from relax_core.model import limits
 
+FileName = str | os.PathLike[str]
 TABLES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".parquet")
 # An accented letter, a mark of punctuation or another script in UTF-8, which no Windows-1252 text has by chance.
 _UTF8_LETTER = re.compile(

@@ -11,7 +11,7 @@ from relax_core.errors import InputError, RelaxError
 from relax_core.model.input.layout import Layout
 from relax_core.run import run
 from relax_producer.client import Client
-from relax_producer.files.reading import FileName
+from relax_producer.files.sources import FileName
 from relax_producer.opinions.reviews import read_products, read_targets
 from relax_producer.stores import StoreName, opened
 

@@ -19,7 +19,6 @@ from relax_core.model.input.names import Names, name_column, read_names, text
 
 # As pandas writes 2, and R 100000.
 _WHOLE = r"^-?(\d+\.0+|\d(\.\d)?e\+(0[1-9]|1[0-5]))$"
-_NULL_WORDS = ("NULL", "null", "NaN", "nan", "None", "N/A", "<NA>")
 
 
 class IdColumn(NamedTuple):
@@ -56,7 +55,7 @@ def read_ids(nodes: Sequence[IdColumn], ends: Sequence[IdColumn], layout: Layout
         names = names.emptied(empty)
     if not names.usual and layout.ids != "exact":
         names = _unambiguous(names, bare(), layout)
-    if not names.usual and layout.ids != "exact" and (words := bare().is_in(_NULL_WORDS)).any():
+    if not names.usual and layout.ids != "exact" and (words := bare().is_in(markers.NULL_WORDS)).any():
         word = bare().filter(words)[0]
         remarks.append(Message(f"{word!r} is taken as an id.", "If it means empty, pass {unknown}.", {"unknown": word}))
 

@@ -17,6 +17,8 @@ SPREADSHEET_ERROR = (
 )
 # As R, pandas, Python and databases write a gap.
 WRITTEN_BY_PROGRAMS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "None", DATABASE_NULL)
+# Those that get a remark when they are taken as ids.
+NULL_WORDS = ("NULL", "null", "NaN", "nan", "None", "N/A", "<NA>")
 LOOK_EMPTY = frozenset(
     {marker.casefold() for marker in WRITTEN_BY_PROGRAMS}
     | {"?", "-", "--", "–", "—", ".", "n.a.", "(null)", "<null>", "(blank)", "undefined"}

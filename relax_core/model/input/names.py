@@ -18,7 +18,7 @@ from relax_core.model.input.layout import Layout
 from relax_core.model.schema import RESERVED_CHARACTERS
 
 # Names without any of this need no further look, which is the usual case.
-_UNUSUAL = r"[^ -~]|^[ #]| $|^$|\\N$|\.0+$|e\+|^(NULL|null|NaN|nan|None|N/A|<NA>)$"
+_UNUSUAL = rf"[^ -~]|^[ #]| $|^$|\\N$|\.0+$|e\+|^({'|'.join(markers.NULL_WORDS)})$"
 
 
 class Names(NamedTuple):
