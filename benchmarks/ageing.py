@@ -12,9 +12,9 @@ from common import RedisServer, overlapping
 from relax_core.knowledge import editing
 from relax_core.model.input.records import from_json
 from relax_core.model.task import TaskArrays
+from relax_core.opening import ledger_of, open_store
 from relax_core.run import run
 from relax_core.settings import Settings
-from relax_core.stores import open_store
 from relax_core.stores.base import Store
 
 AGES = (100, 10_000)
@@ -40,7 +40,7 @@ def measure(name: str, stores: list[Store]) -> None:
                 task, began = numbered(number, method), time.perf_counter()
                 run(task, store)
                 times.append(time.perf_counter() - began)
-                editing.forget(store, "k", [task.id])
+                editing.forget(store, ledger_of(store), "k", [task.id])
         young, old = (1000 * statistics.median(times) for times in seconds)
         print(f"{name:7} {method:8} {young:5.1f} ms, then {old:5.1f} ms: {old / young:.2f} times", flush=True)
 

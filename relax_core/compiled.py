@@ -1,4 +1,4 @@
-"""How kernels are compiled, and the two machine-level operations that they share."""
+"""How kernels are compiled, and the machine-level operations that they share."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -65,5 +65,25 @@ def _prefetch(_: Any, flat: Any, at: Any) -> Any:
     return numba.void(flat, numba.intp), emit
 
 
+def _load_word(_: Any, data: Any, at: Any) -> Any:
+    """The eight bytes from data[at], wherever they lie."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _address(context, builder, signature.args[0], *values)
+        return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1, typ=ir.IntType(64))
+
+    return numba.int64(data, numba.intp), emit
+
+
+def _store_word(_: Any, data: Any, at: Any, word: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, signature.args[0], *values[:2])
+        builder.store(values[2], builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
+
+    return numba.void(data, numba.intp, numba.int64), emit
+
+
 add_4, add_8, add_16 = _add_scaled(4), _add_scaled(8), _add_scaled(16)
 prefetch: Any = intrinsic(_prefetch)
+load_word: Any = intrinsic(_load_word)
+store_word: Any = intrinsic(_store_word)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 # Writes an option, with its value or None, as one layer's users would: a flag, a keyword or a field.
 Spelling = Callable[[str, Any], str]
 
-_SWITCHES = ("replace", "no_header", "new_label")
+_SWITCHES = ("replace", "no_header", "new_label", "forever", "repair")
 _METHODS = {"label": "label()", "cancel": "Client.cancel", "retry": "Client.retry", "status": "Client.overview"}
 
 
@@ -93,6 +93,14 @@ class StoreError(RelaxError):
     """The store cannot be used."""
 
 
+class Damaged(StoreError):
+    """A stored record is missing, or cannot be read."""
+
+    @classmethod
+    def record(cls, name: str) -> Self:
+        return cls(f"a stored record is missing or damaged ({name}). Run `relax kb check`, or restore a backup.")
+
+
 class StoreUnavailable(StoreError):
     """The store did not answer. The same call may work later."""
 
@@ -129,3 +137,7 @@ class EventGap(RelaxError):
 
 class LeaseLost(RelaxError):
     """The job was cancelled, or now belongs to another worker."""
+
+    @classmethod
+    def of_job(cls) -> Self:
+        return cls("the job was cancelled, or given to another worker")

@@ -60,7 +60,9 @@ class Neighbourhood:
             own = j < evidence.nodes
             found.append(
                 Neighbour(
-                    id=evidence.task.ids[j] if own or past is None else past.borrowed[j - evidence.nodes],
+                    id=evidence.task.ids[j]
+                    if own or not past or past.borrowed is None
+                    else past.borrowed[j - evidence.nodes],
                     label=None if theirs[first[k]] == NONE else evidence.labels[theirs[first[k]]],
                     known=bool(evidence.known[j] != NONE if own or past is None else past.known[j].any()),
                     borrowed=j not in today,

@@ -5,8 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from relax_core.errors import TaskConflict
+from relax_core.knowledge import latest, learning, upkeep
 from relax_core.knowledge.contribution import Contribution
+from relax_core.knowledge.learning import Change, Dropped
 from relax_core.knowledge.recall import Recalled, recall
+from relax_core.knowledge.snapshot import read
 from relax_core.model import arrays
 from relax_core.model.arrays import NONE
 from relax_core.model.result import ResultArrays
@@ -17,10 +20,18 @@ from relax_core.solver.evidence import Evidence, gather_evidence
 from relax_core.solver.kernels.sweep import Progress, unwatched
 from relax_core.solver.memory import Memory
 from relax_core.solver.solution import Solution
-from relax_core.stores.base import Change, Moved, Store
+from relax_core.stores.base import Moved, Store
 
 # Makes a result and its change of the knowledge base visible together.
 Commit = Callable[[ResultArrays, Change | None], None]
+
+_OUTSIDE = "it is older than the knowledge base's window, so it was not learned."
+_DROPPED = "the knowledge base was dropped meanwhile, so the task was not learned."
+
+
+def commit_here(result: ResultArrays, change: Change | None) -> None:
+    if change:
+        upkeep.after_commit(learning.commit(change))
 
 
 def run(
@@ -29,36 +40,47 @@ def run(
     *,
     replace: bool = False,
     progress: Progress = unwatched,
-    commit: Commit | None = None,
+    commit: Commit = commit_here,
 ) -> ResultArrays:
     while True:
-        memory, entry, previous = remember(task, store)
-        task = task.renamed(entry.task_id) if entry else task
-        learning = task.kb is not None and task.header.learn and (replace or entry is None)
-        if entry and not task.has_content(entry.digest) and task.header.learn and not replace:
-            raise TaskConflict.about(task.id)
-
-        evidence, solution = solve(task, memory, progress, learning=learning)
-        result = result_of(task, memory, evidence, solution)
-
-        change = None
-        if task.kb and learning:
-            new = Contribution.of(task, memory.labels, solution.label, solution.own, solution.out_of_fold)
-            change = Change(task.kb, task.id, entry, previous, new)
+        recalled = read(store, task.kb, lambda snapshot: recall(snapshot, task)) if task.kb else None
+        given, memory = (recalled.standing.task, recalled.memory) if recalled else (task, Memory(task.choices()))
+        learns, notes = _is_learned(recalled, replace) if recalled and task.header.learn else (False, [])
+        evidence, solution = solve(given, memory, progress, learning=learns)
+        result, change = result_of(given, memory, evidence, solution), None
+        result.summary.notes += notes
+        if recalled and learns:
+            stamp = recalled.snapshot.head.next_stamp()
+            change = Change(recalled, Contribution.of(given, recalled.keys, memory.labels, solution, stamp), result)
+        elif recalled and task.header.learn and latest.is_of(recalled.snapshot, recalled.previous):
+            change = Change(recalled, None, result)
         try:
-            if commit:
-                commit(result, change)
-            elif change:
-                store.apply(change)
+            commit(result, change)
         except Moved:
-            continue  # Another process committed this id first, so the rules must be applied again.
+            continue  # Another process committed this id first, or erased a node, so the rules must be applied again.
+        except Dropped:
+            result.summary.notes.append(_DROPPED)
+            commit(result, None)
         return result
 
 
-def remember(task: TaskArrays, store: Store) -> Recalled:
+def _is_learned(recalled: Recalled, replace: bool) -> tuple[bool, list[str]]:
+    """Whether the task is to be committed, and what to say if it is not."""
+    standing = recalled.standing
+    if standing.digest is not None:
+        if not replace and not standing.task.has_content(standing.digest):
+            raise TaskConflict.about(standing.task.id)
+        return replace, []
+    outside = recalled.too_old or (standing.retired and not replace)
+    return not outside, [_OUTSIDE] * outside
+
+
+def remember(task: TaskArrays, store: Store) -> tuple[TaskArrays, Memory]:
+    """For explaining: the task as it would be solved, and its memory."""
     if task.kb is None:
-        return Recalled(Memory(task.choices()), None, None)
-    return store.read(task.kb, lambda snapshot: recall(snapshot, task))
+        return task, Memory(task.choices())
+    recalled = read(store, task.kb, lambda snapshot: recall(snapshot, task, naming=True))
+    return recalled.standing.task, recalled.memory
 
 
 def solve(

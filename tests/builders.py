@@ -7,9 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from relax_core.knowledge.contribution import slices
+from relax_core.knowledge.counts import read_counts
+from relax_core.knowledge.inspect import summarise
+from relax_core.knowledge.keys import Keys
+from relax_core.knowledge.rows import LINK
+from relax_core.knowledge.snapshot import read
+from relax_core.knowledge.table.reading import ranges
 from relax_core.model import arrays
 from relax_core.model.input.records import from_json
+from relax_core.model.task import Edges
 from relax_core.run import run
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -75,18 +81,25 @@ def tally(solved):
 
 def stored(store, nodes, kb="k", own=False):
     """Every count that the store holds among these nodes, in the form of `tally`."""
-    names = arrays.text_column(sorted(nodes))
+    names = sorted(nodes)
+    ids, (source, target) = arrays.text_column(names), np.triu_indices(len(names), 1)
+    keys, everyone = Keys.of(ids), Edges(source, target, None, None)
 
-    def read(snapshot):
-        counts = Counter()
-        for _, part, rows in slices(names, np.column_stack(np.triu_indices(len(names)))):
-            found = snapshot.look("", part, rows)
-            for row, field, count in found.cells.tolist():
-                a, b = (part[int(end)] for end in rows[row])
-                if own or a != b or found.fields[field][0] in "fk":
-                    counts[a, b, found.fields[field]] = count
-        for row, other, count in zip(*snapshot.neighbours(names, np.full(len(names), 10**6)), strict=True):
-            counts[names[int(row)], other, "links"] = count
-        return counts
+    def reader(snapshot):
+        counts, labels = Counter(), tuple(snapshot.head.named_labels())
+        found = read_counts(snapshot, ids, keys, labels, keys.key[:0], everyone)
+        for kind, table in (("f", found.final), ("k", found.known), ("o", found.own))[: 2 + own]:
+            counts.update({(names[i], names[i], kind + labels[y]): table[i, y] for i, y in np.argwhere(table)})
+        for i, j, y, z, count in found.pairs.tolist():
+            (i, y), (j, z) = sorted([(i, y), (j, z)])
+            counts[names[i], names[j], f"{labels[y]}\x1f{labels[z]}"] += count
+        named = dict(zip(keys.key.tolist(), names, strict=True))
+        for _, node, other, _, link, count in snapshot.table.rows(ranges(LINK, np.sort(keys.key))).tolist():
+            counts[named[node], named.get(other), "links"] += link * count
+        return Counter({key: count for key, count in counts.items() if count})
 
-    return store.read(kb, read)
+    return read(store, kb, reader)
+
+
+def listed(store):
+    return [found.name for found in summarise(store)]

@@ -17,8 +17,8 @@ from pathlib import Path
 import psutil
 
 from builders import overlapping, stored, tally
+from relax_core.opening import open_store
 from relax_core.settings import Settings
-from relax_core.stores import open_store
 from relax_producer import Client, Ticket
 from relax_producer.streaming import through_outage
 from servers import DURABLE, FAULTY, RedisServer, Worker, until

@@ -9,9 +9,11 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
-from relax_core.knowledge import contribution
+from relax_core.knowledge import borrowing, draft, learning, records, rows, upkeep
+from relax_core.knowledge.table import reading
+from relax_core.opening import open_store
 from relax_core.settings import Settings
-from relax_core.stores import open_store, redis, server
+from relax_core.stores import server
 from relax_producer import Client
 from relax_producer.cli.main import main
 from servers import BIN, HAS_REDIS, FakeRedisServer, RedisServer, Worker
@@ -20,6 +22,21 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+SLICES = [
+    (server, "_CHUNK", 300),
+    (records, "PART_BYTES", 700),
+    (records, "WRITE_BYTES", 5000),
+    (rows, "_AT_ONCE", 7),
+    (reading, "RANGES_AT_ONCE", 5),
+    (borrowing, "RANGES_AT_ONCE", 5),
+    (draft, "_ROWS_IN_MEMORY", 40),
+    (draft, "WHOLE_ROWS", 20),
+    (draft, "SMALL_ROWS", 10),
+    (upkeep, "SMALL_ROWS", 10),
+    (upkeep, "_QUICK_ROWS", 100),
+    (learning, "_SMALL", 0),
+]
 
 
 def pytest_runtest_setup(item):
@@ -83,10 +100,10 @@ def store(request):
 
 @pytest.fixture(params=["in one piece", "in slices"])
 def slicing(request, monkeypatch):
+    """Small tasks then go the way of large ones: staged, in paged segments of their own, and merged under the lock."""
     if request.param == "in slices":
-        monkeypatch.setattr(contribution, "SLICE", 7)
-        monkeypatch.setattr(redis, "SLICE", 7)
-        monkeypatch.setattr(server, "_CHUNK", 300)
+        for module, name, value in SLICES:
+            monkeypatch.setattr(module, name, value)
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ import signal
 import time
 from pathlib import Path
 
+from relax_core.knowledge.draft import Draft
 from relax_core.run import run
 from relax_core.stores import server
 from relax_worker import runner
@@ -44,7 +45,7 @@ def faulty(task, store, *, progress, commit, **how):
 
 
 def unguarded(script, source=server._source):
-    guards = ("~= a.job.token", "if state == 'done' then return 'ok'", "return 'moved'")
+    guards = ("token ~= job.token", "if state == 'done' then return {'ok'}")
     return "\n".join(line for line in source(script).splitlines() if not any(guard in line for guard in guards))
 
 
@@ -52,4 +53,5 @@ if __name__ == "__main__":
     runner.run = faulty
     if os.environ.get("UNGUARDED"):
         server._source = unguarded
+        Draft.expect = runner.Runner._check = lambda *_: None
     main()

@@ -8,7 +8,7 @@ import pytest
 
 from builders import learn, task
 from graphs import ALIKE, UNLIKE, Planted
-from relax_core.knowledge import editing
+from relax_core.knowledge import pins
 from relax_core.solver import blend, weights
 from relax_core.solver.calibration import calibrate
 from relax_core.solver.memory import OutOfFold
@@ -76,7 +76,7 @@ def test_default_weights_follow_the_situation():
 def test_pins_teach_as_known_labels_do():
     planted, store = Planted(UNLIKE), SqliteStore(None)
     data = planted.task()
-    editing.pin(store, "k", {str(n["id"]): str(n["label"]) for n in data["nodes"] if "label" in n}, new_label=True)
+    pins.pin(store, "k", {str(n["id"]): str(n["label"]) for n in data["nodes"] if "label" in n}, new_label=True)
     pinned = learn(store, data | {"nodes": [{"id": node["id"]} for node in data["nodes"]], "kb": "k"})
     assert pinned.nodes == learn(store, data).nodes
     assert planted.accuracy(pinned) > 0.9

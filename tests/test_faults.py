@@ -13,8 +13,8 @@ import pytest
 from builders import classic, overlapping, stored, tally, write
 from chaos import Chaos
 from relax_core.errors import JobCancelled, JobFailed, StoreFull, StoreUnavailable
+from relax_core.opening import open_store
 from relax_core.settings import Settings
-from relax_core.stores import open_store
 from relax_producer import Client
 from servers import BIN, DURABLE, FAULTY, until
 
@@ -156,15 +156,16 @@ def test_a_submit_that_timed_out_can_be_repeated(own_redis, relax):
 
 KILLED_IN_A_COMMIT = """
 import os, sys
-from relax_core.stores.sqlite import _Snapshot
+from relax_core.stores.sqlite import SqliteStore
 from relax_producer.cli.main import main
-fold = _Snapshot._fold
-def dying(snapshot, contribution, sign):
-    snapshot.db.execute("PRAGMA cache_size = 1")  # So that the unfinished writes reach the disk.
-    fold(snapshot, contribution, sign)
-    if contribution.task_id == "5":
+publish, commits = SqliteStore.publish, []
+def dying(store, kb, parts, *more):
+    store.database.connection().execute("PRAGMA cache_size = 1")  # So that the unfinished writes reach the disk.
+    publish(store, kb, parts, *more)
+    commits.extend(part for part in parts if part.record.startswith("task-"))
+    if len(commits) == 6:
         os.kill(os.getpid(), 9)
-_Snapshot._fold = dying
+SqliteStore.publish = dying
 main(sys.argv[1:])
 """
 

@@ -9,7 +9,7 @@ import pytest
 
 from builders import learn, overlapping, task, write
 from relax_core.model import limits
-from relax_core.stores import server, sqlite
+from relax_core.stores import database, server
 from relax_core.stores.sqlite import SqliteStore
 from relax_producer import Client, InputError, KnowledgeBase, NotFound, StoreFull, label
 from relax_producer.cli.main import main
@@ -51,10 +51,10 @@ def test_a_backup_has_the_tasks_that_are_still_in_the_log(relax):
 
 def test_sqlite_says_what_it_waits_for(relax, monkeypatch):
     relax("label", write(overlapping(1)))
-    monkeypatch.setattr(sqlite, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(database, "_QUIET_SECONDS", 0)
     with closing(sqlite3.connect("relax.db", check_same_thread=False)) as other:
         other.execute("BEGIN IMMEDIATE")
-        monkeypatch.setattr(sqlite._log, "filters", [lambda _: other.rollback() or True])
+        monkeypatch.setattr(database._log, "filters", [lambda _: other.rollback() or True])
         assert "waiting for another process" in relax("label", write(overlapping(2))).err
 
 
@@ -70,7 +70,7 @@ def test_sqlite_waits_while_its_log_is_recovered():
                 raise error
             return statement
 
-    assert sqlite._patiently(Recovering(), "BEGIN") == "BEGIN"
+    assert database.patiently(Recovering(), "BEGIN") == "BEGIN"
 
 
 def test_an_old_sqlite_is_named(relax, monkeypatch):
@@ -118,7 +118,7 @@ def test_a_large_task_that_is_submitted_again_leaves_no_copy(client, monkeypatch
 def test_a_record_that_does_not_fit_leaves_no_part_of_itself(own_redis):
     own_redis("--maxmemory", "6mb")
     with Client() as client:
-        with pytest.raises(StoreFull), client.server.staging(bytes(20_000_000), "blob"):
+        with pytest.raises(StoreFull), client.server.staging(bytes(20_000_000), None):
             pass
         assert blobs(client) == 0
 

@@ -6,7 +6,17 @@ import networkx as nx
 
 from builders import ROOT
 
-ROOMS = ["relax_core.errors", "relax_core.compiled", "relax_core.model", "relax_core.solver"]
+ROOMS = [
+    "relax_core.errors",
+    "relax_core.compiled",
+    "relax_core.model",
+    "relax_core.solver",
+    "relax_core.settings",
+    "relax_core.stores",
+    "relax_core.knowledge",
+    "relax_core.jobs",
+    "relax_core.migration",
+]
 
 
 def imports():
@@ -33,6 +43,5 @@ def test_each_room_uses_only_those_above_it():
     assert [(user, used) for user, used in imports().edges if room(used) > room(user)] == []
 
 
-def test_input_has_no_circle():
-    circles = [circle for circle in nx.strongly_connected_components(imports()) if len(circle) > 1]
-    assert [circle for circle in circles if any(room(name) < len(ROOMS) or "producer" in name for name in circle)] == []
+def test_there_is_no_circle():
+    assert [circle for circle in nx.strongly_connected_components(imports()) if len(circle) > 1] == []

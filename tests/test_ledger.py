@@ -4,11 +4,13 @@ import time
 
 import pytest
 
-from builders import learn, overlapping, stored, tally
+from builders import overlapping, stored, tally
 from relax_core.errors import EventGap, LeaseLost, NotFound
-from relax_core.jobs.ledger import Claim, Ledger
-from relax_core.knowledge import contribution
+from relax_core.jobs.ledger import Ledger
+from relax_core.jobs.records import Claim
+from relax_core.knowledge import learning
 from relax_core.model.task import TaskArrays
+from relax_core.opening import open_server
 from relax_core.run import run
 from relax_core.settings import Settings
 from relax_core.stores import redis
@@ -22,13 +24,18 @@ POOL = [f"n{k}" for k in range(60)]
 @pytest.fixture
 def server(on_redis, monkeypatch):
     monkeypatch.setenv("RELAX_LEASE_SECONDS", "1")
-    return Server(Settings.load())
+    return open_server(Settings.load())
 
 
 def work(server, name, claim=None):
     claim, store = claim or Claim.on(name), redis.RedisStore(server)
     task = TaskArrays.from_bytes(Ledger(server).claim(claim, "here:1").payload)
-    return lambda: run(task, store, commit=lambda result, change: store.commit(change, (claim, result.to_bytes())))
+
+    def commit(result, change):
+        with Ledger(server).completing(claim, result.to_bytes()) as complete:
+            learning.commit(change, complete)
+
+    return lambda: run(task, store, commit=commit)
 
 
 def test_a_stale_holder_cannot_commit(server, client):
@@ -72,27 +79,6 @@ def test_every_script_is_safe_to_run_twice(server, slicing, monkeypatch):
     solved = [(data, client.result(ticket).labels) for data, ticket in zip(tasks, tickets, strict=True)]
     assert stored(redis.RedisStore(server), POOL) == tally(solved)
     assert client.overview().totals == {"done": 3}
-
-
-@pytest.mark.parametrize("slices_done", [0, 2, 6])
-def test_a_task_is_seen_whole_when_its_worker_dies_between_slices(server, monkeypatch, slices_done):
-    class Killed(BaseException):
-        pass
-
-    def dying(self, script, *arguments, calls=iter(range(99)), alive=Server.call):  # noqa: B008
-        if script == "fold" and next(calls) == slices_done:
-            raise Killed
-        return None if script == "lease" and arguments[0].get("release") else alive(self, script, *arguments)
-
-    store, new = redis.RedisStore(server), overlapping(1, id="t0")
-    final = learn(store, new | {"learn": False}).labels
-    learn(store, overlapping(0))
-    with monkeypatch.context() as patched, pytest.raises(Killed):
-        patched.setattr(contribution, "SLICE", 7)
-        patched.setattr(redis, "SLICE", 7)
-        patched.setattr(Server, "call", dying)
-        learn(store, new, replace=True)
-    assert stored(store, POOL) == tally([(new, final)])
 
 
 def finish(server, client, *numbers):

@@ -79,5 +79,5 @@ def test_nodes_that_are_always_known_do_not_make_memory_look_perfect():
 def test_a_hub_lends_only_what_the_budget_allows(store):
     learn(store, task("a=A b=B", " ".join(f"hub-n{k}" for k in range(3000)), kb="k"))
     small = from_json(task("", "hub-x", kb="k"))
-    past = remember(small, store).memory.past
+    past = remember(small, store)[1].past
     assert 0 < len(past.links.source) <= budget(small) >= len(past.recent_links.source)

@@ -10,8 +10,8 @@ import yaml
 
 from builders import EXAMPLES, ROOT, classic, overlapping, stored, tally, write
 from relax_core.errors import JobActive, TaskConflict
+from relax_core.opening import open_store
 from relax_core.settings import Settings
-from relax_core.stores import open_store
 from servers import BIN, free_port
 
 

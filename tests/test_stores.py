@@ -11,9 +11,11 @@ from builders import classic, learn, overlapping, stored, tally, write
 from relax_core.errors import InputError, StoreError, TaskConflict
 from relax_core.knowledge.inspect import describe
 from relax_core.model.input.records import from_json
-from relax_core.run import run
+from relax_core.opening import open_store
+from relax_core.run import commit_here, run
 from relax_core.settings import Settings
-from relax_core.stores import open_store, redis
+from relax_core.stores import redis
+from relax_producer import KnowledgeBase
 
 POOL = [f"n{k}" for k in range(60)]
 
@@ -69,7 +71,7 @@ def test_names_are_only_text(store, name):
     odd = {"nodes": [{"id": name, "label": name}, {"id": "b", "label": "B"}], "kb": name, "id": name}
     assert learn(store, odd | {"edges": [{"source": name, "target": "x"}]}).kb.tasks == 0
     assert describe(store, name, ["x"]).nodes["x"].counts == {name: 1}
-    store.drop(name)
+    KnowledgeBase(name).drop()
     assert store.names() == ["k"]
     assert describe(store, "k", ["x"]).nodes["x"].counts == {"A": 1}
 
@@ -78,9 +80,9 @@ def test_a_task_that_loses_a_race_for_its_id_is_not_counted(store):
     data = classic("a=A b=B", "a-x", kb="k", id="t")
 
     def overtaken(result, change):
-        if change:
+        if change and change.new:
             learn(store, data)
-            store.apply(change)
+            commit_here(result, change)
 
     run(from_json(data), store, commit=overtaken)
     assert describe(store, "k", ["x"]).nodes["x"].counts == {"A": 1}
@@ -140,7 +142,8 @@ def test_another_programs_file_is_left_alone(relax):
 
 def test_list_and_show(relax, store):
     relax("label", write(classic("a=A b=B", "a-x", kb="k")))
-    assert relax("kb", "list").lines == [{"name": "k", "tasks": 1, "labels": ["A", "B"]}]
+    assert relax("kb", "list").lines == [{"name": "k", "tasks": 1, "labels": ["A", "B"], "bytes": store.size("k")}]
+    assert 1000 < store.size("k") < 5000
     [shown] = relax("kb", "show", "k", "x", "stranger").lines
     assert (shown["nodes"]["x"]["counts"], shown["nodes"]["stranger"]["counts"]) == ({"A": 1}, {})
     assert "relax kb list" in relax("kb", "show", "other", status=2).err

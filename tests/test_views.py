@@ -27,7 +27,7 @@ def made(task, store=None):
     every = views.families
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(views, "families", lambda stage: [lambda c, f=f: watched(f(c)) for f in every(stage)])
-        solve(task, remember(task, store or SqliteStore(None)).memory)
+        solve(*remember(task, store or SqliteStore(None)))
     return found
 
 

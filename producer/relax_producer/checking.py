@@ -36,7 +36,7 @@ def explain(
     if not chosen:
         raise NotFound(f"there is no {f'task {task!r}' if task else f'node {ids[0]!r}'} in the input.", _CHECK_THE_ID)
     with opened(store, prefix) as found:
-        explainer = Explainer(chosen, remember(chosen, found).memory, progress)
+        explainer = Explainer(*remember(chosen, found), progress)
     return [explainer.explain(node) for node in ids]
 
 

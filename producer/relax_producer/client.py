@@ -13,8 +13,8 @@ from relax_core.jobs.records import Event, Job
 from relax_core.model.result import ResultArrays
 from relax_core.model.schema import Result
 from relax_core.model.task import check_labels
+from relax_core.opening import open_server
 from relax_core.settings import Settings
-from relax_core.stores.server import Server
 from relax_producer.tasks import TaskLike, as_arrays
 
 
@@ -52,7 +52,7 @@ class Client:
         prefix: str | None = None,
         backlog: int | None = None,
     ) -> None:
-        self.server = Server(Settings.load(store=url, queue=queue, prefix=prefix, backlog=backlog))
+        self.server = open_server(Settings.load(store=url, queue=queue, prefix=prefix, backlog=backlog))
         self._ledger = Ledger(self.server)
 
     def submit(
@@ -85,6 +85,8 @@ class Client:
     def poll(self, ticket: Ticket) -> ResultArrays | None:
         """The job's result, or None while it is queued or running."""
         job, found = self._ledger.result(*ticket)
+        if job.state == "cancelled" and job.error:
+            raise JobCancelled(f"the job {job.id!r} was cancelled, since {job.error}.")
         if job.state == "cancelled":
             raise JobCancelled(f"the job {job.id!r} was cancelled.", "{retry} sends it again.")
         if job.refused:

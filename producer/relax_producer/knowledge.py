@@ -1,33 +1,47 @@
 """Knowledge bases in Python: a method for each `relax kb` command."""
 
 import builtins
+import logging
 import os
-import shutil
-import tempfile
 from collections.abc import Hashable, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from relax_core.errors import InputError
-from relax_core.knowledge import archive, editing, inspect
+import polars as pl
+
+from relax_core.errors import InputError, NotFound
+from relax_core.knowledge import archive, checking, current, editing, erasing, inspect, latest
+from relax_core.knowledge import pins as pinning
 from relax_core.knowledge.archive import Manifest
+from relax_core.knowledge.checking import Findings
+from relax_core.knowledge.current import CurrentLabel
+from relax_core.knowledge.head import Window
 from relax_core.knowledge.inspect import KnowledgeDetails, KnowledgeSummary
+from relax_core.knowledge.snapshot import read
+from relax_core.migration import first_format
+from relax_core.migration.sqlite import remove_copy_holding
 from relax_core.model.input.cells import is_gap, text_of, tidy
+from relax_core.model.result import ResultArrays
+from relax_core.model.schema import checked_name
+from relax_core.opening import ledger_of
 from relax_core.stores.base import Store
 from relax_core.stores.sqlite import SqliteStore
 from relax_producer.files import sources
 from relax_producer.files.drafts import whole_file
 from relax_producer.files.sources import FileName
+from relax_producer.files.writing import table_file
 from relax_producer.stores import StoreName, opened
+
+_log = logging.getLogger("relax.store")
 
 
 class KnowledgeBase:
     """One knowledge base of a store (default: RELAX_STORE). It holds no connection, so threads may share it."""
 
     def __init__(self, name: str, store: StoreName = None, *, prefix: str | None = None) -> None:
-        self.name, self._store, self._prefix = name, store, prefix
+        self.name, self._store, self._prefix = checked_name(name, "a knowledge base's name"), store, prefix
 
     @staticmethod
     def list(store: StoreName = None, *, prefix: str | None = None) -> "builtins.list[KnowledgeSummary]":
@@ -43,10 +57,8 @@ class KnowledgeBase:
             if Path(output).exists():
                 # It might be a store in use, whose log would then be applied to the copy.
                 raise InputError(f"{output} exists. Name a new file.")
-            with whole_file(Path(output)) as stream, tempfile.TemporaryDirectory(dir=Path(output).parent) as folder:
-                found.back_up(copy := Path(folder, "copy"))
-                with copy.open("rb") as made:
-                    shutil.copyfileobj(made, stream)
+            with whole_file(Path(output)) as stream:
+                found.database.back_up(Path(stream.name))
 
     @staticmethod
     def import_(
@@ -55,7 +67,7 @@ class KnowledgeBase:
         """Read an export into a store, under `name` or the name that it had."""
         with opened(store, prefix) as found, sources.opened(os.fspath(file)) as stream:
             try:
-                return archive.restore(found, stream, name)
+                return archive.restore(found, stream, name, first_format.export)
             except InputError as error:
                 raise error.at(os.fspath(file)) from None
 
@@ -64,33 +76,70 @@ class KnowledgeBase:
         with self._opened() as found:
             return inspect.describe(found, self.name, list(map(text_of, nodes)))
 
+    def get(self, *nodes: Hashable) -> "builtins.list[CurrentLabel]":
+        """Each node's label today, with no solving."""
+        ids = builtins.list(map(text_of, nodes))
+        with self._opened() as found:
+            return read(found, self.name, lambda snapshot: current.get(snapshot, ids))
+
+    def labels(self, output: FileName | None = None) -> pl.DataFrame:
+        """The same for every node. `output` is a file to write as well."""
+        with self._opened() as found, table_file(Path(output)) if output else nullcontext() as write:
+            table = read(found, self.name, current.labels)
+            if write:
+                write(table)
+            return table
+
+    def latest(self) -> ResultArrays:
+        """The newest task's result, as it was last solved."""
+        with self._opened() as found:
+            if not (kept := read(found, self.name, lambda snapshot: latest.read(snapshot.existing()))):
+                raise NotFound(f"{self.name!r} has no result of its newest task. Label that task again, or a new one.")
+        return kept[1]
+
     def pin(self, pins: Mapping[Any, Any], *, new_label: bool = False) -> None:
         """Make each node's label known in every later task."""
         named = {tidy(text_of(node)): tidy(text_of(label)) for node, label in pins.items() if not is_gap(label)}
         with self._opened() as found:
-            editing.pin(found, self.name, named, new_label=new_label)
+            pinning.pin(found, self.name, named, new_label=new_label)
 
     def unpin(self, *nodes: Hashable) -> None:
         with self._opened() as found:
-            editing.unpin(found, self.name, list(map(text_of, nodes)))
+            pinning.unpin(found, self.name, list(map(text_of, nodes)))
 
     def forget(self, *tasks: str, before: datetime | None = None) -> int:
-        """Take out these tasks, or those learned before a time. Returns how many."""
+        """Take out these tasks, or those from before a time. Returns how many."""
         if bool(tasks) == bool(before):
             raise InputError("give the ids of the tasks to forget,", "or {before}.")
         with self._opened() as found:
             if before:
-                return editing.forget_before(found, self.name, before)
-            return editing.forget(found, self.name, list(tasks))
+                return editing.forget_before(found, ledger_of(found), self.name, before)
+            return editing.forget(found, ledger_of(found), self.name, list(tasks))
 
     def erase(self, node: Hashable) -> int:
         """Remove every trace of a node. Returns how many tasks held it."""
         with self._opened() as found:
-            return editing.erase(found, self.name, text_of(node))
+            count = erasing.erase(found, ledger_of(found), self.name, name := text_of(node))
+            if isinstance(found, SqliteStore) and (copy := remove_copy_holding(found.database.path, name)):
+                _log.warning("removed %s, the copy from before the store's migration, which held the node.", copy)
+            found.compact()
+            return count
+
+    def keep(self, *, days: float | None = None, tasks: int | None = None, forever: bool = False) -> int:
+        """Set a window, back from the newest task, or remove it. Returns how many tasks are left."""
+        if (days is not None) + (tasks is not None) + forever != 1:
+            raise InputError("a window needs one measure.", "Pass {days}, {tasks} or {forever}.")
+        with self._opened() as found:
+            return editing.keep(found, self.name, None if forever else Window(days, tasks))
+
+    def check(self, *, repair: bool = False) -> Findings:
+        """Hold the counts against the contributions, and look for stray records."""
+        with self._opened() as found:
+            return checking.check(found, self.name, repair)
 
     def drop(self) -> None:
         with self._opened() as found:
-            editing.drop(found, self.name)
+            editing.drop(found, ledger_of(found), self.name)
 
     def export(self, output: FileName) -> Manifest:
         if Path(output).suffix.lower() != ".zip":

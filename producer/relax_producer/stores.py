@@ -14,9 +14,9 @@ StoreName = str | os.PathLike[str] | None
 @contextmanager
 def opened(store: StoreName, prefix: str | None = None) -> "Iterator[Store]":
     # Imported here, so that `relax --help` loads none of them.
+    from relax_core.opening import open_store
     from relax_core.settings import Settings
     from relax_core.solver.kernels import threads
-    from relax_core.stores import open_store
 
     settings = Settings.load(store=None if store is None else os.fspath(store), prefix=prefix)
     threads.use(settings.threads)

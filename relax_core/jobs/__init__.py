@@ -1,1 +1,1 @@
-"""The ledger of jobs in Redis: the truth that Celery messages only point to."""
+"""The ledger of jobs. In Redis it is the truth that Celery messages only point to."""

@@ -1,46 +1,22 @@
 """Submits, claims and ends jobs. Each step is one script, so a record and its message never disagree."""
 
-import hashlib
-import json
-import uuid
-from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 
-from relax_core.errors import (
-    BacklogFull,
-    InputError,
-    JobActive,
-    NotFound,
-    StoreError,
-    StoreUnavailable,
-    TaskConflict,
-)
-from relax_core.jobs.records import Job, texts
+from relax_core.errors import InputError, LeaseLost, StoreError, StoreUnavailable
+from relax_core.jobs import blobs
+from relax_core.jobs.records import DROPPED, Action, Claim, Claimed, Complete, Fields, Job, no_job, only_kb, texts
+from relax_core.jobs.submission import backlog_full, submission
 from relax_core.model.result import ResultArrays
 from relax_core.model.task import TaskArrays
-from relax_core.stores.keys import escaped, job_name, job_parts
+from relax_core.stores.base import Stored, Swap
+from relax_core.stores.keys import escaped, job_name, job_parts, unescaped
+from relax_core.stores.redis import RedisStore, swap_arguments, swapped
 from relax_core.stores.server import Server
 
 CELERY_TASK = "relax.run"  # lib_jobs.lua spells it too
 _LARGE = 10_000
-Action = Literal["renew", "give back", "refuse", "fail"]
-
-
-class Claim(NamedTuple):
-    """A worker's hold on a job. The token is what a stale holder lacks."""
-
-    name: str
-    token: str
-
-    @classmethod
-    def on(cls, name: str) -> "Claim":
-        return cls(name, uuid.uuid4().hex)
-
-
-class Claimed(NamedTuple):
-    payload: bytes | None
-    replace: bool
-    waited: float  # seconds since it was submitted
 
 
 class Ledger:
@@ -50,67 +26,26 @@ class Ledger:
 
     def submit(self, task: TaskArrays, *, replace: bool = False, ordered: bool = False) -> str:
         """Returns the job's id, which is an alias if the task is stored under one."""
-        queue, task = self._settings.queue, self._under_stored_id(task)
-        # What changes the result, but is not content: with other settings a job is run again.
-        settings = task.header.model_dump_json(include={"labels", "options", "learn", "meta"}).encode()
-        directions = [task.forward, task.edge_columns.backward if task.edge_columns else None]
-        settings += b"".join(array.tobytes() for array in directions if array is not None)
-        fields = {
-            "id": task.id,
-            "kb": task.kb or "",
-            "digest": task.digest,
-            "settings": hashlib.sha256(settings).hexdigest()[:16],
-            "meta": json.dumps(task.header.meta),
-            "queue": queue,
-            "replace": str(int(replace)),
-            "keep": str(self._settings.keep_seconds),
-        }
-        if ordered and task.kb:
-            fields["line"] = escaped(task.kb)
-        if task.size > _LARGE and self._is_full():
-            raise self._backlog_full()  # Before sending megabytes that would be turned away.
-        rules = {"replace": replace, "backlog": self._settings.backlog, "first_digest": task.first_digest}
-        # A task that only reads its knowledge base has another answer whenever that has changed.
-        uses = {"learns" if task.header.learn else "reads": escaped(task.kb)} if task.kb else {}
-        with self.server.staging(task.to_bytes(), "blob") as (record, parts, first):
-            arguments = {"name": job_name(task.kb, task.id), "fields": fields, "record": record, "parts": parts}
-            status = self.server.call("submit", arguments | rules | uses, first)
-        if status == b"conflict":
-            raise TaskConflict.about(task.id)
-        if status == b"active":
-            raise JobActive(
-                f"the job {task.id!r} is still queued or running with other content or options.",
-                "Wait for it, cancel it with {cancel}, or give this task another id.",
-            )
-        if status == b"backlog":
-            raise self._backlog_full()
-        if status == b"unstaged":
-            raise StoreUnavailable("Redis lost part of the task before it was queued. Submit it again.")
-        return task.id
-
-    def _under_stored_id(self, task: TaskArrays) -> TaskArrays:
-        if not (task.kb and task.aliases):
-            return task
-        with self.server.errors():
-            for name in (task.id, *task.aliases):
-                entry = self.server.redis.hget(self.server.key("entries", kb=escaped(task.kb)), name)
-                job = self.server.redis.hget(self.server.key("job", job=job_name(task.kb, name)), "digest")
-                if (digest := entry.split()[0] if entry else job) and (
-                    name == task.id or task.is_alias(digest.decode())
-                ):
-                    return task if name == task.id else task.renamed(name)
-        return task
+        while True:
+            new = submission(RedisStore(self.server), self._stored, task, self._settings, replace)
+            if new.is_there:
+                return new.task.id
+            if new.task.size > _LARGE and self._is_full():
+                raise backlog_full(self._settings)  # Before sending megabytes that would be turned away.
+            fields = new.fields | ({"line": escaped(task.kb)} if ordered and task.kb else {})
+            seen = {name: new.record.get(name) for name in ("state", "payload")}
+            with self.server.staging(new.task.to_bytes(), task.kb) as (record, parts, first):
+                arguments = {"name": job_name(task.kb, new.task.id), "fields": fields, "record": record, "parts": parts}
+                status = self.server.call("submit", arguments | seen | {"backlog": self._settings.backlog}, first)
+            if status == b"backlog":
+                raise backlog_full(self._settings)
+            if status == b"ok":
+                return new.task.id
 
     def _is_full(self) -> bool:
         with self.server.errors():
             waiting: int = self.server.redis.zcard(self.server.key("waiting", queue=self._settings.queue))
         return waiting >= self._settings.backlog
-
-    def _backlog_full(self) -> BacklogFull:
-        return BacklogFull(
-            f"{self._settings.backlog:,} jobs are waiting in the queue {self._settings.queue!r}. "
-            "Try later, add workers, or raise RELAX_BACKLOG."
-        )
 
     def failed(self) -> list[tuple[str | None, str]]:
         """The knowledge base and id of each failed job, oldest first."""
@@ -138,13 +73,7 @@ class Ledger:
     def find(self, job_id: str) -> str | None:
         """The knowledge base of the one job that has this id."""
         self.server.check()
-        with self.server.errors():
-            if self.server.redis.exists(self.server.key("job", job=job_name(None, job_id))):
-                return None
-        kbs = sorted({job_parts(name)[0] or "" for name in self._names(f"*:{escaped(job_id)}")})
-        if len(kbs) > 1:
-            raise InputError(f"the knowledge bases {', '.join(kbs)} each have a job {job_id!r}.", "Name one with {kb}.")
-        return kbs[0] if kbs else None
+        return only_kb(job_id, [kb for kb in self._indexed("id", job_id) if self._stored(job_id, kb)])
 
     def cancel(self, job_id: str, kb: str | None) -> Job:
         self.server.call("manage", {"name": job_name(kb, job_id), "action": "cancel"})
@@ -153,7 +82,9 @@ class Ledger:
         return job
 
     def retry(self, job_id: str, kb: str | None) -> Job:
-        if self.server.call("manage", {"name": job_name(kb, job_id), "action": "retry"}) == b"done":
+        if (state := self.server.call("manage", {"name": job_name(kb, job_id), "action": "retry"})) == b"emptied":
+            raise InputError(f"the job {job_id!r} no longer has its task. Submit it again.")
+        if state == b"done":
             raise InputError(f"the job {job_id!r} is done.", "To solve it anew, submit it with {replace}.")
         return self.job(job_id, kb)
 
@@ -174,51 +105,74 @@ class Ledger:
         arguments = {"worker": worker, "ms": self._lease, "keep": self._settings.keep_seconds}
         return [(name.decode(), state.decode()) for name, state in self.server.call("sweep", arguments)]
 
-    def discard_all(self, kb: str) -> None:
-        """Remove the ended jobs of a knowledge base."""
-        for name in self._names(job_name(kb, "") + "*"):
-            self.server.call("manage", {"name": name, "action": "discard"})
+    @contextmanager
+    def completing(self, claim: Claim, result: bytes) -> Iterator[Complete]:
+        """Stages a job's result, and yields the step that publishes it together with a swap."""
 
-    def scrub(self, kb: str, node: str) -> bool:
-        """Take a node out of the results and payloads of a knowledge base's jobs, if it has any."""
-        names = list(self._names(job_name(kb, "") + "*"))
-        for name in names:
-            if not self._scrub(name, node):
-                raise JobActive(
-                    f"the job {job_parts(name)[1]!r} holds that node, and is queued or running. "
-                    "Wait for it or cancel it, then erase the node again."
-                )
-        return bool(names)
+        def complete(swap: Swap | None) -> Stored | None:
+            arguments, payloads = swap_arguments(swap) if swap else ({}, [])
+            job = claim._asdict() | {"record": record, "parts": parts}
+            reply = self.server.call("complete", arguments | {"job": job}, *payloads, first)
+            if reply[0] == b"lost":
+                raise LeaseLost.of_job()
+            if reply[0] == b"unstaged":
+                raise StoreUnavailable("part of the result was removed before it was published.")
+            return swapped(swap, reply) if swap else None
 
-    def _scrub(self, name: str, node: str) -> bool:
-        while True:
-            with self.server.errors():
-                record = texts(self.server.redis.hgetall(self.server.key("job", job=name)))
-            if not record:
-                return True
-            old = record.get("result", record["payload"])
-            if not (found := self.server.fetch(self.server.key("blob", record=old))):
-                return not Job.of(record).active
-            kept = ResultArrays.from_bytes(found) if "result" in record else TaskArrays.from_bytes(found)
-            if (at := kept.ids.index_of(node)) is None:
-                return True
-            if Job.of(record).active:
-                return False
-            error = record.get("error", "").replace(repr(node), "(erased)")
-            with self.server.staging(kept.without(at).to_bytes(), "blob") as (new, parts, first):
-                arguments = {"name": name, "action": "rewrite", "old": old, "record": new, "parts": parts}
-                if self.server.call("manage", arguments | {"error": error}, first):
-                    return True
+        with self.server.staging(result, job_parts(claim.name)[0]) as (record, parts, first):
+            yield complete
 
-    def _names(self, pattern: str) -> Iterator[str]:
-        start = self.server.key("job", job="")
-        for keys in self.server.scan(start + pattern):
-            yield from (key.decode().removeprefix(start) for key in keys)
+    def ids(self, kb: str) -> list[str]:
+        self.server.check()
+        return self._indexed("kb", kb)
 
-    def _record(self, job_id: str, kb: str | None) -> dict[str, str]:
+    def holding(self, kb: str, node: str) -> list[str]:
+        return [job_id for job_id in self.ids(kb) if blobs.holds(*self._blob(job_id, kb), node)]
+
+    def scrub(self, kb: str, job_ids: Sequence[str], node: str) -> None:
+        for job_id in job_ids:
+            self.rewrite(job_id, kb, partial(blobs.without, node=node))
+        self.server.unstage_all(kb)
+
+    def discard(self, kb: str, job_ids: Sequence[str]) -> None:
+        for job_id in job_ids:
+            self.server.call("manage", {"name": job_name(kb, job_id), "action": "discard"})
+
+    def drop(self, kb: str) -> None:
+        for job_id in self.ids(kb):
+            self.server.call("manage", {"name": job_name(kb, job_id), "action": "drop", "error": DROPPED})
+        self.server.unstage_all(kb)
+
+    def rewrite(self, job_id: str, kb: str | None, change: blobs.Rewrite) -> None:
+        """Change a job's result, or its payload if it has none. A running job starts again."""
+        while rewritten := change(*(found := self._blob(job_id, kb))):
+            data, error = rewritten
+            with self.server.staging(data, kb, force=True) as (new, parts, first):
+                arguments = {"action": "rewrite", "old": blobs.name(found[0]), "record": new, "parts": parts}
+                if self.server.call("manage", arguments | {"name": job_name(kb, job_id), "error": error}, first):
+                    return
+
+    def _blob(self, job_id: str, kb: str | None) -> tuple[Fields, bytes | None]:
+        while record := self._stored(job_id, kb):
+            found = self.server.fetch(self.server.key("blob", record=blobs.name(record)))
+            if found or blobs.name(self._stored(job_id, kb) or record) == blobs.name(record):
+                return record, found
+        return {}, None
+
+    def _indexed(self, by: str, name: str) -> list[str]:
+        """The ids of a knowledge base's jobs, or the knowledge bases that have a job of some id."""
+        start, found = f"{by} {escaped(name)}:", list[bytes]()
         with self.server.errors():
-            record = self.server.redis.hgetall(self.server.key("job", job=job_name(kb, job_id)))
-        if not record:
-            where = f" in the knowledge base {kb!r}" if kb else ""
-            raise NotFound(f"there is no job {job_id!r}{where}.", "Check the id and {kb}; a done job may have expired.")
-        return texts(record)
+            after, end = f"[{start}".encode(), f"({start}\x7f"
+            while page := self.server.redis.zrangebylex(self.server.key("index"), after, end, 0, 2000):
+                found, after = found + page, b"(" + page[-1]
+        return [unescaped(line.decode().removeprefix(start)) for line in found]
+
+    def _stored(self, job_id: str, kb: str | None) -> Fields:
+        with self.server.errors():
+            return texts(self.server.redis.hgetall(self.server.key("job", job=job_name(kb, job_id))))
+
+    def _record(self, job_id: str, kb: str | None) -> Fields:
+        if not (record := self._stored(job_id, kb)):
+            raise no_job(job_id, kb)
+        return record

@@ -5,7 +5,8 @@ from datetime import datetime
 from pydantic import BaseModel
 
 from relax_core.jobs.ledger import Ledger
-from relax_core.jobs.records import Job, moment, texts
+from relax_core.jobs.records import Job, texts
+from relax_core.model.times import moment
 from relax_core.stores.server import Server
 
 _SHOWN = 20

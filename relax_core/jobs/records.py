@@ -1,18 +1,56 @@
 """Jobs and events as users see them."""
 
 import json
-from datetime import UTC, datetime
-from typing import Any, Literal, Self
+import uuid
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, Field
 
-from relax_core.errors import Message
+from relax_core.errors import InputError, Message, NotFound
+from relax_core.model.times import moment
+from relax_core.stores.base import Stored, Swap
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
+Action = Literal["renew", "give back", "refuse", "fail"]
+Fields = dict[str, str]  # a job's record as it is stored
+# Ends a job as done and makes a swap, both or neither. None for a swap means that the head has moved on.
+Complete = Callable[[Swap | None], Stored | None]
+
+DROPPED = "its knowledge base was dropped"
 
 
-def moment(milliseconds: float | str) -> datetime:
-    return datetime.fromtimestamp(float(milliseconds) / 1000, UTC)
+class Claim(NamedTuple):
+    """A worker's hold on a job. The token is what a stale holder lacks."""
+
+    name: str
+    token: str
+
+    @classmethod
+    def on(cls, name: str) -> "Claim":
+        return cls(name, uuid.uuid4().hex)
+
+
+class Claimed(NamedTuple):
+    payload: bytes | None
+    replace: bool
+    waited: float  # seconds since it was submitted
+
+
+def no_job(job_id: str, kb: str | None) -> NotFound:
+    where = f" in the knowledge base {kb!r}" if kb else ""
+    return NotFound(f"there is no job {job_id!r}{where}.", "Check the id and {kb}; a done job may have expired.")
+
+
+def only_kb(job_id: str, kbs: Sequence[str]) -> str | None:
+    """Of the knowledge bases that have a job of this id, where "" is none: the one that the id alone means."""
+    if "" in kbs or not kbs:
+        return None
+    if len(kbs) > 1:
+        cause = f"the knowledge bases {', '.join(sorted(kbs))} each have a job {job_id!r}."
+        raise InputError(cause, "Name one with {kb}.")
+    return kbs[0]
 
 
 def texts(fields: dict[bytes, bytes]) -> dict[str, str]:

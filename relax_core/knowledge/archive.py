@@ -1,21 +1,32 @@
-"""A knowledge base as one zip file: a manifest, and its contributions in order."""
+"""A knowledge base as one zip file: a manifest, its contributions in order, and what they do not say."""
 
+import dataclasses
 import json
 import zipfile
 import zlib
-from collections.abc import Iterator
-from typing import BinaryIO
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Annotated, BinaryIO
 
-from pydantic import BaseModel
+import numpy as np
+from pydantic import BaseModel, Field
 
 from relax_core.errors import InputError, StoreError
+from relax_core.knowledge import pins, stated, upkeep
 from relax_core.knowledge.contribution import Contribution
-from relax_core.knowledge.inspect import existing
+from relax_core.knowledge.draft import Draft, edit
+from relax_core.knowledge.head import Window
+from relax_core.knowledge.keys import Keys
+from relax_core.knowledge.loading import Contents, KeptLabel, load
+from relax_core.knowledge.rows import ERASED, KEPT, RETIRED
+from relax_core.knowledge.snapshot import Snapshot, read
+from relax_core.knowledge.table.pages import COLUMNS, KIND, A, B
 from relax_core.model import codec
 from relax_core.model.schema import Name, ShortName, checked_name
-from relax_core.stores.base import Change, Moved, Snapshot, Store
+from relax_core.stores.base import Store
 
-FORMAT = 1
+FORMAT = 2
+_Whole = Annotated[int, Field(ge=-(2**63) + 1, lt=2**63)]
 
 
 class Manifest(BaseModel):
@@ -25,51 +36,110 @@ class Manifest(BaseModel):
     pins: dict[Name, Name]
 
 
+class _Rest(BaseModel):
+    pin_times: list[_Whole]
+    kept: list[tuple[Name, Name, Name, _Whole, _Whole]]
+    salt: Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
+    erased_at: int
+    window: Window | None
+    latest: int | None  # the stamp of the task whose input and result are in the file
+
+
+# Reads an export of an older format.
+Older = Callable[[zipfile.ZipFile, Manifest], Contents]
+
+
 def export(store: Store, kb: str, stream: BinaryIO) -> Manifest:
     def write(snapshot: Snapshot) -> Manifest:
-        manifest = Manifest(format=FORMAT, name=kb, tasks=existing(snapshot, kb).tasks, pins=snapshot.pins())
+        head, table, (pinned, times) = snapshot.existing().head, snapshot.table, pins.listed(snapshot)
+        manifest, kept = Manifest(format=FORMAT, name=kb, tasks=head.tasks, pins=pinned), table.everything(KEPT)
+        nodes, tasks, labels = stated.named(snapshot, kept)
+        named = [] if tasks is None else zip(nodes, tasks, labels, *(-kept[:, A : B + 1]).T.tolist(), strict=True)
+        rest = _Rest(
+            pin_times=times.tolist(),
+            kept=list(named),
+            salt=head.salt,
+            erased_at=head.erased_at,
+            window=head.window,
+            latest=head.latest and head.latest.stamp,
+        )
         stream.seek(0)
         stream.truncate()
         with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             archive.writestr("manifest.json", manifest.model_dump_json())
-            for number, entry in enumerate(snapshot.entries()):
-                archive.writestr(f"contributions/{number}", snapshot.contribution(entry).to_bytes())
+            archive.writestr("rest.json", rest.model_dump_json())
+            archive.writestr("hashes", b"".join(table.everything(kind).tobytes() for kind in (ERASED, RETIRED)))
+            if head.latest:
+                archive.writestr("latest", snapshot.records.whole([head.latest.record], lambda _, data: data)[0])
+            for number, (_, found) in enumerate(snapshot.each(snapshot.entries())):
+                archive.writestr(f"contributions/{number}", found.to_bytes())
         return manifest
 
-    return store.read(kb, write)
+    return read(store, kb, write)
 
 
-def restore(store: Store, stream: BinaryIO, kb: str | None = None) -> Manifest:
-    """Import under `kb`, or the name that it had. An import that was cut short can be run again."""
-    try:
+def restore(store: Store, stream: BinaryIO, kb: str | None, older: Older) -> Manifest:
+    """Import under `kb`, or the name that it had: all of it or nothing. Importing it again changes nothing."""
+    with _reading():
         archive = zipfile.ZipFile(stream)
         described = json.loads(archive.read("manifest.json"))
         codec.check_version(described["format"], FORMAT, "the export")
         manifest = Manifest.model_validate(
             described | ({"name": checked_name(kb, "a knowledge base's name")} if kb is not None else {})
         )
+        contents = (_contents if manifest.format == FORMAT else older)(archive, manifest)
         # All of it is read before any is stored.
-        listed = [(found.task_id, found.digest, found.time, found.size) for found in _contributions(archive, manifest)]
-    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, StoreError) as error:
-        cause = str(error).splitlines()[0].rstrip(".")
-        raise InputError(f"it is not a whole export that this release can read ({cause}).") from error
+        listed = [_line(found) for found in contents.contributions()]
+        if len({line[0] for line in listed}) != len(listed):
+            raise ValueError("it has a task twice")
 
-    name = manifest.name
-    entries, pins = store.read(name, lambda snapshot: (snapshot.entries(), snapshot.pins()))
-    if [entry[:4] for entry in entries] != listed[: len(entries)] or not pins.items() <= manifest.pins.items():
-        raise InputError(f"this store already has another {name!r}.", "Drop that first, or pass {name}.")
-    for contribution in _contributions(archive, manifest, len(entries)):
-        try:
-            store.apply(Change(name, contribution.task_id, None, None, contribution))
-        except Moved:
-            raise InputError(f"another process wrote to {name!r} during the import. Drop it, and try again.") from None
-    store.pin(name, manifest.pins)
+    def plan(draft: Draft) -> None:
+        snapshot = draft.snapshot
+        if not snapshot.head.segments:
+            load(draft, contents)
+        elif (
+            snapshot.head.tasks != len(listed)
+            or pins.listed(snapshot)[0] != manifest.pins
+            or {_line(found) for _, found in snapshot.each(snapshot.entries())} != set(listed)
+        ):
+            raise InputError(f"this store already has another {manifest.name!r}.", "Drop that first, or pass {name}.")
+
+    edit(store, manifest.name, plan)
+    upkeep.after_commit(Snapshot(store, manifest.name))
     return manifest
 
 
-def _contributions(archive: zipfile.ZipFile, manifest: Manifest, first: int = 0) -> Iterator[Contribution]:
-    for number in range(first, manifest.tasks):
-        found = Contribution.from_bytes(archive.read(f"contributions/{number}"))
-        if found.rows[:, 2:4].max(initial=0) > len(found.labels):
-            raise ValueError("a contribution names a label that it does not have")
-        yield found
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, StoreError) as error:
+        cause = str(error).splitlines()[0].partition(" Run `")[0].rstrip(".")
+        raise InputError(f"it is not a whole export that this release can read ({cause}).") from error
+
+
+def _line(found: Contribution) -> tuple[str, bytes, int, int]:
+    return found.task_id, bytes.fromhex(found.digest), found.time, found.size
+
+
+def _contents(archive: zipfile.ZipFile, manifest: Manifest) -> Contents:
+    def contributions() -> Iterator[Contribution]:
+        for number in range(manifest.tasks):
+            found = Contribution.from_bytes(archive.read(f"contributions/{number}"))
+            yield dataclasses.replace(found, keys=Keys.of(found.ids))
+
+    rest = _Rest.model_validate_json(archive.read("rest.json"))
+    hashes = np.unique(np.frombuffer(archive.read("hashes"), np.int64).reshape(-1, COLUMNS), axis=0)
+    if len(rest.pin_times) != len(manifest.pins) or not np.isin(hashes[:, KIND], (ERASED, RETIRED)).all():
+        raise ValueError("its parts do not agree")
+    return Contents(
+        contributions=contributions,
+        pins=manifest.pins,
+        pin_times=rest.pin_times,
+        kept=[KeptLabel(*label) for label in rest.kept],
+        hashes=hashes,
+        salt=rest.salt,
+        erased_at=rest.erased_at,
+        window=rest.window,
+        latest=None if rest.latest is None else (rest.latest, archive.read("latest")),
+    )

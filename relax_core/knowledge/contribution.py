@@ -1,25 +1,24 @@
-"""What one completed task leaves behind, and the counts that it adds to its knowledge base."""
+"""What one completed task leaves behind. The knowledge base's counts are the sum of these."""
 
 import dataclasses
-import time
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 import polars as pl
 
+from relax_core.errors import Damaged
+from relax_core.knowledge.head import NANOSECONDS
+from relax_core.knowledge.keys import Keys
 from relax_core.model import arrays, codec
 from relax_core.model.arrays import NONE, Array
 from relax_core.model.task import Edges, TaskArrays
-from relax_core.solver.memory import OutOfFold
+from relax_core.solver.memory import Examples, OutOfFold
+from relax_core.solver.solution import Solution
 
-# A node's count is in the field KIND + label, and a pair's in label + SEPARATOR + label.
-FINAL, KNOWN, OWN, PIN = "f", "k", "o", "p"
+Sample = TypeVar("Sample", OutOfFold, Examples)
 
-# Rows in one call to a store: few enough that Redis answers in milliseconds, even while it forks.
-SLICE = 500
+_VERSION = 2
 _NODES_KEPT, _SCORES_KEPT = 300, 100_000
 
 
@@ -27,29 +26,43 @@ _NODES_KEPT, _SCORES_KEPT = 300, 100_000
 class Contribution:
     task_id: str
     digest: str
-    time: int  # milliseconds since 1970
+    time: int  # milliseconds since 1970: the task's own, or that of its commit
+    stamp: int  # see Head.next_stamp
     ids: pl.Series  # (n,) text, sorted
+    keys: Keys
     labels: tuple[str, ...]
     marks: Array  # (n, 3) int16: each node's final, known and own label, or NONE
+    probability: Array  # (n,) float32: of the final label. NaN where format 1 did not keep it
     edges: Edges
     relations: tuple[str, ...]
     tabled: Array  # per relation code: whether it had a given table
-    out_of_fold: OutOfFold | None
+    out_of_fold: OutOfFold | None = None
+    examples: Examples | None = None
 
     @classmethod
-    def of(
-        cls, task: TaskArrays, labels: tuple[str, ...], final: Array, own: Array, out_of_fold: OutOfFold | None
-    ) -> Self:
-        marks = np.stack([final, task.known_among(labels), own], axis=1)
+    def of(cls, task: TaskArrays, keys: Keys, labels: tuple[str, ...], solution: Solution, stamp: int) -> Self:
+        marks = np.empty((len(task.ids), 3), np.int16)
+        marks[:, 0], marks[:, 1], marks[:, 2] = solution.label, task.known_among(labels), solution.own
         if labels != task.labels:
             # A label that this task only inherited must go when the task that brought it is forgotten.
             used = tuple(sorted({*task.labels, *(labels[k] for k in np.unique(marks) if k != NONE)}))
             marks, labels = arrays.translate(marks, arrays.positions(labels, used)), used
-        if out_of_fold:
-            step = -(-max(len(out_of_fold.node) / _NODES_KEPT, out_of_fold.scores.size / _SCORES_KEPT) // 1)
-            out_of_fold = _some(out_of_fold, slice(None, None, int(step))) if step else None
-        now, graph = time.time_ns() // 10**6, (task.edges, task.relations, task.tabled())
-        return cls(task.id, task.digest, now, task.ids, labels, marks, *graph, out_of_fold)
+        return cls(
+            task_id=task.id,
+            digest=task.digest,
+            time=stamp // NANOSECONDS if task.time is None else task.time,
+            stamp=stamp,
+            ids=task.ids,
+            keys=keys,
+            labels=labels,
+            marks=marks,
+            probability=solution.probabilities[np.arange(len(marks)), solution.label].astype(np.float32, copy=False),
+            edges=task.edges,
+            relations=task.relations,
+            tabled=task.tabled(),
+            out_of_fold=solution.out_of_fold and _thinned(solution.out_of_fold),
+            examples=solution.examples and solution.examples.bounded(),
+        )
 
     @property
     def size(self) -> int:
@@ -65,80 +78,91 @@ class Contribution:
         """The edges that later tasks may borrow. One with a given table does not say "alike"."""
         return self.edges.where(~self.tabled[self.edges.relation]) if self.tabled.any() else self.edges
 
-    @cached_property
-    def rows(self) -> Array:
-        """(i, i, final, known, own) for each node, then (i, j, final i, final j, link) for each pair i < j.
-
-        Labels count from 1 here, and 0 is none.
-        """
-        n, keys = len(self.ids), arrays.pair_keys(self.edges.source, self.edges.target)
-        if self.relations:
-            keys = arrays.distinct(keys)
-        rows = np.ones((n + len(keys), 5), np.int32)
-        rows[:n, 0] = rows[:n, 1] = np.arange(n)
-        rows[:n, 2:] = self.marks + 1
-        rows[n:, 0], rows[n:, 1] = arrays.pair_ends(keys)
-        rows[n:, 2:4] = rows[rows[n:, :2], 2]
-        if self.tabled.any():
-            links = self.links()
-            rows[n:, 4] = np.isin(keys, arrays.pair_keys(links.source, links.target))
-        return rows
-
     def without(self, node: int) -> Self:
-        if out_of_fold := self.out_of_fold:
-            out_of_fold = _some(out_of_fold, out_of_fold.node != node)
-            out_of_fold = out_of_fold._replace(node=out_of_fold.node - (out_of_fold.node > node))
+        others = np.delete(np.arange(len(self.ids)), node)
         return dataclasses.replace(
             self,
-            out_of_fold=out_of_fold,
-            ids=self.ids.filter(np.arange(len(self.ids)) != node),
-            marks=np.delete(self.marks, node, axis=0),
+            ids=self.ids.gather(others),
+            keys=self.keys.take(others),
+            marks=self.marks[others],
+            probability=self.probability[others],
             edges=self.edges.without(node),
+            out_of_fold=self.out_of_fold and _without(self.out_of_fold, node),
+            examples=self.examples and _without(self.examples, node),
         )
 
     def to_bytes(self) -> bytes:
-        header = {name: getattr(self, name) for name in ("task_id", "digest", "time", "labels", "relations")}
-        columns = {"marks": self.marks, "tabled": self.tabled, **self.edges.columns()}
-        if out_of_fold := self.out_of_fold:
-            # The stored key is format 1's name for them.
-            header["trials"] = out_of_fold[:2]
-            columns |= {"tried": out_of_fold.node, "truth": out_of_fold.truth, "scores": out_of_fold.scores}
-        return codec.pack(header, {"ids": arrays.join(self.ids), **columns})
+        header = {name: getattr(self, name) for name in ("task_id", "digest", "time", "stamp", "labels", "relations")}
+        columns = {name: getattr(self, name) for name in ("marks", "probability", "tabled")} | self.edges.columns()
+        # Most graphs have neither, and they would be over half of the record.
+        if (self.edges.weight == 1).all():
+            del columns["weight"]
+        if not self.relations:
+            del columns["relation"]
+        if scores := self.out_of_fold:
+            header["out of fold"] = scores.labels, scores.views
+            columns |= {"scored": scores.node, "truth": scores.truth, "scores": scores.scores}
+        if examples := self.examples:
+            header["inputs"] = examples.inputs
+            columns |= {"sampled": examples.node, "values": examples.values, "shares": examples.share}
+        return codec.pack(header, {"ids": arrays.join(self.ids), **self.keys._asdict(), **columns}, _VERSION)
 
     @classmethod
     def from_bytes(cls, record: bytes) -> Self:
-        header, columns = codec.unpack(record)
-        out_of_fold = None
-        if "trials" in header:
-            labels, views = map(tuple, header["trials"])
-            out_of_fold = OutOfFold(labels, views, columns["tried"], columns["truth"], columns["scores"])
-        return cls(
-            out_of_fold=out_of_fold,
-            task_id=header["task_id"],
-            digest=header["digest"],
-            time=header["time"],
-            labels=tuple(header["labels"]),
-            relations=tuple(header["relations"]),
-            ids=arrays.split(columns["ids"].tobytes()),
-            marks=columns["marks"],
-            edges=Edges.of(columns),
-            tabled=columns["tabled"],
-        )
+        header, columns = codec.unpack(record, _VERSION)
+        try:
+            count, out_of_fold, examples = len(columns["source"]), None, None
+            usual: dict[str, Array] = {"weight": np.ones(count), "relation": np.zeros(count, np.int16)}
+            if "out of fold" in header:
+                labels, views = map(tuple, header["out of fold"])
+                out_of_fold = OutOfFold(labels, views, columns["scored"], columns["truth"], columns["scores"])
+            if "inputs" in header:
+                examples = Examples(tuple(header["inputs"]), columns["sampled"], columns["values"], columns["shares"])
+            found = cls(
+                **{name: header[name] for name in ("task_id", "digest", "time", "stamp")},
+                marks=columns["marks"],
+                probability=columns["probability"],
+                tabled=columns["tabled"],
+                ids=arrays.split(columns["ids"].tobytes()),
+                keys=Keys(columns["key"], columns["check"]),
+                labels=tuple(header["labels"]),
+                edges=Edges.of(usual | columns),
+                relations=tuple(header["relations"]),
+                out_of_fold=out_of_fold,
+                examples=examples,
+            )
+        except (LookupError, ValueError, TypeError) as error:
+            raise Damaged.record("a contribution") from error
+        return found.checked()
+
+    def checked(self) -> Self:
+        """Kernels do not check their indices, so a record from outside must be sound."""
+        n, edges = len(self.ids), self.edges
+        ranges = [(edges.source, n), (edges.target, n), (edges.relation, len(self.tabled))]
+        ranges += [(self.marks + 1, len(self.labels) + 1)]
+        ranges += [(sample.node, n) for sample in (self.out_of_fold, self.examples) if sample]
+        if (
+            {*map(len, (*self.keys, self.probability)), n} != {n}
+            or self.marks.shape != (n, 3)
+            or len({*map(len, edges.columns().values())}) > 1
+            or any(values.size and not 0 <= values.min() <= values.max() < end for values, end in ranges)
+        ):
+            raise Damaged.record("a contribution")
+        return self
 
 
-def _some(out_of_fold: OutOfFold, rows: slice | Array) -> OutOfFold:
-    scores = np.clip(out_of_fold.scores[rows], -1000, 1000).astype(np.float16)
-    return out_of_fold._replace(
-        node=out_of_fold.node[rows].astype(np.int32), truth=out_of_fold.truth[rows], scores=scores
-    )
+def record_name(record: int) -> str:
+    return f"task-{record:x}"
 
 
-def slices(ids: pl.Series, rows: Array, first: int = 0) -> Iterator[tuple[int, pl.Series, Array]]:
-    """(position, names, rows) for each slice. The first two columns then point into its own names."""
-    for at in range(first, len(rows), SLICE):
-        part = rows[at : at + SLICE]
-        if len(ids) <= SLICE:
-            yield at, ids, part
-        else:
-            used, local = np.unique(part[:, :2], return_inverse=True)
-            yield at, ids.gather(used), np.column_stack([local.reshape(-1, 2), part[:, 2:]])
+def _thinned(found: OutOfFold) -> OutOfFold | None:
+    if not (step := int(-(-max(len(found.node) / _NODES_KEPT, found.scores.size / _SCORES_KEPT) // 1))):
+        return None
+    found = found.take(slice(None, None, step))
+    scores = np.clip(found.scores, -1000, 1000).astype(np.float16)
+    return found._replace(node=found.node.astype(np.int32), scores=scores)
+
+
+def _without(sample: Sample, node: int) -> Sample:
+    others = sample.take(sample.node != node)
+    return others._replace(node=others.node - (others.node > node))

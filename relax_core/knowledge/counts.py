@@ -1,79 +1,103 @@
-"""Turns a store's answers into arrays of counts, less the task's own contribution."""
+"""Reads the counts of some nodes and pairs, as arrays over a task's labels."""
 
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from relax_core.knowledge.contribution import FINAL, KNOWN, OWN, PIN, Contribution, slices
+from relax_core.compiled import inlined, kernel
+from relax_core.knowledge.keys import Keys, shared_key
+from relax_core.knowledge.rows import ENDED, KEPT, KNOWN, LABEL_BITS, LABEL_MASK, LINK, PIN
+from relax_core.knowledge.snapshot import Snapshot
+from relax_core.knowledge.table.pages import COUNT, KEY, KIND, A, B, C
+from relax_core.knowledge.table.reading import of_kind, ranges
 from relax_core.model import arrays
-from relax_core.model.arrays import NONE, SEPARATOR, Array
-from relax_core.stores.base import Found, Snapshot
-
-_KINDS = {FINAL: 0, KNOWN: 1, OWN: 2, PIN: 3}
-_PAIR = 4
+from relax_core.model.arrays import NONE, Array
+from relax_core.model.task import Edges
 
 
 class Counts(NamedTuple):
     final: Array  # (nodes, labels) float32
     known: Array
     own: Array
-    pins: Array  # (nodes,)
+    pins: Array  # (nodes,) int16, or NONE
     pairs: Array  # (k, 5): i, j, y, z and the count
 
 
-def rows_for(nodes: int, pairs: Array | None = None) -> Array:
-    """What to ask a store: (i, i) for each node, then the ends of each pair key."""
-    rows = np.empty((nodes + (0 if pairs is None else len(pairs)), 2), np.int32)
-    rows[:nodes] = np.arange(nodes)[:, None]
-    if pairs is not None:
-        rows[nodes:, 0], rows[nodes:, 1] = arrays.pair_ends(pairs)
-    return rows
-
-
 def read_counts(
-    snapshot: Snapshot,
-    ids: pl.Series,
-    rows: Array,
-    labels: tuple[str, ...],
-    previous: Contribution | None,
-    first: Found | None = None,
+    snapshot: Snapshot, ids: pl.Series, own: Keys, labels: tuple[str, ...], borrowed: Array, edges: Edges | None = None
 ) -> Counts:
-    """`first` is the answer for the first slice, if that was asked already."""
-    cells = [
-        _cells(first if first and not at else snapshot.look("", names, part), labels, at)
-        for at, names, part in slices(ids, rows)
-    ]
-    row, kind, y, z, count = np.concatenate(cells).T
-    counts, pins = np.zeros((3, len(ids), len(labels)), np.float32), np.full(len(ids), NONE, np.int16)
-    counted, pinned, paired = kind < _KINDS[PIN], kind == _KINDS[PIN], kind == _PAIR
-    counts[kind[counted], row[counted], y[counted]] = count[counted]
-    pins[row[pinned]] = y[pinned]
-    pairs = np.column_stack([rows[row[paired]], y[paired], z[paired], count[paired]])
-    if previous:
-        _subtract(counts, pairs, arrays.locate(previous.ids, ids), previous.marks_among(labels), previous)
+    """Of a task's nodes, then the `borrowed` keys; and of the pairs that its `edges` join."""
+    keys = np.concatenate([own.key, borrowed])
+    order = np.argsort(keys)
+    ordered, head = keys[order], snapshot.head
+    bounds = [ranges(kind, ordered) for kind, present in ((ENDED, 1), (PIN, head.pins), (KEPT, head.kept)) if present]
+    if edges is not None:
+        rank = arrays.inverse(order)
+        low, high = arrays.pair_ends(arrays.distinct(arrays.pair_keys(rank[edges.source], rank[edges.target])))
+        bounds.append(ranges(LINK, ordered[low], ordered[high]))
+    found = snapshot.table.rows(np.concatenate(bounds))
+
+    counts, pins = np.zeros((3, len(keys), len(labels)), np.float32), np.full(len(keys), NONE, np.int16)
+    pairs, stranger = _tally(found, ordered, order, own.check, snapshot.positions(labels), counts, pins)
+    if stranger != NONE:
+        raise shared_key(ids[stranger])
     return Counts(counts[0], counts[1], counts[2], pins, pairs)
 
 
-def _cells(found: Found, labels: tuple[str, ...], first: int) -> Array:
-    """(row, kind, y, z, count) for each count about the task's labels."""
-    at = {label: k for k, label in enumerate(labels)}
-    meanings = []
-    for field in found.fields:
-        y, paired, z = field.partition(SEPARATOR)
-        meanings.append((_PAIR, at.get(y, NONE), at.get(z, NONE)) if paired else (_KINDS[y[0]], at.get(y[1:], NONE), 0))
-    cells = np.empty((len(found.cells), 5), np.int32)
-    cells[:, 0], cells[:, 4] = found.cells[:, 0] + first, found.cells[:, 2]
-    cells[:, 1:4] = np.array(meanings, np.int32).reshape(-1, 3)[found.cells[:, 1]]
-    return cells[cells.min(axis=1) != NONE] if any(NONE in meaning for meaning in meanings) else cells
+def latest_known(snapshot: Snapshot, keys: Array, known: Array, labels: tuple[str, ...]) -> Array:
+    """Each node's latest known label, or NONE. `known` has its counts, which settle all but those that have changed."""
+    kinds = np.count_nonzero(known, axis=1)
+    latest = np.where(kinds == 1, known.argmax(axis=1), NONE).astype(np.int16) if labels else kinds + NONE
+    if len(changed := np.flatnonzero(kinds > 1)):
+        changed = changed[np.argsort(keys[changed])]
+        found = snapshot.table.rows(np.concatenate([ranges(kind, keys[changed]) for kind in (KEPT, KNOWN)]), 1)
+        rows = later(of_kind(found, KEPT), of_kind(found, KNOWN))
+        latest[changed[keys[changed].searchsorted(rows[:, KEY])]] = snapshot.positions(labels)[rows[:, C]]
+    return latest
 
 
-def _subtract(counts: Array, pairs: Array, at: Array, marks: Array, previous: Contribution) -> None:
-    node, kind = np.nonzero((marks != NONE) & (at != NONE)[:, None])
-    counts[kind, at[node], marks[node, kind]] -= 1
+def later(*lists: Array) -> Array:
+    """Of rows that start with a node, a negated time and a negated stamp: the latest for each node."""
+    rows = np.concatenate(lists)
+    if sum(map(bool, map(len, lists))) > 1 or (rows[1:, KEY] <= rows[:-1, KEY]).any():
+        rows = rows[np.lexsort((rows[:, B], rows[:, A], rows[:, KEY]))]
+    return rows[arrays.run_starts(rows[:, KEY])]
 
-    i, j = at[previous.edges.source], at[previous.edges.target]
-    linked = np.isin(arrays.pair_keys(pairs[:, 0], pairs[:, 1]), arrays.pair_keys(i, j)[(i != NONE) & (j != NONE)])
-    ended = np.full(counts.shape[1], NONE)
-    ended[at[at != NONE]] = marks[at != NONE, 0]
-    pairs[:, 4] -= linked & (ended[pairs[:, :2]] == pairs[:, 2:4]).all(axis=1)
+
+@kernel
+def _tally(
+    rows: Array, ordered: Array, order: Array, checks: Array, positions: Array, counts: Array, pins: Array
+) -> tuple[Array, int]:
+    """Fills in the counts and pins. Returns the pairs, and a node whose key turns out to be another id's, or NONE."""
+    pairs, made, at = np.empty((np.count_nonzero(rows[:, KIND] == LINK), 5), np.int32), 0, 0
+    for k in range(len(rows)):
+        kind, b, c = rows[k, KIND], rows[k, B], rows[k, C]
+        at = at if k and kind == rows[k - 1, KIND] else 0
+        while at < len(ordered) - 1 and ordered[at] < rows[k, KEY]:
+            at += 1
+        i = order[at]
+        first, second, third = _position(positions, b), _position(positions, c >> LABEL_BITS), _position(positions, c)
+        if kind == ENDED:
+            if i < len(checks) and checks[i] != rows[k, A]:
+                return pairs, i
+            for which, label in enumerate((first, second, third)):
+                if label != NONE:
+                    counts[which, i, label] += rows[k, COUNT]
+        elif kind == PIN:
+            pins[i] = third
+        elif kind == KEPT and third != NONE:
+            counts[1, i, third] = max(counts[1, i, third], 1)
+        elif kind == LINK and first != NONE and _position(positions, b >> LABEL_BITS) != NONE:
+            y = _position(positions, b >> LABEL_BITS)
+            pairs[made, 0], pairs[made, 1] = i, order[np.searchsorted(ordered, rows[k, A])]
+            pairs[made, 2], pairs[made, 3], pairs[made, 4] = y, first, rows[k, COUNT]
+            made += 1
+    return pairs[:made], NONE
+
+
+@inlined
+def _position(positions: Array, packed: int) -> int:
+    """Of the label whose code is in the lowest bits."""
+    code = packed & LABEL_MASK
+    return int(positions[code]) if code < len(positions) else NONE

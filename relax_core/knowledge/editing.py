@@ -1,99 +1,138 @@
-"""Corrections and removals. Each keeps the counts equal to the sum of the remaining contributions."""
+"""Forgetting tasks, setting a window, and dropping. Each takes effect in one step, and is safe to repeat."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+import hashlib
+import json
+from collections.abc import Sequence
 from datetime import datetime
+from typing import Protocol
+
+import numpy as np
 
 from relax_core.errors import InputError, NotFound
-from relax_core.knowledge.contribution import Contribution
-from relax_core.knowledge.inspect import check_label_count, existing, head
-from relax_core.model import limits
+from relax_core.knowledge import rows, stated, upkeep
+from relax_core.knowledge.draft import Draft, edit
+from relax_core.knowledge.head import Window
+from relax_core.knowledge.keys import key_of
+from relax_core.knowledge.rows import KEPT, OLDEST, TASK, TASK_NAME, Entry
+from relax_core.knowledge.snapshot import no_such, read
+from relax_core.knowledge.table.pages import KEY, A, B
+from relax_core.knowledge.table.reading import ranges, whole
+from relax_core.model.arrays import Array
 from relax_core.model.schema import checked_name
-from relax_core.stores.base import Change, Found, Moved, Snapshot, Store
+from relax_core.model.times import milliseconds
+from relax_core.stores.base import Store
+
+_MOST_DAYS = 3_000_000
 
 
-def pin(store: Store, kb: str, pins: Mapping[str, str], *, new_label: bool = False) -> None:
-    """Make each node's label known in all later tasks."""
-    checked = {checked_name(node, "a node's id"): checked_name(label, "a label") for node, label in pins.items()}
-    checked_name(kb, "a knowledge base's name")
-    limits.check_length(max(checked, key=len, default=""), limits.ID_LENGTH, "a node's id")
-    limits.check_length(max(checked.values(), key=len, default=""), limits.LABEL_LENGTH, "a label")
-    limits.check_length(kb, limits.NAME_LENGTH, "a knowledge base's name")
-    if new_label:
-        check_label_count(kb, store.read(kb, head).labels, checked.values())
-    else:
-        labels = _require(store, kb).labels
-        for label in sorted(set(checked.values()) - set(labels)):
-            raise InputError(
-                f"{kb!r} has only the labels {', '.join(sorted(labels)):.200}, and not {label!r}.",
-                "To add it, pass {new_label}.",
-            )
-    store.pin(kb, checked)
+class Jobs(Protocol):
+    """What an edit needs of the ledger, whose jobs hold copies of tasks and results."""
+
+    def ids(self, kb: str) -> list[str]: ...
+
+    def holding(self, kb: str, node: str) -> list[str]:
+        """The ids of the jobs whose task or result has the node."""
+
+    def scrub(self, kb: str, job_ids: Sequence[str], node: str) -> None:
+        """Take the node out of them. One that is running starts again."""
+
+    def discard(self, kb: str, job_ids: Sequence[str]) -> None:
+        """Remove those that have ended."""
+
+    def drop(self, kb: str) -> None:
+        """Remove those that have ended, and cancel the others."""
 
 
-def unpin(store: Store, kb: str, nodes: list[str]) -> None:
-    pins = store.read(kb, lambda snapshot: snapshot.pins())
-    for node in nodes:
-        if node not in pins:
-            raise NotFound(f"{node!r} has no pin in {kb!r}, so nothing was changed. Check the id.")
-    store.pin(kb, dict.fromkeys(nodes))
+def forget(store: Store, jobs: Jobs, kb: str, task_ids: Sequence[str]) -> int:
+    wanted = {key_of(checked_name(task_id, "a task's id")): task_id for task_id in task_ids}
+    request = hashlib.sha256(json.dumps(sorted(wanted)).encode()).hexdigest()[:16]
+
+    def plan(draft: Draft) -> None:
+        snapshot = draft.snapshot
+        found, kept = snapshot.table.rows(ranges(TASK, sorted(wanted))), snapshot.table.everything(KEPT)
+        of_task = snapshot.names(TASK_NAME, -kept[:, B])
+        kept, keeping = kept[of_task.is_in(list(wanted.values())).to_numpy()], set(of_task.unique())
+        for key in sorted(wanted.keys() - found[:, KEY].tolist(), key=list(wanted).index):
+            if wanted[key] not in keeping and snapshot.head.unfinished != request:
+                snapshot.existing()
+                raise NotFound(f"{kb!r} has no task {wanted[key]!r}, so nothing was changed. See `relax kb show {kb}`.")
+        jobs.discard(kb, list(wanted.values()))
+        for record in found[:, A].tolist():
+            draft.remove(record, snapshot.contribution(record))
+        _take_out_kept(draft, kept)
+        draft.set(unfinished=request)
+
+    _require_head(store, kb)
+    edit(store, kb, plan, force=True)
+    _finish(store, kb)
+    return len(wanted)
 
 
-def forget(store: Store, kb: str, task_ids: list[str]) -> int:
-    def check(snapshot: Snapshot) -> None:
-        for task_id in task_ids:
-            if not existing(snapshot, kb, task_id).entry:
-                raise NotFound(f"{kb!r} has no task {task_id!r}, so nothing was changed. See `relax kb show {kb}`.")
+def forget_before(store: Store, jobs: Jobs, kb: str, when: datetime) -> int:
+    """Forget the tasks whose time is before this one."""
+    limit = milliseconds(when)
 
-    store.read(kb, check)
-    return sum(_swap(store, kb, task_id, lambda _: None) for task_id in task_ids)
+    def plan(draft: Draft) -> int:
+        snapshot = draft.snapshot if draft.snapshot.head.unfinished else draft.snapshot.existing()
+        entries = rows.entries(snapshot.table.rows(whole(OLDEST, end=limit)))
+        kept = snapshot.table.everything(KEPT)
+        kept = kept[-kept[:, A] < limit]
+        task_ids = snapshot.names(TASK_NAME, np.append(_stamps(entries), -kept[:, B])).unique().to_list()
+        jobs.discard(kb, task_ids)
+        for record, found in snapshot.each(entries):
+            draft.remove(record, found)
+        _take_out_kept(draft, kept)
+        draft.set(unfinished="before")
+        return len(task_ids)
+
+    _require_head(store, kb)
+    count = edit(store, kb, plan, force=True)
+    _finish(store, kb)
+    return count
 
 
-def forget_before(store: Store, kb: str, when: datetime) -> int:
-    """Forget the tasks that were learned before a time."""
-    limit = when.timestamp() * 1000
-    _require(store, kb)
-    old = [entry.task_id for entry in store.read(kb, lambda snapshot: snapshot.entries()) if entry.time < limit]
-    return sum(_swap(store, kb, task_id, lambda found: None if found.time < limit else found) for task_id in old)
+def keep(store: Store, kb: str, window: Window | None) -> int:
+    """Set the window, or with None remove it. Returns how many tasks are left."""
+    if window and window.days is not None and not 0 < window.days <= _MOST_DAYS:
+        raise InputError(f"a window of {window.days} days makes no sense. Give a number above 0, up to {_MOST_DAYS:,}.")
+    if window and window.tasks is not None and not (isinstance(window.tasks, int) and window.tasks >= 1):
+        raise InputError(f"a window of {window.tasks} tasks makes no sense. Give a whole number from 1.")
+
+    def plan(draft: Draft) -> None:
+        draft.snapshot.existing()
+        draft.set(window=window)
+
+    _require_head(store, kb)
+    edit(store, kb, plan, force=True)
+    upkeep.after_edit(store, kb)
+    return read(store, kb, lambda snapshot: snapshot.head.tasks)
 
 
-def drop(store: Store, kb: str) -> None:
-    _require(store, kb)
+def drop(store: Store, jobs: Jobs, kb: str) -> None:
+    # Anything that is left counts, so that a drop that was killed can be finished.
+    if not (store.head(kb).version or jobs.ids(kb) or store.collect(kb, revoke=True)):
+        raise no_such(kb)
+    # Jobs first, or one of them would bring it back.
+    jobs.drop(kb)
     store.drop(kb)
+    store.collect(kb)
 
 
-def erase(store: Store, kb: str, node: str) -> int:
-    """Take a node out of every contribution, pin and job. Returns how many contributions held it."""
-
-    def without(found: Contribution) -> Contribution:
-        at = found.ids.index_of(node)
-        return found if at is None else found.without(at)
-
-    checked_name(node, "a node's id")
-    # Jobs first: once none holds the node, none can bring it back.
-    if not store.scrub(kb, node):
-        _require(store, kb)
-    entries = store.read(kb, lambda snapshot: snapshot.entries())
-    changed = sum(_swap(store, kb, entry.task_id, without) for entry in entries)
-    store.pin(kb, {node: None})
-    store.compact()
-    return changed
+def _require_head(store: Store, kb: str) -> None:
+    """Before taking the lock, which would make a SQLite file."""
+    if not store.head(kb).version:
+        raise no_such(kb)
 
 
-def _require(store: Store, kb: str) -> Found:
-    """The knowledge base's head. Raises NotFound if there is none."""
-    return store.read(kb, lambda snapshot: existing(snapshot, kb))
+def _stamps(entries: Sequence[Entry]) -> Array:
+    return np.array([entry.stamp for entry in entries], np.int64)
 
 
-def _swap(store: Store, kb: str, task_id: str, edit: Callable[[Contribution], Contribution | None]) -> bool:
-    def plan(snapshot: Snapshot) -> Change | None:
-        if not (entry := head(snapshot, task_id).entry):
-            return None
-        old = snapshot.contribution(entry)
-        return None if (new := edit(old)) is old else Change(kb, task_id, entry, old, new)
+def _take_out_kept(draft: Draft, kept: Array) -> None:
+    draft.expect(ranges(KEPT, kept[:, KEY]), kept)
+    stated.take_out(draft, kept)
 
-    while change := store.read(kb, plan):
-        with suppress(Moved):
-            store.apply(change)
-            return True
-    return False
+
+def _finish(store: Store, kb: str) -> None:
+    upkeep.after_edit(store, kb)
+    edit(store, kb, lambda draft: draft.set(unfinished=""), locked=False, force=True)

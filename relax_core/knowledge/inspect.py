@@ -1,25 +1,30 @@
 """What a knowledge base holds, as users see it."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 
 import numpy as np
 from pydantic import BaseModel
 
-from relax_core.errors import InputError, NotFound
-from relax_core.jobs.records import moment
-from relax_core.knowledge.contribution import FINAL, KNOWN, OWN, PIN, slices
-from relax_core.model import arrays, limits
+from relax_core.knowledge.counts import read_counts
+from relax_core.knowledge.keys import Keys
+from relax_core.knowledge.rows import TASK_NAME
+from relax_core.knowledge.snapshot import Snapshot, read
+from relax_core.model import arrays
+from relax_core.model.arrays import NONE, Array
 from relax_core.model.schema import checked_name
-from relax_core.stores.base import Found, Snapshot, Store
+from relax_core.model.times import moment
+from relax_core.stores.base import Store
 
 _LATEST = 20
+_NODES_AT_ONCE = 5000
 
 
 class KnowledgeSummary(BaseModel):
     name: str
     tasks: int
     labels: list[str]
+    bytes: int  # in its records; the store adds a little of its own
 
 
 class NodeKnowledge(BaseModel):
@@ -36,51 +41,51 @@ class PastTask(BaseModel):
 
 
 class KnowledgeDetails(KnowledgeSummary):
+    keep_days: float | None
+    keep_tasks: int | None
     nodes: dict[str, NodeKnowledge]
     latest: list[PastTask]
 
 
-def head(snapshot: Snapshot, task_id: str = "") -> Found:
-    """The number of tasks, the labels, and one task's entry."""
-    return snapshot.look(task_id, arrays.text_column([]), np.empty((0, 2), np.int32))
-
-
-def existing(snapshot: Snapshot, name: str, task_id: str = "") -> Found:
-    if not (found := head(snapshot, task_id)).labels:
-        raise NotFound(f"there is no knowledge base {name!r}.", "Check {store}; `relax kb list` shows them.")
-    return found
-
-
-def check_label_count(name: str, stored: Collection[str], more: Iterable[str]) -> None:
-    """Refuse labels that would take a knowledge base past the limit. Every later task has to choose among them."""
-    if (new := set(more) - set(stored)) and len(stored) + len(new) > limits.LABELS:
-        raise InputError(
-            f"{name!r} has {len(stored):,} labels, and {len(new):,} more ({min(new)!r:.60}, ...) would pass the "
-            f"limit of {limits.LABELS:,}. Check that they are labels and not ids, or use another knowledge base."
-        )
-
-
 def summarise(store: Store) -> list[KnowledgeSummary]:
-    heads = {name: store.read(name, head) for name in store.names()}
-    return [
-        KnowledgeSummary(name=name, tasks=found.tasks, labels=sorted(found.labels)) for name, found in heads.items()
-    ]
+    return [summary for name in store.names() if (summary := _summary(Snapshot(store, name))).labels]
 
 
 def describe(store: Store, name: str, nodes: Sequence[str] = ()) -> KnowledgeDetails:
     ids = [checked_name(node, "a node's id") for node in dict.fromkeys(nodes)]
 
-    def read(snapshot: Snapshot) -> KnowledgeDetails:
-        whole, about = existing(snapshot, name), {node: NodeKnowledge() for node in ids}
-        for at, names, rows in slices(arrays.text_column(ids), np.arange(len(ids)).repeat(2).reshape(-1, 2)):
-            found = snapshot.look("", names, rows)
-            for field, row, count in sorted((found.fields[f], row, count) for row, f, count in found.cells.tolist()):
-                node = about[ids[at + row]]
-                if field[0] == PIN:
-                    node.pin = field[1:]
-                else:
-                    {FINAL: node.counts, KNOWN: node.known, OWN: node.own}[field[0]][field[1:]] = count
-        latest = [PastTask(id=e.task_id, time=moment(e.time), size=e.size) for e in snapshot.entries(_LATEST)]
-        return KnowledgeDetails(name=name, tasks=whole.tasks, labels=sorted(whole.labels), nodes=about, latest=latest)
+    def details(snapshot: Snapshot) -> KnowledgeDetails:
+        about, entries = dict[str, NodeKnowledge](), snapshot.existing().newest(_LATEST)[::-1]
+        for at in range(0, len(ids), _NODES_AT_ONCE):
+            about |= _nodes(snapshot, ids[at : at + _NODES_AT_ONCE])
+        task_ids = snapshot.names(TASK_NAME, np.array([entry.stamp for entry in entries], np.int64))
+        latest = [PastTask(id=i, time=moment(e.time), size=e.size) for i, e in zip(task_ids, entries, strict=True)]
+        days, tasks = snapshot.head.window or (None, None)
+        return KnowledgeDetails(
+            **dict(_summary(snapshot)), keep_days=days, keep_tasks=tasks, nodes=about, latest=latest
+        )
 
-    return store.read(name, read)
+    return read(store, name, details)
+
+
+def _summary(snapshot: Snapshot) -> KnowledgeSummary:
+    head, size = snapshot.head, snapshot.store.size(snapshot.kb)
+    return KnowledgeSummary(name=snapshot.kb, tasks=head.tasks, labels=head.named_labels(), bytes=size)
+
+
+def _nodes(snapshot: Snapshot, nodes: Sequence[str]) -> dict[str, NodeKnowledge]:
+    ids, labels = arrays.text_column(nodes), tuple(snapshot.head.named_labels())
+    counts = read_counts(snapshot, ids, keys := Keys.of(ids), labels, keys.key[:0])
+
+    def named(row: Array) -> dict[str, int]:
+        return {labels[k]: int(row[k]) for k in np.flatnonzero(row)}
+
+    return {
+        node: NodeKnowledge(
+            counts=named(counts.final[i]),
+            known=named(counts.known[i]),
+            own=named(counts.own[i]),
+            pin=None if counts.pins[i] == NONE else labels[counts.pins[i]],
+        )
+        for i, node in enumerate(nodes)
+    }

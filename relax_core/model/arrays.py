@@ -81,6 +81,12 @@ def extended(ids: pl.Series, names: pl.Series) -> tuple[pl.Series, Array]:
     return distinct, codes[len(ids) :]
 
 
+def find(keys: Array, ordered: Array) -> Array:
+    """The position of each key among sorted, distinct ones, or NONE."""
+    at = np.minimum(ordered.searchsorted(keys), len(ordered) - 1)
+    return np.where(ordered[at] == keys, at, NONE) if len(ordered) else at
+
+
 def positions(wanted: Sequence[str | None], among: Sequence[str]) -> Array:
     at: dict[str | None, int] = {name: i for i, name in enumerate(among)}
     return np.array([at.get(name, NONE) for name in wanted], np.int32)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from relax_core.errors import StoreError
+from relax_core.errors import Damaged, StoreError
 from relax_core.model.arrays import Array
 
 _MAGIC = b"RLAX"
@@ -16,12 +16,12 @@ _PREFIX = struct.Struct("<4sII")
 
 
 def pack(header: Mapping[str, Any], arrays: Mapping[str, Array | bytes | None], version: int = 1) -> bytes:
-    layout, parts = {}, []
+    layout, parts = {}, list[bytes | memoryview]()
     for name, value in arrays.items():
         if value is not None:
             array = np.frombuffer(value, np.uint8) if isinstance(value, bytes) else value
             layout[name] = (array.dtype.str, array.shape)
-            parts += [array.tobytes(), bytes(-array.nbytes % 8)]
+            parts += [np.ascontiguousarray(array).data, bytes(-array.nbytes % 8)]
     head = json.dumps([header, layout], separators=(",", ":")).encode()
     head += b" " * (-(_PREFIX.size + len(head)) % 8)
     return b"".join([_PREFIX.pack(_MAGIC, version, len(head)), head, *parts])
@@ -42,7 +42,7 @@ def unpack(record: bytes, newest: int = 1) -> tuple[dict[str, Any], dict[str, Ar
             arrays[name] = array.reshape(shape)
             at += array.nbytes + -array.nbytes % 8
     except (struct.error, ValueError, TypeError) as error:
-        raise StoreError(f"a stored record is damaged ({error}). Restore it from a backup.") from error
+        raise Damaged.record(str(error)) from error
     return header, arrays
 
 

@@ -21,7 +21,7 @@ def numbered(values: pl.Series) -> tuple[pl.Series, Array]:
             seen, codes = _first_seen_small(whole)
             return pl.Series(values.name, seen), codes
     for seed in itertools.count():
-        codes, firsts = _first_seen(values.hash(seed).to_numpy())
+        codes, firsts = first_seen(values.hash(seed).to_numpy())
         distinct = values.gather(firsts)
         # Two values with one hash must never become one node.
         rows = pl.LazyFrame({"value": values, "code": codes})
@@ -31,8 +31,11 @@ def numbered(values: pl.Series) -> tuple[pl.Series, Array]:
 
 
 @kernel
-def _first_seen(hashes: Array) -> tuple[Array, Array]:
-    """Open addressing. A slot is two words: the hash, and 1 + its code."""
+def first_seen(hashes: Array) -> tuple[Array, Array]:
+    """Each hash's code, and the row where each code first appears.
+
+    Open addressing. A slot is two words: the hash, and 1 + its code.
+    """
     codes, firsts, count = np.empty(len(hashes), np.uint32), np.empty(len(hashes), np.uint32), 0
     slots, row = np.zeros(2**13, np.uint64), 0
     while row < len(hashes):

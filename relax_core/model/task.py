@@ -13,8 +13,9 @@ from relax_core.model import arrays, codec
 from relax_core.model.arrays import Array
 from relax_core.model.columns import Column, Columns, EdgeColumns
 from relax_core.model.schema import Header
+from relax_core.model.times import milliseconds
 
-_PAYLOAD_VERSION = 2
+PAYLOAD_VERSION = 2
 _NAME_LISTS = ("labels", "relations", "aliases", "doubtful")
 
 
@@ -81,6 +82,11 @@ class TaskArrays:
     def size(self) -> int:
         return len(self.ids) + len(self.edges)
 
+    @property
+    def time(self) -> int | None:
+        """Its own time, in milliseconds since 1970."""
+        return None if self.header.time is None else milliseconds(self.header.time)
+
     def tabled(self) -> Array:
         """For each relation code, whether the task gives it a table."""
         given = (self.header.relations.get(name) for name in self.relations)
@@ -140,15 +146,14 @@ class TaskArrays:
         header["columns"] = {name: table.described() for name, table in tables.items() if table}
         for name, table in tables.items():
             parts.update(table.parts(name))
-        return codec.pack(header, {"ids": arrays.join(self.ids), **parts}, _PAYLOAD_VERSION)
+        return codec.pack(header, {"ids": arrays.join(self.ids), **parts}, PAYLOAD_VERSION)
 
     @classmethod
     def from_bytes(cls, record: bytes) -> Self:
-        """A payload of version 1 is one of version 2 with none of the later keys."""
-        header, parts = codec.unpack(record, _PAYLOAD_VERSION)
-        tables = {name: Columns.restored(found, name, parts) for name, found in header.get("columns", {}).items()}
+        header, parts = codec.unpack(record, PAYLOAD_VERSION)
+        tables = {name: Columns.restored(found, name, parts) for name, found in header["columns"].items()}
         rows = EdgeColumns(parts["row edge"], parts["row backward"], tables["edge"]) if "edge" in tables else None
-        labels, relations, aliases, doubtful = (tuple(header.get(name, ())) for name in _NAME_LISTS)
+        labels, relations, aliases, doubtful = (tuple(header[name]) for name in _NAME_LISTS)
         return cls(
             id=header["id"],
             header=Header.parse(header["header"]),
@@ -164,7 +169,7 @@ class TaskArrays:
             columns=tables.get("node", Columns()),
             edge_columns=rows,
             kinds=tables["kind"].named[0] if "kind" in tables else None,
-            first_digest=header.get("first_digest"),
+            first_digest=header["first_digest"],
             aliases=aliases,
             doubtful=doubtful,
         )

@@ -1,11 +1,14 @@
 """What the solver is told of past tasks. Borrowed nodes are numbered after the task's own."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+import numpy as np
 import polars as pl
 
 from relax_core.model.arrays import Array
+
+MOST_EXAMPLES, MOST_EXAMPLE_CELLS = 4000, 1_000_000
 
 
 class Links(NamedTuple):
@@ -23,19 +26,39 @@ class OutOfFold(NamedTuple):
     truth: Array  # (k,) positions in labels
     scores: Array  # (k, views, labels)
 
+    def take(self, rows: Array | slice) -> Self:
+        return self._replace(node=self.node[rows], truth=self.truth[rows], scores=self.scores[rows])
+
+
+class Examples(NamedTuple):
+    """A sample of a task's nodes as they looked then: numbers only, so that no user's text is kept."""
+
+    inputs: tuple[str, ...]
+    node: Array  # (k,)
+    values: Array  # (k, inputs) float32
+    share: Array  # (k,) float32: each node's chance of being in the sample
+
+    def take(self, rows: Array | slice) -> Self:
+        return self._replace(node=self.node[rows], values=self.values[rows], share=self.share[rows])
+
+    def bounded(self) -> Self:
+        step = max(-(-len(self.node) // MOST_EXAMPLES), -(-self.values.size // MOST_EXAMPLE_CELLS), 1)
+        some = self.take(slice(None, None, step))
+        return some._replace(node=some.node.astype(np.int32), share=some.share / np.float32(step))
+
 
 @dataclass(frozen=True)
 class Past:
     """The part of memory that `auto` reads. Counts are (all nodes, labels) float32."""
 
-    borrowed: pl.Series  # the ids of the nodes that are not the task's
+    borrowed: pl.Series | None  # the ids of the nodes that are not the task's, if they were asked for
     known: Array  # how often each label was known
     own: Array  # how often a task gave it on its own evidence
     links: Links  # weighted by the number of tasks that had the pair
     recent_links: Links  # of the last few tasks, with their own weights, decayed
     recent_known: Array  # decayed counts
     recent_own: Array
-    latest_known: Array  # (all nodes,) the label last known in those tasks, or NONE
+    latest_known: Array  # (all nodes,) the label that was last known, however long ago, or NONE
     out_of_fold: list[OutOfFold]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from relax_core.model.arrays import Array
-from relax_core.solver.memory import OutOfFold
+from relax_core.solver.memory import Examples, OutOfFold
 from relax_core.solver.view import Origin
 
 
@@ -25,4 +25,5 @@ class Solution(NamedTuple):
     calibrated: bool = False
     notes: tuple[str, ...] = ()
     out_of_fold: OutOfFold | None = None
+    examples: Examples | None = None
     workings: Workings | None = None

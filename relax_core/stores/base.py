@@ -1,83 +1,86 @@
-"""The narrow interface that SQLite and Redis stand behind. They differ in storage only."""
+"""The narrow interface that SQLite and Redis stand behind.
 
-from collections.abc import Callable, Mapping
-from typing import NamedTuple, Protocol, TypeVar
+For each knowledge base a store keeps one head, which is swapped, and records, which never change. A record is
+numbered parts of bytes. One too large for a swap is staged first, under a lease, and goes if that lease lapses.
+"""
 
-import polars as pl
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol
 
-from relax_core.knowledge.contribution import Contribution
-from relax_core.model.arrays import Array
-
-T = TypeVar("T")
+FORMAT = 2
+LEASE_SECONDS = 5.0
+# What a lease's token starts with. Only one lease of a knowledge base at a time may be a LOCK.
+LOCK, WRITE, READ = "lock", "write", "read"
 
 
 class Moved(Exception):
-    """The knowledge base changed since it was read. Read it again."""
+    """What was read or staged has changed or gone. Start again from the head."""
 
 
-class Entry(NamedTuple):
-    """A contribution's line in the index."""
-
-    task_id: str
-    digest: str
-    time: int
-    size: int
-    record: str  # names this very copy, so it changes when the contribution is swapped
+class Part(NamedTuple):
+    record: str
+    number: int
+    data: bytes
 
 
-class Found(NamedTuple):
-    tasks: int
-    labels: dict[str, int]  # how many contributions and pins mention each
-    entry: Entry | None
-    fields: list[str]
-    cells: Array  # (k, 3): the row asked about, a position in fields, and the count
+class Stored(NamedTuple):
+    version: str  # empty if there is no head
+    head: bytes
+    locked: bool = False
+    collectable: bool = False  # whether `collect` would remove anything
 
 
-class Change(NamedTuple):
-    """Put `new` in the place of `old`; either may be None. A swap keeps the task's place in the order."""
-
+class Swap(NamedTuple):
     kb: str
-    task_id: str
-    expected: Entry | None
-    old: Contribution | None
-    new: Contribution | None
-
-
-class Snapshot(Protocol):
-    """One state of one knowledge base."""
-
-    def look(self, task_id: str, names: pl.Series, rows: Array) -> Found:
-        """The counts of each row (i, j) of positions in names: a node's if i = j, else a pair's."""
-
-    def neighbours(self, names: pl.Series, most: Array) -> tuple[Array, pl.Series, Array]:
-        """(position in names, neighbour, links): the most linked, ties going to the later name."""
-
-    def entries(self, last: int | None = None) -> list[Entry]:
-        """The index, or its last few lines, oldest first."""
-
-    def contribution(self, entry: Entry) -> Contribution: ...
-
-    def pins(self) -> dict[str, str]: ...
+    expected: str  # the version that it replaces
+    version: str
+    head: bytes
+    parts: Sequence[Part]
+    lease: str | None  # whose staged records it publishes
+    dead: Sequence[str]  # the records that it no longer needs
+    force: bool  # write even to a full store, since this leads to more room
 
 
 class Store(Protocol):
     def names(self) -> list[str]:
-        """The knowledge bases that hold anything, sorted."""
+        """The knowledge bases that have a head, sorted."""
 
-    def read(self, kb: str, reader: Callable[[Snapshot], T]) -> T:
-        """Atomic: the reader sees one state. It may be stopped and called again."""
+    def head(self, kb: str) -> Stored: ...
 
-    def apply(self, change: Change) -> None:
-        """Atomic. Raises Moved, and changes nothing, unless the task's entry is the expected one."""
+    def fetch(self, kb: str, wanted: Mapping[str, Sequence[int]]) -> list[bytes | None]:
+        """These parts of each record, in order. One that has gone is None."""
 
-    def pin(self, kb: str, pins: Mapping[str, str | None]) -> None:
-        """Set pins, or remove those that are None."""
+    def holding(self, kb: str) -> AbstractContextManager[object]:
+        """For a reader: inside, what a head names stays readable. Writers go on."""
+
+    def lease(self, kb: str, token: str) -> bool:
+        """Atomic: take a lease. False if it is a lock, and another holds one."""
+
+    def renew(self, kb: str, token: str) -> None: ...
+
+    def release(self, kb: str, token: str) -> None: ...
+
+    def stage(self, kb: str, token: str, parts: Sequence[Part], force: bool) -> None:
+        """Raises Moved if the lease was taken away."""
+
+    def swap(self, swap: Swap) -> Stored | None:
+        """Atomic. None if the version is not the expected one; raises Moved if the lease was taken away."""
+
+    def collect(self, kb: str, revoke: bool = False) -> bool:
+        """Remove dead records, and those staged under leases that have ended. `revoke` ends all leases first.
+
+        Returns whether there were any.
+        """
 
     def drop(self, kb: str) -> None:
-        """Atomic: remove the knowledge base."""
+        """Atomic: remove the head, end the leases, and leave every record for `collect`."""
 
-    def scrub(self, kb: str, node: str) -> bool:
-        """Remove a node from the knowledge base's jobs. Returns whether it has any."""
+    def records(self, kb: str) -> set[str]:
+        """The names of those that are published and not dead. Not atomic."""
+
+    def size(self, kb: str) -> int:
+        """The bytes in its records."""
 
     def compact(self) -> None:
         """Write the store's files anew, so that they no longer hold what was deleted."""

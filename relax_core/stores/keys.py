@@ -1,32 +1,31 @@
 """Every Redis key, for Python and for Lua.
 
 Each starts with the prefix. `kb` and `job` stand for escaped names, so no user's text can reach
-another key, and a node's id always comes last.
+another key.
 """
 
 from urllib.parse import quote, unquote
 
 PATTERNS = {
     "format": "format",  # string: the format version
-    "clock": "clock",  # string: a counter for tickets, places and versions
+    "clock": "clock",  # string: a counter for tickets and places
     "nothing": "nothing",  # never exists
+    "migrating": "migrating",  # string: exists while an older format is being brought up to date
     # Knowledge
-    "kbs": "kbs",  # set of names
-    "under": "kb:{kb}:",  # what each key of one knowledge base starts with
-    "version": "kb:{kb}:version",  # string: changes with every change
-    "lock": "kb:{kb}:lease",  # string: the holder's token, expiring
-    "pending": "kb:{kb}:pending",  # hash: +record or -record → rows folded so far; or drop
-    "entries": "kb:{kb}:entries",  # hash: task id → "digest time size record"
-    "order": "kb:{kb}:order",  # sorted set: task id by place
-    "contribution": "kb:{kb}:record:{record}",  # hash: part → bytes
-    "labels": "kb:{kb}:labels",  # hash: label → mentions
-    "pins": "kb:{kb}:pins",  # hash: node → label
-    "node": "kb:{kb}:node:{node}",  # hash: kind and label → count
-    "pairs": "kb:{kb}:pairs:{node}",  # hash: later node → "\0label\x1flabel\x1fcount" for each pair of labels
-    "links": "kb:{kb}:links:{node}",  # sorted set: neighbour by the number of links
+    "bases": "bases",  # set of the names that have a head
+    "head": "base:{kb}:head",  # hash: version and head
+    "record": "base:{kb}:record:{record}",  # hash: part → bytes
+    "records": "base:{kb}:records",  # hash: record → its bytes
+    "bytes": "base:{kb}:bytes",  # string: their sum
+    "leases": "base:{kb}:leases",  # sorted set: token by the end of its lease
+    "owners": "base:{kb}:owners",  # set of those that have unpublished records
+    "unpublished": "base:{kb}:unpublished:{owner}",  # hash whose fields are staged or dead records
     # Jobs
     "job": "job:{job}",  # hash: the record
     "blob": "blob:{record}",  # hash: part → bytes, of a payload or a result
+    "staged": "staged:{kb}",  # set of blobs that are being sent
+    "index": "index",  # sorted set, by text: "kb KB:ID" and "id ID:KB" for each job
+    "expiring": "expiring",  # sorted set: ended job by the time at which its record expires
     "queues": "queues",  # set of names
     "messages": "celery:{queue}",  # list: the Celery queue
     "waiting": "waiting:{queue}",  # sorted set: queued job by time of submission

@@ -1,32 +1,16 @@
-"""Knowledge bases in Redis hashes.
+"""Heads and records in Redis hashes. No command handles more than a few megabytes."""
 
-A small change is one script. A big one is staged, published by one short script, and then folded
-into the hashes in slices, under a lock. Until the fold is over nobody can read the knowledge base,
-and whoever takes the lock next finishes it. A reader needs no lock unless a change overtakes it.
-"""
-
-import random
-import time
-import uuid
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
-import numpy as np
-import polars as pl
-
-from relax_core.errors import LeaseLost, StoreError, StoreUnavailable
-from relax_core.jobs.ledger import Claim, Ledger
-from relax_core.knowledge.contribution import SLICE, Contribution, slices
-from relax_core.model import arrays
-from relax_core.model.arrays import Array
-from relax_core.stores.base import Change, Entry, Found, Moved, Snapshot, T
-from relax_core.stores.keys import escaped, job_name, unescaped
+from relax_core.stores import base
+from relax_core.stores.base import READ, Moved, Part, Stored, Swap
+from relax_core.stores.keys import escaped, unescaped
+from relax_core.stores.leases import leased
 from relax_core.stores.server import Server
 
-
-class _Busy(Exception):
-    """Another process has the lock, or left work pending."""
+_BATCH = 500
 
 
 class RedisStore:
@@ -36,75 +20,62 @@ class RedisStore:
     def names(self) -> list[str]:
         self.server.check()
         with self.server.errors():
-            return sorted(unescaped(name.decode()) for name in self.server.redis.smembers(self.server.key("kbs")))
+            return sorted(unescaped(name.decode()) for name in self.server.redis.smembers(self.server.key("bases")))
 
-    def read(self, kb: str, reader: Callable[[Snapshot], T]) -> T:
-        return self._alone(kb, reader)
+    def head(self, kb: str) -> Stored:
+        version, head, locked, collectable = self._call("head", kb, {})
+        return Stored(version.decode(), head, bool(locked), bool(collectable))
 
-    def apply(self, change: Change) -> None:
-        self.commit(change, None)
+    def fetch(self, kb: str, wanted: Mapping[str, Sequence[int]]) -> list[bytes | None]:
+        pipeline = self.server.redis.pipeline(transaction=False)
+        for record, numbers in wanted.items():
+            pipeline.execute_command("HMGET", self.server.key("record", kb=escaped(kb), record=record), *numbers)
+        with self.server.errors():
+            return [part for parts in pipeline.execute() for part in parts]
 
-    def commit(self, change: Change | None, ending: tuple[Claim, bytes] | None) -> None:
-        """Atomic: apply a change and complete a job with its result. Either may be None."""
-        with ExitStack() as staged:
-            self._commit(change, ending, staged)
+    def holding(self, kb: str) -> AbstractContextManager[object]:
+        return leased(self, kb, READ)
 
-    def _commit(self, change: Change | None, ending: tuple[Claim, bytes] | None, staged: ExitStack) -> None:
-        arguments: dict[str, Any] = {}
-        payloads = [b""] * 6
-        if ending:
-            claim, result = ending
-            record, parts, payloads[0] = staged.enter_context(self.server.staging(result, "blob"))
-            arguments["job"] = {"name": claim.name, "token": claim.token, "record": record, "parts": parts}
-        if not change:
-            return _committed(self.server.call("commit", arguments, *payloads))
+    def lease(self, kb: str, token: str) -> bool:
+        return self._lease(kb, token, "take")
 
-        old, new = change.old, change.new
-        small = sum(part.size for part in (old, new) if part) <= SLICE
-        arguments |= {"id": change.task_id, "small": small}
-        if new:
-            record, parts, payloads[1] = staged.enter_context(
-                self.server.staging(new.to_bytes(), "contribution", kb=escaped(change.kb))
-            )
-            entry = _entry_text(Entry(new.task_id, new.digest, new.time, new.size, record))
-            arguments["new"] = {"entry": entry, "record": record, "parts": parts, "labels": new.labels}
-        else:
-            arguments["forgotten"] = job_name(change.kb, change.task_id)
-        if old and change.expected:
-            entry = _entry_text(change.expected)
-            arguments["old"] = {"entry": entry, "record": change.expected.record, "labels": old.labels}
-        for at, part in ((2, new), (4, old)):
-            if small and part:
-                payloads[at : at + 2] = _packed(part.ids, part.rows)
+    def renew(self, kb: str, token: str) -> None:
+        self._lease(kb, token, "renew")
 
-        def publish(snapshot: _Snapshot) -> None:
-            _committed(snapshot.change("commit", arguments, *payloads))
-            if not small:
-                # It is published. If this process cannot fold it, the next reader will.
-                with suppress(_Busy, StoreUnavailable):
-                    snapshot.settle()
+    def release(self, kb: str, token: str) -> None:
+        self._lease(kb, token, "release")
 
-        return self._alone(change.kb, publish, locked=not small)
+    def stage(self, kb: str, token: str, parts: Sequence[Part], force: bool) -> None:
+        arguments = {"lease": token, "force": force, "parts": [(part.record, str(part.number)) for part in parts]}
+        if not self._call("stage", kb, arguments, *(part.data for part in parts)):
+            raise Moved
 
-    def pin(self, kb: str, pins: Mapping[str, str | None]) -> None:
-        listed = [(node, label or "") for node, label in pins.items()]
+    def swap(self, swap: Swap) -> Stored | None:
+        arguments, payloads = swap_arguments(swap)
+        return swapped(swap, self.server.call("swap", arguments, *payloads))
 
-        def write(snapshot: _Snapshot) -> None:
-            for at in range(0, len(listed), SLICE):
-                snapshot.change("pin", {"pins": listed[at : at + SLICE], "adds": any(pins.values())})
-
-        self._alone(kb, write, locked=len(listed) > SLICE)
+    def collect(self, kb: str, revoke: bool = False) -> bool:
+        owners = [owner.decode() for owner in self._call("abandon", kb, {"revoke": revoke})]
+        for owner in owners:
+            for names in self._fields(self.server.key("unpublished", kb=escaped(kb), owner=owner)):
+                self._call("collect", kb, {"owner": owner, "records": names})
+        return bool(owners)
 
     def drop(self, kb: str) -> None:
-        while True:
-            with suppress(_Busy), self._lock(kb) as snapshot:
-                snapshot.change("drop", {"step": "begin"})
-                snapshot.settle()
-                break
-        Ledger(self.server).discard_all(kb)
+        self._call("drop", kb, {})
 
-    def scrub(self, kb: str, node: str) -> bool:
-        return Ledger(self.server).scrub(kb, node)
+    def records(self, kb: str) -> set[str]:
+        def listed(kind: str, **parts: str) -> set[str]:
+            return {name for names in self._fields(self.server.key(kind, kb=escaped(kb), **parts)) for name in names}
+
+        found = listed("records")
+        with self.server.errors():
+            owners = self.server.redis.smembers(self.server.key("owners", kb=escaped(kb)))
+        return found.difference(*(listed("unpublished", owner=owner.decode()) for owner in owners))
+
+    def size(self, kb: str) -> int:
+        with self.server.errors():
+            return int(self.server.redis.get(self.server.key("bytes", kb=escaped(kb))) or 0)
 
     def compact(self) -> None:
         self.server.rewrite_files()
@@ -112,132 +83,36 @@ class RedisStore:
     def close(self) -> None:
         self.server.close()
 
-    def _alone(self, kb: str, work: Callable[["_Snapshot"], T], locked: bool = False) -> T:
-        """Do the work with no lock if nobody gets in its way, and otherwise under one."""
-        if not locked:
-            with suppress(_Busy):
-                return work(_Snapshot(self.server, kb, None))
-        while True:
-            with suppress(_Busy), self._lock(kb) as snapshot:
-                snapshot.settle()
-                return work(snapshot)
+    def _call(self, script: str, kb: str, arguments: dict[str, Any], *payloads: bytes) -> Any:
+        return self.server.call(script, {"kb": escaped(kb), **arguments}, *payloads)
 
-    @contextmanager
-    def _lock(self, kb: str) -> Iterator["_Snapshot"]:
-        snapshot, pause = _Snapshot(self.server, kb, uuid.uuid4().hex), 0.001
-        while not snapshot.call("lock", {}):
-            time.sleep(random.uniform(0, pause))
-            pause = min(2 * pause, 0.01)
-        try:
-            yield snapshot
-        finally:
-            with suppress(StoreUnavailable):  # Then it runs out by itself.
-                snapshot.call("lock", {"release": True})
+    def _lease(self, kb: str, token: str, action: str) -> bool:
+        return bool(self._call("lease", kb, {"lease": token, "action": action, "ms": int(base.LEASE_SECONDS * 1000)}))
 
-
-class _Snapshot:
-    """One knowledge base. Each read checks that the version is that of the first."""
-
-    def __init__(self, server: Server, kb: str, token: str | None) -> None:
-        self._server, self._kb = server, escaped(kb)
-        self._common = {"kb": self._kb, "token": token, "ms": int(server.settings.lease_seconds * 500)}
-        self._version: str | None = None
-
-    def call(self, script: str, arguments: dict[str, Any], *payloads: bytes) -> Any:
-        return self._server.call(script, self._common | arguments, *payloads)
-
-    def change(self, script: str, arguments: dict[str, Any], *payloads: bytes) -> bytes:
-        status: bytes = self.call(script, arguments, *payloads)
-        if status == b"busy":
-            raise _Busy
-        return status
-
-    def settle(self) -> None:
-        """Finish the pending work. Needs the lock."""
-        if not (reply := self.call("lock", {})):
-            raise _Busy
-        pending = dict(zip(reply[0][::2], reply[0][1::2], strict=True))
-        # Removals first: they work in a full Redis, and make room.
-        for field in sorted(pending, reverse=True):
-            if field == b"drop":
-                for keys in self._server.scan(self._server.key("under", kb=self._kb) + "*"):
-                    self.change("drop", {}, *keys)
-                self.change("drop", {"step": "end"})
-            else:
-                self._fold(field[:1].decode(), field[1:].decode(), int(pending[field]))
-
-    def look(self, task_id: str, names: pl.Series, rows: Array) -> Found:
-        tasks, labels, entry, fields, cells = self._read("look", {"id": task_id}, *_packed(names, rows))
-        mentions = {label.decode(): int(count) for label, count in zip(labels[::2], labels[1::2], strict=True)}
-        own = _entry(task_id, entry) if entry else None
-        return Found(tasks, mentions, own, [field.decode() for field in fields], _numbers(cells).reshape(-1, 3))
-
-    def neighbours(self, names: pl.Series, most: Array) -> tuple[Array, pl.Series, Array]:
-        sizes, others, counts = self._read("neighbours", {"most": most.tolist()}, arrays.join(names))
-        return np.repeat(np.arange(len(names)), _numbers(sizes)), arrays.split(others), _numbers(counts)
-
-    def entries(self, last: int | None = None) -> list[Entry]:
-        if last:
-            lines = self._read("entries", {"first": -last, "last": -1})[0]
-        else:
-            lines = []
-            while page := self._read("entries", {"first": len(lines), "last": len(lines) + SLICE})[0]:
-                lines += page
-        return [_entry(task_id.decode(), text) for task_id, text in lines]
-
-    def contribution(self, entry: Entry) -> Contribution:
-        return self._contribution(entry.record)
-
-    def pins(self) -> dict[str, str]:
-        pins: dict[str, str] = {}
+    def _fields(self, key: str) -> Iterator[list[str]]:
         cursor = None
-        while cursor != b"0":
-            cursor, page = self._read("pins", {"cursor": (cursor or b"0").decode()})[0]
-            pins |= {node.decode(): label.decode() for node, label in zip(page[::2], page[1::2], strict=True)}
-        return pins
-
-    def _read(self, script: str, arguments: dict[str, Any], *payloads: bytes) -> list[Any]:
-        if not (reply := self.call(script, arguments | {"version": self._version}, *payloads)):
-            raise _Busy
-        self._version = reply[0].decode()
-        return list(reply[1:])
-
-    def _contribution(self, record: str) -> Contribution:
-        if found := self._server.fetch(self._server.key("contribution", kb=self._kb, record=record)):
-            if self._common["token"] and not self.call("lock", {}):
-                raise _Busy
-            return Contribution.from_bytes(found)
-        self.entries(1)  # Raises _Busy if a change took the record away.
-        raise StoreError("a contribution is missing from Redis. Set maxmemory-policy to noeviction, and restore.")
-
-    def _fold(self, sign: str, record: str, first: int) -> None:
-        contribution = self._contribution(record)
-        rows, common = contribution.rows, {"sign": sign, "record": record, "labels": contribution.labels}
-        for at, names, part in slices(contribution.ids, rows, first) if len(rows) else [(0, contribution.ids, rows)]:
-            self.change("fold", common | {"first": at, "last": at + len(part) == len(rows)}, *_packed(names, part))
+        while cursor != 0:
+            with self.server.errors():
+                cursor, found = self.server.redis.hscan(key, cursor or 0, count=_BATCH)
+            yield [name.decode() for name in found]
 
 
-def _committed(status: bytes) -> None:
-    if status == b"moved":
+def swap_arguments(swap: Swap) -> tuple[dict[str, Any], list[bytes]]:
+    """For a script that calls `swap` of lib_records.lua."""
+    arguments = {
+        "kb": escaped(swap.kb),
+        "expected": swap.expected,
+        "version": swap.version,
+        "parts": [(part.record, str(part.number)) for part in swap.parts],
+        "lease": swap.lease,
+        "dead": swap.dead,
+        "force": swap.force,
+    }
+    return arguments, [*(part.data for part in swap.parts), swap.head]
+
+
+def swapped(swap: Swap, reply: list[Any]) -> Stored | None:
+    status, *flags = reply
+    if status == b"revoked":
         raise Moved
-    if status == b"lost":
-        raise LeaseLost("the job was cancelled, or given to another worker")
-    if status == b"unstaged":
-        raise StoreUnavailable("Redis lost part of a record before it was published. Run this again.")
-
-
-def _packed(names: pl.Series, rows: Array) -> tuple[bytes, bytes]:
-    return arrays.join(names), rows.astype("<u2").tobytes()
-
-
-def _numbers(text: bytes) -> Array:
-    return np.fromstring(text, np.int64, sep=" ")
-
-
-def _entry_text(entry: Entry) -> str:
-    return f"{entry.digest} {entry.time} {entry.size} {entry.record}"
-
-
-def _entry(task_id: str, text: bytes) -> Entry:
-    digest, when, size, record = text.decode().split()
-    return Entry(task_id, digest, int(when), int(size), record)
+    return Stored(swap.version, swap.head, *map(bool, flags)) if status == b"ok" else None

@@ -1,10 +1,10 @@
-"""The connection to Redis: timeouts, scripts, records in chunks, and errors that hold no password."""
+"""The connection to Redis: timeouts, scripts, blobs in chunks, and errors that hold no password."""
 
 import hashlib
 import json
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.resources import files
@@ -18,9 +18,9 @@ from redis.retry import Retry
 from relax_core.errors import InputError, StoreError, StoreFull, StoreUnavailable
 from relax_core.model import codec
 from relax_core.settings import Settings
-from relax_core.stores.keys import Keys
+from relax_core.stores.base import FORMAT
+from relax_core.stores.keys import Keys, escaped
 
-FORMAT = 1
 TIMEOUT = 2.5  # With start-up, an error then comes within five seconds.
 _CHUNK = 2**20
 _STAGED_SECONDS = 3600
@@ -28,7 +28,7 @@ _LUA = files("relax_core.stores") / "lua"
 
 
 class Staged(NamedTuple):
-    """A record whose later chunks are in Redis, and expire unless a script publishes the first."""
+    """A blob whose later chunks are in Redis, and expire unless a script publishes the first."""
 
     name: str
     parts: int
@@ -36,13 +36,15 @@ class Staged(NamedTuple):
 
 
 class Server:
-    def __init__(self, settings: Settings) -> None:
+    """`migrate` is called when a script meets an older format. The migration's own server has none."""
+
+    def __init__(self, settings: Settings, migrate: Callable[[Settings], None] | None) -> None:
         if not settings.on_redis:
             raise InputError(
                 "the queue needs Redis.",
                 "Give its URL with {url} or RELAX_STORE, as in redis://localhost:6379. With no server, use {label}.",
             )
-        self.settings, self.key = settings, Keys(settings.prefix)
+        self.settings, self.key, self._migrate = settings, Keys(settings.prefix), migrate
         self.address = _address(settings.store)
         try:
             # No retries: the client would run a slow script again without saying so.
@@ -71,6 +73,7 @@ class Server:
             source = f"local FORMAT = {FORMAT}\n{self.key.lua(_source(script))}\n{_source(script)}".encode()
             self._scripts[script] = source, hashlib.sha1(source, usedforsecurity=False).hexdigest()
         source, digest = self._scripts[script]
+        arguments = arguments if self._migrate else arguments | {"migrating": True}
         present = json.dumps({name: value for name, value in arguments.items() if value is not None}).encode()
         try:
             try:
@@ -78,26 +81,36 @@ class Server:
             except redis.exceptions.NoScriptError:
                 return self.redis.execute_command("EVAL", source, b"0", present, *payloads)
         except redis.RedisError as error:
-            raise self._translate(error) from None
+            if not (self._migrate and "OLDER_FORMAT" in str(error)):
+                raise self._translate(error) from None
+        self._migrate(self.settings)
+        return self.call(script, arguments, *payloads)
 
     @contextmanager
-    def staging(self, record: bytes, kind: str, **parts: str) -> Iterator[Staged]:
-        """Sends all of a record but its first chunk. Unless a script publishes it meanwhile, it is removed again."""
+    def staging(self, record: bytes, kb: str | None, force: bool = False) -> Iterator[Staged]:
+        """Sends all of a blob but its first chunk. Unless a script publishes it meanwhile, it is removed again."""
         view, starts = memoryview(record), range(0, len(record), _CHUNK)
         staged = Staged(uuid.uuid4().hex, len(starts), record[:_CHUNK])
-        key = self.key(kind, record=staged.name, **parts)
+        named = {"record": staged.name, "scope": escaped(kb)}
         try:
             for at in starts[1:]:
-                arguments = {"key": key, "part": at // _CHUNK, "ttl": _STAGED_SECONDS}
-                self.call("stage", arguments, bytes(view[at : at + _CHUNK]))
+                arguments = named | {"part": at // _CHUNK, "ttl": _STAGED_SECONDS, "force": force}
+                self.call("stage_blob", arguments, bytes(view[at : at + _CHUNK]))
             yield staged
         finally:
             if staged.parts > 1:
                 with suppress(StoreUnavailable):  # Then it expires.
-                    self.call("unstage", {"key": key})
+                    self.call("unstage_blob", named)
+
+    def unstage_all(self, kb: str) -> None:
+        """Remove the blobs of a knowledge base's jobs that are being sent, or whose sender was killed."""
+        with self.errors():
+            records = self.redis.smembers(self.key("staged", kb=escaped(kb)))
+        for record in records:
+            self.call("unstage_blob", {"record": record.decode(), "scope": escaped(kb)})
 
     def fetch(self, key: str, head: tuple[bytes | None, int] | None = None) -> bytes | None:
-        """A record, or None if it has gone. `head` is its first chunk and their number, if known."""
+        """A blob, or None if it has gone. `head` is its first chunk and their number, if known."""
         with self.errors():
             first, parts = head or self.redis.pipeline(transaction=False).hget(key, 0).hlen(key).execute()
             chunks: list[Any] = [first, *(self.redis.hget(key, part) for part in range(1, parts))]

@@ -6,7 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from relax_core.errors import StoreError
-from relax_core.jobs.ledger import Claim, Ledger
+from relax_core.jobs.ledger import Ledger
+from relax_core.jobs.records import Claim
 
 _RENEWALS_PER_LEASE = 15
 

@@ -36,10 +36,10 @@ def main(
         threads = settings.threads or max(cores() // concurrency, 1)
         os.environ.setdefault("POLARS_MAX_THREADS", str(threads))  # Read when polars is imported.
 
-        from relax_core.stores.server import Server
+        from relax_core.opening import open_server
         from relax_worker.recovery import check_alive
 
-        server = Server(settings)
+        server = open_server(settings)
         if check:
             check_alive(server)
             return

@@ -5,18 +5,23 @@ import logging
 import math
 import multiprocessing
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 from relax_core.errors import InputError, LeaseLost, RelaxError, StoreError, StoreUnavailable
-from relax_core.jobs.ledger import Action, Claim, Claimed, Ledger
+from relax_core.jobs.ledger import Ledger
+from relax_core.jobs.records import Action, Claim, Claimed
+from relax_core.knowledge import learning, upkeep
+from relax_core.knowledge.learning import Change
+from relax_core.knowledge.snapshot import Snapshot
 from relax_core.model.result import ResultArrays
 from relax_core.model.task import TaskArrays
+from relax_core.opening import open_server
 from relax_core.run import run
 from relax_core.settings import Settings
-from relax_core.stores.base import Change, Snapshot
+from relax_core.stores.base import Part, Stored
 from relax_core.stores.redis import RedisStore
 from relax_core.stores.server import Server
 from relax_worker.lease import Keeper, Lease
@@ -51,9 +56,20 @@ class _PatientStore(RedisStore):
                 self._check()
                 time.sleep(pause := min(2 * pause + 0.05, 1.0))
 
-    def read(self, kb: str, reader: Callable[[Snapshot], T]) -> T:
-        read = super().read
-        return self.patiently(lambda: read(kb, reader))
+    def head(self, kb: str) -> Stored:
+        return self.patiently(partial(super().head, kb))
+
+    def fetch(self, kb: str, wanted: Mapping[str, Sequence[int]]) -> list[bytes | None]:
+        self._check()
+        return self.patiently(partial(super().fetch, kb, wanted))
+
+    def lease(self, kb: str, token: str) -> bool:
+        return self.patiently(partial(super().lease, kb, token))
+
+    def stage(self, kb: str, token: str, parts: Sequence[Part], force: bool) -> None:
+        """With no waiting here: while it waits for room, a commit should hold none."""
+        self._check()
+        super().stage(kb, token, parts, force)
 
 
 class Runner:
@@ -68,7 +84,7 @@ class Runner:
 
     @cached_property
     def _store(self) -> _PatientStore:
-        return _PatientStore(Server(self._settings), self._check)
+        return _PatientStore(open_server(self._settings), self._check)
 
     @cached_property
     def _ledger(self) -> Ledger:
@@ -79,7 +95,7 @@ class Runner:
         return Keeper(self._ledger)
 
     def run(self, name: str) -> None:
-        claim, began = Claim.on(name), time.perf_counter()
+        claim, began, committed = Claim.on(name), time.perf_counter(), list[Snapshot]()
         try:
             claimed = self._store.patiently(lambda: self._ledger.claim(claim, process_name()))
         except _Stopping:
@@ -87,7 +103,7 @@ class Runner:
         if claimed:
             self._keeper.lease = lease = Lease(claim)
             try:
-                outcome = self._attempt(lease, claimed)
+                outcome = self._attempt(lease, claimed, committed)
             finally:
                 self._keeper.lease = None
             log.info(
@@ -97,8 +113,11 @@ class Runner:
                 time.perf_counter() - began,
                 outcome,
             )
+            for snapshot in committed:
+                with suppress(_Stopping):
+                    upkeep.after_commit(snapshot)
 
-    def _attempt(self, lease: Lease, claimed: Claimed) -> str:
+    def _attempt(self, lease: Lease, claimed: Claimed, committed: list[Snapshot]) -> str:
         claim, store = lease.claim, self._store
 
         def progress(done: int, most: int) -> None:
@@ -107,7 +126,12 @@ class Runner:
 
         def commit(result: ResultArrays, change: Change | None) -> None:
             lease.progress, record = "committing", result.to_bytes()
-            store.patiently(lambda: store.commit(change, (claim, record)))
+
+            def complete() -> None:
+                with self._ledger.completing(claim, record) as publish:
+                    committed.append(learning.commit(change, publish)) if change else publish(None)
+
+            store.patiently(complete)
 
         try:
             if claimed.payload is None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from relax_core.errors import InputError
+from relax_core.errors import InputError, RelaxError
 from relax_producer.cli import options
 
 if TYPE_CHECKING:
@@ -47,6 +47,46 @@ def show_(name: str, nodes: tuple[str, ...], store: str | None, prefix: str | No
 
     found = _api()(name, store, prefix=prefix).show(*nodes)
     show(found, lambda: terminal.knowledge_base(found))
+
+
+@kb.command()
+@click.argument("name")
+@click.argument("nodes", metavar="NODE...", nargs=-1, required=True)
+@options.store
+def get(name: str, nodes: tuple[str, ...], store: str | None, prefix: str | None) -> None:
+    """Say what each node's label is today, with no solving."""
+    from relax_producer.cli import terminal
+    from relax_producer.cli.screen import show
+
+    found = _api()(name, store, prefix=prefix).get(*nodes)
+    show(found, lambda: terminal.current_labels(found))
+
+
+@kb.command()
+@click.argument("name")
+@options.output
+@options.store
+def labels(name: str, output: Path | None, store: str | None, prefix: str | None) -> None:
+    """List every node's label today."""
+    from relax_producer.cli.screen import Screen
+
+    table = _api()(name, store, prefix=prefix).labels(output)
+    if output:
+        _done(f"{name}: wrote {output}", name=name, nodes=len(table))
+    else:
+        Screen(None).rows(table, name, ["node", "label", "probability", "task", "time", "known", "pin"])
+
+
+@kb.command()
+@click.argument("name")
+@options.output
+@options.store
+def latest(name: str, output: Path | None, store: str | None, prefix: str | None) -> None:
+    """Print the newest task's result again."""
+    from relax_producer.cli.screen import Screen
+
+    with Screen(output) as screen:
+        screen.result(_api()(name, store, prefix=prefix).latest())
 
 
 def _done(text: str, **facts: object) -> None:
@@ -101,9 +141,7 @@ def pin(
 @kb.command()
 @click.argument("name")
 @click.argument("tasks", metavar="[TASK]...", nargs=-1)
-@click.option(
-    "--before", metavar="DATE", help="Forget what was learned before this, as 2026-05-31 or 2026-05-31T12:00Z."
-)
+@click.option("--before", metavar="DATE", help="Forget the tasks from before this, as 2026-05-31 or 2026-05-31T12:00Z.")
 @options.store
 def forget(name: str, tasks: tuple[str, ...], before: str | None, store: str | None, prefix: str | None) -> None:
     """Take tasks' contributions out of a knowledge base."""
@@ -133,9 +171,42 @@ def erase(name: str, node: str, store: str | None, prefix: str | None) -> None:
 
 @kb.command()
 @click.argument("name")
+@click.option("--days", type=float, metavar="N", help="Keep the tasks of so many days, back from the newest.")
+@click.option("--tasks", type=int, metavar="N", help="Keep the newest so many tasks.")
+@click.option("--forever", is_flag=True, help="Remove the window.")
+@options.store
+def keep(
+    name: str, days: float | None, tasks: int | None, forever: bool, store: str | None, prefix: str | None
+) -> None:
+    """Let old tasks go by themselves, from now on. Known labels and pins stay."""
+    left = _api()(name, store, prefix=prefix).keep(days=days, tasks=tasks, forever=forever)
+    _done(f"{name}: has {left:,} of its tasks now", name=name, keep_days=days, keep_tasks=tasks, tasks=left)
+
+
+@kb.command()
+@click.argument("name")
+@click.option("--repair", is_flag=True, help="Mend what is found.")
+@options.store
+def check(name: str, repair: bool, store: str | None, prefix: str | None) -> None:
+    """Hold the counts against the contributions, and look for stray records. Ends with 1 if a fault is left."""
+    from relax_producer.cli import terminal
+    from relax_producer.cli.screen import show
+
+    found = _api()(name, store, prefix=prefix).check(repair=repair)
+    show(found, lambda: terminal.findings(found))
+    if not (found.ok or found.repaired):
+        raise RelaxError(f"{name!r} has faults.", "To mend them, pass {repair}.")
+    if found.lost_tasks or found.lost_labels:
+        raise RelaxError(
+            f"{name!r} is sound again, but some of it is lost. Run those tasks again, or restore a backup."
+        )
+
+
+@kb.command()
+@click.argument("name")
 @options.store
 def drop(name: str, store: str | None, prefix: str | None) -> None:
-    """Remove a knowledge base and its ended jobs."""
+    """Remove a knowledge base and its jobs."""
 
     _api()(name, store, prefix=prefix).drop()
     _done(f"{name}: dropped", name=name, dropped=True)

@@ -3,11 +3,14 @@
 import sys
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from relax_producer.cli import options
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 @click.command()
@@ -50,7 +53,11 @@ def opinions(
     with ExitStack() as stack:
         screen = stack.enter_context(Screen(None))
         client = stack.enter_context(Client(store, queue=queue, prefix=prefix)) if submit or queue else None
-        write = stack.enter_context(table_file(output)) if output else screen.rows
+
+        def print_rows(table: "pl.DataFrame") -> None:
+            screen.rows(table, "".join(table["product"][:1]), table.columns[1:])
+
+        write = stack.enter_context(table_file(output)) if output else print_rows
         tables = label_opinions(
             *files,
             learn=not no_learn,

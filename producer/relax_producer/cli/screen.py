@@ -98,12 +98,13 @@ class Screen:
         self._hide()
         line(data, text)
 
-    def rows(self, table: pl.DataFrame) -> None:
+    def rows(self, table: pl.DataFrame, title: str, shown: Sequence[str]) -> None:
+        """On a terminal, the first rows of some columns."""
         self._hide()
         if sys.stdout.isatty() and len(table):
             from relax_producer.cli import terminal
 
-            show([], lambda: terminal.rows(table))
+            show([], lambda: terminal.rows(title, table.select(shown)))
         else:
             _pipe(table.write_ndjson())
 

@@ -5,14 +5,13 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 import polars as pl
-from rich import box
+from rich import box, filesize
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from relax_core.jobs.overview import Overview
 from relax_core.jobs.records import Job
-from relax_core.knowledge.inspect import KnowledgeDetails, KnowledgeSummary
 from relax_core.model.input.reading import counted
 from relax_core.model.result import ResultArrays
 from relax_producer.cli.wording import printable, worded
@@ -20,6 +19,9 @@ from relax_producer.cli.wording import printable, worded
 if TYPE_CHECKING:
     from relax_core.evaluate import Score
     from relax_core.explain import Explanation
+    from relax_core.knowledge.checking import Findings
+    from relax_core.knowledge.current import CurrentLabel
+    from relax_core.knowledge.inspect import KnowledgeDetails, KnowledgeSummary
 
 _ROWS = 40
 
@@ -65,11 +67,10 @@ def result(found: ResultArrays) -> RenderableType:
     )
 
 
-def rows(frame: pl.DataFrame) -> RenderableType:
-    """A table whose first column, the same in each row, is its heading."""
-    title, *columns = [column for column in frame.get_columns() if column.null_count() < len(column)]
+def rows(title: str, frame: pl.DataFrame) -> RenderableType:
+    columns = [column for column in frame.get_columns() if column.null_count() < len(column)]
     shown = table([column.name for column in columns], pl.DataFrame(columns).head(_ROWS).rows())
-    return Group(heading(title[0]), shown, *_more(len(frame)))
+    return Group(heading(title), shown, *_more(len(frame)))
 
 
 def _more(rows: int) -> list[str]:
@@ -96,18 +97,41 @@ def overview(state: Overview) -> RenderableType:
     )
 
 
-def knowledge_bases(found: Sequence[KnowledgeSummary]) -> RenderableType:
+def knowledge_bases(found: "Sequence[KnowledgeSummary]") -> RenderableType:
     if not found:
         return "This store has no knowledge base yet. A task with --kb NAME makes one."
-    return table(["name", "tasks", "labels"], [(kb.name, kb.tasks, ", ".join(kb.labels)) for kb in found])
+    rows = [(kb.name, kb.tasks, filesize.decimal(kb.bytes), ", ".join(kb.labels)) for kb in found]
+    return table(["name", "tasks", "size", "labels"], rows)
 
 
-def knowledge_base(kb: KnowledgeDetails) -> RenderableType:
-    title = heading(f"{kb.name}: {counted(kb.tasks, 'task')}; labels {', '.join(kb.labels)}")
+def current_labels(found: "Sequence[CurrentLabel]") -> RenderableType:
+    def source(node: "CurrentLabel") -> str:
+        return "never seen" if not node.seen else "its pin" if node.task is None else node.task
+
+    def known(node: "CurrentLabel") -> str | None:
+        return node.known and f"{node.known} in {node.known_task}"
+
+    rows = [(n.id, n.label or "none", n.probability, source(n), n.time, known(n), n.pin) for n in found]
+    return table(["node", "label", "probability", "from", "time", "last known as", "pin"], rows)
+
+
+def findings(found: "Findings") -> RenderableType:
+    faults = {name.replace("_", " "): count for name, count in found if type(count) is int and name != "tasks"}
+    verdict = "the counts are their sum" if found.ok else "repaired" if found.repaired else "it has faults"
+    return Group(
+        heading(f"{found.name}: {counted(found.tasks, 'task')}; {verdict}"),
+        *([] if found.ok else [table(list(faults), [list(faults.values())])]),
+    )
+
+
+def knowledge_base(kb: "KnowledgeDetails") -> RenderableType:
+    window = f"{kb.keep_days:g} days" if kb.keep_days else kb.keep_tasks and counted(kb.keep_tasks, "task")
+    kept = f"; keeps {window}" if window else ""
+    title = heading(f"{kb.name}: {counted(kb.tasks, 'task')}{kept}; labels {', '.join(kb.labels)}")
     if not kb.nodes:
         return Group(
             title,
-            table(["latest tasks", "learned", "nodes + edges"], [(t.id, t.time, t.size) for t in kb.latest]),
+            table(["latest tasks", "time", "nodes + edges"], [(t.id, t.time, t.size) for t in kb.latest]),
         )
     rows = [(name, shares(node.counts, 10), shares(node.known, 10), node.pin) for name, node in kb.nodes.items()]
     return Group(title, table(["node", "ended as", "known as", "pin"], rows))

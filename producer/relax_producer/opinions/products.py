@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import polars as pl
 
-from relax_core.knowledge.inspect import head
+from relax_core.knowledge.snapshot import Snapshot, read
 from relax_core.model.arrays import NONE
 from relax_core.model.input.records import from_json
 from relax_core.model.result import ResultArrays
 from relax_core.model.task import TaskArrays
-from relax_core.stores.base import Snapshot, Store
+from relax_core.stores.base import Store
 from relax_producer.opinions import clues, relations
 from relax_producer.opinions.language import English
 from relax_producer.opinions.reviews import LABELS, Given, Product
@@ -49,7 +49,7 @@ class Analysis:
         rows = [(english.key(row.target), row) for row in given]
         # Corrections from an earlier run stand, unless the table lists that target again.
         kb = header.get("kb")
-        earlier = store.read(kb, lambda snapshot: _corrections(snapshot, task_id)) if isinstance(kb, str) else {}
+        earlier = read(store, kb, lambda snapshot: _corrections(snapshot, task_id)) if isinstance(kb, str) else {}
         settled = {key for key, row in rows if row.corrected or row.label}
         earlier = {key: label for key, label in earlier.items() if key not in settled}
 
@@ -98,9 +98,9 @@ class Analysis:
 
 
 def _corrections(snapshot: Snapshot, task_id: str) -> dict[str, str]:
-    if not (entry := head(snapshot, task_id).entry):
+    if (record := snapshot.record_of(task_id)) is None:
         return {}
-    found = snapshot.contribution(entry)
+    found = snapshot.contribution(record)
     return {
         node: found.labels[label]
         for node, label in zip(found.ids, found.marks[:, 1].tolist(), strict=True)

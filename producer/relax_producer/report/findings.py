@@ -43,7 +43,7 @@ def investigate(tasks: Sequence[TaskArrays], store: Store, task_id: str | None, 
             shown, source = task is chosen[-1], store if task.kb in stored else scratch
             try:
                 if shown:
-                    explainer = Explainer(task, remember(task, source).memory)
+                    explainer = Explainer(*remember(task, source))
                     result = explainer.result
                 if not shown or (source is scratch and task is not tasks[-1]):
                     result = run(task.changed(learn=task.header.learn and source is scratch), source)

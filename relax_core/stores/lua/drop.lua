@@ -1,16 +1,10 @@
--- uses: knowledge
--- Dropping is pending work too: 'begin' hides the knowledge base, then its keys (ARGV[2] on) go in batches.
-if not holds_lock() then return 'busy' end
+-- uses: records
+-- Renaming the list of records sets them all aside in one step, however many there are.
 needs_no_room()
-renew_lock()
-if a.step == 'begin' then
-  call('DEL', K.pending(a.kb))
-  call('HSET', K.pending(a.kb), 'drop', 0)
-  call('SREM', K.kbs(), a.kb)
-elseif a.step == 'end' then
-  call('DEL', K.pending(a.kb))
+call('DEL', K.head(a.kb), K.leases(a.kb), K.bytes(a.kb))
+call('SREM', K.bases(), a.kb)
+if call('EXISTS', K.records(a.kb)) == 1 then
+  local owner = DROPPED .. call('INCR', K.clock())
+  call('RENAME', K.records(a.kb), K.unpublished(a.kb, owner))
+  call('SADD', K.owners(a.kb), owner)
 end
-for k = 2, #ARGV do
-  if ARGV[k] ~= K.pending(a.kb) and ARGV[k] ~= K.lock(a.kb) then call('UNLINK', ARGV[k]) end
-end
-return 'ok'

@@ -4,8 +4,10 @@
 local call = redis.call
 local a = cjson.decode(ARGV[1])
 
-local format = tonumber(call('GET', K.format()))
-if format and format > FORMAT then return redis.error_reply('NEWER_FORMAT ' .. format .. ' ') end
+local format, migrating = unpack(call('MGET', K.format(), K.migrating()))
+format = tonumber(format) or FORMAT
+if format > FORMAT then return redis.error_reply('NEWER_FORMAT ' .. format .. ' ') end
+if (format < FORMAT or migrating) and not a.migrating then return redis.error_reply('OLDER_FORMAT') end
 
 -- At maxmemory, Redis judges a script by its first write. So begin with one of these two.
 local function needs_room() call('SET', K.format(), FORMAT, 'NX') end

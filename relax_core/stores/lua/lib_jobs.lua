@@ -1,4 +1,4 @@
--- Keys: job, blob, queues, messages, waiting, sent, line, running, failed, totals, latency, events.
+-- Keys: job, blob, queues, messages, waiting, sent, line, running, failed, totals, latency, events, index, expiring.
 -- A job has a token only while it runs, and once it is done.
 local ATTEMPTS = 3
 
@@ -50,6 +50,7 @@ local function finish(name, state, reason)
   else
     call('EXPIRE', key, keep)
     call('EXPIRE', K.blob(result or payload), keep)
+    call('ZADD', K.expiring(), time + keep * 1000, name)
   end
   call('HINCRBY', K.totals(), state, '1')
   call('XADD', K.events(), '*', 'id', id, 'kb', kb, 'state', state, 'meta', meta)
@@ -76,10 +77,28 @@ end
 
 local function is_active(state) return state == 'queued' or state == 'running' end
 
+-- A job's two lines in the index. Escaped names hold no colon.
+local function index_lines(name)
+  local kb, id = string.match(name, '^(.-):(.*)$')
+  return 'kb ' .. name, 'id ' .. id .. ':' .. kb
+end
+
+local function index(name)
+  local by_kb, by_id = index_lines(name)
+  call('ZADD', K.index(), 0, by_kb, 0, by_id)
+end
+
+local function unindex(name)
+  call('ZREM', K.index(), index_lines(name))
+  call('ZREM', K.expiring(), name)
+end
+
 -- Removes a job's record, if it has ended.
 local function discard(name)
   local state, payload, result = unpack(call('HMGET', K.job(name), 'state', 'payload', 'result'))
-  if not state or is_active(state) then return end
+  if is_active(state) then return end
+  unindex(name)
+  if not state then return end
   call('UNLINK', K.job(name), K.blob(result or payload))
   call('ZREM', K.failed(), name)
 end

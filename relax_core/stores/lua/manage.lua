@@ -7,6 +7,7 @@ if a.action == 'cancel' and (is_active(state) or state == 'failed') then
   call('ZREM', K.failed(), a.name)
   finish(a.name, 'cancelled')
 elseif a.action == 'retry' and (state == 'failed' or state == 'cancelled') then
+  if call('EXISTS', K.blob(payload)) == 0 then return 'emptied' end
   needs_room()
   call('PERSIST', key)
   call('PERSIST', K.blob(payload))
@@ -16,14 +17,31 @@ elseif a.action == 'retry' and (state == 'failed' or state == 'cancelled') then
   enqueue(a.name)
 elseif a.action == 'discard' then
   discard(a.name)
+elseif a.action == 'drop' and not is_active(state) then
+  discard(a.name)
+elseif a.action == 'drop' then
+  -- The record stays, so that whoever waits for the job is told.
+  needs_no_room()
+  finish(a.name, 'cancelled', a.error)
+  call('UNLINK', K.blob(payload))
 elseif a.action == 'rewrite' then
-  -- Swaps an ended job's result or payload, a.old, for the record whose first chunk is ARGV[2].
-  if is_active(state) or (result or payload) ~= a.old or not is_staged(K.blob(a.record), a.parts) then return false end
+  -- Swaps the job's result or payload, a.old, for the blob a.record, whose first chunk is ARGV[2].
+  if (result or payload) ~= a.old or not is_staged(K.blob(a.record), a.parts) then return false end
   needs_no_room()
   publish(K.blob(a.record), a.parts, ARGV[2])
   local left = call('PTTL', key)
   if left > 0 then call('PEXPIRE', K.blob(a.record), left) end
   call('HSET', key, result and 'result' or 'payload', a.record, 'error', a.error)
   call('UNLINK', K.blob(a.old))
+  if state == 'running' then
+    -- Its worker has the old payload.
+    call('HINCRBY', key, 'attempts', '-1')
+    enqueue(a.name, true)
+  end
+elseif a.action == 'index' and state then
+  needs_no_room()
+  index(a.name)
+  local left = call('PTTL', key)
+  if left > 0 then call('ZADD', K.expiring(), now() + left, a.name) end
 end
 return state

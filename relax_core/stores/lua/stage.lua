@@ -1,4 +1,6 @@
--- Writes one chunk of a record that is not published yet.
-needs_room()
-call('HSET', a.key, tostring(a.part), ARGV[2])
-call('EXPIRE', a.key, a.ttl)
+-- uses: records
+-- Writes a.parts under the lease a.lease, unless that was taken away.
+if is_revoked() then return false end
+if a.force then needs_no_room() else needs_room() end
+count_bytes(write_parts(a.lease))
+return 1

@@ -38,6 +38,10 @@ for _, queue in ipairs(call('SMEMBERS', K.queues())) do
   end
 end
 
+for _, name in ipairs(call('ZRANGEBYSCORE', K.expiring(), '-inf', time - 1000, 'LIMIT', 0, 10 * BATCH)) do
+  if call('EXISTS', K.job(name)) == 0 then unindex(name) else call('ZREM', K.expiring(), name) end
+end
+
 local oldest_kept = math.max(time - a.keep * 1000, 1)
 local expired = call('XREVRANGE', K.events(), string.format('%d', oldest_kept - 1), '-', 'COUNT', 1)[1]
 if expired then

@@ -1,53 +1,27 @@
--- Format 1. A row of counts or labels goes when its count reaches 0.
-CREATE TABLE kbs (
-    kb INTEGER PRIMARY KEY,
-    name TEXT NOT NULL UNIQUE,
-    tasks INTEGER NOT NULL DEFAULT 0
+-- Format 2. stores/base.py gives the rules.
+CREATE TABLE heads (kb TEXT PRIMARY KEY, version TEXT NOT NULL, head BLOB NOT NULL);
+
+-- The owner is the lease that staged it, or 'dead'; a published record has none.
+CREATE TABLE records (
+    record INTEGER PRIMARY KEY, kb TEXT NOT NULL, name TEXT NOT NULL, size INTEGER NOT NULL, owner TEXT,
+    UNIQUE (kb, name)
 );
 
-CREATE TABLE labels (
-    kb INTEGER, label TEXT, count INTEGER NOT NULL,
-    PRIMARY KEY (kb, label)
-) WITHOUT ROWID;
+CREATE INDEX unpublished ON records (kb, owner) WHERE owner IS NOT NULL;
 
-CREATE TABLE entries (
-    place INTEGER PRIMARY KEY,
-    kb INTEGER NOT NULL, task_id TEXT NOT NULL, digest TEXT NOT NULL,
-    time INTEGER NOT NULL, size INTEGER NOT NULL, record TEXT NOT NULL,
-    UNIQUE (kb, task_id)
+-- The key is the record times 2^32, plus the part's number, so that no second index has to be written.
+CREATE TABLE parts (part INTEGER PRIMARY KEY, data BLOB NOT NULL);
+
+CREATE TABLE leases (kb TEXT, token TEXT, until REAL NOT NULL, PRIMARY KEY (kb, token)) WITHOUT ROWID;
+
+-- See jobs/local.py. A job with no knowledge base has the kb ''. `fields` is JSON.
+-- `due` is the end of a running job's lease, or the time at which an ended one expires.
+CREATE TABLE jobs (
+    place INTEGER PRIMARY KEY, kb TEXT NOT NULL, id TEXT NOT NULL, state TEXT NOT NULL, due INTEGER,
+    fields TEXT NOT NULL,
+    UNIQUE (id, kb)
 );
 
-CREATE INDEX entries_in_order ON entries (kb, place);
+CREATE INDEX jobs_by_state ON jobs (state, place);
 
-CREATE TABLE chunks (
-    kb INTEGER NOT NULL, record TEXT NOT NULL, part INTEGER NOT NULL, bytes BLOB NOT NULL,
-    UNIQUE (kb, record, part)
-);
-
--- A node's own counts have other = node. A pair has node < other, and its links in the field ''.
-CREATE TABLE counts (
-    kb INTEGER, node TEXT, other TEXT, field TEXT, count INTEGER NOT NULL,
-    PRIMARY KEY (kb, node, other, field)
-) WITHOUT ROWID;
-
--- The links again, from both ends and in order of count. The triggers keep it.
-CREATE TABLE neighbours (
-    kb INTEGER, node TEXT, count INTEGER, other TEXT,
-    PRIMARY KEY (kb, node, count, other)
-) WITHOUT ROWID;
-
-CREATE TRIGGER linked AFTER INSERT ON counts WHEN new.field = '' BEGIN
-    INSERT INTO neighbours VALUES (new.kb, new.node, new.count, new.other), (new.kb, new.other, new.count, new.node);
-END;
-
-CREATE TRIGGER linked_again AFTER UPDATE ON counts WHEN new.field = '' BEGIN
-    DELETE FROM neighbours WHERE kb = old.kb AND node = old.node AND count = old.count AND other = old.other;
-    DELETE FROM neighbours WHERE kb = old.kb AND node = old.other AND count = old.count AND other = old.node;
-    INSERT INTO neighbours SELECT new.kb, new.node, new.count, new.other WHERE new.count > 0;
-    INSERT INTO neighbours SELECT new.kb, new.other, new.count, new.node WHERE new.count > 0;
-END;
-
-CREATE TABLE pins (
-    kb INTEGER, node TEXT, label TEXT NOT NULL,
-    PRIMARY KEY (kb, node)
-) WITHOUT ROWID;
+CREATE INDEX jobs_by_due ON jobs (due) WHERE due IS NOT NULL;

@@ -1,0 +1,94 @@
+"""Decides what submitting a task means, given the job and the contribution that its id may already name."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from typing import NamedTuple
+
+from relax_core.errors import BacklogFull, JobActive, TaskConflict
+from relax_core.jobs.records import Fields
+from relax_core.model.task import TaskArrays
+from relax_core.settings import Settings
+from relax_core.stores.base import Store
+
+Lookup = Callable[[str, str | None], Fields]  # a job's record by its id and knowledge base; empty if there is none
+
+
+class Submission(NamedTuple):
+    task: TaskArrays  # under the id that it is stored by, and without nodes that were erased from it
+    fields: Fields  # of its record
+    record: Fields  # the one that this was decided by, which must still stand when the job is queued
+    is_there: bool  # whether that job is this one already
+
+
+class _Known(NamedTuple):
+    task: TaskArrays
+    digest: str | None = None  # of its contribution
+    is_learned: bool = False
+    version: str = ""
+
+
+def submission(store: Store, lookup: Lookup, task: TaskArrays, settings: Settings, replace: bool) -> Submission:
+    known = _known(store, task)
+    task, record = _job(lookup, known)
+    # What changes the result, but is not content: with other settings a job is run again.
+    described = task.header.model_dump_json(include={"labels", "options", "learn", "meta"}).encode()
+    directions = [task.forward, task.edge_columns.backward if task.edge_columns else None]
+    described += b"".join(array.tobytes() for array in directions if array is not None)
+    learns = task.kb is not None and task.header.learn
+    fields = {
+        "id": task.id,
+        "kb": task.kb or "",
+        "digest": task.digest,
+        "settings": hashlib.sha256(described).hexdigest()[:16],
+        "meta": json.dumps(task.header.meta),
+        "queue": settings.queue,
+        "replace": str(int(replace)),
+        "keep": str(settings.keep_seconds),
+        # A task that only reads its knowledge base has another answer whenever that has changed.
+        "kb_version": "" if learns else known.version,
+    }
+
+    state, same = record.get("state"), all(record.get(name) == fields[name] for name in ("digest", "settings"))
+    standing = [record["digest"] if state in ("queued", "running", "done") else None, known.digest if learns else None]
+    if not replace and not all(task.has_content(digest) for digest in standing if digest):
+        raise TaskConflict.about(task.id)
+    if state not in ("queued", "running"):
+        is_current = known.is_learned if learns else record.get("kb_version", "") == known.version
+        return Submission(task, fields, record, state == "done" and same and is_current and not replace)
+    # Format 1 hashed a task's settings in another way.
+    if (same and (not replace or record["replace"] == "1")) or (record["digest"] == task.first_digest and not replace):
+        return Submission(task, fields, record, True)
+    raise JobActive(
+        f"the job {task.id!r} is still queued or running with other content or options.",
+        "Wait for it, cancel it with {cancel}, or give this task another id.",
+    )
+
+
+def backlog_full(settings: Settings) -> BacklogFull:
+    return BacklogFull(
+        f"{settings.backlog:,} jobs are waiting in the queue {settings.queue!r}. "
+        "Try later, add workers, or raise RELAX_BACKLOG."
+    )
+
+
+def _known(store: Store, task: TaskArrays) -> _Known:
+    if task.kb is None or not (stored := store.head(task.kb)).version:
+        return _Known(task)
+    # These load numba, which a producer with no knowledge base does without.
+    from relax_core.knowledge.snapshot import read
+    from relax_core.knowledge.standing import standing
+
+    found = read(store, task.kb, lambda snapshot: standing(snapshot, task), stored)
+    return _Known(found.task, found.digest, found.digest is not None or found.retired, stored.version)
+
+
+def _job(lookup: Lookup, known: _Known) -> tuple[TaskArrays, Fields]:
+    """A task that is not learned yet may be queued under one of its aliases."""
+    task = known.task
+    if (record := lookup(task.id, task.kb)) or known.digest or not task.kb:
+        return task, record
+    for alias in task.aliases:
+        if (other := lookup(alias, task.kb)) and task.is_alias(other["digest"]):
+            return task.renamed(alias), other
+    return task, record

@@ -1,0 +1,106 @@
+"""What each node's label is today, with no solving."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+
+from relax_core.knowledge.counts import later
+from relax_core.knowledge.keys import Keys
+from relax_core.knowledge.rows import (
+    KEPT,
+    KNOWN,
+    LABEL_BITS,
+    LABEL_MASK,
+    LABELLED,
+    NAME,
+    PIN,
+    TASK_NAME,
+    UNLABELLED,
+)
+from relax_core.knowledge.snapshot import Snapshot
+from relax_core.knowledge.table.pages import COLUMNS, KEY, KIND, A, B, C
+from relax_core.knowledge.table.reading import of_kind, ranges, whole
+from relax_core.model import arrays
+from relax_core.model.arrays import Array
+from relax_core.model.schema import checked_name
+from relax_core.model.times import moment
+
+_AT_ONCE = 100_000
+_TIME = pl.Datetime("ms", "UTC")
+
+
+class CurrentLabel(BaseModel):
+    id: str
+    seen: bool  # whether a task or a pin names it
+    label: str | None  # the latest that a task gave it; or its pin, unless a later task knew better
+    probability: float | None
+    task: str | None  # None for a pin. With no label, the latest task that had the node
+    time: datetime | None
+    known: str | None  # the latest known label
+    known_task: str | None
+    known_time: datetime | None
+    pin: str | None
+    pin_time: datetime | None
+
+
+def get(snapshot: Snapshot, nodes: Sequence[str]) -> list[CurrentLabel]:
+    ids = arrays.text_column([checked_name(node, "a node's id") for node in nodes])
+    columns = {name: list(values) for name, values in _facts(snapshot.existing(), Keys.of(ids).key).items()}
+    for name in ("time", "known_time", "pin_time"):
+        columns[name] = [None if np.isnan(time) else moment(time) for time in columns[name]]
+    # As text, so that a float32 keeps its short form.
+    columns["probability"] = [None if np.isnan(p) else str(p) for p in columns["probability"]]
+    facts = zip(nodes, *columns.values(), strict=True)
+    return [CurrentLabel(**dict(zip(("id", *columns), each, strict=True))) for each in facts]
+
+
+def labels(snapshot: Snapshot) -> pl.DataFrame:
+    """The same facts for every node, in the order of their ids."""
+    table = snapshot.existing().table
+    keys = np.concatenate([np.empty(0, np.int64), *(rows[rows[:, A] == 0, KEY] for rows in table.scan(whole(NAME)))])
+    frames = [
+        pl.DataFrame({"node": snapshot.names(NAME, some), **_facts(snapshot, some)}, nan_to_null=True)
+        for some in np.array_split(keys, 1 + len(keys) // _AT_ONCE)
+    ]
+    times = pl.col("time", "known_time", "pin_time").cast(pl.Int64).cast(_TIME)
+    return pl.concat(frames).drop("seen").with_columns(times).sort("node")
+
+
+def _facts(snapshot: Snapshot, keys: Array) -> dict[str, Array | pl.Series]:
+    """The fields of CurrentLabel as columns. A time or a probability that is missing is NaN."""
+    distinct, kinds = arrays.distinct(keys), (PIN, KEPT, KNOWN, LABELLED, UNLABELLED)
+    found = snapshot.table.rows(np.concatenate([ranges(kind, distinct) for kind in kinds]), 1)
+
+    def latest(*kinds: int) -> Array:
+        """A row for each key; one of zeros where there is none."""
+        rows = later(*(of_kind(found, kind) for kind in kinds))
+        return np.concatenate([rows, np.zeros((1, COLUMNS), np.int64)])[arrays.find(keys, rows[:, KEY])]
+
+    pin, known, last = latest(PIN), latest(KEPT, KNOWN), latest(KEPT, LABELLED)
+    last = np.where(last[:, [KIND]] > 0, last, latest(UNLABELLED))
+    pinned = (pin[:, KIND] > 0) & ~((known[:, KIND] > 0) & (known[:, A] < pin[:, A]))
+    last = np.where(pinned[:, None], pin, last)
+
+    code = last[:, C] & LABEL_MASK
+    probability = (last[:, C] >> LABEL_BITS).astype(np.int32).view(np.float32)
+    probability = np.where(last[:, KIND] == LABELLED, probability, np.where(code > 0, 1, np.nan)).astype(np.float32)
+    tasks = snapshot.names(TASK_NAME, -np.concatenate([last[:, B], known[:, B]]))
+    return {
+        "seen": last[:, KIND] > 0,
+        "label": snapshot.label_names(code),
+        "probability": probability,
+        "task": tasks[: len(keys)],
+        "time": _time(last),
+        "known": snapshot.label_names(known[:, C]),
+        "known_task": tasks[len(keys) :],
+        "known_time": _time(known),
+        "pin": snapshot.label_names(pin[:, C]),
+        "pin_time": _time(pin),
+    }
+
+
+def _time(rows: Array) -> Array:
+    return np.where(rows[:, KIND] > 0, -rows[:, A], np.nan)

@@ -1,0 +1,80 @@
+"""Removes every trace of a node, and keeps it out of the tasks that had it."""
+
+import time
+from collections.abc import Iterable
+
+import numpy as np
+
+from relax_core.knowledge import latest, rows, stated, upkeep
+from relax_core.knowledge.contribution import Contribution
+from relax_core.knowledge.draft import Draft, edit
+from relax_core.knowledge.editing import Jobs
+from relax_core.knowledge.head import NANOSECONDS
+from relax_core.knowledge.keys import key_of, salted
+from relax_core.knowledge.rows import ERASED, KEPT, LABELLED, OLDEST, PIN, TASK_NAME, UNLABELLED
+from relax_core.knowledge.snapshot import no_such
+from relax_core.knowledge.standing import EVERY_TASK
+from relax_core.knowledge.table.pages import KEY, A, B
+from relax_core.knowledge.table.reading import Table, ranges
+from relax_core.knowledge.table.segments import Segment
+from relax_core.model import arrays
+from relax_core.model.schema import checked_name
+from relax_core.stores.base import Store
+
+
+def erase(store: Store, jobs: Jobs, kb: str, node: str) -> int:
+    """Returns how many tasks held it. The store's files are left for `compact`."""
+    checked_name(node, "a node's id")
+    if not (store.head(kb).version or jobs.ids(kb)):
+        raise no_such(kb)
+    # First of all, so that none of these jobs can commit the node from here on.
+    holding = jobs.holding(kb, node)
+    edit(store, kb, lambda draft: None, locked=False, force=True)  # A knowledge base that has only jobs gets its salt.
+    edit(store, kb, lambda draft: _keep_out(draft, node, holding), locked=False, force=True)
+    count = edit(store, kb, lambda draft: _take_out(draft, node), force=True)
+    jobs.scrub(kb, holding, node)
+    upkeep.merge_all(store, kb)
+    # Whatever others have staged may hold the node too. They start again.
+    store.collect(kb, revoke=True)
+    return count
+
+
+def _keep_out(draft: Draft, node: str, task_ids: Iterable[str]) -> None:
+    [hashed] = salted(arrays.text_column([node]), draft.snapshot.head.salt)
+    keys = np.unique(np.array([key_of(task_id) for task_id in task_ids], np.int64))
+    present = draft.read(ranges(ERASED, keys, np.full(len(keys), hashed)))
+    draft.add_rows([rows.made(ERASED, np.setdiff1d(keys, present[:, KEY]), hashed)])
+
+
+def _take_out(draft: Draft, node: str) -> int:
+    snapshot, key, now = draft.snapshot, [key_of(node)], time.time_ns() // NANOSECONDS
+    seen = snapshot.table.rows(np.concatenate([ranges(kind, key) for kind in (LABELLED, UNLABELLED)]))
+    times, stamps = -seen[np.lexsort((-seen[:, B], -seen[:, A])), A : B + 1].T
+    task_ids = set()
+    for record, found in snapshot.each(rows.entries(snapshot.table.rows(ranges(OLDEST, times, stamps)))):
+        if (at := found.ids.index_of(node)) is not None:
+            _rewrite(draft, record, found, at)
+            task_ids.add(found.task_id)
+    kept = draft.read(ranges(KEPT, key))
+    task_ids.update(snapshot.names(TASK_NAME, -kept[:, B]))
+    for found_rows in (kept, draft.read(ranges(PIN, key))):
+        stated.take_out(draft, found_rows)
+
+    _keep_out(draft, node, task_ids)
+    # Tasks that are no longer here had it too, perhaps. Those are told by their time.
+    [hashed] = salted(arrays.text_column([node]), snapshot.head.salt)
+    draft.add_rows([rows.negated(draft.read(ranges(ERASED, [EVERY_TASK], np.array([hashed]))))])
+    draft.add_rows([rows.made(ERASED, [EVERY_TASK], hashed, now)])
+    draft.update(lambda head: head._replace(erased_at=max(head.erased_at, now)))
+    return len(task_ids)
+
+
+def _rewrite(draft: Draft, record: int, old: Contribution, node: int) -> None:
+    new, codes, snapshot = old.without(node), draft.codes(old.labels), draft.snapshot
+    draft.release(record, old)
+    # Nearly all their rows cancel, and only the rest are written.
+    both = rows.of_contribution(old, record, codes, -1), rows.of_contribution(new, draft.keep(new), codes, 1)
+    draft.add_rows(Table(tuple(map(Segment.of, both)), snapshot.records).scan())
+    if snapshot.head.latest and snapshot.head.latest.stamp == old.stamp and (found := latest.read(snapshot)):
+        task, result = found
+        draft.offer_latest(new, latest.to_bytes(task.without(node), result.without(node)))

@@ -1,0 +1,70 @@
+"""The one thing in a knowledge base that changes: what it is made of now."""
+
+import json
+import time
+from typing import NamedTuple, Self
+
+from relax_core.errors import Damaged
+from relax_core.knowledge.records import new_number
+
+NANOSECONDS = 10**6  # in a millisecond
+
+
+class Listed(NamedTuple):
+    """A segment of the table."""
+
+    name: str
+    rows: int
+    negative: int  # rows whose count is below 0
+    claimed: bool = False  # by the holder of the lock, who is merging it
+
+
+class Window(NamedTuple):
+    days: float | None = None
+    tasks: int | None = None
+
+
+class Latest(NamedTuple):
+    """The newest task, whose input and result are kept."""
+
+    time: int
+    stamp: int
+    record: str
+
+
+class Head(NamedTuple):
+    salt: str = ""  # for the hashes of erased ids. It also tells this knowledge base from a dropped one of its name
+    # Rows give a label as its place here plus 1. A place is free again once nothing mentions its label.
+    labels: tuple[str | None, ...] = ()
+    mentions: tuple[int, ...] = ()  # by contributions, pins and kept labels
+    segments: tuple[Listed, ...] = ()  # the smallest first
+    tasks: int = 0
+    pins: int = 0
+    kept: int = 0  # known labels of tasks that have left the window
+    edits: int = 0  # changes that did more than add rows
+    clock: int = 0  # the latest stamp
+    erased_at: int = 0  # the time of the latest erasure
+    window: Window | None = None
+    latest: Latest | None = None
+    unfinished: str = ""  # names a `forget` that has taken effect, until it has also made room
+
+    def named_labels(self) -> list[str]:
+        return sorted(label for label in self.labels if label is not None)
+
+    def next_stamp(self) -> int:
+        """Nanoseconds since 1970, and later than all before even if this host's clock is behind. It names a commit."""
+        return max(time.time_ns(), self.clock + 1) + new_number() % 100_000
+
+    def to_bytes(self) -> bytes:
+        return json.dumps(self._asdict(), separators=(",", ":")).encode()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        try:
+            fields = json.loads(data) if data else {}
+            for name, kind in (("window", Window), ("latest", Latest)):
+                fields[name] = kind(*fields[name]) if fields.get(name) else None
+            fields["segments"] = tuple(Listed(*segment) for segment in fields.get("segments", ()))
+            return cls(**fields | {name: tuple(fields.get(name, ())) for name in ("labels", "mentions")})
+        except (ValueError, TypeError, AttributeError) as error:
+            raise Damaged("the knowledge base's head is damaged. Restore it from a backup.") from error

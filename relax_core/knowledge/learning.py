@@ -1,0 +1,65 @@
+"""Commits a solved task to its knowledge base."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from relax_core.knowledge import latest, window
+from relax_core.knowledge.contribution import Contribution
+from relax_core.knowledge.draft import Draft, Publish, drafting
+from relax_core.knowledge.recall import Recalled
+from relax_core.knowledge.snapshot import Snapshot
+from relax_core.model.result import ResultArrays
+from relax_core.stores.base import Moved
+
+# Tasks that leave the window go in the same commit if all is this small, in nodes and edges. Others go just after it.
+_SMALL = 30_000
+
+
+class Dropped(Exception):
+    """The knowledge base was dropped while the task was being solved."""
+
+
+class Change(NamedTuple):
+    recalled: Recalled
+    new: Contribution | None  # takes the previous one's place. None if that stays, and only its result is new
+    result: ResultArrays
+
+
+def commit(change: Change, publish: Publish | None = None) -> Snapshot:
+    """Raises Moved, and changes nothing, if the task's standing has changed since it was recalled."""
+    snapshot, standing = change.recalled.snapshot, change.recalled.standing
+    while True:
+        with suppress(Moved), drafting(snapshot) as draft:
+            _plan(draft, change)
+            return draft.commit(publish)
+        snapshot = Snapshot.loaded(snapshot.store, snapshot.kb)
+        if change.recalled.snapshot.head.salt not in ("", snapshot.head.salt):
+            raise Dropped
+        if not np.array_equal(snapshot.table.rows(standing.bounds), standing.rows):
+            raise Moved
+
+
+def _plan(draft: Draft, change: Change) -> None:
+    snapshot, new, standing, previous = draft.snapshot, change.new, change.recalled.standing, change.recalled.previous
+    draft.expect(standing.bounds, standing.rows)
+    if not new:
+        if previous:
+            _offer(draft, previous, change)
+        return
+    if previous and standing.record is not None:
+        draft.remove(standing.record, previous)
+    draft.add(new)
+    _offer(draft, new, change)
+    if snapshot.head.window and new.size <= _SMALL and not snapshot.stored.locked:
+        draft.exact = True
+        leaving = window.due(snapshot, new.time, standing.record)
+        if sum(entry.size for entry in leaving) <= _SMALL:
+            window.retire(draft, leaving)
+
+
+def _offer(draft: Draft, found: Contribution, change: Change) -> None:
+    kept, previous = draft.snapshot.head.latest, change.recalled.previous
+    if not kept or (kept.time, kept.stamp) < (found.time, found.stamp) or (previous and kept.stamp == previous.stamp):
+        draft.offer_latest(found, latest.to_bytes(change.recalled.standing.task, change.result))

@@ -1,0 +1,54 @@
+"""Makes a whole knowledge base from its contents, in one step. Imports and migrations both end here."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from relax_core.knowledge import pins, rows, stated
+from relax_core.knowledge.contribution import Contribution
+from relax_core.knowledge.draft import Draft
+from relax_core.knowledge.head import Window
+from relax_core.knowledge.keys import Keys
+from relax_core.knowledge.rows import KEPT
+from relax_core.knowledge.table.segments import NO_ROWS
+from relax_core.model import arrays
+from relax_core.model.arrays import Array
+
+
+class KeptLabel(NamedTuple):
+    node: str
+    task: str
+    label: str
+    time: int
+    stamp: int
+
+
+class Contents(NamedTuple):
+    contributions: Callable[[], Iterator[Contribution]]
+    pins: dict[str, str]
+    pin_times: Sequence[int]
+    kept: Sequence[KeptLabel] = ()
+    hashes: Array = NO_ROWS  # its ERASED and RETIRED rows
+    salt: str = ""
+    erased_at: int = 0
+    window: Window | None = None
+    latest: tuple[int, bytes] | None = None  # a task's stamp, and its input and result
+
+
+def load(draft: Draft, contents: Contents) -> None:
+    draft.exact = True
+    for found in contents.contributions():
+        draft.add(found)
+        if contents.latest and contents.latest[0] == found.stamp:
+            draft.offer_latest(found, contents.latest[1])
+    pins.put(draft, contents.pins, contents.pin_times)
+    if contents.kept:
+        nodes, tasks, labels, times, stamps = zip(*contents.kept, strict=True)
+        ids = arrays.text_column(nodes)
+        kept = rows.made(KEPT, Keys.of(ids).key, -np.array(times), -np.array(stamps))
+        stated.put(draft, kept, ids, arrays.text_column(tasks), arrays.text_column(labels), 1)
+    draft.add_rows([contents.hashes])
+    draft.set(
+        window=contents.window, erased_at=contents.erased_at, **({"salt": contents.salt} if contents.salt else {})
+    )

@@ -1,0 +1,75 @@
+"""Pins: a user's corrections, each with its time."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from relax_core.errors import InputError, NotFound
+from relax_core.knowledge import rows, stated, upkeep
+from relax_core.knowledge.draft import Draft, edit
+from relax_core.knowledge.head import NANOSECONDS
+from relax_core.knowledge.keys import Keys
+from relax_core.knowledge.recall import check_label_count
+from relax_core.knowledge.rows import PIN
+from relax_core.knowledge.snapshot import Snapshot
+from relax_core.knowledge.table.pages import KEY, A
+from relax_core.knowledge.table.reading import ranges
+from relax_core.model import arrays, limits
+from relax_core.model.arrays import NONE, Array
+from relax_core.model.schema import checked_name
+from relax_core.stores.base import Store
+
+
+def pin(store: Store, kb: str, pins: Mapping[str, str], *, new_label: bool = False) -> None:
+    """Make each node's label known in all later tasks."""
+    checked = {checked_name(node, "a node's id"): checked_name(label, "a label") for node, label in pins.items()}
+    checked_name(kb, "a knowledge base's name")
+    limits.check_length(max(checked, key=len, default=""), limits.ID_LENGTH, "a node's id")
+    limits.check_length(max(checked.values(), key=len, default=""), limits.LABEL_LENGTH, "a label")
+    limits.check_length(kb, limits.NAME_LENGTH, "a knowledge base's name")
+
+    def plan(draft: Draft) -> None:
+        head = draft.snapshot.head
+        if new_label:
+            check_label_count(kb, head.named_labels(), checked.values())
+        else:
+            labels = draft.snapshot.existing().head.named_labels()
+            for label in sorted(set(checked.values()) - set(labels)):
+                raise InputError(
+                    f"{kb!r} has only the labels {', '.join(labels):.200}, and not {label!r}.",
+                    "To add it, pass {new_label}.",
+                )
+        stamp = head.next_stamp()
+        put(draft, checked, stamp // NANOSECONDS)
+        draft.update(lambda head: head._replace(clock=max(head.clock, stamp)))
+
+    edit(store, kb, plan, locked=False)
+    upkeep.after_commit(Snapshot(store, kb))
+
+
+def put(draft: Draft, pins: Mapping[str, str], times: int | Sequence[int]) -> None:
+    nodes = arrays.text_column(list(pins))
+    keys = Keys.of(nodes).key
+    stated.take_out(draft, draft.read(ranges(PIN, np.sort(keys))))
+    stated.put(draft, rows.made(PIN, keys, -np.asarray(times)), nodes, None, arrays.text_column(list(pins.values())), 1)
+
+
+def unpin(store: Store, kb: str, nodes: Sequence[str]) -> None:
+    keys = Keys.of(arrays.text_column([checked_name(node, "a node's id") for node in nodes])).key
+
+    def plan(draft: Draft) -> None:
+        found = draft.read(ranges(PIN, arrays.distinct(keys)))
+        for at in np.flatnonzero(arrays.find(keys, found[:, KEY]) == NONE).tolist():
+            raise NotFound(f"{nodes[at]!r} has no pin in {kb!r}, so nothing was changed. Check the id.")
+        stated.take_out(draft, found)
+
+    edit(store, kb, plan, locked=False, force=True)
+    upkeep.after_commit(Snapshot(store, kb))
+
+
+def listed(snapshot: Snapshot) -> tuple[dict[str, str], Array]:
+    """Every pin, in the order of the ids, and their times."""
+    found = snapshot.table.everything(PIN)
+    nodes, _, labels = stated.named(snapshot, found)
+    order = arrays.sorting(nodes)
+    return dict(zip(nodes.gather(order), labels.gather(order), strict=True)), -found[order, A]

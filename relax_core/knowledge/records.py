@@ -1,0 +1,134 @@
+"""Reads and writes a knowledge base's records. They never change, so nothing that is cached here is stale."""
+
+import random
+import struct
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+from relax_core.errors import Damaged
+from relax_core.stores.base import WRITE, Moved, Part, Store
+from relax_core.stores.leases import leased
+
+T = TypeVar("T")
+
+# Small enough that a store handles one write in a few milliseconds.
+PART_BYTES, WRITE_BYTES = 2**19, 2**20
+_CACHE_BYTES, _CACHED_ITEM = 2**26, 2**24
+_NUMBER_OF_PARTS = struct.Struct("<q")
+_random = random.SystemRandom()  # Users' seeds and forked workers must not repeat a name.
+
+
+class _Cache:
+    """Two generations: what is not used during one is dropped."""
+
+    def __init__(self) -> None:
+        self.young: dict[Hashable, Any] = {}
+        self.old: dict[Hashable, Any] = {}
+        self._bytes = 0
+
+    def get(self, key: Hashable) -> Any:
+        if found := self.young.get(key):
+            return found[0]
+        if earlier := self.old.get(key):
+            self.put(key, *earlier)
+        return earlier and earlier[0]
+
+    def put(self, key: Hashable, value: object, size: int) -> None:
+        if size <= _CACHED_ITEM:
+            self._bytes += size + 500
+            if 2 * self._bytes > _CACHE_BYTES:
+                self.young, self.old, self._bytes = {}, self.young, size
+            self.young[key] = value, size
+
+
+_cache = _Cache()
+keep = _cache.put
+
+
+def forget_cached() -> None:
+    _cache.young, _cache.old = {}, {}
+
+
+def new_number() -> int:
+    return _random.getrandbits(63)
+
+
+def as_parts(name: str, data: bytes) -> list[Part]:
+    starts = range(0, len(data), PART_BYTES)
+    first = Part(name, 0, _NUMBER_OF_PARTS.pack(len(starts)) + data[:PART_BYTES])
+    return [first, *(Part(name, number, data[at : at + PART_BYTES]) for number, at in enumerate(starts) if number)]
+
+
+def joined(first: bytes, part: Callable[[int], bytes]) -> bytes:
+    """The reverse, given the first part and a way to fetch each of the others."""
+    [count] = _NUMBER_OF_PARTS.unpack_from(first.ljust(_NUMBER_OF_PARTS.size))
+    return b"".join([first[_NUMBER_OF_PARTS.size :], *map(part, range(1, count))])
+
+
+class Records(NamedTuple):
+    """Those that one version of a head names."""
+
+    store: Store
+    kb: str
+    version: str
+
+    def whole(self, names: Sequence[str], decode: Callable[[str, bytes], T]) -> list[T]:
+        found = {name: _cache.get(name) for name in names}
+        if missing := [name for name in names if found[name] is None]:
+            for name, first in zip(missing, self._fetch(dict.fromkeys(missing, (0,))), strict=True):
+                data = joined(first, partial(self._part, name))
+                found[name] = decode(name, data)
+                keep(name, found[name], len(data))
+        return [found[name] for name in names]
+
+    def parts(self, name: str, numbers: Sequence[int], cached: bool) -> list[bytes]:
+        found = [_cache.get((name, number)) for number in numbers]
+        if None in found:
+            missing = [at for at, part in enumerate(found) if part is None]
+            for first in range(0, len(missing), 256):
+                places = missing[first : first + 256]
+                for at, part in zip(places, self._fetch({name: [numbers[at] for at in places]}), strict=True):
+                    found[at] = part
+                    if cached:
+                        keep((name, numbers[at]), part, len(part))
+        return found
+
+    def _part(self, name: str, number: int) -> bytes:
+        return self._fetch({name: (number,)})[0]
+
+    def _fetch(self, wanted: Mapping[str, Sequence[int]]) -> list[bytes]:
+        found = self.store.fetch(self.kb, wanted)
+        if None not in found:
+            return found  # type: ignore[return-value]
+        if self.store.head(self.kb).version != self.version:
+            raise Moved
+        raise Damaged.record([name for name, numbers in wanted.items() for _ in numbers][found.index(None)])
+
+
+class Staging:
+    """Collects the parts of a swap. If they are too many for one write, it stages them under a lease."""
+
+    def __init__(self, store: Store, kb: str, stack: ExitStack, lease: str | None, force: bool) -> None:
+        self._store, self._kb, self._stack = store, kb, stack
+        self.lease, self.force = lease, force
+        self.unsent: list[Part] = []
+        self._bytes = 0
+
+    def put(self, parts: Sequence[Part]) -> None:
+        for part in parts:
+            if self._bytes > WRITE_BYTES:
+                self._flush()
+            self.unsent.append(part)
+            self._bytes += len(part.data) + 1000  # Many small parts take time too.
+
+    def flush_if_slow(self, again: bool) -> None:
+        """On a busy knowledge base a long swap would always be overtaken."""
+        if (again or self.lease) and self._bytes > WRITE_BYTES // 16:
+            self._flush()
+
+    def _flush(self) -> None:
+        self.lease = self.lease or self._stack.enter_context(leased(self._store, self._kb, WRITE))
+        self._store.stage(self._kb, self.lease, self.unsent, self.force)
+        self.unsent, self._bytes = [], 0

@@ -1,0 +1,232 @@
+"""Kernels on sorted rows, and on pages of them.
+
+A page holds rows of one kind. It starts with each column's least value (8 bytes each), its width in bytes (1 each)
+and the number of rows (2). Each row then has each column less that least value, so any row can be read in place.
+A range is two bounds on a row's first three columns: the lower is inside it, and the upper is not.
+"""
+
+import numpy as np
+
+from relax_core.compiled import inlined, kernel, load_word, store_word
+from relax_core.model.arrays import Array
+
+KIND, KEY, A, B, C, COUNT = range(6)
+COLUMNS, BOUND = 6, 3
+PAGE_ROWS = 256
+_WIDTHS = 8 * COLUMNS
+_HEADER = _WIDTHS + 8
+_PADDING = 8  # Values are read and written as whole words.
+
+
+@kernel
+def encode(rows: Array, last: bool) -> tuple[Array, Array, Array, int]:
+    """The pages' bytes, where each starts, their first bounds, and the rows used.
+
+    Unless these are the `last` rows, a page that they would not fill is left for the next.
+    """
+    firsts, pages, used = np.empty(len(rows) + 1, np.int64), 0, 0
+    while used < len(rows):
+        end = used + 1
+        while end < len(rows) and end - used < PAGE_ROWS and rows[end, KIND] == rows[used, KIND]:
+            end += 1
+        if end == len(rows) and not last:
+            break
+        firsts[pages], pages, used = used, pages + 1, end
+    firsts[pages] = used
+
+    data = np.zeros(used * 8 * COLUMNS + pages * (_HEADER + _PADDING), np.uint8)
+    starts, fences = np.zeros(pages + 1, np.int64), np.empty((pages, BOUND), np.int64)
+    for page in range(pages):
+        start, first, end = starts[page], firsts[page], firsts[page + 1]
+        layout = (end - first) << 48
+        for column in range(COLUMNS):
+            least = most = rows[first, column]
+            for row in range(first, end):
+                least, most = min(least, rows[row, column]), max(most, rows[row, column])
+            width = 0
+            while width < 8 and (most - least) >> (8 * width):
+                width += 1
+            store_word(data, start + 8 * column, least)
+            layout |= width << (8 * column)
+        store_word(data, start + _WIDTHS, layout)
+        at = start + _HEADER
+        for row in range(first, end):
+            for column in range(COLUMNS):
+                store_word(data, at, rows[row, column] - load_word(data, start + 8 * column))
+                at += _width(layout, column)
+        starts[page + 1] = at + _PADDING
+        for column in range(BOUND):
+            fences[page, column] = rows[first, column]
+    return data[: starts[pages]], starts, fences, used
+
+
+@kernel
+def is_whole(data: Array, starts: Array) -> bool:
+    """Whether each page is as long as it says. The other kernels would read past the end of one that is not."""
+    for page in range(len(starts) - 1):
+        start, end = starts[page], starts[page + 1]
+        if start < 0 or end > len(data) or end - start < _HEADER:
+            return False
+        layout = load_word(data, start + _WIDTHS)
+        if not 0 < layout >> 48 <= PAGE_ROWS or end - start != _HEADER + (layout >> 48) * _stride(layout) + _PADDING:
+            return False
+    return True
+
+
+@kernel
+def needed(fences: Array, bounds: Array, most: int) -> Array:
+    """The pages that hold the first `most` rows of each range."""
+    pages, count, low = np.empty(len(fences), np.int64), 0, 0
+    for k in range(0, len(bounds), 2):
+        low = _first_not_below(fences, low, bounds, k)
+        high = min(_first_not_below(fences, low, bounds, k + 1), low + most // PAGE_ROWS + 1)
+        for page in range(max(low - 1, pages[count - 1] + 1 if count else 0), high):
+            # A page of an earlier kind cannot reach into this range.
+            if fences[page, KIND] >= bounds[k, KIND]:
+                pages[count] = page
+                count += 1
+    return pages[:count]
+
+
+@kernel
+def extract(data: Array, starts: Array, fences: Array, bounds: Array, most: int) -> Array:
+    """The first `most` rows of each range. The ranges are sorted, and do not overlap."""
+    spans, found, total = np.empty((len(bounds) // 2, 3), np.int64), 0, 0
+    page = row = 0
+    for k in range(0, len(bounds) if len(fences) else 0, 2):
+        first_page, first_row = _seek(data, starts, fences, page, row, bounds, k)
+        page, row = _seek(data, starts, fences, first_page, first_row, bounds, k + 1)
+        count = row - first_row
+        for passed in range(first_page, page):
+            count += load_word(data, starts[passed] + _WIDTHS) >> 48
+        if count > 0:
+            spans[found, 0], spans[found, 1], spans[found, 2] = first_page, first_row, min(count, most)
+            found, total = found + 1, total + min(count, most)
+
+    rows, made = np.empty((total, COLUMNS), np.int64), 0
+    for span in range(found):
+        page, row, end = spans[span, 0], spans[span, 1], made + spans[span, 2]
+        while made < end:
+            start = starts[page]
+            layout = load_word(data, start + _WIDTHS)
+            at = start + _HEADER + row * _stride(layout)
+            for _ in range(min((layout >> 48) - row, end - made)):
+                for column in range(COLUMNS):
+                    rows[made, column] = _value(data, start, at, layout, column)
+                    at += _width(layout, column)
+                made += 1
+            page, row = page + 1, 0
+    return rows
+
+
+@kernel
+def merge(one: Array, other: Array) -> Array:
+    """The sum of two lists of sorted, distinct rows. A row whose count comes to 0 stays."""
+    rows = np.empty((len(one) + len(other), COLUMNS), np.int64)
+    i = j = made = 0
+    while i < len(one) or j < len(other):
+        order = -1 if j == len(other) else 1 if i == len(one) else _compare(one, i, other, j, COUNT)
+        if order <= 0:
+            for column in range(COLUMNS):
+                rows[made, column] = one[i, column]
+            i += 1
+            if order == 0:
+                rows[made, COUNT] += other[j, COUNT]
+                j += 1
+        else:
+            for column in range(COLUMNS):
+                rows[made, column] = other[j, column]
+            j += 1
+        made += 1
+    return rows[:made]
+
+
+@kernel
+def keep_leading(rows: Array, bounds: Array, taken: int, most: int) -> int:
+    """Moves to the front each range's first `most` rows whose count is not 0, and returns how many there are.
+
+    The rows are the sum of at most `taken` from each segment, so only a range's first `taken` have their whole
+    counts. Returns -1 if those are too few.
+    """
+    at = made = 0
+    for k in range(1, len(bounds), 2):
+        seen = kept = 0
+        while at < len(rows) and _compare(rows, at, bounds, k, BOUND) < 0:
+            if rows[at, COUNT] and seen < taken and kept < most:
+                for column in range(COLUMNS):
+                    rows[made, column] = rows[at, column]
+                made, kept = made + 1, kept + 1
+            at, seen = at + 1, seen + 1
+        if seen >= taken and kept < most:
+            return -1
+    return made
+
+
+@inlined
+def _width(layout: int, column: int) -> int:
+    return layout >> (8 * column) & 15
+
+
+@inlined
+def _stride(layout: int) -> int:
+    total = 0
+    for column in range(COLUMNS):
+        total += _width(layout, column)
+    return total
+
+
+@inlined
+def _value(data: Array, start: int, at: int, layout: int, column: int) -> int:
+    half = 4 * min(_width(layout, column), 8)  # One shift by 64 would be no shift at all.
+    value: int = load_word(data, start + 8 * column) + (load_word(data, at) & ~(-1 << half << half))
+    return value
+
+
+@inlined
+def _compare(one: Array, i: int, other: Array, j: int, columns: int) -> int:
+    for column in range(columns):
+        if one[i, column] != other[j, column]:
+            return -1 if one[i, column] < other[j, column] else 1
+    return 0
+
+
+@inlined
+def _first_not_below(fences: Array, low: int, bounds: Array, k: int) -> int:
+    high = len(fences)
+    if low == high or _compare(fences, low, bounds, k, BOUND) >= 0:
+        return low
+    while low < high:
+        middle = (low + high) // 2
+        if _compare(fences, middle, bounds, k, BOUND) < 0:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@inlined
+def _is_below(data: Array, start: int, at: int, layout: int, bounds: Array, k: int) -> bool:
+    for column in range(BOUND):
+        value = _value(data, start, at, layout, column)
+        if value != bounds[k, column]:
+            return bool(value < bounds[k, column])
+        at += _width(layout, column)
+    return False
+
+
+@inlined
+def _seek(data: Array, starts: Array, fences: Array, page: int, low: int, bounds: Array, k: int) -> tuple[int, int]:
+    """The page and row of the first row that is not below a bound, from a given place on."""
+    later = _first_not_below(fences, page + 1, bounds, k) - 1
+    if later > page:
+        page, low = later, 0
+    start = starts[page]
+    layout = load_word(data, start + _WIDTHS)
+    high, stride, middle = layout >> 48, _stride(layout), low  # The answer is often the place itself.
+    while low < high:
+        if _is_below(data, start, start + _HEADER + middle * stride, layout, bounds, k):
+            low = middle + 1
+        else:
+            high = middle
+        middle = (low + high) // 2
+    return page, low

@@ -1,0 +1,111 @@
+"""Sorted rows as one record of a store. A small one is read whole, and a large one by the page."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from relax_core.errors import Damaged
+from relax_core.knowledge import records
+from relax_core.knowledge.head import Listed
+from relax_core.knowledge.records import Records
+from relax_core.knowledge.table import pages
+from relax_core.knowledge.table.pages import BOUND, COLUMNS, COUNT
+from relax_core.model.arrays import Array
+from relax_core.stores.base import Part
+
+NO_ROWS = np.empty((0, COLUMNS), np.int64)
+LOWEST, HIGHEST, ALL = -(2**63), 2**63 - 1, 2**60
+EVERYTHING = np.array([(LOWEST,) * BOUND, (HIGHEST,) * BOUND])
+WHOLE_ROWS = 4096  # Up to this many, the pages are stored with their index.
+_FIRST_PAGE = 2**16  # The parts before this one are the index.
+
+
+class Segment(NamedTuple):
+    name: str
+    fences: Array  # (pages, 3): the first row of each page
+    starts: Array = np.zeros(1, np.int64)  # (pages + 1,): where each page is in `data`
+    data: Array | None = None  # None if the pages are fetched one by one
+
+    @classmethod
+    def of(cls, chunks: Iterable[Array], name: str = "") -> Self:
+        """In memory, whatever its size."""
+        data, starts, fences = zip(*_encoded(chunks), strict=True)
+        if len(data) == 1:
+            return cls(name, fences[0], starts[0], data[0].copy())
+        lengths = np.concatenate([[0], *map(np.diff, starts)])
+        return cls(name, np.concatenate(fences), np.cumsum(lengths), np.concatenate(data))
+
+    def to_bytes(self) -> bytes:
+        inside = () if self.data is None else (self.starts, self.data)
+        return b"".join(part.tobytes() for part in (np.int64(len(self.fences)), self.fences, *inside))
+
+    @classmethod
+    def from_bytes(cls, name: str, record: bytes) -> Self:
+        try:
+            buffer = bytearray(record)
+            count = int(np.frombuffer(buffer, np.int64, 1)[0])
+            fences = np.frombuffer(buffer, np.int64, BOUND * count, 8).reshape(count, BOUND)
+            if (end := 8 + fences.nbytes) == len(buffer):
+                return cls(name, fences)
+            starts = np.frombuffer(buffer, np.int64, count + 1, end)
+        except (ValueError, OverflowError) as error:
+            raise Damaged.record(name) from error
+        data = np.frombuffer(buffer, np.uint8)[end + starts.nbytes :]
+        if not pages.is_whole(data, starts):
+            raise Damaged.record(name)
+        return cls(name, fences, starts, data)
+
+    def everything(self, source: Records) -> Array:
+        return self.extract(source, EVERYTHING, ALL, False)
+
+    def extract(self, source: Records, bounds: Array, most: int, cached: bool) -> Array:
+        if self.data is not None:
+            return pages.extract(self.data, self.starts, self.fences, bounds, most)
+        if not len(needed := pages.needed(self.fences, bounds, most)):
+            return NO_ROWS
+        found = source.parts(self.name, (needed + _FIRST_PAGE).tolist(), cached)
+        data = np.frombuffer(bytearray().join(found), np.uint8)
+        starts = np.fromiter(itertools.accumulate(map(len, found), initial=0), np.int64, len(found) + 1)
+        if not pages.is_whole(data, starts):
+            raise Damaged.record(self.name)
+        return pages.extract(data, starts, self.fences[needed], bounds, most)
+
+
+def write_whole(name: str, rows: Array) -> tuple[Listed, list[Part]]:
+    segment = Segment.of([rows], name)
+    records.keep(name, segment, int(segment.starts[-1]))
+    return Listed(name, len(rows), _negative(rows)), records.as_parts(name, segment.to_bytes())
+
+
+def write_paged(name: str, chunks: Iterable[Array], put: Callable[[list[Part]], None]) -> Listed:
+    """The chunks follow each other in order."""
+    counts, all_fences, numbers = np.zeros(2, np.int64), [], itertools.count(_FIRST_PAGE)
+
+    def counted(rows: Array) -> Array:
+        counts[:] += len(rows), _negative(rows)
+        return rows
+
+    for data, starts, fences in _encoded(map(counted, chunks)):
+        put([Part(name, next(numbers), data[a:b].tobytes()) for a, b in itertools.pairwise(starts.tolist())])
+        all_fences.append(fences)
+    fences = np.concatenate(all_fences)
+    put(records.as_parts(name, Segment(name, fences).to_bytes()))
+    return Listed(name, int(counts[0]), int(counts[1]))
+
+
+def _negative(rows: Array) -> int:
+    return int(np.count_nonzero(rows[:, COUNT] < 0))
+
+
+def _encoded(chunks: Iterable[Array]) -> Iterator[tuple[Array, Array, Array]]:
+    """Every page is full but the last of each kind, so that a number of rows gives a number of pages."""
+    left = NO_ROWS
+    for rows in chunks:
+        if len(left) > pages.PAGE_ROWS:
+            data, starts, fences, used = pages.encode(left, False)
+            left = left[used:]
+            yield data, starts, fences
+        left = np.concatenate([left, rows]) if len(left) else rows
+    yield pages.encode(left, True)[:3]

@@ -1,0 +1,74 @@
+"""A Redis of format 1. The new keys are written beside the old ones, which go last. Jobs stay where they are."""
+
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from functools import partial
+
+import redis
+
+from relax_core.errors import Damaged, StoreError
+from relax_core.jobs.ledger import Ledger
+from relax_core.migration import first_format
+from relax_core.settings import Settings
+from relax_core.stores.base import FORMAT
+from relax_core.stores.keys import job_parts, unescaped
+from relax_core.stores.redis import RedisStore
+from relax_core.stores.server import Server
+
+_BATCH = 500
+
+
+def migrate(settings: Settings) -> None:
+    with closing(store := RedisStore(server := Server(settings, None))), server.errors(), first_format.turn(store):
+        client, prefix = server.redis, settings.prefix
+        kbs = [name.decode() for name in client.smembers(f"{prefix}:kbs")]
+        if int(client.get(server.key("format")) or FORMAT) < FORMAT:
+            _begin(server, kbs)
+        if not client.exists(server.key("migrating")):
+            return
+        for kb in kbs:
+            pins = client.hscan_iter(f"{prefix}:kb:{kb}:pins", count=_BATCH)
+            found = first_format.contents(partial(_records, server, kb), {n.decode(): y.decode() for n, y in pins})
+            first_format.move(store, unescaped(kb), found)
+        _move_jobs(server)
+        client.unlink(f"{prefix}:kbs")
+        for keys in server.scan(f"{prefix}:kb:*"):
+            if keys:
+                client.unlink(*keys)
+        client.unlink(server.key("migrating"))
+
+
+def _begin(server: Server, kbs: list[str]) -> None:
+    client, prefix, memory = server.redis, server.settings.prefix, {}
+    with suppress(redis.ResponseError):  # Not every user may ask.
+        memory = client.info("memory")
+    if limit := memory.get("maxmemory"):
+        entries = (entry for kb in kbs for _, entry in client.hscan_iter(f"{prefix}:kb:{kb}:entries", count=_BATCH))
+        sizes = [int(entry.split()[2]) for entry in entries]
+        needed, free = first_format.bytes_needed(len(sizes), sum(sizes)), limit - memory["used_memory"]
+        first_format.check_room(f"Redis at {server.address}", needed, free, "Raise maxmemory until it is done.")
+    if workers := server.call("begin_migration", {}):
+        raise StoreError(
+            f"Redis at {server.address} has format 1, and workers of the earlier release still use it "
+            f"({b', '.join(workers).decode():.300}). Stop them, and run this again. Nothing was changed."
+        )
+    first_format.log.warning("bringing Redis at %s up to format %d.", server.address, FORMAT)
+
+
+def _records(server: Server, kb: str) -> Iterator[bytes]:
+    under, first = f"{server.settings.prefix}:kb:{kb}", 0
+    while task_ids := server.redis.zrange(f"{under}:order", first, first + _BATCH - 1):
+        first += _BATCH
+        for entry in server.redis.hmget(f"{under}:entries", task_ids):
+            if (record := server.fetch(key := f"{under}:record:{entry.split()[3].decode()}")) is None:
+                raise Damaged(f"{key} is missing from Redis, so it cannot be brought up to date. Restore a backup.")
+            yield record
+
+
+def _move_jobs(server: Server) -> None:
+    ledger, start = Ledger(server), server.key("job", job="")
+    for keys in server.scan(f"{start}*"):
+        for name in (key.decode().removeprefix(start) for key in keys):
+            if server.call("manage", {"name": name, "action": "index"}) not in (None, b"done"):
+                kb, job_id = job_parts(name)
+                ledger.rewrite(job_id, kb, first_format.payload)

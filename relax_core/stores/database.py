@@ -1,0 +1,148 @@
+"""The connection to a SQLite file: its format, transactions, waiting, and errors."""
+
+import logging
+import math
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from importlib.resources import files
+from pathlib import Path
+
+from relax_core.errors import NotFound, StoreError, StoreFull
+from relax_core.model import codec
+from relax_core.stores.base import FORMAT
+
+_APPLICATION = int.from_bytes(b"RLAX")
+_OLDEST_SQLITE = (3, 35)  # for RETURNING, and upserts that name no key
+_QUIET_SECONDS = 2
+_log = logging.getLogger("relax.store")
+
+
+class Database:
+    """Threads may share one. With no path, it is in memory.
+
+    `migrate` is called on first use if the file has an older format. The migration's own database has none.
+    """
+
+    def __init__(self, path: Path | None, migrate: Callable[[Path], None] | None = None) -> None:
+        self.path, self._migrate = path, migrate
+        self._db: sqlite3.Connection | None = None
+        self._turn = threading.RLock()
+        self._made = self._written = False
+
+    @contextmanager
+    def transaction(self, writing: bool = False, synced: bool = True) -> Iterator[sqlite3.Connection]:
+        """One inside another is part of it. What is not `synced` reaches the disk with the next that is."""
+        with self._turn, self.errors():
+            if self._db and self._db.in_transaction:
+                yield self._db
+                return
+            if self._db or writing or not self.path or self.path.exists():
+                with self.connection() as db:
+                    if writing:
+                        self._prepare(db, synced)
+                    patiently(db, "BEGIN IMMEDIATE" if writing else "BEGIN")
+                    if (made := self._has_tables(db)) or writing or not self.path:
+                        yield db if made else create(db)
+                        return
+            # Reading a store that does not exist yet must not make it.
+            with closing(sqlite3.connect(":memory:")) as empty:
+                yield create(empty)
+
+    def connection(self) -> sqlite3.Connection:
+        if not self._db:
+            if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+                raise StoreError(
+                    f"a knowledge base needs SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}. "
+                    "Use a newer Python, or Redis."
+                )
+            db = sqlite3.connect(self.path or ":memory:", timeout=0.01, isolation_level=None, check_same_thread=False)
+            with ExitStack() as on_error:
+                on_error.callback(db.close)
+                # Zeroing what is deleted would write every dead record again. `compact` is what removes traces.
+                patiently(db, "PRAGMA secure_delete = OFF")
+                if self._migrate and self.path and (0 < self.version(db) < FORMAT or is_migrating(db)):
+                    self._migrate(self.path)
+                on_error.pop_all()
+            self._db = db
+        return self._db
+
+    def version(self, db: sqlite3.Connection) -> int:
+        """The file's format, or 0 if it is empty."""
+        if not patiently(db, "PRAGMA schema_version").fetchone()[0]:
+            return 0
+        if patiently(db, "PRAGMA application_id").fetchone()[0] != _APPLICATION:
+            raise StoreError(f"{self.path} is another program's database.", "Name another file with {store}.")
+        return int(patiently(db, "PRAGMA user_version").fetchone()[0])
+
+    def compact(self) -> None:
+        with self._turn, self.errors():
+            patiently(self.connection(), "VACUUM")
+            while patiently(self.connection(), "PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                time.sleep(0.01)  # Another process is still reading the old pages.
+
+    def back_up(self, copy: Path) -> None:
+        """Write one whole state, with what is still in the write-ahead log, while others go on working."""
+        if not (self.path and self.path.exists()):
+            raise NotFound(f"there is no store {self.path}.", "Check {store}.")
+        with self.transaction() as db, closing(sqlite3.connect(copy)) as target:
+            db.backup(target)
+            target.execute("PRAGMA journal_mode = DELETE")  # so that the copy is one file
+
+    def close(self) -> None:
+        if self._db:
+            self._db.close()
+            self._db = None
+
+    @contextmanager
+    def errors(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+                raise StoreFull(f"the disk of {self.path} is full. Make room, and run this again.") from error
+            raise StoreError(f"cannot use the store {self.path}: {error}.", "Check {store}.") from error
+
+    def _prepare(self, db: sqlite3.Connection, synced: bool) -> None:
+        if not self._written:
+            self.version(db)
+            # One sync for each commit, and readers do not hold writers up.
+            patiently(db, "PRAGMA journal_mode = WAL")
+            self._written = True
+        patiently(db, f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
+
+    def _has_tables(self, db: sqlite3.Connection) -> bool:
+        version = patiently(db, "PRAGMA user_version").fetchone()[0] if self._made else self.version(db)
+        codec.check_version(version, FORMAT, str(self.path))
+        self._made = bool(version)
+        return self._made
+
+
+def patiently(db: sqlite3.Connection, statement: str) -> sqlite3.Cursor:
+    """Wait for other processes in short spells, since SQLite's own waiting ignores Ctrl-C."""
+    say_at = time.monotonic() + _QUIET_SECONDS
+    while True:
+        try:
+            return db.execute(statement)
+        except sqlite3.OperationalError as error:
+            # The higher bits give the kind of busy, such as recovering the write-ahead log.
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
+                raise
+        if time.monotonic() > say_at:
+            _log.warning("waiting for another process that is using the SQLite store.")
+            say_at = math.inf
+
+
+def is_migrating(db: sqlite3.Connection) -> bool:
+    return bool(patiently(db, "SELECT 1 FROM sqlite_master WHERE name = 'migrating'").fetchall())
+
+
+def create(db: sqlite3.Connection) -> sqlite3.Connection:
+    # Not executescript, which would commit the transaction that keeps other processes out.
+    for statement in (files("relax_core.stores") / "sql/schema.sql").read_text().split("\n\n"):
+        db.execute(statement)
+    db.execute(f"PRAGMA application_id = {_APPLICATION}")
+    db.execute(f"PRAGMA user_version = {FORMAT}")
+    return db

@@ -1,0 +1,2 @@
+-- uses: records
+return swap()
