@@ -3,6 +3,7 @@
 python benchmarks/throughput.py
 """
 
+import signal
 import statistics
 import sys
 import tempfile
@@ -51,7 +52,7 @@ def empty_rate(server: RedisServer, processes: int, count: int = 2500) -> float:
 @contextmanager
 def deployment(
     server: RedisServer, workers: int, warm_up: Sequence[TaskArrays], processes: int = 1
-) -> Iterator[Client]:
+) -> Iterator[tuple[Client, list[Worker]]]:
     prefix = uuid.uuid4().hex[:5]
     logs = [server.folder / f"{prefix}{k}.log" for k in range(workers)]
     started = [Worker(log, "--threads", 1, "--concurrency", processes, store=server.url, prefix=prefix) for log in logs]
@@ -61,7 +62,7 @@ def deployment(
         with Client(server.url, prefix=prefix) as client:
             for ticket in [client.submit(task) for task in warm_up]:
                 client.arrays(ticket)
-            yield client
+            yield client, started
     finally:
         for worker in started:
             worker.stop()
@@ -71,20 +72,22 @@ def deployment(
 def rate(server: RedisServer, tasks: Sequence[TaskArrays], workers: int = 1, processes: int = 1) -> float:
     """Jobs a second from a full queue. The first tenth warms the workers up."""
     warm = len(tasks) // 10
-    with deployment(server, workers, tasks[:warm], processes) as client:
-        # Held aside until all are queued, so that the producer takes no core from the workers.
-        with Client(server.url, prefix=client.server.settings.prefix, queue="held") as held:
-            for task in tasks[warm:]:
-                held.submit(task)
+    with deployment(server, workers, tasks[:warm], processes) as (client, started):
+        # Held still until all are queued, so that the producer takes no core from the workers.
+        for worker in started:
+            worker.signal(signal.SIGSTOP)
+        for task in tasks[warm:]:
+            client.submit(task)
         key, began = client.server.key, time.perf_counter()
-        server.client.rename(key("messages", queue="held"), key("messages", queue="default"))
+        for worker in started:
+            worker.signal(signal.SIGCONT)
         until(lambda: int(server.client.hget(key("totals"), "done")) == len(tasks), 600)
         return (len(tasks) - warm) / (time.perf_counter() - began)
 
 
 def latency(server: RedisServer, tasks: Sequence[TaskArrays]) -> tuple[float, float]:
     """The median and 99th percentile, in ms, from submit to the result in hand, one job at a time."""
-    with deployment(server, 1, tasks[:100]) as client:
+    with deployment(server, 1, tasks[:100]) as (client, _):
         times = []
         for task in tasks[100:]:
             began = time.perf_counter()

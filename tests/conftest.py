@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 from relax_core.knowledge import borrowing, draft, learning, records, rows, upkeep
-from relax_core.knowledge.table import reading
+from relax_core.knowledge.table import reading, segments
 from relax_core.opening import open_store
 from relax_core.settings import Settings
 from relax_core.stores import server
@@ -30,6 +30,7 @@ SLICES = [
     (rows, "_AT_ONCE", 7),
     (reading, "RANGES_AT_ONCE", 5),
     (borrowing, "RANGES_AT_ONCE", 5),
+    (segments, "_ROWS_IN_HEAD", 5),
     (draft, "_ROWS_IN_MEMORY", 40),
     (draft, "WHOLE_ROWS", 20),
     (draft, "SMALL_ROWS", 10),

@@ -142,8 +142,9 @@ def test_another_programs_file_is_left_alone(relax):
 
 def test_list_and_show(relax, store):
     relax("label", write(classic("a=A b=B", "a-x", kb="k")))
-    assert relax("kb", "list").lines == [{"name": "k", "tasks": 1, "labels": ["A", "B"], "bytes": store.size("k")}]
-    assert 1000 < store.size("k") < 5000
+    size = store.size("k") + len(store.head("k").head)
+    assert relax("kb", "list").lines == [{"name": "k", "tasks": 1, "labels": ["A", "B"], "bytes": size}]
+    assert 1000 < size < 5000
     [shown] = relax("kb", "show", "k", "x", "stranger").lines
     assert (shown["nodes"]["x"]["counts"], shown["nodes"]["stranger"]["counts"]) == ({"A": 1}, {})
     assert "relax kb list" in relax("kb", "show", "other", status=2).err

@@ -7,12 +7,12 @@ from functools import partial
 from relax_core.errors import InputError, LeaseLost, StoreError, StoreUnavailable
 from relax_core.jobs import blobs
 from relax_core.jobs.records import DROPPED, Action, Claim, Claimed, Complete, Fields, Job, no_job, only_kb, texts
-from relax_core.jobs.submission import backlog_full, submission
+from relax_core.jobs.submission import Lookup, backlog_full, submission
 from relax_core.model.result import ResultArrays
 from relax_core.model.task import TaskArrays
-from relax_core.stores.base import Stored, Swap
+from relax_core.stores.base import NO_HEAD, Stored, Swap
 from relax_core.stores.keys import escaped, job_name, job_parts, unescaped
-from relax_core.stores.redis import RedisStore, swap_arguments, swapped
+from relax_core.stores.redis import RedisStore, stored, swap_arguments, swapped
 from relax_core.stores.server import Server
 
 CELERY_TASK = "relax.run"  # lib_jobs.lua spells it too
@@ -26,8 +26,10 @@ class Ledger:
 
     def submit(self, task: TaskArrays, *, replace: bool = False, ordered: bool = False) -> str:
         """Returns the job's id, which is an alias if the task is stored under one."""
+        # Most tasks are new. So a small one is first taken to be, and the script says if that is wrong.
+        lookup: Lookup = self._stored if task.aliases or task.size > _LARGE else lambda job_id, kb: {}
         while True:
-            new = submission(RedisStore(self.server), self._stored, task, self._settings, replace)
+            new, lookup = submission(RedisStore(self.server), lookup, task, self._settings, replace), self._stored
             if new.is_there:
                 return new.task.id
             if new.task.size > _LARGE and self._is_full():
@@ -88,12 +90,15 @@ class Ledger:
             raise InputError(f"the job {job_id!r} is done.", "To solve it anew, submit it with {replace}.")
         return self.job(job_id, kb)
 
-    def claim(self, claim: Claim, worker: str) -> Claimed | None:
-        if not (reply := self.server.call("claim", claim._asdict() | {"worker": worker, "ms": self._lease})):
+    def claim(self, claim: Claim, worker: str, queue: str | None = None) -> Claimed | None:
+        """A claim with no name is on the next job of that queue."""
+        arguments = {"name": claim.name or None, "token": claim.token, "queue": queue, "worker": worker}
+        if not (reply := self.server.call("claim", arguments | {"ms": self._lease})):
             return None
-        record, first, parts, replace, waited = reply
+        name, joined, record, first, parts, replace, waited, head = reply
         payload = self.server.fetch(self.server.key("blob", record=record.decode()), (first or None, parts))
-        return Claimed(payload, replace == b"1", waited / 1000)
+        claim = claim._replace(name=name.decode())
+        return Claimed(claim, joined.decode(), payload, replace == b"1", waited / 1000, stored(head))
 
     def hold(self, claim: Claim, action: Action, text: str = "", fix: str = "") -> str:
         """Act as a job's holder. Returns the job's state, or "lost" if the claim no longer stands."""
@@ -109,7 +114,7 @@ class Ledger:
     def completing(self, claim: Claim, result: bytes) -> Iterator[Complete]:
         """Stages a job's result, and yields the step that publishes it together with a swap."""
 
-        def complete(swap: Swap | None) -> Stored | None:
+        def complete(swap: Swap | None) -> Stored:
             arguments, payloads = swap_arguments(swap) if swap else ({}, [])
             job = claim._asdict() | {"record": record, "parts": parts}
             reply = self.server.call("complete", arguments | {"job": job}, *payloads, first)
@@ -117,7 +122,7 @@ class Ledger:
                 raise LeaseLost.of_job()
             if reply[0] == b"unstaged":
                 raise StoreUnavailable("part of the result was removed before it was published.")
-            return swapped(swap, reply) if swap else None
+            return swapped(swap, reply) if swap else NO_HEAD
 
         with self.server.staging(result, job_parts(claim.name)[0]) as (record, parts, first):
             yield complete

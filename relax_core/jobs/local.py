@@ -18,7 +18,7 @@ from relax_core.model.arrays import SEPARATOR
 from relax_core.model.result import ResultArrays
 from relax_core.model.task import TaskArrays
 from relax_core.settings import Settings
-from relax_core.stores.base import Moved, Stored, Swap
+from relax_core.stores.base import NO_HEAD, Moved, Stored, Swap
 from relax_core.stores.keys import job_name, job_parts
 from relax_core.stores.sqlite import SqliteStore
 
@@ -58,7 +58,7 @@ class LocalLedger:
             found = self._blob(job_id, kb)[1] if job.state == "done" else None
         return job, ResultArrays.from_bytes(found) if found else None
 
-    def claim_next(self, worker: str) -> tuple[Claim, Claimed] | None:
+    def claim_next(self, worker: str) -> Claimed | None:
         """The first job that is queued, and has no earlier one of its knowledge base running."""
         with self._transaction(True, synced=False) as db:
             for (fields,) in db.execute("SELECT fields FROM jobs WHERE due < ? LIMIT 100", (_now(),)).fetchall():
@@ -75,7 +75,8 @@ class LocalLedger:
             held = {"state": "running", "token": claim.token, "worker": worker, "started": str(_now())}
             _save(db, record | held | {"attempts": attempts}, self._lease_end())
         payload = self._blob(record["id"], record.get("kb"))[1]
-        return claim, Claimed(payload, record["replace"] == "1", (_now() - int(record["submitted"])) / 1000)
+        waited = (_now() - int(record["submitted"])) / 1000
+        return Claimed(claim, record["queue"], payload, record["replace"] == "1", waited)
 
     def hold(self, claim: Claim, action: Action, text: str = "", fix: str = "") -> str:
         """Act as a job's holder. Returns the job's state, or "lost" if the claim no longer stands."""
@@ -94,11 +95,12 @@ class LocalLedger:
     def completing(self, claim: Claim, result: bytes) -> Iterator[Complete]:
         """Stages a job's result, and yields the step that publishes it together with a swap."""
 
-        def complete(swap: Swap | None) -> Stored | None:
+        def complete(swap: Swap | None) -> Stored:
             with self._transaction(True) as db:
                 if not (record := self._held(claim)):
                     raise LeaseLost.of_job()
-                if (stored := self._store.swap(swap) if swap else None) or not swap:
+                stored = self._store.swap(swap) if swap else NO_HEAD
+                if not swap or stored.version == swap.version:
                     self._finish(db, record | {"result": blob(record["payload"])}, "done")
                 return stored
 

@@ -15,8 +15,8 @@ from relax_core.stores.base import Stored, Swap
 State = Literal["queued", "running", "done", "failed", "cancelled"]
 Action = Literal["renew", "give back", "refuse", "fail"]
 Fields = dict[str, str]  # a job's record as it is stored
-# Ends a job as done and makes a swap, both or neither. None for a swap means that the head has moved on.
-Complete = Callable[[Swap | None], Stored | None]
+# Ends a job as done and makes a swap, both or neither. It answers as Store.swap does.
+Complete = Callable[[Swap | None], Stored]
 
 DROPPED = "its knowledge base was dropped"
 
@@ -33,9 +33,12 @@ class Claim(NamedTuple):
 
 
 class Claimed(NamedTuple):
+    claim: Claim
+    queue: str
     payload: bytes | None
     replace: bool
     waited: float  # seconds since it was submitted
+    head: Stored | None = None  # of its knowledge base, as it was just then
 
 
 def no_job(job_id: str, kb: str | None) -> NotFound:

@@ -15,7 +15,7 @@ from relax_core.knowledge.rows import KEPT, PIN, STATED
 from relax_core.knowledge.snapshot import Snapshot, no_such
 from relax_core.knowledge.table.pages import COUNT, KEY, C
 from relax_core.knowledge.table.reading import Table, total
-from relax_core.knowledge.table.segments import Segment
+from relax_core.knowledge.table.segments import Segment, read_segments
 from relax_core.model import arrays
 from relax_core.model.arrays import Array
 from relax_core.stores.base import LOCK, Moved, Store
@@ -64,7 +64,7 @@ def check(store: Store, kb: str, repair: bool = False) -> Findings:
 def _readable(snapshot: Snapshot) -> Iterator[Segment]:
     for listed in snapshot.head.segments:
         with suppress(Damaged):
-            [segment] = snapshot.records.whole([listed.name], Segment.from_bytes)
+            [segment] = read_segments(snapshot.records, [listed])
             if sum(map(len, Table((segment,), snapshot.records).scan())) == listed.rows:
                 yield segment
 

@@ -27,8 +27,8 @@ from relax_core.stores.base import LOCK, Moved, Part, Store, Stored, Swap
 from relax_core.stores.leases import leased
 
 T = TypeVar("T")
-# Makes a swap, perhaps together with something else. None means that the head has moved on.
-Publish = Callable[[Swap], Stored | None]
+# Makes a swap, perhaps together with something else.
+Publish = Callable[[Swap], Stored]
 
 # A commit merges its rows with segments of up to this many. Larger ones are left to upkeep.py.
 SMALL_ROWS = WHOLE_ROWS // 2
@@ -157,13 +157,14 @@ class Draft:
                 dead=[*self.dead, *dead],
                 force=staging.force,
             )
-            if stored := (publish or store.swap)(swap):
+            if (stored := (publish or store.swap)(swap)).version == swap.version:
                 break
             if self.exact:
                 raise Moved
             staging.flush_if_slow(again=True)
-            time.sleep(random.uniform(0, 0.0005 * min(tries, 10)))
-            earlier, snapshot = snapshot.head, Snapshot.loaded(store, kb)
+            if tries > 1:
+                time.sleep(random.uniform(0, 0.0005 * min(tries, 10)))
+            earlier, snapshot = snapshot.head, Snapshot.loaded(store, kb, stored if tries <= 1 else None)
             self._check(earlier, snapshot)
         return Snapshot(store, kb, stored, head)
 
@@ -219,6 +220,7 @@ class Draft:
             head = update(head)
         offers = filter(None, (self._offered, head.latest))
         head = head._replace(latest=max(offers, key=lambda latest: (latest.time, latest.stamp), default=None))
+        gone -= {listed.name for listed in snapshot.head.segments if listed.data}
         return head, parts, [*gone, *(latest.record for latest in inputs - {head.latest} if latest)]
 
     def _labels(self, head: Head) -> tuple[tuple[str | None, ...], tuple[int, ...]]:

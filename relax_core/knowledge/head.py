@@ -1,8 +1,9 @@
 """The one thing in a knowledge base that changes: what it is made of now."""
 
-import json
 import time
 from typing import NamedTuple, Self
+
+from pydantic_core import from_json, to_json
 
 from relax_core.errors import Damaged
 from relax_core.knowledge.records import new_number
@@ -17,6 +18,7 @@ class Listed(NamedTuple):
     rows: int
     negative: int  # rows whose count is below 0
     claimed: bool = False  # by the holder of the lock, who is merging it
+    data: bytes = b""  # A tiny one is inside the head, which saves each reader a call. It then has no record
 
 
 class Window(NamedTuple):
@@ -56,15 +58,22 @@ class Head(NamedTuple):
         return max(time.time_ns(), self.clock + 1) + new_number() % 100_000
 
     def to_bytes(self) -> bytes:
-        return json.dumps(self._asdict(), separators=(",", ":")).encode()
+        """A line of JSON, then the segments that are inside it."""
+        segments = [(*listed[:-1], len(listed.data)) for listed in self.segments]
+        line = to_json(self._asdict() | {"segments": segments})
+        return b"".join([line, b"\n", *(listed.data for listed in self.segments)])
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
+        if not data:
+            return cls()
         try:
-            fields = json.loads(data) if data else {}
+            fields, at, segments = from_json(data[: (end := data.index(b"\n"))]), end + 1, []
+            for name, rows, negative, claimed, length in fields["segments"]:
+                segments.append(Listed(name, rows, negative, claimed, data[at : (at := at + length)]))
             for name, kind in (("window", Window), ("latest", Latest)):
-                fields[name] = kind(*fields[name]) if fields.get(name) else None
-            fields["segments"] = tuple(Listed(*segment) for segment in fields.get("segments", ()))
-            return cls(**fields | {name: tuple(fields.get(name, ())) for name in ("labels", "mentions")})
-        except (ValueError, TypeError, AttributeError) as error:
+                fields[name] = fields[name] and kind(*fields[name])
+            lists = {"segments": segments, "labels": fields["labels"], "mentions": fields["mentions"]}
+            return cls(**fields | {name: tuple(values) for name, values in lists.items()})
+        except (ValueError, TypeError, LookupError) as error:
             raise Damaged("the knowledge base's head is damaged. Restore it from a backup.") from error

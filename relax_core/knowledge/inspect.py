@@ -24,7 +24,7 @@ class KnowledgeSummary(BaseModel):
     name: str
     tasks: int
     labels: list[str]
-    bytes: int  # in its records; the store adds a little of its own
+    bytes: int  # in its head and records; the store adds a little of its own
 
 
 class NodeKnowledge(BaseModel):
@@ -69,7 +69,7 @@ def describe(store: Store, name: str, nodes: Sequence[str] = ()) -> KnowledgeDet
 
 
 def _summary(snapshot: Snapshot) -> KnowledgeSummary:
-    head, size = snapshot.head, snapshot.store.size(snapshot.kb)
+    head, size = snapshot.head, snapshot.store.size(snapshot.kb) + len(snapshot.stored.head)
     return KnowledgeSummary(name=snapshot.kb, tasks=head.tasks, labels=head.named_labels(), bytes=size)
 
 

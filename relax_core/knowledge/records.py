@@ -13,8 +13,8 @@ from relax_core.stores.leases import leased
 
 T = TypeVar("T")
 
-# Small enough that a store handles one write in a few milliseconds.
-PART_BYTES, WRITE_BYTES = 2**19, 2**20
+# Small enough that a store handles one write in about a millisecond.
+PART_BYTES, WRITE_BYTES = 2**18, 2**18
 _CACHE_BYTES, _CACHED_ITEM = 2**26, 2**24
 _NUMBER_OF_PARTS = struct.Struct("<q")
 _random = random.SystemRandom()  # Users' seeds and forked workers must not repeat a name.
@@ -118,14 +118,14 @@ class Staging:
 
     def put(self, parts: Sequence[Part]) -> None:
         for part in parts:
-            if self._bytes > WRITE_BYTES:
+            if self._bytes >= WRITE_BYTES:
                 self._flush()
             self.unsent.append(part)
             self._bytes += len(part.data) + 1000  # Many small parts take time too.
 
     def flush_if_slow(self, again: bool) -> None:
         """On a busy knowledge base a long swap would always be overtaken."""
-        if (again or self.lease) and self._bytes > WRITE_BYTES // 16:
+        if (again or self.lease) and self._bytes > WRITE_BYTES // 4:
             self._flush()
 
     def _flush(self) -> None:

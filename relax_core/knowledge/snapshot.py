@@ -18,7 +18,7 @@ from relax_core.knowledge.records import Records
 from relax_core.knowledge.rows import NEWEST, OLDEST, TASK, Entry
 from relax_core.knowledge.table.pages import KEY, A
 from relax_core.knowledge.table.reading import Table, ranges, whole
-from relax_core.knowledge.table.segments import Segment
+from relax_core.knowledge.table.segments import Segment, read_segments
 from relax_core.model import arrays
 from relax_core.model.arrays import Array
 from relax_core.stores.base import Moved, Store, Stored
@@ -46,8 +46,7 @@ class Snapshot:
     @property
     def table(self) -> Table:
         if self._table is None:
-            segments = self.records.whole([listed.name for listed in self.head.segments], Segment.from_bytes)
-            self._table = Table(tuple(segments), self.records)
+            self._table = Table(read_segments(self.records, self.head.segments), self.records)
         return self._table
 
     def existing(self) -> Self:

@@ -10,6 +10,7 @@ from relax_core.knowledge.rows import ERASED, RETIRED, TASK
 from relax_core.knowledge.snapshot import Snapshot
 from relax_core.knowledge.table.pages import A, B
 from relax_core.knowledge.table.reading import ranges
+from relax_core.knowledge.table.segments import HIGHEST, LOWEST
 from relax_core.model.arrays import Array
 from relax_core.model.task import TaskArrays
 
@@ -28,8 +29,8 @@ class Standing(NamedTuple):
 def standing(snapshot: Snapshot, task: TaskArrays) -> Standing:
     keys = {name: key_of(name) for name in (task.id, *task.aliases)}
     contents = {rows.retired_key(name, digest) for name in keys for digest in (task.digest, task.first_digest or "")}
-    asked = [(kind, sorted(keys.values())) for kind in (TASK, ERASED)] + [(RETIRED, sorted(contents))]
-    bounds = np.concatenate([ranges(*each) for each in asked])
+    asked = [(kind, key) for kind in (TASK, ERASED) for key in keys.values()] + [(RETIRED, key) for key in contents]
+    bounds = np.array([(kind, key, end) for kind, key in sorted(asked) for end in (LOWEST, HIGHEST)])
     found = snapshot.table.rows(bounds)
     listed = found.tolist()
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from pydantic_core import to_json
 
 from relax_core.errors import Damaged, StoreError
 from relax_core.model.arrays import Array
@@ -22,7 +23,7 @@ def pack(header: Mapping[str, Any], arrays: Mapping[str, Array | bytes | None], 
             array = np.frombuffer(value, np.uint8) if isinstance(value, bytes) else value
             layout[name] = (array.dtype.str, array.shape)
             parts += [np.ascontiguousarray(array).data, bytes(-array.nbytes % 8)]
-    head = json.dumps([header, layout], separators=(",", ":")).encode()
+    head = to_json([header, layout])
     head += b" " * (-(_PREFIX.size + len(head)) % 8)
     return b"".join([_PREFIX.pack(_MAGIC, version, len(head)), head, *parts])
 

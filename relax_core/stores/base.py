@@ -31,6 +31,9 @@ class Stored(NamedTuple):
     collectable: bool = False  # whether `collect` would remove anything
 
 
+NO_HEAD = Stored("", b"")
+
+
 class Swap(NamedTuple):
     kb: str
     expected: str  # the version that it replaces
@@ -64,8 +67,11 @@ class Store(Protocol):
     def stage(self, kb: str, token: str, parts: Sequence[Part], force: bool) -> None:
         """Raises Moved if the lease was taken away."""
 
-    def swap(self, swap: Swap) -> Stored | None:
-        """Atomic. None if the version is not the expected one; raises Moved if the lease was taken away."""
+    def swap(self, swap: Swap) -> Stored:
+        """Atomic. Returns the head, which is another's if the version was not the expected one.
+
+        Raises Moved if the lease was taken away.
+        """
 
     def collect(self, kb: str, revoke: bool = False) -> bool:
         """Remove dead records, and those staged under leases that have ended. `revoke` ends all leases first.

@@ -32,6 +32,7 @@ PATTERNS = {
     "sent": "sent:{queue}",  # sorted set: queued job by the ticket of its message
     "line": "line:{kb}",  # sorted set: unended ordered job by place
     "running": "running",  # sorted set: job by the end of its lease
+    "taken": "taken:{worker}",  # string: the token and job of a process's last claim without a message, expiring
     "failed": "failed",  # sorted set: job by time
     "totals": "totals",  # hash: kind of ending → count
     "latency": "latency",  # hash: k → jobs done within 4^k ms of submission; sum → their ms

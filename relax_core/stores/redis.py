@@ -23,8 +23,7 @@ class RedisStore:
             return sorted(unescaped(name.decode()) for name in self.server.redis.smembers(self.server.key("bases")))
 
     def head(self, kb: str) -> Stored:
-        version, head, locked, collectable = self._call("head", kb, {})
-        return Stored(version.decode(), head, bool(locked), bool(collectable))
+        return stored(self._call("head", kb, {}))
 
     def fetch(self, kb: str, wanted: Mapping[str, Sequence[int]]) -> list[bytes | None]:
         pipeline = self.server.redis.pipeline(transaction=False)
@@ -50,7 +49,7 @@ class RedisStore:
         if not self._call("stage", kb, arguments, *(part.data for part in parts)):
             raise Moved
 
-    def swap(self, swap: Swap) -> Stored | None:
+    def swap(self, swap: Swap) -> Stored:
         arguments, payloads = swap_arguments(swap)
         return swapped(swap, self.server.call("swap", arguments, *payloads))
 
@@ -111,8 +110,14 @@ def swap_arguments(swap: Swap) -> tuple[dict[str, Any], list[bytes]]:
     return arguments, [*(part.data for part in swap.parts), swap.head]
 
 
-def swapped(swap: Swap, reply: list[Any]) -> Stored | None:
-    status, *flags = reply
+def swapped(swap: Swap, reply: list[Any]) -> Stored:
+    status, *fields = reply
     if status == b"revoked":
         raise Moved
-    return Stored(swap.version, swap.head, *map(bool, flags)) if status == b"ok" else None
+    return Stored(swap.version, swap.head, *map(bool, fields)) if status == b"ok" else stored(fields[0])
+
+
+def stored(reply: list[Any]) -> Stored:
+    """From `stored` of lib_records.lua."""
+    version, head, locked, collectable = reply
+    return Stored(version.decode(), head, bool(locked), bool(collectable))

@@ -1,7 +1,6 @@
 """The connection to Redis: timeouts, scripts, blobs in chunks, and errors that hold no password."""
 
 import hashlib
-import json
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import redis
+from pydantic_core import to_json
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
@@ -74,7 +74,7 @@ class Server:
             self._scripts[script] = source, hashlib.sha1(source, usedforsecurity=False).hexdigest()
         source, digest = self._scripts[script]
         arguments = arguments if self._migrate else arguments | {"migrating": True}
-        present = json.dumps({name: value for name, value in arguments.items() if value is not None}).encode()
+        present = to_json({name: value for name, value in arguments.items() if value is not None})
         try:
             try:
                 return self.redis.execute_command("EVALSHA", digest, b"0", present, *payloads)

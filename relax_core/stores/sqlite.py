@@ -69,11 +69,11 @@ class SqliteStore:
             _check_lease(db, kb, token)
             _write(db, kb, parts, token)
 
-    def swap(self, swap: Swap) -> Stored | None:
+    def swap(self, swap: Swap) -> Stored:
         kb = swap.kb
         with self.database.transaction(writing=True) as db:
             if (db.execute("SELECT version FROM heads WHERE kb = ?", (kb,)).fetchone() or ("",))[0] != swap.expected:
-                return None
+                return self.head(kb)
             self.publish(kb, swap.parts, swap.lease, swap.dead)
             db.execute(
                 "INSERT INTO heads VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET version = ?2, head = ?3",

@@ -32,6 +32,8 @@ log = logging.getLogger("relax")
 
 # How long a job may go on after SIGTERM. Docker waits 10 seconds before it kills.
 GRACE_SECONDS = 5.0
+# Going back to Celery for each message is much of a small job's time. After this long, other queues get a turn.
+_FOLLOW_SECONDS = 0.1
 
 
 class _Stopping(Exception):
@@ -44,6 +46,7 @@ class _PatientStore(RedisStore):
     def __init__(self, server: Server, check: Callable[[], None]) -> None:
         super().__init__(server)
         self._check = check
+        self.claimed_head: Stored | None = None  # answers the job's first read
 
     def patiently(self, call: Callable[[], T]) -> T:
         pause = 0.0
@@ -57,7 +60,8 @@ class _PatientStore(RedisStore):
                 time.sleep(pause := min(2 * pause + 0.05, 1.0))
 
     def head(self, kb: str) -> Stored:
-        return self.patiently(partial(super().head, kb))
+        stored, self.claimed_head = self.claimed_head, None
+        return stored or self.patiently(partial(super().head, kb))
 
     def fetch(self, kb: str, wanted: Mapping[str, Sequence[int]]) -> list[bytes | None]:
         self._check()
@@ -95,27 +99,27 @@ class Runner:
         return Keeper(self._ledger)
 
     def run(self, name: str) -> None:
-        claim, began, committed = Claim.on(name), time.perf_counter(), list[Snapshot]()
+        """The job that a message names, then for a moment the next ones of its queue."""
+        until, queue = time.monotonic() + _FOLLOW_SECONDS, None
+        # If it stops before a claim, the sweep sends the message again.
+        with suppress(_Stopping):
+            while claimed := self._store.patiently(partial(self._ledger.claim, Claim.on(name), process_name(), queue)):
+                self._run(claimed)
+                if time.monotonic() > until or self._stop_at.value < math.inf:
+                    return
+                name, queue = "", claimed.queue
+
+    def _run(self, claimed: Claimed) -> None:
+        began, committed = time.perf_counter(), list[Snapshot]()
+        self._keeper.lease = lease = Lease(claimed.claim)
         try:
-            claimed = self._store.patiently(lambda: self._ledger.claim(claim, process_name()))
-        except _Stopping:
-            return  # The sweep sends it again.
-        if claimed:
-            self._keeper.lease = lease = Lease(claim)
-            try:
-                outcome = self._attempt(lease, claimed, committed)
-            finally:
-                self._keeper.lease = None
-            log.info(
-                "job=%s waited=%.3fs took=%.3fs %s",
-                name,
-                claimed.waited,
-                time.perf_counter() - began,
-                outcome,
-            )
-            for snapshot in committed:
-                with suppress(_Stopping):
-                    upkeep.after_commit(snapshot)
+            outcome = self._attempt(lease, claimed, committed)
+        finally:
+            self._keeper.lease = None
+        took = time.perf_counter() - began
+        log.info("job=%s waited=%.3fs took=%.3fs %s", claimed.claim.name, claimed.waited, took, outcome)
+        for snapshot in committed:
+            upkeep.after_commit(snapshot)
 
     def _attempt(self, lease: Lease, claimed: Claimed, committed: list[Snapshot]) -> str:
         claim, store = lease.claim, self._store
@@ -137,6 +141,7 @@ class Runner:
             if claimed.payload is None:
                 raise StoreError("its payload is missing from Redis. Submit it again.")
             task = TaskArrays.from_bytes(claimed.payload)
+            store.claimed_head = claimed.head if task.kb else None
             run(task, store, replace=claimed.replace, progress=progress, commit=commit)
         except LeaseLost:
             return "state=lost (cancelled, or given to another worker)"

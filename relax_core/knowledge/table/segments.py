@@ -1,7 +1,7 @@
 """Sorted rows as one record of a store. A small one is read whole, and a large one by the page."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -19,6 +19,7 @@ NO_ROWS = np.empty((0, COLUMNS), np.int64)
 LOWEST, HIGHEST, ALL = -(2**63), 2**63 - 1, 2**60
 EVERYTHING = np.array([(LOWEST,) * BOUND, (HIGHEST,) * BOUND])
 WHOLE_ROWS = 4096  # Up to this many, the pages are stored with their index.
+_ROWS_IN_HEAD = 1024
 _FIRST_PAGE = 2**16  # The parts before this one are the index.
 
 
@@ -73,8 +74,15 @@ class Segment(NamedTuple):
         return pages.extract(data, starts, self.fences[needed], bounds, most)
 
 
+def read_segments(source: Records, listed: Sequence[Listed]) -> tuple[Segment, ...]:
+    stored = iter(source.whole([each.name for each in listed if not each.data], Segment.from_bytes))
+    return tuple(Segment.from_bytes(each.name, each.data) if each.data else next(stored) for each in listed)
+
+
 def write_whole(name: str, rows: Array) -> tuple[Listed, list[Part]]:
     segment = Segment.of([rows], name)
+    if len(rows) <= _ROWS_IN_HEAD:
+        return Listed(name, len(rows), _negative(rows), data=segment.to_bytes()), []
     records.keep(name, segment, int(segment.starts[-1]))
     return Listed(name, len(rows), _negative(rows)), records.as_parts(name, segment.to_bytes())
 

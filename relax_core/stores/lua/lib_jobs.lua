@@ -14,6 +14,10 @@ local function send(name, queue, urgent)
   call('ZADD', K.sent(queue), ticket, name)
 end
 
+local function named_in(message)
+  return string.match(message or '', '"body": ?"%[%[\\"(.-)\\"%]')
+end
+
 -- An ordered job is sent only when it is first in its line.
 local function enqueue(name, urgent)
   local key = K.job(name)

@@ -27,6 +27,11 @@ local function flags(live)
   return live.lock and 1 or 0, #abandoned(live)
 end
 
+local function stored()
+  local version, head = unpack(call('HMGET', K.head(a.kb), 'version', 'head'))
+  return {version or '', head or '', flags(live_leases())}
+end
+
 local function set_aside(record, owner)
   call('HSET', K.unpublished(a.kb, owner), record, '')
   call('SADD', K.owners(a.kb), owner)
@@ -71,7 +76,7 @@ local function swap()
   local version, live = call('HGET', K.head(a.kb), 'version') or '', live_leases()
   if version == a.version then return {'ok', flags(live)} end
   if is_revoked() then return {'revoked'} end
-  if version ~= a.expected then return {'moved'} end
+  if version ~= a.expected then return {'moved', stored()} end
 
   if a.force then needs_no_room() else needs_room() end
   local added = write_parts()
