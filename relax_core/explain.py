@@ -157,7 +157,7 @@ class Explainer:
         added = sum((parts[source] for source in MEMORY_SOURCES if source in parts), np.zeros(len(memory.labels)))
         return Remembered(
             counts=counts(past.own if past else memory.final),
-            known=counts(past.known if past else None),
+            known=counts(past.times_known if past else None),
             pin=None if memory.pins is None else self._name(int(memory.pins[i])),
             added=self._by_label(added),
         )

@@ -97,9 +97,7 @@ class Neighbourhood:
         label, past, pins = self._solution.label, self._memory.past, self._memory.pins
         if past is None:
             return label
-        found = np.full(len(past.known), NONE)
-        for counts in (past.own, past.known):
-            found = np.where(counts.any(axis=1), counts.argmax(axis=1), found)
+        found = np.where(past.own.any(axis=1), past.own.argmax(axis=1), NONE)
         for firmer in (past.latest_known, found if pins is None else pins):
             found = np.where(firmer == NONE, found, firmer)
         return np.append(label, found[len(label) :])

@@ -92,6 +92,8 @@ def solve(
     explaining: bool = False,
 ) -> tuple[Evidence, Solution]:
     evidence, options = gather_evidence(task, memory), task.header.options
+    if not evidence.nodes:  # All were erased.
+        return evidence, Solution(evidence.start(), evidence.known, evidence.known, 0, True)
     if options.method == "classic":
         return evidence, classic.solve(evidence, memory, options, progress, learning, explaining)
     return evidence, auto.solve(evidence, memory, options, progress, explaining)

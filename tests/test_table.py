@@ -11,8 +11,9 @@ from relax_core.errors import Damaged
 from relax_core.knowledge import rows
 from relax_core.knowledge.records import Records, forget_cached, new_number
 from relax_core.knowledge.table import segments
+from relax_core.knowledge.table.pages import HIGHEST, LOWEST
 from relax_core.knowledge.table.reading import Table, ranges, total
-from relax_core.knowledge.table.segments import HIGHEST, LOWEST, NO_ROWS, Segment
+from relax_core.knowledge.table.segments import NO_ROWS, Segment
 from relax_core.model import arrays
 from relax_core.stores.base import Swap
 from relax_core.stores.sqlite import SqliteStore

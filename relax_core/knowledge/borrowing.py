@@ -19,7 +19,7 @@ RECENT_TASKS = 8
 DECAY = 0.6
 _MOST_NEIGHBOURS = 48
 # Of a hub's rows only so many are read. They are in the order of their keys, so those are a fair sample.
-_MOST_ROWS = 1024
+_MOST_ROWS = 256
 _SMALL = 30_000
 _NO_LINKS = Links(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))
 
@@ -49,15 +49,19 @@ def borrow(
 
     if not (len(links.source) or counts.known.any() or counts.own.any() or out_of_fold):
         return counts.pins, None
+    # A later known label outranks any number of earlier ones.
+    latest = latest_known(snapshot, keys, counts.known, labels)
+    stands = latest[:, None] == np.arange(len(labels))
     return counts.pins, Past(
         borrowed=snapshot.names(NAME, keys[n:]) if naming else None,
-        known=counts.known,
+        known=stands.astype(np.float32),
+        times_known=counts.known,
         own=counts.own,
         links=links,
         recent_links=recent_links,
-        recent_known=decayed[0],
+        recent_known=decayed[0] * stands,
         recent_own=decayed[1],
-        latest_known=latest_known(snapshot, keys, counts.known, labels),
+        latest_known=latest,
         out_of_fold=_renumbered(out_of_fold, keys),
     )
 

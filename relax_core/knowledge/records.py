@@ -2,7 +2,7 @@
 
 import random
 import struct
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -16,6 +16,7 @@ T = TypeVar("T")
 # Small enough that a store handles one write in about a millisecond.
 PART_BYTES, WRITE_BYTES = 2**18, 2**18
 _CACHE_BYTES, _CACHED_ITEM = 2**26, 2**24
+_PAGES_AT_ONCE = 128
 _NUMBER_OF_PARTS = struct.Struct("<q")
 _random = random.SystemRandom()  # Users' seeds and forked workers must not repeat a name.
 
@@ -24,18 +25,18 @@ class _Cache:
     """Two generations: what is not used during one is dropped."""
 
     def __init__(self) -> None:
-        self.young: dict[Hashable, Any] = {}
-        self.old: dict[Hashable, Any] = {}
+        self.young: dict[str, Any] = {}
+        self.old: dict[str, Any] = {}
         self._bytes = 0
 
-    def get(self, key: Hashable) -> Any:
+    def get(self, key: str) -> Any:
         if found := self.young.get(key):
             return found[0]
         if earlier := self.old.get(key):
             self.put(key, *earlier)
         return earlier and earlier[0]
 
-    def put(self, key: Hashable, value: object, size: int) -> None:
+    def put(self, key: str, value: object, size: int) -> None:
         if size <= _CACHED_ITEM:
             self._bytes += size + 500
             if 2 * self._bytes > _CACHE_BYTES:
@@ -83,17 +84,9 @@ class Records(NamedTuple):
                 keep(name, found[name], len(data))
         return [found[name] for name in names]
 
-    def parts(self, name: str, numbers: Sequence[int], cached: bool) -> list[bytes]:
-        found = [_cache.get((name, number)) for number in numbers]
-        if None in found:
-            missing = [at for at, part in enumerate(found) if part is None]
-            for first in range(0, len(missing), 256):
-                places = missing[first : first + 256]
-                for at, part in zip(places, self._fetch({name: [numbers[at] for at in places]}), strict=True):
-                    found[at] = part
-                    if cached:
-                        keep((name, numbers[at]), part, len(part))
-        return found
+    def parts(self, name: str, numbers: Sequence[int]) -> list[bytes]:
+        turns = range(0, len(numbers), _PAGES_AT_ONCE)
+        return [part for at in turns for part in self._fetch({name: numbers[at : at + _PAGES_AT_ONCE]})]
 
     def _part(self, name: str, number: int) -> bytes:
         return self._fetch({name: (number,)})[0]

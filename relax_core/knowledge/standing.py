@@ -8,9 +8,8 @@ from relax_core.knowledge import rows
 from relax_core.knowledge.keys import key_of, salted
 from relax_core.knowledge.rows import ERASED, RETIRED, TASK
 from relax_core.knowledge.snapshot import Snapshot
-from relax_core.knowledge.table.pages import A, B
+from relax_core.knowledge.table.pages import HIGHEST, LOWEST, A, B
 from relax_core.knowledge.table.reading import ranges
-from relax_core.knowledge.table.segments import HIGHEST, LOWEST
 from relax_core.model.arrays import Array
 from relax_core.model.task import TaskArrays
 

@@ -12,8 +12,8 @@ from relax_core.knowledge.table.reading import Table
 from relax_core.stores.base import LOCK, Moved, Store
 from relax_core.stores.leases import Locked, leased
 
-# A segment is merged with the smaller ones once they have this many times its rows.
-_RATIO = 2
+# A segment is merged with the smaller ones once they have as many rows; from this size, twice as many.
+_LARGE_ROWS = 2**20
 # All are merged once this share of the rows only takes others out.
 _NEGATIVE_SHARE = 0.1
 # Up to here a merge is quick, so it takes no lock: at worst, two workers do the same one.
@@ -80,7 +80,7 @@ def _due(segments: Sequence[Listed]) -> Sequence[Listed]:
 def _by_size(segments: Sequence[Listed]) -> Sequence[Listed]:
     segments, smaller, count = [listed for listed in segments if listed.rows > SMALL_ROWS], 0, 0
     for at, listed in enumerate(segments, 1):
-        count = at if smaller >= _RATIO * listed.rows else count
+        count = at if smaller >= listed.rows * (1 + (listed.rows >= _LARGE_ROWS)) else count
         smaller += listed.rows
     return segments[:count]
 

@@ -35,7 +35,7 @@ def is_before(snapshot: Snapshot, when: int | None) -> bool:
         return False
     if window.days is not None:
         return when < _start(snapshot, window.days, when)
-    return snapshot.head.tasks >= (window.tasks or 0) and when < snapshot.table.rows(whole(OLDEST), 1)[0, KEY]
+    return snapshot.head.tasks >= (window.tasks or 0) and when < int(snapshot.table.rows(whole(OLDEST), 1)[0, KEY])
 
 
 def retire(draft: Draft, entries: Sequence[Entry]) -> None:

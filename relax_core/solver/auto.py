@@ -121,6 +121,9 @@ def _has_one_label(context: Context) -> bool:
 def _from_one_label(context: Context) -> Solution:
     evidence, labels, notes = context.evidence, context.folds.labels, []
     p, rank = np.full((evidence.nodes, labels), 1 / labels, np.float32), evidence.task.header.options.rank
+    past = context.memory.past
+    once = evidence.known if past is None else past.latest_known[: evidence.nodes]
+    given = np.where(evidence.known == NONE, once, evidence.known)
     if (label := ranking.ranked_label(context)) is not None:
         chance = ranking.chances(context, label)
         p[:] = ((1 - chance) / (labels - 1))[:, None]
@@ -128,11 +131,12 @@ def _from_one_label(context: Context) -> Solution:
         notes.append(f"only {rank!r} is known, so the probabilities give an order, and are not chances.")
     elif rank is not None:
         notes.append(f"no node here or nearby in memory is known as {rank!r}, so the order means nothing.")
-    elif context.all_counts.any() and (evidence.known == NONE).any():
+    elif context.all_counts.any() and (given == NONE).any():
         name = evidence.labels[context.all_counts.argmax()]
         notes.append(f"only {name!r} is known, so no other node is labelled. To order them, pass --rank {name}.")
+    remembered.favour(p, once)
     fix_known(p, evidence.known)
-    return _solution(context, p, evidence.known.copy(), np.full(len(p), NONE, np.int16), notes)
+    return _solution(context, p, given, np.full(len(p), NONE, np.int16), notes)
 
 
 def _solution(context: Context, p: Array, label: Array, own: Array, notes: Sequence[str]) -> Solution:

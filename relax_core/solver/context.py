@@ -20,7 +20,7 @@ from relax_core.solver.kernels import adjacency
 from relax_core.solver.kernels.adjacency import Adjacency
 from relax_core.solver.kernels.propagation import Done, Monitor, Propagator
 from relax_core.solver.memory import Memory, OutOfFold
-from relax_core.solver.rows import scaled, softmax
+from relax_core.solver.rows import softmax
 from relax_core.solver.view import View
 
 OWN_COLUMNS = "columns: own"
@@ -114,7 +114,7 @@ class Context:
 
 
 def _with_past(past: Array, known: Array, pins: Array | None) -> Array:
-    rows = scaled(past.copy())
+    rows = past.copy()
     if pins is not None:
         fix_known(rows, pins)
     fix_known(rows[: len(known)], known)

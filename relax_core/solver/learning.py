@@ -48,9 +48,7 @@ def examples(context: Context, stacked: bool = False) -> Examples:
     """Known nodes, and those whose label was once known. `stacked`: not those whose label other views saw."""
     label, past = context.folds.known.copy(), context.memory.past
     if past is not None:
-        once = past.known[: len(label)]
-        latest = np.where(past.latest_known[: len(label)] == NONE, once.argmax(axis=1), past.latest_known[: len(label)])
-        label = np.where((label == NONE) & once.any(axis=1), latest, label)
+        label = np.where(label == NONE, past.latest_known[: len(label)], label)
     seen = (context.folds.known != NONE) & (context.folds.copy == 0)
     others = np.flatnonzero((label != NONE) & (context.folds.copy == 0) & ~(seen & stacked))
     room = max(_MOST_EXAMPLES - len(context.folds.hidden), 0)

@@ -52,13 +52,14 @@ class Past:
     """The part of memory that `auto` reads. Counts are (all nodes, labels) float32."""
 
     borrowed: pl.Series | None  # the ids of the nodes that are not the task's, if they were asked for
-    known: Array  # how often each label was known
+    known: Array  # 1 at the label that was last known, however long ago
+    times_known: Array  # how often each label was known, which only an explanation uses
     own: Array  # how often a task gave it on its own evidence
     links: Links  # weighted by the number of tasks that had the pair
     recent_links: Links  # of the last few tasks, with their own weights, decayed
     recent_known: Array  # decayed counts
     recent_own: Array
-    latest_known: Array  # (all nodes,) the label that was last known, however long ago, or NONE
+    latest_known: Array  # (all nodes,) the same as a position, or NONE
     out_of_fold: list[OutOfFold]
 
 

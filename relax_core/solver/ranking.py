@@ -34,10 +34,8 @@ def chances(context: Context, label: int) -> Array:
     """For each node a number from 0 to 1 that rises with its chance of the label. Only the order holds."""
     if (past := context.memory.past) is None:
         return _from_walks(context, context.graph, context.seeds, label)
-    seeds, _ = remembered.past_seeds(context, remembered.once_known(past)[0])
-    chance = _from_walks(context, remembered.joined(context, past, past.links), seeds, label)
-    chance[past.known[: len(chance)].any(axis=1)] = 0.999
-    return chance
+    seeds, _ = remembered.past_seeds(context, past.known)
+    return _from_walks(context, remembered.joined(context, past, past.links), seeds, label)
 
 
 def _from_walks(context: Context, graph: Adjacency, seeds: Array, label: int) -> Array:

@@ -11,13 +11,13 @@ from relax_core.solver.fitting import minimise
 from relax_core.solver.kernels import adjacency
 from relax_core.solver.kernels.adjacency import Adjacency
 from relax_core.solver.memory import Links, Past
-from relax_core.solver.rows import agreement, scaled, sums
+from relax_core.solver.rows import agreement, scaled, softmax, sums
 from relax_core.solver.view import View
 
 MEMORY_SOURCES = ("past edges", "recent edges", "counts", "counts of neighbours", "once known")
-# What a node's past known labels, and the latest of them, add to its log probabilities; and how firmly that is held.
-_ONCE_KNOWN, _FIRMNESS = np.array([2.0, 4.0]), 0.3
-# Beside priors they keep this share, so that a prior that is all but certain can outweigh a past label.
+# What a node's last known label adds to its log probability, and how firmly that is held.
+_ONCE_KNOWN, _FIRMNESS = 6.0, 0.15
+# Beside priors it keeps this share, so that a prior that is all but certain can outweigh a past label.
 _BESIDE_PRIORS = 0.6
 
 
@@ -31,14 +31,6 @@ def joined(context: Context, past: Past, borrowed: Links, weighted: bool = False
     return adjacency.plain(len(past.known), *arrays.pair_ends(keys), weight)
 
 
-def once_known(past: Past) -> tuple[Array, Array]:
-    """Each node's share of past known labels, and the latest of them (or that share again)."""
-    share = scaled(past.known.copy())
-    latest = share.copy()
-    fix_known(latest, past.latest_known)
-    return share, latest
-
-
 def past_seeds(context: Context, rows: Array) -> tuple[Array, Array]:
     """Seeds from today's known labels and past ones. A hidden node's past label is hidden too."""
     folds, n, rows = context.folds, context.evidence.nodes, rows.copy()
@@ -49,6 +41,12 @@ def past_seeds(context: Context, rows: Array) -> tuple[Array, Array]:
     # A borrowed node has no edge today that could show that it has changed.
     fixed[n:] = sums(rows[n:]) > 0.99
     return seeds, fixed
+
+
+def favour(p: Array, once_known: Array) -> None:
+    """Give nodes their last known label, as sure as it is by default, where there is no other evidence to weigh."""
+    rows = np.flatnonzero(once_known != NONE)
+    p[rows] = softmax(np.float32(_ONCE_KNOWN) * (once_known[rows, None] == np.arange(p.shape[1])))
 
 
 def trust(past: Past, own: Array) -> float:
@@ -67,13 +65,12 @@ def with_once_known(context: Context, past: Past, logits: Array) -> View | None:
     main blend, and push out the views that the unknown nodes depend on.
     """
     folds, n = context.folds, context.evidence.nodes
-    has = np.count_nonzero(past.known[:n], axis=1) > 0
+    has, latest = past.latest_known[:n] != NONE, past.known[:n]
     if not (has & (folds.known == NONE)).any():
         return None
-    share, latest = (rows[:n] for rows in once_known(past))
     weights = np.append(1, _ONCE_KNOWN * context.trust * max(context.situation["no guesses"], _BESIDE_PRIORS))
     if len(tried := folds.hidden[has[folds.hidden]]) >= blend.FEWEST_TO_FIT / 2:
-        scores = np.stack([logits[tried], share[tried], latest[tried]], axis=1)
-        precision = np.diag([1e6, _FIRMNESS, _FIRMNESS])
-        weights = minimise(scores, folds.known[tried], np.ones(len(tried)), weights, precision, np.zeros(3)).parameters
-    return View("once known: label", (weights[1] * share + weights[2] * latest).astype(np.float32))
+        scores = np.stack([logits[tried], latest[tried]], axis=1)
+        precision = np.diag([1e6, _FIRMNESS])
+        weights = minimise(scores, folds.known[tried], np.ones(len(tried)), weights, precision, np.zeros(2)).parameters
+    return View("once known: label", (weights[1] * latest).astype(np.float32))

@@ -13,6 +13,13 @@ from relax_producer.files.drafts import whole_file
 from relax_producer.files.formulas import escaped
 
 Write = Callable[[ResultArrays], None]
+# Excel has no time zones. Ours are all UTC.
+_WORKBOOK = {
+    "constant_memory": True,
+    "use_zip64": True,
+    "remove_timezone": True,
+    "default_date_format": "yyyy-mm-dd hh:mm",
+}
 _SHEET_ROWS = 1_048_575
 
 
@@ -55,7 +62,7 @@ def _delimited(separator: str) -> Callable[[pl.DataFrame, BinaryIO], None]:
 def _workbook(table: pl.DataFrame, stream: BinaryIO) -> None:
     import xlsxwriter
 
-    with xlsxwriter.Workbook(stream, {"constant_memory": True, "use_zip64": True}) as book:
+    with xlsxwriter.Workbook(stream, _WORKBOOK) as book:
         for first in range(0, max(len(table), 1), _SHEET_ROWS):
             sheet = book.add_worksheet()
             # Left to itself, XlsxWriter makes formulas and links of some text.

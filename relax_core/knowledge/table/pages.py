@@ -12,6 +12,7 @@ from relax_core.model.arrays import Array
 
 KIND, KEY, A, B, C, COUNT = range(6)
 COLUMNS, BOUND = 6, 3
+LOWEST, HIGHEST = -(2**63), 2**63 - 1
 PAGE_ROWS = 256
 _WIDTHS = 8 * COLUMNS
 _HEADER = _WIDTHS + 8
@@ -74,48 +75,63 @@ def is_whole(data: Array, starts: Array) -> bool:
 
 
 @kernel
-def needed(fences: Array, bounds: Array, most: int) -> Array:
-    """The pages that hold the first `most` rows of each range."""
-    pages, count, low = np.empty(len(fences), np.int64), 0, 0
-    for k in range(0, len(bounds), 2):
+def missing(starts: Array, fences: Array, bounds: Array, most: int) -> Array:
+    """The pages that `extract` would read and that are not in hand, which their start of -1 says."""
+    pages, count, low, seen = np.empty(len(fences), np.int64), 0, 0, 0
+    for k in range(0, len(bounds) if len(fences) else 0, 2):
         low = _first_not_below(fences, low, bounds, k)
-        high = min(_first_not_below(fences, low, bounds, k + 1), low + most // PAGE_ROWS + 1)
-        for page in range(max(low - 1, pages[count - 1] + 1 if count else 0), high):
-            # A page of an earlier kind cannot reach into this range.
-            if fences[page, KIND] >= bounds[k, KIND]:
-                pages[count] = page
-                count += 1
+        high = max(min(_first_not_below(fences, low, bounds, k + 1), low + most // PAGE_ROWS + 1), 1)
+        for page in range(max(low - 1, seen), high):
+            pages[count] = page
+            count += starts[page] < 0
+        seen = max(seen, high)
     return pages[:count]
 
 
 @kernel
 def extract(data: Array, starts: Array, fences: Array, bounds: Array, most: int) -> Array:
-    """The first `most` rows of each range. The ranges are sorted, and do not overlap."""
-    spans, found, total = np.empty((len(bounds) // 2, 3), np.int64), 0, 0
+    """The first `most` rows of each range. The ranges are sorted, and do not overlap.
+
+    A range that has more is narrowed to those, in place, since no other segment's later rows can be among the first.
+    """
+    spans, found, total = np.empty((len(bounds) // 2, 4), np.int64), 0, 0
     page = row = 0
     for k in range(0, len(bounds) if len(fences) else 0, 2):
-        first_page, first_row = _seek(data, starts, fences, page, row, bounds, k)
-        page, row = _seek(data, starts, fences, first_page, first_row, bounds, k + 1)
-        count = row - first_row
-        for passed in range(first_page, page):
-            count += load_word(data, starts[passed] + _WIDTHS) >> 48
-        if count > 0:
-            spans[found, 0], spans[found, 1], spans[found, 2] = first_page, first_row, min(count, most)
+        page, row = _seek(data, starts, fences, page, row, bounds, k)
+        spans[found, 0], spans[found, 1], count = page, row, 0
+        while count < most:
+            first = row
+            if page + 1 == len(fences) or _compare(fences, page + 1, bounds, k + 1, BOUND) >= 0:
+                page, row = _seek(data, starts, fences, page, row, bounds, k + 1)
+                count += row - first
+                break
+            row = load_word(data, starts[page] + _WIDTHS) >> 48
+            count += row - first
+            if count < most:
+                page, row = page + 1, 0
+        if count:
+            spans[found, 2], spans[found, 3] = min(count, most), k + 1
             found, total = found + 1, total + min(count, most)
 
     rows, made = np.empty((total, COLUMNS), np.int64), 0
+    flat = rows.reshape(-1)
     for span in range(found):
         page, row, end = spans[span, 0], spans[span, 1], made + spans[span, 2]
         while made < end:
             start = starts[page]
             layout = load_word(data, start + _WIDTHS)
-            at = start + _HEADER + row * _stride(layout)
-            for _ in range(min((layout >> 48) - row, end - made)):
-                for column in range(COLUMNS):
-                    rows[made, column] = _value(data, start, at, layout, column)
-                    at += _width(layout, column)
-                made += 1
-            page, row = page + 1, 0
+            stride, count = _stride(layout), min((layout >> 48) - row, end - made)
+            at = start + _HEADER + row * stride
+            for column in range(COLUMNS):
+                least, mask = load_word(data, start + 8 * column), _mask(layout, column)
+                for k in range(count):
+                    store_word(flat, (made + k) * COLUMNS + column, least + (load_word(data, at + k * stride) & mask))
+                at += _width(layout, column)
+            page, row, made = page + 1, 0, made + count
+        if spans[span, 2] == most and rows[made - 1, A] < HIGHEST:
+            upper = spans[span, 3]
+            bounds[upper, KIND], bounds[upper, KEY] = rows[made - 1, KIND], rows[made - 1, KEY]
+            bounds[upper, A] = rows[made - 1, A] + 1
     return rows
 
 
@@ -123,22 +139,23 @@ def extract(data: Array, starts: Array, fences: Array, bounds: Array, most: int)
 def merge(one: Array, other: Array) -> Array:
     """The sum of two lists of sorted, distinct rows. A row whose count comes to 0 stays."""
     rows = np.empty((len(one) + len(other), COLUMNS), np.int64)
+    left, right, flat = one.reshape(-1), other.reshape(-1), rows.reshape(-1)
     i = j = made = 0
-    while i < len(one) or j < len(other):
-        order = -1 if j == len(other) else 1 if i == len(one) else _compare(one, i, other, j, COUNT)
-        if order <= 0:
-            for column in range(COLUMNS):
-                rows[made, column] = one[i, column]
-            i += 1
-            if order == 0:
-                rows[made, COUNT] += other[j, COUNT]
-                j += 1
+    while i < len(left) or j < len(right):
+        order = -1 if j == len(right) else 1 if i == len(left) else 0
+        for column in range(0 if order else COUNT):
+            mine, theirs = load_word(left, i + column), load_word(right, j + column)
+            if mine != theirs:
+                order = -1 if mine < theirs else 1
+                break
+        if order > 0:
+            _copy(right, j, flat, made)
         else:
-            for column in range(COLUMNS):
-                rows[made, column] = other[j, column]
-            j += 1
-        made += 1
-    return rows[:made]
+            _copy(left, i, flat, made)
+        if order == 0:
+            store_word(flat, made + COUNT, load_word(left, i + COUNT) + load_word(right, j + COUNT))
+        i, j, made = i + COLUMNS * (order <= 0), j + COLUMNS * (order >= 0), made + COLUMNS
+    return rows[: made // COLUMNS]
 
 
 @kernel
@@ -148,18 +165,24 @@ def keep_leading(rows: Array, bounds: Array, taken: int, most: int) -> int:
     The rows are the sum of at most `taken` from each segment, so only a range's first `taken` have their whole
     counts. Returns -1 if those are too few.
     """
-    at = made = 0
+    flat, at, made = rows.reshape(-1), 0, 0
     for k in range(1, len(bounds), 2):
         seen = kept = 0
         while at < len(rows) and _compare(rows, at, bounds, k, BOUND) < 0:
             if rows[at, COUNT] and seen < taken and kept < most:
-                for column in range(COLUMNS):
-                    rows[made, column] = rows[at, column]
+                if made < at:
+                    _copy(flat, at * COLUMNS, flat, made * COLUMNS)
                 made, kept = made + 1, kept + 1
             at, seen = at + 1, seen + 1
         if seen >= taken and kept < most:
             return -1
     return made
+
+
+@inlined
+def _copy(source: Array, at: int, target: Array, to: int) -> None:
+    for column in range(COLUMNS):
+        store_word(target, to + column, load_word(source, at + column))
 
 
 @inlined
@@ -176,10 +199,9 @@ def _stride(layout: int) -> int:
 
 
 @inlined
-def _value(data: Array, start: int, at: int, layout: int, column: int) -> int:
+def _mask(layout: int, column: int) -> int:
     half = 4 * min(_width(layout, column), 8)  # One shift by 64 would be no shift at all.
-    value: int = load_word(data, start + 8 * column) + (load_word(data, at) & ~(-1 << half << half))
-    return value
+    return ~(-1 << half << half)
 
 
 @inlined
@@ -207,7 +229,7 @@ def _first_not_below(fences: Array, low: int, bounds: Array, k: int) -> int:
 @inlined
 def _is_below(data: Array, start: int, at: int, layout: int, bounds: Array, k: int) -> bool:
     for column in range(BOUND):
-        value = _value(data, start, at, layout, column)
+        value = load_word(data, start + 8 * column) + (load_word(data, at) & _mask(layout, column))
         if value != bounds[k, column]:
             return bool(value < bounds[k, column])
         at += _width(layout, column)

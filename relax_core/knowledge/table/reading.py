@@ -8,8 +8,8 @@ import numpy as np
 
 from relax_core.knowledge.records import Records
 from relax_core.knowledge.table import pages
-from relax_core.knowledge.table.pages import BOUND, COUNT, KEY, KIND, A
-from relax_core.knowledge.table.segments import ALL, EVERYTHING, HIGHEST, LOWEST, NO_ROWS, Segment
+from relax_core.knowledge.table.pages import BOUND, COUNT, HIGHEST, KEY, KIND, LOWEST, A
+from relax_core.knowledge.table.segments import ALL, EVERYTHING, NO_ROWS, Segment
 from relax_core.model.arrays import Array
 
 # A read of more ranges than this is done in turns, and would only push other pages out of the cache.
@@ -77,8 +77,9 @@ class Table(NamedTuple):
     def _rows(self, bounds: Array, most: int, cached: bool) -> Array:
         taken = most + most // 4 + 4  # Some may have been taken out by another segment.
         while True:
-            found = [rows for each in self.segments if len(rows := each.extract(self.source, bounds, taken, cached))]
-            rows = _merged(found)
+            narrowed = bounds.copy()
+            found = [each.extract(self.source, narrowed, taken, cached) for each in reversed(self.segments)]
+            rows = _merged([rows for rows in reversed(found) if len(rows)])
             if (kept := pages.keep_leading(rows, bounds, taken, most)) >= 0:
                 return rows[:kept]
             taken *= 4

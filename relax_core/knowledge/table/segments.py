@@ -1,6 +1,7 @@
 """Sorted rows as one record of a store. A small one is read whole, and a large one by the page."""
 
 import itertools
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, Self
 
@@ -11,16 +12,43 @@ from relax_core.knowledge import records
 from relax_core.knowledge.head import Listed
 from relax_core.knowledge.records import Records
 from relax_core.knowledge.table import pages
-from relax_core.knowledge.table.pages import BOUND, COLUMNS, COUNT
+from relax_core.knowledge.table.pages import BOUND, COLUMNS, COUNT, HIGHEST, LOWEST
 from relax_core.model.arrays import Array
 from relax_core.stores.base import Part
 
 NO_ROWS = np.empty((0, COLUMNS), np.int64)
-LOWEST, HIGHEST, ALL = -(2**63), 2**63 - 1, 2**60
+ALL = 2**60
 EVERYTHING = np.array([(LOWEST,) * BOUND, (HIGHEST,) * BOUND])
 WHOLE_ROWS = 4096  # Up to this many, the pages are stored with their index.
 _ROWS_IN_HEAD = 1024
+_CACHED_BYTES = 2**24  # of one segment's pages
 _FIRST_PAGE = 2**16  # The parts before this one are the index.
+
+
+class _InHand:
+    """Those pages of a large segment that have been fetched, side by side as `extract` wants them."""
+
+    def __init__(self, count: int) -> None:
+        self.turn = threading.Lock()
+        self.starts, self.data, self.used = np.full(count, -1), np.empty(0, np.uint8), 0
+
+    def add(self, numbers: Array, found: list[bytes]) -> bool:
+        """False if one of them is damaged."""
+        new = np.frombuffer(bytearray().join(found), np.uint8)
+        starts = np.fromiter(itertools.accumulate(map(len, found), initial=0), np.int64, len(found) + 1)
+        if not pages.is_whole(new, starts):
+            return False
+        if not self.used:
+            self.data = new
+        else:
+            if self.used + len(new) > len(self.data):
+                self.data = np.concatenate([self.data[: self.used], np.empty(self.used + len(new), np.uint8)])
+            self.data[self.used : self.used + len(new)] = new
+        self.starts[numbers], self.used = self.used + starts[:-1], self.used + len(new)
+        return True
+
+    def clear(self) -> None:
+        self.starts[:], self.used = -1, 0
 
 
 class Segment(NamedTuple):
@@ -28,6 +56,7 @@ class Segment(NamedTuple):
     fences: Array  # (pages, 3): the first row of each page
     starts: Array = np.zeros(1, np.int64)  # (pages + 1,): where each page is in `data`
     data: Array | None = None  # None if the pages are fetched one by one
+    cache: _InHand | None = None
 
     @classmethod
     def of(cls, chunks: Iterable[Array], name: str = "") -> Self:
@@ -49,7 +78,7 @@ class Segment(NamedTuple):
             count = int(np.frombuffer(buffer, np.int64, 1)[0])
             fences = np.frombuffer(buffer, np.int64, BOUND * count, 8).reshape(count, BOUND)
             if (end := 8 + fences.nbytes) == len(buffer):
-                return cls(name, fences)
+                return cls(name, fences, cache=_InHand(count))
             starts = np.frombuffer(buffer, np.int64, count + 1, end)
         except (ValueError, OverflowError) as error:
             raise Damaged.record(name) from error
@@ -59,19 +88,22 @@ class Segment(NamedTuple):
         return cls(name, fences, starts, data)
 
     def everything(self, source: Records) -> Array:
-        return self.extract(source, EVERYTHING, ALL, False)
+        return self.extract(source, EVERYTHING.copy(), ALL, False)
 
     def extract(self, source: Records, bounds: Array, most: int, cached: bool) -> Array:
         if self.data is not None:
             return pages.extract(self.data, self.starts, self.fences, bounds, most)
-        if not len(needed := pages.needed(self.fences, bounds, most)):
-            return NO_ROWS
-        found = source.parts(self.name, (needed + _FIRST_PAGE).tolist(), cached)
-        data = np.frombuffer(bytearray().join(found), np.uint8)
-        starts = np.fromiter(itertools.accumulate(map(len, found), initial=0), np.int64, len(found) + 1)
-        if not pages.is_whole(data, starts):
-            raise Damaged.record(self.name)
-        return pages.extract(data, starts, self.fences[needed], bounds, most)
+        held = self.cache if cached and self.cache else _InHand(len(self.fences))
+        with held.turn:
+            if held.used > _CACHED_BYTES:
+                held.clear()
+            if len(numbers := pages.missing(held.starts, self.fences, bounds, most)):
+                found = source.parts(self.name, (numbers + _FIRST_PAGE).tolist())
+                if not held.add(numbers, found):
+                    raise Damaged.record(self.name)
+                if held is self.cache:
+                    records.keep(self.name, self, 2 * sum(map(len, found)))
+            return pages.extract(held.data, held.starts, self.fences, bounds, most)
 
 
 def read_segments(source: Records, listed: Sequence[Listed]) -> tuple[Segment, ...]:

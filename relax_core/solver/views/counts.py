@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from relax_core.model.arrays import Array
+from relax_core.model.arrays import NONE, Array
 from relax_core.solver.context import Context
 from relax_core.solver.remembered import joined
 from relax_core.solver.rows import logs, sums
@@ -10,7 +10,7 @@ from relax_core.solver.spreading import from_guesses
 from relax_core.solver.view import Stage, View
 
 STAGE = Stage.MEMORY
-# A known label counts as this many guesses.
+# A known label counts as this many guesses, and takes the place of the node's own.
 _KNOWN = 4
 
 
@@ -25,7 +25,8 @@ def views(context: Context) -> Iterator[View]:
         yield View(f"counts: {name}", logs(_shares(counts[:n]), 1 / folds.labels) * needed, reached)
     # With hidden nodes this would cheat: their labels shaped their neighbours' counts.
     if not len(folds.hidden):
-        graph, guesses = joined(context, past, past.links), _shares(past.own + _KNOWN * past.known)
+        graph = joined(context, past, past.links)
+        guesses = _shares(past.own * (past.latest_known == NONE)[:, None] + _KNOWN * past.known)
         yield from_guesses(context, "counts of neighbours: spread", graph, guesses)
 
 
