@@ -1,4 +1,5 @@
 """How a task's time grows with the age of its knowledge base: after 10,000 past tasks, against after 100.
+Then how its size grows with a window.
 
 python benchmarks/ageing.py
 """
@@ -10,6 +11,8 @@ import time
 
 from common import RedisServer, overlapping
 from relax_core.knowledge import editing
+from relax_core.knowledge.head import Window
+from relax_core.knowledge.inspect import summarise
 from relax_core.model.input.records import from_json
 from relax_core.model.task import TaskArrays
 from relax_core.opening import ledger_of, open_store
@@ -18,7 +21,7 @@ from relax_core.settings import Settings
 from relax_core.stores.base import Store
 
 AGES = (100, 10_000)
-TIMED = 100
+TIMED, WINDOW = 100, 500
 
 
 def numbered(number: int, method: str) -> TaskArrays:
@@ -45,12 +48,28 @@ def measure(name: str, stores: list[Store]) -> None:
         print(f"{name:7} {method:8} {young:5.1f} ms, then {old:5.1f} ms: {old / young:.2f} times", flush=True)
 
 
+def with_window(name: str, store: Store) -> None:
+    sizes, times = [], []
+    for number in range(AGES[-1]):
+        task, began = numbered(number, "classic"), time.perf_counter()
+        run(task, store)
+        times.append(time.perf_counter() - began)
+        if not number:
+            editing.keep(store, "k", Window(tasks=WINDOW))
+        sizes.append(summarise(store)[0].bytes / 1e6)
+    # Merges make the size rise and fall, so each figure is the most in a thousand tasks.
+    early, late = max(sizes[1000:2000]), max(sizes[-1000:])
+    rate = 1000 * statistics.mean(times[1000:])
+    print(f"{name:7} window   {early:5.2f} MB, then {late:5.2f} MB: {late / early:.2f} times; {rate:.1f} ms a task")
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         server = RedisServer(folder)
         try:
             for name, place in (("SQLite", folder + "/{}.db"), ("Redis", server.url)):
                 measure(name, [open_store(Settings.load(store=place.format(age), prefix=str(age))) for age in AGES])
+                with_window(name, open_store(Settings.load(store=place.format("window"), prefix="window")))
         finally:
             server.stop()
 

@@ -20,7 +20,7 @@ from relax_core.solver.kernels import adjacency
 from relax_core.solver.kernels.adjacency import Adjacency
 from relax_core.solver.kernels.propagation import Done, Monitor, Propagator
 from relax_core.solver.memory import Memory, OutOfFold
-from relax_core.solver.rows import softmax
+from relax_core.solver.rows import scaled, softmax
 from relax_core.solver.view import View
 
 OWN_COLUMNS = "columns: own"
@@ -58,7 +58,7 @@ class Context:
         features = FeatureSource(task, graph, directed, monitor) if has_columns else None
         folds = Folds.plan(known, labels, len(graph.neighbour), FOR_TRAINING if features else FOR_BLENDING)
         counts = np.bincount(known[known != NONE], minlength=labels)
-        all_counts = counts if memory.past is None else _with_past(memory.past.known, known, memory.pins)
+        all_counts = counts if memory.past is None else _with_past(memory.past.times_known, known, memory.pins)
         prior = evidence.prior if evidence.has_prior.any() else None
         return cls(
             evidence, memory, monitor, edges, graph, types, folds, *folds.seeds(), counts, all_counts, features, prior
@@ -114,7 +114,7 @@ class Context:
 
 
 def _with_past(past: Array, known: Array, pins: Array | None) -> Array:
-    rows = past.copy()
+    rows = scaled(past.copy())
     if pins is not None:
         fix_known(rows, pins)
     fix_known(rows[: len(known)], known)

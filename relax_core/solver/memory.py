@@ -53,7 +53,7 @@ class Past:
 
     borrowed: pl.Series | None  # the ids of the nodes that are not the task's, if they were asked for
     known: Array  # 1 at the label that was last known, however long ago
-    times_known: Array  # how often each label was known, which only an explanation uses
+    times_known: Array  # how often each label was known
     own: Array  # how often a task gave it on its own evidence
     links: Links  # weighted by the number of tasks that had the pair
     recent_links: Links  # of the last few tasks, with their own weights, decayed
