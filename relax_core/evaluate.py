@@ -39,6 +39,14 @@ _PERFECT = (
     "the priors give nearly every known label. If a classifier was trained on those nodes, these figures are far too "
     "high, and nothing here can show by how much. Give out-of-fold priors, or the columns themselves."
 )
+_SELECTED = (
+    "the known labels are plainly no random sample. Accuracy on them says little of the other nodes, and in the "
+    "average precision every unknown node counts as a miss."
+)
+_UNDATED = (
+    "the labels have no dates, so this cannot walk forward. Each task is shown labels that may have come later, "
+    "and the figures may be too high. Say in a column known_from when each arrived."
+)
 _FOLDS = 5
 _ENOUGH_HIDDEN = 2000
 
@@ -74,13 +82,17 @@ def evaluate(tasks: Sequence[TaskArrays], progress: Progress = unwatched) -> lis
     )
     if len(known) < 3 or _unfindable(tasks):
         raise TooFewKnown("there is too little to hide and find again. Give several nodes of each label a known label.")
-    fold = np.random.default_rng(0).permutation(len(known)) % _FOLDS
-    folds = [arrays.translate(arrays.locate(task.ids, known), fold) for task in tasks]
+    dealt = np.random.default_rng(0).permutation(len(known)) % _FOLDS
+    folds = [_folds(task.ids, known, dealt) for task in tasks]
     rounds = min(-(-_ENOUGH_HIDDEN * _FOLDS // len(known)), _FOLDS, len(known))
 
     honest = list(map(_with_honest_priors, tasks))
     notes, tasks = [_TRAINED] * any(map(operator.is_not, honest, tasks)), honest
     notes += [_PERFECT] * any(map(_has_perfect_priors, tasks))
+    selected = [auto.is_selected(task) for task in tasks]
+    notes += [_SELECTED] * any(selected) + [_UNDATED] * (
+        len(tasks) > 1 and all(task.time is not None for task in tasks)
+    )
     has_columns = any(task.columns or task.edge_columns for task in tasks)
     has_own = any(task.columns or task.prior is not None for task in tasks)
     methods = [PRIOR, CLASSIC, AUTO, ALONE, *[NO_COLUMNS] * has_columns, *[NO_GRAPH] * has_own]
@@ -91,14 +103,23 @@ def evaluate(tasks: Sequence[TaskArrays], progress: Progress = unwatched) -> lis
             for at, (task, fold) in enumerate(zip(tasks, folds, strict=True)):
                 progress(number * len(tasks) + at, rounds * len(tasks))
                 hidden = (fold == number) & (task.known != NONE)
-                shown = dataclasses.replace(task, known=np.where(hidden, np.int16(NONE), task.known))
+                shown = dataclasses.replace(
+                    task,
+                    known=np.where(hidden, np.int16(NONE), task.known),
+                    absent=task.absent
+                    and task.absent.take(np.flatnonzero(_folds(task.absent.ids, known, dealt) != number)),
+                )
                 for method in rows:
                     if method == ALONE and task.kb is None:
                         rows[ALONE].append(rows[AUTO][-1])
                     else:
                         answer = _answer(shown, task.known, method, stores[method])
-                        rows[method].append(_outcomes(task, hidden, answer))
+                        rows[method].append(_outcomes(task, hidden, answer, selected[at]))
     return [_score(method, pl.concat(frames), notes) for method, frames in rows.items()]
+
+
+def _folds(ids: pl.Series, known: pl.Series, dealt: Array) -> Array:
+    return arrays.translate(arrays.locate(ids, known), dealt)
 
 
 def _with_honest_priors(task: TaskArrays) -> TaskArrays:
@@ -142,7 +163,7 @@ def _answer(task: TaskArrays, known: Array, method: str, store: Store) -> _Answe
     options = task.header.options.model_copy(update={"method": "classic" if method == CLASSIC else "auto"})
     forgetful = task.kb is not None and method in (PRIOR, ALONE)
     task, n = task.changed(options=options, kb=None if forgetful else task.kb), len(task.ids)
-    if forgetful and (len(task.choices()) < 2 or options.rank not in (None, *task.choices())):
+    if (forgetful or method == PRIOR) and (len(task.choices()) < 2 or options.rank not in (None, *task.choices())):
         return _Answer(("",), np.full(n, NONE), np.zeros((n, 1)), False)  # It gets its labels from memory.
     if method != PRIOR:
         try:
@@ -160,13 +181,14 @@ def _answer(task: TaskArrays, known: Array, method: str, store: Store) -> _Answe
     return _Answer(evidence.labels, p.argmax(axis=1), p, True)
 
 
-def _outcomes(task: TaskArrays, hidden: Array, answer: _Answer) -> pl.DataFrame:
+def _outcomes(task: TaskArrays, hidden: Array, answer: _Answer, selected: bool) -> pl.DataFrame:
     label, p, rank = answer.label[hidden], answer.probabilities[hidden], task.header.options.rank
     precision = None
     if rank in task.labels and rank in answer.labels:
         wanted = task.known == task.labels.index(rank)
-        # Where only the ranked label is known, every unknown node has to count as a miss.
-        rivals = hidden if ((task.known != NONE) & ~wanted).any() else hidden | (task.known == NONE)
+        # Unless the others that are known stand for all others, every unknown node has to count as a miss.
+        stand = ((task.known != NONE) & ~wanted).any() and not selected
+        rivals = hidden if stand else hidden | ((task.known == NONE) & _of_known_kinds(task))
         precision = average_precision(answer.probabilities[rivals, answer.labels.index(rank)], wanted[rivals])
     confidence = np.where((label != NONE) & answer.rated, p.max(axis=1), np.nan).astype(np.float64)
     return pl.DataFrame(
@@ -176,6 +198,10 @@ def _outcomes(task: TaskArrays, hidden: Array, answer: _Answer) -> pl.DataFrame:
             "confidence": pl.Series(confidence, nan_to_null=True),
         }
     ).with_columns(task=pl.lit(task.id), precision=pl.lit(precision, pl.Float64), first=pl.int_range(pl.len()) == 0)
+
+
+def _of_known_kinds(task: TaskArrays) -> Array:
+    return np.isin(task.kinds.values, task.kinds.values[task.known != NONE]) if task.kinds else np.ones(1, bool)
 
 
 def average_precision(score: Array, wanted: Array) -> float | None:

@@ -33,6 +33,8 @@ class ColumnEffect(BaseModel):
 
     def __str__(self) -> str:
         name = f"column {self.name}" if self.name.isdecimal() else self.name
+        if self.of == "graph":
+            return f"its {name}"
         if self.of != "node":
             return f"its {self.of}' {name}"
         if self.words:
@@ -49,6 +51,8 @@ class Remembered(BaseModel):
 
 class Explanation(NodeResult):
     task: str
+    ranked_by: str | None = None  # if set, the probabilities give only an order, and the parts add up to its score
+    place: int | None = None  # in the ranking, from 1
     prior: ByLabel | None
     parts: dict[str, ByLabel]  # by source; their sum is log P, less its mean over the labels
     columns: list[ColumnEffect]  # those that mattered, the strongest first
@@ -66,12 +70,15 @@ class Explanation(NodeResult):
         reasons, doubts = (
             "; ".join(str(c) for c in self.columns[:4] if (c.effect > 0) == side) for side in (True, False)
         )
+        label = self.ranked_by or self.label
+        confirmed = [other.id for other in self.neighbours if other.known and other.label == self.ranked_by]
         said = {
+            f"It is linked to {', '.join(confirmed)}, known as {self.ranked_by}.": confirmed and self.ranked_by,
             "Its label is known.": self.known,
             f"It is pinned as {memory and memory.pin}.": memory and memory.pin,
             f"Its prior is {listed(self.prior or {}, '{} {:.2f}')}.": self.prior,
-            f"For {self.label}: {reasons}.": reasons and self.label,
-            f"Against: {doubts}.": doubts and self.label,
+            f"For {label}: {reasons}.": reasons and label,
+            f"Against: {doubts}.": doubts and label,
             f"Past tasks gave it {listed(memory.counts if memory else {}, '{} ×{}')}.": memory and memory.counts,
             f"It was known as {listed(memory.known if memory else {}, '{} ×{}')}.": memory and memory.known,
             "No evidence reaches it, or the best labels tie.": self.label is None and not self.notes,
@@ -94,9 +101,13 @@ class Explainer:
             raise NotFound(f"the task {self._task.id!r} has no node {node!r}. Check the id.")
         evidence, solution = self._evidence, self._solution
         p, label, known = solution.probabilities[i], int(solution.label[i]), bool(evidence.known[i] != NONE)
+        rank = self._task.header.options.rank
+        ranked_by = rank if solution.ordered_only else None
         parts = {} if known else self._parts(i)
         return Explanation(
             task=self._task.id,
+            ranked_by=ranked_by,
+            place=next(iter((np.flatnonzero(self.result.order == i) + 1).tolist()), None) if rank is not None else None,
             id=node,
             label=self._name(label),
             known=known,
@@ -113,7 +124,9 @@ class Explainer:
     def _parts(self, i: int) -> dict[str, Array]:
         parts: dict[str, Array] = defaultdict(lambda: np.zeros(len(self._memory.labels)))
         for name, scores in self._solution.workings.parts.items() if self._solution.workings else ():
-            parts[name.split(":")[0]] += scores[i] - scores[i].mean()
+            parts[name.split(":")[0]] += scores[i] - (0 if self._solution.ordered_only else scores[i].mean())
+        if self._solution.ordered_only:
+            return dict(parts)
         total = np.log(self._solution.probabilities[i].astype(np.float64) + 1e-30)
         rest = total - total.mean() - sum(parts.values())
         parts["calibration and distant nodes"] = rest
@@ -124,7 +137,8 @@ class Explainer:
             return []
         # The other labels count by how near they came.
         rivals = np.sqrt(self._solution.probabilities[i].astype(np.float64)) + 1e-9
-        best = rivals.argmax()
+        rank = self._task.header.options.rank
+        best = self._memory.labels.index(rank) if self._solution.ordered_only and rank else int(rivals.argmax())
         rivals[best] = 0
         effects = {key: float(e[best] - e @ rivals / rivals.sum()) for key, e in workings.effects(i).items()}
         strongest = sorted(effects, key=lambda key: -abs(effects[key]))

@@ -40,6 +40,10 @@ class Neighbourhood:
         """Those with the most weight. Borrowed edges together weigh as much as today's."""
         evidence, past, label = self._evidence, self._memory.past, int(self._solution.label[i])
         at_source, at_target, tables = self._tables
+        if ranked := self._solution.ordered_only:
+            # In a ranking only verdicts count: a confirmed neighbour is for, and a cleared one against.
+            label = evidence.labels.index(evidence.task.header.options.rank or "")
+            at_source, at_target, tables = 0 * at_source, 0 * at_target, evidence.tables
         out, into = np.flatnonzero(evidence.edges.source == i), np.flatnonzero(evidence.edges.target == i)
         others = np.append(evidence.edges.target[out], evidence.edges.source[into])
         edges = np.append(out, into)
@@ -55,7 +59,7 @@ class Neighbourhood:
         nodes, first, which = np.unique(others, return_index=True, return_inverse=True)
         weights, support = np.bincount(which, weight), np.bincount(which, weight * chance)
         found = []
-        for k in np.lexsort((-support, -weights))[:most].tolist():
+        for k in np.lexsort((-support, -weights, -(support / weights).round(3) * ranked))[:most].tolist():
             j, lift = int(nodes[k]), labels * support[k] / weights[k] - 1
             own = j < evidence.nodes
             found.append(
@@ -64,7 +68,7 @@ class Neighbourhood:
                     if own or not past or past.borrowed is None
                     else past.borrowed[j - evidence.nodes],
                     label=None if theirs[first[k]] == NONE else evidence.labels[theirs[first[k]]],
-                    known=bool(evidence.known[j] != NONE if own or past is None else past.known[j].any()),
+                    known=bool(self._is_known[j] if ranked or not own else evidence.known[j] != NONE),
                     borrowed=j not in today,
                     edge=self._described(int(edges[first[k]]), i) if j in today else None,
                     weight=weights[k],
@@ -87,6 +91,16 @@ class Neighbourhood:
         return ", ".join(said) or None
 
     @cached_property
+    def _is_known(self) -> Array:
+        """Now or once, for the task's nodes and then the borrowed ones."""
+        memory, known = self._memory, self._evidence.known != NONE
+        if memory.once_known is None or memory.pins is None:
+            return np.asarray(known)
+        found: Array = (memory.once_known != NONE) | (memory.pins != NONE)
+        found[: len(known)] |= known
+        return found
+
+    @cached_property
     def _types(self) -> EdgeTypes | None:
         evidence = self._evidence
         return find_types(evidence.task, evidence.known, None) if len(evidence.labels) <= blend.MOST_LABELS else None
@@ -97,6 +111,8 @@ class Neighbourhood:
         label, past, pins = self._solution.label, self._memory.past, self._memory.pins
         if past is None:
             return label
+        if self._solution.ordered_only:
+            label = np.where(label == NONE, past.latest_known[: len(label)], label)
         found = np.where(past.own.any(axis=1), past.own.argmax(axis=1), NONE)
         for firmer in (past.latest_known, found if pins is None else pins):
             found = np.where(firmer == NONE, found, firmer)

@@ -12,12 +12,14 @@ from relax_core.knowledge.recall import Recalled, recall
 from relax_core.knowledge.snapshot import read
 from relax_core.model import arrays
 from relax_core.model.arrays import NONE
+from relax_core.model.input.reading import counted
 from relax_core.model.result import ResultArrays
 from relax_core.model.schema import KnowledgeUsed, Summary
 from relax_core.model.task import TaskArrays
 from relax_core.solver import auto, classic
 from relax_core.solver.evidence import Evidence, gather_evidence
 from relax_core.solver.kernels.sweep import Progress, unwatched
+from relax_core.solver.kinds import labelled_kinds, of_kinds
 from relax_core.solver.memory import Memory
 from relax_core.solver.solution import Solution
 from relax_core.stores.base import Moved, Store
@@ -43,17 +45,8 @@ def run(
     commit: Commit = commit_here,
 ) -> ResultArrays:
     while True:
-        recalled = read(store, task.kb, lambda snapshot: recall(snapshot, task)) if task.kb else None
-        given, memory = (recalled.standing.task, recalled.memory) if recalled else (task, Memory(task.choices()))
-        learns, notes = _is_learned(recalled, replace) if recalled and task.header.learn else (False, [])
-        evidence, solution = solve(given, memory, progress, learning=learns)
-        result, change = result_of(given, memory, evidence, solution), None
-        result.summary.notes += notes
-        if recalled and learns:
-            stamp = recalled.snapshot.head.next_stamp()
-            change = Change(recalled, Contribution.of(given, recalled.keys, memory.labels, solution, stamp), result)
-        elif recalled and task.header.learn and latest.is_of(recalled.snapshot, recalled.previous):
-            change = Change(recalled, None, result)
+        recalled = read(store, task.kb, lambda snapshot: recall(snapshot, task, afresh=replace)) if task.kb else None
+        result, change = _answer(task, recalled, replace, progress)
         try:
             commit(result, change)
         except Moved:
@@ -64,10 +57,36 @@ def run(
         return result
 
 
+def _answer(
+    task: TaskArrays, recalled: Recalled | None, replace: bool, progress: Progress
+) -> tuple[ResultArrays, Change | None]:
+    if recalled is None:
+        memory = Memory(task.choices())
+        return result_of(task, memory, *solve(task, memory, progress)).top(task.header.options.top), None
+    task, previous, change = recalled.standing.task, recalled.previous, None
+    if recalled.memory is None:
+        assert previous and previous.answer
+        result = previous.answer.result.again(task.header).top(task.header.options.top)
+    else:
+        learns, notes = _is_learned(recalled, replace) if task.header.learn else (False, [])
+        evidence, solution = solve(task, recalled.memory, progress, learning=learns)
+        whole = result_of(task, recalled.memory, evidence, solution)
+        result = whole.again(task.header, [*recalled.notes, *notes]).top(task.header.options.top)
+        if learns:
+            stamp = recalled.snapshot.head.next_stamp()
+            new = Contribution.of(task, recalled.keys, recalled.memory.labels, solution, stamp)
+            change = Change(recalled, new.of_period(task, whole, recalled.news) if task.is_period else new, result)
+    if not change and task.header.learn and latest.is_of(recalled.snapshot, previous):
+        change = Change(recalled, None, result)
+    return result, change
+
+
 def _is_learned(recalled: Recalled, replace: bool) -> tuple[bool, list[str]]:
     """Whether the task is to be committed, and what to say if it is not."""
     standing = recalled.standing
     if standing.digest is not None:
+        # A period is solved only if it has changed, and then takes its own place.
+        replace = replace or standing.task.is_period
         if not replace and not standing.task.has_content(standing.digest):
             raise TaskConflict.about(standing.task.id)
         return replace, []
@@ -80,6 +99,7 @@ def remember(task: TaskArrays, store: Store) -> tuple[TaskArrays, Memory]:
     if task.kb is None:
         return task, Memory(task.choices())
     recalled = read(store, task.kb, lambda snapshot: recall(snapshot, task, naming=True))
+    assert recalled.memory
     return recalled.standing.task, recalled.memory
 
 
@@ -92,8 +112,11 @@ def solve(
     explaining: bool = False,
 ) -> tuple[Evidence, Solution]:
     evidence, options = gather_evidence(task, memory), task.header.options
-    if not evidence.nodes:  # All were erased.
-        return evidence, Solution(evidence.start(), evidence.known, evidence.known, 0, True)
+    if not evidence.nodes or len(evidence.labels) < 2:  # All were erased; or a period is from before the labels.
+        notes = ("fewer than two labels were known by then, so no other node is labelled.",) * bool(evidence.nodes)
+        return evidence, Solution(
+            evidence.start(), evidence.known, np.full_like(evidence.known, NONE), 0, True, notes=notes
+        )
     if options.method == "classic":
         return evidence, classic.solve(evidence, memory, options, progress, learning, explaining)
     return evidence, auto.solve(evidence, memory, options, progress, explaining)
@@ -111,15 +134,29 @@ def result_of(task: TaskArrays, memory: Memory, evidence: Evidence, solution: So
         notes=[
             *solution.notes,
             *([f"the knowledge base {task.kb!r} has no other task. Check its name."] if unused else []),
+            *_clash(evidence),
         ],
         rank=task.header.options.rank,
     )
     labels, label, p = memory.labels, solution.label, solution.probabilities
     known, order = evidence.known != NONE, task.order
+    kinds = task.header.options.only or (labelled_kinds(evidence, memory) if summary.rank is not None else None)
+    order = order if kinds is None else order[of_kinds(task, kinds)[order]]
     if summary.rank is not None:
-        order = order[~known[order]]
-        order = order[np.argsort(-p[order, labels.index(summary.rank)], kind="stable")][: task.header.options.top]
+        rank, order = labels.index(summary.rank), order[~known[order]]
+        order = order if memory.once_known is None else order[memory.once_known[order] != rank]
+        order = order[np.argsort(-p[order, rank], kind="stable")]
     if (listed := tuple(task.header.labels or ())) != labels and len(listed) == len(labels):
         shown = arrays.positions(listed, labels)
         labels, label, p = listed, arrays.translate(label, arrays.inverse(shown)), p[:, shown]
-    return ResultArrays(summary, task.ids, order, labels, label, known, p, solution.calibrated)
+    return ResultArrays(summary, task.ids, order, labels, label, known, p, solution.calibrated, solution.ordered_only)
+
+
+def _clash(evidence: Evidence) -> list[str]:
+    if not (count := len(evidence.clashes)):
+        return []
+    # No id, since erasing a node does not reach notes.
+    return [
+        f"{counted(count, 'pin')} lost to a label with no date. `relax kb labels` shows where known and pin differ; "
+        "correct those labels, or date them with known_from."
+    ]

@@ -65,7 +65,7 @@ def test_default_weights_follow_the_situation():
     names = ("graph: even", "past edges: even", "someone's: new")
     found = {name: View(name, np.zeros((1, 2))) for name in names}
     alone, guessed, remembered = (
-        weights.default_weights(found, weights.factors(*situation))
+        weights.default_weights(found, weights.factors(*situation, 0))
         for situation in ((0, 0, False), (1, 0, False), (0, 1, True))
     )
     assert alone.tolist() == [0.7, 0, 0]

@@ -235,7 +235,7 @@ def test_a_task_carries_columns_kinds_and_time_in_its_payload():
 
 def test_taking_a_node_out_takes_its_values_too():
     task = log_task()
-    payload = task.without(task.ids.index_of("a:2")).to_bytes()
+    payload = task.without("a:2").to_bytes()
     assert (b"Hull" in payload, b"Hidden" in payload, b"secret" in payload) == (True, False, False)
     assert TaskArrays.from_bytes(payload).edge_columns.edge.tolist() == [0, 0]
 

@@ -78,7 +78,7 @@ def test_the_newest_tasks_result_is_kept_as_it_was_last_solved(relax, store):
     ranked = relax("label", name, "--rank", "B", "--top", 2).out.splitlines()[0]
     assert relax("kb", "latest", "k").out.strip() == ranked != first
     KnowledgeBase("k").forget("monday")
-    with pytest.raises(NotFound, match="Label that task again"):
+    with pytest.raises(NotFound, match="Label a task first"):
         KnowledgeBase("k").latest()
 
 

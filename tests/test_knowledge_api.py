@@ -139,3 +139,22 @@ def test_erase_says_when_the_servers_files_may_still_hold_the_node(relax, own_re
     label(task("a=A b=B", "a-x", kb="k"))
     assert "files may still hold it" in relax("kb", "erase", "k", "x", status=1).err
     assert KnowledgeBase("k").show("x").nodes["x"].counts == {}
+
+
+@pytest.mark.parametrize("name", [" padded ", "Jose\u0301"])
+def test_an_id_is_found_as_it_was_typed_in_the_input(store, name):
+    kb = KnowledgeBase("k")
+    label({"kb": "k", "labels": ["A", "B"], "nodes": [{"id": name, "label": "A"}]})
+    kb.pin({name: "B"})
+    assert ([node.pin for node in kb.get(name)], [node.pin for node in kb.show(name).nodes.values()]) == (["B"], ["B"])
+    kb.unpin(name)
+    assert (kb.erase(name), len(kb.labels())) == (1, 0)
+
+
+def test_slips_in_python_are_named(store):
+    kb = KnowledgeBase("k")
+    label(task("a=A", kb="k"))
+    for slip in (lambda: kb.erase(["a"]), lambda: kb.forget(before="May"), lambda: kb.pin({"x": "a"}, new_label=True)):
+        with pytest.raises(InputError):
+            slip()
+    assert (kb.forget(before="2001-01-01"), kb.forget(before=datetime(2999, 1, 1).date())) == (0, 1)

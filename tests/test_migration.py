@@ -112,6 +112,12 @@ def test_erase_removes_the_copy_only_if_that_holds_the_node(relax, old_file):
     assert [path.name for path in Path().glob("relax.db*") if b"ledger" in path.read_bytes()] == []
 
 
+def test_a_pin_moves_to_the_id_as_input_now_spells_it(old_file):
+    with closing(sqlite3.connect("relax.db")) as db, db:
+        db.execute("UPDATE pins SET node = ' audit '")
+    assert KnowledgeBase("services").get("audit")[0].pin == "accounts"
+
+
 def test_an_export_is_never_altered(relax, store):
     shutil.copy(STORED / "export-1.zip", "old.zip")
     for _ in range(2):

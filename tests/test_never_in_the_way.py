@@ -97,7 +97,7 @@ def test_what_a_killed_commit_staged_goes_when_its_lease_lapses(store, monkeypat
         patched.setattr(store, "swap", lambda _: (_ for _ in ()).throw(KeyboardInterrupt))
         learn(store, star("large"))
     assert store.size("k") > before + 200_000
-    until(lambda: KnowledgeBase("k").check().abandoned)
+    until(lambda: store.head("k").collectable)
     learn(store, overlapping(1))
     assert store.size("k") < before + 20_000
 

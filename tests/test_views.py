@@ -1,5 +1,6 @@
 """Each view finds hidden labels where its evidence holds them, and never sees the label that it is scored on."""
 
+import dataclasses
 from functools import cache
 from pathlib import Path
 
@@ -64,10 +65,12 @@ def given_tables():
     return accuracies(planted, planted.task(edges=planted.edges(6, relation="rival"), relations=relations))
 
 
-def one_label():
-    planted = Planted(np.eye(2) + 0.05)
-    planted.known &= planted.truth == 1
-    return accuracies(planted, planted.task(priors=np.tile([0.6, 0.4], (900, 1)), options={"rank": 1}))
+def other_graph():
+    teacher, pupil, store = Planted(ALIKE, share=0.5), Planted(ALIKE), SqliteStore(None)
+    task = teacher.graph(teacher.numbers(2, 3), kb="k").task
+    run(dataclasses.replace(task, ids="old " + task.ids), store)
+    pupil.known[:] = False
+    return accuracies(pupil, pupil.graph(pupil.numbers(2, 3), kb="k").task, store)
 
 
 def columns():
@@ -113,7 +116,7 @@ FINDS = {
     hubs: {"no graph: degree": 0.9},
     priors: {"prior: own": 0.8, "neighbours' priors: spread": 0.85},
     given_tables: {"given tables: anchored": 0.9},
-    one_label: {"graph: walk": 0.85},
+    other_graph: {"past graphs: regression": 0.85, "past graphs: forest": 0.85},
     columns: {
         "columns: own": 0.85,
         "neighbours' columns: guesses": 0.9,

@@ -21,6 +21,7 @@ from relax_core.errors import (
 )
 
 if TYPE_CHECKING:
+    from relax_core.backtest import ForwardScore
     from relax_core.evaluate import Score
     from relax_core.explain import Explanation
     from relax_core.model.schema import Result, Task
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `relax --help` loads none of them.
 _HOMES = {
+    "relax_core.backtest": ["ForwardScore"],
     "relax_core.evaluate": ["Score"],
     "relax_core.explain": ["Explanation"],
     "relax_core.model.schema": ["Result", "Task"],
@@ -48,7 +50,8 @@ _HOMES = {
     "relax_producer.reader": ["read_tasks"],
 }
 __all__ = [
-    "AsyncClient", "BacklogFull", "Client", "EventGap", "Explanation", "Graph", "InputError", "JobActive",
+    "AsyncClient", "BacklogFull", "Client", "EventGap", "Explanation", "ForwardScore", "Graph", "InputError",
+    "JobActive",
     "JobCancelled", "JobFailed", "JobRefused", "KnowledgeBase", "NotFound", "RelaxError", "Result", "Score",
     "StoreError", "StoreFull", "StoreUnavailable", "Task", "TaskConflict", "Ticket", "WaitTimeout", "evaluate",
     "explain", "label", "label_graph", "label_opinions", "label_tasks", "read_tasks", "write_report",

@@ -1,9 +1,11 @@
 """Explaining, evaluating and reporting. None of them changes a knowledge base."""
 
 from collections.abc import Hashable, Iterable
+from datetime import timedelta
 from pathlib import Path
 
 from relax_core import evaluate as evaluation
+from relax_core.backtest import Forward, ForwardScore, backtest, can_walk_forward
 from relax_core.errors import InputError, NotFound
 from relax_core.evaluate import Score
 from relax_core.explain import Explainer, Explanation
@@ -40,9 +42,25 @@ def explain(
     return [explainer.explain(node) for node in ids]
 
 
-def evaluate(tasks: TaskLike | Iterable[TaskLike], *, progress: Progress = unwatched) -> list[Score]:
-    """Hide known labels, and measure how well each method finds them."""
-    return evaluation.evaluate(list(all_as_arrays(tasks)), progress)
+def evaluate(
+    tasks: TaskLike | Iterable[TaskLike],
+    *,
+    horizon: str | float | timedelta | None = None,
+    fixed: str | Iterable[str] = (),
+    score: str | Iterable[str] = (),
+    progress: Progress = unwatched,
+) -> list[Score] | list[ForwardScore]:
+    """Walk forward, if the tasks have times and the labels dates. Otherwise hide known labels, and look for them."""
+    listed = list(all_as_arrays(tasks))
+    given = Forward(horizon, *([names] if isinstance(names, str) else list(names) for names in (fixed, score)))
+    if can_walk_forward(listed):
+        return backtest(listed, given, progress)
+    if horizon is not None or given.score:
+        cause = "it cannot walk forward, since the tasks have no times or the labels have no dates."
+        raise InputError(
+            cause, "That needs {time_column}, {every} and a column known_from; or leave out {horizon} and {score}."
+        )
+    return evaluation.evaluate(listed, progress)
 
 
 def write_report(

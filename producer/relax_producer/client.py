@@ -60,7 +60,7 @@ class Client:
     ) -> Ticket:
         """Enqueue a task; doing so again is safe. Waits up to `timeout` seconds for room in the backlog."""
         ready = as_arrays(task)
-        if ready.kb is None or ready.header.labels is not None:
+        if (ready.kb is None and not ready.is_period) or ready.header.labels is not None:
             check_labels(ready.choices(), ready.header.options.rank)
         for pause in pauses(timeout):
             time.sleep(pause)

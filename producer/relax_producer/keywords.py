@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 
 from relax_core.errors import InputError
 from relax_core.model.input.cells import text_of
-from relax_core.model.input.layout import DateOrder, DecimalMark, Ids, Layout
+from relax_core.model.input.layout import DateOrder, DecimalMark, Every, Ids, Layout
 from relax_core.model.schema import Header, Method, Options
 
 Names = str | int | Iterable[str | int]
@@ -29,6 +29,7 @@ class TaskKeywords(TypedDict, total=False):
     tolerance: float
     lambda_: float | None
     rank: Hashable | None
+    only: Names
     top: int | None
 
 
@@ -42,6 +43,8 @@ class GraphKeywords(TaskKeywords, total=False):
     id_column: str | int | None
     label_column: str | int | None
     kind_column: str | int | None
+    known_from_column: str | int | None
+    time_zone: str | None
     link: Names
     undirected: bool
     ignore: Names
@@ -56,6 +59,8 @@ class FileKeywords(GraphKeywords, total=False):
     """Those, and what only files and logs need."""
 
     task_column: str | int | None
+    time_column: str | int | None
+    every: Every | None
     encoding: str | None
     sheet: str | None
     no_header: bool
@@ -69,6 +74,8 @@ def split(keywords: Mapping[str, Any], valid: Iterable[str]) -> tuple[Layout, di
     layout = {f.name: _as_field(given[f.name], f.default) for f in dataclasses.fields(Layout) if f.name in given}
     if "labels" in given:
         given["labels"] = [text_of(label) for label in given["labels"]]
+    if only := given.pop("only", None):
+        given["only"] = list(_as_field(only, ()))
     if "rank" in given:
         given["rank"] = text_of(given["rank"])
     options = {key.rstrip("_"): given[key] for key in Options.model_fields if key in given}

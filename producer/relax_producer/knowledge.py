@@ -3,9 +3,9 @@
 import builtins
 import logging
 import os
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
@@ -74,12 +74,12 @@ class KnowledgeBase:
     def show(self, *nodes: Hashable) -> KnowledgeDetails:
         """Its latest tasks, and what it holds about these nodes."""
         with self._opened() as found:
-            return inspect.describe(found, self.name, list(map(text_of, nodes)))
+            return inspect.describe(found, self.name, self._spelt(found, nodes))
 
     def get(self, *nodes: Hashable) -> "builtins.list[CurrentLabel]":
         """Each node's label today, with no solving."""
-        ids = builtins.list(map(text_of, nodes))
         with self._opened() as found:
+            ids = self._spelt(found, nodes)
             return read(found, self.name, lambda snapshot: current.get(snapshot, ids))
 
     def labels(self, output: FileName | None = None) -> pl.DataFrame:
@@ -91,37 +91,39 @@ class KnowledgeBase:
             return table
 
     def latest(self) -> ResultArrays:
-        """The newest task's result, as it was last solved."""
+        """The newest task's result, as it was last solved. It has `frame()` and `model()`."""
         with self._opened() as found:
             if not (kept := read(found, self.name, lambda snapshot: latest.read(snapshot.existing()))):
-                raise NotFound(f"{self.name!r} has no result of its newest task. Label that task again, or a new one.")
+                raise NotFound(f"{self.name!r} has no result of its newest task. Label a task first.")
         return kept[1]
 
     def pin(self, pins: Mapping[Any, Any], *, new_label: bool = False) -> None:
         """Make each node's label known in every later task."""
-        named = {tidy(text_of(node)): tidy(text_of(label)) for node, label in pins.items() if not is_gap(label)}
+        named = {tidy(_id(node)): tidy(text_of(label)) for node, label in pins.items() if not is_gap(label)}
         with self._opened() as found:
             pinning.pin(found, self.name, named, new_label=new_label)
 
     def unpin(self, *nodes: Hashable) -> None:
         with self._opened() as found:
-            pinning.unpin(found, self.name, list(map(text_of, nodes)))
+            pinning.unpin(found, self.name, self._spelt(found, nodes))
 
-    def forget(self, *tasks: str, before: datetime | None = None) -> int:
+    def forget(self, *tasks: str, before: date | str | None = None) -> int:
         """Take out these tasks, or those from before a time. Returns how many."""
         if bool(tasks) == bool(before):
             raise InputError("give the ids of the tasks to forget,", "or {before}.")
         with self._opened() as found:
             if before:
-                return editing.forget_before(found, ledger_of(found), self.name, before)
+                return editing.forget_before(found, ledger_of(found), self.name, _moment(before))
             return editing.forget(found, ledger_of(found), self.name, list(tasks))
 
     def erase(self, node: Hashable) -> int:
         """Remove every trace of a node. Returns how many tasks held it."""
         with self._opened() as found:
-            count = erasing.erase(found, ledger_of(found), self.name, name := text_of(node))
-            if isinstance(found, SqliteStore) and (copy := remove_copy_holding(found.database.path, name)):
-                _log.warning("removed %s, the copy from before the store's migration, which held the node.", copy)
+            count = 0
+            for name in {_id(node), tidy(_id(node))}:
+                count += erasing.erase(found, ledger_of(found), self.name, name)
+                if isinstance(found, SqliteStore) and (copy := remove_copy_holding(found.database.path, name)):
+                    _log.warning("removed %s, the copy from before the store's migration, which held the node.", copy)
             found.compact()
             return count
 
@@ -147,5 +149,26 @@ class KnowledgeBase:
         with self._opened() as found, whole_file(Path(output)) as stream:
             return archive.export(found, self.name, stream)
 
+    def _spelt(self, store: Store, nodes: Sequence[Hashable]) -> "builtins.list[str]":
+        """The ids as input would spell them; but as given, where format 1 stored them so."""
+        ids = [_id(node) for node in nodes]
+        odd = [name for name in ids if name != tidy(name)]
+        seen = read(store, self.name, lambda snapshot: current.get(snapshot, odd)) if odd else []
+        stored = {node.id for node in seen if node.seen}
+        return [name if name in stored else tidy(name) for name in ids]
+
     def _opened(self) -> AbstractContextManager[Store]:
         return opened(self._store, self._prefix)
+
+
+def _id(node: object) -> str:
+    if not isinstance(node, Hashable):
+        raise InputError(f"a node's id cannot be a {type(node).__name__}. Give each id as an argument of its own.")
+    return text_of(node)
+
+
+def _moment(when: date | str) -> datetime:
+    try:
+        return datetime.fromisoformat(str(when))
+    except ValueError:
+        raise InputError(f"{when!r:.60} is not a date. Write it as 2026-05-31.") from None

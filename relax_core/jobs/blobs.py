@@ -15,13 +15,13 @@ def name(record: Fields) -> str:
 
 
 def holds(record: Fields, blob: bytes | None, node: str) -> bool:
-    return blob is not None and node.encode() in blob and _opened(record, blob).ids.index_of(node) is not None
+    return blob is not None and node.encode() in blob and _opened(record, blob).has(node)
 
 
 def without(record: Fields, blob: bytes | None, node: str) -> tuple[bytes, str] | None:
-    if blob is None or (at := (found := _opened(record, blob)).ids.index_of(node)) is None:
+    if blob is None or not (found := _opened(record, blob)).has(node):
         return None
-    return found.without(at).to_bytes(), record.get("error", "").replace(repr(node), "(erased)")
+    return found.without(node).to_bytes(), record.get("error", "").replace(repr(node), "(erased)")
 
 
 def _opened(record: Fields, blob: bytes) -> ResultArrays | TaskArrays:

@@ -34,7 +34,7 @@ class Ledger:
                 return new.task.id
             if new.task.size > _LARGE and self._is_full():
                 raise backlog_full(self._settings)  # Before sending megabytes that would be turned away.
-            fields = new.fields | ({"line": escaped(task.kb)} if ordered and task.kb else {})
+            fields = new.fields | ({"line": escaped(task.kb)} if (ordered or task.is_period) and task.kb else {})
             seen = {name: new.record.get(name) for name in ("state", "payload")}
             with self.server.staging(new.task.to_bytes(), task.kb) as (record, parts, first):
                 arguments = {"name": job_name(task.kb, new.task.id), "fields": fields, "record": record, "parts": parts}

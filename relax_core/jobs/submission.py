@@ -51,7 +51,7 @@ def submission(store: Store, lookup: Lookup, task: TaskArrays, settings: Setting
 
     state, same = record.get("state"), all(record.get(name) == fields[name] for name in ("digest", "settings"))
     standing = [record["digest"] if state in ("queued", "running", "done") else None, known.digest if learns else None]
-    if not replace and not all(task.has_content(digest) for digest in standing if digest):
+    if not (replace or task.is_period) and not all(task.has_content(digest) for digest in standing if digest):
         raise TaskConflict.about(task.id)
     if state not in ("queued", "running"):
         is_current = known.is_learned if learns else record.get("kb_version", "") == known.version
@@ -76,11 +76,17 @@ def _known(store: Store, task: TaskArrays) -> _Known:
     if task.kb is None or not (stored := store.head(task.kb)).version:
         return _Known(task)
     # These load numba, which a producer with no knowledge base does without.
-    from relax_core.knowledge.snapshot import read
+    from relax_core.knowledge.snapshot import Snapshot, read
     from relax_core.knowledge.standing import standing
 
-    found = read(store, task.kb, lambda snapshot: standing(snapshot, task), stored)
-    return _Known(found.task, found.digest, found.digest is not None or found.retired, stored.version)
+    def reader(snapshot: Snapshot) -> _Known:
+        found = standing(snapshot, task)
+        is_learned = found.retired or (found.digest is not None and task.has_content(found.digest))
+        # A pin may have reached a period that was still open.
+        is_open = task.is_period and (task.time or 0) >= snapshot.head.pinned_at > 0
+        return _Known(found.task, found.digest, is_learned and not is_open, stored.version)
+
+    return read(store, task.kb, reader, stored)
 
 
 def _job(lookup: Lookup, known: _Known) -> tuple[TaskArrays, Fields]:

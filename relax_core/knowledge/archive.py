@@ -18,9 +18,9 @@ from relax_core.knowledge.draft import Draft, edit
 from relax_core.knowledge.head import Window
 from relax_core.knowledge.keys import Keys
 from relax_core.knowledge.loading import Contents, KeptLabel, load
-from relax_core.knowledge.rows import ERASED, KEPT, RETIRED
+from relax_core.knowledge.rows import DATED, ERASED, KEPT, RETIRED
 from relax_core.knowledge.snapshot import Snapshot, read
-from relax_core.knowledge.table.pages import COLUMNS, KIND, A, B
+from relax_core.knowledge.table.pages import COLUMNS, KIND, A, B, C
 from relax_core.model import codec
 from relax_core.model.schema import Name, ShortName, checked_name
 from relax_core.stores.base import Store
@@ -38,7 +38,7 @@ class Manifest(BaseModel):
 
 class _Rest(BaseModel):
     pin_times: list[_Whole]
-    kept: list[tuple[Name, Name, Name, _Whole, _Whole]]
+    kept: list[tuple[Name, Name, Name, _Whole, _Whole, bool]]
     salt: Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
     erased_at: int
     window: Window | None
@@ -54,7 +54,8 @@ def export(store: Store, kb: str, stream: BinaryIO) -> Manifest:
         head, table, (pinned, times) = snapshot.existing().head, snapshot.table, pins.listed(snapshot)
         manifest, kept = Manifest(format=FORMAT, name=kb, tasks=head.tasks, pins=pinned), table.everything(KEPT)
         nodes, tasks, labels = stated.named(snapshot, kept)
-        named = [] if tasks is None else zip(nodes, tasks, labels, *(-kept[:, A : B + 1]).T.tolist(), strict=True)
+        times_of_kept = (*(-kept[:, A : B + 1]).T.tolist(), (kept[:, C] & DATED > 0).tolist())
+        named = [] if tasks is None else zip(nodes, tasks, labels, *times_of_kept, strict=True)
         rest = _Rest(
             pin_times=times.tolist(),
             kept=list(named),
@@ -99,7 +100,7 @@ def restore(store: Store, stream: BinaryIO, kb: str | None, older: Older) -> Man
             load(draft, contents)
         elif (
             snapshot.head.tasks != len(listed)
-            or pins.listed(snapshot)[0] != manifest.pins
+            or pins.listed(snapshot)[0] != contents.pins
             or {_line(found) for _, found in snapshot.each(snapshot.entries())} != set(listed)
         ):
             raise InputError(f"this store already has another {manifest.name!r}.", "Drop that first, or pass {name}.")

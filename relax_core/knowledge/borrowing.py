@@ -4,8 +4,9 @@ import numpy as np
 
 from relax_core.compiled import kernel
 from relax_core.knowledge.contribution import Contribution
-from relax_core.knowledge.counts import latest_known, read_counts
+from relax_core.knowledge.counts import read_counts
 from relax_core.knowledge.keys import Keys
+from relax_core.knowledge.known import Given, Known, known_of
 from relax_core.knowledge.rows import LINK, NAME
 from relax_core.knowledge.snapshot import Snapshot
 from relax_core.knowledge.table.pages import COUNT, KEY, A, C
@@ -30,9 +31,12 @@ def budget(task: TaskArrays) -> int:
 
 
 def borrow(
-    snapshot: Snapshot, task: TaskArrays, own: Keys, labels: tuple[str, ...], naming: bool
-) -> tuple[Array, Past | None]:
-    """The pins, and the past, unless nothing is remembered of these nodes. `naming` also reads borrowed nodes' ids."""
+    snapshot: Snapshot, task: TaskArrays, own: Keys, given: Given | None, labels: tuple[str, ...], naming: bool
+) -> tuple[Known, Past | None]:
+    """What is known of its nodes and the borrowed ones; and the past, unless nothing is remembered of them.
+
+    `naming` also reads borrowed nodes' ids.
+    """
     n = len(task.ids)
     # Borrowed nodes take room in every array of nodes × labels.
     allowed = min(budget(task), limits.CELLS // len(labels or [1]))
@@ -40,6 +44,7 @@ def borrow(
     recent = _recent(snapshot, task)
     keys, places, recent_links = _recent_links(keys, n, recent, allowed)
     counts = read_counts(snapshot, task.ids, own, labels, keys[n:])
+    known = known_of(snapshot, task, keys, given, labels, counts.ever_known)
 
     decayed, out_of_fold = np.zeros((2, len(keys), len(labels)), np.float32), []
     for age, (contribution, at) in enumerate(zip(recent, places, strict=True)):
@@ -47,21 +52,21 @@ def borrow(
         if contribution.out_of_fold:
             out_of_fold.append((contribution.out_of_fold, contribution.keys.key[contribution.out_of_fold.node]))
 
-    if not (len(links.source) or counts.known.any() or counts.own.any() or out_of_fold):
-        return counts.pins, None
+    if not (len(links.source) or counts.seen.any() or counts.known.any() or out_of_fold):
+        return known, None
     # A later known label outranks any number of earlier ones.
-    latest = latest_known(snapshot, keys, counts.known, labels)
-    stands = latest[:, None] == np.arange(len(labels))
-    return counts.pins, Past(
+    stands = known.label[:, None] == np.arange(len(labels))
+    return known, Past(
         borrowed=snapshot.names(NAME, keys[n:]) if naming else None,
         known=stands.astype(np.float32),
-        times_known=counts.known,
+        times_known=np.maximum(counts.known, stands),
+        seen=counts.seen,
         own=counts.own,
         links=links,
         recent_links=recent_links,
         recent_known=decayed[0] * stands,
         recent_own=decayed[1],
-        latest_known=latest,
+        latest_known=known.label,
         out_of_fold=_renumbered(out_of_fold, keys),
     )
 
@@ -132,7 +137,7 @@ def _add_marks(decayed: Array, places: Array, marks: Array, weight: float) -> No
 def _recent(snapshot: Snapshot, task: TaskArrays) -> list[Contribution]:
     """The last few contributions, newest first, passing over any too large for this task to pay for."""
     allowed, records = min(max(12 * task.size, _SMALL), task.size + 2_000_000), []
-    for entry in snapshot.newest(RECENT_TASKS):
+    for entry in snapshot.newest(RECENT_TASKS, task.time):
         if entry.size <= allowed:
             allowed -= entry.size
             records.append(entry.record)

@@ -1,5 +1,7 @@
 """Holds a knowledge base's table against its contributions, and mends what differs."""
 
+import itertools
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,19 +11,17 @@ from pydantic import BaseModel, computed_field
 
 from relax_core.errors import Damaged
 from relax_core.knowledge import latest, records, rows, stated, upkeep
-from relax_core.knowledge.contribution import Contribution, record_name
+from relax_core.knowledge.contribution import record_name
 from relax_core.knowledge.draft import Draft, drafting
-from relax_core.knowledge.rows import KEPT, PIN, STATED
+from relax_core.knowledge.rows import DATED, KEPT, PIN, STATED
 from relax_core.knowledge.snapshot import Snapshot, no_such
 from relax_core.knowledge.table.pages import COUNT, KEY, C
-from relax_core.knowledge.table.reading import Table, total
+from relax_core.knowledge.table.reading import Table, gathered
 from relax_core.knowledge.table.segments import Segment, read_segments
 from relax_core.model import arrays
 from relax_core.model.arrays import Array
 from relax_core.stores.base import LOCK, Moved, Store
 from relax_core.stores.leases import leased
-
-_ROWS_IN_MEMORY = 2**19
 
 
 class Findings(BaseModel):
@@ -76,22 +76,19 @@ class _Audit:
         self._draft, self._snapshot, self._whole, self._repair = draft, draft.snapshot, whole, repair
         self._damaged = {listed.name for listed in set(whole.head.segments) - set(self._snapshot.head.segments)}
         self._strays = published - {listed.name for listed in whole.head.segments}
-        self._expected: list[Segment] = []  # negated, so that a sound table cancels them
-        self._held: list[Array] = []
         self._mentions: Counter[str] = Counter()
         self._totals: Counter[str] = Counter()
-        self._stamps: set[int] = set()
+        self._stamps: dict[str, int] = {}  # by task id
 
     def findings(self) -> Findings:
         head, draft = self._snapshot.head, self._draft
-        self._expect_contributions()
-        self._expect_stated()
+        # Negated, so that a sound table cancels them.
+        expected = gathered(itertools.chain(self._of_contributions(), ([each] for each in self._stated())))
         self._check_latest()
         wrong = 0
 
         def corrections() -> Iterator[Array]:
             nonlocal wrong
-            expected = (*self._expected, Segment.of([total(self._held)]))
             for chunk in Table((*self._snapshot.table.segments, *expected), self._snapshot.records).scan():
                 wrong += len(chunk)
                 yield rows.negated(chunk)
@@ -117,59 +114,45 @@ class _Audit:
             abandoned=self._whole.stored.collectable,
         )
 
-    def _expect_contributions(self) -> None:
-        named = dict.fromkeys(entry.record for entry in self._snapshot.entries())
-        task_ids = {found.task_id for record in named if (found := self._expect(record, set()))}
+    def _of_contributions(self) -> Iterator[Iterator[Array]]:
+        for record in dict.fromkeys(entry.record for entry in self._snapshot.entries()):
+            yield from self._of_contribution(record)
         # Where the table has lost a task's rows, its contribution is still the truth.
-        for name in sorted(self._strays) if len(task_ids) < self._snapshot.head.tasks else ():
-            with suppress(ValueError):
-                if name == record_name(record := int(name.partition("-")[2], 16)):
-                    task_ids |= {found.task_id} if (found := self._expect(record, task_ids)) else set()
+        for name in sorted(self._strays) if len(self._stamps) < self._snapshot.head.tasks else ():
+            if re.fullmatch("task-[0-9a-f]{1,16}", name):
+                yield from self._of_contribution(int(name.removeprefix("task-"), 16))
 
-    def _expect(self, record: int, unless: set[str]) -> Contribution | None:
+    def _of_contribution(self, record: int) -> Iterator[Iterator[Array]]:
         try:
             found = self._snapshot.contribution(record)
         except Damaged:
             self._damaged.add(record_name(record))
             self._strays.discard(record_name(record))
-            return None
-        if found.task_id in unless:
-            return None
-        self._strays.discard(record_name(record))
-        self._stamps.add(found.stamp)
-        self._mentions.update(found.labels)
-        self._totals["tasks"] += 1
-        chunks = rows.of_contribution(found, record, self._draft.codes(found.labels), -1)
-        if found.size > _ROWS_IN_MEMORY // 16:
-            self._expected.append(Segment.of(chunks))
-        else:
-            self._held.append(np.concatenate(list(chunks)))
-            if len(self._held) % 64 == 0 and sum(map(len, self._held)) > _ROWS_IN_MEMORY:
-                self._expected.append(Segment.of([total(self._held)]))
-                self._held = []
-        return found
+            return
+        if found.task_id not in self._stamps:
+            self._strays.discard(record_name(record))
+            self._stamps[found.task_id] = found.stamp
+            self._mentions.update(found.labels)
+            self._totals["tasks"] += 1
+            yield rows.of_contribution(found, record, self._draft.codes(found.labels), -1)
 
-    def _expect_stated(self) -> None:
+    def _stated(self) -> Iterator[Array]:
         """These rows are their own truth, if they are sound."""
         snapshot = self._snapshot
         for kind in STATED:
             found = snapshot.table.everything(kind)
             found = found[found[:, COUNT] > 0]
             if kind in (PIN, KEPT):
-                found = found[(found[:, C] > 0) & (found[:, C] <= len(snapshot.head.labels))]
+                found = found[np.isin(found[:, C] & ~DATED, np.arange(len(snapshot.head.labels)) + 1)]
                 found = found[arrays.run_starts(found[:, KEY])]
                 named = [names.is_not_null().to_numpy() for names in stated.named(snapshot, found) if names is not None]
                 found = found[np.all(named, axis=0)]
                 found[:, COUNT] = 1
-                self._expect_names(found)
+                nodes, tasks, labels = stated.named(snapshot, found)
+                yield from stated.name_rows(found, nodes, tasks, -1) if len(found) else ()
+                self._mentions.update(labels)
                 self._totals["pins" if kind == PIN else "kept"] += len(found)
-            self._held.append(rows.negated(found))
-
-    def _expect_names(self, found: Array) -> None:
-        if len(found):
-            nodes, tasks, labels = stated.named(self._snapshot, found)
-            self._held += stated.name_rows(found, nodes, tasks, -1)
-            self._mentions.update(labels)
+            yield rows.negated(found)
 
     def _check_latest(self) -> None:
         if not (kept := self._snapshot.head.latest):
@@ -180,5 +163,5 @@ class _Audit:
             latest.from_bytes(data, latest.NO_EDGES, self._snapshot.kb)
         except Damaged:
             self._damaged.add(kept.record)
-        if kept.record in self._damaged or kept.stamp not in self._stamps:
+        if kept.record in self._damaged or kept.stamp not in self._stamps.values():
             self._draft.update(lambda head: head._replace(latest=None) if head.latest == kept else head)

@@ -1,8 +1,10 @@
 """What one completed task leaves behind. The knowledge base's counts are the sum of these."""
 
 import dataclasses
+import struct
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -10,16 +12,43 @@ import polars as pl
 from relax_core.errors import Damaged
 from relax_core.knowledge.head import NANOSECONDS
 from relax_core.knowledge.keys import Keys
+from relax_core.knowledge.records import Records
 from relax_core.model import arrays, codec
 from relax_core.model.arrays import NONE, Array
+from relax_core.model.dated import UNDATED, DatedLabels
+from relax_core.model.result import ResultArrays
 from relax_core.model.task import Edges, TaskArrays
 from relax_core.solver.memory import Examples, OutOfFold
 from relax_core.solver.solution import Solution
 
-Sample = TypeVar("Sample", OutOfFold, Examples)
+Rows = TypeVar("Rows", OutOfFold, Examples)
 
 _VERSION = 2
 _NODES_KEPT, _SCORES_KEPT = 300, 100_000
+
+
+_LENGTH = struct.Struct("<q")
+
+
+class Sample(NamedTuple):
+    """A contribution's examples. They are first in its record, so that they can be read without its graph."""
+
+    examples: Examples
+    keys: Array
+
+
+class Answer(NamedTuple):
+    """A period's result, kept so that running the log again need not solve it again."""
+
+    settings: str
+    result: ResultArrays
+
+    @staticmethod
+    def settings_of(task: TaskArrays) -> str:
+        return task.header.model_dump_json(include={"labels", "options"}, exclude={"options": {"top"}})
+
+    def fits(self, task: TaskArrays) -> bool:
+        return self.settings == self.settings_of(task)
 
 
 @dataclass(frozen=True)
@@ -28,7 +57,7 @@ class Contribution:
     digest: str
     time: int  # milliseconds since 1970: the task's own, or that of its commit
     stamp: int  # see Head.next_stamp
-    ids: pl.Series  # (n,) text, sorted
+    ids: pl.Series  # (n,) text: the task's nodes, then any absent ones whose labels it brought
     keys: Keys
     labels: tuple[str, ...]
     marks: Array  # (n, 3) int16: each node's final, known and own label, or NONE
@@ -38,6 +67,8 @@ class Contribution:
     tabled: Array  # per relation code: whether it had a given table
     out_of_fold: OutOfFold | None = None
     examples: Examples | None = None
+    since: Array | None = None  # (n,) int64: when each known label arrived, if any has a date
+    answer: Answer | None = None
 
     @classmethod
     def of(cls, task: TaskArrays, keys: Keys, labels: tuple[str, ...], solution: Solution, stamp: int) -> Self:
@@ -56,12 +87,31 @@ class Contribution:
             keys=keys,
             labels=labels,
             marks=marks,
-            probability=solution.probabilities[np.arange(len(marks)), solution.label].astype(np.float32, copy=False),
+            probability=solution.probabilities.max(axis=1, initial=0).astype(np.float32, copy=False),
             edges=task.edges,
             relations=task.relations,
             tabled=task.tabled(),
             out_of_fold=solution.out_of_fold and _thinned(solution.out_of_fold),
             examples=solution.examples and solution.examples.bounded(),
+            since=task.since,
+        )
+
+    def of_period(self, task: TaskArrays, result: ResultArrays, absent: DatedLabels | None) -> Self:
+        """With its result, and with the labels of absent nodes that are to be stored."""
+        answer = Answer(Answer.settings_of(task), result)
+        if not absent:
+            return dataclasses.replace(self, answer=answer)
+        marks = np.full((len(absent), 3), NONE, np.int16)
+        marks[:, 0] = marks[:, 1] = absent.among(self.labels)
+        since = np.full(len(self.ids), UNDATED) if self.since is None else self.since
+        return dataclasses.replace(
+            self,
+            ids=pl.concat([self.ids, absent.ids]),
+            keys=Keys(*map(np.concatenate, zip(self.keys, Keys.of(absent.ids), strict=True))),
+            marks=np.concatenate([self.marks, marks]),
+            probability=np.append(self.probability, np.ones(len(absent), np.float32)),
+            since=np.append(since, absent.since),
+            answer=answer,
         )
 
     @property
@@ -89,11 +139,15 @@ class Contribution:
             edges=self.edges.without(node),
             out_of_fold=self.out_of_fold and _without(self.out_of_fold, node),
             examples=self.examples and _without(self.examples, node),
+            since=None if self.since is None else self.since[others],
+            answer=self.answer and self.answer._replace(result=self.answer.result.without(self.ids[node])),
         )
 
     def to_bytes(self) -> bytes:
         header = {name: getattr(self, name) for name in ("task_id", "digest", "time", "stamp", "labels", "relations")}
-        columns = {name: getattr(self, name) for name in ("marks", "probability", "tabled")} | self.edges.columns()
+        columns = {
+            name: getattr(self, name) for name in ("marks", "probability", "tabled", "since")
+        } | self.edges.columns()
         # Most graphs have neither, and they would be over half of the record.
         if (self.edges.weight == 1).all():
             del columns["weight"]
@@ -102,22 +156,27 @@ class Contribution:
         if scores := self.out_of_fold:
             header["out of fold"] = scores.labels, scores.views
             columns |= {"scored": scores.node, "truth": scores.truth, "scores": scores.scores}
+        if self.answer:
+            header["settings"], columns["result"] = self.answer.settings, self.answer.result.to_bytes()
+        sample = b""
         if examples := self.examples:
-            header["inputs"] = examples.inputs
-            columns |= {"sampled": examples.node, "values": examples.values, "shares": examples.share}
-        return codec.pack(header, {"ids": arrays.join(self.ids), **self.keys._asdict(), **columns}, _VERSION)
+            parts = {name: getattr(examples, name) for name in ("node", "values", "share")}
+            sample = codec.pack({"inputs": examples.inputs}, parts | {"keys": self.keys.key[examples.node]}, _VERSION)
+        rest = codec.pack(header, {"ids": arrays.join(self.ids), **self.keys._asdict(), **columns}, _VERSION)
+        return b"".join([_LENGTH.pack(len(sample)), sample, rest])
 
     @classmethod
     def from_bytes(cls, record: bytes) -> Self:
-        header, columns = codec.unpack(record, _VERSION)
+        sample, end = _sample(record), _sample_end(record)
+        header, columns = codec.unpack(record[end:], _VERSION)
         try:
-            count, out_of_fold, examples = len(columns["source"]), None, None
+            count, out_of_fold, answer = len(columns["source"]), None, None
             usual: dict[str, Array] = {"weight": np.ones(count), "relation": np.zeros(count, np.int16)}
             if "out of fold" in header:
                 labels, views = map(tuple, header["out of fold"])
                 out_of_fold = OutOfFold(labels, views, columns["scored"], columns["truth"], columns["scores"])
-            if "inputs" in header:
-                examples = Examples(tuple(header["inputs"]), columns["sampled"], columns["values"], columns["shares"])
+            if "settings" in header:
+                answer = Answer(header["settings"], ResultArrays.from_bytes(columns["result"].tobytes()))
             found = cls(
                 **{name: header[name] for name in ("task_id", "digest", "time", "stamp")},
                 marks=columns["marks"],
@@ -129,7 +188,9 @@ class Contribution:
                 edges=Edges.of(usual | columns),
                 relations=tuple(header["relations"]),
                 out_of_fold=out_of_fold,
-                examples=examples,
+                examples=sample.examples if sample else None,
+                since=columns.get("since"),
+                answer=answer,
             )
         except (LookupError, ValueError, TypeError) as error:
             raise Damaged.record("a contribution") from error
@@ -142,7 +203,7 @@ class Contribution:
         ranges += [(self.marks + 1, len(self.labels) + 1)]
         ranges += [(sample.node, n) for sample in (self.out_of_fold, self.examples) if sample]
         if (
-            {*map(len, (*self.keys, self.probability)), n} != {n}
+            {*map(len, (*self.keys, self.probability, self.marks if self.since is None else self.since)), n} != {n}
             or self.marks.shape != (n, 3)
             or len({*map(len, edges.columns().values())}) > 1
             or any(values.size and not 0 <= values.min() <= values.max() < end for values, end in ranges)
@@ -155,6 +216,21 @@ def record_name(record: int) -> str:
     return f"task-{record:x}"
 
 
+def read_samples(source: Records, records: Sequence[int]) -> Iterator[Sample | None]:
+    return (source.start(record_name(record), _sample_end, _sample) for record in records)
+
+
+def _sample_end(record: bytes) -> int:
+    return int(_LENGTH.size + _LENGTH.unpack(record[: _LENGTH.size].ljust(_LENGTH.size))[0])
+
+
+def _sample(record: bytes) -> Sample | None:
+    if not (data := record[_LENGTH.size : _sample_end(record)]):
+        return None
+    header, parts = codec.unpack(data, _VERSION)
+    return Sample(Examples(tuple(header["inputs"]), parts["node"], parts["values"], parts["share"]), parts["keys"])
+
+
 def _thinned(found: OutOfFold) -> OutOfFold | None:
     if not (step := int(-(-max(len(found.node) / _NODES_KEPT, found.scores.size / _SCORES_KEPT) // 1))):
         return None
@@ -163,6 +239,6 @@ def _thinned(found: OutOfFold) -> OutOfFold | None:
     return found._replace(node=found.node.astype(np.int32), scores=scores)
 
 
-def _without(sample: Sample, node: int) -> Sample:
+def _without(sample: Rows, node: int) -> Rows:
     others = sample.take(sample.node != node)
     return others._replace(node=others.node - (others.node > node))

@@ -7,10 +7,10 @@ import polars as pl
 
 from relax_core.compiled import inlined, kernel
 from relax_core.knowledge.keys import Keys, shared_key
-from relax_core.knowledge.rows import ENDED, KEPT, KNOWN, LABEL_BITS, LABEL_MASK, LINK, PIN
+from relax_core.knowledge.rows import ENDED, KEPT, LABEL_BITS, LABEL_MASK, LINK
 from relax_core.knowledge.snapshot import Snapshot
 from relax_core.knowledge.table.pages import COUNT, KEY, KIND, A, B, C
-from relax_core.knowledge.table.reading import of_kind, ranges
+from relax_core.knowledge.table.reading import ranges
 from relax_core.model import arrays
 from relax_core.model.arrays import NONE, Array
 from relax_core.model.task import Edges
@@ -20,7 +20,8 @@ class Counts(NamedTuple):
     final: Array  # (nodes, labels) float32
     known: Array
     own: Array
-    pins: Array  # (nodes,) int16, or NONE
+    seen: Array  # (nodes,) float32: the tasks that had each
+    ever_known: Array  # (nodes,) bool: as any label
     pairs: Array  # (k, 5): i, j, y, z and the count
 
 
@@ -31,30 +32,18 @@ def read_counts(
     keys = np.concatenate([own.key, borrowed])
     order = np.argsort(keys)
     ordered, head = keys[order], snapshot.head
-    bounds = [ranges(kind, ordered) for kind, present in ((ENDED, 1), (PIN, head.pins), (KEPT, head.kept)) if present]
+    bounds = [ranges(kind, ordered) for kind, present in ((ENDED, 1), (KEPT, head.kept)) if present]
     if edges is not None:
         rank = arrays.inverse(order)
         low, high = arrays.pair_ends(arrays.distinct(arrays.pair_keys(rank[edges.source], rank[edges.target])))
         bounds.append(ranges(LINK, ordered[low], ordered[high]))
     found = snapshot.table.rows(np.concatenate(bounds))
 
-    counts, pins = np.zeros((3, len(keys), len(labels)), np.float32), np.full(len(keys), NONE, np.int16)
-    pairs, stranger = _tally(found, ordered, order, own.check, snapshot.positions(labels), counts, pins)
+    counts, totals = np.zeros((3, len(keys), len(labels)), np.float32), np.zeros((2, len(keys)), np.float32)
+    pairs, stranger = _tally(found, ordered, order, own.check, snapshot.positions(labels), counts, totals)
     if stranger != NONE:
         raise shared_key(ids[stranger])
-    return Counts(counts[0], counts[1], counts[2], pins, pairs)
-
-
-def latest_known(snapshot: Snapshot, keys: Array, known: Array, labels: tuple[str, ...]) -> Array:
-    """Each node's latest known label, or NONE. `known` has its counts, which settle all but those that have changed."""
-    kinds = np.count_nonzero(known, axis=1)
-    latest = np.where(kinds == 1, known.argmax(axis=1), NONE).astype(np.int16) if labels else kinds + NONE
-    if len(changed := np.flatnonzero(kinds > 1)):
-        changed = changed[np.argsort(keys[changed])]
-        found = snapshot.table.rows(np.concatenate([ranges(kind, keys[changed]) for kind in (KEPT, KNOWN)]), 1)
-        rows = later(of_kind(found, KEPT), of_kind(found, KNOWN))
-        latest[changed[keys[changed].searchsorted(rows[:, KEY])]] = snapshot.positions(labels)[rows[:, C]]
-    return latest
+    return Counts(counts[0], counts[1], counts[2], totals[0], totals[1] > 0, pairs)
 
 
 def later(*lists: Array) -> Array:
@@ -67,9 +56,9 @@ def later(*lists: Array) -> Array:
 
 @kernel
 def _tally(
-    rows: Array, ordered: Array, order: Array, checks: Array, positions: Array, counts: Array, pins: Array
+    rows: Array, ordered: Array, order: Array, checks: Array, positions: Array, counts: Array, totals: Array
 ) -> tuple[Array, int]:
-    """Fills in the counts and pins. Returns the pairs, and a node whose key turns out to be another id's, or NONE."""
+    """Fills in the counts and totals. Returns the pairs, and a node whose key turns out to be another id's, or NONE."""
     pairs, made, at = np.empty((np.count_nonzero(rows[:, KIND] == LINK), 5), np.int32), 0, 0
     for k in range(len(rows)):
         kind, b, c = rows[k, KIND], rows[k, B], rows[k, C]
@@ -81,13 +70,15 @@ def _tally(
         if kind == ENDED:
             if i < len(checks) and checks[i] != rows[k, A]:
                 return pairs, i
+            totals[0, i] += rows[k, COUNT]
+            totals[1, i] += rows[k, COUNT] * (c >> LABEL_BITS > 0)
             for which, label in enumerate((first, second, third)):
                 if label != NONE:
                     counts[which, i, label] += rows[k, COUNT]
-        elif kind == PIN:
-            pins[i] = third
-        elif kind == KEPT and third != NONE:
-            counts[1, i, third] = max(counts[1, i, third], 1)
+        elif kind == KEPT:
+            totals[1, i] += 1
+            if third != NONE:
+                counts[1, i, third] = max(counts[1, i, third], 1)
         elif kind == LINK and first != NONE and _position(positions, b >> LABEL_BITS) != NONE:
             y = _position(positions, b >> LABEL_BITS)
             pairs[made, 0], pairs[made, 1] = i, order[np.searchsorted(ordered, rows[k, A])]

@@ -94,7 +94,7 @@ def _facts(snapshot: Snapshot, keys: Array) -> dict[str, Array | pl.Series]:
         "probability": probability,
         "task": tasks[: len(keys)],
         "time": _time(last),
-        "known": snapshot.label_names(known[:, C]),
+        "known": snapshot.label_names(known[:, C] & LABEL_MASK),
         "known_task": tasks[len(keys) :],
         "known_time": _time(known),
         "pin": snapshot.label_names(pin[:, C]),

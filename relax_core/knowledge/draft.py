@@ -118,16 +118,17 @@ class Draft:
         self.release(record, found)
         self.mentions.subtract(found.labels)
         self.totals["tasks"] -= 1
+        self.update(
+            lambda head: head._replace(latest=None) if head.latest and head.latest.stamp == found.stamp else head
+        )
 
     def release(self, record: int, found: Contribution) -> None:
-        """Lets go of a contribution's record, which must still be in use at the commit, and of its input."""
+        """Lets go of a contribution's record, which must still be in use at the commit."""
         self._removed.append((OLDEST, found.time, found.stamp, found.size, record, 1))
         self.dead.append(record_name(record))
         self.totals["edits"] = 1
-        if (latest := self.snapshot.head.latest) and latest.stamp == found.stamp:
-            self.update(lambda head: head._replace(latest=None) if head.latest == latest else head)
 
-    def offer_latest(self, found: Contribution, data: bytes) -> None:
+    def offer_latest(self, found: Contribution | Latest, data: bytes) -> None:
         """Keeps a task's input and result, unless there is a newer task's by the time of the commit."""
         self._offered = Latest(found.time, found.stamp, f"latest-{new_number():x}")
         self.put(self._offered.record, data)

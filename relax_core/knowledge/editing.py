@@ -96,7 +96,7 @@ def keep(store: Store, kb: str, window: Window | None) -> int:
     if window and window.days is not None and not 0 < window.days <= _MOST_DAYS:
         raise InputError(f"a window of {window.days} days makes no sense. Give a number above 0, up to {_MOST_DAYS:,}.")
     if window and window.tasks is not None and not (isinstance(window.tasks, int) and window.tasks >= 1):
-        raise InputError(f"a window of {window.tasks} tasks makes no sense. Give a whole number from 1.")
+        raise InputError(f"a window of {window.tasks!r} tasks makes no sense. Give a whole number from 1.")
 
     def plan(draft: Draft) -> None:
         draft.snapshot.existing()

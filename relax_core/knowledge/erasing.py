@@ -55,6 +55,9 @@ def _take_out(draft: Draft, node: str) -> int:
         if (at := found.ids.index_of(node)) is not None:
             _rewrite(draft, record, found, at)
             task_ids.add(found.task_id)
+    # The newest task may name it only among its absent labels, which its contribution need not repeat.
+    if snapshot.head.latest and (newest := latest.read(snapshot)) and newest[0].has(node):
+        draft.offer_latest(snapshot.head.latest, latest.to_bytes(newest[0].without(node), newest[1].without(node)))
     kept = draft.read(ranges(KEPT, key))
     task_ids.update(snapshot.names(TASK_NAME, -kept[:, B]))
     for found_rows in (kept, draft.read(ranges(PIN, key))):
@@ -75,6 +78,3 @@ def _rewrite(draft: Draft, record: int, old: Contribution, node: int) -> None:
     # Nearly all their rows cancel, and only the rest are written.
     both = rows.of_contribution(old, record, codes, -1), rows.of_contribution(new, draft.keep(new), codes, 1)
     draft.add_rows(Table(tuple(map(Segment.of, both)), snapshot.records).scan())
-    if snapshot.head.latest and snapshot.head.latest.stamp == old.stamp and (found := latest.read(snapshot)):
-        task, result = found
-        draft.offer_latest(new, latest.to_bytes(task.without(node), result.without(node)))

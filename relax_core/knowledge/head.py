@@ -46,6 +46,7 @@ class Head(NamedTuple):
     edits: int = 0  # changes that did more than add rows
     clock: int = 0  # the latest stamp
     erased_at: int = 0  # the time of the latest erasure
+    pinned_at: int = 0  # and of the latest change of a pin
     window: Window | None = None
     latest: Latest | None = None
     unfinished: str = ""  # names a `forget` that has taken effect, until it has also made room

@@ -6,12 +6,13 @@ from datetime import datetime
 import numpy as np
 from pydantic import BaseModel
 
+from relax_core.knowledge import current
 from relax_core.knowledge.counts import read_counts
 from relax_core.knowledge.keys import Keys
 from relax_core.knowledge.rows import TASK_NAME
 from relax_core.knowledge.snapshot import Snapshot, read
 from relax_core.model import arrays
-from relax_core.model.arrays import NONE, Array
+from relax_core.model.arrays import Array
 from relax_core.model.schema import checked_name
 from relax_core.model.times import moment
 from relax_core.stores.base import Store
@@ -48,7 +49,7 @@ class KnowledgeDetails(KnowledgeSummary):
 
 
 def summarise(store: Store) -> list[KnowledgeSummary]:
-    return [summary for name in store.names() if (summary := _summary(Snapshot(store, name))).labels]
+    return [summary for name in store.names() if (summary := _summary(Snapshot(store, name))).labels or summary.tasks]
 
 
 def describe(store: Store, name: str, nodes: Sequence[str] = ()) -> KnowledgeDetails:
@@ -76,6 +77,7 @@ def _summary(snapshot: Snapshot) -> KnowledgeSummary:
 def _nodes(snapshot: Snapshot, nodes: Sequence[str]) -> dict[str, NodeKnowledge]:
     ids, labels = arrays.text_column(nodes), tuple(snapshot.head.named_labels())
     counts = read_counts(snapshot, ids, keys := Keys.of(ids), labels, keys.key[:0])
+    pins = {node.id: node.pin for node in current.get(snapshot, nodes)} if snapshot.head.pins else {}
 
     def named(row: Array) -> dict[str, int]:
         return {labels[k]: int(row[k]) for k in np.flatnonzero(row)}
@@ -85,7 +87,7 @@ def _nodes(snapshot: Snapshot, nodes: Sequence[str]) -> dict[str, NodeKnowledge]
             counts=named(counts.final[i]),
             known=named(counts.known[i]),
             own=named(counts.own[i]),
-            pin=None if counts.pins[i] == NONE else labels[counts.pins[i]],
+            pin=pins.get(node),
         )
         for i, node in enumerate(nodes)
     }

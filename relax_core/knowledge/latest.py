@@ -27,9 +27,8 @@ def from_bytes(data: bytes, edges: Edges, kb: str) -> tuple[TaskArrays, ResultAr
     """Under the knowledge base's name of today, which an import may have changed."""
     parts = codec.unpack(data, _VERSION)[1]
     task, result = TaskArrays.from_bytes(parts["task"].tobytes()), ResultArrays.from_bytes(parts["result"].tobytes())
-    if used := result.summary.kb:
-        used.name = kb
-    return dataclasses.replace(task, edges=edges).changed(kb=kb), result
+    task = dataclasses.replace(task, edges=edges).changed(kb=kb)
+    return task, result.again(task.header)
 
 
 def is_of(snapshot: Snapshot, found: Contribution | None) -> bool:

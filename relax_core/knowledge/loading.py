@@ -10,7 +10,7 @@ from relax_core.knowledge.contribution import Contribution
 from relax_core.knowledge.draft import Draft
 from relax_core.knowledge.head import Window
 from relax_core.knowledge.keys import Keys
-from relax_core.knowledge.rows import KEPT
+from relax_core.knowledge.rows import DATED, KEPT
 from relax_core.knowledge.table.segments import NO_ROWS
 from relax_core.model import arrays
 from relax_core.model.arrays import Array
@@ -22,6 +22,7 @@ class KeptLabel(NamedTuple):
     label: str
     time: int
     stamp: int
+    dated: bool  # whether the time is the label's own
 
 
 class Contents(NamedTuple):
@@ -44,11 +45,12 @@ def load(draft: Draft, contents: Contents) -> None:
             draft.offer_latest(found, contents.latest[1])
     pins.put(draft, contents.pins, contents.pin_times)
     if contents.kept:
-        nodes, tasks, labels, times, stamps = zip(*contents.kept, strict=True)
+        nodes, tasks, labels, times, stamps, dated = zip(*contents.kept, strict=True)
         ids = arrays.text_column(nodes)
-        kept = rows.made(KEPT, Keys.of(ids).key, -np.array(times), -np.array(stamps))
+        kept = rows.made(KEPT, Keys.of(ids).key, -np.array(times), -np.array(stamps), DATED * np.array(dated))
         stated.put(draft, kept, ids, arrays.text_column(tasks), arrays.text_column(labels), 1)
     draft.add_rows([contents.hashes])
+    draft.set(pinned_at=max(contents.pin_times, default=0))
     draft.set(
         window=contents.window, erased_at=contents.erased_at, **({"salt": contents.salt} if contents.salt else {})
     )

@@ -32,6 +32,10 @@ def pin(store: Store, kb: str, pins: Mapping[str, str], *, new_label: bool = Fal
         head = draft.snapshot.head
         if new_label:
             check_label_count(kb, head.named_labels(), checked.values())
+            spelt = {label.casefold(): label for label in head.named_labels()}
+            for label in sorted(set(checked.values()) - set(head.labels)):
+                if (other := spelt.setdefault(label.casefold(), label)) != label:
+                    raise InputError(f"the labels {label!r} and {other!r} differ only in case. Spell them alike.")
         else:
             labels = draft.snapshot.existing().head.named_labels()
             for label in sorted(set(checked.values()) - set(labels)):
@@ -41,7 +45,7 @@ def pin(store: Store, kb: str, pins: Mapping[str, str], *, new_label: bool = Fal
                 )
         stamp = head.next_stamp()
         put(draft, checked, stamp // NANOSECONDS)
-        draft.update(lambda head: head._replace(clock=max(head.clock, stamp)))
+        draft.update(lambda head: head._replace(clock=max(head.clock, stamp), pinned_at=stamp // NANOSECONDS))
 
     edit(store, kb, plan, locked=False)
     upkeep.after_commit(Snapshot(store, kb))
@@ -62,6 +66,7 @@ def unpin(store: Store, kb: str, nodes: Sequence[str]) -> None:
         for at in np.flatnonzero(arrays.find(keys, found[:, KEY]) == NONE).tolist():
             raise NotFound(f"{nodes[at]!r} has no pin in {kb!r}, so nothing was changed. Check the id.")
         stated.take_out(draft, found)
+        draft.set(pinned_at=draft.snapshot.head.next_stamp() // NANOSECONDS)
 
     edit(store, kb, plan, locked=False, force=True)
     upkeep.after_commit(Snapshot(store, kb))

@@ -1,45 +1,88 @@
 """Reads what a knowledge base holds about one task, leaving out that task's own contribution."""
 
+import itertools
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from relax_core.errors import InputError
-from relax_core.knowledge import window
+from relax_core.knowledge import known, lessons, rows, window
 from relax_core.knowledge.borrowing import borrow
 from relax_core.knowledge.contribution import Contribution
 from relax_core.knowledge.counts import read_counts
+from relax_core.knowledge.head import NANOSECONDS
 from relax_core.knowledge.keys import Keys, shared_key
+from relax_core.knowledge.known import Given
+from relax_core.knowledge.rows import OLDEST, PIN, Entry
 from relax_core.knowledge.snapshot import Snapshot
 from relax_core.knowledge.standing import Standing, standing
+from relax_core.knowledge.table.pages import A, C
+from relax_core.knowledge.table.reading import whole
 from relax_core.model import limits
+from relax_core.model.dated import DatedLabels
 from relax_core.model.input.markers import check_doubtful
 from relax_core.model.task import TaskArrays
-from relax_core.solver.memory import Memory
+from relax_core.solver.memory import Memory, has_looks
+
+# A task is solved without the tasks after its time, unless they have more nodes and edges than this, and than
+# so many times its own. Leaving them out takes about as long as adding them did.
+_MOST_LATER, _TIMES_ITS_SIZE, _MOST_LATER_TASKS = 5_000_000, 100, 5000
 
 
 class Recalled(NamedTuple):
-    memory: Memory
+    memory: Memory | None  # None if its stored result stands
     snapshot: Snapshot
     standing: Standing
     keys: Keys  # of the standing's task
     previous: Contribution | None  # the one that has its id
-    too_old: bool  # whether its own time is before the window
+    too_old: bool = False  # whether its own time is before the window
+    news: DatedLabels | None = None  # its absent labels that the knowledge base lacks
+    notes: tuple[str, ...] = ()
 
 
-def recall(snapshot: Snapshot, task: TaskArrays, naming: bool = False) -> Recalled:
-    """`naming` also reads the ids of borrowed nodes, which only an explanation needs."""
+def recall(snapshot: Snapshot, task: TaskArrays, naming: bool = False, afresh: bool = True) -> Recalled:
+    """`naming` also reads the ids of borrowed nodes, which only an explanation needs.
+
+    Unless `afresh`, nothing is read for a period whose stored result stands.
+    """
     found = standing(snapshot, task)
-    task, others, previous = found.task, snapshot, None
+    task, own = found.task, list[tuple[int, Contribution]]()
     check_doubtful(task, snapshot.head.named_labels())
     if found.record is not None:
-        if (previous := snapshot.contribution(found.record)).task_id != task.id:
+        own = [(found.record, snapshot.contribution(found.record))]
+        if own[0][1].task_id != task.id:
             raise shared_key(task.id)
-        others = snapshot.without(found.record, previous)
-    keys = _distinct_keys(task)
-    memory = _memory(others, task, keys, naming)
-    return Recalled(memory, snapshot, found, keys, previous, window.is_before(others, task.time))
+    previous = own[0][1] if own else None
+    if previous and not afresh and _stands(previous, task, snapshot):
+        return Recalled(None, snapshot, found, previous.keys, previous)
+
+    later, notes = _later(snapshot, task, found.record)
+    others = snapshot.without(itertools.chain(own, snapshot.each(later))) if own or later else snapshot
+    keys, absent = _distinct_keys(task), Keys.of(task.absent.ids) if task.absent else None
+    news = task.absent.take(known.news(others, task.absent, absent, task.time)) if task.absent and absent else None
+    memory, too_old = _memory(others, task, keys, absent, naming), not own and window.is_before(snapshot, task.time)
+    return Recalled(memory, snapshot, found, keys, previous, too_old, news, notes)
+
+
+def _stands(previous: Contribution, task: TaskArrays, snapshot: Snapshot) -> bool:
+    if not (previous.answer and task.has_content(previous.digest) and previous.answer.fits(task)):
+        return False
+    # A period that was still open when it was solved may have been reached by a pin since.
+    return not (previous.stamp // NANOSECONDS <= min(snapshot.head.pinned_at, previous.time))
+
+
+def _later(snapshot: Snapshot, task: TaskArrays, own: int | None) -> tuple[list[Entry], tuple[str, ...]]:
+    """The tasks after its time that are to be left out, and what to say of them."""
+    if task.time is None:
+        return [], ()
+    found = snapshot.table.rows(whole(OLDEST, task.time + 1), _MOST_LATER_TASKS + 1)
+    later = [entry for entry in rows.entries(found) if entry.record != own]
+    if len(later) > _MOST_LATER_TASKS or sum(e.size for e in later) > max(_MOST_LATER, _TIMES_ITS_SIZE * task.size):
+        return [], (
+            "the knowledge base holds later tasks, too many to leave out, so their edges and counts were used.",
+        )
+    return later, ("it was solved again, without the later tasks that the knowledge base holds.",) * bool(own and later)
 
 
 def check_label_count(name: str, stored: Collection[str], more: Iterable[str]) -> None:
@@ -59,8 +102,8 @@ def _distinct_keys(task: TaskArrays) -> Keys:
     return keys
 
 
-def _memory(snapshot: Snapshot, task: TaskArrays, keys: Keys, naming: bool) -> Memory:
-    remembered, tasks = snapshot.head.named_labels(), snapshot.head.tasks
+def _memory(snapshot: Snapshot, task: TaskArrays, keys: Keys, absent: Keys | None, naming: bool) -> Memory:
+    remembered, tasks, options = _labels(snapshot, task.time), snapshot.head.tasks, task.header.options
     labels = task.choices(remembered)
     if task.header.learn or task.header.labels is None:
         check_label_count(snapshot.kb, remembered, task.labels)
@@ -68,11 +111,29 @@ def _memory(snapshot: Snapshot, task: TaskArrays, keys: Keys, naming: bool) -> M
         cause = f"{task.kb!r} has {len(labels):,} labels, over the limit of {limits.LABELS:,}."
         raise InputError(cause, "Forget the tasks that brought them, or list this task's own with {labels}.")
     limits.check_shape(len(task.ids), len(labels))
-
-    if not remembered:
+    if not (labels and (remembered or tasks)):
         return Memory(labels, tasks)
-    if task.header.options.method == "classic":
+
+    is_dated, is_taught = task.is_period or task.since is not None, options.method == "auto" and has_looks(task)
+    given = Given.of(task, keys, absent, labels) if is_dated or is_taught else None
+    if options.method == "classic":
         counts = read_counts(snapshot, task.ids, keys, labels, keys.key[:0], task.edges)
-        return Memory(labels, tasks, counts.pins, counts.final, counts.pairs)
-    pins, past = borrow(snapshot, task, keys, labels, naming)
-    return Memory(labels, tasks, pins, past=past)
+        # Its equations use no past known label. One matters only to a ranking, or against a pin.
+        candidates = counts.ever_known & bool(options.rank is not None or snapshot.head.pins)
+        found = known.known_of(snapshot, task, keys.key, given, labels, candidates)
+        return Memory(labels, tasks, found.pin, counts.final, counts.pairs, once_known=found.label)
+    found, past = borrow(snapshot, task, keys, given, labels, naming)
+    taught = lessons.gather(snapshot, task, keys, given, labels) if given and is_taught else None
+    return Memory(labels, tasks, found.pin, past=past, once_known=found.label, lessons=taught)
+
+
+def _labels(snapshot: Snapshot, time: int | None) -> list[str]:
+    """Those of the knowledge base, but for any that only later pins have brought."""
+    head = snapshot.head
+    if time is None or time >= head.pinned_at or not head.pins:
+        return head.named_labels()
+    pins = snapshot.table.everything(PIN)
+    later = np.bincount(pins[-pins[:, A] > time, C], minlength=len(head.labels) + 1)[1:]
+    return sorted(
+        label for label, all_of, late in zip(head.labels, head.mentions, later, strict=True) if label and all_of > late
+    )

@@ -84,6 +84,16 @@ class Records(NamedTuple):
                 keep(name, found[name], len(data))
         return [found[name] for name in names]
 
+    def start(self, name: str, length: Callable[[bytes], int], decode: Callable[[bytes], T]) -> T:
+        """Only as much of a record as its first bytes say."""
+        if not (found := _cache.get(key := f"{name} start")):
+            parts = [self._part(name, 0)[_NUMBER_OF_PARTS.size :]]
+            while sum(map(len, parts)) < length(parts[0]):
+                parts.append(self._part(name, len(parts)))
+            keep(key, found := [decode(b"".join(parts))], length(parts[0]))
+        decoded: T = found[0]
+        return decoded
+
     def parts(self, name: str, numbers: Sequence[int]) -> list[bytes]:
         turns = range(0, len(numbers), _PAGES_AT_ONCE)
         return [part for at in turns for part in self._fetch({name: numbers[at : at + _PAGES_AT_ONCE]})]

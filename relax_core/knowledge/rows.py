@@ -16,6 +16,7 @@ from relax_core.knowledge.keys import key_of
 from relax_core.knowledge.table.pages import COLUMNS, COUNT, KEY, KIND, A, B, C
 from relax_core.model import arrays
 from relax_core.model.arrays import Array
+from relax_core.model.dated import UNDATED
 
 # fmt: off
 #                  key                 a              b                 c
@@ -27,8 +28,8 @@ OLDEST = 5       # time                stamp          size              record
 TASK_NAME = 6    # stamp               which piece    16 bytes of the id
 ENDED = 7        # node                its check      final label       known label << 16 | own label
 PIN = 8          # node                -time                            label
-KEPT = 9         # node                -time          -stamp            known label, from a task that has left
-KNOWN = 10       # node                -time          -stamp            known label
+KEPT = 9         # node                -time          -stamp            as KNOWN, from a task that has left
+KNOWN = 10       # node                -time          -stamp            known label, and DATED if it has its own time
 LABELLED = 11    # node                -time          -stamp            its probability's bits << 16 | final label
 UNLABELLED = 12  # node                -time          -stamp
 LINK = 13        # node                other node     y << 16 | z       1 if later tasks may borrow the edge
@@ -39,6 +40,7 @@ NAME = 14        # node                which piece    16 bytes of the id
 # These say what no contribution says. All other rows are the sum of the contributions' and of these rows' names.
 STATED = (ERASED, RETIRED, PIN, KEPT)
 LABEL_BITS, LABEL_MASK = 16, 0xFFFF
+DATED = 1 << LABEL_BITS
 _PIECE = 16
 _AT_ONCE = 2**17
 
@@ -96,9 +98,12 @@ def of_contribution(found: Contribution, record: int, codes: Array, count: int) 
     keys, marks = found.keys.key[order], codes[found.marks[order]]
     parts = [slice(at, at + _AT_ONCE) for at in range(0, len(order), _AT_ONCE)]
     checks, chances = found.keys.check[order], found.probability.view(np.int32)[order]
+    since = np.full(len(order), UNDATED) if found.since is None else found.since[order]
     for kind in (ENDED, KNOWN, LABELLED, UNLABELLED):
         for part in parts:
-            yield _node_rows(kind, keys[part], checks[part], marks[part], chances[part], time, stamp, count)
+            yield _node_rows(
+                kind, keys[part], checks[part], marks[part], chances[part], since[part], time, stamp, count
+            )
 
     edges = found.edges
     pairs = _both_ways(arrays.inverse(order), edges.source, edges.target, edges.relation, found.tabled)
@@ -146,7 +151,15 @@ def _put(rows: Array, at: int, kind: int, key: int, a: int, b: int, c: int, coun
 
 @kernel
 def _node_rows(
-    kind: int, keys: Array, checks: Array, marks: Array, probability: Array, time: int, stamp: int, count: int
+    kind: int,
+    keys: Array,
+    checks: Array,
+    marks: Array,
+    probability: Array,
+    since: Array,
+    time: int,
+    stamp: int,
+    count: int,
 ) -> Array:
     rows, at = np.empty((len(keys), COLUMNS), np.int64), 0
     for i in range(len(keys)):
@@ -154,7 +167,8 @@ def _node_rows(
         if kind == ENDED:
             at = _put(rows, at, kind, keys[i], checks[i], final, known << LABEL_BITS | own, count)
         elif kind == KNOWN and known:
-            at = _put(rows, at, kind, keys[i], -time, -stamp, known, count)
+            dated = since[i] > UNDATED
+            at = _put(rows, at, kind, keys[i], -(since[i] if dated else time), -stamp, known | DATED * dated, count)
         elif kind == LABELLED and final:
             at = _put(rows, at, kind, keys[i], -time, -stamp, np.int64(probability[i]) << LABEL_BITS | final, count)
         elif kind == UNLABELLED and not final:

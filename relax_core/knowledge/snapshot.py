@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Self, TypeVar
@@ -17,7 +18,7 @@ from relax_core.knowledge.keys import key_of
 from relax_core.knowledge.records import Records
 from relax_core.knowledge.rows import NEWEST, OLDEST, TASK, Entry
 from relax_core.knowledge.table.pages import KEY, A
-from relax_core.knowledge.table.reading import Table, ranges, whole
+from relax_core.knowledge.table.reading import Table, gathered, ranges, whole
 from relax_core.knowledge.table.segments import Segment, read_segments
 from relax_core.model import arrays
 from relax_core.model.arrays import Array
@@ -50,7 +51,7 @@ class Snapshot:
         return self._table
 
     def existing(self) -> Self:
-        if not any(self.head.mentions):
+        if not (self.head.tasks or self.head.labels):
             raise no_such(self.kb)
         return self
 
@@ -73,8 +74,8 @@ class Snapshot:
         at = arrays.find(keys, found[found[:, A] == 0, KEY])
         return arrays.take(arrays.text_column([None]).append(rows.names(found)), at + 1)
 
-    def newest(self, count: int) -> list[Entry]:
-        return rows.entries(self.table.rows(whole(NEWEST), count))
+    def newest(self, count: int, until: int | None = None) -> list[Entry]:
+        return rows.entries(self.table.rows(whole(NEWEST) if until is None else whole(NEWEST, -until), count))
 
     def entries(self) -> list[Entry]:
         """All of them, oldest first."""
@@ -104,16 +105,26 @@ class Snapshot:
         other.head = self.head._replace(segments=tuple(each for each in self.head.segments if each.name in names))
         return other
 
-    def without(self, record: int, found: Contribution) -> Self:
-        """As it would be if this contribution had never been made. Only for reading."""
-        other, segments = copy.copy(self), self.table.segments
-        if len(kept := [each for each in segments if each.name != segment_name(record)]) == len(segments):
-            kept.insert(0, Segment.of(rows.of_contribution(found, record, self.codes(found.labels), -1)))
-        other._table = Table(tuple(kept), self.records)
+    def without(self, contributions: Iterable[tuple[int, Contribution]]) -> Self:
+        """As it would be if these, each with its record, had never been made. Only for reading."""
+        other, segments, fewer = (
+            copy.copy(self),
+            {each.name: each for each in self.table.segments},
+            Counter[str | None](),
+        )
+
+        def negated() -> Iterator[Iterator[Array]]:
+            for record, found in contributions:
+                fewer.update([None, *found.labels])
+                if not segments.pop(segment_name(record), None):
+                    yield rows.of_contribution(found, record, self.codes(found.labels), -1)
+
+        taken_out = gathered(negated())
+        other._table = Table((*taken_out, *segments.values()), self.records)
         mentions = zip(self.head.labels, self.head.mentions, strict=True)
-        left = [(label, count - (label in found.labels)) for label, count in mentions]
+        left = [(label, count - fewer[label] if label else 0) for label, count in mentions]
         labels, counts = tuple(label if count else None for label, count in left), tuple(count for _, count in left)
-        other.head = self.head._replace(labels=labels, mentions=counts, tasks=self.head.tasks - 1)
+        other.head = self.head._replace(labels=labels, mentions=counts, tasks=self.head.tasks - fewer[None])
         return other
 
 

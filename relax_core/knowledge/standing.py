@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from relax_core.knowledge import rows
 from relax_core.knowledge.keys import key_of, salted
@@ -47,6 +48,7 @@ def standing(snapshot: Snapshot, task: TaskArrays) -> Standing:
         every = snapshot.table.rows(ranges(ERASED, [EVERY_TASK]))
         erased += every[slice(None) if retired else every[:, B] >= task.time, A].tolist()
     if erased:
-        for node in np.flatnonzero(np.isin(salted(task.ids, snapshot.head.salt), erased))[::-1].tolist():
+        ids = pl.concat([task.ids, task.absent.ids]) if task.absent else task.ids
+        for node in ids.filter(np.isin(salted(ids, snapshot.head.salt), erased)):
             task = task.without(node)
     return Standing(task, record, digest, retired, bounds, found)

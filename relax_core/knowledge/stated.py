@@ -7,7 +7,7 @@ import polars as pl
 
 from relax_core.knowledge import rows
 from relax_core.knowledge.draft import Draft
-from relax_core.knowledge.rows import KEPT, NAME, PIN, TASK_NAME
+from relax_core.knowledge.rows import DATED, KEPT, LABEL_MASK, NAME, PIN, TASK_NAME
 from relax_core.knowledge.snapshot import Snapshot
 from relax_core.knowledge.table.pages import KEY, KIND, A, B, C
 from relax_core.model import arrays
@@ -22,7 +22,7 @@ def put(draft: Draft, found: Array, nodes: pl.Series, tasks: pl.Series | None, l
         return
     used = Counter(labels.to_list())
     codes = draft.codes(sorted(used))[arrays.positions(labels.to_list(), sorted(used))]
-    made = rows.made(found[0, KIND], found[:, KEY], found[:, A], found[:, B], codes, count)
+    made = rows.made(found[0, KIND], found[:, KEY], found[:, A], found[:, B], codes | found[:, C] & DATED, count)
     draft.add_rows([made[np.argsort(made[:, KEY])]])
     draft.add_rows(name_rows(made, nodes, tasks, count))
     draft.mentions.update({label: times * count for label, times in used.items()})
@@ -42,7 +42,7 @@ def name_rows(found: Array, nodes: pl.Series, tasks: pl.Series | None, count: in
 def named(snapshot: Snapshot, found: Array) -> tuple[pl.Series, pl.Series | None, pl.Series]:
     """The node, task and label of stored rows of one kind."""
     tasks = snapshot.names(TASK_NAME, -found[:, B]) if len(found) and found[0, KIND] == KEPT else None
-    return snapshot.names(NAME, found[:, KEY]), tasks, snapshot.label_names(found[:, C])
+    return snapshot.names(NAME, found[:, KEY]), tasks, snapshot.label_names(found[:, C] & LABEL_MASK)
 
 
 def take_out(draft: Draft, found: Array) -> None:

@@ -8,12 +8,13 @@ import numpy as np
 from relax_core.knowledge import rows, stated
 from relax_core.knowledge.draft import Draft
 from relax_core.knowledge.head import NANOSECONDS
-from relax_core.knowledge.rows import KEPT, OLDEST, RETIRED, Entry
+from relax_core.knowledge.rows import DATED, KEPT, OLDEST, RETIRED, Entry
 from relax_core.knowledge.snapshot import Snapshot
 from relax_core.knowledge.table.pages import KEY, A, B
 from relax_core.knowledge.table.reading import ranges, whole
 from relax_core.model import arrays
 from relax_core.model.arrays import NONE, Array
+from relax_core.model.dated import UNDATED
 from relax_core.model.times import DAY
 
 
@@ -47,14 +48,19 @@ def retire(draft: Draft, entries: Sequence[Entry]) -> None:
         draft.remove(record, found)
         retired.append(rows.retired_key(found.task_id, found.digest))
         at = np.flatnonzero(found.marks[:, 1] != NONE)
-        known.append(rows.made(KEPT, found.keys.key[at], -found.time, -found.stamp))
+        since = np.full(len(at), UNDATED) if found.since is None else found.since[at]
+        dated = since > UNDATED
+        known.append(
+            rows.made(KEPT, found.keys.key[at], -np.where(dated, since, found.time), -found.stamp, DATED * dated)
+        )
         nodes += arrays.take(found.ids, at).to_list()
         tasks += [found.task_id] * len(at)
         labels += [found.labels[label] for label in found.marks[at, 1].tolist()]
     draft.add_rows([rows.made(RETIRED, np.unique(retired))])
 
     new = np.concatenate(known)
-    at = len(new) - 1 - np.unique(new[::-1, KEY], return_index=True)[1]
+    at = np.lexsort((new[:, B], new[:, A], new[:, KEY]))
+    at = at[arrays.run_starts(new[at, KEY])]
     old = draft.read(ranges(KEPT, new[at, KEY]))
     rivals = new[at, KEY].searchsorted(old[:, KEY])
     outranked = _is_later(new[at[rivals]], old)

@@ -18,6 +18,7 @@ from relax_core.knowledge.head import NANOSECONDS
 from relax_core.knowledge.keys import Keys
 from relax_core.knowledge.loading import Contents, load
 from relax_core.model import arrays, codec
+from relax_core.model.input.cells import tidy
 from relax_core.model.task import PAYLOAD_VERSION, Edges
 from relax_core.solver.memory import OutOfFold
 from relax_core.stores.base import LOCK, Store
@@ -34,6 +35,8 @@ def contents(records: Callable[[], Iterable[bytes]], pins: dict[str, str]) -> Co
     def contributions() -> Iterator[Contribution]:
         return (_contribution(record, place) for place, record in enumerate(records()))
 
+    # Input now loses the spaces around an id, and a pin must go on meeting its node.
+    pins = {node if tidy(node) in pins else tidy(node) or node: label for node, label in pins.items()}
     return Contents(contributions, pins, [time.time_ns() // NANOSECONDS] * len(pins))
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,7 +11,7 @@ import polars as pl
 
 from relax_core.model import arrays, codec
 from relax_core.model.arrays import NONE, Array
-from relax_core.model.schema import Result, Summary
+from relax_core.model.schema import Header, Result, Summary
 from relax_core.model.task import order_without
 
 _ROWS_AT_ONCE = 50_000
@@ -27,13 +27,24 @@ class ResultArrays:
     known: Array  # (n,) bool
     probabilities: Array  # (n, labels) float32
     calibrated: bool  # whether a label's probability is the chance that it is right
+    ordered_only: bool = False  # whether only the order of the probabilities has a meaning
+
+    def top(self, count: int | None) -> Self:
+        return self if count is None else dataclasses.replace(self, order=self.order[:count])
+
+    def again(self, header: Header, notes: Sequence[str] = ()) -> Self:
+        """A copy for a task that may have other `meta`, or be in a copy of the knowledge base."""
+        used = self.summary.kb and self.summary.kb.model_copy(update={"name": header.kb})
+        changes = {"meta": header.meta, "kb": used, "notes": [*self.summary.notes, *notes]}
+        return dataclasses.replace(self, summary=self.summary.model_copy(update=changes))
 
     def frame(self, rows: slice = slice(None)) -> pl.DataFrame:
         """The columns node, label, known and confidence, then p_LABEL for each label."""
         shown = self.order[rows]
         label, p = self.label[shown], self.probabilities[shown]
         rated = (label != NONE) & self.calibrated
-        confidence = np.where(rated, p[np.arange(len(shown)), label], np.float32("nan"))
+        confidence = np.full(len(shown), np.nan, np.float32)
+        confidence[rated] = p[rated, label[rated]]
         names = arrays.text_column([None, *self.labels])
         columns = [
             self.ids.gather(shown).alias("node"),
@@ -54,14 +65,20 @@ class ResultArrays:
             columns = self.frame(slice(start, start + _ROWS_AT_ONCE)).get_columns()
             # Series, not expressions, since polars reads a name such as ^a$ as a pattern.
             shares = pl.DataFrame([p.alias(name) for p, name in zip(columns[4:], self.labels, strict=True)])
-            nodes = pl.DataFrame([columns[0].alias("id"), *columns[1:4], shares.to_struct("probabilities")])
+            by_label = shares.to_struct() if self.labels else pl.Series([{}] * len(columns[0]), dtype=pl.Struct([]))
+            nodes = pl.DataFrame([columns[0].alias("id"), *columns[1:4], by_label.alias("probabilities")])
             yield ("," if start else "") + nodes.write_json()[1:-1]
         yield "]}\n"
 
     def model(self) -> Result:
         return Result.model_validate_json("".join(self.json()))
 
-    def without(self, node: int) -> Self:
+    def has(self, node: str) -> bool:
+        return node in self.ids
+
+    def without(self, name: str) -> Self:
+        if (node := self.ids.index_of(name)) is None:
+            return self
         return dataclasses.replace(
             self,
             ids=self.ids.filter(np.arange(len(self.ids)) != node),
@@ -73,6 +90,7 @@ class ResultArrays:
 
     def to_bytes(self) -> bytes:
         header = {"summary": self.summary.model_dump(), "labels": self.labels, "calibrated": self.calibrated}
+        header |= {"ordered only": True} if self.ordered_only else {}
         columns = {name: getattr(self, name) for name in ("order", "label", "known", "probabilities")}
         return codec.pack(header, {"ids": arrays.join(self.ids), **columns})
 
@@ -84,5 +102,6 @@ class ResultArrays:
             ids=arrays.split(columns.pop("ids").tobytes()),
             labels=tuple(header["labels"]),
             calibrated=header["calibrated"],
+            ordered_only="ordered only" in header,
             **columns,
         )

@@ -104,6 +104,9 @@ class Options(BaseModel):
     tolerance: Amount = 1e-4
     lambda_: Amount | None = Field(default=None, alias="lambda")
     rank: Name | None = None
+    only: Annotated[list[Name], BeforeValidator(lambda kinds: [kinds] if isinstance(kinds, str) else kinds)] | None = (
+        None
+    )
     top: Annotated[int, Field(ge=1), BeforeValidator(_not_boolean)] | None = None
 
 

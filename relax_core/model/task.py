@@ -12,6 +12,7 @@ from relax_core.errors import InputError
 from relax_core.model import arrays, codec
 from relax_core.model.arrays import Array
 from relax_core.model.columns import Column, Columns, EdgeColumns
+from relax_core.model.dated import DatedLabels
 from relax_core.model.schema import Header
 from relax_core.model.times import milliseconds
 
@@ -73,6 +74,9 @@ class TaskArrays:
     first_digest: str | None = None  # the digest that format 1 gave the same input, whose columns it did not read
     aliases: tuple[str, ...] = ()  # other ids under which the same input may have been stored
     doubtful: tuple[str, ...] = ()  # labels that may mean "unknown", which the knowledge base has to settle
+    since: Array | None = None  # (n,) int64: when each known label arrived, if any has a date
+    absent: DatedLabels | None = None  # a period's other known labels: those of nodes with no edge in it
+    history: DatedLabels | None = None  # every label of the input, later ones too. Only a backtest sees it
 
     @property
     def kb(self) -> str | None:
@@ -86,6 +90,14 @@ class TaskArrays:
     def time(self) -> int | None:
         """Its own time, in milliseconds since 1970."""
         return None if self.header.time is None else milliseconds(self.header.time)
+
+    @property
+    def is_period(self) -> bool:
+        """Whether it was cut from a log by time. It then takes its own place when its content changes."""
+        return self.absent is not None
+
+    def has(self, node: str) -> bool:
+        return node in self.ids or bool(self.absent and node in self.absent.ids)
 
     def tabled(self) -> Array:
         """For each relation code, whether the task gives it a table."""
@@ -107,7 +119,9 @@ class TaskArrays:
         """The same task with other header fields."""
         return dataclasses.replace(self, header=self.header.model_copy(update=fields))
 
-    def without(self, node: int) -> Self:
+    def without(self, name: str) -> Self:
+        if (node := self.ids.index_of(name)) is None:
+            return dataclasses.replace(self, absent=self.absent and self.absent.without(name))
         others, kept = np.delete(np.arange(len(self.ids)), node), self.edges.avoiding(node)
         return dataclasses.replace(
             self,
@@ -120,6 +134,7 @@ class TaskArrays:
             columns=self.columns.take(others),
             edge_columns=self.edge_columns and self.edge_columns.of_edges(kept),
             kinds=self.kinds and self.kinds.take(others),
+            since=None if self.since is None else self.since[others],
         )
 
     def known_among(self, labels: tuple[str, ...]) -> Array:
@@ -131,14 +146,21 @@ class TaskArrays:
     def choices(self, remembered: Iterable[str] = ()) -> tuple[str, ...]:
         """The labels to choose among, sorted."""
         labels = {*self.labels, *(remembered if self.header.labels is None else ())}
-        if labels == {rank := self.header.options.rank}:
+        rank = self.header.options.rank
+        if rank is not None and self.is_period and self.header.labels is None:
+            labels.add(rank)  # An early period may be from before the first such label.
+        if labels == {rank}:
             labels.add(f"not {rank}")
         return tuple(sorted(labels))
 
     def to_bytes(self) -> bytes:
         header = {name: getattr(self, name) for name in ("id", "digest", "first_digest", *_NAME_LISTS)}
         header["header"] = self.header.model_dump(mode="json", exclude_defaults=True)
-        parts = {name: getattr(self, name) for name in ("order", "known", "prior", "forward")} | self.edges.columns()
+        parts = {name: getattr(self, name) for name in ("order", "known", "prior", "forward", "since")}
+        parts |= self.edges.columns()
+        if self.absent is not None:
+            header["absent"] = self.absent.labels, self.absent.kinds
+            parts |= self.absent.parts()
         tables = {"node": self.columns, "kind": Columns((self.kinds,) if self.kinds else ())}
         if rows := self.edge_columns:
             tables["edge"] = rows.columns
@@ -172,6 +194,8 @@ class TaskArrays:
             first_digest=header["first_digest"],
             aliases=aliases,
             doubtful=doubtful,
+            since=parts.get("since"),
+            absent=DatedLabels.restored(header["absent"], parts) if "absent" in header else None,
         )
 
 

@@ -2,23 +2,29 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from relax_core.model.arrays import NONE, Array
 from relax_core.model.schema import Options
-from relax_core.solver import blend, calibration, ranking, remembered, training_priors, views
+from relax_core.model.task import TaskArrays
+from relax_core.solver import blend, calibration, remembered, selection, training_priors, views
 from relax_core.solver.context import Context
-from relax_core.solver.evidence import Evidence, best_label, fix_known
+from relax_core.solver.evidence import Evidence, best_label, fix_known, gather_evidence
+from relax_core.solver.features import looks
 from relax_core.solver.kernels import adjacency
 from relax_core.solver.kernels.adjacency import Adjacency
 from relax_core.solver.kernels.propagation import Monitor, extend
 from relax_core.solver.kernels.sweep import Progress, unwatched
-from relax_core.solver.memory import Memory
+from relax_core.solver.memory import Memory, has_looks
+from relax_core.solver.ranking import method as ranking
+from relax_core.solver.ranking.order import Order
 from relax_core.solver.rows import softmax
+from relax_core.solver.selection import Selection
 from relax_core.solver.solution import Solution, Workings
 from relax_core.solver.view import Origin, Stage, View
+from relax_core.solver.views import taught
 
 # About how many steps each kind of evidence takes, for the progress bar.
 _STEPS = {"graph": 40, "prior": 12, "columns": 120, "memory": 60}
@@ -28,9 +34,40 @@ def solve(evidence: Evidence, memory: Memory, options: Options, progress: Progre
     has = {"graph": True, "prior": evidence.prior is not None, "columns": evidence.task.columns, "memory": memory.past}
     monitor = Monitor(progress, options.max_iterations, sum(_STEPS[name] for name in has if has[name]), explaining)
     context = Context.of(evidence, memory, monitor)
-    if _has_one_label(context):
-        return _from_one_label(context)
+    selected = selection.find(context)
+    if options.rank is not None and _is_a_list_of_cases(context, selected):
+        solution = ranking.solve(context, evidence.labels.index(options.rank), list(_for_ranking(context, selected)))
+    elif _has_one_label(context):
+        solution = _from_one_label(context)
+    else:
+        solution = _blended(context, selected)
+    if evidence.task.kb is not None and solution.examples is None and has_looks(evidence.task):
+        known = context.last_known()[: evidence.nodes] != NONE
+        solution = solution._replace(examples=looks.sampled(context.looks, known, known))
+    sweeps, most = monitor.longest, options.max_iterations
+    return solution._replace(iterations=min(sweeps, most), converged=sweeps <= most)
 
+
+def _is_a_list_of_cases(context: Context, selected: Selection | None) -> bool:
+    """Whether a ranking is made by its own method. With a fair sample of labels, it is the order of their chances."""
+    if context.evidence.task.is_period or selected:
+        return True
+    present = np.count_nonzero(context.all_counts)
+    return present == 1 or (not present and context.prior is None and not len(context.examples_to_learn_from))
+
+
+def _for_ranking(context: Context, selected: Selection | None) -> Iterator[Order]:
+    label, counts = context.evidence.labels.index(context.evidence.task.header.options.rank or ""), context.counts
+    if not selected and min(counts[label], counts.sum() - counts[label]) >= blend.FEWEST_TO_FIT:
+        yield Order("labels: auto", _blended(context, None).probabilities[:, label])
+    elif not context.evidence.task.is_period:
+        yield from (
+            Order(view.name, view.scores[:, label] - view.scores.mean(axis=1)) for view in taught.views(context)
+        )
+
+
+def _blended(context: Context, selected: Selection | None) -> Solution:
+    evidence, memory = context.evidence, context.memory
     context, notes = _with_views(context, Stage.LABELS), []
     if (prior := honest_prior(context)) is not None:
         context = dataclasses.replace(context, prior=prior)
@@ -38,22 +75,32 @@ def solve(evidence: Evidence, memory: Memory, options: Options, progress: Progre
     context = _with_views(context, Stage.NODES, Stage.NEIGHBOURS, Stage.LINKS, Stage.STACKED)
     p, own = _decide(context, context.logits())
     label, once_known = own, None
-    if past := memory.past:
-        context = _with_views(dataclasses.replace(context, trust=remembered.trust(past, own)), Stage.MEMORY)
+    if (past := memory.past) or memory.lessons:
+        context = _with_views(
+            dataclasses.replace(context, trust=remembered.trust(past, own) if past else 0), Stage.MEMORY
+        )
         logits = context.logits()
-        if once_known := remembered.with_once_known(context, past, logits):
+        if past and (once_known := remembered.with_once_known(context, past, logits)):
             logits += once_known.scores
         p, label = _decide(context, logits, with_past=True)
 
     # A known node's own label is what its fold said, so that later tasks' out-of-fold scores stay honest.
     known = evidence.known
     own = np.where((known == NONE) | (context.folds.copy > 0), own, np.int16(NONE))
-    calibration.calibrate(p, context.blend)
+    label = np.where(known == NONE, label, known)
+    if selected:
+        selection.temper(selected, context, p, label)
+        own[label == NONE] = NONE
+        notes.append(selection.NOTE)
+    else:
+        calibration.calibrate(p, context.blend)
     fix_known(p, known)
-    return _solution(context, p, np.where(known == NONE, label, known), own, notes)._replace(
-        calibrated=context.blend.left_out is not None,
-        out_of_fold=context.out_of_fold,
-        workings=_workings(context, once_known) if explaining else None,
+    return Solution(
+        *(p, label, own, 0, True),
+        calibrated=context.blend.left_out is not None and not selected,
+        notes=tuple(notes),
+        out_of_fold=None if selected else context.out_of_fold,
+        workings=_workings(context, once_known) if context.monitor.moves is not None else None,
     )
 
 
@@ -63,6 +110,18 @@ def trained_priors(evidence: Evidence) -> Array | None:
     return honest_prior(
         _with_views(Context.of(evidence, Memory(evidence.labels), monitor), Stage.LABELS), everyone=True
     )
+
+
+def is_selected(task: TaskArrays) -> bool:
+    """Whether the task's own known labels are plainly no random sample."""
+    if len(task.labels) < 2:
+        return False
+    memory, options = (
+        Memory(task.labels),
+        Options(rank=task.header.options.rank if task.header.options.rank in task.labels else None),
+    )
+    monitor = Monitor(unwatched, options.max_iterations, 0, False)
+    return bool(selection.find(Context.of(gather_evidence(task.changed(options=options), memory), memory, monitor)))
 
 
 def honest_prior(context: Context, everyone: bool = False) -> Array | None:
@@ -115,33 +174,19 @@ def _has_one_label(context: Context) -> bool:
     """Whether known labels of one kind are all the evidence. They would only say that everything is of that kind."""
     evidence, past = context.evidence, context.memory.past
     guessed = evidence.has_prior[evidence.known == NONE].any() or (past is not None and past.own.any())
+    guessed = guessed or len(context.examples_to_learn_from)
     return bool(np.count_nonzero(context.all_counts) < 2 and not guessed and len(evidence.tables) == 1)
 
 
 def _from_one_label(context: Context) -> Solution:
     evidence, labels, notes = context.evidence, context.folds.labels, []
-    p, rank = np.full((evidence.nodes, labels), 1 / labels, np.float32), evidence.task.header.options.rank
-    past = context.memory.past
-    once = evidence.known if past is None else past.latest_known[: evidence.nodes]
-    given = np.where(evidence.known == NONE, once, evidence.known)
-    if (label := ranking.ranked_label(context)) is not None:
-        chance = ranking.chances(context, label)
-        p[:] = ((1 - chance) / (labels - 1))[:, None]
-        p[:, label] = chance
-        notes.append(f"only {rank!r} is known, so the probabilities give an order, and are not chances.")
-    elif rank is not None:
-        notes.append(f"no node here or nearby in memory is known as {rank!r}, so the order means nothing.")
-    elif context.all_counts.any() and (given == NONE).any():
+    p, given = np.full((evidence.nodes, labels), 1 / labels, np.float32), context.last_known()[: evidence.nodes]
+    if context.all_counts.any() and (given == NONE).any():
         name = evidence.labels[context.all_counts.argmax()]
         notes.append(f"only {name!r} is known, so no other node is labelled. To order them, pass --rank {name}.")
-    remembered.favour(p, once)
+    remembered.favour(p, given)
     fix_known(p, evidence.known)
-    return _solution(context, p, given, np.full(len(p), NONE, np.int16), notes)
-
-
-def _solution(context: Context, p: Array, label: Array, own: Array, notes: Sequence[str]) -> Solution:
-    sweeps, most = context.monitor.longest, context.evidence.task.header.options.max_iterations
-    return Solution(p, label, own, min(sweeps, most), sweeps <= most, notes=tuple(notes))
+    return Solution(p, given.copy(), np.full(len(p), NONE, np.int16), 0, True, notes=tuple(notes))
 
 
 def _workings(context: Context, once_known: View | None) -> Workings:

@@ -1,9 +1,9 @@
 """All that a view may use. No view changes it; each stage gets a new one, with the views so far."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from types import MappingProxyType
 from typing import Self
 
@@ -14,6 +14,7 @@ from relax_core.model.task import Edges
 from relax_core.solver import blend, weights
 from relax_core.solver.edge_types import EdgeTypes, find_types
 from relax_core.solver.evidence import Evidence, fix_known
+from relax_core.solver.features.looks import Input, looks
 from relax_core.solver.features.source import FeatureSource
 from relax_core.solver.folds import FOR_BLENDING, FOR_TRAINING, Folds, Plateau
 from relax_core.solver.kernels import adjacency
@@ -43,6 +44,7 @@ class Context:
     all_counts: Array  # the same, with nodes that were known earlier and borrowed ones
     features: FeatureSource | None  # None if the task has no columns
     prior: Array | None  # if any node has one. A hidden node's is never one that was trained on it
+    shared_looks: Callable[[], list[Input]]  # made once for all stages, when first asked for
     earlier: Mapping[str, View] = field(default_factory=dict)
     trust: float = 0.0  # how far memory agrees with today's own labels; set for the memory stage
 
@@ -60,8 +62,9 @@ class Context:
         counts = np.bincount(known[known != NONE], minlength=labels)
         all_counts = counts if memory.past is None else _with_past(memory.past.times_known, known, memory.pins)
         prior = evidence.prior if evidence.has_prior.any() else None
+        counted, lazy = (counts, all_counts), cache(lambda: looks(task, Propagator(graph, monitor)))
         return cls(
-            evidence, memory, monitor, edges, graph, types, folds, *folds.seeds(), counts, all_counts, features, prior
+            evidence, memory, monitor, edges, graph, types, folds, *folds.seeds(), *counted, features, prior, lazy
         )
 
     def after(self, views: Iterable[View]) -> Self:
@@ -84,12 +87,39 @@ class Context:
         enough = len(self.folds.hidden) >= blend.FEWEST_TO_FIT and self.folds.labels <= blend.MOST_LABELS
         return enough and bool(np.count_nonzero(self.counts) > 1)
 
+    def last_known(self) -> Array:
+        """For its nodes and the borrowed ones: today's known label, else the pin, else the last known one."""
+        known, memory = self.evidence.known, self.memory
+        if memory.once_known is None or memory.pins is None:
+            return known
+        count = len(known if memory.past is None else memory.pins)
+        found: Array = np.where(memory.pins == NONE, memory.once_known, memory.pins)[:count]
+        found[: len(known)] = np.where(known == NONE, found[: len(known)], known)
+        return found
+
+    @cached_property
+    def examples_to_learn_from(self) -> Array:
+        """Rows of the lessons that have a label, and share most of today's columns. None is of a hidden node."""
+        none, task = np.empty(0, np.intp), self.evidence.task
+        if not (lessons := self.memory.lessons) or not (task.columns or task.edge_columns):
+            return none
+        own = {found.name for found in self.looks if found.origin.of in ("node", "edges")}
+        alike = [2 * len(own.intersection(sample.inputs)) > len(own) for sample in lessons.samples]
+        usable = np.repeat(alike, [len(sample.node) for sample in lessons.samples]) & (lessons.label != NONE)
+        rows = np.flatnonzero(usable & ~np.isin(lessons.node, self.folds.hidden))
+        return rows if len(rows) >= blend.FEWEST_TO_FIT and len(np.unique(lessons.label[rows])) > 1 else none
+
+    @property
+    def looks(self) -> list[Input]:
+        return self.shared_looks()
+
     @cached_property
     def situation(self) -> dict[str, float]:
         guessed = float(self.evidence.has_prior.mean()) * ("prior: own" in self.earlier)
         if (columns := self.earlier.get(OWN_COLUMNS)) and self.features:
             guessed = max(guessed, columns.reliability * float(self.features.encoded.filled.mean()))
-        return weights.factors(guessed, self.trust, any(view.source == "past edges" for view in self.earlier.values()))
+        past_edges = any(view.source == "past edges" for view in self.earlier.values())
+        return weights.factors(guessed, self.trust, past_edges, int(self.counts.sum()))
 
     @cached_property
     def out_of_fold(self) -> OutOfFold:

@@ -8,6 +8,7 @@ import numpy as np
 from relax_core.errors import InputError
 from relax_core.model import arrays, limits
 from relax_core.model.arrays import NONE, Array
+from relax_core.model.dated import UNDATED
 from relax_core.model.schema import Table
 from relax_core.model.task import Edges, TaskArrays, check_labels
 from relax_core.solver.kernels.sweep import default_table
@@ -26,6 +27,7 @@ class Evidence:
     has_prior: Array  # (n,) bool: has a prior that is not uniform
     tables: Array  # (t, labels, labels) float32: tables[t, z, y] = T(y | z); 0 is the default
     table_of: Array  # per relation code: the table at its source. At its target it has the next
+    clashes: Array  # the nodes whose pins were outranked by undated labels
 
     @property
     def nodes(self) -> int:
@@ -34,7 +36,7 @@ class Evidence:
     def start(self) -> Array:
         """The prior, uniform where there is none, and 1 on the label where that is known."""
         count = len(self.labels)
-        rows = np.full((self.nodes, count), 1 / count, np.float32) if self.prior is None else self.prior.copy()
+        rows = np.full((self.nodes, count), 1 / max(count, 1), np.float32) if self.prior is None else self.prior.copy()
         fix_known(rows, self.known)
         return rows
 
@@ -49,11 +51,16 @@ class Evidence:
 
 def gather_evidence(task: TaskArrays, memory: Memory) -> Evidence:
     labels = memory.labels
-    check_labels(labels, task.header.options.rank)
+    if not task.is_period or task.header.labels is not None:  # An early period may have none yet.
+        check_labels(labels, task.header.options.rank)
     limits.check_shape(len(task.ids), len(labels), len(task.header.relations))
-    known = task.known_among(labels)
+    known, clashes = task.known_among(labels), np.empty(0, np.intp)
     if memory.pins is not None:
-        known = np.where(known == NONE, memory.pins[: len(known)], known)
+        # A pin that is still here is later than the node's dated label. An undated one outranks it.
+        pins = memory.pins[: len(known)]
+        yields = (known == NONE) | (False if task.since is None else task.since > UNDATED)
+        clashes = np.flatnonzero(~yields & (pins != NONE) & (pins != known))
+        known = np.where(yields & (pins != NONE), pins, known)
 
     prior, has_prior = None, np.zeros(len(known), bool)
     if task.prior is not None:
@@ -64,12 +71,12 @@ def gather_evidence(task: TaskArrays, memory: Memory) -> Evidence:
             raise InputError(f"the prior of node {task.ids[empty]!r} rules out every label. Give one a share.")
         has_prior = np.ptp(prior, axis=1) > TIE
 
-    tables, table_of = [default_table(len(labels))], np.zeros(len(task.relations) + 1, np.int16)
+    tables, table_of = [default_table(max(len(labels), 2))], np.zeros(len(task.relations) + 1, np.int16)
     for code in np.flatnonzero(task.tabled()) if task.relations else ():
         name = task.relations[code - 1]
         relation, table_of[code] = task.header.relations[name], len(tables)
         tables += [_table(name, t, labels) for t in (relation.source_given_target, relation.target_given_source)]
-    return Evidence(task, labels, task.edges, known, prior, has_prior, np.array(tables), table_of)
+    return Evidence(task, labels, task.edges, known, prior, has_prior, np.array(tables), table_of, clashes)
 
 
 def fix_known(rows: Array, known: Array) -> None:

@@ -100,7 +100,7 @@ def learned_view(
             asked = [training.fit(learners[len(learners) // 2], NONE)]  # on all of them, since none can be spared
 
         def predict(values: Any) -> Array:
-            return np.asarray(np.mean([_predict(fit.model, values, labels) for fit in asked], axis=0))
+            return np.asarray(np.mean([predicted(fit.model, values, labels) for fit in asked], axis=0))
 
         def predict_rows(rows: Array) -> None:
             context.monitor.tick()
@@ -118,7 +118,7 @@ def learned_view(
     p[given.nodes[kept]] = tried[kept]
 
     def effects(node: int) -> dict[Origin, Array]:
-        return _effects(inputs(np.array([node])), predict) if wanted is None or wanted[node] else {}
+        return effects_of(inputs(np.array([node])), predict) if wanted is None or wanted[node] else {}
 
     watched = context.monitor.moves is not None
     return View(name, logs(p), None, agreement(tried, given.label), effects if watched else None)
@@ -154,7 +154,9 @@ class _Training:
             truth = self._given.label[train]
             with threads.alone():
                 model = learner().fit(self._values[train], truth) if len(np.unique(truth)) > 1 else None
-            self._fits[learner, fold] = _Fit(model, _predict(model, self._values[held_out], self._context.folds.labels))
+            self._fits[learner, fold] = _Fit(
+                model, predicted(model, self._values[held_out], self._context.folds.labels)
+            )
         return self._fits[learner, fold]
 
     def best(self, learners: Sequence[Learner], folds: Sequence[int]) -> Learner:
@@ -166,7 +168,7 @@ class _Training:
         return learners[int(np.reshape(losses, (len(learners), -1)).sum(axis=1).argmin())]
 
 
-def _predict(model: Any, values: Any, labels: int) -> Array:
+def predicted(model: Any, values: Any, labels: int) -> Array:
     if model is None or not values.shape[0]:
         return np.full((values.shape[0], labels), 1 / labels, np.float32)
     p = np.zeros((values.shape[0], labels), np.float32)
@@ -175,7 +177,7 @@ def _predict(model: Any, values: Any, labels: int) -> Array:
     return p
 
 
-def _effects(row: Block, predict: Callable[[Any], Array]) -> dict[Origin, Array]:
+def effects_of(row: Block, predict: Callable[[Any], Array]) -> dict[Origin, Array]:
     """What each column, and each word, adds to the log probabilities: the change when its inputs are set to 0."""
     from scipy import sparse
 

@@ -14,7 +14,15 @@ from relax_core.solver.memory import Links, Past
 from relax_core.solver.rows import agreement, scaled, softmax, sums
 from relax_core.solver.view import View
 
-MEMORY_SOURCES = ("past edges", "recent edges", "counts", "counts of neighbours", "once known")
+MEMORY_SOURCES = (
+    "past edges",
+    "recent edges",
+    "counts",
+    "counts of neighbours",
+    "once known",
+    "past graphs",
+    "hindsight",
+)
 # What a node's last known label adds to its log probability, and how firmly that is held.
 _ONCE_KNOWN, _FIRMNESS = 6.0, 0.15
 # Beside priors it keeps this share, so that a prior that is all but certain can outweigh a past label.

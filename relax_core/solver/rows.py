@@ -43,3 +43,11 @@ def agreement(rows: Array, label: Array, at_best: float = 1.0) -> float:
     chance = rows.mean(axis=0)[label].mean()
     kappa = (rows[np.arange(len(label)), label].mean() - chance + 1e-3) / max(at_best - chance + 1e-3, 1e-3)
     return float((len(label) * np.clip(kappa / _CLEAR_KAPPA, 0, 1) + _ASSUMED_ROWS) / (len(label) + _ASSUMED_ROWS))
+
+
+def area_under_curve(scores: Array, others: Array) -> float:
+    """The chance that one of the scores is above one of the others, with a tie as a half."""
+    ordered = np.sort(others)
+    return float(
+        (ordered.searchsorted(scores, "left") + ordered.searchsorted(scores, "right")).mean() / 2 / len(others)
+    )

@@ -26,4 +26,5 @@ class Solution(NamedTuple):
     notes: tuple[str, ...] = ()
     out_of_fold: OutOfFold | None = None
     examples: Examples | None = None
+    ordered_only: bool = False  # whether only the order of the probabilities has a meaning
     workings: Workings | None = None

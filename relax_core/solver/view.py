@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from relax_core.model.arrays import Array
 
-Whose = Literal["node", "neighbours", "edges"]
+Whose = Literal["node", "neighbours", "edges", "graph"]  # the last is for what no column says, such as activity
 
 
 class Stage(IntEnum):

@@ -20,6 +20,8 @@ _BESIDE_PAST_EDGES = 0.1
 _PAST_BESIDE_GUESSES = 0.5
 # Counts keep this share where past edges carry the same known labels, and nothing was guessed.
 _COUNTS_BESIDE_EDGES = 0.08
+# So many of a task's own known labels halve the default of what other graphs teach. They can then check it.
+_HALVED_BY = 30
 
 
 class Default(NamedTuple):
@@ -33,7 +35,6 @@ DEFAULTS = {
     "graph: spread": Default(0.25, _TODAY, "Sharp near known nodes, but it favours large labels."),
     "graph: spread further": Default(0.15, _TODAY, "Reaches nodes far from any known one, but blurs."),
     "graph: even": Default(0.7, _TODAY, "The steadiest with few known labels: large labels cannot swallow small ones."),
-    "graph: walk": Default(0.7, (), "With one label known, it is all that the graph says."),
     "no graph: degree": Default(0.2, ("no guesses",), "A weak hint on most graphs."),
     "learned tables: spread": Default(0, (), "Noise unless neighbours differ, which only known labels can show."),
     "given tables: anchored": Default(1, (), "The user stated these tables."),
@@ -57,13 +58,15 @@ DEFAULTS = {
         )
         for name, weight in (("spread further", 0.15), ("even", 0.7))
     },
+    "past graphs: regression": Default(0.6, ("few known",), "Carries over to a graph whose numbers have shifted."),
+    "past graphs: forest": Default(0.4, ("few known",), "Finds thresholds, but cannot go beyond what it has seen."),
     "counts: all": Default(0.65, ("memory", "guesses"), "Only counts remember priors; edges say the rest better."),
     "counts: recent": Default(0.65, ("memory", "guesses"), "The same, for nodes that change."),
     "counts of neighbours: spread": Default(0.4, ("memory", "guesses"), "As neighbours' priors."),
 }
 
 
-def factors(guessed: float, trust: float, past_edges: bool) -> dict[str, float]:
+def factors(guessed: float, trust: float, past_edges: bool, known: int) -> dict[str, float]:
     """`guessed` is the share of nodes with a prior or telling columns, and `trust` how far memory agrees with today."""
     no_guesses = 1 - (1 - _BESIDE_GUESSES) * guessed
     return {
@@ -72,6 +75,7 @@ def factors(guessed: float, trust: float, past_edges: bool) -> dict[str, float]:
         "guesses": 1 - (1 - _COUNTS_BESIDE_EDGES) * no_guesses * past_edges,
         "no past edges": 1 - (1 - _BESIDE_PAST_EDGES) * trust * past_edges,
         "memory": trust,
+        "few known": _HALVED_BY / (_HALVED_BY + known),
     }
 
 

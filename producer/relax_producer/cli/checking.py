@@ -47,8 +47,22 @@ def explain(
 
 @click.command()
 @options.inputs
-def evaluate(method: str | None, **flags: Any) -> None:
-    """Hide known labels, and measure how well each method finds them."""
+@click.option("--horizon", metavar="TIME", help="Score a period on the labels of so long afterwards: 30, 12h, 4w.")
+@click.option(
+    "--fixed", multiple=True, metavar="COLUMN", help="A node column that never changes, so a backtest may use it."
+)
+@click.option("--score", multiple=True, metavar="COLUMN", help="A score of your own, to rank by as a baseline.")
+@options.store
+def evaluate(
+    method: str | None,
+    horizon: str | None,
+    fixed: tuple[str, ...],
+    score: tuple[str, ...],
+    store: str | None,
+    prefix: str | None,
+    **flags: Any,
+) -> None:
+    """Measure the methods on your data: forward through a log, or on hidden labels. No store is read or changed."""
     from relax_producer.checking import evaluate
     from relax_producer.cli import terminal
     from relax_producer.cli.screen import Screen, show
@@ -57,7 +71,8 @@ def evaluate(method: str | None, **flags: Any) -> None:
         raise InputError("evaluate compares the methods, so it takes no --method.")
     with Screen(None) as screen:
         # Read as classic, so that a task's lambda is accepted.
-        scores = evaluate(_tasks(screen, method="classic", **flags), progress=screen.sweeps("evaluating"))
+        tasks, progress = _tasks(screen, method="classic", **flags), screen.sweeps("evaluating")
+        scores = evaluate(tasks, horizon=horizon, fixed=fixed, score=score, progress=progress)
         for note in scores[0].notes:
             screen.say(note)
     show(scores, lambda: terminal.scores(scores))

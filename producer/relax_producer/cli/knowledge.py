@@ -1,6 +1,5 @@
 """`relax kb`."""
 
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -145,12 +144,7 @@ def pin(
 @options.store
 def forget(name: str, tasks: tuple[str, ...], before: str | None, store: str | None, prefix: str | None) -> None:
     """Take tasks' contributions out of a knowledge base."""
-
-    try:
-        when = datetime.fromisoformat(before) if before else None
-    except ValueError:
-        raise InputError(f"--before {before} is not a date. Write it as 2026-05-31.") from None
-    count = _api()(name, store, prefix=prefix).forget(*tasks, before=when)
+    count = _api()(name, store, prefix=prefix).forget(*tasks, before=before)
     _done(f"{name}: forgot {count:,} of its tasks", name=name, forgotten=count)
 
 
@@ -179,8 +173,9 @@ def keep(
     name: str, days: float | None, tasks: int | None, forever: bool, store: str | None, prefix: str | None
 ) -> None:
     """Let old tasks go by themselves, from now on. Known labels and pins stay."""
+    window = "every task" if forever else f"the tasks of {days:g} days" if days else f"the newest {tasks} tasks"
     left = _api()(name, store, prefix=prefix).keep(days=days, tasks=tasks, forever=forever)
-    _done(f"{name}: has {left:,} of its tasks now", name=name, keep_days=days, keep_tasks=tasks, tasks=left)
+    _done(f"{name}: keeps {window}, and has {left:,} now", name=name, keep_days=days, keep_tasks=tasks, tasks=left)
 
 
 @kb.command()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args
 import click
 
 from relax_core.errors import InputError, Message
-from relax_core.model.input.layout import DateOrder, DecimalMark, Ids
+from relax_core.model.input.layout import DateOrder, DecimalMark, Every, Ids
 
 if TYPE_CHECKING:
     from relax_producer.files.reading import Placed
@@ -51,8 +51,12 @@ layout = together(
             ("label", "label_column", "known labels"),
             ("kind", "kind_column", "the nodes' kinds"),
             ("task", "task_column", "days, say: each value becomes a task"),
+            ("time", "time_column", "each edge's time, for --every"),
+            ("known-from", "known_from_column", "when each known label arrived"),
         )
     ),
+    click.option("--every", type=click.Choice(get_args(Every)), help="Make a task of each such period of a log."),
+    click.option("--time-zone", metavar="NAME", help="The zone of the periods, as Europe/Paris. [default: UTC]"),
     click.option("--link", multiple=True, metavar="A:B", help="Join each row's A to its B, as two kinds of node."),
     click.option("--undirected", is_flag=True, help="Which end of an edge is its source means nothing."),
     click.option("--ignore", multiple=True, metavar="COLUMN", help="Leave a column out."),
@@ -77,6 +81,7 @@ task_flags = together(
     click.option("--lambda", "lambda_", type=float, help="How much classic trusts past tasks. [default: 0.1]"),
     click.option("--rank", metavar="LABEL", help="Order the unknown nodes by how likely this label is."),
     click.option("--top", type=int, metavar="N", help="With --rank, give only the first N."),
+    click.option("--only", multiple=True, metavar="KIND", help="List only nodes of this kind."),
     layout,
 )
 inputs = together(click.argument("files", nargs=-1, required=True), task_flags)

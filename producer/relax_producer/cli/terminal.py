@@ -17,6 +17,7 @@ from relax_core.model.result import ResultArrays
 from relax_producer.cli.wording import printable, worded
 
 if TYPE_CHECKING:
+    from relax_core.backtest import ForwardScore
     from relax_core.evaluate import Score
     from relax_core.explain import Explanation
     from relax_core.knowledge.checking import Findings
@@ -51,6 +52,11 @@ def result(found: ResultArrays) -> RenderableType:
     facts += [] if summary.converged else ["not converged"]
     facts += [f"from {counted(summary.kb.tasks, 'past task')} of {summary.kb.name}"] if summary.kb else []
     facts += [f"ranked by {summary.rank}"] if summary.rank else []
+    if found.ordered_only and summary.rank:
+        first = found.order[:_ROWS]
+        shown = zip(found.ids.gather(first), found.probabilities[first, found.labels.index(summary.rank)], strict=True)
+        ranking = table(["place", "node", "score"], [(k, node, f"{p:.3f}") for k, (node, p) in enumerate(shown, 1)])
+        return Group(heading(f"{summary.id}: {', '.join(facts)}"), ranking, *_more(len(found.order)))
     rows = [
         (
             node,
@@ -140,10 +146,21 @@ def knowledge_base(kb: "KnowledgeDetails") -> RenderableType:
 def explanations(found: "Sequence[Explanation]") -> RenderableType:
     shown: list[RenderableType] = []
     for node in found:
-        shown.append(heading(f"{node.id} in {node.task}: {node.label or 'no label'} ({shares(node.probabilities)})"))
+        verdict = (
+            f"place {node.place:,}" if node.place else f"{node.label or 'no label'} ({shares(node.probabilities)})"
+        )
+        shown.append(heading(f"{node.id} in {node.task}: {verdict}"))
         shown += [Text(printable(sentence)) for sentence in node.sentences()]
         top = sorted(node.probabilities, key=lambda label: -node.probabilities[label])[:4]
-        if node.parts:
+        if node.parts and node.ranked_by:
+            top = [node.ranked_by]
+            shown.append(
+                table(
+                    ["source", "adds to its score"],
+                    [(name, f"{part[top[0]]:+.2f}") for name, part in node.parts.items()],
+                )
+            )
+        elif node.parts:
             rows = [(source, *(f"{part[label]:+.2f}" for label in top)) for source, part in node.parts.items()]
             shown.append(table(["adds to the log probability of", *top], rows))
         if node.columns:
@@ -164,7 +181,34 @@ def explanations(found: "Sequence[Explanation]") -> RenderableType:
     return Group(*shown)
 
 
-def scores(found: "Sequence[Score]") -> RenderableType:
+def scores(found: "Sequence[Score | ForwardScore]") -> RenderableType:
+    from relax_core.evaluate import Score
+
+    hidden = [score for score in found if isinstance(score, Score)]
+    return _hidden_scores(hidden) if hidden else _forward_scores([s for s in found if not isinstance(s, Score)])
+
+
+def _forward_scores(found: "Sequence[ForwardScore]") -> RenderableType:
+    first = found[0]
+    rows = [
+        (
+            score.method,
+            f"{score.average_precision or score.accuracy or 0:.1%}",
+            "-" if score.interval is None else "{:.1%} to {:.1%}".format(*score.interval),
+            *([] if score.hits_in_top is None else [round(score.hits_in_top)]),
+        )
+        for score in found
+    ]
+    names = (
+        ["average precision", "95% interval", f"hits in each top {first.top}"]
+        if first.top
+        else ["accuracy", "95% interval"]
+    )
+    title = f"{counted(first.periods, 'period')}, each scored on the labels of the next {first.horizon_days:.3g} days"
+    return Group(heading(title), table(["method", *names], rows))
+
+
+def _hidden_scores(found: "Sequence[Score]") -> RenderableType:
     columns = {
         "accuracy": "accuracy",
         "macro-F1": "macro_f1",

@@ -35,7 +35,7 @@ def read_placed(
     tasks = itertools.chain.from_iterable(_tasks(each, tables, layout, overrides, teller) for each in inputs)
     if header.id is None:
         return tasks
-    if layout.task_column or len(first := list(itertools.islice(tasks, 2))) > 1:
+    if layout.task_column or layout.every or len(first := list(itertools.islice(tasks, 2))) > 1:
         raise InputError("there are several tasks,", "and {id} names one. Give each its own id in the file.")
     return iter(first)
 
@@ -51,7 +51,7 @@ def _graphs(
     given: Input, layout: Layout, overrides: Mapping[str, Any], has_tables: bool
 ) -> Iterator[tuple[str, tuple[Source, Header] | InputError]]:
     if isinstance(given, str | os.PathLike):
-        tabular = bool(has_tables or layout.link or layout.task_column or layout.source)
+        tabular = bool(has_tables or layout.link or layout.task_column or layout.every or layout.source)
         yield from read_graphs(os.fspath(given), layout, overrides, tabular)
     elif isinstance(given, Task | Mapping):
         yield "", records.read_task(given, overrides)

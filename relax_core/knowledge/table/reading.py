@@ -1,7 +1,7 @@
 """Reads the sum of some segments."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from relax_core.model.arrays import Array
 # A read of more ranges than this is done in turns, and would only push other pages out of the cache.
 RANGES_AT_ONCE = 8192
 _PAGES_AT_ONCE = 256
+_ROWS_IN_MEMORY = 2**19
 
 
 def ranges(kind: int, keys: Any, third: Array | None = None) -> Array:
@@ -40,6 +41,24 @@ def total(lists: Sequence[Array]) -> Array:
     """The sum of lists of sorted rows."""
     rows = _merged(sorted(filter(len, lists), key=len))
     return rows if rows[:, COUNT].all() else rows[rows[:, COUNT] != 0]
+
+
+def gathered(sources: Iterable[Iterable[Array]]) -> list[Segment]:
+    """A few segments in memory whose sum is that of the sources, each of which yields its rows in order."""
+    segments, held, count = [], list[Array](), 0
+    for chunks in map(iter, sources):
+        first, size = [], 0
+        for chunk in chunks:
+            first.append(chunk)
+            if (size := size + len(chunk)) > _ROWS_IN_MEMORY:
+                segments.append(Segment.of(itertools.chain(first, chunks)))
+                break
+        else:
+            held.append(np.concatenate([NO_ROWS, *first]))
+            if (count := count + size) > _ROWS_IN_MEMORY:
+                segments.append(Segment.of([total(held)]))
+                held, count = [], 0
+    return [Segment.of([total(held)]), *segments] if held else segments
 
 
 def _merged(lists: Sequence[Array]) -> Array:

@@ -7,6 +7,7 @@ from relax_core.errors import InputError
 from relax_core.model import arrays, limits
 from relax_core.model.arrays import NONE, Array
 from relax_core.model.columns import Column, Columns
+from relax_core.model.dated import UNDATED, DatedLabels
 from relax_core.model.input.identity import identified
 from relax_core.model.input.merging import merge_edges
 from relax_core.model.input.rows import EdgeRows, NodeRows
@@ -25,9 +26,16 @@ def assemble(
     *,
     aliases: tuple[str, ...] = (),
     doubtful: tuple[str, ...] = (),
+    absent: DatedLabels | None = None,
+    history: DatedLabels | None = None,
 ) -> TaskArrays:
-    """`ids` are distinct, and in the order that results should have. `kinds` has a row for each."""
+    """`ids` are distinct, and in the order that results should have. `kinds` has a row for each.
+
+    Only a period has `absent` labels.
+    """
     header.check()
+    if header.options.only and not kinds:
+        raise InputError("the nodes have no kinds to choose among.", "Give them some with {link} or {kind_column}.")
     if not len(ids):
         raise InputError("the task has no nodes. Give it nodes or edges.")
     labels = _labels(header, nodes)
@@ -53,6 +61,9 @@ def assemble(
         kinds=kinds and kinds.take(by_name),
         aliases=aliases,
         doubtful=doubtful,
+        since=_since(nodes, node, len(ids)),
+        absent=absent,
+        history=history,
     )
     return identified(task)
 
@@ -99,6 +110,14 @@ def _evidence(labels: tuple[str, ...], ids: pl.Series, node: Array, rows: NodeRo
         differs = column[node] != values.astype(np.float32)
         refuse(given & differs, "is listed twice with different priors. Keep one.")
     return known, None if np.isnan(prior).all() else prior
+
+
+def _since(rows: NodeRows, node: Array, count: int) -> Array | None:
+    if rows.since is None or (rows.since == UNDATED).all():
+        return None
+    since = np.full(count, UNDATED)
+    np.maximum.at(since, node, rows.since)
+    return since
 
 
 def by_node(columns: Columns, ids: pl.Series, node: Array) -> Columns:

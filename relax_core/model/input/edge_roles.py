@@ -51,7 +51,8 @@ def wanted(layout: Layout) -> list[Role]:
         Role("target", layout.target, True),
         Role("relation", layout.relation),
     ]
-    return [*roles, Role("weight", layout.weight), Role("task", layout.task_column, usual=())]
+    splits = Role("task", layout.task_column, usual=()), Role("time", layout.time_column, usual=())
+    return [*roles, Role("weight", layout.weight), *splits]
 
 
 def find_roles(frame: Frame, layout: Layout) -> Frame:

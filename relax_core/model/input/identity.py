@@ -18,10 +18,15 @@ def identified(task: TaskArrays) -> TaskArrays:
     """With its digests, and an id made from its content if it has none."""
     graph, meta = _graph(task), json.dumps(task.header.meta, sort_keys=True).encode() if task.header.meta else b""
     whole = graph.copy()
+    if task.since is not None:
+        whole.update(task.since.data)
+    for part in task.absent.parts().values() if task.absent else ():
+        whole.update(bytes(part))
     if task.columns or task.edge_columns or task.kinds or task.header.time:
         whole.update(str(task.header.time).encode())
-        _add(whole, task.columns)
-        _add(whole, Columns((task.kinds,) if task.kinds else ()))
+        # A period's nodes have today's values, which must not reopen it when they change.
+        _add(whole, Columns() if task.is_period else task.columns)
+        _add(whole, Columns((task.kinds,) if task.kinds and not task.is_period else ()))
         if task.edge_columns:
             whole.update(task.edge_columns.edge.data)
             _add(whole, task.edge_columns.columns)
@@ -47,7 +52,7 @@ def _graph(task: TaskArrays) -> "hashlib._Hash":
     # Sums of repeated edges differ in their last bits with the order of adding.
     fraction, exponent = np.frexp(task.edges.weight)
     edges = (task.edges.source, task.edges.target, task.edges.relation, fraction.astype(np.float32), exponent)
-    for array in (task.known, task.prior, *edges):
+    for array in (task.known, None if task.is_period else task.prior, *edges):
         if array is not None:
             content.update(np.ascontiguousarray(array).data)
     return content

@@ -1,6 +1,7 @@
 """How a user's input is laid out, where the usual names do not say."""
 
 import codecs
+import zoneinfo
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -8,6 +9,7 @@ from relax_core.errors import InputError
 
 Ids = Literal["exact", "numbers", "positions"]
 DecimalMark = Literal[".", ","]
+Every = Literal["hour", "day", "week", "month"]
 DateOrder = Literal["day-first", "month-first"]
 
 
@@ -23,6 +25,10 @@ class Layout:
     label_column: str | None = None
     kind_column: str | None = None
     task_column: str | None = None
+    time_column: str | None = None
+    every: Every | None = None
+    time_zone: str | None = None
+    known_from_column: str | None = None
     link: tuple[str, ...] = ()
     undirected: bool = False
     ignore: tuple[str, ...] = ()
@@ -37,9 +43,17 @@ class Layout:
     no_header: bool = False
 
     def __post_init__(self) -> None:
-        for name, choices in (("ids", Ids), ("decimal", DecimalMark), ("dates", DateOrder)):
+        for name, choices in (("ids", Ids), ("decimal", DecimalMark), ("dates", DateOrder), ("every", Every)):
             if (value := getattr(self, name)) not in (None, *get_args(choices)):
                 raise InputError(f"{name} is {value!r}, and must be one of {get_args(choices)}.")
+        if bool(self.time_column) != bool(self.every):
+            raise InputError("a log is cut into periods by two options.", "Pass both {time_column} and {every}.")
+        if self.every and self.task_column:
+            raise InputError("each period is a task.", "With {every}, leave out {task_column}.")
+        try:
+            zoneinfo.ZoneInfo(self.time_zone) if self.time_zone else None
+        except (LookupError, ValueError, OSError):
+            raise InputError(f"{self.time_zone!r} is not a known time zone. Name one as Europe/Paris.") from None
         try:
             codecs.lookup(self.encoding or "utf-8")
         except LookupError:

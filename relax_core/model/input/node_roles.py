@@ -26,6 +26,7 @@ def wanted(layout: Layout) -> list[Role]:
         Role("id", layout.id_column, True, [*linked, *USUAL["id"]]),
         Role("label", layout.label_column),
         Role("kind", layout.kind_column, usual=()),
+        Role("known from", layout.known_from_column, usual=["knownfrom"]),
         Role("task", usual=[layout.task_column or ""]),
     ]
 

@@ -2,15 +2,17 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
 
 from relax_core.errors import InputError, Message
 from relax_core.model import arrays
-from relax_core.model.arrays import NONE, Array
 from relax_core.model.columns import Column, Columns
+from relax_core.model.dated import UNDATED
 from relax_core.model.input import (
+    arrivals,
     edge_frames,
     edge_roles,
     fit,
@@ -18,18 +20,20 @@ from relax_core.model.input import (
     markers,
     node_frames,
     node_roles,
-    ordering,
 )
+from relax_core.model.input.arrivals import Arrivals
 from relax_core.model.input.assemble import assemble, by_node
 from relax_core.model.input.cells import tidy
 from relax_core.model.input.frame import Frame, Source
 from relax_core.model.input.ids import IdColumn, Ids, by_attribute, read_ids
-from relax_core.model.input.interning import Categories, in_order_of_use
+from relax_core.model.input.interning import in_order_of_use
 from relax_core.model.input.layout import Layout
 from relax_core.model.input.reading import Reading
-from relax_core.model.input.rows import EdgeRows, NodeRows
+from relax_core.model.input.rows import NodeRows
+from relax_core.model.input.splitting import Part, by_column, by_period
 from relax_core.model.schema import Header, checked_name
 from relax_core.model.task import TaskArrays
+from relax_core.model.times import milliseconds, moment
 
 
 class Normalised(NamedTuple):
@@ -42,15 +46,6 @@ class Normalised(NamedTuple):
         if isinstance(task, InputError):
             raise task
         return task
-
-
-class _Part(NamedTuple):
-    """One task's rows; None for all."""
-
-    id: str | None = None
-    aliases: tuple[str, ...] = ()
-    nodes: Array | None = None
-    edges: Array | None = None
 
 
 def normalise(graph: Source, tables: Sequence[Frame], layout: Layout, header: Header) -> Normalised:
@@ -75,34 +70,73 @@ def normalise(graph: Source, tables: Sequence[Frame], layout: Layout, header: He
     doubtful = _doubtful(frames, known, node_rows, header)
     kinds = _kinds(frames, ids, node_rows, layout)
 
-    parts = [_Part()]
+    parts, dated = [Part()], _arrivals(frames, edges, node_rows, ids, kinds, layout, header)
     if "task" in edges:
-        parts = list(_split(edges, origin, frames, node_rows, edge_rows, layout))
-        if header.kb is None:
-            reading.remarks.append(Message("each task is labelled by itself.", "To let them share memory, pass {kb}."))
+        parts = list(by_column(edges, origin, frames, node_rows, edge_rows, layout))
+    elif "time" in edges:
+        parts = list(by_period(edges, origin, node_rows, edge_rows, layout))
+    if ("task" in edges or "time" in edges) and header.kb is None:
+        reading.remarks.append(Message("each task is labelled by itself.", "To let them share memory, pass {kb}."))
     reading.tasks, distinct = len(parts), ids.distinct
     last = sum(map(len, tables)) if graph.leads else 0
 
+    def task(part: Part) -> TaskArrays:
+        nodes, absent, named = node_rows, None, header
+        if part.id:
+            timed = {} if part.time is None else {"time": moment(part.time)}
+            named = header.model_copy(update={"id": checked_name(part.id, "its id"), **timed})
+        links = edge_rows if part.edges is None else edge_rows.take(part.edges)
+        if dated:
+            nodes, known, of_node = dated.by(milliseconds(named.time or datetime.now(UTC)))
+            if part.time is not None:
+                absent = known.take(np.flatnonzero(~np.isin(of_node, np.append(links.source, links.target))))
+        nodes = nodes if part.nodes is None else nodes.take(part.nodes)
+        # A period's order comes from its edges alone. That of a node table would tell who is confirmed later.
+        after = last if part.time is None else len(nodes.node)
+        used, node, source, target = in_order_of_use(nodes.node, links.source, links.target, after)
+        return assemble(
+            named,
+            arrays.take(distinct, used),
+            dataclasses.replace(nodes, node=node),
+            dataclasses.replace(links, source=source, target=target),
+            kinds and kinds.take(used),
+            aliases=part.aliases,
+            doubtful=doubtful,
+            absent=absent,
+            history=dated.history if dated else None,
+        )
+
     def tasks() -> Iterator[tuple[str | None, TaskArrays | InputError]]:
         for part in parts:
-            nodes = node_rows if part.nodes is None else node_rows.take(part.nodes)
-            links = edge_rows if part.edges is None else edge_rows.take(part.edges)
-            used, node, source, target = in_order_of_use(nodes.node, links.source, links.target, last)
-            nodes, links = (
-                dataclasses.replace(nodes, node=node),
-                dataclasses.replace(links, source=source, target=target),
-            )
             try:
-                named = header.model_copy(update={"id": checked_name(part.id, "its id")}) if part.id else header
-                more = {"aliases": part.aliases, "doubtful": doubtful}
-                yield (
-                    part.id,
-                    assemble(named, arrays.take(distinct, used), nodes, links, kinds and kinds.take(used), **more),
-                )
+                yield part.id, task(part)
             except InputError as error:
                 yield part.id, error
 
     return Normalised(reading, tasks())
+
+
+def _arrivals(
+    frames: Sequence[Frame],
+    edges: Frame,
+    nodes: NodeRows,
+    ids: Ids,
+    kinds: Column | None,
+    layout: Layout,
+    header: Header,
+) -> Arrivals | None:
+    """None if every task knows all the labels."""
+    if "time" in edges and header.time:
+        raise InputError("each period has its own time.", "With {every}, leave out {time}.")
+    if "time" not in edges and not any(arrivals.ROLE in frame for frame in frames):
+        return None
+    since = arrivals.read_since(frames, layout)
+    if "task" in edges and (since > UNDATED).any():
+        raise InputError(
+            "the labels have dates, and the tasks have none, so each would know labels from its future.",
+            "In place of {task_column}, pass {time_column} and {every}; or pass {ignore:known_from}.",
+        )
+    return None if "task" in edges else Arrivals(nodes, since, ids.distinct, kinds)
 
 
 def _tidied(header: Header) -> Header:
@@ -156,36 +190,3 @@ def _kinds(frames: Sequence[Frame], ids: Ids, nodes: NodeRows, layout: Layout) -
     given = node_frames.names_in(frames, "kind", layout)
     kinds = Column.coded("kind", "category", arrays.text_column(given.names), given.codes)
     return next(iter(by_node(Columns((kinds,)), ids.distinct, nodes.node).named), None)
-
-
-def _split(
-    frame: Frame, origin: Array | None, frames: Sequence[Frame], nodes: NodeRows, edges: EdgeRows, layout: Layout
-) -> Iterator[_Part]:
-    """`origin` is the frame's row for each edge, if they differ."""
-    tasks = ordering.task_ids(frame, layout)
-    if not tasks.names:
-        raise InputError(f"{frame.name}: it has no rows, so there is no task in it.")
-    order, days = ordering.natural_order(frame, tasks, layout)
-    aliases, of_edge = ordering.aliases(frame, tasks, days), tasks.codes if origin is None else tasks.codes[origin]
-    of_node = np.concatenate([np.empty(0, np.int32), *(_tasks_of(table, tasks, days, layout) for table in frames)])
-    by_task = np.argsort(of_edge, kind="stable")
-    starts = np.searchsorted(of_edge[by_task], np.arange(len(tasks.names) + 1))
-    for k in order:
-        if len(rows := by_task[starts[k] : starts[k + 1]]) or (of_node == k).any():
-            linked = np.isin(nodes.node, np.append(edges.source[rows], edges.target[rows]))
-            yield _Part(
-                tasks.names[k], aliases[k], np.flatnonzero(np.where(of_node == NONE, linked, of_node == k)), rows
-            )
-
-
-def _tasks_of(frame: Frame, tasks: Categories, days: list[float] | None, layout: Layout) -> Array:
-    """Each row's task; or NONE, for every task whose edges have its node."""
-    if "task" not in frame:
-        return np.full(len(frame), NONE, np.int32)
-    own = ordering.task_ids(frame, layout)
-    found = arrays.positions(own.names, tasks.names)
-    if days and (found == NONE).any() and (own_days := ordering.natural_order(frame, own, layout)[1]):
-        found = arrays.positions(list(map(str, own_days)), list(map(str, days)))
-    found = found[own.codes]
-    frame.refuse(found == NONE, frame.at["task"], "which no edge has. Correct it.")
-    return found

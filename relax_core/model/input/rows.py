@@ -21,12 +21,15 @@ class NodeRows:
     label: Categories | None = None
     prior: Mapping[str, Array] = field(default_factory=dict)  # NaN where left out
     columns: Columns = field(default_factory=Columns)
+    since: Array | None = None  # when each label arrived
 
     def take(self, rows: Array) -> Self:
         """All the labels stay, since a task may give a node a label that only other tasks have."""
         label = self.label and self.label._replace(codes=self.label.codes[rows])
         prior = {name: values[rows] for name, values in self.prior.items()}
-        return type(self)(self.node[rows], label, prior, self.columns.take(rows))
+        return type(self)(
+            self.node[rows], label, prior, self.columns.take(rows), None if self.since is None else self.since[rows]
+        )
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from relax_core.model import arrays
 from relax_core.model.arrays import NONE, Array
 from relax_core.model.columns import Column, Columns
 from relax_core.solver.features.block import Block
+from relax_core.solver.features.looks import WORD
 from relax_core.solver.kernels import threads
 from relax_core.solver.view import Origin, Whose
 
@@ -20,7 +21,6 @@ _KNOTS = 256
 # A level or a word that fewer rows have teaches nothing.
 _RARE_LEVEL, _RARE_WORD = 3, 2
 _MOST_WORDS = 50_000
-_WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\p{L}\p{N}\p{M}&&[^\p{Han}\p{Hiragana}\p{Katakana}]]+"
 # The length of a text's vector, where one number's is 1.
 TEXT_LENGTH = 4.0
 _DAY = 86_400
@@ -86,7 +86,7 @@ def _one_hot(column: Column, of: Whose) -> Block:
 
 
 def _words(column: Column, of: Whose) -> Block:
-    found = pl.Series(column.levels).str.to_lowercase().str.extract_all(_WORD)
+    found = pl.Series(column.levels).str.to_lowercase().str.extract_all(WORD)
     words, codes = arrays.numbered(found.explode(empty_as_null=False))
     starts = np.cumsum([0, *found.list.len().to_numpy().tolist(), 0])  # The last row is for gaps.
     counts = sparse.csr_array((np.ones(len(codes), np.float32), codes, starts), (len(found) + 1, len(words)))
