@@ -14,6 +14,6 @@ USER relax
 WORKDIR /home/relax
 COPY examples examples
 # Compiles the kernels now, so that no job waits for that.
-RUN relax label examples/services.jsonl > /dev/null && rm relax.db
+RUN relax-worker --warm-up
 
 CMD ["relax-worker"]

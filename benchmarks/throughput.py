@@ -96,6 +96,22 @@ def latency(server: RedisServer, tasks: Sequence[TaskArrays]) -> tuple[float, fl
     return statistics.median(times), statistics.quantiles(times, n=100)[98]
 
 
+def fairness(server: RedisServer, backlog: Sequence[TaskArrays]) -> float:
+    """The longest wait, in seconds, of ten jobs of other knowledge bases while a backlog of one is being worked off."""
+    with deployment(server, 1, backlog[:10]) as (client, [worker]):
+        worker.signal(signal.SIGSTOP)
+        for task in backlog[10:]:
+            client.submit(task)
+        worker.signal(signal.SIGCONT)
+        waits = []
+        for number in range(10):
+            client.arrays(ticket := client.submit(overlapping(number, kb=f"other{number}")))
+            job = client.status(ticket)
+            waits.append((job.started - job.submitted).total_seconds())
+        assert client.overview().backlog[0].jobs >= 5000
+    return max(waits)
+
+
 def small(method: str, count: int) -> list[TaskArrays]:
     return [from_json(overlapping(k, pool=1000, size=20, method=method)) for k in range(count)]
 
@@ -120,6 +136,8 @@ def measure(server: RedisServer) -> None:
         )
     median, p99 = latency(server, auto)
     print(f"20 nodes, auto, concurrency 1: {rate(server, auto):.0f}/s; latency {median:.0f} ms, p99 {p99:.0f} ms")
+    wait = fairness(server, small("auto", 6000))
+    print(f"behind 5,000 jobs of another knowledge base, a job starts within {wait:.2f} s")
 
 
 def main() -> None:

@@ -1,11 +1,16 @@
 """How kernels are compiled, and the machine-level operations that they share."""
 
+import sys
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
-from numba.extending import intrinsic
+from numba.extending import intrinsic, is_jitted
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -18,7 +23,29 @@ def padded(columns: int) -> int:
 
 
 def kernel(function: F) -> F:
-    return cast(F, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
+    # numba's cache notices changes only in the kernel's own file. So its name tells of what it takes from others.
+    function.__qualname__ += f"_{_borrowed(function.__module__):x}"
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # No folder can be written, so each run compiles it.
+        compiled.enable_caching()
+    return cast(F, compiled)
+
+
+@cache
+def _borrowed(module: str) -> int:
+    """A checksum of this file, of the numbers that a module has so far, and of the files of its imported kernels."""
+    parts: list[object] = [_checksum(__name__)]
+    for name, value in sorted(vars(sys.modules[module]).items()):
+        if isinstance(value, int | float):
+            parts.append((name, value))
+        elif is_jitted(value) and value.__module__ != module:
+            parts += [_checksum(value.__module__), _borrowed(value.__module__)]
+    return zlib.crc32(repr(parts).encode())
+
+
+@cache
+def _checksum(module: str) -> int:
+    return zlib.crc32(Path(str(sys.modules[module].__file__)).read_bytes())
 
 
 def inlined(function: F) -> F:

@@ -109,6 +109,14 @@ class StoreFull(StoreUnavailable):
     """The store has no room."""
 
 
+class StoreUnsafe(StoreUnavailable):
+    """The store is set up to lose data, so nothing is written to it."""
+
+
+class TooLarge(InputError):
+    """The task cannot fit in this process's memory, or in the store."""
+
+
 class BacklogFull(RelaxError):
     """Too many jobs are waiting in the queue."""
 

@@ -47,6 +47,7 @@ _UNDATED = (
     "the labels have no dates, so this cannot walk forward. Each task is shown labels that may have come later, "
     "and the figures may be too high. Say in a column known_from when each arrived."
 )
+_RANKED = "a ranking gives an order and no labels, so only its average precision counts."
 _FOLDS = 5
 _ENOUGH_HIDDEN = 2000
 
@@ -89,6 +90,7 @@ def evaluate(tasks: Sequence[TaskArrays], progress: Progress = unwatched) -> lis
     honest = list(map(_with_honest_priors, tasks))
     notes, tasks = [_TRAINED] * any(map(operator.is_not, honest, tasks)), honest
     notes += [_PERFECT] * any(map(_has_perfect_priors, tasks))
+    notes += [_RANKED] * any(task.header.options.rank for task in tasks)
     selected = [auto.is_selected(task) for task in tasks]
     notes += [_SELECTED] * any(selected) + [_UNDATED] * (
         len(tasks) > 1 and all(task.time is not None for task in tasks)

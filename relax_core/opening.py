@@ -23,7 +23,9 @@ def open_store(settings: Settings) -> Store:
 
         return RedisStore(open_server(settings))
     if re.search(r"://|:\d+(/\d*)?$|^redis:", settings.store):
-        raise InputError("the store must be a SQLite file, or a URL that starts with redis:// or rediss://.")
+        raise InputError(
+            "the store must be a SQLite file, or a URL that starts with redis://, rediss:// or redis+sentinel://."
+        )
     return SqliteStore(Path(settings.store).expanduser(), _migrate_file)
 
 

@@ -1,10 +1,12 @@
 """Recall, solve and commit: the one function behind `relax label` and the workers."""
 
+import dataclasses
 from collections.abc import Callable
 
 import numpy as np
 
-from relax_core.errors import TaskConflict
+from relax_core import resources
+from relax_core.errors import TaskConflict, TooLarge
 from relax_core.knowledge import latest, learning, upkeep
 from relax_core.knowledge.contribution import Contribution
 from relax_core.knowledge.learning import Change, Dropped
@@ -27,6 +29,8 @@ from relax_core.stores.base import Moved, Store
 # Makes a result and its change of the knowledge base visible together.
 Commit = Callable[[ResultArrays, Change | None], None]
 
+# Somewhat less than the solver takes, as measured: for itself, for each node or edge, and for each node and label.
+_BASE_BYTES, _BYTES_EACH, _BYTES_A_CELL = 2.5e8, 50, {"auto": 55, "classic": 10}
 _OUTSIDE = "it is older than the knowledge base's window, so it was not learned."
 _DROPPED = "the knowledge base was dropped meanwhile, so the task was not learned."
 
@@ -47,6 +51,8 @@ def run(
     while True:
         recalled = read(store, task.kb, lambda snapshot: recall(snapshot, task, afresh=replace)) if task.kb else None
         result, change = _answer(task, recalled, replace, progress)
+        if recalled and task.header.learn and not change:
+            store.acknowledge()  # An earlier try may have stored it, and ended before that was safe.
         try:
             commit(result, change)
         except Moved:
@@ -67,6 +73,7 @@ def _answer(
     if recalled.memory is None:
         assert previous and previous.answer
         result = previous.answer.result.again(task.header).top(task.header.options.top)
+        result = dataclasses.replace(result, reused=True)
     else:
         learns, notes = _is_learned(recalled, replace) if task.header.learn else (False, [])
         evidence, solution = solve(task, recalled.memory, progress, learning=learns)
@@ -111,6 +118,7 @@ def solve(
     learning: bool = False,
     explaining: bool = False,
 ) -> tuple[Evidence, Solution]:
+    _check_memory(task, len(memory.labels))
     evidence, options = gather_evidence(task, memory), task.header.options
     if not evidence.nodes or len(evidence.labels) < 2:  # All were erased; or a period is from before the labels.
         notes = ("fewer than two labels were known by then, so no other node is labelled.",) * bool(evidence.nodes)
@@ -160,3 +168,15 @@ def _clash(evidence: Evidence) -> list[str]:
         f"{counted(count, 'pin')} lost to a label with no date. `relax kb labels` shows where known and pin differ; "
         "correct those labels, or date them with known_from."
     ]
+
+
+def _check_memory(task: TaskArrays, labels: int) -> None:
+    """Running out midway would end the process, with no word of why."""
+    cells = len(task.ids) * labels
+    needed = _BASE_BYTES + _BYTES_EACH * task.size + _BYTES_A_CELL[task.header.options.method] * cells
+    if needed > 2 * _BASE_BYTES and needed > (limit := resources.memory()):
+        raise TooLarge(
+            f"{len(task.ids):,} nodes, {len(task.edges):,} edges and {labels:,} labels need at least "
+            f"{needed / 1e9:.1f} GB of memory, and this process may use {limit / 1e9:.1f} GB. "
+            "Split the task, or use a larger machine."
+        )

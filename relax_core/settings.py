@@ -7,6 +7,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from relax_core.errors import InputError
 
+_CENTURY = 100 * 365 * 24 * 3600
 Word = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,64}$")]
 
 
@@ -17,9 +18,12 @@ class Settings(BaseSettings):
     prefix: Word = "relax"
     queue: Word = "default"
     threads: int | None = Field(None, ge=1)
-    backlog: int = Field(10_000, ge=1)
-    lease_seconds: float = Field(12, ge=1)
-    keep_seconds: int = Field(7 * 24 * 3600, ge=1)
+    backlog: int = Field(10_000, ge=1, le=10**9)
+    lease_seconds: float = Field(12, ge=1, le=86_400)
+    keep_seconds: int = Field(7 * 24 * 3600, ge=1, le=_CENTURY)
+    time_limit_seconds: float = Field(6 * 3600, gt=0, le=_CENTURY)
+    no_eviction: bool = False  # the operator's word, where Redis cannot be asked
+    spawn: bool = False  # start pool processes afresh, as on macOS
 
     @classmethod
     def load(cls, **given: Any) -> Self:
@@ -33,4 +37,4 @@ class Settings(BaseSettings):
 
     @property
     def on_redis(self) -> bool:
-        return self.store.startswith(("redis://", "rediss://"))
+        return self.store.startswith(("redis://", "rediss://", "redis+sentinel://", "rediss+sentinel://"))

@@ -103,3 +103,8 @@ def stored(store, nodes, kb="k", own=False):
 
 def listed(store):
     return [found.name for found in summarise(store)]
+
+
+def with_fault(fault, number=0, **keys):
+    """For faulty_worker.py. The fault lasts until there is a file called flag."""
+    return overlapping(number, meta={"fault": fault, "until": str(Path("flag").resolve())}, **keys)

@@ -1,14 +1,17 @@
 """Runs overlapping tasks while workers and Redis are killed, then checks every job and every count.
 
 python tests/chaos.py               the full form, under the default settings
-python tests/chaos.py --unguarded   the same with the commit's guards taken out, which must fail
+python tests/chaos.py --sentinel    the full form on a primary, two replicas and three Sentinels
+python tests/chaos.py --unguarded   the first with the commit's guards taken out, which must fail
 """
 
+import itertools
 import os
 import random
 import signal
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter
 from contextlib import closing
@@ -21,6 +24,7 @@ from relax_core.opening import open_store
 from relax_core.settings import Settings
 from relax_producer import Client, Ticket
 from relax_producer.streaming import through_outage
+from sentinels import Replicated
 from servers import DURABLE, FAULTY, RedisServer, Worker, until
 
 POOL = 90
@@ -35,13 +39,14 @@ def make_task(number):
 
 
 class Chaos:
-    def __init__(self, folder, seed, **settings):
-        self.folder, self.rng = Path(folder), random.Random(seed)
-        self.redis = RedisServer(folder, *DURABLE)
+    def __init__(self, folder, seed, sentinel=None, **settings):
+        """`sentinel` asks for failovers, and is what the URL ends with."""
+        self.folder, self.rng, self.numbers = Path(folder), random.Random(seed), itertools.count()
+        self.redis = RedisServer(folder, *DURABLE) if sentinel is None else Replicated(folder, sentinel)
         self.settings = {"store": self.redis.url, **settings}
         self.client, self.started = Client(self.redis.url), 0
         self.workers = [self.start_worker() for _ in range(3)]
-        self.tasks, self.interrupted, self.killed = [], [], set()
+        self.tasks, self.interrupted, self.killed, self.outages = [], [], set(), []
 
     def start_worker(self):
         self.started += 1
@@ -84,6 +89,29 @@ class Chaos:
         self.redis.start()
         return True
 
+    def fail_over(self):
+        """Jobs are submitted while replicas get nothing. Then the primary is killed, or frozen until it is replaced."""
+        until(self.redis.is_whole)
+        turn, old = len(self.outages), self.redis.primary()
+        self.redis.hold_back(1 if turn % 3 == 1 else 2)
+        ending = threading.Timer(1, self.redis.end, [old, signal.SIGSTOP if turn % 3 == 2 else signal.SIGKILL])
+        began = time.monotonic()
+        ending.start()
+        while ending.is_alive():
+            self.submit(make_task(next(self.numbers)))
+            time.sleep(0.05)
+        until(lambda: self.redis.primary() is not old)
+        self.redis.bring_back(old)
+        self.submit(make_task(next(self.numbers)))
+        done = self.state().totals.get("done", 0)
+        self.submit(make_task(next(self.numbers)))
+        until(lambda: self.state().totals.get("done", 0) > done)
+        self.outages.append(time.monotonic() - began)
+        return True
+
+    def state(self):
+        return through_outage(self.client.overview)
+
     def freeze_worker(self):
         flag = self.folder / "frozen"
         self.submit(overlapping(-1, id="frozen", meta={"fault": "freeze", "until": str(flag)}))
@@ -94,23 +122,25 @@ class Chaos:
         until(lambda: "job=k:frozen waited" in log())
         return True
 
-    def run(self, tasks, kills, redis_kills):
+    def run(self, tasks, kills, redis_kills=0, failovers=0):
         faults = [self.kill_worker] * kills + [self.kill_redis] * redis_kills + [self.freeze_worker]
+        faults += [self.fail_over] * failovers
         self.rng.shuffle(faults)
-        numbers = iter(range(10**9))
         for worker in self.workers:
             worker.ready()
         for done, fault in enumerate(faults, 1):
             until(lambda: any("ready:" in worker.log() for worker in self.workers))
             while len(self.tasks) < tasks * done / len(faults):
-                self.submit(make_task(next(numbers)))
+                self.submit(make_task(next(self.numbers)))
             while not through_outage(fault):
-                if not self.client.overview().backlog[0].jobs:
-                    self.submit(make_task(next(numbers)))
-        until(lambda: not (state := through_outage(self.client.overview)).running and not state.backlog[0].jobs, 600)
+                if not self.state().backlog[0].jobs:
+                    self.submit(make_task(next(self.numbers)))
+        until(lambda: not (state := self.state()).running and not state.backlog[0].jobs, 600)
 
     def faults_found(self):
         tickets = [Ticket(data["id"], data["kb"]) for data in self.tasks]
+        if set(tickets) - {Ticket(event.id, event.kb) for event in self.client.watch("0", timeout=0)}:
+            return ["a job that was acknowledged never ended"]
         if unfinished := [ticket for ticket in tickets if self.client.status(ticket).state != "done"]:
             return [f"not done: {unfinished[:5]}"]
         found, results = [], [self.client.result(ticket) for ticket in tickets]
@@ -139,10 +169,15 @@ class Chaos:
 if __name__ == "__main__":
     if "--unguarded" in sys.argv:
         os.environ["UNGUARDED"] = "1"
-    with tempfile.TemporaryDirectory() as scratch, closing(Chaos(scratch, seed=1)) as chaos:
-        chaos.run(tasks=5000, kills=100, redis_kills=5)
+    sentinel = "" if "--sentinel" in sys.argv else None
+    with tempfile.TemporaryDirectory() as scratch, closing(Chaos(scratch, 1, sentinel)) as chaos:
+        chaos.run(
+            tasks=5000, **{"kills": 100, "redis_kills": 5} if sentinel is None else {"kills": 300, "failovers": 10}
+        )
         found = chaos.faults_found()
         print(f"{len(chaos.tasks):,} tasks; {len(chaos.interrupted)} kills hit a job in hand")
         print(f"{chaos.client.overview().totals}; slowest recovery {chaos.slowest_recovery():.1f} s")
+        if chaos.outages:
+            print(f"work resumed within {max(chaos.outages):.1f} s of each of {len(chaos.outages)} failovers")
         print("; ".join(found) or "every job is done once, and every count is exact")
     sys.exit(bool(found))

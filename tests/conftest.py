@@ -16,7 +16,7 @@ from relax_core.settings import Settings
 from relax_core.stores import server
 from relax_producer import Client
 from relax_producer.cli.main import main
-from servers import BIN, HAS_REDIS, FakeRedisServer, RedisServer, Worker
+from servers import BIN, FAULTY, HAS_REDIS, NEEDED, FakeRedisServer, RedisServer, Worker
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -58,6 +58,8 @@ def _own_folder_and_settings(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in [name for name in os.environ if name.startswith("RELAX_")]:
         monkeypatch.delenv(name)
+    for name, value in NEEDED.items():
+        monkeypatch.setenv(name, value)
 
 
 @pytest.fixture(scope="session")
@@ -126,6 +128,14 @@ def workers(tmp_path):
     yield start
     for worker in started:
         worker.stop()
+
+
+@pytest.fixture
+def faulty(workers):
+    """Starts a worker that has the faults which its tasks ask for."""
+    return lambda *arguments, lease_seconds=3, **more: workers(
+        *arguments, program=FAULTY, lease_seconds=lease_seconds, **more
+    )
 
 
 class Ran(NamedTuple):

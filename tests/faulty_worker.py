@@ -3,8 +3,9 @@
     {"fault": "raise" or "kill", "until": PATH}   on every attempt, until that file exists
     {"fault": "freeze", "until": PATH}            stops the whole worker just before it commits, once
     {"fault": "hold", "until": PATH}              sweeps on until that file exists
-    {"seconds": 0.01}                             takes that much longer
+    {"seconds": 0.01}                             takes that much longer, deaf to any call to stop
 
+While a file called `broken` exists, the worker's test of itself fails.
 With UNGUARDED set, a commit checks neither its lease nor that the task is new.
 """
 
@@ -20,7 +21,11 @@ from relax_worker import runner
 from relax_worker.main import main
 
 
-def faulty(task, store, *, progress, commit, **how):
+def faulty(task, store, *, progress=None, commit=None, **how):
+    if not commit:  # The worker's test of itself.
+        if Path("broken").exists():
+            raise ImportError("a library is missing")
+        return run(task, store)
     meta = task.header.meta or {}
     flag = Path(meta.get("until", "/"))
 
@@ -49,9 +54,10 @@ def unguarded(script, source=server._source):
     return "\n".join(line for line in source(script).splitlines() if not any(guard in line for guard in guards))
 
 
+runner.run = faulty  # On import, since that is all that a spawned pool process does.
+if os.environ.get("UNGUARDED"):
+    server._source = unguarded
+    Draft.expect = runner.Runner._check = lambda *_: None
+
 if __name__ == "__main__":
-    runner.run = faulty
-    if os.environ.get("UNGUARDED"):
-        server._source = unguarded
-        Draft.expect = runner.Runner._check = lambda *_: None
     main()

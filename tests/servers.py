@@ -1,4 +1,9 @@
-"""Real Redis servers and worker processes, for tests and benchmarks."""
+"""Real Redis servers and worker processes, for tests and benchmarks.
+
+TEST_SERVER=valkey-server   names another program than redis-server
+TEST_RESTRICTED=1           has the product connect as a user that lacks @dangerous
+TEST_SPAWN=1                has workers spawn their pools
+"""
 
 import os
 import shutil
@@ -14,7 +19,13 @@ from pathlib import Path
 import redis
 
 BIN = Path(sys.executable).parent
-HAS_REDIS = shutil.which("redis-server") is not None
+PROGRAM = os.environ.get("TEST_SERVER", "redis-server")
+HAS_REDIS = shutil.which(PROGRAM) is not None
+RESTRICTED = bool(os.environ.get("TEST_RESTRICTED"))
+# Neither that user nor fakeredis can tell the eviction policy.
+NEEDED = {"RELAX_NO_EVICTION": "true"} if RESTRICTED or not HAS_REDIS else {}
+NEEDED |= {"RELAX_SPAWN": "true"} if os.environ.get("TEST_SPAWN") else {}
+LIMITED_USER = ("--user", "app", "on", ">secret", "~*", "&*", "+@all", "-@dangerous")
 FAULTY = (sys.executable, Path(__file__).with_name("faulty_worker.py"))
 DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
 
@@ -22,7 +33,7 @@ DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
 def environment(**settings):
     """This process's environment, with no RELAX_ settings but these."""
     clean = {name: value for name, value in os.environ.items() if not name.startswith("RELAX_")}
-    return clean | {f"RELAX_{name.upper()}": str(value) for name, value in settings.items()}
+    return clean | NEEDED | {f"RELAX_{name.upper()}": str(value) for name, value in settings.items()}
 
 
 def free_port():
@@ -40,14 +51,21 @@ def until(condition, seconds=120):
     return value
 
 
+def running(client, ticket):
+    return until(lambda: (client.status(ticket).progress or "").startswith("sweep 1 of at most 2"))
+
+
 class RedisServer:
     def __init__(self, folder, *options, port=None, url=None):
         self.port = port or free_port()
         self.url = url or f"redis://127.0.0.1:{self.port}/0"
         self.folder = Path(folder)
         place = ["--port", self.port, "--bind", "127.0.0.1", "--dir", folder, "--save", ""]
-        self._command = ["redis-server", *map(str, place), *map(str, options)]
+        self._command = [PROGRAM, *map(str, place), *map(str, options)]
         self.client = redis.Redis.from_url(self.url, protocol=2, socket_timeout=30)
+        if RESTRICTED and not url:
+            self._command += LIMITED_USER
+            self.url = self.url.replace("//", "//app:secret@")
         self.start()
 
     def start(self):

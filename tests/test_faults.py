@@ -10,30 +10,15 @@ from pathlib import Path
 
 import pytest
 
-from builders import classic, overlapping, stored, tally, write
+from builders import classic, overlapping, stored, tally, with_fault, write
 from chaos import Chaos
 from relax_core.errors import JobCancelled, JobFailed, StoreFull, StoreUnavailable
 from relax_core.opening import open_store
 from relax_core.settings import Settings
 from relax_producer import Client
-from servers import BIN, DURABLE, FAULTY, until
+from servers import BIN, DURABLE, running, until
 
 pytestmark = pytest.mark.server
-
-
-@pytest.fixture
-def faulty(workers):
-    return lambda *arguments, lease_seconds=3, **more: workers(
-        *arguments, program=FAULTY, lease_seconds=lease_seconds, **more
-    )
-
-
-def with_fault(fault, number=0, **keys):
-    return overlapping(number, meta={"fault": fault, "until": str(Path("flag").resolve())}, **keys)
-
-
-def running(client, ticket):
-    return until(lambda: (client.status(ticket).progress or "").startswith("sweep 1 of at most 2"))
 
 
 def test_nothing_is_lost_or_counted_twice_whatever_is_killed(tmp_path):
@@ -51,7 +36,7 @@ def test_that_check_fails_with_the_guards_taken_out(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("fault", "reason"), [("raise", "asked to fail"), ("kill", "was killed")])
 def test_a_poison_job_fails_and_its_ordered_stream_goes_on(relax, client, faulty, fault, reason):
-    faulty(lease_seconds=2)
+    worker = faulty(lease_seconds=2)
     poison, after = (client.submit(data, ordered=True) for data in (with_fault(fault), overlapping(1)))
     assert client.result(after, timeout=120).kb.tasks == 0
     with pytest.raises(JobFailed, match=reason):
@@ -63,6 +48,7 @@ def test_a_poison_job_fails_and_its_ordered_stream_goes_on(relax, client, faulty
     Path("flag").touch()
     relax("retry", "--failed")
     assert client.result(poison, timeout=120).kb.tasks == 1
+    assert ("Traceback" in worker.log() and "ZeroDivisionError" in worker.log()) == (fault == "raise")
     assert client.overview().failed == 0
 
 
@@ -135,12 +121,6 @@ def test_a_full_redis_refuses_new_jobs_loses_none_and_resumes(relax, own_redis, 
     server.client.config_set("maxmemory", 1)
     relax("kb", "forget", "k", "t0")
     relax("kb", "drop", "k")
-
-
-def test_a_redis_that_would_evict_is_refused(own_redis):
-    own_redis("--maxmemory", "100mb", "--maxmemory-policy", "allkeys-lru")
-    worker = subprocess.run([BIN / "relax-worker"], capture_output=True, text=True, timeout=120)
-    assert (worker.returncode, "noeviction" in worker.stderr) == (1, True)
 
 
 def test_a_submit_that_timed_out_can_be_repeated(own_redis, relax):

@@ -7,6 +7,8 @@ import networkx as nx
 from builders import ROOT
 
 ROOMS = [
+    "relax_core.retrying",
+    "relax_core.resources",
     "relax_core.errors",
     "relax_core.compiled",
     "relax_core.model",

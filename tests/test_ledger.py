@@ -1,13 +1,13 @@
 """The ledger's rules, step by step, with this process in the worker's place."""
 
 import time
+import uuid
 
 import pytest
 
 from builders import overlapping, stored, tally
-from relax_core.errors import EventGap, LeaseLost, NotFound
+from relax_core.errors import BacklogFull, EventGap, LeaseLost, NotFound
 from relax_core.jobs.ledger import Ledger
-from relax_core.jobs.records import Claim
 from relax_core.knowledge import learning
 from relax_core.model.task import TaskArrays
 from relax_core.opening import open_server
@@ -27,9 +27,14 @@ def server(on_redis, monkeypatch):
     return open_server(Settings.load())
 
 
-def work(server, name, claim=None):
-    claim, store = claim or Claim.on(name), redis.RedisStore(server)
-    task = TaskArrays.from_bytes(Ledger(server).claim(claim, "here:1").payload)
+def take(server):
+    return Ledger(server).claim(uuid.uuid4().hex, "here:1", "default", unasked=True)
+
+
+def work(server, name):
+    claimed, store = take(server), redis.RedisStore(server)
+    claim, task = claimed.claim, TaskArrays.from_bytes(claimed.payload)
+    assert claim.name == name
 
     def commit(result, change):
         with Ledger(server).completing(claim, result.to_bytes()) as complete:
@@ -41,7 +46,7 @@ def work(server, name, claim=None):
 def test_a_stale_holder_cannot_commit(server, client):
     ticket = client.submit(overlapping(0))
     stale = work(server, "k:t0")
-    assert Ledger(server).claim(Claim.on("k:t0"), "here:2") is None
+    assert take(server) is None
     assert until(lambda: Ledger(server).sweep("here")) == [("k:t0", "queued")]
     fresh = work(server, "k:t0")
     with pytest.raises(LeaseLost):
@@ -51,17 +56,38 @@ def test_a_stale_holder_cannot_commit(server, client):
     assert client.status(ticket).state == "done"
 
 
-def test_only_a_lost_message_is_sent_again(server, client):
-    for number in range(30):
+def test_a_lost_message_is_sent_again_once(server, client):
+    for number in range(3):
         client.submit(overlapping(number))
     messages = server.key("messages", queue="default")
-    server.redis.rpop(messages)
+    server.redis.delete(messages)
     assert until(lambda: Ledger(server).sweep("here")) == [("k:t0", "sent again")]
-    for _ in range(6):
+    for _ in range(3):
         time.sleep(0.11)
         assert Ledger(server).sweep("here") == []
-    assert server.redis.llen(messages) == 30
-    assert b"k:t0" in server.redis.lindex(messages, -1)
+    assert server.redis.llen(messages) == 3
+
+
+def test_knowledge_bases_take_turns_and_each_keeps_its_order(server, client):
+    for kb, count in (("busy", 4), ("other", 2), (None, 1)):
+        for number in range(count):
+            client.submit(overlapping(number, kb=kb))
+    names = [take(server).claim.name for _ in range(7)]
+    assert names == ["busy:t0", "other:t0", ":t0", "busy:t1", "other:t1", "busy:t2", "busy:t3"]
+    assert take(server) is None
+
+
+def test_a_blocked_line_that_fills_its_backlog_holds_back_no_other(server, monkeypatch):
+    monkeypatch.setenv("RELAX_BACKLOG", "3")
+    client = Client()
+    client.submit(overlapping(0), ordered=True)
+    take(server)
+    for number in (1, 2, 3):
+        client.submit(overlapping(number), ordered=True)
+    with pytest.raises(BacklogFull, match="of 'k'"):
+        client.submit(overlapping(4), ordered=True)
+    client.submit(overlapping(0, kb="other"))
+    assert (take(server).claim.name, take(server)) == ("other:t0", None)
 
 
 def test_every_script_is_safe_to_run_twice(server, slicing, monkeypatch):
@@ -118,7 +144,7 @@ def test_done_jobs_and_events_expire_and_a_gap_is_an_error(server, monkeypatch):
     Ledger(client.server).sweep("here")
     with pytest.raises(NotFound):
         client.status(client.find("t0"))
-    assert server.redis.keys(server.key("blob", record="*")) == []
+    assert not any(server.scan(server.key("blob", record="*")))
     assert redis.RedisStore(server).names() == ["k"]
 
     finish(server, client, 2)
@@ -130,8 +156,8 @@ def test_done_jobs_and_events_expire_and_a_gap_is_an_error(server, monkeypatch):
 
 
 def test_a_job_that_is_given_back_during_an_overview_is_not_shown_as_running(client, monkeypatch):
-    ledger, jobs, claim = Ledger(client.server), Ledger.jobs, Claim.on(":t")
+    ledger, jobs = Ledger(client.server), Ledger.jobs
     client.submit(overlapping(1, id="t", kb=None))
-    assert ledger.claim(claim, "worker")
+    claim = take(client.server).claim
     monkeypatch.setattr(Ledger, "jobs", lambda self, names: ledger.hold(claim, "give back") and jobs(self, names))
     assert client.overview().running == []

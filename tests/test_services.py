@@ -67,8 +67,11 @@ def test_metrics_are_served_on_loopback(client, workers):
     worker = workers("--metrics-port", port)
     client.result(client.submit(overlapping(0)), timeout=120)
     text = urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics").read().decode()
-    for line in ('relax_jobs_ended_total{state="done"} 1.0', "relax_job_seconds_count 1.0", "relax_store_up 1.0"):
-        assert line in text.splitlines()
+    figures = dict(line.rsplit(" ", 1) for line in text.splitlines() if not line.startswith("#"))
+    for name in ('jobs_ended_total{state="done"}', "job_seconds_count", "store_up", 'kb_tasks{kb="k"}'):
+        assert figures[f"relax_{name}"] == "1.0"
+    assert float(figures['relax_kb_bytes{kb="k"}']) > 500
+    assert figures['relax_kb_unfinished_commits{kb="k"}'] == "0.0"
     listening = [c.laddr for c in psutil.Process(worker.process.pid).net_connections() if c.status == "LISTEN"]
     assert listening == [("127.0.0.1", port)]
 

@@ -225,3 +225,15 @@ def test_the_future_changes_no_result_and_night_by_night_is_one_run(seed, cut, o
         nightly = labelled(until(log, "time", night), until(cases, "known_from", night), store, **options)
     assert same(nightly, whole)
     assert same(label_tasks(read_tasks(log, nodes=cases, **DAILY | options), store=store, replace=True), whole)
+
+
+def test_the_nightly_run_says_what_it_did_and_a_pin_is_doubted_only_on_a_stranger(relax):
+    Path("log.csv").write_text("source,target,time\na,x,2026-03-01\nb,y,2026-03-01\nx,y,2026-03-02\n")
+    Path("cases.csv").write_text("id,label\na,fraud\nb,ok\n")
+    nightly = ["label", "log.csv", "--nodes", "cases.csv", "--time-column", "time", "--every", "day"]
+    nightly += ["--rank", "fraud", "--kb", "k"]
+    assert "every period knows them all" in relax(*nightly).err
+    with Path("log.csv").open("a") as log:
+        log.write("x,z,2026-03-03\n")
+    assert "periods: 1 solved, 2 unchanged" in relax(*nightly).err
+    assert ["misspelt" in relax("kb", "pin", "k", node, "fraud").err for node in ("x", "xx")] == [False, True]

@@ -16,7 +16,9 @@ from relax_core.errors import (
     StoreError,
     StoreFull,
     StoreUnavailable,
+    StoreUnsafe,
     TaskConflict,
+    TooLarge,
     WaitTimeout,
 )
 
@@ -53,7 +55,8 @@ __all__ = [
     "AsyncClient", "BacklogFull", "Client", "EventGap", "Explanation", "ForwardScore", "Graph", "InputError",
     "JobActive",
     "JobCancelled", "JobFailed", "JobRefused", "KnowledgeBase", "NotFound", "RelaxError", "Result", "Score",
-    "StoreError", "StoreFull", "StoreUnavailable", "Task", "TaskConflict", "Ticket", "WaitTimeout", "evaluate",
+    "StoreError", "StoreFull", "StoreUnavailable", "StoreUnsafe", "Task", "TaskConflict", "Ticket", "TooLarge",
+    "WaitTimeout", "evaluate",
     "explain", "label", "label_graph", "label_opinions", "label_tasks", "read_tasks", "write_report",
 ]  # fmt: skip
 

@@ -6,6 +6,7 @@ thousands of jobs can be awaited at once. Cancelling a call never cancels the jo
 
 import asyncio
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import Self
 
 from relax_core.errors import BacklogFull
@@ -13,7 +14,8 @@ from relax_core.jobs.overview import Overview
 from relax_core.jobs.records import Event, Job
 from relax_core.model.result import ResultArrays
 from relax_core.model.schema import Result
-from relax_producer.client import Client, Ticket, not_ended, pauses
+from relax_core.retrying import pauses
+from relax_producer.client import Client, Ticket, not_ended, through_outage
 from relax_producer.tasks import TaskLike, as_arrays
 
 
@@ -43,7 +45,8 @@ class AsyncClient:
     async def arrays(self, ticket: Ticket, *, timeout: float | None = None) -> ResultArrays:
         for pause in pauses(timeout):
             await asyncio.sleep(pause)
-            if found := await asyncio.to_thread(self._client.poll, ticket):
+            patience = timeout if self._client.server.was_reached else 0
+            if found := await asyncio.to_thread(through_outage, partial(self._client.poll, ticket), patience):
                 return found
         raise not_ended(ticket)
 

@@ -1,11 +1,11 @@
 """The blocking client of the queue."""
 
-import math
 import time
-from collections.abc import Iterator
-from typing import NamedTuple, Self
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple, Self, TypeVar
 
-from relax_core.errors import BacklogFull, JobCancelled, JobFailed, JobRefused, WaitTimeout
+from relax_core.errors import BacklogFull, JobCancelled, JobFailed, JobRefused, StoreUnavailable, WaitTimeout
 from relax_core.jobs.events import Follower, GroupFollower
 from relax_core.jobs.ledger import Ledger
 from relax_core.jobs.overview import Overview, overview
@@ -14,8 +14,12 @@ from relax_core.model.result import ResultArrays
 from relax_core.model.schema import Result
 from relax_core.model.task import check_labels
 from relax_core.opening import open_server
+from relax_core.retrying import pauses, retried
 from relax_core.settings import Settings
 from relax_producer.tasks import TaskLike, as_arrays
+
+T = TypeVar("T")
+_OUTAGE_SECONDS = 60
 
 
 class Ticket(NamedTuple):
@@ -25,13 +29,10 @@ class Ticket(NamedTuple):
     kb: str | None = None
 
 
-def pauses(timeout: float | None) -> Iterator[float]:
-    """How long to sleep before each try: nothing at first, then longer, until the time is up."""
-    deadline, pause = time.monotonic() + (math.inf if timeout is None else timeout), 0.001
-    yield 0.0
-    while (left := deadline - time.monotonic()) > 0:
-        yield min(pause, left)
-        pause = min(1.3 * pause, 0.2)
+def through_outage(call: Callable[[], T], seconds: float | None = None) -> T:
+    """Outlives a restart or a failover of Redis. One that is full, or set to evict, is an error at once."""
+    limit = _OUTAGE_SECONDS if seconds is None else min(seconds, _OUTAGE_SECONDS)
+    return retried(call, lambda error: type(error) is StoreUnavailable, limit)
 
 
 def not_ended(ticket: Ticket) -> WaitTimeout:
@@ -62,13 +63,8 @@ class Client:
         ready = as_arrays(task)
         if (ready.kb is None and not ready.is_period) or ready.header.labels is not None:
             check_labels(ready.choices(), ready.header.options.rank)
-        for pause in pauses(timeout):
-            time.sleep(pause)
-            try:
-                return Ticket(self._ledger.submit(ready, replace=replace, ordered=ordered), ready.kb)
-            except BacklogFull as error:
-                full = error
-        raise full
+        submit = partial(self._ledger.submit, ready, replace=replace, ordered=ordered)
+        return Ticket(retried(submit, lambda error: isinstance(error, BacklogFull), timeout), ready.kb)
 
     def result(self, ticket: Ticket, *, timeout: float | None = None) -> Result:
         """Wait for a job. Raises JobFailed if it ends with no result, and WaitTimeout if it does not end."""
@@ -78,7 +74,7 @@ class Client:
         """As `result`, with no object for each node. Its `frame()` is a polars frame."""
         for pause in pauses(timeout):
             time.sleep(pause)
-            if found := self.poll(ticket):
+            if found := through_outage(partial(self.poll, ticket), timeout if self.server.was_reached else 0):
                 return found
         raise not_ended(ticket)
 
@@ -135,9 +131,8 @@ class Client:
 
         def events() -> Iterator[Event]:
             last = time.monotonic()
-            while (found := follower.read(min(1, 1 if timeout is None else timeout))) or (
-                timeout is None or time.monotonic() - last < timeout
-            ):
+            read = partial(follower.read, min(1, 1 if timeout is None else timeout))
+            while (found := through_outage(read)) or (timeout is None or time.monotonic() - last < timeout):
                 for event in found:
                     yield event
                     follower.acknowledge(event)

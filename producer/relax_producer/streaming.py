@@ -2,32 +2,13 @@
 
 import queue
 import threading
-import time
-from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Iterable, Iterator
 
-from relax_core.errors import InputError, JobFailed, RelaxError, StoreUnavailable
+from relax_core.errors import InputError, JobFailed, RelaxError
 from relax_core.model.result import ResultArrays
 from relax_core.model.task import TaskArrays
-from relax_producer.client import Client, Ticket
+from relax_producer.client import Client, Ticket, through_outage
 from relax_producer.files.reading import Placed
-
-T = TypeVar("T")
-
-# A stream outlives a restart of Redis. One that was never reached is an error at once.
-_OUTAGE_SECONDS = 60
-
-
-def through_outage(call: Callable[[], T]) -> T:
-    deadline = None
-    while True:
-        try:
-            return call()
-        except StoreUnavailable as error:
-            deadline = deadline or time.monotonic() + _OUTAGE_SECONDS
-            if type(error) is not StoreUnavailable or time.monotonic() > deadline:
-                raise
-            time.sleep(0.2)
 
 
 def submit_one(client: Client, place: str, task: TaskArrays, *, ordered: bool, replace: bool) -> Ticket | InputError:

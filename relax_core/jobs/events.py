@@ -36,6 +36,7 @@ class Follower:
             found = _entries(self._server.redis.xread({self._key: self._after}, _BATCH, int(wait * 1000) or None))
             self._check(self._after, "Resume with {after:0} to go on from the oldest that is kept.")
         if found:
+            self._server.acknowledge()  # An ending that has been seen must not be lost, and then happen again.
             self._after = found[-1][0].decode()
         return [Event.of(*entry) for entry in found]
 
@@ -84,6 +85,8 @@ class GroupFollower(Follower):
                 client.xack(self._key, self._group, *gone)
                 if len(gone) == len(found):
                     return self.read(wait)
+        if found:
+            self._server.acknowledge()
         return [Event.of(event, fields) for event, fields in found if fields]
 
     def acknowledge(self, event: Event) -> None:

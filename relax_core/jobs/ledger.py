@@ -4,19 +4,21 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
-from relax_core.errors import InputError, LeaseLost, StoreError, StoreUnavailable
+from relax_core.errors import InputError, LeaseLost, StoreError, StoreUnavailable, TooLarge
 from relax_core.jobs import blobs
 from relax_core.jobs.records import DROPPED, Action, Claim, Claimed, Complete, Fields, Job, no_job, only_kb, texts
 from relax_core.jobs.submission import Lookup, backlog_full, submission
 from relax_core.model.result import ResultArrays
 from relax_core.model.task import TaskArrays
+from relax_core.stores import conditions
 from relax_core.stores.base import NO_HEAD, Stored, Swap
 from relax_core.stores.keys import escaped, job_name, job_parts, unescaped
 from relax_core.stores.redis import RedisStore, stored, swap_arguments, swapped
 from relax_core.stores.server import Server
 
-CELERY_TASK = "relax.run"  # lib_jobs.lua spells it too
-_LARGE = 10_000
+_LARGE, _LARGE_BYTES = 10_000, 2**17
+# Less than a knowledge base takes for each node or edge of a task.
+_BYTES_EACH = 40
 
 
 class Ledger:
@@ -31,23 +33,40 @@ class Ledger:
         while True:
             new, lookup = submission(RedisStore(self.server), lookup, task, self._settings, replace), self._stored
             if new.is_there:
+                self.server.acknowledge()  # The try that stored it may have ended before a replica had it.
                 return new.task.id
-            if new.task.size > _LARGE and self._is_full():
-                raise backlog_full(self._settings)  # Before sending megabytes that would be turned away.
+            if new.task.size > _LARGE and self._is_full(task.kb):
+                raise backlog_full(self._settings, task.kb)  # Before sending megabytes that would be turned away.
             fields = new.fields | ({"line": escaped(task.kb)} if (ordered or task.is_period) and task.kb else {})
             seen = {name: new.record.get(name) for name in ("state", "payload")}
-            with self.server.staging(new.task.to_bytes(), task.kb) as (record, parts, first):
+            self.check_room(new.task, len(payload := new.task.to_bytes()))
+            with self.server.staging(payload, task.kb) as (record, parts, first):
                 arguments = {"name": job_name(task.kb, new.task.id), "fields": fields, "record": record, "parts": parts}
                 status = self.server.call("submit", arguments | seen | {"backlog": self._settings.backlog}, first)
             if status == b"backlog":
-                raise backlog_full(self._settings)
+                raise backlog_full(self._settings, task.kb)
             if status == b"ok":
                 return new.task.id
 
-    def _is_full(self) -> bool:
+    def _is_full(self, kb: str | None) -> bool:
         with self.server.errors():
-            waiting: int = self.server.redis.zcard(self.server.key("waiting", queue=self._settings.queue))
+            waiting: int = self.server.redis.scard(
+                self.server.key("backlog", queue=self._settings.queue, kb=escaped(kb))
+            )
         return waiting >= self._settings.backlog
+
+    def check_room(self, task: TaskArrays, payload: int) -> None:
+        """Refuse a task that could not be completed even in an empty Redis. Waiting for room would never end."""
+        if payload < _LARGE_BYTES:  # Any Redis of use has room for that.
+            return
+        with self.server.errors():
+            limit = int(conditions.memory(self.server.redis).get("maxmemory", 0))
+        learned = _BYTES_EACH * task.size if task.kb and task.header.learn else 0
+        if 0 < limit < (needed := payload + learned + len(task.ids) * 4 * (2 + len(task.labels))):
+            raise TooLarge(
+                f"the task needs at least {needed / 1e6:,.1f} MB in Redis, whose maxmemory is {limit / 1e6:,.1f} MB. "
+                "Raise that, or split the task."
+            )
 
     def failed(self) -> list[tuple[str | None, str]]:
         """The knowledge base and id of each failed job, oldest first."""
@@ -70,6 +89,8 @@ class Ledger:
             if self._record(job_id, kb) != record:
                 return self.result(job_id, kb)
             raise StoreError(f"the result of {job_id!r} is missing from Redis.", "Submit it with {replace}.")
+        if found:
+            self.server.acknowledge()  # A result that has been seen must not be lost, and then made again.
         return Job.of(record), ResultArrays.from_bytes(found) if found else None
 
     def find(self, job_id: str) -> str | None:
@@ -90,32 +111,46 @@ class Ledger:
             raise InputError(f"the job {job_id!r} is done.", "To solve it anew, submit it with {replace}.")
         return self.job(job_id, kb)
 
-    def claim(self, claim: Claim, worker: str, queue: str | None = None) -> Claimed | None:
-        """A claim with no name is on the next job of that queue."""
-        arguments = {"name": claim.name or None, "token": claim.token, "queue": queue, "worker": worker}
-        if not (reply := self.server.call("claim", arguments | {"ms": self._lease})):
+    def claim(self, token: str, worker: str, queue: str, unasked: bool = False) -> Claimed | None:
+        """The queue's next job. A worker that no message has woken is `unasked`, and takes a message with it."""
+        arguments = {"token": token, "queue": queue, "worker": worker, "unasked": unasked, "ms": self._lease}
+        if not (reply := self.server.call("claim", arguments)):
             return None
-        name, joined, record, first, parts, replace, waited, head = reply
+        name, record, first, parts, replace, waited, head = reply
         payload = self.server.fetch(self.server.key("blob", record=record.decode()), (first or None, parts))
-        claim = claim._replace(name=name.decode())
-        return Claimed(claim, joined.decode(), payload, replace == b"1", waited / 1000, stored(head))
+        return Claimed(Claim(name.decode(), token), payload, replace == b"1", waited / 1000, stored(head))
 
     def hold(self, claim: Claim, action: Action, text: str = "", fix: str = "") -> str:
         """Act as a job's holder. Returns the job's state, or "lost" if the claim no longer stands."""
         arguments = claim._asdict() | {"action": action, "text": text[:2000], "fix": fix, "ms": self._lease}
         return str(self.server.call("hold", arguments).decode())
 
-    def sweep(self, worker: str) -> list[tuple[str, str]]:
-        """Record a heartbeat, and recover jobs whose worker or message has gone."""
-        arguments = {"worker": worker, "ms": self._lease, "keep": self._settings.keep_seconds}
+    def sweep(self, worker: str, problem: str = "") -> list[tuple[str, str]]:
+        """Record a heartbeat and any problem of the worker's, and recover jobs whose worker or message has gone."""
+        arguments = {
+            "worker": worker,
+            "problem": problem or None,
+            "ms": self._lease,
+            "keep": self._settings.keep_seconds,
+        }
         return [(name.decode(), state.decode()) for name, state in self.server.call("sweep", arguments)]
+
+    def leave(self, worker: str) -> None:
+        with self.server.errors():
+            self.server.redis.zrem(self.server.key("workers"), worker)
+            self.server.redis.hdel(self.server.key("unfit"), worker)
+
+    def probe(self, queue: str, send: bool = False, answer: str | None = None) -> str | None:
+        """Answer a worker's test of itself; or take the last answer, and perhaps send the next test."""
+        found = self.server.call("probe", {"probe": queue, "send": send, "answer": answer, "ms": 10 * self._lease})
+        return found.decode() if found else None
 
     @contextmanager
     def completing(self, claim: Claim, result: bytes) -> Iterator[Complete]:
         """Stages a job's result, and yields the step that publishes it together with a swap."""
 
         def complete(swap: Swap | None) -> Stored:
-            arguments, payloads = swap_arguments(swap) if swap else ({}, [])
+            arguments, payloads = swap_arguments(swap, self.server) if swap else ({}, [])
             job = claim._asdict() | {"record": record, "parts": parts}
             reply = self.server.call("complete", arguments | {"job": job}, *payloads, first)
             if reply[0] == b"lost":

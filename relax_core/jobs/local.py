@@ -40,7 +40,7 @@ class LocalLedger:
                     db.execute("SELECT count(*) FROM jobs WHERE state = 'queued'").fetchone()[0]
                     >= self._settings.backlog
                 ):
-                    raise backlog_full(self._settings)
+                    raise backlog_full(self._settings, task.kb)
                 self._remove(db, new.record)
                 record = {"payload": blob(), "state": "queued", "attempts": "0", "submitted": str(_now())}
                 _save(db, new.fields | record)
@@ -76,7 +76,7 @@ class LocalLedger:
             _save(db, record | held | {"attempts": attempts}, self._lease_end())
         payload = self._blob(record["id"], record.get("kb"))[1]
         waited = (_now() - int(record["submitted"])) / 1000
-        return Claimed(claim, record["queue"], payload, record["replace"] == "1", waited)
+        return Claimed(claim, payload, record["replace"] == "1", waited)
 
     def hold(self, claim: Claim, action: Action, text: str = "", fix: str = "") -> str:
         """Act as a job's holder. Returns the job's state, or "lost" if the claim no longer stands."""
@@ -89,7 +89,7 @@ class LocalLedger:
                 return _give_back(db, record)
             if action == "refuse":
                 return self._finish(db, record | {"refused": "1", "fix": fix}, "failed", text)
-            return self._try_again(db, record, text)
+            return self._finish(db, record, "failed", text) if action == "stop" else self._try_again(db, record, text)
 
     @contextmanager
     def completing(self, claim: Claim, result: bytes) -> Iterator[Complete]:

@@ -23,6 +23,7 @@ class Overview(BaseModel):
     time: datetime
     backlog: list[Backlog]
     workers: list[str]  # "host:pid (queues)"
+    unfit: dict[str, str] = {}  # those of them that cannot do a job, with the reason
     running: list[Job]
     failed: int
     latest_failures: list[Job]
@@ -47,10 +48,12 @@ def overview(server: Server) -> Overview:
         # A job may move on between the list and its record.
         running = [job for job in ledger.jobs(client.zrange(key("running"), 0, -1)) if job.state == "running"]
         failed = [job for job in ledger.jobs(client.zrevrange(key("failed"), 0, _SHOWN - 1)) if job.state == "failed"]
+        workers = sorted(name.decode() for name in client.zrangebyscore(key("workers"), now, "+inf"))
         return Overview(
             time=moment(now),
             backlog=backlog,
-            workers=sorted(name.decode() for name in client.zrangebyscore(key("workers"), now, "+inf")),
+            workers=workers,
+            unfit={name: why for name, why in texts(client.hgetall(key("unfit"))).items() if name in workers},
             running=running,
             failed=client.zcard(key("failed")),
             latest_failures=failed,

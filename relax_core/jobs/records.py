@@ -13,7 +13,7 @@ from relax_core.model.times import moment
 from relax_core.stores.base import Stored, Swap
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
-Action = Literal["renew", "give back", "refuse", "fail"]
+Action = Literal["renew", "give back", "refuse", "stop", "fail"]
 Fields = dict[str, str]  # a job's record as it is stored
 # Ends a job as done and makes a swap, both or neither. It answers as Store.swap does.
 Complete = Callable[[Swap | None], Stored]
@@ -34,7 +34,6 @@ class Claim(NamedTuple):
 
 class Claimed(NamedTuple):
     claim: Claim
-    queue: str
     payload: bytes | None
     replace: bool
     waited: float  # seconds since it was submitted

@@ -65,10 +65,10 @@ def submission(store: Store, lookup: Lookup, task: TaskArrays, settings: Setting
     )
 
 
-def backlog_full(settings: Settings) -> BacklogFull:
+def backlog_full(settings: Settings, kb: str | None) -> BacklogFull:
     return BacklogFull(
-        f"{settings.backlog:,} jobs are waiting in the queue {settings.queue!r}. "
-        "Try later, add workers, or raise RELAX_BACKLOG."
+        f"{settings.backlog:,} jobs{f' of {kb!r}' if kb else ''} are waiting in the queue {settings.queue!r}. Try "
+        "later, or raise RELAX_BACKLOG. More workers help, unless the jobs are ordered."
     )
 
 

@@ -1,15 +1,14 @@
 """A Redis of format 1. The new keys are written beside the old ones, which go last. Jobs stay where they are."""
 
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
-
-import redis
 
 from relax_core.errors import Damaged, StoreError
 from relax_core.jobs.ledger import Ledger
 from relax_core.migration import first_format
 from relax_core.settings import Settings
+from relax_core.stores import conditions
 from relax_core.stores.base import FORMAT
 from relax_core.stores.keys import job_parts, unescaped
 from relax_core.stores.redis import RedisStore
@@ -31,7 +30,7 @@ def migrate(settings: Settings) -> None:
             found = first_format.contents(partial(_records, server, kb), {n.decode(): y.decode() for n, y in pins})
             first_format.move(store, unescaped(kb), found)
         _move_jobs(server)
-        client.unlink(f"{prefix}:kbs")
+        client.unlink(f"{prefix}:kbs", *(f"{prefix}:sent:{queue}" for queue in _queues(server)))
         for keys in server.scan(f"{prefix}:kb:*"):
             if keys:
                 client.unlink(*keys)
@@ -39,10 +38,8 @@ def migrate(settings: Settings) -> None:
 
 
 def _begin(server: Server, kbs: list[str]) -> None:
-    client, prefix, memory = server.redis, server.settings.prefix, {}
-    with suppress(redis.ResponseError):  # Not every user may ask.
-        memory = client.info("memory")
-    if limit := memory.get("maxmemory"):
+    client, prefix, memory = server.redis, server.settings.prefix, conditions.memory(server.redis)
+    if "used_memory" in memory and (limit := memory["maxmemory"]):
         entries = (entry for kb in kbs for _, entry in client.hscan_iter(f"{prefix}:kb:{kb}:entries", count=_BATCH))
         sizes = [int(entry.split()[2]) for entry in entries]
         needed, free = first_format.bytes_needed(len(sizes), sum(sizes)), limit - memory["used_memory"]
@@ -65,10 +62,19 @@ def _records(server: Server, kb: str) -> Iterator[bytes]:
             yield record
 
 
+def _queues(server: Server) -> list[str]:
+    return [queue.decode() for queue in server.redis.smembers(server.key("queues"))]
+
+
 def _move_jobs(server: Server) -> None:
     ledger, start = Ledger(server), server.key("job", job="")
+    # Its messages named jobs. Each job that is ready gets a new one below.
+    for queue in _queues(server):
+        server.redis.unlink(server.key("messages", queue=queue))
     for keys in server.scan(f"{start}*"):
         for name in (key.decode().removeprefix(start) for key in keys):
-            if server.call("manage", {"name": name, "action": "index"}) not in (None, b"done"):
+            queue = (server.redis.hget(start + name, "queue") or b"").decode()
+            ticket = server.redis.zscore(f"{server.settings.prefix}:sent:{queue}", name)
+            if server.call("manage", {"name": name, "action": "index", "ticket": ticket}) not in (None, b"done"):
                 kb, job_id = job_parts(name)
                 ledger.rewrite(job_id, kb, first_format.payload)

@@ -14,7 +14,7 @@ from relax_core.model.arrays import NONE, Array
 from relax_core.model.schema import Header, Result, Summary
 from relax_core.model.task import order_without
 
-_ROWS_AT_ONCE = 50_000
+_CELLS_AT_ONCE = 600_000
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class ResultArrays:
     probabilities: Array  # (n, labels) float32
     calibrated: bool  # whether a label's probability is the chance that it is right
     ordered_only: bool = False  # whether only the order of the probabilities has a meaning
+    reused: bool = False  # whether this process had it from the knowledge base, unsolved; not stored
 
     def top(self, count: int | None) -> Self:
         return self if count is None else dataclasses.replace(self, order=self.order[:count])
@@ -61,8 +62,8 @@ class ResultArrays:
             key: value for key, value in head.items() if key not in ("meta", "notes", "rank") or value not in (None, [])
         }
         yield json.dumps(head, ensure_ascii=False, separators=(",", ":"))[:-1] + ',"nodes":['
-        for start in range(0, len(self.order), _ROWS_AT_ONCE):
-            columns = self.frame(slice(start, start + _ROWS_AT_ONCE)).get_columns()
+        for start in range(0, len(self.order), step := _CELLS_AT_ONCE // (len(self.labels) + 4)):
+            columns = self.frame(slice(start, start + step)).get_columns()
             # Series, not expressions, since polars reads a name such as ^a$ as a pattern.
             shares = pl.DataFrame([p.alias(name) for p, name in zip(columns[4:], self.labels, strict=True)])
             by_label = shares.to_struct() if self.labels else pl.Series([{}] * len(columns[0]), dtype=pl.Struct([]))
@@ -103,5 +104,6 @@ class ResultArrays:
             labels=tuple(header["labels"]),
             calibrated=header["calibrated"],
             ordered_only="ordered only" in header,
+            reused=False,
             **columns,
         )

@@ -73,6 +73,9 @@ class Store(Protocol):
         Raises Moved if the lease was taken away.
         """
 
+    def acknowledge(self) -> None:
+        """Return once what is stored now is as safe as a swap would have made it."""
+
     def collect(self, kb: str, revoke: bool = False) -> bool:
         """Remove dead records, and those staged under leases that have ended. `revoke` ends all leases first.
 

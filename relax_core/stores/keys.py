@@ -18,6 +18,7 @@ PATTERNS = {
     "records": "base:{kb}:records",  # hash: record → its bytes
     "bytes": "base:{kb}:bytes",  # string: their sum
     "leases": "base:{kb}:leases",  # sorted set: token by the end of its lease
+    "marks": "base:{kb}:marks",  # hash: token → its last staged write
     "owners": "base:{kb}:owners",  # set of those that have unpublished records
     "unpublished": "base:{kb}:unpublished:{owner}",  # hash whose fields are staged or dead records
     # Jobs
@@ -29,15 +30,20 @@ PATTERNS = {
     "queues": "queues",  # set of names
     "messages": "celery:{queue}",  # list: the Celery queue
     "waiting": "waiting:{queue}",  # sorted set: queued job by time of submission
-    "sent": "sent:{queue}",  # sorted set: queued job by the ticket of its message
+    "backlog": "backlog:{queue}:{kb}",  # set: those of one knowledge base
+    "ready": "ready:{queue}:{kb}",  # sorted set: those of them that may start, by ticket
+    "turns": "turns:{queue}",  # sorted set: knowledge base that has such a job, by the ticket of its last turn
+    "unwoken": "unwoken",  # hash: queue → since when it has had such a job and no message
     "line": "line:{kb}",  # sorted set: unended ordered job by place
     "running": "running",  # sorted set: job by the end of its lease
-    "taken": "taken:{worker}",  # string: the token and job of a process's last claim without a message, expiring
+    "taken": "taken:{worker}",  # string: the token and job of a process's last claim, expiring
     "failed": "failed",  # sorted set: job by time
     "totals": "totals",  # hash: kind of ending → count
     "latency": "latency",  # hash: k → jobs done within 4^k ms of submission; sum → their ms
     "swept": "swept",  # string: the time of the last sweep
     "workers": "workers",  # sorted set: worker by the end of its heartbeat
+    "unfit": "unfit",  # hash: worker → why it cannot do a job
+    "probed": "probed:{probe}",  # string: the answer to a worker's test of itself, expiring
     "events": "events",  # stream
     "expired": "expired",  # string: the id of the last event that expired
 }

@@ -1,13 +1,12 @@
 """A lease that a thread renews for as long as its holder works."""
 
-import random
 import threading
-import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from relax_core.errors import StoreError
+from relax_core.retrying import retried
 from relax_core.stores import base
 from relax_core.stores.base import Store
 
@@ -22,10 +21,12 @@ class Locked(Exception):
 def leased(store: Store, kb: str, kind: str, wait: bool = True) -> Iterator[str]:
     """Yields the token. At the end, whatever it staged and did not publish is removed."""
     token, ended = f"{kind}-{uuid.uuid4().hex}", threading.Event()
-    while not store.lease(kb, token):
-        if not wait:
+
+    def take() -> None:
+        if not store.lease(kb, token):
             raise Locked
-        time.sleep(random.uniform(0, 0.05))
+
+    retried(take, lambda error: isinstance(error, Locked), None if wait else 0)
 
     def renew() -> None:
         while not ended.wait(base.LEASE_SECONDS / _RENEWALS):

@@ -1,11 +1,12 @@
 """Heads and records in Redis hashes. No command handles more than a few megabytes."""
 
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 from relax_core.stores import base
-from relax_core.stores.base import READ, Moved, Part, Stored, Swap
+from relax_core.stores.base import LOCK, READ, WRITE, Moved, Part, Stored, Swap
 from relax_core.stores.keys import escaped, unescaped
 from relax_core.stores.leases import leased
 from relax_core.stores.server import Server
@@ -42,16 +43,22 @@ class RedisStore:
         self._lease(kb, token, "renew")
 
     def release(self, kb: str, token: str) -> None:
+        self.server.last_staged.pop(token, None)
         self._lease(kb, token, "release")
 
     def stage(self, kb: str, token: str, parts: Sequence[Part], force: bool) -> None:
         arguments = {"lease": token, "force": force, "parts": [(part.record, str(part.number)) for part in parts]}
-        if not self._call("stage", kb, arguments, *(part.data for part in parts)):
+        marks = {"previous": self.server.last_staged.get(token), "mark": (mark := uuid.uuid4().hex)}
+        if not self._call("stage", kb, arguments | marks, *(part.data for part in parts)):
             raise Moved
+        self.server.last_staged[token] = mark
 
     def swap(self, swap: Swap) -> Stored:
-        arguments, payloads = swap_arguments(swap)
+        arguments, payloads = swap_arguments(swap, self.server)
         return swapped(swap, self.server.call("swap", arguments, *payloads))
+
+    def acknowledge(self) -> None:
+        self.server.acknowledge()
 
     def collect(self, kb: str, revoke: bool = False) -> bool:
         owners = [owner.decode() for owner in self._call("abandon", kb, {"revoke": revoke})]
@@ -71,6 +78,12 @@ class RedisStore:
         with self.server.errors():
             owners = self.server.redis.smembers(self.server.key("owners", kb=escaped(kb)))
         return found.difference(*(listed("unpublished", owner=owner.decode()) for owner in owners))
+
+    def unfinished(self, kb: str) -> int:
+        """How many changes have staged records and not published them, whether their writers live or not."""
+        with self.server.errors():
+            owners = self.server.redis.smembers(self.server.key("owners", kb=escaped(kb)))
+        return sum(owner.decode().startswith((WRITE, LOCK)) for owner in owners)
 
     def size(self, kb: str) -> int:
         with self.server.errors():
@@ -96,7 +109,7 @@ class RedisStore:
             yield [name.decode() for name in found]
 
 
-def swap_arguments(swap: Swap) -> tuple[dict[str, Any], list[bytes]]:
+def swap_arguments(swap: Swap, server: Server) -> tuple[dict[str, Any], list[bytes]]:
     """For a script that calls `swap` of lib_records.lua."""
     arguments = {
         "kb": escaped(swap.kb),
@@ -104,6 +117,7 @@ def swap_arguments(swap: Swap) -> tuple[dict[str, Any], list[bytes]]:
         "version": swap.version,
         "parts": [(part.record, str(part.number)) for part in swap.parts],
         "lease": swap.lease,
+        "previous": server.last_staged.get(swap.lease or ""),
         "dead": swap.dead,
         "force": swap.force,
     }

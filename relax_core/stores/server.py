@@ -1,4 +1,4 @@
-"""The connection to Redis: timeouts, scripts, blobs in chunks, and errors that hold no password."""
+"""The connection to Redis: scripts, waiting for replicas, and blobs in chunks."""
 
 import hashlib
 import time
@@ -8,20 +8,23 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 import redis
 from pydantic_core import to_json
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 
-from relax_core.errors import InputError, StoreError, StoreFull, StoreUnavailable
-from relax_core.model import codec
+from relax_core.errors import InputError, StoreError, StoreUnavailable
 from relax_core.settings import Settings
+from relax_core.stores import conditions, messages
+from relax_core.stores.address import TIMEOUT, Address
 from relax_core.stores.base import FORMAT
+from relax_core.stores.faults import translated
 from relax_core.stores.keys import Keys, escaped
 
-TIMEOUT = 2.5  # With start-up, an error then comes within five seconds.
+# The scripts that add to what is stored, and those whose answer is a promise to the user.
+_ADDING = frozenset(("submit", "stage_blob", "stage", "swap", "complete", "write"))
+_ACKNOWLEDGED = frozenset(("submit", "swap", "complete", "drop", "manage", "write"))
+_MARK = "redis.call('DEL', ARGV[1]) return redis.call('INCR', ARGV[2])"  # The first lets it pass in a full Redis.
+_WAIT_MS = int(800 * TIMEOUT)
 _CHUNK = 2**20
 _STAGED_SECONDS = 3600
 _LUA = files("relax_core.stores") / "lua"
@@ -45,20 +48,12 @@ class Server:
                 "Give its URL with {url} or RELAX_STORE, as in redis://localhost:6379. With no server, use {label}.",
             )
         self.settings, self.key, self._migrate = settings, Keys(settings.prefix), migrate
-        self.address = _address(settings.store)
-        try:
-            # No retries: the client would run a slow script again without saying so.
-            self.redis: Any = redis.Redis.from_url(
-                settings.store,
-                protocol=2,
-                socket_timeout=TIMEOUT,
-                socket_connect_timeout=TIMEOUT / 2,  # A name may have two addresses.
-                retry=Retry(NoBackoff(), 0),
-            )
-            self.redis.connection_pool.make_connection()
-        except (TypeError, ValueError, redis.RedisError):
-            raise InputError(f"the URL of {self.address} has an option that is not valid. Check it.") from None
+        self.address = Address.parse(settings.store)
+        self.redis: Any = self.address.connect()
+        self.was_reached = False
+        self.last_staged: dict[str, str] = {}  # by lease: see stage.lua
         self._scripts: dict[str, tuple[bytes, str]] = {}
+        self._check_eviction_at = 0.0
 
     @contextmanager
     def errors(self) -> Iterator[None]:
@@ -69,22 +64,72 @@ class Server:
 
     def call(self, script: str, arguments: dict[str, Any], *payloads: bytes) -> Any:
         """Run lua/SCRIPT.lua, which finds the arguments in `a` and the payloads from ARGV[2]."""
-        if script not in self._scripts:
-            source = f"local FORMAT = {FORMAT}\n{self.key.lua(_source(script))}\n{_source(script)}".encode()
-            self._scripts[script] = source, hashlib.sha1(source, usedforsecurity=False).hexdigest()
-        source, digest = self._scripts[script]
-        arguments = arguments if self._migrate else arguments | {"migrating": True}
-        present = to_json({name: value for name, value in arguments.items() if value is not None})
+        if script in _ADDING and not arguments.get("force"):
+            self.check_eviction()
         try:
-            try:
-                return self.redis.execute_command("EVALSHA", digest, b"0", present, *payloads)
-            except redis.exceptions.NoScriptError:
-                return self.redis.execute_command("EVAL", source, b"0", present, *payloads)
+            reply = self._run(script, arguments, payloads)
         except redis.RedisError as error:
             if not (self._migrate and "OLDER_FORMAT" in str(error)):
                 raise self._translate(error) from None
-        self._migrate(self.settings)
-        return self.call(script, arguments, *payloads)
+            self._migrate(self.settings)
+            return self.call(script, arguments, *payloads)
+        self.was_reached = True
+        return reply
+
+    def acknowledge(self) -> None:
+        """Wait until the replicas have all that is there now. This is for an answer that rests on an earlier write."""
+        if self.address.replicas:
+            self.call("write", {"force": True})
+
+    def check_writing(self) -> None:
+        """Fail now if a commit would."""
+        self.call("write", {})
+
+    def check_eviction(self) -> None:
+        if time.monotonic() >= self._check_eviction_at:
+            with self.errors():
+                conditions.check_eviction(self.redis, self.address, self.settings.no_eviction)
+            self._check_eviction_at = time.monotonic() + self.settings.lease_seconds
+
+    def follow_primary(self) -> None:
+        """Leave a primary that the Sentinels have replaced, though it still answers."""
+        if self.address.primary:
+            with self.errors():
+                self.redis.connection_pool.get_master_address()
+
+    def _run(self, script: str, arguments: dict[str, Any], payloads: tuple[bytes, ...]) -> Any:
+        arguments = arguments if self._migrate else arguments | {"migrating": True}
+        present = to_json({name: value for name, value in arguments.items() if value is not None})
+        send = self._replicated if self.address.replicas and script in _ACKNOWLEDGED else self.redis.execute_command
+        source, digest = self._script(script)
+        try:
+            return send("EVALSHA", digest, b"0", present, *payloads)
+        except redis.exceptions.NoScriptError:
+            return send("EVAL", source, b"0", present, *payloads)
+
+    def _replicated(self, *command: Any) -> Any:
+        """WAIT only covers its own connection's writes, and a script that is repeated may make none. So one follows."""
+        pipeline, wanted = self.redis.pipeline(transaction=False), self.address.replicas
+        pipeline.execute_command(*command)
+        pipeline.execute_command("EVAL", _MARK, b"0", self.key("nothing"), self.key("clock"))
+        *replies, reached = pipeline.wait(wanted, _WAIT_MS).execute(raise_on_error=False)
+        for error in (reply for reply in (*replies, reached) if isinstance(reply, Exception)):
+            raise error
+        if reached < wanted:
+            self._reconnect()  # It may no longer be the primary.
+            raise StoreUnavailable(
+                f"{reached} of the {wanted} replicas that must have a write of Redis at {self.address} answered in "
+                "time, so a failover could lose it. Check the replicas, and run this again."
+            )
+        return replies[0]
+
+    def _script(self, script: str) -> tuple[bytes, str]:
+        if script not in self._scripts:
+            text = _source(script)
+            parts = [f"local FORMAT = {FORMAT}", self.key.lua(text), *[messages.lua()] * ("message(" in text), text]
+            source = "\n".join(parts).encode()
+            self._scripts[script] = source, hashlib.sha1(source, usedforsecurity=False).hexdigest()
+        return self._scripts[script]
 
     @contextmanager
     def staging(self, record: bytes, kb: str | None, force: bool = False) -> Iterator[Staged]:
@@ -126,27 +171,16 @@ class Server:
 
     def rewrite_files(self) -> None:
         """Have Redis write its append-only file and snapshot anew, and wait for that."""
-
-        def idle() -> dict[str, Any]:
-            while True:
-                info: dict[str, Any] = self.redis.info("persistence")
-                if not any(info.get(f"{kind}_in_progress") for kind in ("aof_rewrite", "rdb_bgsave")):
-                    return info
-                time.sleep(0.05)
-
         try:
             with self.errors():
-                if idle().get("aof_enabled"):
-                    self.redis.bgrewriteaof()
-                    _succeeded(idle()["aof_last_bgrewrite_status"])
-                if idle().get("rdb_saves") or self.redis.config_get("save").get("save"):
-                    self.redis.bgsave()
-                    _succeeded(idle()["rdb_last_bgsave_status"])
+                conditions.rewrite_files(self.redis)
+                if replicas := self.redis.info("replication").get("connected_slaves"):
+                    raise StoreError(f"it has {replicas} replicas, with files of their own")
         except StoreError as error:
             cause = error.message.cause.rstrip(".")
             raise StoreError(
                 f"the node is gone from Redis's memory, but its files may still hold it ({cause}). "
-                "Have the server's operator run BGREWRITEAOF and BGSAVE."
+                "Have the operator run BGREWRITEAOF and BGSAVE on each server."
             ) from None
 
     def check(self) -> None:
@@ -157,45 +191,12 @@ class Server:
         self.redis.close()
 
     def _translate(self, error: redis.RedisError) -> StoreError:
-        text = str(error)
-        if "NEWER_FORMAT" in text:
-            codec.check_version(int(text.split("NEWER_FORMAT")[1].split()[0]), FORMAT, f"Redis at {self.address}")
-        if isinstance(error, redis.OutOfMemoryError) or "OOM command" in text:
-            return StoreFull(
-                f"Redis at {self.address} is full (maxmemory), and nothing was lost. "
-                "Raise maxmemory, or make room with `relax kb forget` or `relax kb drop`."
-            )
-        if isinstance(error, redis.AuthenticationError):
-            return StoreError(
-                f"Redis at {self.address} refused the user name or password. Give them as redis://user:password@host."
-            )
-        passing = isinstance(error, redis.ConnectionError | redis.TimeoutError | redis.ReadOnlyError)
-        if passing or any(word in text for word in ("MISCONF", "BUSY Redis", "READONLY", "LOADING")):
-            return StoreUnavailable(
-                f"cannot reach Redis at {self.address} ({text.rstrip('.')}).",
-                "Check that it is running, and that {url} or RELAX_STORE names it.",
-            )
-        return StoreError(f"Redis at {self.address} answered: {text}")
+        if type(found := translated(error, self.address)) is StoreUnavailable:
+            self._reconnect()  # After a failover the same address may lead to another server.
+        return found
 
-
-def _succeeded(status: str) -> None:
-    if status != "ok":
-        raise StoreError("the server could not write them anew")
-
-
-def _address(url: str) -> str:
-    """The URL without its credentials and options."""
-    try:
-        parts = urlsplit(url)
-        database = parts.path.strip("/") or "0"
-        if parts.hostname and database.isdigit() and "@" not in parts.query + parts.fragment:
-            return f"{parts.scheme}://{parts.hostname}:{parts.port or 6379}/{database}"
-    except ValueError:
-        pass  # Its text may quote the password.
-    raise InputError(
-        "the store's URL must look like redis://[user:password@]host[:port][/database]. "
-        "In a password, write / as %2F, ? as %3F and # as %23."
-    )
+    def _reconnect(self) -> None:
+        self.redis.connection_pool.disconnect(inuse_connections=False)
 
 
 @cache

@@ -92,6 +92,9 @@ class SqliteStore:
             if left := sizes[_remove(db, sizes) :]:
                 db.executemany("UPDATE records SET owner = ? WHERE record = ?", [(_DEAD, row[0]) for row in left])
 
+    def acknowledge(self) -> None:
+        """A swap is on the disk before anyone sees it."""
+
     def collect(self, kb: str, revoke: bool = False) -> bool:
         found = False
         while not self.database.path or self.database.path.exists():

@@ -1,44 +1,32 @@
-"""The Celery app. Its messages only wake a worker: the ledger decides whether a job runs."""
+"""The Celery app. Its messages only wake a worker: the ledger decides which job runs."""
 
-import ssl
+import logging
+from collections.abc import Callable
 from typing import Any
-from urllib.parse import urlsplit
 
+import redis
 from celery import Celery
+from celery.worker.consumer import Consumer
+from celery.worker.state import maybe_shutdown
 from kombu import Exchange, Queue
-from redis.connection import parse_url
 
-from relax_core.jobs.ledger import CELERY_TASK
 from relax_core.settings import Settings
+from relax_core.stores.address import Address
+from relax_core.stores.faults import translated
 from relax_core.stores.keys import Keys
-from relax_core.stores.server import TIMEOUT
-from relax_worker.runner import Runner
 
-
-def make_app(settings: Settings, queues: list[str], runner: Runner) -> Any:
-    app = configured(settings, queues)
-
-    def run(name: str) -> None:
-        runner.run(name)
-
-    app.task(name=CELERY_TASK, shared=False)(run)
-    return app
+log = logging.getLogger("relax")
 
 
 def configured(settings: Settings, queues: list[str]) -> Any:
     names = [Keys(settings.prefix)("messages", queue=queue) for queue in queues]
-    app = Celery("relax", set_as_current=True)
+    broker = Address.parse(settings.store).for_celery()
+    # Leases do the work of acknowledgements. Kombu's version also writes to Redis, which fails when that is full.
+    broker["broker_transport_options"] |= {"ack_emulation": False, "priority_steps": [0]}
+    app = Celery("relax", set_as_current=True, include=["relax_worker.pool"])
     app.conf.update(
-        broker_url=urlsplit(settings.store)._replace(scheme="redis", query="").geturl(),
-        broker_use_ssl=_tls(settings.store),
-        broker_transport_options={
-            # Leases do this job. Kombu's version also writes to Redis, which fails when that is full.
-            "ack_emulation": False,
-            "priority_steps": [0],
-            "socket_timeout": 3 * TIMEOUT,
-            "socket_connect_timeout": TIMEOUT,
-            "socket_keepalive": True,
-        },
+        **broker,
+        relax=settings,  # A pool process that is spawned has only these settings to go by.
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         broker_channel_error_retry=True,
@@ -57,12 +45,30 @@ def configured(settings: Settings, queues: list[str]) -> Any:
         worker_redirect_stdouts=False,
         worker_proc_alive_timeout=60,
     )
+    if settings.spawn:
+        app.conf.worker_pool_start_method = "spawn"
     return app
 
 
-def _tls(url: str) -> dict[str, Any] | bool:
-    """The URL's TLS options. Left to itself, Kombu would not check the server's certificate."""
-    if not url.startswith("rediss://"):
-        return False
-    given = {name: value for name, value in parse_url(url).items() if name.startswith("ssl_")}  # type: ignore[no-untyped-call]
-    return {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True} | given
+def consumer(address: Address, is_stalled: Callable[[], bool]) -> type:
+    """Celery's own waits up to 30 s between tries, and waits for ever on a server that has stopped answering."""
+
+    def watch() -> None:
+        if is_stalled():
+            raise redis.ConnectionError("no message has come through")
+
+    class Reconnecting(Consumer):  # type: ignore[misc]
+        def ensure_connected(self, connection: Any) -> Any:
+            def failed(error: Exception, pause: float) -> None:
+                log.warning("Cannot connect: %s", translated(error, address))
+
+            pauses = {"interval_start": 0.2, "interval_step": 0.4, "interval_max": 1}
+            return connection.ensure_connection(failed, None, callback=maybe_shutdown, **pauses)
+
+        def register_with_event_loop(self, hub: Any) -> None:
+            super().register_with_event_loop(hub)
+            if timer := getattr(self, "_watch", None):
+                timer.cancel()
+            self._watch = hub.call_repeatedly(0.5, watch)
+
+    return Reconnecting

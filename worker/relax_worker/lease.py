@@ -1,5 +1,7 @@
-"""Keeps the lease of the job in hand, from a thread, while the solver runs."""
+"""Keeps the lease of the job in hand, from a thread, while the solver runs; and holds the job to its time limit."""
 
+import logging
+import os
 import threading
 import time
 from contextlib import suppress
@@ -9,6 +11,7 @@ from relax_core.errors import StoreError
 from relax_core.jobs.ledger import Ledger
 from relax_core.jobs.records import Claim
 
+log = logging.getLogger("relax")
 _RENEWALS_PER_LEASE = 15
 
 
@@ -17,6 +20,8 @@ class Lease:
     claim: Claim
     progress: str = "recalling"
     lost: bool = False
+    waiting: bool = False  # for the store, which does not count towards the time limit
+    worked: float = 0.0  # seconds
 
 
 class Keeper:
@@ -24,11 +29,25 @@ class Keeper:
 
     def __init__(self, ledger: Ledger) -> None:
         self.lease: Lease | None = None
-        threading.Thread(target=self._renew, args=(ledger,), name="lease", daemon=True).start()
+        self._ledger, self._settings = ledger, ledger.server.settings
+        threading.Thread(target=self._run, name="lease", daemon=True).start()
 
-    def _renew(self, ledger: Ledger) -> None:
+    def _run(self) -> None:
+        pause = self._settings.lease_seconds / _RENEWALS_PER_LEASE
         while True:
-            time.sleep(ledger.server.settings.lease_seconds / _RENEWALS_PER_LEASE)
+            time.sleep(pause)
             if lease := self.lease:
+                lease.worked += pause * (not lease.waiting)
                 with suppress(StoreError):  # The sweep allows for Redis having been away.
-                    lease.lost = ledger.hold(lease.claim, "renew", lease.progress) == "lost"
+                    self._keep(lease)
+
+    def _keep(self, lease: Lease) -> None:
+        limit = self._settings.time_limit_seconds
+        if lease.worked > limit + self._settings.lease_seconds and lease.lost and self.lease is lease:
+            # The solver looks up only between sweeps, and it has not. Celery starts another process.
+            log.error("job=%s does not stop, so its process ends", lease.claim.name)
+            os._exit(1)
+        if lease.worked > limit:
+            reason = f"it ran for more than the limit of {limit:g} s (RELAX_TIME_LIMIT_SECONDS)"
+            self._ledger.hold(lease.claim, "stop", reason)
+        lease.lost = self._ledger.hold(lease.claim, "renew", lease.progress) == "lost"

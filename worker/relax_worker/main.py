@@ -14,7 +14,8 @@ import click
 @click.option("--threads", type=click.IntRange(1), help="Threads for each job. [default: cores / concurrency]")
 @click.option("--metrics-port", type=click.IntRange(1, 65535), help="Serve Prometheus metrics on this port.")
 @click.option("--metrics-host", default="127.0.0.1", show_default=True, help="The address to serve them on.")
-@click.option("--check", is_flag=True, help="Only end with 0 if a worker on this host is alive in Redis.")
+@click.option("--check", is_flag=True, help="Only end with 0 if a worker on this host can take and finish a job.")
+@click.option("--warm-up", is_flag=True, help="Only compile the solver, as when building an image.")
 def main(
     store: str | None,
     prefix: str | None,
@@ -24,11 +25,18 @@ def main(
     metrics_port: int | None,
     metrics_host: str,
     check: bool,
+    warm_up: bool,
 ) -> None:
     """Run jobs from Redis until stopped. Start any number, on any host that reaches it."""
     from relax_core.errors import RelaxError
+    from relax_core.resources import cores
     from relax_core.settings import Settings
-    from relax_core.solver.kernels.threads import cores
+
+    if warm_up:
+        from relax_core import warm_up as compiling
+
+        compiling.warm_up()
+        return
 
     try:
         settings = Settings.load(store=store, prefix=prefix, threads=threads)
@@ -37,11 +45,11 @@ def main(
         os.environ.setdefault("POLARS_MAX_THREADS", str(threads))  # Read when polars is imported.
 
         from relax_core.opening import open_server
-        from relax_worker.recovery import check_alive
+        from relax_worker.recovery import check_fit
 
         server = open_server(settings)
         if check:
-            check_alive(server)
+            check_fit(server)
             return
 
         from relax_worker.service import serve

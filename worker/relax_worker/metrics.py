@@ -9,6 +9,8 @@ from prometheus_client.registry import Collector
 
 from relax_core.errors import InputError, StoreError
 from relax_core.jobs.overview import LATENCY_BOUNDS, latencies, overview
+from relax_core.knowledge.inspect import summarise
+from relax_core.stores.redis import RedisStore
 from relax_core.stores.server import Server
 
 
@@ -20,6 +22,7 @@ class _Ledger(Collector):
         up = GaugeMetricFamily("relax_store_up", "Whether Redis answered.")
         try:
             state, (counts, seconds) = overview(self._server), latencies(self._server)
+            bases = list(self._knowledge())
         except StoreError:
             up.add_metric([], 0)
             yield up
@@ -38,8 +41,30 @@ class _Ledger(Collector):
         yield CounterMetricFamily("relax_attempts_retried", "Attempts that went wrong.", state.totals.get("retried", 0))
         yield GaugeMetricFamily("relax_running_jobs", "Jobs running.", len(state.running))
         yield GaugeMetricFamily("relax_failed_jobs", "Failed jobs that await `relax retry`.", state.failed)
-        yield GaugeMetricFamily("relax_workers", "Live workers.", len(state.workers))
+        yield GaugeMetricFamily(
+            "relax_workers", "Live workers that can do a job.", len(state.workers) - len(state.unfit)
+        )
+        unfit = GaugeMetricFamily("relax_worker_unfit", "A live worker that cannot.", labels=["worker", "reason"])
+        for worker, reason in state.unfit.items():
+            unfit.add_metric([worker, reason], 1)
+        yield from (unfit, *bases)
         yield HistogramMetricFamily("relax_job_seconds", "Time from submission to done.", buckets, seconds)
+
+    def _knowledge(self) -> Iterator[Metric]:
+        store = RedisStore(self._server)
+        summaries = summarise(store)
+        figures = {
+            ("relax_kb_bytes", "The size of each knowledge base."): {kb.name: kb.bytes for kb in summaries},
+            ("relax_kb_tasks", "Its tasks."): {kb.name: kb.tasks for kb in summaries},
+            ("relax_kb_unfinished_commits", "Its changes that are staged."): {
+                kb.name: store.unfinished(kb.name) for kb in summaries
+            },
+        }
+        for (name, meaning), values in figures.items():
+            family = GaugeMetricFamily(name, meaning, labels=["kb"])
+            for kb, value in values.items():
+                family.add_metric([kb], value)
+            yield family
 
 
 def serve_metrics(server: Server, host: str, port: int) -> None:

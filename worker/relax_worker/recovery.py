@@ -1,12 +1,13 @@
-"""The sweep that every worker shares, and checks of the worker's health and of Redis's settings."""
+"""The sweep that every worker shares, and the worker's test of itself, whose outcome goes with its heartbeat."""
 
 import logging
 import os
 import socket
 import threading
+import time
+import uuid
+from collections.abc import Callable
 from contextlib import suppress
-
-import redis
 
 from relax_core.errors import RelaxError, StoreError
 from relax_core.jobs.ledger import Ledger
@@ -14,53 +15,81 @@ from relax_core.jobs.overview import overview
 from relax_core.stores.server import Server
 
 log = logging.getLogger("relax")
-_SWEEPS_PER_LEASE = 8
+FIT = "ok"  # a probe's answer, if nothing is wrong
+_SWEEPS_PER_LEASE, _PROBES_PER_LEASE = 8, 4
+_STARTING = "it is starting"
+_STALLED = "a test message has not come through Celery to its pool. Its log may say why"
 
 
 def process_name() -> str:
-    """How the ledger names this process. `check_alive` reads the host back out of it."""
+    """How the ledger names this process. `check_fit` reads the host back out of it."""
     return f"{socket.gethostname()}:{os.getpid()}"
 
 
 class Recovery(threading.Thread):
-    def __init__(self, server: Server, queues: list[str]) -> None:
+    """Health means that a job could be taken and finished. So a probe goes a job's way, in a queue of its own."""
+
+    def __init__(self, server: Server, queues: list[str], free: Callable[[], bool], ready: Callable[[], None]) -> None:
+        """`free` says whether a pool process is idle. `ready` is called when the worker is first found fit."""
         super().__init__(name="sweep", daemon=True)
-        self._server, self._stopped = server, threading.Event()
-        self._worker = f"{process_name()} ({' '.join(queues)})"
+        self._server, self._ledger, self._stopped = server, Ledger(server), threading.Event()
+        self._worker, self._free, self._ready = f"{process_name()} ({' '.join(queues)})", free, ready
+        self._lease, self.probe_queue = server.settings.lease_seconds, f"probe:{uuid.uuid4().hex}"
+        self._answer, self._said = _STARTING, _STARTING
+        self._heard = self._reconnected = time.monotonic()
 
     def run(self) -> None:
-        ledger = Ledger(self._server)
         while not self._stopped.is_set():
             try:
-                for name, outcome in ledger.sweep(self._worker):
+                self._say(problem := self._problem())
+                for name, outcome in self._ledger.sweep(self._worker, problem):
                     log.warning("job=%s recovered: %s", name, outcome)
             except StoreError as error:
-                log.warning("no sweep: %s", error)
-            self._stopped.wait(self._server.settings.lease_seconds / _SWEEPS_PER_LEASE)
+                self._say(str(error))
+            self._stopped.wait(0.05 if self._answer == _STARTING else self._lease / _SWEEPS_PER_LEASE)
+
+    def is_stalled(self) -> bool:
+        """Whether Celery should connect again. It is told so only now and then, to give it time."""
+        if not self._free():
+            self._heard = time.monotonic()
+        if time.monotonic() - max(self._heard, self._reconnected) < self._lease / 2:
+            return False
+        self._reconnected = time.monotonic()
+        return True
 
     def stop(self) -> None:
         self._stopped.set()
         if self.is_alive():
             self.join()
-        with suppress(redis.RedisError):  # Then the heartbeat runs out by itself.
-            self._server.redis.zrem(self._server.key("workers"), self._worker)
+        with suppress(StoreError):  # Then the heartbeat runs out by itself.
+            self._ledger.leave(self._worker)
+
+    def _problem(self) -> str:
+        is_due = self._answer == _STARTING or time.monotonic() - self._heard > self._lease / _PROBES_PER_LEASE / 2
+        self._server.follow_primary()
+        if answer := self._ledger.probe(self.probe_queue, send=is_due):
+            self._answer, self._heard = answer, time.monotonic()
+        try:
+            self._server.check_writing()
+        except StoreError as error:
+            return str(error)
+        if not self._free():  # Then the jobs in hand are the test, and the probe waits its turn.
+            return "" if self._answer in (FIT, _STARTING) else self._answer
+        if time.monotonic() - self._heard > self._lease:
+            return _STALLED
+        return "" if self._answer == FIT else self._answer
+
+    def _say(self, problem: str) -> None:
+        if problem and problem != self._said:
+            log.warning("it cannot do a job: %s", problem)
+        elif not problem and self._said:
+            self._ready()
+        self._said = problem
 
 
-def check_alive(server: Server) -> None:
-    if not any(worker.rpartition(":")[0] == socket.gethostname() for worker in overview(server).workers):
+def check_fit(server: Server) -> None:
+    state = overview(server)
+    if not (here := [worker for worker in state.workers if worker.rpartition(":")[0] == socket.gethostname()]):
         raise RelaxError(f"no worker on this host has a heartbeat at {server.address}. Start one, or see its log.")
-
-
-def check_durability(server: Server) -> None:
-    """Refuse a Redis that may evict, and warn of one that a crash would roll back."""
-    info, synced = {}, False
-    with server.errors(), suppress(redis.ResponseError):  # Hosted services often disable CONFIG.
-        info = server.redis.info()
-        synced = server.redis.config_get("appendfsync").get("appendfsync") == "always"
-    if info.get("maxmemory") and info.get("maxmemory_policy") != "noeviction":
-        raise StoreError(
-            f"Redis at {server.address} would delete jobs and knowledge when it is full. "
-            "Set its maxmemory-policy to noeviction."
-        )
-    if not (info.get("aof_enabled") and synced):
-        log.warning("unless Redis has appendonly yes and appendfsync always, its crash loses recent jobs.")
+    if all(worker in state.unfit for worker in here):
+        raise RelaxError(f"the worker {here[0]} cannot do a job: {state.unfit[here[0]]}")

@@ -3,29 +3,32 @@
 import json
 import logging
 import math
-import multiprocessing
 import time
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from typing import TypeVar
 
-from relax_core.errors import InputError, LeaseLost, RelaxError, StoreError, StoreUnavailable
+from relax_core import resources
+from relax_core.errors import InputError, LeaseLost, RelaxError, StoreError, StoreFull, StoreUnavailable
 from relax_core.jobs.ledger import Ledger
 from relax_core.jobs.records import Action, Claim, Claimed
 from relax_core.knowledge import learning, upkeep
 from relax_core.knowledge.learning import Change
 from relax_core.knowledge.snapshot import Snapshot
+from relax_core.model.input.records import from_json
 from relax_core.model.result import ResultArrays
 from relax_core.model.task import TaskArrays
 from relax_core.opening import open_server
+from relax_core.retrying import retried
 from relax_core.run import run
 from relax_core.settings import Settings
 from relax_core.stores.base import Part, Stored
 from relax_core.stores.redis import RedisStore
 from relax_core.stores.server import Server
 from relax_worker.lease import Keeper, Lease
-from relax_worker.recovery import process_name
+from relax_worker.recovery import FIT, process_name
 
 T = TypeVar("T")
 log = logging.getLogger("relax")
@@ -34,6 +37,7 @@ log = logging.getLogger("relax")
 GRACE_SECONDS = 5.0
 # Going back to Celery for each message is much of a small job's time. After this long, other queues get a turn.
 _FOLLOW_SECONDS = 0.1
+_PROBE = {"nodes": [{"id": "a", "label": "A"}, {"id": "b", "label": "B"}], "edges": [{"source": "a", "target": "x"}]}
 
 
 class _Stopping(Exception):
@@ -43,21 +47,19 @@ class _Stopping(Exception):
 class _PatientStore(RedisStore):
     """Waits out a Redis that is away or full, so that this costs the job no attempt."""
 
-    def __init__(self, server: Server, check: Callable[[], None]) -> None:
+    def __init__(self, server: Server, check: Callable[[], None], waiting: Callable[[Exception | None], None]) -> None:
         super().__init__(server)
-        self._check = check
+        self._check, self._waiting = check, waiting
         self.claimed_head: Stored | None = None  # answers the job's first read
 
     def patiently(self, call: Callable[[], T]) -> T:
-        pause = 0.0
-        while True:
-            try:
-                return call()
-            except StoreUnavailable as error:
-                if not pause:
-                    log.warning("waiting: %s", error)
-                self._check()
-                time.sleep(pause := min(2 * pause + 0.05, 1.0))
+        try:
+            return retried(call, lambda error: isinstance(error, StoreUnavailable), None, self._waiting)
+        finally:
+            self._waiting(None)
+
+    def acknowledge(self) -> None:
+        """The job's own ending does that."""
 
     def head(self, kb: str) -> Stored:
         stored, self.claimed_head = self.claimed_head, None
@@ -77,37 +79,38 @@ class _PatientStore(RedisStore):
 
 
 class Runner:
-    """Made before the pool forks. Its connection and thread are made in the process that uses them."""
+    """Made in the pool process that uses it, since neither its connection nor its thread could cross a fork."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._stop_at = multiprocessing.RawValue("d", math.inf)
+        self._store = _PatientStore(open_server(settings), self._check, self._waiting)
+        self._ledger = Ledger(self._store.server)
+        self._keeper, self._stop_at, self._said = Keeper(self._ledger), math.inf, False
 
     def stop_soon(self) -> None:
-        self._stop_at.value = min(self._stop_at.value, time.time() + GRACE_SECONDS)
+        self._stop_at = min(self._stop_at, time.time() + GRACE_SECONDS)
 
-    @cached_property
-    def _store(self) -> _PatientStore:
-        return _PatientStore(open_server(self._settings), self._check)
-
-    @cached_property
-    def _ledger(self) -> Ledger:
-        return Ledger(self._store.server)
-
-    @cached_property
-    def _keeper(self) -> Keeper:
-        return Keeper(self._ledger)
-
-    def run(self, name: str) -> None:
-        """The job that a message names, then for a moment the next ones of its queue."""
-        until, queue = time.monotonic() + _FOLLOW_SECONDS, None
-        # If it stops before a claim, the sweep sends the message again.
+    def run(self, queue: str) -> None:
+        """The queue's next job, and for a moment those after it."""
+        until, unasked = time.monotonic() + _FOLLOW_SECONDS, False
+        # If it stops before a claim, the sweep sends a message again.
         with suppress(_Stopping):
-            while claimed := self._store.patiently(partial(self._ledger.claim, Claim.on(name), process_name(), queue)):
-                self._run(claimed)
-                if time.monotonic() > until or self._stop_at.value < math.inf:
+            while self._stop_at == math.inf and time.monotonic() < until:
+                claim = partial(self._ledger.claim, uuid.uuid4().hex, process_name(), queue, unasked)
+                if not (claimed := self._store.patiently(claim)):
                     return
-                name, queue = "", claimed.queue
+                self._run(claimed)
+                unasked = True
+
+    def probe(self, queue: str) -> None:
+        """Solve a task of three nodes, and tell the worker how that went."""
+        try:
+            run(from_json(_PROBE), self._store)
+            answer = FIT
+        except Exception as error:
+            log.exception("the solver does not work")
+            answer = f"the solver does not work ({type(error).__name__}: {error})"
+        with suppress(StoreError):  # The worker then finds that no answer comes.
+            self._ledger.probe(queue, answer=answer)
 
     def _run(self, claimed: Claimed) -> None:
         began, committed = time.perf_counter(), list[Snapshot]()
@@ -132,8 +135,12 @@ class Runner:
             lease.progress, record = "committing", result.to_bytes()
 
             def complete() -> None:
-                with self._ledger.completing(claim, record) as publish:
-                    committed.append(learning.commit(change, publish)) if change else publish(None)
+                try:
+                    with self._ledger.completing(claim, record) as publish:
+                        committed.append(learning.commit(change, publish)) if change else publish(None)
+                except StoreFull:
+                    self._ledger.check_room(task, len(claimed.payload or b""))  # The limit may have been lowered.
+                    raise
 
             store.patiently(complete)
 
@@ -154,7 +161,12 @@ class Runner:
             cause, fix, values = error.message
             state = self._end(claim, "refuse", cause, json.dumps([fix, values]))
             return f"state={state} (refused; see `relax status`)"
+        except MemoryError:
+            reason = f"it ran out of memory, of which its worker has {resources.memory() / 1e9:.1f} GB"
+            return f"state={self._end(claim, 'stop', reason)} reason={reason!r}"
         except Exception as error:
+            if not isinstance(error, RelaxError):
+                log.exception("job=%s raised an error", claim.name)
             reason = str(error) if isinstance(error, RelaxError) else f"{type(error).__name__}: {error}"
             return f"state={self._end(claim, 'fail', reason)} reason={reason!r}"
         return f"state=done nodes={len(task.ids)} edges={len(task.edges)}"
@@ -164,8 +176,18 @@ class Runner:
             return self._store.patiently(lambda: self._ledger.hold(claim, action, reason, fix))
         return "lost"
 
+    def _waiting(self, error: Exception | None) -> None:
+        """Called before each wait for the store, and with None when that is over."""
+        if error and not self._said:
+            log.warning("waiting: %s", error)
+        self._said = error is not None
+        if lease := self._keeper.lease:
+            lease.waiting = self._said
+        if error:
+            self._check()
+
     def _check(self) -> None:
         if (lease := self._keeper.lease) and lease.lost:
             raise LeaseLost
-        if time.time() > self._stop_at.value:
+        if time.time() > self._stop_at:
             raise _Stopping

@@ -4,61 +4,60 @@ import gc
 import logging
 import os
 import warnings
+from contextlib import suppress
 from typing import Any
 
 from celery import signals
+from celery.worker import state
 
-from relax_core.solver.kernels import threads as solver_threads
+from relax_core.stores import conditions
 from relax_core.stores.server import Server
-from relax_worker.app import make_app
+from relax_worker import pool
+from relax_worker.app import configured, consumer
 from relax_worker.metrics import serve_metrics
-from relax_worker.recovery import Recovery, check_durability
-from relax_worker.runner import Runner
+from relax_worker.recovery import Recovery
 
 log = logging.getLogger("relax")
 
 
-def _one_line(record: logging.LogRecord) -> bool:
-    """Celery logs a traceback for each lost connection and killed process, which the ledger expects."""
-    record.exc_info = None
-    return record.name != "celery.worker.request"
-
-
 def serve(server: Server, queues: list[str], concurrency: int, threads: int, metrics: tuple[str, int] | None) -> int:
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
-    logging.root.handlers[0].addFilter(_one_line)
-    log.setLevel(logging.INFO)
+    pool.set_up_logging()
     # Its advice names a flag of Celery's own command, and its risk is pickle, which is not accepted here.
     warnings.filterwarnings("ignore", "You're running the worker with superuser")
-    settings = server.settings
     server.check()
+    server.check_eviction()
+    with server.errors():
+        for caution in conditions.cautions(server.redis, server.address):
+            log.warning(caution)
     if metrics:
         serve_metrics(server, *metrics)
-    check_durability(server)
-    solver_threads.use(threads)
 
     # Celery reads these, and they would be meant for some other program.
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
         del os.environ[name]
-    runner, recovery = Runner(settings), Recovery(server, queues)
-    app = make_app(settings, queues, runner)
 
-    def ready(**_: Any) -> None:
-        if not recovery.is_alive():
-            recovery.start()
+    def ready() -> None:
         log.info("ready: %s, queue %s, %d × %d threads", server.address, ", ".join(queues), concurrency, threads)
 
-    signals.setup_logging.connect(lambda **_: None, weak=False)
-    signals.worker_ready.connect(ready, weak=False)
-    signals.worker_shutting_down.connect(lambda **_: runner.stop_soon(), weak=False)
+    recovery = Recovery(server, queues, lambda: len(state.active_requests) < concurrency, ready)
+    app = configured(server.settings.model_copy(update={"threads": threads}), [*queues, recovery.probe_queue])
     worker = app.Worker(
         concurrency=concurrency,
         pool="prefork",
+        consumer_cls=consumer(server.address, recovery.is_stalled),
         quiet=True,
         without_gossip=True,
         without_mingle=True,
         without_heartbeat=True,
     )
+
+    def stop_soon(**_: Any) -> None:
+        for pid in worker.pool.info.get("processes", ()) if worker.pool and worker.pool.active else ():
+            with suppress(ProcessLookupError):
+                os.kill(pid, pool.STOP_SIGNAL)
+
+    signals.worker_ready.connect(lambda **_: None if recovery.is_alive() else recovery.start(), weak=False)
+    signals.worker_shutting_down.connect(stop_soon, weak=False)
     gc.freeze()  # The collector then skips the libraries, in every pool process.
     try:
         worker.start()

@@ -58,13 +58,12 @@ def status(job_id: str | None, kb: str | None, store: str | None, prefix: str | 
 def result(job_id: str, kb: str | None, wait: bool, output: Path | None, store: str | None, prefix: str | None) -> None:
     """Print a job's result."""
     from relax_producer.cli.screen import Screen
-    from relax_producer.streaming import through_outage
 
     client = _connected(store, prefix)
     [ticket] = _tickets(client, [job_id], kb)
     with Screen(output) as screen:
         screen.doing("waiting for the workers")
-        screen.result(through_outage(lambda: client.arrays(ticket, timeout=None if wait else 0)))
+        screen.result(client.arrays(ticket, timeout=None if wait else 0))
 
 
 @click.command()

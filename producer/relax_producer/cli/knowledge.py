@@ -1,11 +1,12 @@
 """`relax kb`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from relax_core.errors import InputError, RelaxError
+from relax_core.errors import InputError, NotFound, RelaxError
 from relax_producer.cli import options
 
 if TYPE_CHECKING:
@@ -127,12 +128,12 @@ def pin(
     if file:
         pins = read_pins(file, Layout(unknown=unknown, encoding=encoding), not undo, Screen(None).say)
     found = _api()(name, store, prefix=prefix)
+    strangers = [] if undo else list(pins)
+    with suppress(NotFound):  # The first pin may make the knowledge base.
+        strangers = [held.id for held in found.get(*strangers) if not held.seen] if strangers else []
     found.unpin(*pins) if undo else found.pin(pins, new_label=new_label)
-    seen = {} if undo else found.show(*pins).nodes
-    if strangers := [node for node, held in seen.items() if not held.counts]:
-        Screen(None).say(
-            f"no task has labelled {strangers[0]!r} yet ({len(strangers):,} such). If it is misspelt, --undo it."
-        )
+    if strangers:
+        Screen(None).say(f"no task has had {strangers[0]!r} yet ({len(strangers):,} such). If misspelt, --undo it.")
     verb = "unpinned" if undo else "pinned"
     _done(f"{name}: {verb} {len(pins):,}", name=name, **{verb: len(pins)})
 

@@ -50,7 +50,7 @@ class Screen:
         self._output, self._stack = output, ExitStack()
         self._write: Write | None = None
         self._bar: Bar | None = None
-        self._done = 0
+        self._done = self._reused = 0
         self._noted: set[str] = set()  # A long stream would repeat them.
 
     def __enter__(self) -> Self:
@@ -65,6 +65,8 @@ class Screen:
 
     def __exit__(self, *error: Any) -> None:
         self._stack.__exit__(*error)
+        if self._reused and not error[0]:
+            self.say(f"periods: {self._done - self._reused:,} solved, {self._reused:,} unchanged.")
         if self._output and self._done and not error[0] and (self.status or self._bar):
             self.say(f"wrote {self._output}" + (", without the tasks that failed." if self.status else ""))
 
@@ -78,6 +80,7 @@ class Screen:
 
     def result(self, result: ResultArrays) -> None:
         self._done += 1
+        self._reused += result.reused
         for note in result.summary.notes:
             if note not in self._noted:
                 self._noted.add(note)

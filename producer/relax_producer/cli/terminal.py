@@ -98,6 +98,7 @@ def overview(state: Overview) -> RenderableType:
     return Group(
         table(["queue", "waiting", "oldest"], backlog),
         heading(f"{counted(len(state.workers), 'live worker')} {' '.join(state.workers)}"),
+        *(Text(printable(f"{worker} cannot do a job: {why}")) for worker, why in state.unfit.items()),
         heading(f"{len(state.running)} running, {state.failed:,} failed, {state.totals.get('done', 0):,} done in all"),
         *([jobs(shown)] if (shown := state.running + state.latest_failures) else []),
     )
@@ -200,7 +201,7 @@ def _forward_scores(found: "Sequence[ForwardScore]") -> RenderableType:
         for score in found
     ]
     names = (
-        ["average precision", "95% interval", f"hits in each top {first.top}"]
+        ["average precision", "95% interval", f"hits in all top {first.top}s"]
         if first.top
         else ["accuracy", "95% interval"]
     )
@@ -216,7 +217,7 @@ def _hidden_scores(found: "Sequence[Score]") -> RenderableType:
         "labelled": "labelled",
     }
     if any(score.average_precision is not None for score in found):
-        columns = {"average precision": "average_precision"} | (columns if found[0].accuracy < 1 else {})
+        columns = {"average precision": "average_precision"}
     rows = [
         (score.method, *("-" if (v := getattr(score, name)) is None else f"{v:.1%}" for name in columns.values()))
         for score in found

@@ -77,6 +77,8 @@ def normalise(graph: Source, tables: Sequence[Frame], layout: Layout, header: He
         parts = list(by_period(edges, origin, node_rows, edge_rows, layout))
     if ("task" in edges or "time" in edges) and header.kb is None:
         reading.remarks.append(Message("each task is labelled by itself.", "To let them share memory, pass {kb}."))
+    if dated and len(parts) > 1 and len(dated.history.since) and (dated.history.since <= UNDATED).all():
+        reading.remarks.append(Message("the labels have no dates (known_from), so every period knows them all."))
     reading.tasks, distinct = len(parts), ids.distinct
     last = sum(map(len, tables)) if graph.leads else 0
 

@@ -7,16 +7,14 @@ from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any, TypeVar
 
+from relax_core.resources import cores
+
 T = TypeVar("T")
 
 # Under this many multiplications, handing work to a thread costs more than it saves.
 WORTH_SHARING = 1_000_000
 _BLOCKS_PER_THREAD = 8
 _count: int | None = None
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def use(count: int | None) -> None:

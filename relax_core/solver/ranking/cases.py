@@ -84,8 +84,8 @@ def _age(context: Context, graph: Propagator) -> list[Input]:
     seen = np.log1p(np.zeros(n, np.float32) if past is None else past.seen)[:, None]
     theirs, degree = looks.mean(context.on(context.graph), seen[:n])[:, 0], np.log1p(graph.graph.degree)
     return [
-        Input("tasks before", Origin("age", "graph"), seen[:n, 0]),
-        Input("neighbours' tasks before", Origin("neighbours' age", "graph"), theirs),
+        Input("tasks before", Origin("time seen", "graph"), seen[:n, 0]),
+        Input("neighbours' tasks before", Origin("neighbours' time seen", "graph"), theirs),
         Input("weight ever", Origin("activity", "graph"), degree[:n]),
         Input(
             "neighbours' weight ever",

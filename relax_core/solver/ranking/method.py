@@ -76,9 +76,7 @@ def solve(context: Context, label: int, others: Sequence[Order]) -> Solution:
         own=np.full(len(p), NONE, np.int16),
         iterations=0,
         converged=True,
-        notes=(
-            note if views else f"no node here or nearby in memory is known as {name!r}, so the order means nothing.",
-        ),
+        notes=(note if views else f"no node in it or near it is known as {name!r} yet, so its order means nothing.",),
         examples=examples,
         ordered_only=True,
         workings=_workings(views, weights, standard, label, labels) if context.monitor.moves is not None else None,

@@ -1,37 +1,26 @@
 -- uses: records jobs
--- Gives a queued job to the holder of a.token: the job a.name, or with none the next in a.queue, whose message it takes.
--- A spare copy of a message gets nothing. Returns the fields of a Claimed.
-local name = a.name
-if not name then
-  local token, taken = string.match(call('GET', K.taken(a.worker)) or '', '^(%S+) (.*)$')
-  if token == a.token then
-    name = taken
-  else
-    name = named_in(call('LINDEX', K.messages(a.queue), -1))
-    if not name then return false end
-    needs_no_room()
-    call('RPOP', K.messages(a.queue))
-    call('SET', K.taken(a.worker), a.token .. ' ' .. name, 'PX', a.ms)
-  end
-end
-
-local key = K.job(name)
-local state, token, queue, payload, replace, submitted =
-  unpack(call('HMGET', key, 'state', 'token', 'queue', 'payload', 'replace', 'submitted'))
+-- Gives the next job of a.queue to the holder of a.token. Knowledge bases take turns, so no backlog starves another.
+-- A caller that was not woken by a message, a.unasked, takes one too. Returns the fields of a Claimed.
+local token, name = string.match(call('GET', K.taken(a.worker)) or '', '^(%S+) (.*)$')
 local time = now()
-if state == 'queued' then
-  -- An old message must not let an ordered job that was queued again jump its line.
-  if not call('ZSCORE', K.sent(queue), name) then return false end
+if token ~= a.token then
+  local kb = call('ZRANGE', K.turns(a.queue), 0, 0)[1]
+  if not kb then return false end
+  name = call('ZRANGE', K.ready(a.queue, kb), 0, 0)[1]
   needs_no_room()
-  dequeue(name, queue)
-  call('HSET', key, 'state', 'running', 'token', a.token, 'worker', a.worker, 'started', time)
-  call('HINCRBY', key, 'attempts', '1')
+  call('ZADD', K.turns(a.queue), call('INCR', K.clock()), kb)
+  dequeue(name, a.queue)
+  if a.unasked then call('RPOP', K.messages(a.queue)) end
+  call('SET', K.taken(a.worker), a.token .. ' ' .. name, 'PX', a.ms)
+  call('HSET', K.job(name), 'state', 'running', 'token', a.token, 'worker', a.worker, 'started', time)
+  call('HINCRBY', K.job(name), 'attempts', '1')
   call('ZADD', K.running(), time + a.ms, name)
-elseif state ~= 'running' or token ~= a.token then
-  return false
 end
 
+local state, holder, payload, replace, submitted =
+  unpack(call('HMGET', K.job(name), 'state', 'token', 'payload', 'replace', 'submitted'))
+if state ~= 'running' or holder ~= a.token then return false end
 -- The head of its knowledge base comes with it, since that is what the worker would ask for next.
-a.kb = string.match(name, '^[^:]*')
+a.kb = kb_of(name)
 local blob = K.blob(payload)
-return {name, queue, payload, call('HGET', blob, '0') or '', call('HLEN', blob), replace, time - submitted, stored()}
+return {name, payload, call('HGET', blob, '0') or '', call('HLEN', blob), replace, time - submitted, stored()}

@@ -13,8 +13,8 @@ elseif a.action == 'give back' then
   call('HINCRBY', key, 'attempts', '-1')
   enqueue(a.name, true)
   return 'queued'
-elseif a.action == 'refuse' then
-  call('HSET', key, 'refused', '1', 'fix', a.fix)
+elseif a.action == 'refuse' or a.action == 'stop' then
+  if a.action == 'refuse' then call('HSET', key, 'refused', '1', 'fix', a.fix) end
   finish(a.name, 'failed', a.text)
   return 'failed'
 end

@@ -1,38 +1,42 @@
--- Keys: job, blob, queues, messages, waiting, sent, line, running, failed, totals, latency, events, index, expiring.
--- A job has a token only while it runs, and once it is done.
+-- The steps of a job. It has a token only while it runs, and once it is done.
 local ATTEMPTS = 3
+local LONGEST_KEPT = 100 * 365 * 24 * 3600
 
--- Pushes a Celery message (protocol 2) that carries only the job's name, which needs no escaping.
--- Tickets rise from the end that workers read to the other, which lets the sweep see what is missing.
-local function send(name, queue, urgent)
-  local ticket = string.format('%d', call('INCR', K.clock()))
-  if urgent then ticket = '-' .. ticket end
-  call(urgent and 'RPUSH' or 'LPUSH', K.messages(queue),
-    '{"body":"[[\\"' .. name .. '\\"],{},{}]","content-type":"application/json","content-encoding":"utf-8",' ..
-    '"headers":{"lang":"py","task":"relax.run","id":"' .. ticket .. '"},"properties":{"delivery_tag":"' .. ticket ..
-    '","delivery_info":{"exchange":"","routing_key":"' .. K.messages(queue) .. '"}}}')
-  call('ZADD', K.sent(queue), ticket, name)
+-- Escaped names hold no colon.
+local function kb_of(name) return string.match(name, '^[^:]*') end
+
+local function wake(queue)
+  local key = K.messages(queue)
+  call('LPUSH', key, message(RUN, queue, key, string.format('%d', call('INCR', K.clock()))))
 end
 
-local function named_in(message)
-  return string.match(message or '', '"body": ?"%[%[\\"(.-)\\"%]')
+-- Lets a job start, after the others of its knowledge base; or before them, with a ticket under 0.
+local function offer(name, queue, ticket)
+  ticket = ticket or call('INCR', K.clock())
+  call('ZADD', K.ready(queue, kb_of(name)), ticket, name)
+  call('ZADD', K.turns(queue), ticket < 0 and 'LT' or 'NX', ticket, kb_of(name))
+  wake(queue)
 end
 
--- An ordered job is sent only when it is first in its line.
+-- An ordered job is offered only when it is first in its line.
 local function enqueue(name, urgent)
   local key = K.job(name)
   local queue, line, submitted = unpack(call('HMGET', key, 'queue', 'line', 'submitted'))
   call('HSET', key, 'state', 'queued')
-  call('HDEL', key, 'token', 'missed', 'worker', 'progress', 'started', 'ended')
+  call('HDEL', key, 'token', 'worker', 'progress', 'started', 'ended')
   call('ZREM', K.running(), name)
   call('ZADD', K.waiting(queue), submitted, name)
+  call('SADD', K.backlog(queue, kb_of(name)), name)
   if line then call('ZADD', K.line(line), 'NX', call('INCR', K.clock()), name) end
-  if not line or call('ZRANK', K.line(line), name) == 0 then send(name, queue, urgent) end
+  if not line or call('ZRANK', K.line(line), name) == 0 then offer(name, queue, urgent and -call('INCR', K.clock())) end
 end
 
 local function dequeue(name, queue)
+  local kb = kb_of(name)
   call('ZREM', K.waiting(queue), name)
-  call('ZREM', K.sent(queue), name)
+  call('SREM', K.backlog(queue, kb), name)
+  call('ZREM', K.ready(queue, kb), name)
+  if call('EXISTS', K.ready(queue, kb)) == 0 then call('ZREM', K.turns(queue), kb) end
 end
 
 local function finish(name, state, reason)
@@ -52,6 +56,7 @@ local function finish(name, state, reason)
   if state == 'failed' then
     call('ZADD', K.failed(), time, name)
   else
+    keep = string.format('%d', math.min(tonumber(keep), LONGEST_KEPT))
     call('EXPIRE', key, keep)
     call('EXPIRE', K.blob(result or payload), keep)
     call('ZADD', K.expiring(), time + keep * 1000, name)
@@ -63,7 +68,7 @@ local function finish(name, state, reason)
     local first = call('ZRANK', K.line(line), name) == 0
     call('ZREM', K.line(line), name)
     local following = first and call('ZRANGE', K.line(line), 0, 0)[1]
-    if following then send(following, call('HGET', K.job(following), 'queue')) end
+    if following then offer(following, call('HGET', K.job(following), 'queue')) end
   end
 end
 
@@ -81,7 +86,7 @@ end
 
 local function is_active(state) return state == 'queued' or state == 'running' end
 
--- A job's two lines in the index. Escaped names hold no colon.
+-- A job's two lines in the index.
 local function index_lines(name)
   local kb, id = string.match(name, '^(.-):(.*)$')
   return 'kb ' .. name, 'id ' .. id .. ':' .. kb

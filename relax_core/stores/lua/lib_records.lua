@@ -67,8 +67,11 @@ local function remove(records)
   return total
 end
 
+-- A lease also ends if its last staged write, a.previous, is not here: a failover may have lost it.
 local function is_revoked()
-  return a.lease and not call('ZSCORE', K.leases(a.kb), a.lease)
+  if not a.lease then return false end
+  local mark = call('HGET', K.marks(a.kb), a.lease) or nil
+  return not call('ZSCORE', K.leases(a.kb), a.lease) or not (mark == a.previous or (mark and mark == a.mark))
 end
 
 -- Puts the head that follows the parts in ARGV in the place of version a.expected, with the fields of a Swap.

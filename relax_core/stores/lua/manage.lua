@@ -43,5 +43,11 @@ elseif a.action == 'index' and state then
   index(a.name)
   local left = call('PTTL', key)
   if left > 0 then call('ZADD', K.expiring(), now() + left, a.name) end
+  if state == 'queued' then
+    -- For a migration. a.ticket is its place in the queue, unless it is behind another in its line.
+    local queue = call('HGET', key, 'queue')
+    call('SADD', K.backlog(queue, kb_of(a.name)), a.name)
+    if a.ticket then offer(a.name, queue, a.ticket) end
+  end
 end
 return state

@@ -5,7 +5,7 @@ local key = K.job(a.name)
 local state, payload = unpack(call('HMGET', key, 'state', 'payload'))
 if payload == a.record then return 'ok' end
 if (state or nil) ~= a.state or (payload or nil) ~= a.payload then return 'moved' end
-if call('ZCARD', K.waiting(a.fields.queue)) >= a.backlog then return 'backlog' end
+if call('SCARD', K.backlog(a.fields.queue, kb_of(a.name))) >= a.backlog then return 'backlog' end
 if not is_staged(K.blob(a.record), a.parts) then return 'unstaged' end
 
 needs_room()

@@ -5,9 +5,11 @@ local BATCH = 500
 local time = now()
 needs_no_room()
 call('ZADD', K.workers(), time + a.ms, a.worker)
+if a.problem then call('HSET', K.unfit(), a.worker, a.problem) else call('HDEL', K.unfit(), a.worker) end
 local since = time - (tonumber(call('GET', K.swept())) or 0)
 if since >= 0 and since < a.ms / 10 then return {} end
 call('SET', K.swept(), time)
+for _, worker in ipairs(call('ZRANGEBYSCORE', K.workers(), '-inf', time)) do call('HDEL', K.unfit(), worker) end
 call('ZREMRANGEBYSCORE', K.workers(), '-inf', time)
 
 -- No sweep for a while means that Redis may have been away, and holders could not renew.
@@ -23,18 +25,15 @@ for _, name in ipairs(call('ZRANGEBYSCORE', K.running(), '-inf', time, 'LIMIT', 
   recovered[#recovered + 1] = {name, try_again(name, reason)}
 end
 
--- A ticket under that of the next message has been taken. If no claim follows, it was lost.
+-- Any message wakes a worker for any job, so a lost one shows only when the queue has run out of them.
 for _, queue in ipairs(call('SMEMBERS', K.queues())) do
-  local ticket = string.match(call('LINDEX', K.messages(queue), -1) or '', '"delivery_tag": ?"(%-?%d+)"')
-  for _, name in ipairs(call('ZRANGEBYSCORE', K.sent(queue), '-inf', ticket and '(' .. ticket or '+inf', 'LIMIT', 0, BATCH)) do
-    local missed = tonumber(call('HGET', K.job(name), 'missed'))
-    if not missed then
-      call('HSET', K.job(name), 'missed', time)
-    elseif time - missed > a.ms / 6 then
-      call('HDEL', K.job(name), 'missed')
-      send(name, queue, true)
-      recovered[#recovered + 1] = {name, 'sent again'}
-    end
+  if call('EXISTS', K.turns(queue)) == 0 or call('EXISTS', K.messages(queue)) == 1 then
+    call('HDEL', K.unwoken(), queue)
+  elseif call('HSETNX', K.unwoken(), queue, time) == 0 and time - call('HGET', K.unwoken(), queue) > a.ms / 6 then
+    local ready = 0
+    for _, kb in ipairs(call('ZRANGE', K.turns(queue), 0, BATCH)) do ready = ready + call('ZCARD', K.ready(queue, kb)) end
+    for _ = 1, math.min(ready, BATCH) do wake(queue) end
+    recovered[#recovered + 1] = {call('ZRANGE', K.ready(queue, call('ZRANGE', K.turns(queue), 0, 0)[1]), 0, 0)[1], 'sent again'}
   end
 end
 

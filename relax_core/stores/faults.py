@@ -1,0 +1,39 @@
+"""Classes Redis's errors. One that passes is a StoreUnavailable, and is worth waiting out; any other lasts."""
+
+import re
+
+import redis
+
+from relax_core.errors import StoreError, StoreFull, StoreUnavailable
+from relax_core.model import codec
+from relax_core.stores.address import Address
+from relax_core.stores.base import FORMAT
+
+_PASSING_KINDS = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, redis.exceptions.ClusterDownError)
+# As the server's codes, which a script may have put inside its own message.
+_PASSING = re.compile(r"\b(MISCONF|BUSY|READONLY|LOADING|NOREPLICAS|MASTERDOWN|UNBLOCKED|TRYAGAIN)\b")
+
+
+def translated(error: Exception, address: Address) -> StoreError:
+    text = str(error)
+    if "NEWER_FORMAT" in text:
+        codec.check_version(int(text.split("NEWER_FORMAT")[1].split()[0]), FORMAT, f"Redis at {address}")
+    if isinstance(error, redis.OutOfMemoryError) or "OOM command" in text:
+        return StoreFull(
+            f"Redis at {address} is full (maxmemory), and nothing was lost. "
+            "Raise maxmemory, or make room with `relax kb forget` or `relax kb drop`."
+        )
+    if isinstance(error, redis.AuthenticationError):
+        return StoreError(
+            f"Redis at {address} refused the user name or password. Give them as redis://user:password@host."
+        )
+    if isinstance(error, redis.sentinel.MasterNotFoundError):
+        # Its own text lists the clients, with their settings.
+        refused = " One refused: give sentinel_password in the URL." * ("AuthenticationError" in text)
+        return StoreUnavailable(f"cannot reach Redis at {address}: no Sentinel names a primary for it.{refused}")
+    if isinstance(error, (OSError, *_PASSING_KINDS)) or _PASSING.search(text):
+        return StoreUnavailable(
+            f"cannot reach Redis at {address} ({text.rstrip('.')}).",
+            "Check that it is running, and that {url} or RELAX_STORE names it.",
+        )
+    return StoreError(f"Redis at {address} answered: {text}")

@@ -1,0 +1,50 @@
+"""Compiles every kernel, by solving made-up tasks that between them need each one."""
+
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from relax_core.model import hashing
+from relax_core.model.input.records import from_json
+from relax_core.run import run
+from relax_core.solver.kernels import threads
+from relax_core.stores.sqlite import SqliteStore
+
+_NODES = 400
+
+
+def warm_up() -> None:
+    rng = np.random.default_rng(0)
+    for column in (pl.Series(np.arange(9, dtype=np.int32)), pl.Series(["text"])):
+        hashing.numbered(column)
+    usual, threads.WORTH_SHARING = threads.WORTH_SHARING, 0  # Small graphs then also take the paths of large ones.
+    try:
+        for _ in range(2):
+            with closing(SqliteStore(None)) as store:
+                for options in ({}, {}, {"method": "classic"}, {"rank": "0"}, *[{"method": "classic"}] * 3):
+                    run(from_json(_task(rng, options)), store)
+            threads.WORTH_SHARING = usual
+        with closing(SqliteStore(None)) as store:
+            run(from_json(_bare()), store)
+    finally:
+        threads.WORTH_SHARING = usual
+
+
+def _bare() -> dict[str, Any]:
+    """Small, with a node that no label reaches."""
+    nodes = [{"id": "a", "label": "A"}, {"id": "b", "label": "B"}, {"id": "alone"}]
+    return {"nodes": nodes, "edges": [{"source": "a", "target": "x"}]}
+
+
+def _task(rng: np.random.Generator, options: dict[str, str]) -> dict[str, Any]:
+    labels = 1 if "rank" in options else 2
+    nodes = [
+        {"id": k, "label": k % labels if k < _NODES / 2 else None, "size": rng.normal(), "prior": {"0": rng.random()}}
+        for k in range(_NODES)
+    ]
+    ends = rng.integers(_NODES + 9, size=(4 * _NODES, 2)).tolist()
+    edges = [{"source": a, "target": b, "relation": "rival" if a % 9 == 0 else None} for a, b in ends]
+    relations = {"rival": {"source_given_target": {"0": {"1": 0.9}}}}
+    return {"kb": "k", "labels": [0, 1], "nodes": nodes, "edges": edges, "relations": relations, "options": options}
