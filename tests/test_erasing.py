@@ -8,7 +8,7 @@ import pytest
 
 from builders import learn, task, write
 from relax_core import run
-from relax_core.knowledge import latest
+from relax_core.knowledge import erasing, latest
 from relax_core.knowledge.keys import key_of
 from relax_core.knowledge.snapshot import Snapshot
 from relax_core.model.input.records import from_json
@@ -127,6 +127,20 @@ def test_it_succeeds_while_jobs_that_hold_the_node_keep_running(client, workers)
     thread.join()
     assert {SECRET in client.result(ticket, timeout=120).labels for ticket in tickets} == {False}
     assert (KnowledgeBase("k").get(SECRET)[0].seen, KnowledgeBase("k").check().ok) == (False, True)
+
+
+def test_it_does_not_start_again_because_a_commit_replaced_the_latest_task(store, monkeypatch):
+    learn(store, meeting(0))
+    rewrite, rewrites = erasing._rewrite, []
+
+    def overtaken(*arguments):
+        rewrites.append(rewrite(*arguments))
+        assert len(rewrites) == 1
+        learn(store, task("a=A b=B", kb="k", id="other"))
+
+    monkeypatch.setattr(erasing, "_rewrite", overtaken)
+    assert KnowledgeBase("k").erase(SECRET) == 1
+    assert latest.read(Snapshot(store, "k"))[0].id == "other"
 
 
 def test_examples_are_bounded_and_lose_its_row(store, monkeypatch):

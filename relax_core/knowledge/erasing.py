@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from relax_core.knowledge.table.reading import Table, ranges
 from relax_core.knowledge.table.segments import Segment
 from relax_core.model import arrays
 from relax_core.model.schema import checked_name
-from relax_core.stores.base import Store
+from relax_core.stores.base import Moved, Store
 
 
 def erase(store: Store, jobs: Jobs, kb: str, node: str) -> int:
@@ -56,7 +57,10 @@ def _take_out(draft: Draft, node: str) -> int:
             _rewrite(draft, record, found, at)
             task_ids.add(found.task_id)
     # The newest task may name it only among its absent labels, which its contribution need not repeat.
-    if snapshot.head.latest and (newest := latest.read(snapshot)) and newest[0].has(node):
+    newest = None
+    with suppress(Moved):  # A commit has removed it already. Starting again for each would never end on a busy store.
+        newest = latest.read(snapshot)
+    if snapshot.head.latest and newest and newest[0].has(node):
         draft.offer_latest(snapshot.head.latest, latest.to_bytes(newest[0].without(node), newest[1].without(node)))
     kept = draft.read(ranges(KEPT, key))
     task_ids.update(snapshot.names(TASK_NAME, -kept[:, B]))
