@@ -86,8 +86,7 @@ def test_a_job_over_the_time_limit_fails_once_and_its_line_goes_on(client, fault
 
 
 def test_a_task_that_could_never_fit_in_redis_is_refused_with_the_figures(own_redis):
-    own_redis("--maxmemory", "3mb")
-    client = Client()
+    client = Client(f"redis://127.0.0.1:{own_redis('--maxmemory', '3mb').port}")  # As a user who may ask its size.
     with pytest.raises(TooLarge, match=r"at least \d+\.\d MB .* maxmemory is 3\.1 MB"):
         client.submit(task("a=A b=B", " ".join(f"a-x{k}" for k in range(60_000)), kb="k"))
     assert not any(queue.jobs for queue in client.overview().backlog)
