@@ -23,7 +23,7 @@ from builders import overlapping, stored, tally
 from relax_core.opening import open_store
 from relax_core.settings import Settings
 from relax_producer import Client, Ticket
-from relax_producer.streaming import through_outage
+from relax_producer.client import through_outage
 from sentinels import Replicated
 from servers import DURABLE, FAULTY, RedisServer, Worker, until
 

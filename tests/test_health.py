@@ -58,17 +58,21 @@ def test_a_worker_whose_pool_hangs_is_not_healthy(client, faulty):
     until(lambda: not problem(client))
 
 
-def test_a_busy_worker_is_healthy_and_a_job_waits_out_missing_replicas(own_redis, faulty):
-    server, client = own_redis(), Client()
-    worker = faulty(lease_seconds=2)
-    running(client, ticket := client.submit(with_fault("hold")))
-    time.sleep(2.5)
+def test_a_busy_worker_is_healthy(client, faulty):
+    faulty(lease_seconds=2)
+    running(client, client.submit(with_fault("hold")))
+    time.sleep(3)
     assert (len(client.overview().workers), problem(client)) == (1, "")
 
+
+def test_waiting_for_replicas_costs_a_job_no_attempt_and_none_of_its_time(own_redis, faulty):
+    server, client = own_redis(), Client()
+    worker = faulty(lease_seconds=2, time_limit_seconds=3)
+    running(client, ticket := client.submit(with_fault("hold")))
     server.client.config_set("min-replicas-to-write", 1)
     Path("flag").touch()
     until(lambda: "waiting:" in worker.log() and "NOREPLICAS" in worker.log())
-    time.sleep(2.5)
+    time.sleep(4)
     server.client.config_set("min-replicas-to-write", 0)
     client.result(ticket, timeout=120)
     assert client.status(ticket).attempts == 1

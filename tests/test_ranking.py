@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from builders import task
+from builders import task, write
 from logs import DAILY, labelled, made_log
 from relax_core.evaluate import average_precision
 from relax_core.knowledge.snapshot import Snapshot
@@ -176,3 +176,13 @@ def test_and_is_turned_down_where_it_is_wrong(store):
     data, truth = town("new", 1, known=100)
     assert accuracy(data, truth) > accuracy(data | {"kb": None}, truth) - 0.03
     assert from_json(data).columns
+
+
+def test_hubs_are_not_favoured_while_nothing_shows_that_the_confirmed_are_hubs(relax):
+    small = " ".join(f"s{a}-s{b}" for a in range(6) for b in range(a))
+    busy = " ".join(f"h{a}-h{b}" for a in range(30) for b in range(a))
+    bridges = " ".join(f"s{k}-h{k}" for k in range(6))
+    chains = " ".join(f"s{k}-leaf{k}" for k in range(2, 6))
+    data = task("s0=A s1=A", f"{small} {busy} {bridges} {chains}", labels=None)
+    order = list(relax("label", write(data), "--rank", "A").nodes)
+    assert {name.rstrip("0123456789") for name in order[:8]} == {"s", "leaf"}

@@ -1,5 +1,6 @@
 """The blocking client of the queue."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -19,6 +20,7 @@ from relax_core.settings import Settings
 from relax_producer.tasks import TaskLike, as_arrays
 
 T = TypeVar("T")
+_log = logging.getLogger("relax")
 _OUTAGE_SECONDS = 60
 
 
@@ -32,7 +34,14 @@ class Ticket(NamedTuple):
 def through_outage(call: Callable[[], T], seconds: float | None = None) -> T:
     """Outlives a restart or a failover of Redis. One that is full, or set to evict, is an error at once."""
     limit = _OUTAGE_SECONDS if seconds is None else min(seconds, _OUTAGE_SECONDS)
-    return retried(call, lambda error: type(error) is StoreUnavailable, limit)
+    said: list[Exception] = []
+
+    def waiting(error: Exception) -> None:
+        if not said and isinstance(error, StoreUnavailable):
+            said.append(error)
+            _log.warning("waiting up to %g s: %s", limit, error.message.cause)
+
+    return retried(call, lambda error: type(error) is StoreUnavailable, limit, waiting)
 
 
 def not_ended(ticket: Ticket) -> WaitTimeout:

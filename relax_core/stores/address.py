@@ -2,7 +2,8 @@
 
 import re
 import ssl
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -19,6 +20,7 @@ _FORM = (
     "redis+sentinel://[user:password@]host[:port],.../name[/database]. "
     "In a password, write / as %2F, ? as %3F and # as %23."
 )
+_OPTIONS = "It takes db, username, password, replicas, sentinel_username, sentinel_password, and those of redis-py."
 _CREDENTIALS = ("username", "password")
 
 
@@ -100,8 +102,16 @@ class Address:
                 client = redis.Redis.from_pool(redis.ConnectionPool(kind, host=host, port=port, **keywords))
             client.connection_pool.make_connection()
         except (TypeError, ValueError, redis.RedisError):
-            raise InputError(f"the URL of {self} has an option that is not valid. Check it.") from None
+            raise InputError(f"the URL of {self} has an option that is not valid. {_OPTIONS}") from None
         return client
+
+    def replicas_known(self, client: Any) -> list["Address"]:
+        """The replicas that the Sentinels know of, up or down. `client` is one that `connect` gave."""
+        found: set[tuple[str, int]] = set()
+        for sentinel in client.connection_pool.sentinel_manager.sentinels if self.primary else ():
+            with suppress(redis.ConnectionError, redis.TimeoutError):
+                found.update((replica["ip"], replica["port"]) for replica in sentinel.sentinel_slaves(self.primary))
+        return [replace(self, hosts=(host,), primary=None) for host in sorted(found)]
 
     def for_celery(self) -> dict[str, Any]:
         """The settings by which Kombu reaches the same database."""

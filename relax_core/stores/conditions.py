@@ -47,7 +47,7 @@ def cautions(client: Any, address: Address) -> list[str]:
     return found
 
 
-def rewrite_files(client: Any) -> None:
+def rewrite_files(client: Any, snapshot: bool = False) -> None:
     """Have Redis write its append-only file and snapshot anew, and wait for that."""
 
     def idle() -> dict[str, Any]:
@@ -62,7 +62,7 @@ def rewrite_files(client: Any) -> None:
     if idle().get("aof_enabled"):
         client.bgrewriteaof()
         statuses.append(idle()["aof_last_bgrewrite_status"])
-    if idle().get("rdb_saves") or client.config_get("save").get("save"):
+    if idle().get("rdb_saves") or snapshot or client.config_get("save").get("save"):
         client.bgsave()
         statuses.append(idle()["rdb_last_bgsave_status"])
     if set(statuses) - {"ok"}:

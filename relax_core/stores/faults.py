@@ -24,13 +24,17 @@ def translated(error: Exception, address: Address) -> StoreError:
             "Raise maxmemory, or make room with `relax kb forget` or `relax kb drop`."
         )
     if isinstance(error, redis.AuthenticationError):
-        return StoreError(
-            f"Redis at {address} refused the user name or password. Give them as redis://user:password@host."
-        )
+        return StoreError(f"Redis at {address} refused the user name or password. Give them as ://user:password@host.")
+    if isinstance(error, redis.ReadOnlyError) or "read only replica" in text:
+        return StoreUnavailable(f"Redis at {address} is a replica. Unless it is failing over, name the primary.")
+    if re.match("unknown command .?EVAL", text):
+        return StoreError(f"{address} runs no scripts. If it is a Sentinel, write redis+sentinel://host:port/name.")
     if isinstance(error, redis.sentinel.MasterNotFoundError):
         # Its own text lists the clients, with their settings.
-        refused = " One refused: give sentinel_password in the URL." * ("AuthenticationError" in text)
-        return StoreUnavailable(f"cannot reach Redis at {address}: no Sentinel names a primary for it.{refused}")
+        advice = (
+            "sentinel_password in the URL" if "AuthenticationError" in text else "its name, unless it is failing over"
+        )
+        return StoreUnavailable(f"cannot reach Redis at {address}: no Sentinel names a primary for it. Check {advice}.")
     if isinstance(error, (OSError, *_PASSING_KINDS)) or _PASSING.search(text):
         return StoreUnavailable(
             f"cannot reach Redis at {address} ({text.rstrip('.')}).",

@@ -4,7 +4,7 @@ import hashlib
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
@@ -45,7 +45,8 @@ class Server:
         if not settings.on_redis:
             raise InputError(
                 "the queue needs Redis.",
-                "Give its URL with {url} or RELAX_STORE, as in redis://localhost:6379. With no server, use {label}.",
+                "Give its URL with {url} or RELAX_STORE, as in redis://localhost:6379 or redis+sentinel://host/name. "
+                "With no server, use {label}.",
             )
         self.settings, self.key, self._migrate = settings, Keys(settings.prefix), migrate
         self.address = Address.parse(settings.store)
@@ -107,9 +108,9 @@ class Server:
         except redis.exceptions.NoScriptError:
             return send("EVAL", source, b"0", present, *payloads)
 
-    def _replicated(self, *command: Any) -> Any:
+    def _replicated(self, *command: Any, wanted: int = 0) -> Any:
         """WAIT only covers its own connection's writes, and a script that is repeated may make none. So one follows."""
-        pipeline, wanted = self.redis.pipeline(transaction=False), self.address.replicas
+        pipeline, wanted = self.redis.pipeline(transaction=False), wanted or self.address.replicas
         pipeline.execute_command(*command)
         pipeline.execute_command("EVAL", _MARK, b"0", self.key("nothing"), self.key("clock"))
         *replies, reached = pipeline.wait(wanted, _WAIT_MS).execute(raise_on_error=False)
@@ -118,8 +119,8 @@ class Server:
         if reached < wanted:
             self._reconnect()  # It may no longer be the primary.
             raise StoreUnavailable(
-                f"{reached} of the {wanted} replicas that must have a write of Redis at {self.address} answered in "
-                "time, so a failover could lose it. Check the replicas, and run this again."
+                f"Redis at {self.address} has too few replicas: {reached} answered in time, of {wanted} needed. "
+                "A change may have been made, but a failover could lose it. It is safe to repeat once they are back."
             )
         return replies[0]
 
@@ -170,12 +171,18 @@ class Server:
             yield keys
 
     def rewrite_files(self) -> None:
-        """Have Redis write its append-only file and snapshot anew, and wait for that."""
+        """Have Redis write its files anew, and each replica that the Sentinels know of; and wait for that."""
         try:
             with self.errors():
                 conditions.rewrite_files(self.redis)
-                if replicas := self.redis.info("replication").get("connected_slaves"):
-                    raise StoreError(f"it has {replicas} replicas, with files of their own")
+                replicas = self.address.replicas_known(self.redis)
+                if (count := self.redis.info("replication").get("connected_slaves", 0)) > len(replicas):
+                    raise StoreError(f"its replicas, {count} of them, have files of their own")
+                if replicas:
+                    self._replicated("PING", wanted=len(replicas))
+                for replica in replicas:
+                    with closing(replica.connect()) as client:
+                        conditions.rewrite_files(client, snapshot=True)  # Its first sync may have left one.
         except StoreError as error:
             cause = error.message.cause.rstrip(".")
             raise StoreError(

@@ -59,8 +59,12 @@ def consumer(address: Address, is_stalled: Callable[[], bool]) -> type:
 
     class Reconnecting(Consumer):  # type: ignore[misc]
         def ensure_connected(self, connection: Any) -> Any:
+            said = set()
+
             def failed(error: Exception, pause: float) -> None:
-                log.warning("Cannot connect: %s", translated(error, address))
+                if (cause := translated(error, address).message.cause) not in said:
+                    said.add(cause)
+                    log.warning("Cannot connect: %s", cause)
 
             pauses = {"interval_start": 0.2, "interval_step": 0.4, "interval_max": 1}
             return connection.ensure_connection(failed, None, callback=maybe_shutdown, **pauses)

@@ -93,3 +93,4 @@ def check_fit(server: Server) -> None:
         raise RelaxError(f"no worker on this host has a heartbeat at {server.address}. Start one, or see its log.")
     if all(worker in state.unfit for worker in here):
         raise RelaxError(f"the worker {here[0]} cannot do a job: {state.unfit[here[0]]}")
+    server.check_writing()  # A replica shows the heartbeats of workers that are not using it.

@@ -151,7 +151,7 @@ class Runner:
             store.claimed_head = claimed.head if task.kb else None
             run(task, store, replace=claimed.replace, progress=progress, commit=commit)
         except LeaseLost:
-            return "state=lost (cancelled, or given to another worker)"
+            return "state=lost (cancelled, given to another worker, or done with Redis's answer lost)"
         except _Stopping:
             return f"state={self._end(claim, 'give back')} (given back)"
         except (SystemExit, KeyboardInterrupt):

@@ -24,6 +24,7 @@ def serve(server: Server, queues: list[str], concurrency: int, threads: int, met
     pool.set_up_logging()
     # Its advice names a flag of Celery's own command, and its risk is pickle, which is not accepted here.
     warnings.filterwarnings("ignore", "You're running the worker with superuser")
+    warnings.filterwarnings("ignore", r"(?s).*worker_cancel_long_running_tasks")  # Leases decide that here.
     server.check()
     server.check_eviction()
     with server.errors():

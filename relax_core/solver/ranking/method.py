@@ -23,8 +23,8 @@ from relax_core.solver.view import Origin
 
 # Each view's default weight, with its reason.
 _DEFAULTS = {
-    "walks: fitted": (0.1, "Needs few confirmed nodes, and no column."),
-    "walks: PageRank": (0.2, "Favours hubs, which is right where the active are caught most."),
+    "walks: fitted": (0.3, "Needs few confirmed nodes, and no column."),
+    "walks: PageRank": (0.3, "Favours hubs, which is right where the active are caught most."),
     "verdicts: regression": (0.5, "The steadiest with few confirmed nodes."),
     "verdicts: forest": (0.2, "Learns from cleared nodes where not to look."),
     "prior: own": (0.5, "The user's own score."),

@@ -23,6 +23,8 @@ _PRECISION, _LOWEST = np.diag([10.0] * 5 + [1e-3]), np.array([-1, 0.1, 0, 0, 0, 
 _FAR_WEIGHT = 0.01
 # A walk counts in full from this lead in the area under the curve; and starts as if so many nodes showed it.
 _CLEAR_LEAD, _ASSUMED = 0.3, 1
+# PageRank's greatest share of the walks' weight.
+_FOR_HUBS = 2 / 3
 # The learners take so many unknown nodes for negatives, or so many for each confirmed one. A cleared one weighs more.
 _FEWEST_CONFIRMED, _NEGATIVES, _NEGATIVES_EACH, _CLEARED_WEIGHT = 5, 600, 3, 3.0
 
@@ -34,8 +36,9 @@ def views(context: Context, cases: Cases, label: int, listed: Array) -> Iterator
     )
     if cases.long[:, CONFIRMED].any():
         walks = _fitted_walk(cases, confirmed, unknown), cases.long[:, CONFIRMED] * cases.degree
-        for name, scores in zip(("fitted", "PageRank"), walks, strict=True):
-            yield Order(f"walks: {name}", scores, _reliability(scores, confirmed, unknown))
+        hubs = _FOR_HUBS * _are_hubs(cases.degree, confirmed, unknown)
+        for name, scores, share in zip(("fitted", "PageRank"), walks, (1 - hubs, hubs), strict=True):
+            yield Order(f"walks: {name}", scores, share * _reliability(scores, confirmed, unknown))
     if (prior := context.prior) is not None:
         yield Order("prior: own", np.where(context.evidence.has_prior, prior[:, label], np.nan))
     if len(confirmed) >= _FEWEST_CONFIRMED and len(unknown) >= len(confirmed) / 4:
@@ -48,6 +51,14 @@ def _reliability(scores: Array, confirmed: Array, unknown: Array) -> float:
         return 1.0
     lead = np.clip((area_under_curve(scores[confirmed], scores[unknown]) - 0.5) / _CLEAR_LEAD, 0, 1) ** 2
     return float((len(confirmed) * lead + _ASSUMED) / (len(confirmed) + _ASSUMED))
+
+
+def _are_hubs(degree: Array, confirmed: Array, unknown: Array) -> float:
+    """From 0 to 1, as the confirmed nodes' degrees lead by one to two standard errors."""
+    if not (len(confirmed) and len(unknown)):
+        return 0.0
+    lead = area_under_curve(degree[confirmed], degree[unknown]) - 0.5
+    return float(np.clip(lead * np.sqrt(12 * len(confirmed)) - 1, 0, 1))
 
 
 def _fitted_walk(cases: Cases, confirmed: Array, unknown: Array) -> Array:
