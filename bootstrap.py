@@ -15,7 +15,7 @@ VENV = ROOT / ".venv"
 BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
 STEPS = {
     "example": (".", ["relax", "label", "examples/services.jsonl"]),
-    "test": (".[test]", ["pytest", "-q", "-n", "2"]),
+    "test": (".[test]", ["pytest", "-q", "-n", "3"]),
 }
 
 

@@ -90,11 +90,9 @@ def evaluate(tasks: Sequence[TaskArrays], progress: Progress = unwatched) -> lis
     honest = list(map(_with_honest_priors, tasks))
     notes, tasks = [_TRAINED] * any(map(operator.is_not, honest, tasks)), honest
     notes += [_PERFECT] * any(map(_has_perfect_priors, tasks))
-    notes += [_RANKED] * any(task.header.options.rank for task in tasks)
     selected = [auto.is_selected(task) for task in tasks]
-    notes += [_SELECTED] * any(selected) + [_UNDATED] * (
-        len(tasks) > 1 and all(task.time is not None for task in tasks)
-    )
+    notes += [_SELECTED] * any(selected) + [_RANKED] * any(task.header.options.rank for task in tasks)
+    notes += [_UNDATED] * (len(tasks) > 1 and all(task.time is not None for task in tasks))
     has_columns = any(task.columns or task.edge_columns for task in tasks)
     has_own = any(task.columns or task.prior is not None for task in tasks)
     methods = [PRIOR, CLASSIC, AUTO, ALONE, *[NO_COLUMNS] * has_columns, *[NO_GRAPH] * has_own]
