@@ -14,7 +14,7 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
 STEPS = {
-    "example": (".", ["relax", "label", "examples/services.jsonl"]),
+    "example": (".", ["python", "examples/first_run.py"]),
     "test": (".[test]", ["pytest", "-q", "-n", "3"]),
 }
 

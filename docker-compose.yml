@@ -27,6 +27,25 @@ services:
       redis: {condition: service_healthy}
     restart: unless-stopped
 
+  # RELAX_TOKEN=... docker compose up serve
+  serve:
+    <<: *relax
+    command: [relax, serve, --host, 0.0.0.0]
+    environment:
+      RELAX_STORE: redis://redis:6379/0
+      RELAX_TOKEN: ${RELAX_TOKEN:-}
+      RELAX_READ_TOKEN: ${RELAX_READ_TOKEN:-}
+    ports: ["127.0.0.1:8000:8000"]
+    profiles: [serve]
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/api/health')"]
+      interval: 30s
+      start_period: 20s
+    depends_on:
+      redis: {condition: service_healthy}
+      worker: {condition: service_started}
+    restart: unless-stopped
+
   producer:
     <<: *relax
     command: [relax, submit, examples/services.jsonl, --ordered, --wait]

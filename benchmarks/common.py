@@ -16,9 +16,9 @@ from relax_core.model.task import TaskArrays
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 
 from builders import EXAMPLES, overlapping
-from servers import BIN, DURABLE, RedisServer, Worker, until
+from servers import BIN, DURABLE, HttpServer, RedisServer, Worker, until
 
-__all__ = ["BIN", "DURABLE", "EXAMPLES", "Planted", "RedisServer", "Worker", "overlapping", "until"]
+__all__ = ["BIN", "DURABLE", "EXAMPLES", "HttpServer", "Planted", "RedisServer", "Worker", "overlapping", "until"]
 
 
 class Planted:

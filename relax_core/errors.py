@@ -89,6 +89,10 @@ class JobActive(InputError):
     """The request has to wait until a job has ended."""
 
 
+class WrongState(InputError):
+    """The job is past being cancelled, or retried."""
+
+
 class StoreError(RelaxError):
     """The store cannot be used."""
 
@@ -114,7 +118,7 @@ class StoreUnsafe(StoreUnavailable):
 
 
 class TooLarge(InputError):
-    """The task cannot fit in this process's memory, or in the store."""
+    """The task cannot fit in this process's memory or in the store, or has too many bytes."""
 
 
 class BacklogFull(RelaxError):

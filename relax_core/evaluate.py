@@ -59,6 +59,7 @@ class TooFewKnown(InputError):
 class Score(BaseModel):
     method: str
     nodes: int  # hidden labels that were scored
+    distinct_nodes: int  # the same, with a node counted once however many tasks have it
     labelled: float  # the share of them that got a label; one without counts as wrong
     accuracy: float
     macro_f1: float
@@ -193,6 +194,7 @@ def _outcomes(task: TaskArrays, hidden: Array, answer: _Answer, selected: bool) 
     confidence = np.where((label != NONE) & answer.rated, p.max(axis=1), np.nan).astype(np.float64)
     return pl.DataFrame(
         {
+            "node": task.ids.filter(hidden),
             "truth": arrays.text_column(task.labels).gather(task.known[hidden]),
             "label": arrays.text_column([None, *answer.labels]).gather(label + 1),
             "confidence": pl.Series(confidence, nan_to_null=True),
@@ -225,6 +227,7 @@ def _score(method: str, rows: pl.DataFrame, notes: list[str]) -> Score:
         method=method,
         notes=notes,
         nodes=len(rows),
+        distinct_nodes=rows["node"].n_unique(),
         labelled=1 - rows["label"].null_count() / len(rows),
         accuracy=rows.select(pl.col("right").mean()).item(),
         macro_f1=float(np.mean([2 * right / (n + said.get(label, 0)) for label, right, n in by_label.iter_rows()])),

@@ -94,7 +94,6 @@ class Explainer:
         self._evidence, self._solution = solve(task, memory, progress, explaining=True)
         self._neighbourhood = Neighbourhood(self._evidence, memory, self._solution)
         self.result: ResultArrays = result_of(task, memory, self._evidence, self._solution)
-        self.moves = self._solution.workings.moves if self._solution.workings else {}
 
     def explain(self, node: str, neighbours: int = 8) -> Explanation:
         if (i := self._task.ids.index_of(node)) is None:

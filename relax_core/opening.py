@@ -22,6 +22,10 @@ def open_store(settings: Settings) -> Store:
         from relax_core.stores.redis import RedisStore
 
         return RedisStore(open_server(settings))
+    return open_file(settings)
+
+
+def open_file(settings: Settings) -> SqliteStore:
     if re.search(r"://|:\d+(/\d*)?$|^redis:", settings.store):
         raise InputError(
             "the store must be a SQLite file, or a URL that starts with redis://, rediss:// or redis+sentinel://."

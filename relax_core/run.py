@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -11,13 +12,14 @@ from relax_core.knowledge import latest, learning, upkeep
 from relax_core.knowledge.contribution import Contribution
 from relax_core.knowledge.learning import Change, Dropped
 from relax_core.knowledge.recall import Recalled, recall
-from relax_core.knowledge.snapshot import read
+from relax_core.knowledge.snapshot import Snapshot, read
 from relax_core.model import arrays
 from relax_core.model.arrays import NONE
 from relax_core.model.input.reading import counted
 from relax_core.model.result import ResultArrays
 from relax_core.model.schema import KnowledgeUsed, Summary
 from relax_core.model.task import TaskArrays
+from relax_core.model.times import moment
 from relax_core.solver import auto, classic
 from relax_core.solver.evidence import Evidence, gather_evidence
 from relax_core.solver.kernels.sweep import Progress, unwatched
@@ -48,9 +50,14 @@ def run(
     progress: Progress = unwatched,
     commit: Commit = commit_here,
 ) -> ResultArrays:
+    recalled: Recalled | None
     while True:
-        recalled = read(store, task.kb, lambda snapshot: recall(snapshot, task, afresh=replace)) if task.kb else None
-        result, change = _answer(task, recalled, replace, progress)
+        if task.again and task.kb:
+            recalled, revised = read(store, task.kb, _recall_newest)
+            result, change = _again(recalled, revised, progress)
+        else:
+            recalled = read(store, task.kb, partial(recall, task=task, afresh=replace)) if task.kb else None
+            result, change = _answer(task, recalled, replace, progress)
         if recalled and task.header.learn and not change:
             store.acknowledge()  # An earlier try may have stored it, and ended before that was safe.
         try:
@@ -86,6 +93,30 @@ def _answer(
     if not change and task.header.learn and latest.is_of(recalled.snapshot, previous):
         change = Change(recalled, None, result)
     return result, change
+
+
+def _recall_newest(snapshot: Snapshot) -> tuple[Recalled, bool]:
+    """The newest task with every pin so far, and whether its contribution must stay as it is.
+
+    It must if a pin is later than the task, or later tasks would learn from their future; and for a ranking,
+    whose examples show how nodes looked before their verdicts.
+    """
+    task, pinned_at = latest.required(snapshot)[0], snapshot.head.pinned_at
+    if task.time is not None and task.time < pinned_at:
+        return recall(snapshot, task.changed(time=moment(pinned_at))), True
+    return recall(snapshot, task), task.is_period or task.header.options.rank is not None
+
+
+def _again(recalled: Recalled, revised: bool, progress: Progress) -> tuple[ResultArrays, Change | None]:
+    task, memory, previous = recalled.standing.task, recalled.memory, recalled.previous
+    assert memory and previous
+    evidence, solution = solve(task, memory, progress, learning=not revised)
+    result = result_of(task, memory, evidence, solution).top(task.header.options.top)
+    if revised:
+        return result, Change(recalled, None, result, revised)
+    new = Contribution.of(task, recalled.keys, memory.labels, solution, recalled.snapshot.head.next_stamp())
+    # With its old time, so that it does not pass a task that came meanwhile.
+    return result, Change(recalled, dataclasses.replace(new, time=previous.time), result)
 
 
 def _is_learned(recalled: Recalled, replace: bool) -> tuple[bool, list[str]]:
@@ -157,7 +188,8 @@ def result_of(task: TaskArrays, memory: Memory, evidence: Evidence, solution: So
     if (listed := tuple(task.header.labels or ())) != labels and len(listed) == len(labels):
         shown = arrays.positions(listed, labels)
         labels, label, p = listed, arrays.translate(label, arrays.inverse(shown)), p[:, shown]
-    return ResultArrays(summary, task.ids, order, labels, label, known, p, solution.calibrated, solution.ordered_only)
+    rated = solution.calibrated, solution.ordered_only
+    return ResultArrays(summary, task.ids, order, labels, label, known, p, *rated, leads=solution.leads)
 
 
 def _clash(evidence: Evidence) -> list[str]:

@@ -24,6 +24,9 @@ class Settings(BaseSettings):
     time_limit_seconds: float = Field(6 * 3600, gt=0, le=_CENTURY)
     no_eviction: bool = False  # the operator's word, where Redis cannot be asked
     spawn: bool = False  # start pool processes afresh, as on macOS
+    token: str | None = Field(None, repr=False)  # these three are for `relax serve`
+    read_token: str | None = Field(None, repr=False)
+    max_body: int = Field(2**27, ge=1, le=2**30)
 
     @classmethod
     def load(cls, **given: Any) -> Self:

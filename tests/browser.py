@@ -1,28 +1,33 @@
-"""Loads a page in headless Chromium."""
+"""Headless Chromium, and checks that hold for every page."""
 
-import os
-import re
 import shutil
-import subprocess
 from pathlib import Path
-
-import pytest
+from urllib.parse import urlsplit
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-needs_browser = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH")
+HOSTILE = "</script><img src=x>\"'{{7*7}}/..?#%2F"
 
 
-def rendered(page):
-    """The page's body once its scripts have run, without them; and what it wrote to the console."""
-    flags = "--headless --disable-gpu --no-first-run --disable-background-networking --disable-component-update"
-    command = [CHROMIUM, *flags.split(), "--enable-logging=stderr", f"--user-data-dir={Path('profile').resolve()}"]
-    command += ["--no-sandbox"] * (os.geteuid() == 0)
-    done = subprocess.run(
-        [*command, "--virtual-time-budget=5000", "--dump-dom", Path(page).resolve().as_uri()],
-        capture_output=True,
-        text=True,
-        timeout=120,
-        check=True,
+def watched(page):
+    page.faults = []
+    page.on("console", lambda message: page.faults.append(message.text))
+    page.on("pageerror", lambda error: page.faults.append(str(error)))
+    page.on("request", lambda r: urlsplit(r.url).hostname in (None, "127.0.0.1") or page.faults.append(r.url))
+    return page
+
+
+def open_file(page, name="report.html"):
+    page.goto(Path(name).resolve().as_uri())
+    return page.inner_text("main")
+
+
+def fits_a_phone(page):
+    """Whether nothing is cut off, or makes the page scroll sideways, at 390 px."""
+    size = page.viewport_size
+    page.set_viewport_size({"width": 390, "height": 800})
+    widest = page.evaluate(
+        """Math.max(document.documentElement.scrollWidth,
+            ...[...document.querySelectorAll('main *')].map(each => each.getBoundingClientRect().right))"""
     )
-    body = re.sub(r"<script\b.*?</script>", "", done.stdout, flags=re.DOTALL).split("<body", 1)[1]
-    return body, [line for line in done.stderr.splitlines() if "CONSOLE" in line]
+    page.set_viewport_size(size)
+    return widest <= 390

@@ -1,14 +1,19 @@
 import json
 import os
 import subprocess
+import threading
+import time
 import uuid
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import NamedTuple
 
+import httpx
 import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
+from playwright.sync_api import sync_playwright
 
+from browser import CHROMIUM, watched
 from relax_core.knowledge import borrowing, draft, learning, records, rows, upkeep
 from relax_core.knowledge.table import reading, segments
 from relax_core.opening import open_store
@@ -16,6 +21,8 @@ from relax_core.settings import Settings
 from relax_core.stores import server
 from relax_producer import Client
 from relax_producer.cli.main import main
+from relax_producer.web.server import listening
+from relax_worker.runner import Runner
 from servers import BIN, FAULTY, HAS_REDIS, NEEDED, FakeRedisServer, RedisServer, Worker
 
 settings.register_profile(
@@ -136,6 +143,52 @@ def faulty(workers):
     return lambda *arguments, lease_seconds=3, **more: workers(
         *arguments, program=FAULTY, lease_seconds=lease_seconds, **more
     )
+
+
+@pytest.fixture
+def serve():
+    """Serves the test's store from threads of this process, and returns an HTTP client of that."""
+    with ExitStack() as stack:
+
+        def start(working=True, **settings):
+            settings = Settings.load(**settings)
+            server = stack.enter_context(listening(settings, "127.0.0.1", 0))
+            threads = [threading.Thread(target=server.serve_until_stopped)]
+            if settings.on_redis and working:
+                threads.append(threading.Thread(target=_work, args=(settings, server)))
+            for thread in threads:
+                thread.start()
+                stack.callback(thread.join)
+            stack.callback(server.stop)
+            return stack.enter_context(httpx.Client(base_url=server.address, timeout=120, trust_env=False))
+
+        yield start
+
+
+def _work(settings, server):
+    """A worker's pool process, without the seconds that Celery takes to start."""
+    runner = Runner(settings)
+    while not server.should_exit:
+        runner.run(settings.queue)
+        time.sleep(0.01)
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    """Not for the session, since Playwright's event loop would be in the way of tests that use asyncio."""
+    if not CHROMIUM:
+        pytest.skip("Chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
+
+
+@pytest.fixture
+def page(chromium):
+    """A browser tab. The test fails if it logs to the console, or asks another host for anything."""
+    with chromium.new_context() as context:
+        tab = watched(context.new_page())
+        yield tab
+        assert tab.faults == []
 
 
 class Ran(NamedTuple):

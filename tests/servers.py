@@ -1,4 +1,4 @@
-"""Real Redis servers and worker processes, for tests and benchmarks.
+"""Real Redis servers, workers and HTTP servers, for tests and benchmarks.
 
 TEST_SERVER=valkey-server   names another program than redis-server
 TEST_RESTRICTED=1           has the product connect as a user that lacks @dangerous
@@ -6,6 +6,7 @@ TEST_SPAWN=1                has workers spawn their pools
 """
 
 import os
+import re
 import shutil
 import signal
 import socket
@@ -127,3 +128,14 @@ class Worker:
     def stop(self):
         self.signal(signal.SIGKILL)
         self.process.wait()
+
+
+class HttpServer(Worker):
+    """`relax serve` in a process of its own."""
+
+    def __init__(self, log, **settings):
+        Path(log).unlink(missing_ok=True)
+        super().__init__(log, "--port", 0, program=(BIN / "relax", "serve"), **settings)
+        until(lambda: "Ctrl-C" in self.log() or self.process.poll() is not None)
+        assert self.process.poll() is None, self.log()
+        self.url = re.search(r"http://\S+", self.log())[0]

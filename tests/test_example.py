@@ -1,4 +1,5 @@
 import json
+import runpy
 import subprocess
 import sys
 
@@ -17,6 +18,13 @@ def test_memory_labels_the_seven_services_that_wednesday_alone_cannot(relax):
     assert remembered == {service: OWNER[service] for service in remembered}
     wednesday = json.loads((EXAMPLES / "services.jsonl").read_text().splitlines()[-1])
     assert list(relax("label", write(wednesday), "--kb", "empty").labels.values()).count(None) == 7
+
+
+def test_the_first_command_prints_a_short_result_and_what_to_try_next(capsys):
+    runpy.run_path(str(EXAMPLES / "first_run.py"), run_name="__main__")
+    said = capsys.readouterr().out
+    assert "payments  checkout, invoices" in said
+    assert (said.count("*"), "relax serve" in said, len(said.splitlines()) < 20) == (7 + 1, True, True)
 
 
 def loaded_by(code):

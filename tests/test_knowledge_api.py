@@ -17,7 +17,7 @@ from relax_producer.cli.main import main
 
 def test_each_command_is_a_method():
     names = {name.rstrip("_") for name in dir(KnowledgeBase) if not name.startswith("_")}
-    assert set(main.commands["kb"].commands) == names - {"unpin"}
+    assert set(main.commands["kb"].commands) <= names
 
 
 def test_a_knowledge_base_from_first_task_to_drop(store):

@@ -6,8 +6,10 @@ from pathlib import Path
 import pytest
 
 from builders import overlapping, stored, tally
-from relax_core.errors import BacklogFull, JobActive, LeaseLost, NotFound, TaskConflict
+from relax_core.errors import BacklogFull, EventGap, JobActive, LeaseLost, NotFound, TaskConflict
+from relax_core.jobs import local
 from relax_core.jobs.local import LocalLedger
+from relax_core.jobs.local_events import LocalFollower
 from relax_core.knowledge import learning
 from relax_core.model.input.records import from_json
 from relax_core.model.task import TaskArrays
@@ -79,6 +81,30 @@ def test_a_job_fails_after_three_attempts_and_giving_it_back_uses_none():
         "failed",
     ]
     assert (ledger.job("t0", "k").error, ledger.claim_next("here")) == ("why", None)
+
+
+def test_the_backlog_is_counted_for_each_knowledge_base():
+    queue = Queue(backlog=1)
+    assert [queue.submit(0, kb=kb) for kb in ("k", "other", None)] == ["t0"] * 3
+
+
+def test_events_keep_their_order_when_the_clock_goes_back_and_a_gap_is_told(monkeypatch):
+    queue = Queue(keep_seconds=10)
+
+    def end(number, now):
+        monkeypatch.setattr(local, "_now", lambda: now)
+        queue.ledger.cancel(queue.submit(number), "k")
+
+    def read(after):
+        return [(event.event, event.id) for event in LocalFollower(queue.store.database, after).read(0)]
+
+    end(0, 50_000)
+    end(1, 49_000)
+    assert read("0") == [("50000-0", "t0"), ("50000-1", "t1")]
+    end(2, 61_000)
+    assert read("0") == read("50000-1") == [("61000-0", "t2")]
+    with pytest.raises(EventGap):
+        read("50000-0")
 
 
 def test_erase_forget_and_drop_reach_its_jobs(slicing):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from browser import needs_browser, rendered
+from browser import fits_a_phone, open_file
 from builders import EXAMPLES
 
 MODEL = os.environ.get("SPACY_MODEL") or find_spec("en_core_web_sm")
@@ -122,10 +122,15 @@ def test_bad_input_stores_nothing(relax, content, flags, words):
     assert not Path("relax.db").exists()
 
 
-@needs_browser
-def test_the_report_shows_praise_and_complaints(relax):
-    relax("opinions", KETTLE, reviews("<i>pan.txt", "The lid is terrible <b>today."), "-o", "out.xlsx")
-    relax("report", "out.xlsx")
-    body, console = rendered("report.html")
-    assert console == []
-    assert (">handle</text>" in body, "&lt;i&gt;pan" in body, "<b>today" in body) == (True, True, False)
+def test_the_report_starts_with_the_complaints_and_can_show_all(relax, page):
+    rows = [f"<i>pan,part {k},aspect,50,{40 - k},{k % 3},It is good <b>today." for k in range(20)]
+    rows.append("<i>pan,lid,aspect,9,0,9,The lid is bad.")
+    Path("out.csv").write_text("\n".join(["product,target,label,mentions,positive,negative,example", *rows]))
+    relax("report", "out.csv")
+    assert "<i>pan" in open_file(page)
+    shown = page.locator("tbody tr:visible th b")
+    assert (shown.first.inner_text(), shown.count(), fits_a_phone(page)) == ("lid", 12, True)
+    assert page.locator(".complaints p").all_inner_texts() == ["“The lid is bad.”"]
+    page.get_by_role("button", name="Most praise").click()
+    page.get_by_role("button", name="Show all").click()
+    assert shown.all_inner_texts() == [*(f"part {k}" for k in range(20)), "lid"]

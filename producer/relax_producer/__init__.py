@@ -20,6 +20,7 @@ from relax_core.errors import (
     TaskConflict,
     TooLarge,
     WaitTimeout,
+    WrongState,
 )
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ __all__ = [
     "JobActive",
     "JobCancelled", "JobFailed", "JobRefused", "KnowledgeBase", "NotFound", "RelaxError", "Result", "Score",
     "StoreError", "StoreFull", "StoreUnavailable", "StoreUnsafe", "Task", "TaskConflict", "Ticket", "TooLarge",
-    "WaitTimeout", "evaluate",
+    "WaitTimeout", "WrongState", "evaluate",
     "explain", "label", "label_graph", "label_opinions", "label_tasks", "read_tasks", "write_report",
 ]  # fmt: skip
 

@@ -39,13 +39,16 @@ class AsyncClient:
                 full = error
         raise full
 
+    async def label_again(self, kb: str) -> Ticket:
+        return await asyncio.to_thread(self._client.label_again, kb)
+
     async def result(self, ticket: Ticket, *, timeout: float | None = None) -> Result:
         return await asyncio.to_thread((await self.arrays(ticket, timeout=timeout)).model)
 
     async def arrays(self, ticket: Ticket, *, timeout: float | None = None) -> ResultArrays:
         for pause in pauses(timeout):
             await asyncio.sleep(pause)
-            patience = timeout if self._client.server.was_reached else 0
+            patience = self._client.patience(timeout)
             if found := await asyncio.to_thread(through_outage, partial(self._client.poll, ticket), patience):
                 return found
         raise not_ended(ticket)

@@ -73,8 +73,9 @@ def write_report(
     progress: Progress = unwatched,
 ) -> None:
     """Write one HTML page about a stream of tasks, with that task, or the last, in detail."""
-    from relax_producer.report.findings import investigate
-    from relax_producer.report.page import checked_path, task_page
+    from relax_producer.web.report.files import checked_path
+    from relax_producer.web.report.findings import investigate
+    from relax_producer.web.report.page import task_page
 
     with opened(store, prefix) as found, whole_file(checked_path(Path(output))) as stream:
         stream.write(task_page(investigate(list(all_as_arrays(tasks)), found, task, progress)).encode())

@@ -2,21 +2,36 @@
 
 import logging
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from functools import partial
+from contextlib import suppress
+from functools import cached_property, partial
 from typing import NamedTuple, Self, TypeVar
 
-from relax_core.errors import BacklogFull, JobCancelled, JobFailed, JobRefused, StoreUnavailable, WaitTimeout
+from relax_core.errors import (
+    BacklogFull,
+    InputError,
+    JobCancelled,
+    JobFailed,
+    JobRefused,
+    NotFound,
+    StoreUnavailable,
+    WaitTimeout,
+)
 from relax_core.jobs.events import Follower, GroupFollower
 from relax_core.jobs.ledger import Ledger
+from relax_core.jobs.local import LocalLedger
 from relax_core.jobs.overview import Overview, overview
-from relax_core.jobs.records import Event, Job
+from relax_core.jobs.records import Event, Events, Job
+from relax_core.knowledge.head import Head
 from relax_core.model.result import ResultArrays
 from relax_core.model.schema import Result
-from relax_core.model.task import check_labels
+from relax_core.model.task import TaskArrays, check_labels
 from relax_core.opening import open_server
 from relax_core.retrying import pauses, retried
 from relax_core.settings import Settings
+from relax_core.stores.base import Store
+from relax_core.stores.redis import RedisStore
 from relax_producer.tasks import TaskLike, as_arrays
 
 T = TypeVar("T")
@@ -48,22 +63,31 @@ def not_ended(ticket: Ticket) -> WaitTimeout:
     return WaitTimeout(f"the job {ticket.id!r} has not ended yet.", "Wait longer, or see {status}.")
 
 
-class Client:
-    """Submits tasks to workers, and fetches their results. Threads may share one.
+class BaseClient(ABC):
+    """What a client does on either store."""
 
-    Arguments left out come from RELAX_STORE, RELAX_QUEUE, RELAX_PREFIX and RELAX_BACKLOG.
-    """
+    settings: Settings
 
-    def __init__(
-        self,
-        url: str | None = None,
-        *,
-        queue: str | None = None,
-        prefix: str | None = None,
-        backlog: int | None = None,
-    ) -> None:
-        self.server = open_server(Settings.load(store=url, queue=queue, prefix=prefix, backlog=backlog))
-        self._ledger = Ledger(self.server)
+    @property
+    @abstractmethod
+    def store(self) -> Store: ...
+
+    @property
+    @abstractmethod
+    def _ledger(self) -> Ledger | LocalLedger: ...
+
+    @abstractmethod
+    def overview(self) -> Overview: ...
+
+    @abstractmethod
+    def follower(self, after: str | None, group: str | None = None, consumer: str | None = None) -> Events: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def patience(self, timeout: float | None) -> float | None:
+        """How long to wait for a store that is away."""
+        return timeout
 
     def submit(
         self, task: TaskLike, *, ordered: bool = False, replace: bool = False, timeout: float | None = 0
@@ -75,6 +99,13 @@ class Client:
         submit = partial(self._ledger.submit, ready, replace=replace, ordered=ordered)
         return Ticket(retried(submit, lambda error: isinstance(error, BacklogFull), timeout), ready.kb)
 
+    def label_again(self, kb: str) -> Ticket:
+        """Have a knowledge base's newest task labelled again, with the pins so far."""
+        task = TaskArrays.labelling_again(kb)
+        if not Head.from_bytes(self.store.head(kb).head).latest:
+            raise NotFound(f"there is no knowledge base {kb!r} with a task to label again.")
+        return self.submit(task, ordered=True, replace=True)
+
     def result(self, ticket: Ticket, *, timeout: float | None = None) -> Result:
         """Wait for a job. Raises JobFailed if it ends with no result, and WaitTimeout if it does not end."""
         return self.arrays(ticket, timeout=timeout).model()
@@ -83,7 +114,7 @@ class Client:
         """As `result`, with no object for each node. Its `frame()` is a polars frame."""
         for pause in pauses(timeout):
             time.sleep(pause)
-            if found := through_outage(partial(self.poll, ticket), timeout if self.server.was_reached else 0):
+            if found := through_outage(partial(self.poll, ticket), self.patience(timeout)):
                 return found
         raise not_ended(ticket)
 
@@ -104,9 +135,6 @@ class Client:
     def status(self, ticket: Ticket) -> Job:
         return self._ledger.job(*ticket)
 
-    def overview(self) -> Overview:
-        return overview(self.server)
-
     def find(self, job_id: str) -> Ticket:
         """The ticket of the one job that has this id, in whichever knowledge base."""
         return Ticket(job_id, self._ledger.find(job_id))
@@ -121,8 +149,13 @@ class Client:
     def retry(self, ticket: Ticket) -> Job:
         return self._ledger.retry(*ticket)
 
-    def follower(self, after: str | None, group: str | None, consumer: str | None) -> Follower:
-        return GroupFollower(self.server, group, consumer, after) if group else Follower(self.server, after)
+    def retry_failed(self) -> list[Job]:
+        """Send every failed job again, oldest first. One that cannot be is passed over."""
+        jobs = []
+        for ticket in self.failed():
+            with suppress(InputError):
+                jobs.append(self.retry(ticket))
+        return jobs
 
     def watch(
         self,
@@ -149,11 +182,47 @@ class Client:
 
         return events()
 
-    def close(self) -> None:
-        self.server.close()
-
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class Client(BaseClient):
+    """Submits tasks to workers, and fetches their results. Threads may share one.
+
+    Arguments left out come from RELAX_STORE, RELAX_QUEUE, RELAX_PREFIX and RELAX_BACKLOG.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        queue: str | None = None,
+        prefix: str | None = None,
+        backlog: int | None = None,
+    ) -> None:
+        self.settings = Settings.load(store=url, queue=queue, prefix=prefix, backlog=backlog)
+        self.server = open_server(self.settings)
+
+    @cached_property
+    def store(self) -> RedisStore:
+        return RedisStore(self.server)
+
+    @cached_property
+    def _ledger(self) -> Ledger:
+        return Ledger(self.server)
+
+    def overview(self) -> Overview:
+        return overview(self.server)
+
+    def follower(self, after: str | None, group: str | None = None, consumer: str | None = None) -> Follower:
+        return GroupFollower(self.server, group, consumer, after) if group else Follower(self.server, after)
+
+    def patience(self, timeout: float | None) -> float | None:
+        """It does not wait for one that has never answered, whose address is likelier to be wrong."""
+        return timeout if self.server.was_reached else 0
+
+    def close(self) -> None:
+        self.server.close()

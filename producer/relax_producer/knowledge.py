@@ -11,10 +11,11 @@ from typing import Any
 
 import polars as pl
 
-from relax_core.errors import InputError, NotFound
-from relax_core.knowledge import archive, checking, current, editing, erasing, inspect, latest
+from relax_core.errors import InputError
+from relax_core.knowledge import archive, browsing, checking, current, editing, erasing, inspect, latest
 from relax_core.knowledge import pins as pinning
 from relax_core.knowledge.archive import Manifest
+from relax_core.knowledge.browsing import Census
 from relax_core.knowledge.checking import Findings
 from relax_core.knowledge.current import CurrentLabel
 from relax_core.knowledge.head import Window
@@ -25,7 +26,10 @@ from relax_core.migration.sqlite import remove_copy_holding
 from relax_core.model.input.cells import is_gap, text_of, tidy
 from relax_core.model.result import ResultArrays
 from relax_core.model.schema import checked_name
+from relax_core.model.task import TaskArrays
 from relax_core.opening import ledger_of
+from relax_core.review.profile import NodeProfile, look_up
+from relax_core.review.queue import ReviewQueue, review_queue
 from relax_core.stores.base import Store
 from relax_core.stores.sqlite import SqliteStore
 from relax_producer.files import sources
@@ -82,6 +86,12 @@ class KnowledgeBase:
             ids = self._spelt(found, nodes)
             return read(found, self.name, lambda snapshot: current.get(snapshot, ids))
 
+    def seen(self, node: Hashable) -> CurrentLabel:
+        """The same for one node. Raises NotFound if no task or pin names it."""
+        if not (found := self.get(node)[0]).seen:
+            raise current.no_node(self.name, found.id)
+        return found
+
     def labels(self, output: FileName | None = None) -> pl.DataFrame:
         """The same for every node. `output` is a file to write as well."""
         with self._opened() as found, table_file(Path(output)) if output else nullcontext() as write:
@@ -93,9 +103,36 @@ class KnowledgeBase:
     def latest(self) -> ResultArrays:
         """The newest task's result, as it was last solved. It has `frame()` and `model()`."""
         with self._opened() as found:
-            if not (kept := read(found, self.name, lambda snapshot: latest.read(snapshot.existing()))):
-                raise NotFound(f"{self.name!r} has no result of its newest task. Label a task first.")
-        return kept[1]
+            return read(found, self.name, latest.required)[1]
+
+    def census(self) -> Census:
+        """How many nodes have each label today."""
+        with self._opened() as found:
+            return read(found, self.name, browsing.census)
+
+    def search(self, text: str, most: int = 50) -> "builtins.list[str]":
+        """The ids that hold this text, whatever its case."""
+        with self._opened() as found:
+            return read(found, self.name, lambda snapshot: browsing.search(snapshot, tidy(text), most))
+
+    def node(self, node: Hashable) -> NodeProfile:
+        """A node's label and how that changed, with its reasons, columns and neighbours. Nothing is solved."""
+        with self._opened() as found:
+            [name] = self._spelt(found, [node])
+            return read(found, self.name, lambda snapshot: look_up(snapshot, name))
+
+    def queue(self, most: int = 20, *, after: Hashable | None = None) -> ReviewQueue:
+        """What to review next in the newest task: the top of its ranking, or the nodes that would teach most."""
+        with self._opened() as found:
+            start = None if after is None else self._spelt(found, [after])[0]
+            return read(found, self.name, lambda snapshot: review_queue(snapshot, most, start))
+
+    def label_again(self) -> ResultArrays:
+        """Label the newest task again, in this process, with the pins so far."""
+        from relax_core.run import run  # The solver is slow to load, and no other method needs it.
+
+        with self._opened() as found:
+            return run(TaskArrays.labelling_again(self.name), found)
 
     def pin(self, pins: Mapping[Any, Any], *, new_label: bool = False) -> None:
         """Make each node's label known in every later task."""

@@ -3,16 +3,18 @@
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from relax_core.stores.base import Store
+from relax_core.stores.base import Store
 
-StoreName = str | os.PathLike[str] | None
+StoreName = str | os.PathLike[str] | Store | None
 
 
 @contextmanager
-def opened(store: StoreName, prefix: str | None = None) -> "Iterator[Store]":
+def opened(store: StoreName, prefix: str | None = None) -> Iterator[Store]:
+    """One that is open already stays open."""
+    if not isinstance(store, str | os.PathLike | None):
+        yield store
+        return
     # Imported here, so that `relax --help` loads none of them.
     from relax_core.opening import open_store
     from relax_core.settings import Settings

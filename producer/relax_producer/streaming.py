@@ -22,7 +22,7 @@ def results(
     client: Client, tasks: Iterable[Placed], *, ordered: bool, replace: bool
 ) -> Iterator[ResultArrays | RelaxError]:
     """For each task its result, or the error that it met."""
-    awaited: queue.Queue[Ticket | BaseException | None] = queue.Queue(client.server.settings.backlog)
+    awaited: queue.Queue[Ticket | BaseException | None] = queue.Queue(client.settings.backlog)
     unread: dict[Ticket, tuple[str, str]] = {}
 
     def submit_all() -> None:

@@ -1,16 +1,14 @@
 """Follows the stream of job endings, alone or as one of a consumer group."""
 
-import re
 import socket
 from typing import Any
 
 import redis
 
-from relax_core.errors import EventGap, InputError
-from relax_core.jobs.records import Event
+from relax_core.errors import EventGap
+from relax_core.jobs.records import EVENTS_AT_ONCE, Event, event_place, events_expired
 from relax_core.stores.server import Server
 
-_BATCH = 100
 # An event that a group's consumer has held unacknowledged for this many leases goes to another.
 _ABANDONED_LEASES = 5
 
@@ -19,8 +17,8 @@ class Follower:
     """Events after an id: by default from now on, and with "0" from the oldest that is kept."""
 
     def __init__(self, server: Server, after: str | None = None) -> None:
-        if after is not None and not re.fullmatch(r"\d{1,15}(-\d{1,15})?", after):
-            raise InputError(f"{after!r} is not an event id. Give one such as 1767139200000-0, or 0 for all.")
+        if after is not None:
+            event_place(after)
         server.check()
         self._server, self._key = server, server.key("events")
         with server.errors():
@@ -28,25 +26,27 @@ class Follower:
             if after is None:
                 newest = server.redis.xrevrange(self._key, count=1)
                 after = newest[0][0].decode() if newest else expired
-        self._after = expired if after == "0" else after
+        self.after = expired if after == "0" else after
 
     def read(self, wait: float) -> list[Event]:
         """The next events, waiting up to that many seconds for one."""
         with self._server.errors():
-            found = _entries(self._server.redis.xread({self._key: self._after}, _BATCH, int(wait * 1000) or None))
-            self._check(self._after, "Resume with {after:0} to go on from the oldest that is kept.")
+            found = _entries(
+                self._server.redis.xread({self._key: self.after}, EVENTS_AT_ONCE, int(wait * 1000) or None)
+            )
+            self._check(self.after)
         if found:
             self._server.acknowledge()  # An ending that has been seen must not be lost, and then happen again.
-            self._after = found[-1][0].decode()
+            self.after = found[-1][0].decode()
         return [Event.of(*entry) for entry in found]
 
     def acknowledge(self, event: Event) -> None:
         pass
 
-    def _check(self, seen: str, fix: str) -> None:
+    def _check(self, seen: str, *how: str) -> None:
         expired = self._server.redis.get(self._server.key("expired"))
-        if expired and _place(seen) < _place(expired.decode()):
-            raise EventGap(f"events after {seen} have expired unseen, up to {expired.decode()}.", fix)
+        if expired and event_place(seen) < event_place(expired.decode()):
+            raise events_expired(seen, expired.decode(), *how)
 
 
 class GroupFollower(Follower):
@@ -58,27 +58,28 @@ class GroupFollower(Follower):
         self._moved, self._pending = after is not None, True
         with server.errors():
             try:
-                server.redis.xgroup_create(self._key, group, self._after, mkstream=True)
+                server.redis.xgroup_create(self._key, group, self.after, mkstream=True)
             except redis.ResponseError as error:
                 if "BUSYGROUP" not in str(error):
                     raise
                 if after is not None:
-                    server.redis.xgroup_setid(self._key, group, self._after)
+                    server.redis.xgroup_setid(self._key, group, self.after)
 
     def read(self, wait: float) -> list[Event]:
-        client, fix = self._server.redis, "Pass {after:0} once to go on from the oldest that is kept."
+        client, how = self._server.redis, "Pass {after:0} once"
         with self._server.errors():
             oldest = client.xpending(self._key, self._group)["min"]
             if oldest and not client.xrange(self._key, oldest, oldest) and not self._moved:
-                raise EventGap(f"the event {oldest.decode()} expired before it was acknowledged.", fix)
+                cause = f"the event {oldest.decode()} expired before it was acknowledged."
+                raise EventGap(cause, f"{how} to go on from the oldest that is kept.")
             group = next(g for g in client.xinfo_groups(self._key) if g["name"].decode() == self._group)
-            self._check(group["last-delivered-id"].decode(), fix)
+            self._check(group["last-delivered-id"].decode(), how)
 
             found = self._take("0", None) if self._pending else []
             self._pending = bool(found)
             if oldest and not found:
                 idle = 0 if self._moved else int(_ABANDONED_LEASES * self._server.settings.lease_seconds * 1000)
-                found = client.xautoclaim(self._key, self._group, self._consumer, idle, count=_BATCH)[1]
+                found = client.xautoclaim(self._key, self._group, self._consumer, idle, count=EVENTS_AT_ONCE)[1]
             self._moved = self._moved and bool(oldest)
             found = found or self._take(">", int(wait * 1000) or None)
             if gone := [event for event, fields in found if not fields]:
@@ -94,13 +95,10 @@ class GroupFollower(Follower):
             self._server.redis.xack(self._key, self._group, event.event)
 
     def _take(self, start: str, block: int | None) -> list[Any]:
-        return _entries(self._server.redis.xreadgroup(self._group, self._consumer, {self._key: start}, _BATCH, block))
+        return _entries(
+            self._server.redis.xreadgroup(self._group, self._consumer, {self._key: start}, EVENTS_AT_ONCE, block)
+        )
 
 
 def _entries(reply: Any) -> list[Any]:
     return list(reply[0][1]) if reply else []
-
-
-def _place(event: str) -> tuple[int, int]:
-    time, _, sequence = event.partition("-")
-    return int(time), int(sequence or 0)

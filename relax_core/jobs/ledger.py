@@ -4,9 +4,22 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
-from relax_core.errors import InputError, LeaseLost, StoreError, StoreUnavailable, TooLarge
+from relax_core.errors import LeaseLost, StoreError, StoreUnavailable, TooLarge
 from relax_core.jobs import blobs
-from relax_core.jobs.records import DROPPED, Action, Claim, Claimed, Complete, Fields, Job, no_job, only_kb, texts
+from relax_core.jobs.records import (
+    DROPPED,
+    Action,
+    Claim,
+    Claimed,
+    Complete,
+    Fields,
+    Job,
+    check_cancelled,
+    check_retried,
+    no_job,
+    only_kb,
+    texts,
+)
 from relax_core.jobs.submission import Lookup, backlog_full, submission
 from relax_core.model.result import ResultArrays
 from relax_core.model.task import TaskArrays
@@ -100,15 +113,11 @@ class Ledger:
 
     def cancel(self, job_id: str, kb: str | None) -> Job:
         self.server.call("manage", {"name": job_name(kb, job_id), "action": "cancel"})
-        if (job := self.job(job_id, kb)).state != "cancelled":
-            raise InputError(f"the job {job_id!r} is {job.state}, so it cannot be cancelled.")
-        return job
+        return check_cancelled(self.job(job_id, kb))
 
     def retry(self, job_id: str, kb: str | None) -> Job:
-        if (state := self.server.call("manage", {"name": job_name(kb, job_id), "action": "retry"})) == b"emptied":
-            raise InputError(f"the job {job_id!r} no longer has its task. Submit it again.")
-        if state == b"done":
-            raise InputError(f"the job {job_id!r} is done.", "To solve it anew, submit it with {replace}.")
+        state = self.server.call("manage", {"name": job_name(kb, job_id), "action": "retry"})
+        check_retried(job_id, (state or b"").decode())
         return self.job(job_id, kb)
 
     def claim(self, token: str, worker: str, queue: str, unasked: bool = False) -> Claimed | None:

@@ -10,8 +10,21 @@ from functools import partial
 from typing import Protocol
 
 from relax_core.errors import LeaseLost
-from relax_core.jobs import blobs
-from relax_core.jobs.records import DROPPED, Action, Claim, Claimed, Complete, Fields, Job, no_job
+from relax_core.jobs import blobs, local_events
+from relax_core.jobs.records import (
+    DROPPED,
+    Action,
+    Claim,
+    Claimed,
+    Complete,
+    Fields,
+    Job,
+    State,
+    check_cancelled,
+    check_retried,
+    no_job,
+    only_kb,
+)
 from relax_core.jobs.submission import backlog_full, submission
 from relax_core.knowledge.records import Staging, as_parts, joined
 from relax_core.model.arrays import SEPARATOR
@@ -23,23 +36,22 @@ from relax_core.stores.keys import job_name, job_parts
 from relax_core.stores.sqlite import SqliteStore
 
 _ATTEMPTS = 3
-_OF_AN_ATTEMPT = ("token", "worker", "progress", "started")
+_OF_AN_ATTEMPT = ("token", "worker", "progress", "started", "ended")
+_BACKLOG = "SELECT count(*) FROM jobs INDEXED BY backlog WHERE kb = ? AND state = 'queued'"
+_ANY_WORK = "SELECT EXISTS (SELECT 1 FROM jobs WHERE state = 'queued') OR EXISTS (SELECT 1 FROM jobs WHERE due < ?)"
 
 
 class LocalLedger:
     def __init__(self, store: SqliteStore, settings: Settings) -> None:
         self._store, self._settings, self._transaction = store, settings, store.database.transaction
 
-    def submit(self, task: TaskArrays, *, replace: bool = False) -> str:
-        """Returns the job's id, which is an alias if the task is stored under one."""
+    def submit(self, task: TaskArrays, *, replace: bool = False, ordered: bool = True) -> str:
+        """Returns the job's id, which is an alias if the task is stored under one. Every job is `ordered`."""
         while not (new := submission(self._store, self._stored, task, self._settings, replace)).is_there:
             with suppress(Moved), self._staged(task.kb, new.task.to_bytes()) as blob, self._transaction(True) as db:
                 if self._stored(new.task.id, task.kb) != new.record:
                     raise Moved
-                if (
-                    db.execute("SELECT count(*) FROM jobs WHERE state = 'queued'").fetchone()[0]
-                    >= self._settings.backlog
-                ):
+                if db.execute(_BACKLOG, (task.kb or "",)).fetchone()[0] >= self._settings.backlog:
                     raise backlog_full(self._settings, task.kb)
                 self._remove(db, new.record)
                 record = {"payload": blob(), "state": "queued", "attempts": "0", "submitted": str(_now())}
@@ -58,8 +70,43 @@ class LocalLedger:
             found = self._blob(job_id, kb)[1] if job.state == "done" else None
         return job, ResultArrays.from_bytes(found) if found else None
 
+    def find(self, job_id: str) -> str | None:
+        """The knowledge base of the one job that has this id."""
+        with self._transaction() as db:
+            return only_kb(job_id, [kb for (kb,) in db.execute("SELECT kb FROM jobs WHERE id = ?", (job_id,))])
+
+    def failed(self) -> list[tuple[str | None, str]]:
+        """The knowledge base and id of each failed job, oldest first."""
+        return [(job.kb, job.id) for job in self.in_state("failed")]
+
+    def in_state(self, state: State, most: int = -1, newest_first: bool = False) -> list[Job]:
+        query = f"SELECT fields FROM jobs WHERE state = ? ORDER BY place {'DESC' * newest_first} LIMIT ?"
+        with self._transaction() as db:
+            return [Job.of(json.loads(fields)) for (fields,) in db.execute(query, (state, most))]
+
+    def counts(self) -> dict[str, int]:
+        with self._transaction() as db:
+            return dict(db.execute("SELECT state, count(*) FROM jobs GROUP BY state"))
+
+    def cancel(self, job_id: str, kb: str | None) -> Job:
+        with self._transaction(True) as db:
+            if self.job(job_id, kb).state not in ("done", "cancelled"):
+                self._finish(db, self._stored(job_id, kb) | {"refused": "", "fix": ""}, "cancelled")
+            return check_cancelled(self.job(job_id, kb))
+
+    def retry(self, job_id: str, kb: str | None) -> Job:
+        with self._transaction(True) as db:
+            if not (job := self.job(job_id, kb)).active:
+                check_retried(job_id, "emptied" if job.error == DROPPED else job.state)
+                anew = {"attempts": "0", "submitted": str(_now()), "error": "", "refused": "", "fix": ""}
+                _queue(db, self._stored(job_id, kb) | anew)
+            return self.job(job_id, kb)
+
     def claim_next(self, worker: str) -> Claimed | None:
         """The first job that is queued, and has no earlier one of its knowledge base running."""
+        with self._transaction() as db:  # Asking must not make the file, nor hold up a writer.
+            if not db.execute(_ANY_WORK, (_now(),)).fetchone()[0]:
+                return None
         with self._transaction(True, synced=False) as db:
             for (fields,) in db.execute("SELECT fields FROM jobs WHERE due < ? LIMIT 100", (_now(),)).fetchall():
                 if (late := json.loads(fields))["state"] == "running":
@@ -190,7 +237,8 @@ class LocalLedger:
 
     def _finish(self, db: sqlite3.Connection, record: Fields, state: str, reason: str = "") -> str:
         expires = None if state == "failed" else _now() + 1000 * int(record["keep"])
-        return _save(db, record | {"state": state, "ended": str(_now()), "error": reason, "token": ""}, expires)
+        local_events.add(db, record | {"state": state}, _now(), self._settings.keep_seconds)
+        return _save(db, record | {"state": state, "ended": str(_now()), "error": reason[:2000], "token": ""}, expires)
 
     def _remove(self, db: sqlite3.Connection, record: Fields) -> None:
         if record:

@@ -1,10 +1,11 @@
 """The state of the whole queue, for operators."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
 from pydantic import BaseModel
 
 from relax_core.jobs.ledger import Ledger
+from relax_core.jobs.local import LocalLedger
 from relax_core.jobs.records import Job, texts
 from relax_core.model.times import moment
 from relax_core.stores.server import Server
@@ -59,6 +60,24 @@ def overview(server: Server) -> Overview:
             latest_failures=failed,
             totals={name: int(count) for name, count in texts(client.hgetall(key("totals"))).items()},
         )
+
+
+def local_overview(ledger: LocalLedger, worker: str, problem: str) -> Overview:
+    """Of a SQLite store, whose one worker is the process that serves it. Its totals are of the jobs that it keeps."""
+    now, counts, first = datetime.now(UTC), ledger.counts(), ledger.in_state("queued", 1)
+    return Overview(
+        time=now,
+        backlog=[
+            Backlog(queue=job.queue, jobs=counts.get("queued", 1), oldest_seconds=(now - job.submitted).total_seconds())
+            for job in first
+        ],
+        workers=[worker],
+        unfit={worker: problem} if problem else {},
+        running=ledger.in_state("running"),
+        failed=counts.get("failed", 0),
+        latest_failures=ledger.in_state("failed", _SHOWN, newest_first=True),
+        totals={state: counts[state] for state in ("done", "failed", "cancelled") if state in counts},
+    )
 
 
 def latencies(server: Server) -> tuple[list[int], float]:

@@ -1,14 +1,15 @@
 """Jobs and events as users see them."""
 
 import json
+import re
 import uuid
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
 from pydantic import BaseModel, Field
 
-from relax_core.errors import InputError, Message, NotFound
+from relax_core.errors import EventGap, InputError, Message, NotFound, WrongState
 from relax_core.model.times import moment
 from relax_core.stores.base import Stored, Swap
 
@@ -19,6 +20,7 @@ Fields = dict[str, str]  # a job's record as it is stored
 Complete = Callable[[Swap | None], Stored]
 
 DROPPED = "its knowledge base was dropped"
+EVENTS_AT_ONCE = 100
 
 
 class Claim(NamedTuple):
@@ -43,6 +45,33 @@ class Claimed(NamedTuple):
 def no_job(job_id: str, kb: str | None) -> NotFound:
     where = f" in the knowledge base {kb!r}" if kb else ""
     return NotFound(f"there is no job {job_id!r}{where}.", "Check the id and {kb}; a done job may have expired.")
+
+
+def check_cancelled(job: "Job") -> "Job":
+    if job.state != "cancelled":
+        raise WrongState(f"the job {job.id!r} is {job.state}, so it cannot be cancelled.")
+    return job
+
+
+def check_retried(job_id: str, state: str) -> None:
+    """`state` is the one that it had, or "emptied" if its task has gone."""
+    if state == "emptied":
+        raise WrongState(f"the job {job_id!r} no longer has its task. Submit it again.")
+    if state == "done":
+        raise WrongState(f"the job {job_id!r} is done.", "To solve it anew, submit it with {replace}.")
+
+
+def event_place(event: str) -> tuple[int, int]:
+    """An event's time and number, from its id."""
+    if not re.fullmatch(r"[0-9]{1,15}(-[0-9]{1,15})?", event):
+        raise InputError(f"{event!r:.60} is not an event id. Give one such as 1767139200000-0, or 0 for all.")
+    time, _, number = event.partition("-")
+    return int(time), int(number or 0)
+
+
+def events_expired(seen: str, last: str, how: str = "Resume with {after:0}") -> EventGap:
+    cause = f"events after {seen} have expired unseen, up to {last}."
+    return EventGap(cause, f"{how} to go on from the oldest that is kept.")
 
 
 def only_kb(job_id: str, kbs: Sequence[str]) -> str | None:
@@ -104,3 +133,15 @@ class Event(BaseModel):
         record, name = texts(fields), event.decode()
         extra = {"event": name, "time": moment(name.split("-")[0]), "meta": json.loads(record["meta"])}
         return cls.model_validate(record | extra)
+
+
+class Events(Protocol):
+    """A place in the stream of events."""
+
+    @property
+    def after(self) -> str:
+        """The id to resume from."""
+
+    def read(self, wait: float) -> list[Event]: ...
+
+    def acknowledge(self, event: Event) -> None: ...

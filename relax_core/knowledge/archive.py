@@ -15,7 +15,7 @@ from relax_core.errors import InputError, StoreError
 from relax_core.knowledge import pins, stated, upkeep
 from relax_core.knowledge.contribution import Contribution
 from relax_core.knowledge.draft import Draft, edit
-from relax_core.knowledge.head import Window
+from relax_core.knowledge.head import Latest, Window
 from relax_core.knowledge.keys import Keys
 from relax_core.knowledge.loading import Contents, KeptLabel, load
 from relax_core.knowledge.rows import DATED, ERASED, KEPT, RETIRED
@@ -42,7 +42,7 @@ class _Rest(BaseModel):
     salt: Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
     erased_at: int
     window: Window | None
-    latest: int | None  # the stamp of the task whose input and result are in the file
+    latest: Latest | None  # the task whose input and result are in the file
 
 
 # Reads an export of an older format.
@@ -62,7 +62,7 @@ def export(store: Store, kb: str, stream: BinaryIO) -> Manifest:
             salt=head.salt,
             erased_at=head.erased_at,
             window=head.window,
-            latest=head.latest and head.latest.stamp,
+            latest=head.latest and head.latest._replace(record=""),
         )
         stream.seek(0)
         stream.truncate()

@@ -20,6 +20,7 @@ from relax_core.knowledge.table.reading import Table, gathered
 from relax_core.knowledge.table.segments import Segment, read_segments
 from relax_core.model import arrays
 from relax_core.model.arrays import Array
+from relax_core.model.task import NO_EDGES
 from relax_core.stores.base import LOCK, Moved, Store
 from relax_core.stores.leases import leased
 
@@ -160,7 +161,7 @@ class _Audit:
         self._strays.discard(kept.record)
         try:
             [data] = self._snapshot.records.whole([kept.record], lambda _, data: data)
-            latest.from_bytes(data, latest.NO_EDGES, self._snapshot.kb)
+            latest.from_bytes(data, NO_EDGES, self._snapshot.kb)
         except Damaged:
             self._damaged.add(kept.record)
         if kept.record in self._damaged or kept.stamp not in self._stamps.values():

@@ -7,6 +7,8 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
+from relax_core.errors import NotFound
+from relax_core.knowledge import latest
 from relax_core.knowledge.counts import later
 from relax_core.knowledge.keys import Keys
 from relax_core.knowledge.rows import (
@@ -24,8 +26,10 @@ from relax_core.knowledge.snapshot import Snapshot
 from relax_core.knowledge.table.pages import COLUMNS, KEY, KIND, A, B, C
 from relax_core.knowledge.table.reading import of_kind, ranges, whole
 from relax_core.model import arrays
-from relax_core.model.arrays import Array
+from relax_core.model.arrays import NONE, Array
+from relax_core.model.result import ResultArrays
 from relax_core.model.schema import checked_name
+from relax_core.model.task import TaskArrays
 from relax_core.model.times import moment
 
 _AT_ONCE = 100_000
@@ -47,14 +51,23 @@ class CurrentLabel(BaseModel):
 
 
 def get(snapshot: Snapshot, nodes: Sequence[str]) -> list[CurrentLabel]:
+    return of(snapshot.existing(), nodes)
+
+
+def of(snapshot: Snapshot, nodes: Sequence[str]) -> list[CurrentLabel]:
+    """The knowledge base may be empty."""
     ids = arrays.text_column([checked_name(node, "a node's id") for node in nodes])
-    columns = {name: list(values) for name, values in _facts(snapshot.existing(), Keys.of(ids).key).items()}
+    columns = {name: list(values) for name, values in facts(snapshot, Keys.of(ids).key, ids).items()}
     for name in ("time", "known_time", "pin_time"):
         columns[name] = [None if np.isnan(time) else moment(time) for time in columns[name]]
     # As text, so that a float32 keeps its short form.
     columns["probability"] = [None if np.isnan(p) else str(p) for p in columns["probability"]]
-    facts = zip(nodes, *columns.values(), strict=True)
-    return [CurrentLabel(**dict(zip(("id", *columns), each, strict=True))) for each in facts]
+    rows = zip(nodes, *columns.values(), strict=True)
+    return [CurrentLabel(**dict(zip(("id", *columns), each, strict=True))) for each in rows]
+
+
+def no_node(kb: str, node: str) -> NotFound:
+    return NotFound(f"{kb!r} has no node {node!r:.200}.")
 
 
 def labels(snapshot: Snapshot) -> pl.DataFrame:
@@ -62,35 +75,45 @@ def labels(snapshot: Snapshot) -> pl.DataFrame:
     table = snapshot.existing().table
     keys = np.concatenate([np.empty(0, np.int64), *(rows[rows[:, A] == 0, KEY] for rows in table.scan(whole(NAME)))])
     frames = [
-        pl.DataFrame({"node": snapshot.names(NAME, some), **_facts(snapshot, some)}, nan_to_null=True)
+        pl.DataFrame({"node": (ids := snapshot.names(NAME, some)), **facts(snapshot, some, ids)}, nan_to_null=True)
         for some in np.array_split(keys, 1 + len(keys) // _AT_ONCE)
     ]
     times = pl.col("time", "known_time", "pin_time").cast(pl.Int64).cast(_TIME)
     return pl.concat(frames).drop("seen").with_columns(times).sort("node")
 
 
-def _facts(snapshot: Snapshot, keys: Array) -> dict[str, Array | pl.Series]:
+def facts(snapshot: Snapshot, keys: Array, ids: pl.Series) -> dict[str, Array | pl.Series]:
     """The fields of CurrentLabel as columns. A time or a probability that is missing is NaN."""
     distinct, kinds = arrays.distinct(keys), (PIN, KEPT, KNOWN, LABELLED, UNLABELLED)
     found = snapshot.table.rows(np.concatenate([ranges(kind, distinct) for kind in kinds]), 1)
 
-    def latest(*kinds: int) -> Array:
+    def newest(*kinds: int) -> Array:
         """A row for each key; one of zeros where there is none."""
         rows = later(*(of_kind(found, kind) for kind in kinds))
         return np.concatenate([rows, np.zeros((1, COLUMNS), np.int64)])[arrays.find(keys, rows[:, KEY])]
 
-    pin, known, last = latest(PIN), latest(KEPT, KNOWN), latest(KEPT, LABELLED)
-    last = np.where(last[:, [KIND]] > 0, last, latest(UNLABELLED))
+    pin, known, last = newest(PIN), newest(KEPT, KNOWN), newest(KEPT, LABELLED)
+    last = np.where(last[:, [KIND]] > 0, last, newest(UNLABELLED))
     pinned = (pin[:, KIND] > 0) & ~((known[:, KIND] > 0) & (known[:, A] < pin[:, A]))
     last = np.where(pinned[:, None], pin, last)
 
     code = last[:, C] & LABEL_MASK
     probability = (last[:, C] >> LABEL_BITS).astype(np.int32).view(np.float32)
     probability = np.where(last[:, KIND] == LABELLED, probability, np.where(code > 0, 1, np.nan)).astype(np.float32)
+    label = snapshot.label_names(code)
+    if (kept := snapshot.head.latest) and kept.revised:
+        result = latest.remembered(snapshot, _result)
+        at = arrays.search(ids, result.ids)
+        rows = np.flatnonzero((at != NONE) & ~pinned)
+        # What it took as known is in the table already, or was a pin that has gone since.
+        rows = rows[(result.label[at[rows]] != NONE) & ~result.known[at[rows]] & (not result.ordered_only)]
+        label = label.scatter(rows, arrays.text_column(result.labels).gather(result.label[at[rows]]))
+        probability[rows] = result.probabilities[at[rows], result.label[at[rows]]]
+        last[rows, A], last[rows, B] = -kept.time, -kept.stamp
     tasks = snapshot.names(TASK_NAME, -np.concatenate([last[:, B], known[:, B]]))
     return {
         "seen": last[:, KIND] > 0,
-        "label": snapshot.label_names(code),
+        "label": label,
         "probability": probability,
         "task": tasks[: len(keys)],
         "time": _time(last),
@@ -100,6 +123,10 @@ def _facts(snapshot: Snapshot, keys: Array) -> dict[str, Array | pl.Series]:
         "pin": snapshot.label_names(pin[:, C]),
         "pin_time": _time(pin),
     }
+
+
+def _result(task: TaskArrays, result: ResultArrays) -> ResultArrays:
+    return result
 
 
 def _time(rows: Array) -> Array:

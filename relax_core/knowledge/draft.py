@@ -128,9 +128,9 @@ class Draft:
         self.dead.append(record_name(record))
         self.totals["edits"] = 1
 
-    def offer_latest(self, found: Contribution | Latest, data: bytes) -> None:
+    def offer_latest(self, latest: Latest, data: bytes) -> None:
         """Keeps a task's input and result, unless there is a newer task's by the time of the commit."""
-        self._offered = Latest(found.time, found.stamp, f"latest-{new_number():x}")
+        self._offered = latest._replace(record=f"latest-{new_number():x}")
         self.put(self._offered.record, data)
 
     def drop_segments(self, names: Iterable[str]) -> None:

@@ -31,7 +31,9 @@ class Latest(NamedTuple):
 
     time: int
     stamp: int
-    record: str
+    pins_until: int  # Its result knew the pins that were set by this time
+    revised: bool  # whether that result was made with later pins, and is not the one that its contribution has
+    record: str = ""
 
 
 class Head(NamedTuple):

@@ -8,9 +8,11 @@ import numpy as np
 from relax_core.knowledge import latest, window
 from relax_core.knowledge.contribution import Contribution
 from relax_core.knowledge.draft import Draft, Publish, drafting
+from relax_core.knowledge.head import Latest
 from relax_core.knowledge.recall import Recalled
 from relax_core.knowledge.snapshot import Snapshot
 from relax_core.model.result import ResultArrays
+from relax_core.model.times import moment
 from relax_core.stores.base import Moved
 
 # Tasks that leave the window go in the same commit if all is this small, in nodes and edges. Others go just after it.
@@ -25,6 +27,7 @@ class Change(NamedTuple):
     recalled: Recalled
     new: Contribution | None  # takes the previous one's place. None if that stays, and only its result is new
     result: ResultArrays
+    revised: bool = False  # see Latest
 
 
 def commit(change: Change, publish: Publish | None = None) -> Snapshot:
@@ -61,5 +64,12 @@ def _plan(draft: Draft, change: Change) -> None:
 
 def _offer(draft: Draft, found: Contribution, change: Change) -> None:
     kept, previous = draft.snapshot.head.latest, change.recalled.previous
+    if change.result.reused and kept and kept.revised:
+        return  # The stored result is older than this one.
     if not kept or (kept.time, kept.stamp) < (found.time, found.stamp) or (previous and kept.stamp == previous.stamp):
-        draft.offer_latest(found, latest.to_bytes(change.recalled.standing.task, change.result))
+        task, pins_until = change.recalled.standing.task, change.recalled.snapshot.head.pinned_at
+        if task.time is not None:
+            pins_until = min(pins_until, task.time)
+            task = task.changed(time=moment(found.time)) if change.revised else task
+        offered = Latest(found.time, found.stamp, pins_until, change.revised)
+        draft.offer_latest(offered, latest.to_bytes(task, change.result))

@@ -8,7 +8,7 @@ import numpy as np
 from relax_core.knowledge import pins, rows, stated
 from relax_core.knowledge.contribution import Contribution
 from relax_core.knowledge.draft import Draft
-from relax_core.knowledge.head import Window
+from relax_core.knowledge.head import Latest, Window
 from relax_core.knowledge.keys import Keys
 from relax_core.knowledge.rows import DATED, KEPT
 from relax_core.knowledge.table.segments import NO_ROWS
@@ -34,15 +34,15 @@ class Contents(NamedTuple):
     salt: str = ""
     erased_at: int = 0
     window: Window | None = None
-    latest: tuple[int, bytes] | None = None  # a task's stamp, and its input and result
+    latest: tuple[Latest, bytes] | None = None  # with its input and result
 
 
 def load(draft: Draft, contents: Contents) -> None:
     draft.exact = True
     for found in contents.contributions():
         draft.add(found)
-        if contents.latest and contents.latest[0] == found.stamp:
-            draft.offer_latest(found, contents.latest[1])
+        if contents.latest and contents.latest[0].stamp == found.stamp:
+            draft.offer_latest(*contents.latest)
     pins.put(draft, contents.pins, contents.pin_times)
     if contents.kept:
         nodes, tasks, labels, times, stamps, dated = zip(*contents.kept, strict=True)

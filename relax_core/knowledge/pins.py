@@ -3,16 +3,17 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import polars as pl
 
 from relax_core.errors import InputError, NotFound
-from relax_core.knowledge import rows, stated, upkeep
+from relax_core.knowledge import latest, rows, stated, upkeep
 from relax_core.knowledge.draft import Draft, edit
 from relax_core.knowledge.head import NANOSECONDS
 from relax_core.knowledge.keys import Keys
 from relax_core.knowledge.recall import check_label_count
 from relax_core.knowledge.rows import PIN
 from relax_core.knowledge.snapshot import Snapshot
-from relax_core.knowledge.table.pages import KEY, A
+from relax_core.knowledge.table.pages import KEY, A, C
 from relax_core.knowledge.table.reading import ranges
 from relax_core.model import arrays, limits
 from relax_core.model.arrays import NONE, Array
@@ -38,6 +39,9 @@ def pin(store: Store, kb: str, pins: Mapping[str, str], *, new_label: bool = Fal
                     raise InputError(f"the labels {label!r} and {other!r} differ only in case. Spell them alike.")
         else:
             labels = draft.snapshot.existing().head.named_labels()
+            if head.latest and not set(checked.values()) <= set(labels):
+                # A ranking from a list of cases has a label for the others, which no node need have yet.
+                labels = sorted({*labels, *latest.required(draft.snapshot)[1].labels})
             for label in sorted(set(checked.values()) - set(labels)):
                 raise InputError(
                     f"{kb!r} has only the labels {', '.join(labels):.200}, and not {label!r}.",
@@ -70,6 +74,15 @@ def unpin(store: Store, kb: str, nodes: Sequence[str]) -> None:
 
     edit(store, kb, plan, locked=False, force=True)
     upkeep.after_commit(Snapshot(store, kb))
+
+
+def of(snapshot: Snapshot, ids: pl.Series) -> list[str | None]:
+    """Each node's pin."""
+    if not snapshot.head.pins:
+        return [None] * len(ids)
+    keys = Keys.of(ids).key
+    found = snapshot.table.rows(ranges(PIN, arrays.distinct(keys)))
+    return snapshot.label_names(np.append(found[:, C], 0)[arrays.find(keys, found[:, KEY])]).to_list()
 
 
 def listed(snapshot: Snapshot) -> tuple[dict[str, str], Array]:

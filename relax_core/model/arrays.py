@@ -60,6 +60,14 @@ def locate(wanted: pl.Series, among: pl.Series) -> Array:
     return found["at"].cast(pl.Int32).fill_null(NONE).to_numpy(writable=True)
 
 
+def search(wanted: pl.Series, ordered: pl.Series) -> Array:
+    """As `locate` among sorted ids, in a time that follows the number wanted."""
+    if not len(ordered):
+        return np.full(len(wanted), NONE)
+    at = np.minimum(ordered.search_sorted(wanted).to_numpy(), len(ordered) - 1).astype(np.int64)
+    return np.where((ordered.gather(at) == wanted).to_numpy(), at, NONE)
+
+
 def numbered(values: pl.Series) -> tuple[pl.Series, Array]:
     """The distinct values as they first appear, and each row's position in them. Null is NONE."""
     if len(values) > _WORTH_A_KERNEL:

@@ -2,8 +2,8 @@
 
 import dataclasses
 import json
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from relax_core.model.schema import Header, Result, Summary
 from relax_core.model.task import order_without
 
 _CELLS_AT_ONCE = 600_000
+_LEAD = "lead of "
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class ResultArrays:
     calibrated: bool  # whether a label's probability is the chance that it is right
     ordered_only: bool = False  # whether only the order of the probabilities has a meaning
     reused: bool = False  # whether this process had it from the knowledge base, unsolved; not stored
+    leads: Mapping[str, Array] = field(default_factory=dict)  # by source: (n,) float16, as in solver/leads.py
 
     def top(self, count: int | None) -> Self:
         return self if count is None else dataclasses.replace(self, order=self.order[:count])
@@ -87,12 +89,14 @@ class ResultArrays:
             label=np.delete(self.label, node),
             known=np.delete(self.known, node),
             probabilities=np.delete(self.probabilities, node, axis=0),
+            leads={source: np.delete(lead, node) for source, lead in self.leads.items()},
         )
 
     def to_bytes(self) -> bytes:
         header = {"summary": self.summary.model_dump(), "labels": self.labels, "calibrated": self.calibrated}
         header |= {"ordered only": True} if self.ordered_only else {}
         columns = {name: getattr(self, name) for name in ("order", "label", "known", "probabilities")}
+        columns |= {_LEAD + source: lead for source, lead in self.leads.items()}
         return codec.pack(header, {"ids": arrays.join(self.ids), **columns})
 
     @classmethod
@@ -105,5 +109,6 @@ class ResultArrays:
             calibrated=header["calibrated"],
             ordered_only="ordered only" in header,
             reused=False,
+            leads={name.removeprefix(_LEAD): columns.pop(name) for name in list(columns) if name.startswith(_LEAD)},
             **columns,
         )

@@ -17,6 +17,7 @@ from relax_core.model.schema import Header
 from relax_core.model.times import milliseconds
 
 PAYLOAD_VERSION = 2
+_AGAIN = "(label again)"
 _NAME_LISTS = ("labels", "relations", "aliases", "doubtful")
 
 
@@ -53,6 +54,9 @@ class Edges:
         return dataclasses.replace(kept, source=source, target=target)
 
 
+NO_EDGES = Edges(*(np.empty(0, kind) for kind in (np.int32, np.int32, np.float64, np.int16)))
+
+
 @dataclass(frozen=True)
 class TaskArrays:
     """Nodes, labels and relations are sorted by name, so no result depends on the input's order."""
@@ -77,6 +81,13 @@ class TaskArrays:
     since: Array | None = None  # (n,) int64: when each known label arrived, if any has a date
     absent: DatedLabels | None = None  # a period's other known labels: those of nodes with no edge in it
     history: DatedLabels | None = None  # every label of the input, later ones too. Only a backtest sees it
+    again: bool = False  # It has no graph, and stands for its knowledge base's newest task, to be labelled again
+
+    @classmethod
+    def labelling_again(cls, kb: str) -> Self:
+        none = np.empty(0, np.int32)
+        header, ids = Header.parse({"id": _AGAIN, "kb": kb}), arrays.text_column([])
+        return cls(_AGAIN, header, "0" * 32, ids, none, (), none.astype(np.int16), None, (), NO_EDGES, again=True)
 
     @property
     def kb(self) -> str | None:
@@ -155,6 +166,7 @@ class TaskArrays:
 
     def to_bytes(self) -> bytes:
         header = {name: getattr(self, name) for name in ("id", "digest", "first_digest", *_NAME_LISTS)}
+        header |= {"again": True} if self.again else {}
         header["header"] = self.header.model_dump(mode="json", exclude_defaults=True)
         parts = {name: getattr(self, name) for name in ("order", "known", "prior", "forward", "since")}
         parts |= self.edges.columns()
@@ -196,6 +208,7 @@ class TaskArrays:
             doubtful=doubtful,
             since=parts.get("since"),
             absent=DatedLabels.restored(header["absent"], parts) if "absent" in header else None,
+            again="again" in header,
         )
 
 

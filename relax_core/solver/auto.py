@@ -2,14 +2,14 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from relax_core.model.arrays import NONE, Array
 from relax_core.model.schema import Options
 from relax_core.model.task import TaskArrays
-from relax_core.solver import blend, calibration, remembered, selection, training_priors, views
+from relax_core.solver import blend, calibration, leads, remembered, selection, training_priors, views
 from relax_core.solver.context import Context
 from relax_core.solver.evidence import Evidence, best_label, fix_known, gather_evidence
 from relax_core.solver.features import looks
@@ -95,12 +95,15 @@ def _blended(context: Context, selected: Selection | None) -> Solution:
     else:
         calibration.calibrate(p, context.blend)
     fix_known(p, known)
+    weighted = [*zip(context.earlier.values(), context.blend.weights, strict=True)]
+    weighted += [(once_known, 1)] if once_known else []
     return Solution(
         *(p, label, own, 0, True),
         calibrated=context.blend.left_out is not None and not selected,
         notes=tuple(notes),
         out_of_fold=None if selected else context.out_of_fold,
-        workings=_workings(context, once_known) if context.monitor.moves is not None else None,
+        workings=_workings(context, weighted) if context.monitor.explaining else None,
+        leads=leads.of_views(weighted, p) if leads.are_wanted(context) else {},
     )
 
 
@@ -189,11 +192,7 @@ def _from_one_label(context: Context) -> Solution:
     return Solution(p, given.copy(), np.full(len(p), NONE, np.int16), 0, True, notes=tuple(notes))
 
 
-def _workings(context: Context, once_known: View | None) -> Workings:
-    weighted = [
-        *zip(context.earlier.values(), context.blend.weights, strict=True),
-        *([(once_known, 1)] if once_known else []),
-    ]
+def _workings(context: Context, weighted: Sequence[tuple[View, float]]) -> Workings:
     parts = {view.name: weight * view.scores for view, weight in weighted}
     parts[f"{blend.NO_EVIDENCE}: bias"] = np.broadcast_to(
         context.blend.bias, (context.evidence.nodes, context.folds.labels)
@@ -206,4 +205,4 @@ def _workings(context: Context, once_known: View | None) -> Workings:
                 total[origin] += weight * effect
         return total
 
-    return Workings(parts, context.monitor.moves or {}, effects)
+    return Workings(parts, effects)

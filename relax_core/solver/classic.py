@@ -25,18 +25,9 @@ def solve(
     own_start = start = evidence.start()
     sources = (evidence.known != NONE) | evidence.has_prior | evidence.tabled()
 
-    moves: list[float] = []
-
     def settle(start: Array, sources: Array, shifts: Shifts) -> Solution:
         p, sweeps, converged = relax(
-            graph,
-            evidence.tables,
-            start,
-            options.max_iterations,
-            options.tolerance,
-            shifts,
-            progress,
-            moves if explaining else None,
+            graph, evidence.tables, start, options.max_iterations, options.tolerance, shifts, progress
         )
         # Decided by reachability, since sweeps amplify rounding.
         p[~adjacency.reached(evidence.edges.source, evidence.edges.target, sources)] = 1 / p.shape[1]
@@ -54,7 +45,7 @@ def solve(
         return solution
     prior, remembered, final = (np.log(rows + 1e-30) for rows in (own_start, start, solution.probabilities))
     parts = {"prior: own": prior, "counts: all": remembered - prior, "graph: sweeps": final - remembered}
-    return solution._replace(workings=Workings(parts, {"graph": moves}))
+    return solution._replace(workings=Workings(parts))
 
 
 def count_weight(memory: Memory, options: Options) -> float:

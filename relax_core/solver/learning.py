@@ -120,8 +120,7 @@ def learned_view(
     def effects(node: int) -> dict[Origin, Array]:
         return effects_of(inputs(np.array([node])), predict) if wanted is None or wanted[node] else {}
 
-    watched = context.monitor.moves is not None
-    return View(name, logs(p), None, agreement(tried, given.label), effects if watched else None)
+    return View(name, logs(p), None, agreement(tried, given.label), effects if context.monitor.explaining else None)
 
 
 class _Fit(NamedTuple):

@@ -12,7 +12,6 @@ class Workings(NamedTuple):
     """The solver's own figures, kept to explain a label."""
 
     parts: dict[str, Array]  # "source: view" → (n, labels); they add up to log P, less a constant for each node
-    moves: dict[str, list[float]]  # for each relaxation, the largest move of a probability in each sweep
     effects: Callable[[int], Mapping[Origin, Array]] | None = None  # what each column adds to a node's log P
 
 
@@ -28,3 +27,4 @@ class Solution(NamedTuple):
     examples: Examples | None = None
     ordered_only: bool = False  # whether only the order of the probabilities has a meaning
     workings: Workings | None = None
+    leads: Mapping[str, Array] = {}  # see leads.py

@@ -47,7 +47,7 @@ def from_known(
     folds, dear = context.folds, context.is_dear(graph)
     mass = spread(context, graph, seeds, _KEEP_LABEL, _FIRST_SWEEPS if dear else SWEEPS)
     found, reached = folds.recall(mass) if dear else 0, sums(folds.read(mass)) > 0
-    even = _evenly(context, source, graph, mass if dear else mass.copy(), seeds, fixed)
+    even = _evenly(context, graph, mass if dear else mass.copy(), seeds, fixed)
     yield View(f"{source}: even", logs(folds.read(even) * reached), reached[:, 0])
     if dear:
         if folds.recall(even) > found + _FAR_AHEAD:
@@ -65,7 +65,7 @@ def _mean(rows: Array) -> Array:
     return found
 
 
-def _evenly(context: Context, source: str, graph: Adjacency, mass: Array, seeds: Array, fixed: Array) -> Array:
+def _evenly(context: Context, graph: Adjacency, mass: Array, seeds: Array, fixed: Array) -> Array:
     """A relaxation from `mass`, which it overwrites. Each label is divided by its share of the edges."""
     share = scaled(_mean(mass) + _mean(seeds))
     rescale(mass, np.where(share > 0, 1 / np.maximum(share, 1e-9), 0))
@@ -77,7 +77,7 @@ def _evenly(context: Context, source: str, graph: Adjacency, mass: Array, seeds:
         found: Array = ((share > 0) / np.maximum(totals(now, volume), 1e-6)).astype(np.float32)
         return found
 
-    return context.on(graph).sharpen(mass, fixed, scale, SWEEPS, source, context.plateau(graph))
+    return context.on(graph).sharpen(mass, fixed, scale, SWEEPS, context.plateau(graph))
 
 
 def from_guesses(context: Context, name: str, graph: Adjacency, guesses: Array) -> View:

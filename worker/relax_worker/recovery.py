@@ -1,7 +1,6 @@
 """The sweep that every worker shares, and the worker's test of itself, whose outcome goes with its heartbeat."""
 
 import logging
-import os
 import socket
 import threading
 import time
@@ -10,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from relax_core.errors import RelaxError, StoreError
+from relax_core.jobs.lease import process_name
 from relax_core.jobs.ledger import Ledger
 from relax_core.jobs.overview import overview
 from relax_core.stores.server import Server
@@ -19,11 +19,6 @@ FIT = "ok"  # a probe's answer, if nothing is wrong
 _SWEEPS_PER_LEASE, _PROBES_PER_LEASE = 8, 4
 _STARTING = "it is starting"
 _STALLED = "a test message has not come through Celery to its pool. Its log may say why"
-
-
-def process_name() -> str:
-    """How the ledger names this process. `check_fit` reads the host back out of it."""
-    return f"{socket.gethostname()}:{os.getpid()}"
 
 
 class Recovery(threading.Thread):

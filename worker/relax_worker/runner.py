@@ -1,6 +1,5 @@
 """Takes one job from its claim to its ending, in a pool process."""
 
-import json
 import logging
 import math
 import time
@@ -10,8 +9,9 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
-from relax_core import resources
-from relax_core.errors import InputError, LeaseLost, RelaxError, StoreError, StoreFull, StoreUnavailable
+from relax_core.errors import LeaseLost, StoreError, StoreFull, StoreUnavailable
+from relax_core.jobs.failures import Failure
+from relax_core.jobs.lease import Keeper, Lease, process_name
 from relax_core.jobs.ledger import Ledger
 from relax_core.jobs.records import Action, Claim, Claimed
 from relax_core.knowledge import learning, upkeep
@@ -27,8 +27,7 @@ from relax_core.settings import Settings
 from relax_core.stores.base import Part, Stored
 from relax_core.stores.redis import RedisStore
 from relax_core.stores.server import Server
-from relax_worker.lease import Keeper, Lease
-from relax_worker.recovery import FIT, process_name
+from relax_worker.recovery import FIT
 
 T = TypeVar("T")
 log = logging.getLogger("relax")
@@ -84,7 +83,7 @@ class Runner:
     def __init__(self, settings: Settings) -> None:
         self._store = _PatientStore(open_server(settings), self._check, self._waiting)
         self._ledger = Ledger(self._store.server)
-        self._keeper, self._stop_at, self._said = Keeper(self._ledger), math.inf, False
+        self._keeper, self._stop_at, self._said = Keeper(self._ledger, settings), math.inf, False
 
     def stop_soon(self) -> None:
         self._stop_at = min(self._stop_at, time.time() + GRACE_SECONDS)
@@ -128,7 +127,7 @@ class Runner:
         claim, store = lease.claim, self._store
 
         def progress(done: int, most: int) -> None:
-            lease.progress = f"sweep {done} of at most {most}"
+            lease.sweeping(done, most)
             self._check()
 
         def commit(result: ResultArrays, change: Change | None) -> None:
@@ -157,18 +156,11 @@ class Runner:
         except (SystemExit, KeyboardInterrupt):
             self._end(claim, "give back")
             raise
-        except InputError as error:
-            cause, fix, values = error.message
-            state = self._end(claim, "refuse", cause, json.dumps([fix, values]))
-            return f"state={state} (refused; see `relax status`)"
-        except MemoryError:
-            reason = f"it ran out of memory, of which its worker has {resources.memory() / 1e9:.1f} GB"
-            return f"state={self._end(claim, 'stop', reason)} reason={reason!r}"
         except Exception as error:
-            if not isinstance(error, RelaxError):
-                log.exception("job=%s raised an error", claim.name)
-            reason = str(error) if isinstance(error, RelaxError) else f"{type(error).__name__}: {error}"
-            return f"state={self._end(claim, 'fail', reason)} reason={reason!r}"
+            failure = Failure.of(claim, error)
+            # A refusal may quote a user's data, which the log must not hold.
+            why = "(refused; see `relax status`)" if failure.action == "refuse" else f"reason={failure.reason!r}"
+            return f"state={self._end(claim, *failure)} {why}"
         return f"state=done nodes={len(task.ids)} edges={len(task.edges)}"
 
     def _end(self, claim: Claim, action: Action, reason: str = "", fix: str = "") -> str:

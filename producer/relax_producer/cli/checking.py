@@ -90,8 +90,8 @@ def report(task_id: str | None, output: Path, store: str | None, prefix: str | N
     from relax_producer.checking import write_report
     from relax_producer.cli.screen import Screen
     from relax_producer.files.drafts import whole_file
-    from relax_producer.report.opinions import opinion_tables, opinions_page
-    from relax_producer.report.page import checked_path
+    from relax_producer.web.report.files import checked_path
+    from relax_producer.web.report.opinions import opinion_tables, opinions_page
 
     with Screen(None) as screen:
         layout = Layout(encoding=flags["encoding"])

@@ -60,7 +60,7 @@ def submit(
     options.protect(output, *flags["files"], *flags["nodes"])
     with Client(store, queue=queue, prefix=prefix) as client, Screen(output) as screen:
         tasks = options.tasks(say=screen.say, **flags)
-        if not client.overview().serves(joined := client.server.settings.queue):
+        if not client.overview().serves(joined := client.settings.queue):
             screen.say(
                 f"no worker serves the queue {joined!r} yet. Its jobs will wait for `relax-worker --queue {joined}`."
             )

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from relax_core.errors import RelaxError
-from relax_producer.cli import checking, jobs, knowledge, labelling, opinions
+from relax_producer.cli import checking, jobs, knowledge, labelling, opinions, serving
 from relax_producer.cli.interrupts import interruptible
 from relax_producer.cli.wording import worded
 
@@ -49,6 +49,7 @@ def main() -> None:
 for command in (
     labelling.label,
     labelling.submit,
+    serving.serve,
     checking.explain,
     checking.evaluate,
     checking.report,

@@ -11,7 +11,7 @@ from relax_core.model.input.frame import Source
 from relax_core.model.input.layout import Layout
 from relax_core.model.input.other_shapes import SIF_FIX
 from relax_core.model.schema import Header
-from relax_producer.files.json_tasks import read_json
+from relax_producer.files.json_tasks import JsonStream, read_json
 from relax_producer.files.sources import TABLES, decoded, kind, opened, shown
 from relax_producer.files.tables import read_bytes, read_frame
 
@@ -36,10 +36,10 @@ _ALSO_EDGE_LISTS = (".graph", ".col", ".gr")
 
 
 def read_graphs(
-    name: str, layout: Layout, overrides: Mapping[str, Any], tabular: bool
+    name: str | JsonStream, layout: Layout, overrides: Mapping[str, Any], tabular: bool
 ) -> Iterator[tuple[str, tuple[Source, Header] | InputError]]:
     """Each graph with its place. `tabular`: whether the user's options imply a table, which a pipe cannot show."""
-    if not _is_json(name, tabular):
+    if isinstance(name, str) and not _is_json(name, tabular):
         yield shown(name), (_read_one(name, layout), Header.parse(overrides))
         return
     place = None
@@ -48,7 +48,7 @@ def read_graphs(
             yield place, value if isinstance(value, InputError) else records.read_task(value, overrides)
         except InputError as error:
             yield place, error.at(place)
-    if place is None and name != "-":
+    if place is None and isinstance(name, str) and name != "-":
         raise InputError(f"{name}: there is no task in it.")
 
 

@@ -6,14 +6,14 @@ import json
 import re
 import tempfile
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from relax_core.errors import InputError
 from relax_core.model import limits
 from relax_core.model.schema import Digits
 from relax_producer.files.sources import opened, shown, too_large
 
-_PIECE = 2**24
+_PIECE = 2**22
 _SPACE = re.compile(r"\s*")
 _NOT_DECODED = re.compile("[\udc80-\udcff]")
 
@@ -32,28 +32,37 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(parse_float=Digits, object_pairs_hook=_object)
 
 
-def read_json(name: str, encoding: str | None = None) -> Iterator[tuple[str, object]]:
+class JsonStream(NamedTuple):
+    stream: io.BufferedReader
+    name: str
+    most: int  # bytes in a line, or in a document of many lines
+
+
+def read_json(given: str | JsonStream, encoding: str | None = None) -> Iterator[tuple[str, object]]:
     """(place, value or InputError) for each task, as soon as its line has arrived."""
-    with opened(name) as stream:
-        text = io.TextIOWrapper(stream, encoding or json.detect_encoding(stream.peek(4)[:4]), "surrogateescape")
-        try:
-            yield from _values(text, shown(name))
-        except UnicodeError as error:
-            raise InputError(f"{shown(name)}: cannot be read as text ({error}). Save it as UTF-8.") from error
+    if isinstance(given, str):
+        with opened(given) as stream:
+            yield from read_json(JsonStream(stream, shown(given), limits.BYTES), encoding)
+        return
+    text = io.TextIOWrapper(given.stream, encoding or json.detect_encoding(given.stream.peek(4)[:4]), "surrogateescape")
+    try:
+        yield from _values(text, given.name, given.most)
+    except UnicodeError as error:
+        raise InputError(f"{given.name}: cannot be read as text ({error}). Save it as UTF-8.") from error
 
 
-def _values(text: io.TextIOWrapper, name: str) -> Iterator[tuple[str, object]]:
+def _values(text: io.TextIOWrapper, name: str, most: int) -> Iterator[tuple[str, object]]:
     number, first = 0, True
-    while line := _limited(text, f"{name}, line {number + 1}", whole=False):
+    while line := _limited(text, f"{name}, line {number + 1}", most, whole=False):
         number += 1
         if line.isspace():
             continue
         values = list(_decode(line, name, number))
         if first and isinstance(values[-1][1], _Unfinished):
             # Either one document over many lines, or JSON Lines with a bad first line.
-            following = _limited(text, name, whole=False)
+            following = _limited(text, f"{name}, line {number + 1}", most, whole=False)
             if len(line.strip()) == 1 or not following.startswith("{") or line.rstrip().endswith(("[", "},")):
-                yield from _decode(line + following + _limited(text, name, whole=True), name, number)
+                yield from _decode(line + following + _limited(text, name, most, whole=True), name, number)
                 return
             number += 1
             values += _decode(following, name, number)
@@ -104,21 +113,21 @@ def _decode(text: str, name: str, line: int) -> Iterator[tuple[str, object]]:
         line += text.count("\n", start, at)
 
 
-def _limited(text: io.TextIOWrapper, place: str, whole: bool) -> str:
+def _limited(text: io.TextIOWrapper, place: str, most: int, whole: bool) -> str:
     """A line, or all that is left. A long one goes through the disk, so refusing it takes little memory."""
-    read = text.read if whole else text.readline
+    read, size = text.read if whole else text.readline, min(_PIECE, most // 4 + 1)  # A character has up to 4 bytes.
 
     def ends(piece: str) -> bool:
-        return len(piece) < _PIECE or (piece.endswith("\n") and not whole)
+        return len(piece) < size or (piece.endswith("\n") and not whole)
 
-    if ends(piece := read(_PIECE)):
+    if ends(piece := read(size)):
         return piece
     with tempfile.TemporaryFile() as spool:
         while True:
             spool.write(piece.encode(errors="surrogateescape"))
-            if spool.tell() > limits.BYTES:
-                raise too_large(place)
+            if spool.tell() > most:
+                raise too_large(place, most)
             if ends(piece):
                 spool.seek(0)
                 return spool.read().decode(errors="surrogateescape")
-            piece = read(_PIECE)
+            piece = read(size)

@@ -13,12 +13,13 @@ from relax_core.model.input.normalise import normalise
 from relax_core.model.schema import Header, Task
 from relax_core.model.task import TaskArrays
 from relax_producer.files.graph_sources import read_graphs, refuse_format
+from relax_producer.files.json_tasks import JsonStream
 from relax_producer.files.sources import FileName
 from relax_producer.files.tables import read_frame
 from relax_producer.files.telling import Teller
 from relax_producer.frames import DataFrame, frame_of
 
-Input = FileName | DataFrame | Task | Mapping[str, Any]
+Input = FileName | JsonStream | DataFrame | Task | Mapping[str, Any]
 Placed = tuple[str, TaskArrays | InputError]
 
 
@@ -50,7 +51,9 @@ def _node_frame(table: FileName | DataFrame, layout: Layout) -> Frame:
 def _graphs(
     given: Input, layout: Layout, overrides: Mapping[str, Any], has_tables: bool
 ) -> Iterator[tuple[str, tuple[Source, Header] | InputError]]:
-    if isinstance(given, str | os.PathLike):
+    if isinstance(given, JsonStream):
+        yield from read_graphs(given, layout, overrides, False)
+    elif isinstance(given, str | os.PathLike):
         tabular = bool(has_tables or layout.link or layout.task_column or layout.every or layout.source)
         yield from read_graphs(os.fspath(given), layout, overrides, tabular)
     elif isinstance(given, Task | Mapping):

@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, cast
 
-from relax_core.errors import InputError
+from relax_core.errors import InputError, TooLarge
 from relax_core.model import limits
 
 FileName = str | os.PathLike[str]
@@ -62,7 +62,7 @@ def read_whole(name: str, most_lines: int | None = None) -> bytes:
             size += spool.write(piece) if source is spool else len(piece)
             lines += piece.count(b"\n")
             if size > limits.BYTES:
-                raise too_large(shown(name))
+                raise too_large(shown(name), limits.BYTES)
             if most_lines and lines > most_lines:
                 raise InputError(f"{shown(name)}: over the limit of {most_lines:,} rows. Split it.")
         source.seek(start)
@@ -100,5 +100,5 @@ def as_utf8(data: bytes, encoding: str | None) -> bytes:
     return data.removeprefix(codecs.BOM_UTF8) if best.encoding == "utf_8" else str(best).encode()
 
 
-def too_large(place: str) -> InputError:
-    return InputError(f"{place}: over the limit of {limits.BYTES:,} bytes (after decompression). Split it.")
+def too_large(place: str, most: int) -> TooLarge:
+    return TooLarge(f"{place}: over the limit of {most:,} bytes (after decompression). Split it.")

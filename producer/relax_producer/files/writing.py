@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 import polars as pl
 
@@ -26,13 +26,17 @@ _SHEET_ROWS = 1_048_575
 @contextmanager
 def table_file(path: Path) -> Iterator[Callable[[pl.DataFrame], None]]:
     """Collects frames, and writes them as one table."""
-    if (write := _TABLE_FORMATS.get(path.suffix.lower())) is None:
+    if path.suffix.lower() not in _TABLE_FORMATS:
         raise InputError(f"{path}: the extension picks the format. Use one of {', '.join(_TABLE_FORMATS)}.")
     with whole_file(path) as stream:
         frames: list[pl.DataFrame] = []
         yield frames.append
         if frames:
-            write(pl.concat(frames, how="diagonal"), stream)
+            write_table(pl.concat(frames, how="diagonal"), path.suffix.lower(), stream)
+
+
+def write_table(table: pl.DataFrame, extension: str, stream: IO[bytes]) -> None:
+    _TABLE_FORMATS[extension](table, stream)
 
 
 @contextmanager
@@ -49,8 +53,8 @@ def with_task(result: ResultArrays) -> pl.DataFrame:
     return result.frame().select(pl.lit(result.summary.id).alias("task"), pl.all())
 
 
-def _delimited(separator: str) -> Callable[[pl.DataFrame, BinaryIO], None]:
-    def write(table: pl.DataFrame, stream: BinaryIO) -> None:
+def _delimited(separator: str) -> Callable[[pl.DataFrame, IO[bytes]], None]:
+    def write(table: pl.DataFrame, stream: IO[bytes]) -> None:
         texts = [column for column in table.get_columns() if column.dtype == pl.String]
         # Without the mark, Excel garbles whatever is not ASCII.
         marked = any(text.str.contains(r"[^\x00-\x7f]").any() for text in texts) or not "".join(table.columns).isascii()
@@ -59,7 +63,7 @@ def _delimited(separator: str) -> Callable[[pl.DataFrame, BinaryIO], None]:
     return write
 
 
-def _workbook(table: pl.DataFrame, stream: BinaryIO) -> None:
+def _workbook(table: pl.DataFrame, stream: IO[bytes]) -> None:
     import xlsxwriter
 
     with xlsxwriter.Workbook(stream, _WORKBOOK) as book:
@@ -76,7 +80,7 @@ def _workbook(table: pl.DataFrame, stream: BinaryIO) -> None:
                     raise InputError(f"row {first + row} has a text too long for xlsx. Write .csv or .parquet.")
 
 
-_TABLE_FORMATS: dict[str, Callable[[pl.DataFrame, BinaryIO], None]] = {
+_TABLE_FORMATS: dict[str, Callable[[pl.DataFrame, IO[bytes]], None]] = {
     ".csv": _delimited(","),
     ".tsv": _delimited("\t"),
     ".xlsx": _workbook,

@@ -1,6 +1,6 @@
 """How a user's input is laid out, where the usual names do not say."""
 
-import codecs
+import io
 import zoneinfo
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -55,6 +55,6 @@ class Layout:
         except (LookupError, ValueError, OSError):
             raise InputError(f"{self.time_zone!r} is not a known time zone. Name one as Europe/Paris.") from None
         try:
-            codecs.lookup(self.encoding or "utf-8")
-        except LookupError:
+            io.TextIOWrapper(io.BytesIO(), self.encoding) if self.encoding else None  # Some codecs give no text.
+        except (LookupError, ValueError):
             raise InputError(f"{self.encoding!r} is not a known encoding. Try utf-8, latin-1 or shift-jis.") from None

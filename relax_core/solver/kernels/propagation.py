@@ -18,10 +18,10 @@ _TINY = 1e-25  # Smaller floats are slow.
 class Monitor:
     """Counts sweeps and lets the caller stop the solver. Nothing that it holds changes a result."""
 
-    def __init__(self, progress: Progress, most_sweeps: int, expected: int, watched: bool) -> None:
+    def __init__(self, progress: Progress, most_sweeps: int, expected: int, explaining: bool) -> None:
         self._progress, self._most, self._expected, self._done = progress, most_sweeps, expected, 0
         self.longest = 0  # the sweeps of the longest view, had max_iterations not cut it
-        self.moves: dict[str, list[float]] | None = {} if watched else None
+        self.explaining = explaining
 
     def tick(self) -> None:
         self._progress(min(self._done, self._expected), self._expected)
@@ -62,14 +62,12 @@ class Propagator:
         return self.mean(now, spare)
 
     def sharpen(
-        self, start: Array, fixed: Array, scale: Callable[[Array], Array], sweeps: int, name: str, done: Done | None
+        self, start: Array, fixed: Array, scale: Callable[[Array], Array], sweeps: int, done: Done | None
     ) -> Array:
         """P ← ½P + ½ scaled((WP)² · scale(P)). It overwrites `start`."""
-        now, spare, moves = start, None, self._monitor.moves
+        now, spare = start, None
         for _ in range(self._monitor.allowed(sweeps)):
             now, spare = self.run(_sharpen, now, spare, fixed, scale(now)), now
-            if moves is not None:
-                moves.setdefault(name, []).append(float(np.abs(now[:, 0] - spare[:, 0]).max()))
             if done and done(now):
                 break
         return now

@@ -73,12 +73,11 @@ def relax(
     tolerance: float,
     shifts: Shifts = NO_SHIFTS,
     progress: Progress = unwatched,
-    moves: list[float] | None = None,
 ) -> tuple[Array, int, bool]:
     """The distributions, the number of sweeps made, and whether they converged.
 
     tables[t, z, y] is T(y | z), and start is (n, labels). A known node needs no flag: a row with
-    all its weight on one label is a fixed point. Each sweep's largest move is added to `moves`.
+    all its weight on one label is a fixed point.
 
     >>> from relax_core.solver.kernels.adjacency import plain
     >>> graph = plain(2, np.int32([0]), np.int32([1]), np.ones(1))
@@ -93,7 +92,7 @@ def relax(
     done, moved = 0, np.inf
     while done < sweeps and moved >= tolerance:
         progress(done, sweeps)
-        if work < threads.WORTH_SHARING and moves is None:
+        if work < threads.WORTH_SHARING:
             batch = min(sweeps - done, 20 * threads.WORTH_SHARING // work)
             made, moved = _sweeps(batch, float(tolerance), now, after, *fixed)
         else:
@@ -101,8 +100,6 @@ def relax(
         if made % 2:
             now, after = after, now
         done += made
-        if moves is not None:
-            moves.append(moved)
     return now[:, :labels], done, moved < tolerance
 
 

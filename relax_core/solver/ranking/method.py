@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from relax_core.model.arrays import NONE, Array
-from relax_core.solver import remembered
+from relax_core.solver import leads, remembered
 from relax_core.solver.context import Context
 from relax_core.solver.evidence import fix_known
 from relax_core.solver.features import looks
@@ -50,9 +50,8 @@ def solve(context: Context, label: int, others: Sequence[Order]) -> Solution:
     open_nodes = listed & (cases.verdict == NONE)
     standard = {view.name: view.standard(open_nodes) for view in views}
     weights = _weights(views, lessons, past)
-    score = sum(
-        (weight * scores for weight, scores in zip(weights, standard.values(), strict=True)), np.zeros(evidence.nodes)
-    )
+    weighted = [(name, weight * scores) for (name, scores), weight in zip(standard.items(), weights, strict=True)]
+    score = sum((scores for _, scores in weighted), np.zeros(evidence.nodes))
     # Under a half, so that no figure reads as a verdict.
     chance = 0.5 / (1 + np.exp(1 - score)) if views else np.zeros(evidence.nodes)
     p = np.repeat(((1 - chance) / (labels - 1)).astype(np.float32)[:, None], labels, axis=1)
@@ -79,7 +78,8 @@ def solve(context: Context, label: int, others: Sequence[Order]) -> Solution:
         notes=(note if views else f"no node in it or near it is known as {name!r} yet, so its order means nothing.",),
         examples=examples,
         ordered_only=True,
-        workings=_workings(views, weights, standard, label, labels) if context.monitor.moves is not None else None,
+        workings=_workings(views, weights, standard, label, labels) if context.monitor.explaining else None,
+        leads=leads.by_source(weighted) if leads.are_wanted(context) else {},
     )
 
 
@@ -119,4 +119,4 @@ def _workings(
     parts = {
         name: weight * scores[:, None] * side for (name, scores), weight in zip(standard.items(), weights, strict=True)
     }
-    return Workings(parts, {}, effects)
+    return Workings(parts, effects)

@@ -26,5 +26,5 @@ def views(context: Context) -> Iterator[View]:
         lesson, looks.matrix(inputs), [found.origin for found in inputs], context.folds.labels, context.monitor
     )
     for name, found in zip(("regression", "forest"), learners, strict=False):
-        effects = found.effects if context.monitor.moves is not None else None
+        effects = found.effects if context.monitor.explaining else None
         yield View(f"past graphs: {name}", logs(found.p, _FLOOR), np.ones(len(found.p), bool), effects=effects)

@@ -25,3 +25,8 @@ CREATE TABLE jobs (
 CREATE INDEX jobs_by_state ON jobs (state, place);
 
 CREATE INDEX jobs_by_due ON jobs (due) WHERE due IS NOT NULL;
+
+CREATE INDEX backlog ON jobs (kb, state) WHERE state = 'queued';
+
+-- See jobs/local_events.py.
+CREATE TABLE events (time INTEGER, number INTEGER, fields TEXT NOT NULL, PRIMARY KEY (time, number)) WITHOUT ROWID;

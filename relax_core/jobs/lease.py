@@ -2,17 +2,28 @@
 
 import logging
 import os
+import socket
 import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Protocol
 
 from relax_core.errors import StoreError
-from relax_core.jobs.ledger import Ledger
-from relax_core.jobs.records import Claim
+from relax_core.jobs.records import Action, Claim
+from relax_core.settings import Settings
 
 log = logging.getLogger("relax")
 _RENEWALS_PER_LEASE = 15
+
+
+def process_name() -> str:
+    """How the ledger names this process. A worker's check of its health reads the host back out of it."""
+    return f"{socket.gethostname()}:{os.getpid()}"
+
+
+class Holding(Protocol):
+    def hold(self, claim: Claim, action: Action, text: str = "", fix: str = "") -> str: ...
 
 
 @dataclass
@@ -23,13 +34,16 @@ class Lease:
     waiting: bool = False  # for the store, which does not count towards the time limit
     worked: float = 0.0  # seconds
 
+    def sweeping(self, done: int, most: int) -> None:
+        self.progress = f"sweep {done} of at most {most}"
+
 
 class Keeper:
     """One thread for a process's whole life, since a thread for each job would slow small jobs."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Holding, settings: Settings) -> None:
         self.lease: Lease | None = None
-        self._ledger, self._settings = ledger, ledger.server.settings
+        self._ledger, self._settings = ledger, settings
         threading.Thread(target=self._run, name="lease", daemon=True).start()
 
     def _run(self) -> None:
@@ -44,7 +58,7 @@ class Keeper:
     def _keep(self, lease: Lease) -> None:
         limit = self._settings.time_limit_seconds
         if lease.worked > limit + self._settings.lease_seconds and lease.lost and self.lease is lease:
-            # The solver looks up only between sweeps, and it has not. Celery starts another process.
+            # The solver looks up only between sweeps, and it has not. In a worker, Celery starts another process.
             log.error("job=%s does not stop, so its process ends", lease.claim.name)
             os._exit(1)
         if lease.worked > limit:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-import plotly.graph_objects as go
 import polars as pl
 
 from relax_core.errors import InputError
@@ -13,8 +12,7 @@ from relax_core.model.input.headers import Role
 from relax_core.model.input.layout import Layout
 from relax_producer.files.sources import TABLES, kind
 from relax_producer.files.tables import read_table
-from relax_producer.report import charts
-from relax_producer.report.page import render
+from relax_producer.web.report.files import offline
 
 _NEEDED = ("product", "target", "label", "mentions", "positive", "negative")
 _SHOWN = 12
@@ -34,15 +32,11 @@ def opinion_tables(files: Sequence[str], layout: Layout) -> list[Frame]:
 def opinions_page(tables: Sequence[Frame]) -> str:
     products = []
     for (name,), rows in pl.concat(map(_rows, tables)).group_by("product", maintain_order=True):
-        opinions = pl.col("positive") + pl.col("negative")
-        aspects = (
-            rows.filter(opinions > 0, label="aspect").sort(opinions, descending=True, maintain_order=True).head(_SHOWN)
-        )
+        aspects = rows.filter(label="aspect").sort("negative", "mentions", descending=True, maintain_order=True)
         entities = rows.filter(label="entity").sort("mentions", descending=True, maintain_order=True)["target"].head(8)
-        products.append(
-            {"name": name, "entities": entities, "aspects": aspects.to_dicts(), "chart": _chart(aspects.reverse())}
-        )
-    return render("opinions.html", products=products)
+        most = max([1, *aspects["positive"], *aspects["negative"]])
+        products.append({"name": name, "entities": entities, "aspects": aspects.to_dicts(), "most": most})
+    return offline("opinions", products=products, shown=_SHOWN)
 
 
 def _rows(table: Frame) -> pl.DataFrame:
@@ -50,7 +44,7 @@ def _rows(table: Frame) -> pl.DataFrame:
     correction, example = (
         names.text(table, table.at[role]) if role in table else empty for role in ("correction", "example")
     )
-    return pl.DataFrame(
+    rows = pl.DataFrame(
         {
             **{role: names.name_column(table, role, Layout(), needed=True) for role in ("product", "target")},
             "label": correction.fill_null(names.text(table, table.at["label"])).str.to_lowercase(),
@@ -58,27 +52,11 @@ def _rows(table: Frame) -> pl.DataFrame:
                 role: numbers.amounts(table, table.at[role], Layout(), 0).astype(int)
                 for role in ("mentions", "positive", "negative")
             },
-            "example": example.fill_null(""),
+            "example": example,
         }
     )
-
-
-def _chart(aspects: pl.DataFrame) -> go.Figure:
-    bars = [
-        go.Bar(
-            x=[sign * n for n in aspects[column]],
-            text=aspects[column].to_list(),
-            name=name,
-            orientation="h",
-            marker_color=colour,
-            hoverinfo="text",
-        )
-        for column, sign, name, colour in (
-            ("negative", -1, "complaints", "#d1603d"),
-            ("positive", 1, "praise", "#2b6cb0"),
-        )
-    ]
-    axes = {"xaxis_showticklabels": False, "yaxis": charts.named_axis(aspects["target"].to_list(), _SHOWN)}
-    return charts.figure(
-        bars, 80 + 30 * len(aspects), barmode="relative", legend={"orientation": "h", "y": 1.1}, **axes
+    # The example is of the side that prevails, and of praise at a tie.
+    praised = pl.col("positive") >= pl.col("negative")
+    return rows.with_columns(
+        positive_example=pl.when(praised).then("example"), negative_example=pl.when(~praised).then("example")
     )

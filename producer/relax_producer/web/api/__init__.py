@@ -1,0 +1,1 @@
+"""The routes under /api. Each is a call or two of the Python API."""

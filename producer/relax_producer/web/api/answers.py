@@ -1,0 +1,67 @@
+"""Answers that may be large. They are written whole before they are sent, so an error is never half a file."""
+
+import re
+from collections.abc import Callable, Iterator
+from tempfile import SpooledTemporaryFile
+from typing import IO, Annotated, Any, Literal
+from urllib.parse import quote
+
+import polars as pl
+from fastapi import Depends, Query, Request
+from fastapi.responses import Response, StreamingResponse
+
+from relax_core.model.result import ResultArrays
+from relax_producer.files.writing import with_task, write_table
+from relax_producer.web.errors import headers_of
+
+JSON = "application/json"
+FormatName = Literal["json", "csv", "tsv", "xlsx", "parquet"]
+_TYPES: dict[FormatName, str] = {
+    "json": JSON,
+    "csv": "text/csv",
+    "tsv": "text/tab-separated-values",
+    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    "parquet": "application/vnd.apache.parquet",
+}
+AS_TABLE: dict[int | str, dict[str, Any]] = {200: {"content": {kind: {} for kind in _TYPES.values() if kind != JSON}}}
+_IN_MEMORY = 2**20
+
+
+async def _format(
+    request: Request, format: Annotated[FormatName | None, Query(description="By default from Accept, or JSON.")] = None
+) -> FormatName:
+    accepted = request.headers.get("accept", "")
+    return format or next((name for name, kind in _TYPES.items() if kind in accepted), "json")
+
+
+Format = Annotated[FormatName, Depends(_format)]
+
+
+def spooled(write: Callable[[IO[bytes]], int | None], kind: str, headers: dict[str, str] | None = None) -> Response:
+    """`write` may return a status."""
+    spool = SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115  It is closed once it has been sent.
+    status, size = write(spool) or 200, spool.seek(0, 2)
+    spool.seek(0)
+
+    def pieces() -> Iterator[bytes]:
+        with spool:
+            yield from iter(lambda: spool.read(_IN_MEMORY), b"")
+
+    headers = {**(headers or {}), **headers_of(status), "Content-Length": str(size)}
+    if size <= _IN_MEMORY:
+        return Response(b"".join(pieces()), status, headers, kind)
+    return StreamingResponse(pieces(), status, headers, kind)
+
+
+def table(frame: pl.DataFrame, format: FormatName, name: str) -> Response:
+    if format == "json":
+        return spooled(lambda stream: frame.write_json(stream), JSON)  # type: ignore[call-overload]
+    file = quote(re.sub(r"[^\w.-]+", "-", name)[:100].strip(".-") or "labels") + f".{format}"
+    headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{file}"}
+    return spooled(lambda stream: write_table(frame, f".{format}", stream), _TYPES[format], headers)
+
+
+def result(found: ResultArrays, format: FormatName) -> Response:
+    if format == "json":
+        return spooled(lambda stream: stream.writelines(piece.encode() for piece in found.json()), JSON)
+    return table(with_task(found), format, found.summary.id)

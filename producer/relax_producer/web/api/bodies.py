@@ -1,0 +1,97 @@
+"""A request's body as the readers of files take it: a stream of JSON, or uploads in a scratch folder."""
+
+import io
+import re
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+import anyio
+from starlette.datastructures import FormData, UploadFile
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive
+
+from relax_core.errors import InputError, StoreUnavailable
+
+_LOOK_UP_SECONDS = 0.5
+_EXTENSION = re.compile(r"(\.[A-Za-z0-9]{1,10})?(\.gz)?\Z", re.IGNORECASE)
+
+
+class Body(io.RawIOBase):
+    """Read from a thread, as it arrives. While nobody reads, the server takes no more, which holds the sender back."""
+
+    def __init__(self, receive: Receive, stopping: threading.Event) -> None:
+        self._receive, self._stopping = receive, stopping
+        self._unread, self.arrived = memoryview(b""), False
+
+    async def fetch(self) -> None:
+        """The next piece. Most bodies have only one, and then no thread has to call back."""
+        while True:
+            self._check_server()
+            with anyio.move_on_after(_LOOK_UP_SECONDS):
+                message = await self._receive()
+                break
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        self._unread, self.arrived = memoryview(message.get("body", b"")), not message.get("more_body")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not (self._unread or self.arrived):
+            anyio.from_thread.run(self.fetch)
+        count = min(len(buffer), len(self._unread))
+        buffer[:count], self._unread = self._unread[:count], self._unread[count:]
+        return count
+
+    def check(self) -> None:
+        """While the sender is held back: raises if it has gone, or the server is stopping."""
+        self._check_server()
+        if self.arrived:
+            anyio.from_thread.run(self._check_sender)
+
+    async def _check_sender(self) -> None:
+        with anyio.move_on_after(0.001):
+            if (await self._receive())["type"] == "http.disconnect":
+                raise ClientDisconnect
+
+    def _check_server(self) -> None:
+        if self._stopping.is_set():
+            raise StoreUnavailable("the server is stopping. Send the rest again; sending all of it again is safe too.")
+
+
+class Uploads(NamedTuple):
+    graphs: list[str]
+    nodes: list[str]
+    names: dict[str, str]  # what the sender called each
+
+    def as_sent(self, text: str) -> str:
+        for path, name in self.names.items():
+            text = text.replace(path, name)
+        return text
+
+
+@contextmanager
+def saved(form: FormData) -> Iterator[Uploads]:
+    """Of the name that a sender gives, only the extension is used."""
+    with TemporaryDirectory() as folder:
+        found = Uploads([], [], {})
+        for number, (field, upload) in enumerate(form.multi_items()):
+            if isinstance(upload, UploadFile) != (field in ("edges", "nodes")):
+                cause = f"the field {field!r:.60} must {'not ' * isinstance(upload, UploadFile)}be a file."
+                raise InputError(f"{cause} Upload edges and nodes, as with curl -F edges=@log.csv -F nodes=@cases.csv.")
+            if isinstance(upload, UploadFile):
+                name = (upload.filename or field)[-200:]
+                path = Path(folder, f"{number:04}-{next(_EXTENSION.finditer(name))[0]}")
+                with path.open("wb") as stream:
+                    shutil.copyfileobj(upload.file, stream)
+                (found.graphs if field == "edges" else found.nodes).append(str(path))
+                found.names[str(path)] = name
+        if not found.graphs:
+            raise InputError("there is no file called edges. Upload one, as with curl -F edges=@log.csv.")
+        yield found

@@ -1,0 +1,85 @@
+"""Looking at jobs, fetching their results, and cancelling or retrying them."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, HTTPException, Query, Response
+
+from relax_core.errors import StoreError
+from relax_core.jobs.overview import Overview
+from relax_core.jobs.records import Job
+from relax_core.model.schema import Result, checked_name
+from relax_producer.client import Ticket
+from relax_producer.web import errors
+from relax_producer.web.api import answers
+from relax_producer.web.api.answers import AS_TABLE, Format
+from relax_producer.web.service import Id, Serving, Wait
+
+router = APIRouter(tags=["jobs"])
+
+
+def _ticket(
+    service: Serving,
+    job_id: Id,
+    kb: Annotated[str | None, Query(description="The job's knowledge base, if several have this id.")] = None,
+) -> Ticket:
+    return Ticket(job_id, checked_name(kb, "kb")) if kb else service.client.find(job_id)
+
+
+OfJob = Annotated[Ticket, Depends(_ticket)]
+
+
+def shown(job: Job) -> Job:
+    """With what to do about its error."""
+    return job.model_copy(update={"error": errors.worded(job.fault())}) if job.error else job
+
+
+@router.get("/health")
+def health(service: Serving) -> dict[str, bool]:
+    """Whether the store answers. It needs no token, and so gives no cause."""
+    try:
+        service.client.store.head("")
+    except StoreError:
+        raise HTTPException(503, "the store does not answer.") from None
+    return {"ok": True}
+
+
+@router.get("/jobs")
+def overview(service: Serving) -> Overview:
+    """The backlog, the workers, and the jobs that are running or have failed."""
+    found = service.client.overview()
+    return found.model_copy(update={"latest_failures": list(map(shown, found.latest_failures))})
+
+
+@router.post("/retry-failed")
+def retry_failed(service: Serving) -> list[Job]:
+    """Send every failed job again, oldest first."""
+    return service.client.retry_failed()
+
+
+@router.get("/jobs/{id:path}/result", response_model=Result, responses=AS_TABLE)
+async def result(service: Serving, ticket: OfJob, format: Format, wait: Wait = 0) -> Response:
+    """409 if the job has not ended, or ended with no result."""
+
+    def fetch() -> Response:
+        if wait:
+            service.ended(ticket, wait)
+        return answers.result(service.client.arrays(ticket, timeout=0), format)
+
+    return await service.slowly(fetch)
+
+
+@router.post("/jobs/{id:path}/cancel")
+def cancel(service: Serving, ticket: OfJob) -> Job:
+    """End a queued or running job, which then teaches nothing; or dismiss a failed one."""
+    return service.client.cancel(ticket)
+
+
+@router.post("/jobs/{id:path}/retry")
+def retry(service: Serving, ticket: OfJob) -> Job:
+    """Send a failed or cancelled job again."""
+    return service.client.retry(ticket)
+
+
+@router.get("/jobs/{id:path}")
+async def status(service: Serving, ticket: OfJob, wait: Wait = 0) -> Job:
+    return shown(await service.slowly(lambda: service.ended(ticket, wait)))

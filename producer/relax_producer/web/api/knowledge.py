@@ -1,0 +1,95 @@
+"""Knowledge bases: look-ups, reasons, what to review next, and verdicts."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+from pydantic import BaseModel, ConfigDict, StrictBool
+
+from relax_core.jobs.records import Job
+from relax_core.knowledge.browsing import Census
+from relax_core.knowledge.current import CurrentLabel
+from relax_core.knowledge.inspect import KnowledgeDetails, KnowledgeSummary
+from relax_core.model.schema import Name, Result
+from relax_core.review.profile import NodeProfile
+from relax_core.review.queue import ReviewQueue
+from relax_producer.knowledge import KnowledgeBase
+from relax_producer.web.api import answers
+from relax_producer.web.api.answers import AS_TABLE, Format
+from relax_producer.web.api.jobs import shown
+from relax_producer.web.service import Id, KbName, Serving, Wait
+
+router = APIRouter(prefix="/kbs", tags=["knowledge bases"])
+Limit = Annotated[int, Query(ge=1, le=10_000)]
+
+
+class Described(KnowledgeDetails):
+    census: Census
+
+
+class Pin(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    label: Name
+    new_label: StrictBool = False  # whether it may be one that the knowledge base has not seen
+
+
+@router.get("")
+def knowledge_bases(service: Serving) -> list[KnowledgeSummary]:
+    return KnowledgeBase.list(service.client.store)
+
+
+@router.get("/{kb}", response_model_exclude={"nodes"})
+def knowledge_base(service: Serving, name: KbName) -> Described:
+    """Its size, its latest tasks, and how many nodes have each label."""
+    kb = service.knowledge(name)
+    return Described(**dict(kb.show()), census=kb.census())
+
+
+@router.get("/{kb}/labels", responses=AS_TABLE)
+def labels(service: Serving, name: KbName, format: Format) -> Response:
+    """Every node's label today."""
+    return answers.table(service.knowledge(name).labels(), format, f"{name}-labels")
+
+
+@router.get("/{kb}/latest", response_model=Result, responses=AS_TABLE)
+def latest(service: Serving, name: KbName, format: Format) -> Response:
+    """The newest task's result."""
+    return answers.result(service.knowledge(name).latest(), format)
+
+
+@router.get("/{kb}/search")
+def search(service: Serving, name: KbName, q: str, limit: Limit = 50) -> list[str]:
+    """The ids that hold this text, whatever its case."""
+    return service.knowledge(name).search(q, limit)
+
+
+@router.get("/{kb}/nodes/{id:path}")
+def node(service: Serving, name: KbName, node_id: Id, reasons: bool = True) -> NodeProfile | CurrentLabel:
+    """A node's label today. With `reasons`, also those, and its columns, neighbours and history."""
+    kb = service.knowledge(name)
+    return kb.node(node_id) if reasons else kb.seen(node_id)
+
+
+@router.get("/{kb}/queue")
+def queue(service: Serving, name: KbName, limit: Limit = 20, after: str | None = None) -> ReviewQueue:
+    """What to review next in the newest task: the top of its ranking, or the nodes that would teach most."""
+    return service.knowledge(name).queue(limit, after=after or None)
+
+
+@router.put("/{kb}/pins/{id:path}")
+def pin(service: Serving, name: KbName, node_id: Id, given: Pin) -> CurrentLabel:
+    """Make a node's label known in every later task. It is stored by the time of the answer."""
+    kb = service.knowledge(name)
+    kb.pin({node_id: given.label}, new_label=given.new_label)
+    return kb.get(node_id)[0]
+
+
+@router.delete("/{kb}/pins/{id:path}", status_code=204, response_class=Response)
+def unpin(service: Serving, name: KbName, node_id: Id) -> None:
+    service.knowledge(name).unpin(node_id)
+
+
+@router.post("/{kb}/label-again", status_code=202)
+async def label_again(service: Serving, name: KbName, wait: Wait = 0) -> Job:
+    """A job that labels the newest task again, with the pins so far."""
+    return shown(await service.slowly(lambda: service.ended(service.client.label_again(name), wait)))

@@ -1,0 +1,109 @@
+"""Decides who may ask what, before any route sees the request."""
+
+import base64
+import hmac
+import ipaddress
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from relax_core.settings import Settings
+from relax_producer.web.errors import refusal
+
+SMALL_BODY = 2**16
+_READING = ("GET", "HEAD")
+_POLICY = (
+    "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self' data:; connect-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+_HEADERS = [
+    (b"content-security-policy", _POLICY.encode()),
+    (b"x-content-type-options", b"nosniff"),
+    (b"cross-origin-resource-policy", b"same-origin"),
+    (b"cross-origin-opener-policy", b"same-origin"),
+    (b"referrer-policy", b"same-origin"),
+    (b"cache-control", b"no-store"),
+]
+# Not a cookie, which a browser would also send to other ports of the same host.
+_CHALLENGE = {"WWW-Authenticate": 'Basic realm="relax: any user name, with the token as password", charset="UTF-8"'}
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self._app, self._token, self._read_token = app, settings.token, settings.read_token
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], *_HEADERS]
+            await send(message)
+
+        scope["path"], headers = scope["raw_path"].decode("latin-1"), Headers(scope=scope)
+        try:
+            self._check_site(scope["method"], headers)
+            scope["may_write"] = scope["path"] != "/api/health" and self._check_token(scope["method"], headers)
+        except HTTPException as error:
+            return await refusal(Request(scope), error)(scope, receive, with_headers)
+        # Jobs have a limit of their own.
+        await self._app(scope, receive if scope["path"] == "/api/jobs" else limited(receive, SMALL_BODY), with_headers)
+        return None
+
+    def _check_site(self, method: str, headers: Headers) -> None:
+        host = headers.get("host", "").lower()
+        # Another site can point its own name at this machine. With a token, it then still lacks the token.
+        if not (self._token or _is_loopback(host)):
+            raise HTTPException(403, "with no RELAX_TOKEN, the host in the address must be localhost or 127.0.0.1.")
+        is_foreign = "origin" in headers and headers["origin"].lower().partition("://")[2] != host
+        is_link = method in _READING and headers.get("sec-fetch-dest") == "document"
+        if is_foreign or (headers.get("sec-fetch-site") in ("cross-site", "same-site") and not is_link):
+            raise HTTPException(
+                403, "the request comes from another site. If a proxy is between, have it pass Host on."
+            )
+
+    def _check_token(self, method: str, headers: Headers) -> bool:
+        """Returns whether the caller may write."""
+        given = _token_in(headers.get("authorization", ""))
+        if not self._token or hmac.compare_digest(given, self._token.encode()):
+            return True
+        if not (self._read_token and hmac.compare_digest(given, self._read_token.encode())):
+            cause = "this server needs its token: as `Authorization: Bearer TOKEN`, or in a browser as the password."
+            raise HTTPException(401, cause, _CHALLENGE)
+        if method not in _READING:
+            raise HTTPException(403, "this token may only read.")
+        return False
+
+
+def limited(receive: Receive, most: int) -> Receive:
+    count = 0
+
+    async def counting() -> Message:
+        nonlocal count
+        message = await receive()
+        if (count := count + len(message.get("body", b""))) > most:
+            raise too_large(most)
+        return message
+
+    return counting
+
+
+def too_large(most: int) -> HTTPException:
+    return HTTPException(413, f"the body is over the limit of {most:,} bytes.")
+
+
+def _is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        name = urlsplit(f"//{host}").hostname or ""
+        return name == "localhost" or ipaddress.ip_address(name).is_loopback
+    return False
+
+
+def _token_in(authorization: str) -> bytes:
+    scheme, _, value = authorization.partition(" ")
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            return base64.b64decode(value).partition(b":")[2]
+    return value.strip().encode("latin-1") if scheme.lower() == "bearer" else b""

@@ -1,0 +1,83 @@
+"""The pages. Each has a twin under /api, which is also what its buttons call."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from fastapi import APIRouter, Request
+from fastapi.responses import HTMLResponse, RedirectResponse, Response
+
+from relax_core.errors import InputError, NotFound
+from relax_producer.knowledge import KnowledgeBase
+from relax_producer.web import errors
+from relax_producer.web.choices import choices
+from relax_producer.web.service import Id, KbName, Serving, address
+from relax_producer.web.templating import render
+
+router = APIRouter()
+_UP_NEXT, _FOUND = 8, 50
+
+
+def _link(kb: str) -> Callable[[str], str]:
+    return lambda node: address("kbs", "{kb}", "nodes", "{id}", kb=kb, node=node)
+
+
+def _page(request: Request, template: str, kb: str | None = None, **values: Any) -> HTMLResponse:
+    within = {"page": partial(address, "kbs", "{kb}", kb=kb), "api": partial(address, "api", "kbs", "{kb}", kb=kb)}
+    shared = {"may_write": request.scope["may_write"], "address": address, "worded": errors.worded}
+    return HTMLResponse(render(template, **shared, **({"kb": kb, "link": _link(kb), **within} if kb else {}), **values))
+
+
+@router.get("/")
+def home(request: Request, service: Serving) -> Response:
+    found = KnowledgeBase.list(service.client.store)
+    return _page(request, "home.html", kbs=found, jobs=service.client.overview(), base=str(request.base_url))
+
+
+@router.get("/jobs")
+def jobs(request: Request, service: Serving) -> Response:
+    return _page(request, "jobs.html", jobs=service.client.overview(), on_redis=service.settings.on_redis)
+
+
+@router.get("/kbs/{kb}")
+def knowledge_base(request: Request, service: Serving, name: KbName) -> Response:
+    kb, queue = service.knowledge(name), None
+    with suppress(NotFound):
+        queue = kb.queue(0)
+    return _page(request, "kb.html", name, details=kb.show(), census=kb.census(), queue=queue)
+
+
+@router.get("/kbs/{kb}/search")
+def search(request: Request, service: Serving, name: KbName, q: str = "") -> Response:
+    kb = service.knowledge(name)
+    with suppress(InputError):
+        return RedirectResponse(_link(name)(kb.seen(q).id), 303)
+    ids = kb.search(q, _FOUND + 1)
+    return _page(request, "search.html", name, q=q, found=kb.get(*ids[:_FOUND]), more=len(ids) > _FOUND)
+
+
+@router.get("/kbs/{kb}/nodes/{id:path}")
+def node(request: Request, service: Serving, name: KbName, node_id: Id) -> Response:
+    kb = service.knowledge(name)
+    found = kb.node(node_id)
+    return _page(request, "node.html", name, node=found, choices=choices(found, kb.show().labels))
+
+
+@router.get("/kbs/{kb}/queue")
+def review(
+    request: Request, service: Serving, name: KbName, after: str = "", at: str = "", version: str = ""
+) -> Response:
+    """The node `at`, or the first after `after`. A place in one version of the order means nothing in another."""
+    kb = service.knowledge(name)
+    kb.show()  # With no such knowledge base the page is an error, and not an empty queue.
+    try:
+        queue = kb.queue(_UP_NEXT + 1, after=at or after or None)
+    except NotFound:
+        return _page(request, "review.html", name, queue=None, node=None)
+    if version and version != queue.version:
+        queue = kb.queue(_UP_NEXT + 1)
+    ahead = [each for each in queue.nodes if each.id != at]
+    found = kb.node(at or ahead.pop(0).id) if at or ahead else None
+    options = found and choices(found, queue.labels)
+    return _page(request, "review.html", name, queue=queue, node=found, choices=options, ahead=ahead[:_UP_NEXT])

@@ -1,0 +1,97 @@
+"""Solves a stream for the report, without changing the user's store."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+
+from relax_core.errors import InputError, NotFound
+from relax_core.explain import Explainer
+from relax_core.knowledge.browsing import LabelCount
+from relax_core.knowledge.snapshot import Snapshot, read
+from relax_core.model.arrays import NONE, Array
+from relax_core.model.result import ResultArrays
+from relax_core.model.task import TaskArrays
+from relax_core.review.profile import NodeProfile, profile
+from relax_core.review.solved import Solved
+from relax_core.run import remember, run
+from relax_core.solver.kernels.sweep import Progress
+from relax_core.stores.base import Store
+from relax_core.stores.sqlite import SqliteStore
+from relax_producer.web.report.quality import Quality, quality
+
+EXPLAINED = 1000
+
+
+class Tie(NamedTuple):
+    """Where the edges of one label's nodes lead."""
+
+    label: str
+    own: float  # the share that stays within the label
+    other: str | None  # the commonest of the others
+    share: float
+
+
+class Findings(NamedTuple):
+    solved: Solved  # the task shown in detail
+    stored: bool  # whether its memory is the store's, and not that of the tasks before it
+    order: Array  # all its nodes, those to check first
+    profiles: list[NodeProfile]  # of the first few
+    counts: list[LabelCount]
+    ties: list[Tie]
+    tasks: dict[str, list[LabelCount]]
+    quality: Quality
+
+
+def investigate(tasks: Sequence[TaskArrays], store: Store, task_id: str | None, progress: Progress) -> Findings:
+    """A knowledge base that the store has is used as it stands. Any other is built up in memory."""
+    if not (chosen := [task for task in tasks if task_id in (None, task.id)]):
+        raise NotFound(f"there is no task {task_id!r} in the input.", "Check {task}.")
+    stored, counts = set(store.names()) if any(task.kb for task in tasks) else set(), {}
+    with closing(SqliteStore(None)) as scratch:
+        for done, task in enumerate(tasks):
+            progress(done, len(tasks))
+            shown, source = task is chosen[-1], store if task.kb in stored else scratch
+            try:
+                if shown:
+                    given, memory = remember(task, source)
+                    solved = Solved(given, result := Explainer(given, memory).result)
+                    order, profiles = _profiles(solved, source)
+                if not shown or (source is scratch and task is not tasks[-1]):
+                    result = run(task.changed(learn=task.header.learn and source is scratch), source)
+            except InputError as error:
+                raise error.at(f"the task {task.id!r}") from None
+            counts[task.id] = _counts(result)
+    is_stored, measured = chosen[-1].kb in stored, quality(tasks, chosen[-1], progress)
+    return Findings(solved, is_stored, order, profiles, _counts(solved.result), _ties(solved), counts, measured)
+
+
+def _profiles(solved: Solved, store: Store) -> tuple[Array, list[NodeProfile]]:
+    order = np.append(solved.to_review, np.setdiff1d(solved.task.order, solved.to_review, assume_unique=True))
+
+    def reader(snapshot: Snapshot) -> list[NodeProfile]:
+        return [profile(snapshot, solved, node) for node in solved.task.ids.gather(order[:EXPLAINED])]
+
+    return order, read(store, solved.task.kb or "", reader)
+
+
+def _counts(result: ResultArrays) -> list[LabelCount]:
+    size, is_known = len(result.labels) + 1, result.known | (result.ordered_only & (result.label != NONE))
+    nodes, known = (np.bincount(result.label[which] + 1, minlength=size).tolist() for which in (slice(None), is_known))
+    rows = zip((None, *result.labels), nodes, known, strict=True)
+    found = [LabelCount(label=label, nodes=count, known=given) for label, count, given in rows if count]
+    return sorted(found, key=lambda row: (row.label is None, -row.nodes))
+
+
+def _ties(solved: Solved) -> list[Tie]:
+    edges, label, size = solved.task.edges, solved.result.label.astype(np.int64) + 1, len(solved.labels) + 1
+    pairs = np.bincount(label[edges.source] * size + label[edges.target], minlength=size**2).reshape(size, size)[1:, 1:]
+    ties = []
+    for k, row in enumerate(pairs + pairs.T):
+        if total := row.sum():
+            own, row[k] = row[k] / total, 0
+            ties.append(
+                Tie(solved.labels[k], own, solved.labels[row.argmax()] if row.any() else None, row.max() / total)
+            )
+    return ties

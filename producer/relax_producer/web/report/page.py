@@ -1,0 +1,100 @@
+"""The report on a task or a stream."""
+
+import base64
+import gzip
+import itertools
+import re
+import shlex
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+import numpy as np
+import polars as pl
+from pydantic_core import to_json
+
+from relax_core.model import arrays
+from relax_core.model.arrays import NONE, Array
+from relax_core.review.solved import Solved
+from relax_producer.web.report.files import offline
+from relax_producer.web.report.findings import EXPLAINED, Findings
+from relax_producer.web.templating import percent, render
+
+_FIRST, _SEARCHED, _NEIGHBOURS, _POINTS = 15, 500_000, 8, 120
+Point = tuple[float, float]  # in percent of the chart, from its top left
+
+
+class Line(NamedTuple):
+    name: str
+    first: str
+    last: str
+    steps: list[tuple[Point, Point]]
+
+
+def task_page(found: Findings) -> str:
+    solved = found.solved
+    first = found.profiles[: min(_FIRST, len(solved.to_review), solved.task.header.options.top or _FIRST)]
+    label = solved.rank or (first[0].newest.label if first and first[0].newest else None) or "LABEL"
+    kb = solved.task.kb if found.stored and first else None
+    return offline(
+        "report",
+        found=found,
+        first=first,
+        link=_link,
+        pin=kb and shlex.join(["relax", "kb", "pin", kb, first[0].id, label]),
+        lines=[_line(name, figures) for name, figures in found.quality.by_task.items() if len(figures) > 1],
+        nodes=base64.b64encode(gzip.compress(to_json(_nodes(found)), 6, mtime=0)).decode(),
+        searched=_SEARCHED,
+        explained=EXPLAINED,
+    )
+
+
+def _link(node: str) -> str:
+    return f"#node={quote(node, safe='')}"
+
+
+def _line(name: str, figures: dict[str, float]) -> Line:
+    """Of many tasks, each point is the mean of a few."""
+    means = [part.mean() for part in np.array_split(list(figures.values()), min(len(figures), _POINTS))]
+    points = [(round(100 * k / (len(means) - 1), 1), round(100 - 100 * float(y), 1)) for k, y in enumerate(means)]
+    return Line(name, next(iter(figures)), next(reversed(figures)), list(itertools.pairwise(points)))
+
+
+def _nodes(found: Findings) -> dict[str, Any]:
+    """What static/report.js reads. Nodes are numbered in the order in which to check them."""
+    solved, order = found.solved, found.order[:_SEARCHED]
+    summaries, summary = arrays.numbered(
+        pl.Series([_summary(solved, node) for node in order.tolist()], dtype=pl.String)
+    )
+    cards = [render("report_node.html", node=node, link=_link) for node in found.profiles]
+    return {
+        "ids": solved.task.ids.gather(order).to_list(),
+        "summaries": summaries.to_list(),
+        "summary": summary.tolist(),
+        "cards": [re.sub(r"\n\s+<", "\n<", card) for card in cards],
+        "neighbours": _neighbours(solved, order) if len(order) > len(cards) else [],
+    }
+
+
+def _summary(solved: Solved, node: int) -> str:
+    result, label = solved.result, solved.name(solved.result.label[node])
+    if solved.known[node] != NONE:
+        return f"{label}, known"
+    if solved.rank is not None:
+        return f"number {solved.places[node]:,} for {solved.rank}" if solved.places[node] else "not ranked"
+    if label is None or not result.calibrated:
+        return label or "no label"
+    return f"{label}, {percent(result.probabilities[node, result.label[node]])} sure"
+
+
+def _neighbours(solved: Solved, order: Array) -> list[list[int]]:
+    """Each node's heaviest few."""
+    edges, number = solved.task.edges, np.full(len(solved.task.ids), NONE, np.int32)
+    number[order] = np.arange(len(order))
+    ends = number[edges.source], number[edges.target]
+    pairs = pl.DataFrame(
+        {"node": np.append(*ends), "other": np.append(*ends[::-1]), "weight": np.tile(edges.weight, 2)}
+    )
+    pairs = pairs.filter(pl.min_horizontal("node", "other") != NONE, pl.col("node") != pl.col("other"))
+    heaviest = pl.col("other").unique(maintain_order=True).head(_NEIGHBOURS)
+    listed = dict(pairs.sort("weight", "other", descending=[True, False]).group_by("node").agg(heaviest).iter_rows())
+    return [listed.get(node, []) for node in range(len(order))]

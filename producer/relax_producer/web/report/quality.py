@@ -1,0 +1,106 @@
+"""How good a stream's labels are, as `relax evaluate` measures it, in words that need no training."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from relax_core import evaluate as hiding
+from relax_core.backtest import CHANCE, COMMONEST, Forward, ForwardScore, backtest, can_walk_forward
+from relax_core.errors import InputError
+from relax_core.evaluate import ALONE, AUTO, CLASSIC, NO_COLUMNS, NO_GRAPH, PRIOR, Score
+from relax_core.model.input.reading import counted
+from relax_core.model.task import TaskArrays
+from relax_core.solver.kernels.sweep import Progress
+from relax_producer.web.templating import percent
+
+_NAMES = {
+    AUTO: "All the evidence",
+    ALONE: "Without past tasks",
+    NO_COLUMNS: "Without the columns",
+    NO_GRAPH: "Without the edges",
+    CLASSIC: "The classic method",
+    CHANCE: "A random order",
+    COMMONEST: "The commonest label",
+    "activity": "The most active first",
+    "PageRank": "PageRank from the confirmed",
+}
+_PRECISION = "Average precision is the share of hits among the nodes down to each hit, averaged over the hits."
+_ROUGH = 30  # With fewer hidden nodes, the sentence says that the figure is rough.
+
+
+class Quality(NamedTuple):
+    sentence: str
+    notes: list[str]
+    method: str = ""  # how it was measured
+    measure: str = ""
+    methods: Sequence[tuple[str, float]] = ()
+    by_task: dict[str, dict[str, float]] = {}  # noqa: RUF012  With memory, and without
+
+
+def quality(tasks: Sequence[TaskArrays], shown: TaskArrays, progress: Progress) -> Quality:
+    try:
+        if can_walk_forward(tasks):
+            return _forward(backtest(tasks, Forward(), progress), shown.header.options.rank)
+        return _hidden(hiding.evaluate(tasks, progress), tasks, shown)
+    except InputError as error:
+        return Quality(
+            f"It cannot be told how good this is, since {error.message.cause.split('. ')[0].rstrip('.')}.", []
+        )
+
+
+def _hidden(scores: Sequence[Score], tasks: Sequence[TaskArrays], shown: TaskArrays) -> Quality:
+    rank, by_method = shown.header.options.rank, {score.method: score for score in scores}
+    used = by_method[CLASSIC if shown.header.options.method == "classic" else AUTO]
+    has_memory, has_priors = len(tasks) > 1 and shown.kb is not None, any(task.prior is not None for task in tasks)
+    baseline = "The priors alone" if has_priors else _NAMES[COMMONEST if rank is None else CHANCE]
+    figures = {
+        name: figure
+        for name in (AUTO, *[ALONE] * has_memory, NO_COLUMNS, NO_GRAPH, CLASSIC, PRIOR)
+        if name in by_method
+        and (figure := by_method[name].accuracy if rank is None else by_method[name].average_precision) is not None
+    }
+    if used.method not in figures:
+        raise InputError(f"no node is known as {rank}.")
+    hidden, mine, theirs = (
+        counted(used.distinct_nodes, "known node"),
+        *map(percent, (figures[used.method], figures.get(PRIOR))),
+    )
+    if rank is None:
+        sentence = f"It got {mine} of the labels right when those of {hidden} were hidden from it."
+        sentence += f" {baseline} would get {theirs}."
+    else:
+        sentence = f"When the labels of {hidden} were hidden, about {mine} of the nodes that it ranked as high as a"
+        sentence += f" hidden {rank} node were {rank} too. {baseline} would give {theirs}."
+    method = "A fifth of the known labels were hidden at a time, from every task and from memory."
+    lines = (AUTO, ALONE) if used.method == AUTO and has_memory else (used.method,)
+    return Quality(
+        sentence + " With so few, that is only a rough guide." * (used.distinct_nodes < _ROUGH),
+        used.notes,
+        f"{method} {'A node that got no label counts as wrong.' if rank is None else _PRECISION}",
+        "Right" if rank is None else "Average precision",
+        [(_NAMES.get(name, baseline), figure) for name, figure in figures.items()],
+        {_NAMES[name]: by_method[name].by_task for name in lines if rank is None},
+    )
+
+
+def _forward(scores: Sequence[ForwardScore], rank: str | None) -> Quality:
+    by_method = {score.method: score for score in scores}
+    used, days = by_method[AUTO], f"{scores[0].horizon_days:.3g} days"
+    if used.hits_in_top is None:
+        sentence = (
+            f"Of the labels that arrived within {days} of a period, it had {percent(used.accuracy)} right beforehand."
+        )
+        sentence += f" The commonest label would get {percent(by_method[COMMONEST].accuracy)}."
+    else:
+        ours, chance = ((by_method[name].hits_in_top or 0) / used.periods for name in (AUTO, CHANCE))
+        sentence = f"Of the first {used.top} nodes in each period's ranking, {ours:.1f} on average were confirmed"
+        sentence += f"{f' as {rank}' if rank else ''} within {days}. In a random order, {chance:.1f} would be."
+    figures = [(_NAMES.get(s.method, s.method), s.average_precision or s.accuracy or 0) for s in scores]
+    method = f"Each of {counted(used.periods, 'period')} was solved with only what was known by its end."
+    return Quality(
+        sentence,
+        used.notes,
+        method if used.top is None else f"{method} {_PRECISION}",
+        "Right" if used.top is None else "Average precision",
+        sorted(figures, key=lambda figure: -figure[1]),
+        {_NAMES[name]: by_method[name].by_task for name in (AUTO, ALONE) if name in by_method},
+    )

@@ -1,0 +1,105 @@
+// Buttons call the API, and the page moves on only once it has answered.
+"use strict";
+
+const main = document.querySelector("main");
+const notebook = `relax ${document.body.dataset.scope}`;  // this tab's steps, for undoing
+const steps = JSON.parse(sessionStorage.getItem(notebook) ?? "[]");
+const MOST_STEPS = 200;
+const isBusy = () => main.ariaBusy === "true";
+
+function say(text, id = "status") {
+  const place = document.getElementById(id);
+  place.textContent = text;
+  place.hidden = id === "alert" && !text;
+}
+
+async function call({method, url, body}) {
+  const sent = body ? {body: JSON.stringify(body), headers: {"Content-Type": "application/json"}} : {};
+  // From the origin, since fetch refuses an address that holds a password.
+  const answer = await fetch(location.origin + url, {method, ...sent}).catch(() => {
+    throw new Error("the server did not answer.");
+  });
+  if (!answer.ok) throw new Error((await answer.json().catch(() => ({}))).detail ?? `error ${answer.status}.`);
+  return answer.status === 204 ? null : answer.json();
+}
+
+function leave(next, said) {
+  sessionStorage.setItem(notebook, JSON.stringify(steps.slice(-MOST_STEPS)));
+  sessionStorage.setItem("relax said", said ?? "");
+  next ? location.replace(next) : location.reload();
+}
+
+const actions = {
+  async send(button) {
+    const {request, undo, next, said} = JSON.parse(button.dataset.step);
+    if (request) await call(request);
+    if (undo) steps.push({...undo, said});
+    leave(next, said);
+  },
+  async choose(button) {
+    const chosen = document.getElementById("other-label").selectedOptions[0];
+    if (!chosen.dataset.step) throw new Error("choose a label first.");
+    await actions.send(chosen);
+  },
+  async undo() {
+    const step = steps.at(-1);
+    try {
+      if (step.request) await call(step.request);
+    } catch (error) {
+      // Someone else has removed the pin, which is all that was wanted.
+      if (!/has no pin/.test(error.message)) throw error;
+    }
+    steps.pop();
+    leave(step.next, `Undone: ${step.said}`);
+  },
+  async again(button) {
+    say("Labelling again…");
+    let job = await call({method: "POST", url: button.dataset.url});
+    const url = `/api/jobs/-?${new URLSearchParams({id: job.id, kb: job.kb, wait: 2})}`;
+    while (["queued", "running"].includes((job = await call({method: "GET", url})).state)) {
+      say(job.state === "queued" ? "Waiting for its turn. Jobs shows the backlog and the workers." : "Labelling again…");
+    }
+    if (job.state !== "done") throw new Error(job.error ?? `the job was ${job.state}.`);
+    leave(button.dataset.next, "Labelled again, with the verdicts so far.");
+  },
+};
+
+document.addEventListener("click", async event => {
+  const button = event.target.closest("button[data-action]");
+  if (!button || isBusy()) return;
+  main.ariaBusy = "true";
+  say("", "alert");
+  try {
+    await actions[button.dataset.action](button);
+  } catch (error) {
+    main.ariaBusy = "false";
+    say("");
+    say(`That did not go through: ${error.message}`, "alert");
+    document.getElementById("alert").scrollIntoView({block: "nearest"});
+  }
+});
+
+document.addEventListener("keydown", event => {
+  if (event.key === "Escape") document.activeElement.blur();
+  if (event.key === "Enter" && event.target.id === "other-label") {
+    event.preventDefault();
+    document.querySelector("[data-action=choose]").click();
+  }
+  // A key that is held down must not pass verdicts on nodes that nobody has seen.
+  if (event.repeat || event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select")) return;
+  const control = [...document.querySelectorAll("[data-key]")].find(each => each.dataset.key === event.key.toLowerCase());
+  if (!control) return;
+  event.preventDefault();
+  control.matches("button") ? control.click() : control.focus();
+});
+
+// A page that comes back from the browser's history may show verdicts that have changed since.
+addEventListener("pageshow", event => event.persisted && location.reload());
+for (const button of document.querySelectorAll("[data-action=undo]")) button.disabled = !steps.length;
+say(sessionStorage.getItem("relax said") ?? "");
+sessionStorage.removeItem("relax said");
+setTimeout(() => isBusy() || say(""), 6000);
+if (main.dataset.refresh) {
+  const isInUse = () => isBusy() || main.matches(":focus-within") || !document.getElementById("alert").hidden;
+  setInterval(() => document.hidden || isInUse() || location.reload(), 1000 * main.dataset.refresh);
+}

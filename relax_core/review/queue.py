@@ -1,0 +1,104 @@
+"""What to review next in a knowledge base's newest task."""
+
+from datetime import datetime
+
+import numpy as np
+from pydantic import BaseModel
+
+from relax_core.knowledge import latest, pins
+from relax_core.knowledge.snapshot import Snapshot
+from relax_core.model import arrays
+from relax_core.model.arrays import NONE, Array
+from relax_core.model.dated import UNDATED
+from relax_core.model.times import moment
+from relax_core.review.solved import Solved
+
+_LISTED = 10
+
+
+class Candidate(BaseModel):
+    id: str
+    label: str | None  # the one to confirm. In a ranking, the one that it is ranked by
+    confidence: float | None
+    place: int | None  # in a ranking, from 1
+
+
+class Verdict(BaseModel):
+    id: str
+    label: str
+    time: datetime
+
+
+class Clash(BaseModel):
+    """A pin that counts for nothing, since the task gives the node another label, with no date."""
+
+    id: str
+    pin: str
+    label: str
+
+
+class ReviewQueue(BaseModel):
+    task: str
+    version: str  # changes whenever the order does
+    rank: str | None
+    labels: list[str]
+    left: int  # nodes with no verdict
+    nodes: list[Candidate]
+    stale: bool  # whether a pin was set or removed since the task was labelled
+    new_verdicts: int  # pins that were set since then
+    verdicts: list[Verdict]  # the latest, newest first
+    clashes: int
+    first_clashes: list[Clash]
+    notes: list[str]
+
+
+def review_queue(snapshot: Snapshot, most: int, after: str | None = None) -> ReviewQueue:
+    """Nodes with a pin are left out. With `after`, so is all up to that node, if it is in the order."""
+    solved, kept = latest.remembered(snapshot, Solved), snapshot.head.latest
+    assert kept
+    pinned, times = pins.listed(snapshot)
+    ids, labels = list(pinned), list(pinned.values())
+    at = arrays.search(arrays.text_column(ids), solved.task.ids)
+    is_open = np.ones(len(solved.task.ids), bool)
+    is_open[at[at != NONE]] = False
+
+    order, start = solved.to_review, None if after is None else solved.index(after)
+    left = np.flatnonzero(is_open[order])
+    first = next(iter(np.flatnonzero(order == start) + 1), 0) if start is not None else 0
+    clashes = _clashes(solved, at, arrays.positions(labels, solved.labels))
+    return ReviewQueue(
+        task=solved.task.id,
+        version=kept.record.removeprefix("latest-"),
+        rank=solved.rank,
+        labels=list(solved.labels),
+        left=len(left),
+        nodes=[candidate(solved, node) for node in order[left[left.searchsorted(first) :][:most]].tolist()],
+        stale=snapshot.head.pinned_at > kept.pins_until,
+        new_verdicts=int(np.count_nonzero(times > kept.pins_until)),
+        verdicts=[Verdict(id=ids[k], label=labels[k], time=moment(times[k])) for k in np.argsort(-times)[:_LISTED]],
+        clashes=len(clashes),
+        first_clashes=[
+            Clash(id=ids[k], pin=labels[k], label=solved.task.labels[solved.task.known[at[k]]])
+            for k in clashes[:_LISTED]
+        ],
+        notes=solved.result.summary.notes,
+    )
+
+
+def candidate(solved: Solved, node: int) -> Candidate:
+    result, ranked = solved.result, solved.rank is not None
+    label = solved.labels.index(solved.rank) if solved.rank is not None else int(result.label[node])
+    return Candidate(
+        id=solved.task.ids[node],
+        label=solved.name(label),
+        confidence=float(result.probabilities[node, label]) if result.calibrated and label != NONE else None,
+        place=int(solved.places[node]) or None if ranked else None,
+    )
+
+
+def _clashes(solved: Solved, at: Array, pinned: Array) -> Array:
+    """Positions among the pins, given each one's node and label."""
+    task, here = solved.task, np.flatnonzero(at != NONE)
+    given = solved.task.known_among(solved.labels)[at[here]]
+    undated = True if task.since is None else task.since[at[here]] == UNDATED
+    return np.compress((given != NONE) & (given != pinned[here]) & undated, here)

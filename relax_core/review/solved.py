@@ -1,0 +1,45 @@
+"""A task with its result, and the indexes that make one node quick to look at."""
+
+import dataclasses
+from functools import cached_property
+
+import numpy as np
+
+from relax_core.links import Links
+from relax_core.model import arrays
+from relax_core.model.arrays import NONE, Array
+from relax_core.model.result import ResultArrays
+from relax_core.model.task import TaskArrays
+from relax_core.review import order
+from relax_core.review.columns import ColumnEvidence
+from relax_core.solver.evidence import gather_evidence
+from relax_core.solver.memory import Memory
+
+
+class Solved:
+    def __init__(self, task: TaskArrays, result: ResultArrays) -> None:
+        self.task, self.result, self.labels, self.rank = task, result, result.labels, result.summary.rank
+        # A ranking from a list of cases labels only the nodes that are known, now or from before.
+        self.known = np.where(result.known | result.ordered_only, result.label, np.int16(NONE))
+        self.evidence = dataclasses.replace(gather_evidence(task, Memory(self.labels)), known=self.known)
+        self.links = Links(self.evidence, result.ordered_only)
+        self.columns = ColumnEvidence(task, result)
+
+    def index(self, node: str) -> int | None:
+        [at] = arrays.search(arrays.text_column([node]), self.task.ids).tolist()
+        return None if at == NONE else int(at)
+
+    def name(self, label: int) -> str | None:
+        return None if label == NONE else self.labels[label]
+
+    @cached_property
+    def places(self) -> Array:
+        """Each node's place in the result, from 1; 0 if it is not listed."""
+        places = np.zeros(len(self.task.ids), np.int32)
+        places[self.result.order] = np.arange(len(self.result.order)) + 1
+        return places
+
+    @cached_property
+    def to_review(self) -> Array:
+        """The nodes that are not known, in the order in which to check them."""
+        return self.result.order if self.rank is not None else order.most_telling(self.task.edges, self.result)
