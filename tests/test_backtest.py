@@ -61,7 +61,7 @@ def test_without_a_ranking_it_scores_the_labels_that_arrive():
 
 
 def test_with_no_dates_it_says_that_it_cannot_walk_forward():
-    log, cases = made_log(0, days=4, caught=4)
+    log, cases = made_log(0, days=2, caught=4)
     assert "cannot walk forward" in scores(log, cases.drop("known_from"), horizon=None)["auto"].notes[-1]
     with pytest.raises(InputError, match="cannot walk forward"):
         scores(log, cases.drop("known_from"))

@@ -155,6 +155,9 @@ def test_a_verdict_leaves_the_queue_and_labelling_again_spreads_it(store, serve)
     ("method", "path", "sent", "status", "words"),
     [
         ("POST", "/jobs", {"content": ""}, 422, "no task"),
+        ("POST", "/jobs", {"json": []}, 422, "no task"),
+        ("POST", "/jobs", {"json": SMALL | {"time": "0001-01-01T00:00+12:00"}}, 422, "years 1 to 9999"),
+        ("PUT", "/kbs/nothing/pins/x", {"data": {"label": "A"}}, 422, "application/json"),
         ("POST", "/jobs", {"content": b'{"id": "\xff"}'}, 422, "not UTF-8"),
         ("POST", "/jobs", {"content": '{"id": "\\ud800", "\\ud800": 1}'}, 422, "line 1"),
         ("POST", "/jobs", {"content": "a,b", "headers": {"Content-Type": "text/csv"}}, 415, "-F edges"),

@@ -42,7 +42,7 @@ def test_the_guides_curl_commands_and_then_kills_that_lose_nothing(store, start)
     said = subprocess.check_output(["sh", "-ec", script], cwd=ROOT, env=settings, text=True)
     assert "wednesday,ledger,payments,false" in said
     assert re.findall(r'^data: .*"id":"(\w+)".*"done"', said, re.MULTILINE) == ["monday", "tuesday", "wednesday"]
-    thursday, tables = (json.loads(line[line.index('{"accepted"') :]) for line in said.splitlines()[-2:])
+    thursday, tables = (json.loads(line) for line in said.splitlines()[-2:])
     assert [node["label"] for node in thursday["accepted"][0]["result"]["nodes"]] == ["accounts", "accounts"]
     assert len(tables["accepted"][0]["result"]["nodes"]) == 12
 

@@ -1,6 +1,5 @@
 """The served pages in a browser, on both stores."""
 
-import io
 from pathlib import Path
 
 import numpy as np
@@ -46,6 +45,15 @@ def test_reviewing_by_keyboard(visit, page):
     assert (press(page, "1" if other == "accounts" else "2"), pins(kb)[second.id]) == (third.id, other)
     assert (press(page, "s"), len(pins(kb))) == (fourth.id, 2)
     assert [press(page, "u"), press(page, "u"), pins(kb)] == [third.id, second.id, {first.id: first.label}]
+    press(page, "y")
+    kb.pin({second.id: other})
+    assert (press(page, "u"), pins(kb)[second.id], "Not undone" in page.inner_text("#status")) == (
+        second.id,
+        other,
+        True,
+    )
+    kb.unpin(second.id)
+    page.reload()
     assert "1 new verdict" in page.inner_text("main")
     assert fits_a_phone(page)
     assert (press(page, "l"), kb.queue().stale) == (kb.queue().nodes[0].id, False)
@@ -88,9 +96,7 @@ def test_a_node_is_found_followed_and_pinned_whatever_its_text(visit, page, name
     download.value.save_as("labels.xlsx")
     assert [name, HOSTILE] in [
         row[:2]
-        for row in CalamineWorkbook.from_filelike(io.BytesIO(Path("labels.xlsx").read_bytes()))
-        .get_sheet_by_index(0)
-        .to_python()
+        for row in CalamineWorkbook.from_path("labels.xlsx").get_sheet_by_index(0, load_merged_cells=False).to_python()
     ]
     page.keyboard.press("/")
     page.keyboard.type("a")

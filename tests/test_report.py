@@ -11,7 +11,7 @@ from browser import HOSTILE, fits_a_phone, open_file
 from builders import EXAMPLES, task, write
 from graphs import ALIKE, Planted
 from logs import DAILY, made_log
-from relax_producer import read_tasks, write_report
+from relax_producer import evaluate, read_tasks, write_report
 from relax_producer.web.report import findings
 
 
@@ -50,14 +50,18 @@ def test_a_stream_opens_with_how_good_it_is_and_any_node_can_be_found(relax, pag
 
 
 def test_a_ranking_names_its_label_and_is_scored_as_a_ranking(page):
-    log, cases = made_log(0, days=8)
+    log, cases = made_log(0, days=5)
+    alone = list(read_tasks(log, nodes=cases, rank="fraud", **DAILY | {"kb": None}))
+    write_report(alone, horizon=2)
+    [score] = (score for score in evaluate(alone, horizon=2) if score.method == "auto without memory")
+    assert f"ranking, {score.hits_in_top / score.periods:.1f} on average" in open_file(page)
     write_report(read_tasks(log, nodes=cases, rank="fraud", **DAILY))
     text = open_file(page)
     assert re.match(r"Ranking by fraud for k\s+Of the first 20 nodes .* confirmed as fraud within", text)
     assert ("% sure" in text, "Average precision" in text, "Number 1" in text) == (False, True, True)
     write_report(read_tasks(log.drop("time"), nodes=cases.drop("known_from"), rank="fraud"))
     text = open_file(page)
-    assert "16 known nodes were hidden" in text
+    assert "10 known nodes were hidden" in text
     assert not re.search(r"\b(100|0)%", page.inner_text(".card:has-text('How far to trust it')"))
 
 

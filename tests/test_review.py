@@ -49,7 +49,20 @@ def test_the_queue_pages_past_pins_and_tells_of_clashes(store):
     queue = kb.queue()
     assert (queue.left, queue.new_verdicts, queue.clashes) == (len(order) - 1, 2, 1)
     assert dict(queue.first_clashes[0]) == {"id": known, "pin": "B", "label": "A"}
-    assert "outranks a pin" in reasons(known)
+    assert ("outranks a pin" in reasons(known), kb.node(known).pinned) == (True, False)
+    beside = kb.node(kb.node(known).neighbours[0].id).neighbours
+    assert [other.label for other in beside if other.id == known] == ["A"]
+    kb.pin({order[0]: "unlisted"}, new_label=True)
+    assert (kb.queue().clashes, "list of labels lacks it" in reasons(order[0])) == (2, True)
+
+
+def test_clearing_a_node_of_a_small_ranking_leaves_it_a_ranking():
+    label(task("a=fraud", "a-x x-y y-z p-q", labels=None, kb="k", options={"rank": "fraud"}))
+    kb = KnowledgeBase("k")
+    kb.pin({"x": "not fraud"})
+    assert kb.label_again().ordered_only
+    assert [node.id for node in kb.queue().nodes] == list("yzpq")
+    assert "its distance from confirmed nodes" in reasons("q", "against")
 
 
 @pytest.mark.parametrize("time", [None, "2026-01-01"])
@@ -65,7 +78,7 @@ def test_labelling_again_reaches_every_reader_and_can_be_undone(store, time):
         assert (each.queue().stale, each.show().tasks, each.check().ok) == (False, 1, True)
     assert (contributions(store) == before) == bool(time)  # No verdict reaches the past.
     kb.unpin("x")
-    assert (kb.queue().stale, "is not now" in reasons("x")) == (True, True)
+    assert (kb.queue().stale, kb.node("x").newest.outdated) == (True, True)
     kb.label_again()
     assert [node.label for node in kb.get("x", "z")] == ["A", "A"]
 

@@ -52,7 +52,7 @@ def evaluate(
 ) -> list[Score] | list[ForwardScore]:
     """Walk forward, if the tasks have times and the labels dates. Otherwise hide known labels, and look for them."""
     listed = list(all_as_arrays(tasks))
-    given = Forward(horizon, *([names] if isinstance(names, str) else list(names) for names in (fixed, score)))
+    given = _forward(horizon, fixed, score)
     if can_walk_forward(listed):
         return backtest(listed, given, progress)
     if horizon is not None or given.score:
@@ -68,6 +68,8 @@ def write_report(
     output: FileName = "report.html",
     *,
     task: str | None = None,
+    horizon: str | float | timedelta | None = None,
+    fixed: str | Iterable[str] = (),
     store: StoreName = None,
     prefix: str | None = None,
     progress: Progress = unwatched,
@@ -78,4 +80,9 @@ def write_report(
     from relax_producer.web.report.page import task_page
 
     with opened(store, prefix) as found, whole_file(checked_path(Path(output))) as stream:
-        stream.write(task_page(investigate(list(all_as_arrays(tasks)), found, task, progress)).encode())
+        findings = investigate(list(all_as_arrays(tasks)), found, task, _forward(horizon, fixed, ()), progress)
+        stream.write(task_page(findings).encode())
+
+
+def _forward(horizon: str | float | timedelta | None, *columns: str | Iterable[str]) -> Forward:
+    return Forward(horizon, *([names] if isinstance(names, str) else list(names) for names in columns))

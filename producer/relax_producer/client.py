@@ -103,7 +103,7 @@ class BaseClient(ABC):
         """Have a knowledge base's newest task labelled again, with the pins so far."""
         task = TaskArrays.labelling_again(kb)
         if not Head.from_bytes(self.store.head(kb).head).latest:
-            raise NotFound(f"there is no knowledge base {kb!r} with a task to label again.")
+            raise NotFound(f"there is no knowledge base {kb!r}, or it has no result of its newest task. Label a task.")
         return self.submit(task, ordered=True, replace=True)
 
     def result(self, ticket: Ticket, *, timeout: float | None = None) -> Result:

@@ -69,7 +69,7 @@ def _offer(draft: Draft, found: Contribution, change: Change) -> None:
     if not kept or (kept.time, kept.stamp) < (found.time, found.stamp) or (previous and kept.stamp == previous.stamp):
         task, pins_until = change.recalled.standing.task, change.recalled.snapshot.head.pinned_at
         if task.time is not None:
-            pins_until = min(pins_until, task.time)
+            pins_until = min(pins_until, max(task.time, 0))
             task = task.changed(time=moment(found.time)) if change.revised else task
         offered = Latest(found.time, found.stamp, pins_until, change.revised)
         draft.offer_latest(offered, latest.to_bytes(task, change.result))

@@ -76,13 +76,14 @@ def unpin(store: Store, kb: str, nodes: Sequence[str]) -> None:
     upkeep.after_commit(Snapshot(store, kb))
 
 
-def of(snapshot: Snapshot, ids: pl.Series) -> list[str | None]:
-    """Each node's pin."""
+def of(snapshot: Snapshot, ids: pl.Series) -> tuple[list[str | None], Array]:
+    """Each node's pin, and its time."""
     if not snapshot.head.pins:
-        return [None] * len(ids)
+        return [None] * len(ids), np.zeros(len(ids), np.int64)
     keys = Keys.of(ids).key
     found = snapshot.table.rows(ranges(PIN, arrays.distinct(keys)))
-    return snapshot.label_names(np.append(found[:, C], 0)[arrays.find(keys, found[:, KEY])]).to_list()
+    at = arrays.find(keys, found[:, KEY])
+    return snapshot.label_names(np.append(found[:, C], 0)[at]).to_list(), -np.append(found[:, A], 0)[at]
 
 
 def listed(snapshot: Snapshot) -> tuple[dict[str, str], Array]:

@@ -48,9 +48,12 @@ def neighbours(snapshot: Snapshot, solved: Solved | None, node: str, label: str 
         ids = snapshot.names(NAME, keys[rows])
         facts = pl.DataFrame(current.facts(snapshot, keys[rows], ids)).select("label", "known", "pin").rows()
         labels = [last for last, _, _ in facts]
-        if solved:  # Where the task has the node, its label is the one to show, unless there is a pin.
+        if solved:  # Where the task has the node, its label is the one to show, unless a pin has set it.
             here = arrays.translate(arrays.search(ids, solved.task.ids), solved.result.label).tolist()
-            labels = [last if pin else solved.name(k) or last for k, (last, _, pin) in zip(here, facts, strict=True)]
+            labels = [
+                last if pin and pin == last else solved.name(k) or last
+                for k, (last, _, pin) in zip(here, facts, strict=True)
+            ]
         stances = _stances(solved, np.zeros(len(ids), int), labels, label)
         found += [
             Near(name, theirs, theirs is not None and theirs in fact[1:], side, weight, None)
@@ -72,7 +75,9 @@ def _in_task(snapshot: Snapshot, solved: Solved, node: int, label: str | None) -
     rows = heaviest[np.unique(others[heaviest], return_index=True)[1]]
     rows = rows[others[rows] != node]
     ids = solved.task.ids.gather(others[rows])
-    pinned = pins.of(snapshot, ids)
+    pinned, times = pins.of(snapshot, ids)
+    counting = solved.pins_count(others[rows], pinned, times)
+    pinned = [pin if counts else None for pin, counts in zip(pinned, counting, strict=True)]
     labels = [pin or solved.name(k) for pin, k in zip(pinned, solved.result.label[others[rows]].tolist(), strict=True)]
     known = [bool(pin or given) for pin, given in zip(pinned, solved.known[others[rows]] != NONE, strict=True)]
     stances = _stances(solved, tables[rows], labels, label)

@@ -1,5 +1,6 @@
 """All that there is to say of one node. Its cost follows the node's edges, and not the knowledge base's size."""
 
+import numpy as np
 from pydantic import BaseModel
 
 from relax_core.knowledge import browsing, current, latest
@@ -7,6 +8,7 @@ from relax_core.knowledge.browsing import Spell
 from relax_core.knowledge.current import CurrentLabel
 from relax_core.knowledge.snapshot import Snapshot
 from relax_core.model.arrays import NONE
+from relax_core.model.times import milliseconds
 from relax_core.review import reasons
 from relax_core.review.neighbours import Linked, described, neighbours
 from relax_core.review.reasons import Reason
@@ -27,9 +29,11 @@ class InTask(BaseModel):
     rank: str | None  # the label that the task is ranked by
     place: int | None  # from 1, if the ranking lists it
     listed: int  # nodes in the result
+    outdated: bool = False  # whether it had its label from a pin that has been removed since
 
 
 class NodeProfile(CurrentLabel):
+    pinned: bool  # whether it has a pin that counts
     newest: InTask | None  # None if the newest task does not have it
     reasons: list[Reason]
     columns: dict[str, str | None]  # as of the newest task
@@ -48,25 +52,46 @@ def look_up(snapshot: Snapshot, node: str) -> NodeProfile:
 def profile(snapshot: Snapshot, solved: Solved | None, node: str) -> NodeProfile:
     [held], history = current.of(snapshot, [node]), browsing.history(snapshot, node)
     at = solved.index(node) if solved else None
-    newest = _in_task(solved, at) if solved and at is not None else None
-    ranked = bool(solved and solved.result.ordered_only)
-    label = (solved and solved.rank) or (newest.label if newest else held.label)
-    near = neighbours(snapshot, solved, node, label)
-
-    said = list(reasons.of_verdicts(held, solved, at))
-    is_guess = bool(solved and at is not None and solved.known[at] == NONE)
-    if solved and at is not None and is_guess:
-        said += reasons.of_task(solved, at, label)
-    elif history and not newest:
+    if solved and at is not None:
+        return _in_newest(snapshot, solved, at, held, history)
+    label, pinned = (solved and solved.rank) or held.label, held.pin is not None and held.pin == held.label
+    near, said = neighbours(snapshot, solved, node, label), list(reasons.of_verdicts(held, pinned, None))
+    if history:
         said.append(Reason(text=f"It is not in the newest task. The last to have it was {history[0].last_task}."))
-    said += reasons.of_neighbours(near, label, ranked)
-    if solved and at is not None and is_guess and label is not None:
+    return NodeProfile(
+        **dict(held),
+        pinned=pinned,
+        newest=None,
+        reasons=[*said, *reasons.of_neighbours(near, label, bool(solved and solved.result.ordered_only))],
+        columns={},
+        neighbours=[described(each, None, None) for each in near[:_NEIGHBOURS]],
+        neighbour_count=len(near),
+        history=history,
+    )
+
+
+def _in_newest(snapshot: Snapshot, solved: Solved, at: int, held: CurrentLabel, history: list[Spell]) -> NodeProfile:
+    newest, given = _in_task(solved, at), solved.given(at)
+    pin_time = np.array([milliseconds(held.pin_time) if held.pin_time else 0])
+    pinned, is_guess = bool(solved.pins_count(np.array([at]), [held.pin], pin_time)[0]), not newest.known
+    said = list(reasons.of_verdicts(held, pinned, given))
+    if solved.result.known[at] and not (given or held.pin):
+        newest = newest.model_copy(update={"label": None, "known": False, "confidence": None, "outdated": True})
+        said.append(Reason(text="It was pinned when the task was labelled, and is not now. Label again to update it."))
+    label = solved.rank or newest.label
+    if pinned and label not in (None, held.pin):
+        said.append(Reason(text=f"What follows is for and against {label}, and takes no account of the pin."))
+    near = neighbours(snapshot, solved, held.id, label)
+    said += reasons.of_task(solved, at, label) if is_guess else ()
+    said += reasons.of_neighbours(near, label, solved.result.ordered_only)
+    if is_guess and label is not None:
         said += [*reasons.of_values(solved, at, label), *reasons.of_history(history, solved.task.id, label)]
     return NodeProfile(
         **dict(held),
+        pinned=pinned,
         newest=newest,
         reasons=said,
-        columns={each.name: each.shown(at) for each in solved.columns.shown} if solved and at is not None else {},
+        columns={column.name: column.shown(at) for column in solved.columns.shown},
         neighbours=[described(each, solved, at) for each in near[:_NEIGHBOURS]],
         neighbour_count=len(near),
         history=history,

@@ -8,8 +8,7 @@ from pydantic import BaseModel
 from relax_core.knowledge import latest, pins
 from relax_core.knowledge.snapshot import Snapshot
 from relax_core.model import arrays
-from relax_core.model.arrays import NONE, Array
-from relax_core.model.dated import UNDATED
+from relax_core.model.arrays import NONE
 from relax_core.model.times import moment
 from relax_core.review.solved import Solved
 
@@ -30,11 +29,11 @@ class Verdict(BaseModel):
 
 
 class Clash(BaseModel):
-    """A pin that counts for nothing, since the task gives the node another label, with no date."""
+    """A pin that counts for nothing, since the task gives the node another label, or does not list this one."""
 
     id: str
     pin: str
-    label: str
+    label: str | None  # the one given
 
 
 class ReviewQueue(BaseModel):
@@ -65,7 +64,8 @@ def review_queue(snapshot: Snapshot, most: int, after: str | None = None) -> Rev
     order, start = solved.to_review, None if after is None else solved.index(after)
     left = np.flatnonzero(is_open[order])
     first = next(iter(np.flatnonzero(order == start) + 1), 0) if start is not None else 0
-    clashes = _clashes(solved, at, arrays.positions(labels, solved.labels))
+    here = np.flatnonzero(at != NONE)
+    clashes = here[~solved.pins_count(at[here], [labels[k] for k in here], times[here])]
     return ReviewQueue(
         task=solved.task.id,
         version=kept.record.removeprefix("latest-"),
@@ -77,10 +77,7 @@ def review_queue(snapshot: Snapshot, most: int, after: str | None = None) -> Rev
         new_verdicts=int(np.count_nonzero(times > kept.pins_until)),
         verdicts=[Verdict(id=ids[k], label=labels[k], time=moment(times[k])) for k in np.argsort(-times)[:_LISTED]],
         clashes=len(clashes),
-        first_clashes=[
-            Clash(id=ids[k], pin=labels[k], label=solved.task.labels[solved.task.known[at[k]]])
-            for k in clashes[:_LISTED]
-        ],
+        first_clashes=[Clash(id=ids[k], pin=labels[k], label=solved.given(at[k])) for k in clashes[:_LISTED]],
         notes=solved.result.summary.notes,
     )
 
@@ -94,11 +91,3 @@ def candidate(solved: Solved, node: int) -> Candidate:
         confidence=float(result.probabilities[node, label]) if result.calibrated and label != NONE else None,
         place=int(solved.places[node]) or None if ranked else None,
     )
-
-
-def _clashes(solved: Solved, at: Array, pinned: Array) -> Array:
-    """Positions among the pins, given each one's node and label."""
-    task, here = solved.task, np.flatnonzero(at != NONE)
-    given = solved.task.known_among(solved.labels)[at[here]]
-    undated = True if task.since is None else task.since[at[here]] == UNDATED
-    return np.compress((given != NONE) & (given != pinned[here]) & undated, here)

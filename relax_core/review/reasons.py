@@ -9,12 +9,11 @@ from pydantic import BaseModel
 from relax_core.knowledge.browsing import Spell
 from relax_core.knowledge.current import CurrentLabel
 from relax_core.links import Stance
-from relax_core.model.arrays import NONE
-from relax_core.model.dated import UNDATED
 from relax_core.model.input.reading import counted
 from relax_core.review.columns import HIGH, Likeness
 from relax_core.review.neighbours import Near
 from relax_core.review.solved import Solved
+from relax_core.solver.evidence import TIE
 
 _NEIGHBOURS, _COLUMNS, _BOTH = "its neighbours", "its columns", "the columns around it"
 _SOURCES = {
@@ -30,6 +29,13 @@ _SOURCES = {
     "hindsight": "its likeness to nodes just before they were confirmed",
     "labels": "its likeness to the known nodes",
 }
+_LACKING = {
+    _SOURCES["walks"]: "its distance from confirmed nodes",
+    _SOURCES["verdicts"]: "how little it resembles confirmed nodes",
+    _SOURCES["hindsight"]: "how little it resembles nodes just before they were confirmed",
+    _SOURCES["labels"]: "what the known nodes suggest",
+    _SOURCES["past graphs"]: "what earlier tasks suggest",
+}
 # A source is named if its lead is this large, and this share of the largest.
 _LEAST_LEAD, _LEAST_SHARE = 0.1, 0.25
 _CLOSE = 0.1  # between the probabilities of the two likeliest labels
@@ -41,24 +47,18 @@ class Reason(BaseModel):
     stance: Stance | None = None  # towards its label; in a ranking, towards a high place
 
 
-def of_verdicts(held: CurrentLabel, solved: Solved | None, at: int | None) -> Iterator[Reason]:
-    """What people have said of the node itself."""
-    given, undated, was_known = None, False, False
-    if solved and at is not None:
-        task, was_known = solved.task, bool(solved.result.known[at])
-        given = None if task.known[at] == NONE else task.labels[task.known[at]]
-        undated = task.since is None or task.since[at] == UNDATED
-    if held.pin and given and given != held.pin and undated:
+def of_verdicts(held: CurrentLabel, pinned: bool, given: str | None) -> Iterator[Reason]:
+    """What people have said of the node itself. `pinned`: whether its pin counts. `given`: its label in the input."""
+    if pinned:
+        yield Reason(text=f"It was pinned as {held.pin} on {held.pin_time:%Y-%m-%d at %H:%M} UTC.")
+    elif held.pin and (given or held.known):
         yield Reason(
-            text=f"It is pinned as {held.pin}, but the input labels it {given} with no date, and that outranks a pin. "
-            "Correct the input, or date its labels in a column known_from."
+            text=f"Its pin, {held.pin}, does not count: a given label with no date, or a later one, outranks a pin."
         )
     elif held.pin:
-        yield Reason(text=f"It was pinned as {held.pin} on {held.pin_time:%Y-%m-%d at %H:%M} UTC.")
+        yield Reason(text=f"Its pin, {held.pin}, does not count, since the task's list of labels lacks it.")
     if given:
         yield Reason(text=f"The input labels it {given}.")
-    elif was_known and not held.pin:
-        yield Reason(text="It was pinned when the task was labelled, and is not now. Label again to update it.")
     if held.known and not given:
         yield Reason(text=f"It was known as {held.known} in the task {held.known_task}.")
 
@@ -67,6 +67,9 @@ def of_task(solved: Solved, at: int, label: str | None) -> Iterator[Reason]:
     """What the solver went by."""
     if label is None:
         yield Reason(text="It has no label, since no evidence reaches it, or its likeliest labels tie.")
+        return
+    if solved.rank is not None and not solved.places[at]:
+        yield Reason(text="The ranking lists only some kinds of node, or only its top, and leaves this one out.")
         return
     leads: Counter[str] = Counter()
     for source, lead in solved.result.leads.items():
@@ -83,7 +86,10 @@ def of_task(solved: Solved, at: int, label: str | None) -> Iterator[Reason]:
         yield Reason(text=f"Its {'place' if solved.result.ordered_only else 'label'} rests {rests}.", stance="for")
     if solved.result.ordered_only:
         if hindered:
-            yield Reason(text=f"It would rank higher but for {_listed(hindered)}.", stance="against")
+            yield Reason(
+                text=f"It would rank higher but for {_listed([_LACKING.get(name, name) for name in hindered])}.",
+                stance="against",
+            )
         return
     p = solved.result.probabilities[at]
     best, second = np.argsort(-p, kind="stable")[:2]
@@ -96,9 +102,11 @@ def of_task(solved: Solved, at: int, label: str | None) -> Iterator[Reason]:
 def of_values(solved: Solved, at: int, label: str) -> Iterator[Reason]:
     evidence, code = solved.evidence, solved.labels.index(label)
     if evidence.prior is not None and evidence.has_prior[at]:
-        best = int(evidence.prior[at].argmax())
-        text = f"Its prior favours {solved.labels[best]}, at {evidence.prior[at, best]:.0%}."
-        yield Reason(text=text, stance="for" if best == code else "against")
+        most = evidence.prior[at].max()
+        best = np.flatnonzero(evidence.prior[at] >= most - TIE).tolist()
+        names = _listed([solved.labels[k] for k in best[:_MOST_NAMED]]) + " equally" * (len(best) > 1)
+        text = f"Its prior favours {names}, at {'over 99%' if 0.995 <= most < 1 else f'{most:.0%}'}."
+        yield Reason(text=text, stance="for" if code in best else "against")
     if solved.task.header.options.method == "auto":
         for found in solved.columns.of(at, code)[:_MOST_COLUMNS]:
             text = _ranked_value(found) if solved.result.ordered_only else _labelled_value(found, label)

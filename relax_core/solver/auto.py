@@ -52,6 +52,10 @@ def _is_a_list_of_cases(context: Context, selected: Selection | None) -> bool:
     """Whether a ranking is made by its own method. With a fair sample of labels, it is the order of their chances."""
     if context.evidence.task.is_period or selected:
         return True
+    task = context.evidence.task
+    given = [task.labels[k] for k in np.unique(task.known[task.known != NONE])]
+    if given == [task.header.options.rank] and context.prior is None and np.count_nonzero(context.counts) > 1:
+        return True  # The other labels are all pins: verdicts on the top of such a list, and no sample.
     present = np.count_nonzero(context.all_counts)
     return present == 1 or (not present and context.prior is None and not len(context.examples_to_learn_from))
 

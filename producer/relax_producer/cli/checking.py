@@ -14,6 +14,13 @@ if TYPE_CHECKING:
     from relax_core.model.task import TaskArrays
     from relax_producer.cli.screen import Screen
 
+_forward = options.together(
+    click.option("--horizon", metavar="TIME", help="Score a period on the labels of so long afterwards: 30, 12h, 4w."),
+    click.option(
+        "--fixed", multiple=True, metavar="COLUMN", help="A node column that never changes, so a backtest may use it."
+    ),
+)
+
 
 def _tasks(screen: "Screen", **flags: Any) -> "Iterator[TaskArrays]":
     """The good tasks. If all were bad, the command ends with what was said of them."""
@@ -47,10 +54,7 @@ def explain(
 
 @click.command()
 @options.inputs
-@click.option("--horizon", metavar="TIME", help="Score a period on the labels of so long afterwards: 30, 12h, 4w.")
-@click.option(
-    "--fixed", multiple=True, metavar="COLUMN", help="A node column that never changes, so a backtest may use it."
-)
+@_forward
 @click.option("--score", multiple=True, metavar="COLUMN", help="A score of your own, to rank by as a baseline.")
 @options.store
 def evaluate(
@@ -83,8 +87,17 @@ def evaluate(
 @options.inputs
 @click.option("--task", "task_id", metavar="ID", help="The task to show in detail. [default: the last]")
 @click.option("-o", "--output", type=click.Path(path_type=Path), default="report.html", show_default=True)
+@_forward
 @options.store
-def report(task_id: str | None, output: Path, store: str | None, prefix: str | None, **flags: Any) -> None:
+def report(
+    task_id: str | None,
+    output: Path,
+    horizon: str | None,
+    fixed: tuple[str, ...],
+    store: str | None,
+    prefix: str | None,
+    **flags: Any,
+) -> None:
     """Write one HTML page about a task, a stream, or the table from `relax opinions`."""
     from relax_core.model.input.layout import Layout
     from relax_producer.checking import write_report
@@ -100,6 +113,15 @@ def report(task_id: str | None, output: Path, store: str | None, prefix: str | N
                 stream.write(opinions_page(tables).encode())
         else:
             progress = screen.sweeps("solving")
-            write_report(_tasks(screen, **flags), output, task=task_id, store=store, prefix=prefix, progress=progress)
+            write_report(
+                _tasks(screen, **flags),
+                output,
+                task=task_id,
+                horizon=horizon,
+                fixed=fixed,
+                store=store,
+                prefix=prefix,
+                progress=progress,
+            )
         screen.line({"report": str(output)}, f"wrote {output}")
     sys.exit(screen.status)

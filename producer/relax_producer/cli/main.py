@@ -17,7 +17,7 @@ from relax_producer.cli.wording import worded
 
 class _Remarks(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        click.echo(f"relax: {record.getMessage()}", err=True)
+        click.echo(f"relax: {self.format(record)}", err=True)
 
 
 class _Relax(click.Group):

@@ -58,7 +58,7 @@ def _values(text: io.TextIOWrapper, name: str, most: int) -> Iterator[tuple[str,
         if line.isspace():
             continue
         values = list(_decode(line, name, number))
-        if first and isinstance(values[-1][1], _Unfinished):
+        if first and values and isinstance(values[-1][1], _Unfinished):
             # Either one document over many lines, or JSON Lines with a bad first line.
             following = _limited(text, f"{name}, line {number + 1}", most, whole=False)
             if len(line.strip()) == 1 or not following.startswith("{") or line.rstrip().endswith(("[", "},")):

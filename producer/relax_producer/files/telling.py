@@ -42,7 +42,7 @@ class Teller:
         """At the end of a file. Its first task's counts have been said."""
         if self._tasks > 1:
             sizes = f"{counted(self._nodes, 'node')} and {counted(self._edges, 'edge')}"
-            self._say(Message(f"the file held {self._tasks:,} tasks, with {sizes} in all."))
+            self._say(Message(f"it held {self._tasks:,} tasks, with {sizes} in all."))
         self._tasks = self._nodes = self._edges = 0
 
     def look_for_twins(self, place: str, task: TaskArrays) -> None:

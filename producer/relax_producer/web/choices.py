@@ -16,7 +16,7 @@ class Choices(NamedTuple):
 
 def choices(node: NodeProfile, labels: Sequence[str]) -> Choices:
     newest = node.newest
-    suggested = (newest and newest.rank) or node.pin or (newest.label if newest else node.label)
+    suggested = (newest and newest.rank) or (node.pinned and node.pin) or (newest.label if newest else node.label)
     labels = sorted({*labels, *(newest.labels if newest else ())})
     others = [label for label in labels if label != suggested]
     if suggested and len(others) == 1:

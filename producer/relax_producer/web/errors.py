@@ -33,7 +33,7 @@ _SPELT = {
     "retry": "POST /api/jobs/ID/retry",
     "status": "GET /api/jobs",
     "label": "`relax label`",
-    "nodes": "an uploaded file called nodes",
+    "nodes": "`nodes`",
     "store": "the server's --store",
     "url": "the server's --store",
     "new_label": '"new_label": true',
@@ -48,7 +48,9 @@ class Problem(BaseModel):
 
 def worded(message: Message) -> str:
     def parameter(name: str, value: Any) -> str:
-        return _SPELT.get(name) or (f"the parameter {name}" if value is None else f"{name}={quote(str(value))}")
+        return _SPELT.get(name) or (
+            f"the parameter {name}" if value is None else f"{name}={quote(str(value), safe=':,/')}"
+        )
 
     return message.worded(parameter)
 
@@ -58,6 +60,8 @@ def status_and_cause(error: Exception) -> tuple[int, str]:
         return next(_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES), worded(error.message)
     if isinstance(error, RequestValidationError | ValidationError):
         fault = error.errors()[0]
+        if fault["loc"] == ("body",) or fault["type"] == "json_invalid":
+            return 422, "the body must be a JSON object, sent with Content-Type: application/json."
         where = ".".join(str(part) for part in fault["loc"] if part not in ("query", "path"))
         return 422, f"{where:.100}: {fault['msg']}."
     return (error.status_code, error.detail) if isinstance(error, HTTPException) else (400, "the body was cut short.")

@@ -70,7 +70,7 @@ def review(
 ) -> Response:
     """The node `at`, or the first after `after`. A place in one version of the order means nothing in another."""
     kb = service.knowledge(name)
-    kb.show()  # With no such knowledge base the page is an error, and not an empty queue.
+    labels = kb.show().labels  # With no such knowledge base, this makes the page an error, and not an empty queue.
     try:
         queue = kb.queue(_UP_NEXT + 1, after=at or after or None)
     except NotFound:
@@ -79,5 +79,5 @@ def review(
         queue = kb.queue(_UP_NEXT + 1)
     ahead = [each for each in queue.nodes if each.id != at]
     found = kb.node(at or ahead.pop(0).id) if at or ahead else None
-    options = found and choices(found, queue.labels)
+    options = found and choices(found, labels)
     return _page(request, "review.html", name, queue=queue, node=found, choices=options, ahead=ahead[:_UP_NEXT])

@@ -61,8 +61,8 @@ async def result(service: Serving, ticket: OfJob, format: Format, wait: Wait = 0
     """409 if the job has not ended, or ended with no result."""
 
     def fetch() -> Response:
-        if wait:
-            service.ended(ticket, wait)
+        if wait and service.ended(ticket, wait).active and service.stopping.is_set():
+            raise HTTPException(503, "the server is stopping. The job goes on; ask again.")
         return answers.result(service.client.arrays(ticket, timeout=0), format)
 
     return await service.slowly(fetch)

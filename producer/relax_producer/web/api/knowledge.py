@@ -89,7 +89,9 @@ def unpin(service: Serving, name: KbName, node_id: Id) -> None:
     service.knowledge(name).unpin(node_id)
 
 
-@router.post("/{kb}/label-again", status_code=202)
-async def label_again(service: Serving, name: KbName, wait: Wait = 0) -> Job:
+@router.post("/{kb}/label-again", responses={202: {"model": Job, "description": "It has not ended yet"}})
+async def label_again(service: Serving, name: KbName, response: Response, wait: Wait = 0) -> Job:
     """A job that labels the newest task again, with the pins so far."""
-    return shown(await service.slowly(lambda: service.ended(service.client.label_again(name), wait)))
+    job = await service.slowly(lambda: service.ended(service.client.label_again(name), wait))
+    response.status_code = 202 if job.active else 200
+    return shown(job)

@@ -1,6 +1,7 @@
 """POST /jobs: one task, JSON Lines that are read as they arrive, or uploaded tables."""
 
 import io
+import logging
 import re
 import time
 from collections.abc import Callable, Iterable
@@ -10,6 +11,7 @@ from typing import IO, Any
 from fastapi import APIRouter, HTTPException, Request, Response
 from pydantic import BaseModel, ValidationError
 from starlette.datastructures import FormData
+from starlette.requests import ClientDisconnect
 
 from relax_core.errors import BacklogFull, InputError, Message, RelaxError, TooLarge
 from relax_core.jobs.records import State
@@ -132,6 +134,11 @@ class _Intake:
                     self._refuse(place, error if error is task else error.at(place))
         except RelaxError as error:
             self._problem = self._cause(error)
+        except ClientDisconnect:
+            raise
+        except Exception:  # The sender must still learn which jobs were stored.
+            logging.getLogger("relax").exception("a request raised an error")
+            self._problem = 500, "the server met an error of its own. Its log has the details."
         if not self._tickets:  # Refused lines are no fault of the request, if others were accepted.
             self._problem = self._problem or self._first_refusal or (422, "there is no task in the body.")
         return self._receipt(0 if self._problem else options.wait)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from relax_core.backtest import Forward
 from relax_core.errors import InputError, NotFound
 from relax_core.explain import Explainer
 from relax_core.knowledge.browsing import LabelCount
@@ -44,7 +45,9 @@ class Findings(NamedTuple):
     quality: Quality
 
 
-def investigate(tasks: Sequence[TaskArrays], store: Store, task_id: str | None, progress: Progress) -> Findings:
+def investigate(
+    tasks: Sequence[TaskArrays], store: Store, task_id: str | None, given: Forward, progress: Progress
+) -> Findings:
     """A knowledge base that the store has is used as it stands. Any other is built up in memory."""
     if not (chosen := [task for task in tasks if task_id in (None, task.id)]):
         raise NotFound(f"there is no task {task_id!r} in the input.", "Check {task}.")
@@ -55,15 +58,15 @@ def investigate(tasks: Sequence[TaskArrays], store: Store, task_id: str | None, 
             shown, source = task is chosen[-1], store if task.kb in stored else scratch
             try:
                 if shown:
-                    given, memory = remember(task, source)
-                    solved = Solved(given, result := Explainer(given, memory).result)
+                    standing, memory = remember(task, source)
+                    solved = Solved(standing, result := Explainer(standing, memory).result)
                     order, profiles = _profiles(solved, source)
                 if not shown or (source is scratch and task is not tasks[-1]):
                     result = run(task.changed(learn=task.header.learn and source is scratch), source)
             except InputError as error:
                 raise error.at(f"the task {task.id!r}") from None
             counts[task.id] = _counts(result)
-    is_stored, measured = chosen[-1].kb in stored, quality(tasks, chosen[-1], progress)
+    is_stored, measured = chosen[-1].kb in stored, quality(tasks, chosen[-1], given, progress)
     return Findings(solved, is_stored, order, profiles, _counts(solved.result), _ties(solved), counts, measured)
 
 

@@ -19,7 +19,7 @@ from relax_producer.web.report.files import offline
 from relax_producer.web.report.findings import EXPLAINED, Findings
 from relax_producer.web.templating import percent, render
 
-_FIRST, _SEARCHED, _NEIGHBOURS, _POINTS = 15, 500_000, 8, 120
+_FIRST, _SEARCHED, _NEIGHBOURS, _POINTS = 10, 500_000, 8, 120
 Point = tuple[float, float]  # in percent of the chart, from its top left
 
 

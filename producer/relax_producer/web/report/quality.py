@@ -36,10 +36,10 @@ class Quality(NamedTuple):
     by_task: dict[str, dict[str, float]] = {}  # noqa: RUF012  With memory, and without
 
 
-def quality(tasks: Sequence[TaskArrays], shown: TaskArrays, progress: Progress) -> Quality:
+def quality(tasks: Sequence[TaskArrays], shown: TaskArrays, given: Forward, progress: Progress) -> Quality:
     try:
-        if can_walk_forward(tasks):
-            return _forward(backtest(tasks, Forward(), progress), shown.header.options.rank)
+        if can_walk_forward(tasks) and shown.header.options.method == "auto":
+            return _forward(backtest(tasks, given, progress), shown)
         return _hidden(hiding.evaluate(tasks, progress), tasks, shown)
     except InputError as error:
         return Quality(
@@ -82,25 +82,27 @@ def _hidden(scores: Sequence[Score], tasks: Sequence[TaskArrays], shown: TaskArr
     )
 
 
-def _forward(scores: Sequence[ForwardScore], rank: str | None) -> Quality:
-    by_method = {score.method: score for score in scores}
-    used, days = by_method[AUTO], f"{scores[0].horizon_days:.3g} days"
+def _forward(scores: Sequence[ForwardScore], shown: TaskArrays) -> Quality:
+    by_method, rank = {score.method: score for score in scores}, shown.header.options.rank
+    # A backtest always has memory, and the task on the page has it only with a knowledge base.
+    used, days = by_method[AUTO if shown.kb else ALONE], f"{scores[0].horizon_days:.3g} days"
+    names = _NAMES if shown.kb else _NAMES | {AUTO: "With past tasks (needs --kb)"}
     if used.hits_in_top is None:
         sentence = (
             f"Of the labels that arrived within {days} of a period, it had {percent(used.accuracy)} right beforehand."
         )
         sentence += f" The commonest label would get {percent(by_method[COMMONEST].accuracy)}."
     else:
-        ours, chance = ((by_method[name].hits_in_top or 0) / used.periods for name in (AUTO, CHANCE))
+        ours, chance = ((by_method[name].hits_in_top or 0) / used.periods for name in (used.method, CHANCE))
         sentence = f"Of the first {used.top} nodes in each period's ranking, {ours:.1f} on average were confirmed"
         sentence += f"{f' as {rank}' if rank else ''} within {days}. In a random order, {chance:.1f} would be."
-    figures = [(_NAMES.get(s.method, s.method), s.average_precision or s.accuracy or 0) for s in scores]
+    figures = [(names.get(s.method, s.method), s.average_precision or s.accuracy or 0) for s in scores]
     method = f"Each of {counted(used.periods, 'period')} was solved with only what was known by its end."
     return Quality(
-        sentence,
+        sentence + " No period learned from those before it; --kb would let them." * (not shown.kb),
         used.notes,
         method if used.top is None else f"{method} {_PRECISION}",
         "Right" if used.top is None else "Average precision",
         sorted(figures, key=lambda figure: -figure[1]),
-        {_NAMES[name]: by_method[name].by_task for name in (AUTO, ALONE) if name in by_method},
+        {names[name]: by_method[name].by_task for name in (AUTO, ALONE) if name in by_method},
     )

@@ -43,14 +43,11 @@ const actions = {
   },
   async undo() {
     const step = steps.at(-1);
-    try {
-      if (step.request) await call(step.request);
-    } catch (error) {
-      // Someone else has removed the pin, which is all that was wanted.
-      if (!/has no pin/.test(error.message)) throw error;
-    }
+    // Someone else's later verdict is not this tab's to undo.
+    const isOurs = !step.request || (await call({method: "GET", url: step.node})).pin === step.pin;
+    if (step.request && isOurs) await call(step.request);
     steps.pop();
-    leave(step.next, `Undone: ${step.said}`);
+    leave(step.next, isOurs ? `Undone: ${step.said}` : "Not undone, since its pin has been changed meanwhile.");
   },
   async again(button) {
     say("Labelling again…");
