@@ -7,7 +7,7 @@ The folder holds products/, and targets.csv with the columns product, target, la
 
 import os
 import sys
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import polars as pl
@@ -15,14 +15,17 @@ import polars as pl
 from relax_core.model.input.layout import Layout
 from relax_core.run import run
 from relax_core.stores.sqlite import SqliteStore
+from relax_producer.opinions.corrections import LABELS, Given
 from relax_producer.opinions.language import English
+from relax_producer.opinions.lexicon import lexicon_polarity, vader
 from relax_producer.opinions.products import Analysis
-from relax_producer.opinions.reviews import LABELS, Given, read_products
+from relax_producer.opinions.reviews import Columns, read_products
 
 folder = Path(sys.argv[1])
 targets = pl.read_csv(folder / "targets.csv")
-products = read_products(sorted(map(str, (folder / "products").iterdir())), None, Layout())
-english = English(os.environ.get("SPACY_MODEL", "en_core_web_sm"), None)
+products = read_products(sorted(map(str, (folder / "products").iterdir())), Columns(), Layout(), print)
+english = English(os.environ.get("SPACY_MODEL", "en_core_web_sm"), vader())
+polarity = partial(lexicon_polarity, english.opinion_words)  # It has no part in the labels.
 parse = english.parse
 parsed = cache(lambda reviews: list(parse(reviews)))
 english.parse = lambda reviews: parsed(tuple(reviews))
@@ -35,7 +38,9 @@ def label(scored: pl.DataFrame, taught: pl.DataFrame, kb: str | None, graph: boo
     for product in sorted(products, key=lambda product: product.name in scored["product"]):
         rows = [Given(*row, False) for row in given.filter(product=product.name).select("target", "label").rows()]
         analysis = Analysis(product, rows, english, store, {"kb": kb} | ({} if graph else {"edges": []}), print)
-        tables.append(analysis.table(run(analysis.task, store)).select("product", "target", found="label"))
+        tables.append(
+            analysis.table(run(analysis.task, store), polarity, print).select("product", "target", found="label")
+        )
     return pl.concat(tables)
 
 

@@ -18,6 +18,7 @@ from relax_core.knowledge import borrowing, draft, learning, records, rows, upke
 from relax_core.knowledge.table import reading, segments
 from relax_core.opening import open_store
 from relax_core.settings import Settings
+from relax_core.solver import teaching
 from relax_core.stores import server
 from relax_producer import Client
 from relax_producer.cli.main import main
@@ -114,6 +115,12 @@ def slicing(request, monkeypatch):
     if request.param == "in slices":
         for module, name, value in SLICES:
             monkeypatch.setattr(module, name, value)
+
+
+@pytest.fixture
+def few_trees(monkeypatch):
+    """As many as a large task gets. On tiny tasks, setting up each tree is most of the time."""
+    monkeypatch.setattr(teaching, "_MOST_TREES", teaching._FEWEST_TREES)
 
 
 @pytest.fixture

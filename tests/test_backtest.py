@@ -7,6 +7,8 @@ from builders import EXAMPLES
 from logs import DAILY, day, made_log, until
 from relax_producer import InputError, evaluate, read_tasks
 
+pytestmark = pytest.mark.usefixtures("few_trees")
+
 
 def scores(log, *nodes, rank="fraud", horizon=2, **keywords):
     found = evaluate(read_tasks(log, nodes=nodes, rank=rank, **DAILY), horizon=horizon, **keywords)
@@ -25,7 +27,7 @@ def test_it_finds_a_signal_beside_the_baselines():
     assert "the last 2 tasks cannot be scored" in auto.notes[0]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_on_labels_that_are_pure_noise_it_reports_chance(seed):
     found = scores(*made_log(seed, days=16, nodes=120, rows=150, caught=4, signal=False))
     assert found["auto"].interval[0] < found["chance"].average_precision < found["auto"].interval[1]

@@ -79,12 +79,11 @@ def test_the_guides_curl_commands_and_then_kills_that_lose_nothing(store, start)
     assert {node.pin for node in KnowledgeBase("services").get(*pins)} == {"search"}
 
 
-def test_generated_requests_get_no_5xx(store, serve):
+def test_generated_requests_get_no_5xx(serve):
     http = serve()
     http.post("/api/jobs?wait=100&ordered=true", content=(EXAMPLES / "services.jsonl").read_bytes()).raise_for_status()
     # Real names, so that requests get past the look-ups; and no endless stream of events.
-    real = '"path.kb" = "services"\n"query.timeout" = 0\n' if Settings.load().on_redis else '"query.timeout" = 0\n'
-    Path("schemathesis.toml").write_text(f"[parameters]\n{real}")
+    Path("schemathesis.toml").write_text('[parameters]\n"path.kb" = "services"\n"query.timeout" = 0\n')
     flags = "--checks not_a_server_error --phases examples,fuzzing --max-examples 8 --seed 1 --generation-database none"
     command = [BIN / "schemathesis", "run", f"{http.base_url}/api/openapi.json", *flags.split()]
     done = subprocess.run(command, capture_output=True, text=True, env=environment() | {"no_proxy": "*"})

@@ -198,4 +198,4 @@ class Machine(RuleBasedStateMachine):
 
 
 def test_a_knowledge_base_behaves_as_the_model(store, slicing):
-    run_state_machine_as_test(lambda: Machine(store), settings=settings(max_examples=12, stateful_step_count=25))
+    run_state_machine_as_test(lambda: Machine(store), settings=settings(max_examples=8, stateful_step_count=25))

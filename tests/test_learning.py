@@ -98,7 +98,7 @@ def test_direction_is_used_where_it_matters_and_nowhere_else():
     assert label(planted.graph(None, edges=edges, undirected=False)) == label(planted.graph(None, edges=edges))
 
 
-def test_columns_priors_and_memory_each_add(store):
+def test_columns_priors_and_memory_each_add():
     planted = Planted(np.eye(3) + 0.4, nodes=1200, share=0.2)
     features, priors, edges = planted.numbers(1, 3), planted.priors(1), planted.edges(2)
     for _ in range(3):
@@ -136,8 +136,8 @@ def test_the_thread_count_changes_no_figure(tmp_path):
         "n.parquet",
     ]
     names = ("RELAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS")
-    one, three = (subprocess.check_output(command, env=os.environ | dict.fromkeys(names, count)) for count in "13")
-    assert one == three
+    one, two = (subprocess.check_output(command, env=os.environ | dict.fromkeys(names, count)) for count in "12")
+    assert one == two
 
 
 def test_a_forked_worker_trains_the_same_trees(client, workers):

@@ -1,5 +1,9 @@
 import csv
+import gzip
+import itertools
+import json
 import os
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -7,10 +11,39 @@ import pytest
 
 from browser import fits_a_phone, open_file
 from builders import EXAMPLES
+from relax_producer import InputError
 
 MODEL = os.environ.get("SPACY_MODEL") or find_spec("en_core_web_sm")
 pytestmark = pytest.mark.skipif(not (MODEL and find_spec("wordfreq")), reason="needs the opinions extra and its model")
 KETTLE, TOASTER = EXAMPLES / "reviews/brewly_k2_kettle.csv", EXAMPLES / "reviews/brewly_t4_toaster.txt"
+
+
+@pytest.fixture(autouse=True)
+def _own_scores(tmp_path, monkeypatch):
+    import huggingface_hub as hub
+
+    monkeypatch.setattr(hub, "cached_assets_path", partial(hub.cached_assets_path, assets_dir=tmp_path / "assets"))
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _loaded_once():
+    """The parser takes a second to load, and the sentiment model has to be fetched."""
+    import spacy
+
+    from relax_producer.opinions import polarity
+
+    try:
+        polarity.ModelPolarity(polarity.DEFAULT_MODEL, print)
+    except InputError as error:
+        pytest.skip(str(error))
+    with pytest.MonkeyPatch.context() as patch:
+        load = cache(lambda name, load=spacy.load: load(name, exclude=["ner"]))
+        patch.setattr(spacy, "load", lambda name, exclude: load(name))
+        yield
+
+
+def counts(ran):
+    return {target: (row["mentions"], row["positive"], row["negative"]) for target, row in rows(ran).items()}
 
 
 def rows(ran):
@@ -43,7 +76,8 @@ def test_the_example(relax):
     assert labels(ran, "kettle", "brewly", "handle", "lid", "price", "sister") == ["entity"] * 2 + ["aspect"] * 3 + [
         "nil"
     ]
-    assert list(ran.lines[0]) == "product target label correction confidence mentions positive negative example".split()  # noqa: SIM905
+    columns = "product target label correction confidence mentions positive negative example"
+    assert " ".join(ran.lines[0]) == f"{columns} positive_example negative_example"
     assert (ran.lines[0]["product"], ran.lines[0]["target"]) == ("brewly_k2_kettle", "kettle")
     assert (mentions := [row["mentions"] for row in ran.lines]) == sorted(mentions, reverse=True)
 
@@ -57,12 +91,138 @@ def test_plurals_case_compounds_and_negation(relax):
         "The switch is too small.",
         "It has an excellent power cable.",
     )
-    found = {
-        target: (r["mentions"], r["positive"], r["negative"]) for target, r in rows(relax("opinions", name)).items()
-    }
+    found = counts(relax("opinions", name, "--lexicon", "vader"))
     assert (found["battery"], found["switch"], found["power cable"]) == ((3, 2, 1), (1, 0, 1), (1, 1, 0))
     Path("words.csv").write_text("word,score\ngreat,-2\n")
     assert rows(relax("opinions", name, "--lexicon", "words.csv"))["battery"]["negative"] == 1
+
+
+@pytest.mark.parametrize("flags", [[], ["--lexicon", "vader"]])
+def test_only_uses_as_a_target_are_mentions_and_negation_is_no_praise(relax, flags):
+    name = reviews(
+        "lamp.txt",
+        "The light is great. It is very light. They light the hall.",
+        "Nobody likes the logo",
+        "The fabric is neither soft nor comfortable",
+        "The hinge could be better",
+        "The shade is lovely, but the plug is terrible.",
+        "It is easy to clean. I love it, and I would buy it again. It is the best.",
+        *["The battery life is excellent."] * 4,
+    )
+    found = counts(relax("opinions", name, *flags))
+    assert [found[target] for target in ("logo", "hinge", "plug")] == [(1, 0, 1)] * 3
+    assert [found[target] for target in ("light", "shade", "clean")] == [(1, 1, 0)] * 3
+    assert (found["fabric"][:2], found["battery life"]) == ((1, 0), (4, 4, 0))
+    assert not {"love", "buy", "best", "life", "battery"} & set(found)
+
+
+def test_the_model_reads_what_no_word_list_can_and_each_side_has_its_example(relax):
+    said = ["The lid fell off within a week.", "The lid is superb.", "The lid is superb but the spout is awful."]
+    found = rows(relax("opinions", reviews("pot.txt", *said, "Took forever to play discs")))
+    examples = [found["lid"][column] for column in ("negative_example", "positive_example", "example")]
+    assert (found["lid"]["positive"], found["lid"]["negative"], examples) == (2, 1, [*said[:2], said[1]])
+    assert (found["spout"]["positive_example"], found["discs"]["positive"]) == (None, 0)
+
+
+def test_the_classifier_gives_the_figures_of_the_transformers_library():
+    from relax_producer.opinions import bert, polarity
+
+    texts = ["I bought the kettle on Monday.", "Took forever to play discs", "The CAFÉ's lid is so-so"]
+    batches = bert.Classifier(polarity._fetched(polarity.DEFAULT_MODEL, print)).classify(texts)
+    found = {k: p for rows, batch in batches for k, p in zip(rows, batch[:, 1], strict=True)}
+    assert [found[k] for k in range(3)] == pytest.approx([0.2104, 0.1042, 0.0056], abs=0.005)
+
+
+def test_no_clause_is_scored_twice_and_none_is_kept_as_text(relax, monkeypatch):
+    from relax_producer.opinions import bert
+
+    scored, classify = [], bert.Classifier.classify
+    monkeypatch.setattr(bert.Classifier, "classify", lambda self, texts: scored.extend(texts) or classify(self, texts))
+    one, two = (
+        reviews(f"{name}.txt", *["The lid and the spout are bad."] * 2, f"The {name} is good.")
+        for name in ("pot", "pan")
+    )
+    assert relax("opinions", one, two).out == relax("opinions", one, two).out
+    assert sorted(text for text in scored if " " in text) == [
+        "The lid and the spout are bad.",
+        "The pan is good.",
+        "The pot is good.",
+    ]
+    assert not any(b"spout" in path.read_bytes() for path in Path("assets").rglob("*.db"))
+
+
+def test_the_model_comes_from_a_folder_or_the_refusal_names_the_other_ways(relax, monkeypatch, tmp_path):
+    import huggingface_hub as hub
+
+    from relax_producer.opinions import polarity
+
+    name, folder = reviews("pot.txt", "The lid is bad."), polarity._fetched(polarity.DEFAULT_MODEL, print)
+    monkeypatch.setattr(hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(hub.constants, "HF_HUB_CACHE", str(tmp_path / "empty"))
+    refusal = relax("opinions", name, "--kb", "k", status=2).err
+    for words in ("downloading the sentiment model", "Hugging Face", "folder", "--sentiment-model", "--lexicon vader"):
+        assert words in refusal
+    assert "cannot run the sentiment model" in relax("opinions", name, "--sentiment-model", ".", status=2).err
+    assert not Path("relax.db").exists()
+    for flags in (["--sentiment-model", folder], ["--lexicon", "vader"]):
+        assert counts(relax("opinions", name, *flags)) == {"lid": (1, 0, 1)}
+
+
+def test_html_changes_no_count_and_reaches_no_example(relax):
+    clean = ['The "lid" is bad. The handle is great & the spout is fine.', "The handle is awful at 1<2 cups."]
+    marked = [
+        "The &#34;lid&#34; is <b>bad</b>.<br /><br />The handle is great &amp; the spout is fine.",
+        "<p>The handle is awful&lt;br&gt;at 1&lt;2 cups.</p>",
+    ]
+    Path("html").mkdir()
+    assert relax("opinions", reviews("html/pot.txt", *marked)).out == relax("opinions", reviews("pot.txt", *clean)).out
+
+
+def test_one_file_of_json_lines_holds_many_products(relax):
+    said = {"007": ["The lid is very bad.", "The spout is great \\ud83d"], "1.10": ["The handle is really awful."]}
+    lines = [
+        f'{{"asin": "{name}", "by": "A B", "review": {{"words": "{text}"}}}}' for name in said for text in said[name]
+    ]
+    lines += [json.dumps({"asin": "007", "review": {"words": None}})]
+    Path("all.jsonl.gz").write_bytes(gzip.compress("\n".join(lines).replace('"1.10"', "1.10").encode()))
+    ran = relax("opinions", "all.jsonl.gz", "--product-column", "asin")
+    found = [(row["product"], row["target"], row["negative"]) for row in ran.lines]
+    assert (found, "'review.words'" in ran.err) == (
+        [("007", "lid", 1), ("007", "spout", 0), ("1.10", "handle", 1)],
+        True,
+    )
+    assert relax("opinions", "all.jsonl.gz", "--product-column", "asin", "--text-column", "review.words").out == ran.out
+    assert "asin" in relax("opinions", "all.jsonl.gz", "--product-column", "sku", status=2).err
+    for bad, words in (
+        ('{"review": {"words": "The lid is very bad."}}', "line 5"),
+        ("[1]", "must be an object"),
+        ("{", "line 5"),
+    ):
+        assert words in relax("opinions", reviews("bad.jsonl", *lines, bad), "--product-column", "asin", status=2).err
+
+
+def test_writing_over_the_targets_loses_no_other_products_rows(relax):
+    Path("out.csv").write_text(before := "product,target,correction\npot,lid,nil\npan,rim,nil\n")
+    flags = "--targets", "out.csv", "-o", "out.csv"
+    assert "rows of pan" in relax("opinions", reviews("pot.txt", "The lid is bad."), *flags, status=2).err
+    assert Path("out.csv").read_text() == before
+
+
+def test_corrections_teach_the_clues_to_a_product_that_shares_no_word(relax):
+    """These users call whatever is described nil, against the hand-set weights, and whatever is bought an aspect."""
+
+    def product(name, described, bought):
+        said = [f"The {noun} is good." for noun in described] + [f"I bought a good {noun}." for noun in bought]
+        return reviews(f"{name}.txt", *said * 2)
+
+    names = ["".join(letters) + "et" for letters in itertools.product("bdfgkmpt", "aou", "lnrz", "bdgkp")]
+    described, bought = (names[:200], ["strap", "zip", "pocket"]), (names[200:400], ["coat", "hat", "scarf"])
+    given = [f"one,{noun},{label}" for nouns, label in ((described, "nil"), (bought, "aspect")) for noun in nouns[0]]
+    Path("t.csv").write_text("\n".join(["product,target,label", *given]))
+    second = product("two", described[1], bought[1]), "--lexicon", "vader"
+    assert labels(relax("opinions", *second), *described[1]) == ["aspect"] * 3
+    relax("opinions", product("one", described[0], bought[0]), "--lexicon", "vader", "--targets", "t.csv", "--kb", "k")
+    assert labels(relax("opinions", *second, "--kb", "k"), *described[1], *bought[1]) == ["nil"] * 3 + ["aspect"] * 3
 
 
 def test_given_targets_keep_their_spellings_and_labels(relax):
@@ -110,7 +270,7 @@ def test_the_queue_gives_the_same_table(relax, on_redis, workers):
 @pytest.mark.parametrize(
     ("content", "flags", "words"),
     [
-        ("stars,body\n5,Good lid\n", [], "--text-column"),
+        ("title,body\nThe lid is good,The lid is very good\n", [], "--text-column"),
         ("text\n", [], "no review"),
         ("text\nGood lid\n", ["--model", "missing"], "python -m spacy download en_core_web_sm"),
         ("text\nGood lid\n", ["--targets", "t.csv"], "line 2"),
@@ -123,14 +283,17 @@ def test_bad_input_stores_nothing(relax, content, flags, words):
 
 
 def test_the_report_starts_with_the_complaints_and_can_show_all(relax, page):
-    rows = [f"<i>pan,part {k},aspect,50,{40 - k},{k % 3},It is good <b>today." for k in range(20)]
-    rows.append("<i>pan,lid,aspect,9,0,9,The lid is bad.")
-    Path("out.csv").write_text("\n".join(["product,target,label,mentions,positive,negative,example", *rows]))
+    rows = [f"<i>pan,part {k},aspect,50,{40 - k},{k % 3},It is good <b>today.," for k in range(20)]
+    rows.append("<i>pan,lid,aspect,9,1,8,The lid is bad.,It shuts well.")
+    Path("out.csv").write_text(
+        "\n".join(["product,target,label,mentions,positive,negative,example,positive_example", *rows])
+    )
     relax("report", "out.csv")
     assert "<i>pan" in open_file(page)
     shown = page.locator("tbody tr:visible th b")
     assert (shown.first.inner_text(), shown.count(), fits_a_phone(page)) == ("lid", 12, True)
     assert page.locator(".complaints p").all_inner_texts() == ["“The lid is bad.”"]
+    assert page.locator(".praise p").first.inner_text() == "“It shuts well.”"
     page.get_by_role("button", name="Most praise").click()
     page.get_by_role("button", name="Show all").click()
     assert shown.all_inner_texts() == [*(f"part {k}" for k in range(20)), "lid"]

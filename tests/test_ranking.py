@@ -12,6 +12,8 @@ from relax_core.model.input.records import from_json
 from relax_core.solver.ranking import method
 from relax_producer import InputError, KnowledgeBase, evaluate, explain, label, label_graph, read_tasks
 
+pytestmark = pytest.mark.usefixtures("few_trees")
+
 
 def precision_of_the_last_days(table, log, cases):
     rows = table.join(cases.select(node=pl.col("id").cast(str), at="known_from"), on="node", how="left")
@@ -21,7 +23,7 @@ def precision_of_the_last_days(table, log, cases):
     return np.mean([average_precision(part["p_fraud"].to_numpy(), part["hit"].to_numpy()) for part in days])
 
 
-def test_hindsight_finds_what_only_showed_before_the_label(store):
+def test_hindsight_finds_what_only_showed_before_the_label(on_redis):
     log, cases = made_log(0, days=14, nodes=100, rows=150, caught=3)
     taught, alone = (labelled(log, cases, rank="fraud", kb=kb) for kb in ("k", None))
     assert precision_of_the_last_days(taught, log, cases) > 0.6 > 0.3 > precision_of_the_last_days(alone, log, cases)
@@ -49,7 +51,7 @@ def test_pins_turn_past_nodes_into_examples_too(store):
     assert len(set(queue[:8]) & set(frauds)) >= 6
 
 
-def test_a_view_that_has_stopped_helping_is_turned_down(store, monkeypatch):
+def test_a_view_that_has_stopped_helping_is_turned_down(monkeypatch):
     log, cases = made_log(1, days=14, nodes=100, rows=150, caught=3)
     weights, weigh = [], method._weights
     monkeypatch.setattr(

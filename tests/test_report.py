@@ -14,6 +14,8 @@ from logs import DAILY, made_log
 from relax_producer import evaluate, read_tasks, write_report
 from relax_producer.web.report import findings
 
+pytestmark = pytest.mark.usefixtures("few_trees")
+
 
 def find(page, node):
     page.fill("#find", node)

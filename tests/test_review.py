@@ -17,6 +17,8 @@ from relax_core.model.input.records import from_json
 from relax_core.review.order import most_telling
 from relax_producer import KnowledgeBase, NotFound, label, label_tasks, read_tasks
 
+pytestmark = pytest.mark.usefixtures("few_trees")
+
 CHAIN = task("a=A b=B", "a-x x-z b-y", kb="k")
 
 

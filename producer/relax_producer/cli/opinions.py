@@ -17,9 +17,15 @@ if TYPE_CHECKING:
 @click.argument("files", nargs=-1, required=True)
 @click.option("--kb", metavar="NAME", help="The knowledge base that carries what one product taught to the next.")
 @click.option("--targets", metavar="TABLE", help="product,target[,label]; or an earlier output, with corrections.")
-@click.option("--text-column", metavar="NAME", help="The column of reviews. [default: text]")
+@click.option("--text-column", metavar="NAME", help="The column or key of the reviews. [default: text, or the longest]")
+@click.option(
+    "--product-column", metavar="NAME", help="The column or key of their products. [default: the file's name]"
+)
+@click.option(
+    "--sentiment-model", metavar="NAME|FOLDER", help="From the Hugging Face hub. [env: RELAX_SENTIMENT_MODEL]"
+)
 @click.option("--model", help="A spaCy model's name or folder. [env: SPACY_MODEL]")
-@click.option("--lexicon", metavar="PATH", help="Opinion words, in place of VADER's.")
+@click.option("--lexicon", metavar="vader|PATH", help="Judge by a list of opinion words, and need no such model.")
 @click.option("--no-learn", is_flag=True, help="Use the knowledge base, and leave it as it was.")
 @click.option("--submit", is_flag=True, help="Have the workers solve the tasks.")
 @click.option("--queue", help="The queue to join; implies --submit.")
@@ -38,24 +44,21 @@ def opinions(
     prefix: str | None,
     **keywords: Any,
 ) -> None:
-    """Sort what reviews talk about into entities, aspects and nil. Each file is one product."""
-    from relax_core.model.input.layout import Layout
+    """Sort what reviews talk about into entities, aspects and nil, with the praise and complaints of each."""
     from relax_producer.cli.screen import Screen
     from relax_producer.client import Client
     from relax_producer.files.writing import table_file
     from relax_producer.opinions.api import label_opinions
-    from relax_producer.opinions.reviews import product_name, read_targets
 
     options.protect(output, *files)
     # The output may take the place of the targets, unless that would lose other products' rows.
-    if output and targets and read_targets(targets, Layout(encoding=encoding)).keys() - set(map(product_name, files)):
-        options.protect(output, targets)
+    overwrites = options.is_same(output, targets)
     with ExitStack() as stack:
         screen = stack.enter_context(Screen(None))
         client = stack.enter_context(Client(store, queue=queue, prefix=prefix)) if submit or queue else None
 
         def print_rows(table: "pl.DataFrame") -> None:
-            screen.rows(table, "".join(table["product"][:1]), table.columns[1:])
+            screen.rows(table, "".join(table["product"][:1]), table.columns[1:-2])
 
         write = stack.enter_context(table_file(output)) if output else print_rows
         tables = label_opinions(
@@ -67,10 +70,11 @@ def opinions(
             encoding=encoding,
             targets=targets,
             say=screen.say,
+            progress=screen.doing,
+            every_target=overwrites,
             **keywords,
         )
-        screen.doing("reviews", 0, len(files))
-        for done, table in enumerate(tables, 1):
+        screen.doing("reading")
+        for table in tables:
             write(table)
-            screen.doing("reviews", done, len(files))
     sys.exit(screen.status)

@@ -112,7 +112,10 @@ def tasks(
     return read_placed(files, nodes, layout, overrides, Teller((lambda _: None) if quiet else say))
 
 
+def is_same(output: Path | None, name: str | None) -> bool:
+    return bool(output and name and output.exists() and Path(name).exists() and output.samefile(name))
+
+
 def protect(output: Path | None, *inputs: str | None) -> None:
-    for name in inputs:
-        if output and name and output.exists() and Path(name).exists() and output.samefile(name):
-            raise InputError(f"-o {output} would overwrite an input. Name another file.")
+    if any(is_same(output, name) for name in inputs):
+        raise InputError(f"-o {output} would overwrite an input. Name another file.")

@@ -12,10 +12,9 @@ from relax_core.model.input.layout import Layout
 from relax_core.model.input.other_shapes import SIF_FIX
 from relax_core.model.schema import Header
 from relax_producer.files.json_tasks import JsonStream, read_json
-from relax_producer.files.sources import TABLES, decoded, kind, opened, shown
+from relax_producer.files.sources import JSON, TABLES, decoded, kind, opened, shown
 from relax_producer.files.tables import read_bytes, read_frame
 
-_JSON = (".json", ".jsonl", ".ndjson")
 _AS_EDGES = "Export it as GraphML, or as a table with a row for each edge."
 _AS_TABLE = "Save it as CSV, xlsx or Parquet."
 _NOT_READ = {
@@ -54,7 +53,7 @@ def read_graphs(
 
 def refuse_format(name: str) -> None:
     """Refuse a file that is known not to be a table."""
-    if kind(name) in _JSON:
+    if kind(name) in JSON:
         raise InputError(f"{name}: it is JSON, which holds tasks, and not a table.", _AS_TABLE)
     if kind(name) in _NOT_READ:
         what, fix = _NOT_READ[kind(name)]
@@ -62,8 +61,8 @@ def refuse_format(name: str) -> None:
 
 
 def _is_json(name: str, tabular: bool) -> bool:
-    if kind(name) in (*TABLES, *_JSON):
-        return kind(name) in _JSON
+    if kind(name) in (*TABLES, *JSON):
+        return kind(name) in JSON
     if not Path(name).is_file():  # A pipe can be read only once.
         return not tabular
     with opened(name) as stream:

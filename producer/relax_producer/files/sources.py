@@ -18,6 +18,7 @@ from relax_core.errors import InputError, TooLarge
 from relax_core.model import limits
 
 FileName = str | os.PathLike[str]
+JSON = (".json", ".jsonl", ".ndjson")
 TABLES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".parquet")
 # An accented letter, a mark of punctuation or another script in UTF-8, which no Windows-1252 text has by chance.
 _UTF8_LETTER = re.compile(

@@ -2,8 +2,10 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -12,10 +14,15 @@ from relax_core.model.input.layout import Layout
 from relax_core.run import run
 from relax_producer.client import Client
 from relax_producer.files.sources import FileName
-from relax_producer.opinions.reviews import read_products, read_targets
+from relax_producer.opinions.corrections import read_targets
+from relax_producer.opinions.reviews import Columns, read_products
 from relax_producer.stores import StoreName, opened
 
+if TYPE_CHECKING:
+    from relax_producer.opinions.products import Polarity
+
 _log = logging.getLogger("relax.opinions")
+_NEEDED, _NEEDED_BY_A_MODEL = ("spacy", "vaderSentiment", "wordfreq"), ("huggingface_hub", "safetensors", "tokenizers")
 
 
 def label_opinions(
@@ -23,7 +30,9 @@ def label_opinions(
     kb: str | None = None,
     targets: FileName | None = None,
     text_column: str | None = None,
+    product_column: str | None = None,
     model: str | None = None,
+    sentiment_model: FileName | None = None,
     lexicon: FileName | None = None,
     learn: bool = True,
     client: Client | None = None,
@@ -31,25 +40,38 @@ def label_opinions(
     store: StoreName = None,
     prefix: str | None = None,
     say: Callable[[str], None] = _log.warning,
+    progress: Callable[[str, int, int], None] = lambda what, done, most: None,
+    every_target: bool = False,
 ) -> Iterator[pl.DataFrame]:
-    """For each file, which is one product, a table of its targets. With a `client`, the workers solve the tasks."""
-    if not all(map(find_spec, ("spacy", "vaderSentiment", "wordfreq"))):
+    """For each product, a table of its targets. With a `client`, the workers solve the tasks.
+
+    With `every_target`, it is an error if `targets` has rows of a product that the files lack.
+    """
+    if not all(map(find_spec, _NEEDED if lexicon else (*_NEEDED, *_NEEDED_BY_A_MODEL))):
         raise RelaxError("opinions needs an optional extra. In the project's folder, run: pip install '.[opinions]'")
     from relax_producer.opinions.language import English
+    from relax_producer.opinions.lexicon import read_lexicon, vader
     from relax_producer.opinions.products import Analysis
 
+    if lexicon and sentiment_model:
+        raise InputError("a word list takes the place of the model.", "Pass {lexicon} or {sentiment_model}, not both.")
     layout = Layout(encoding=encoding)
-    products = read_products([os.fspath(name) for name in files], text_column, layout)
+    products = read_products([os.fspath(name) for name in files], Columns(text_column, product_column), layout, say)
     given = read_targets(os.fspath(targets), layout) if targets else {}
     if absent := sorted(given.keys() - {product.name for product in products}):
         if len(absent) == len(given):
-            raise InputError(f"{targets}: no file is named for any of its products ({', '.join(absent):.200}).")
-        say(f"{targets}: the rows of {', '.join(absent):.200} are not used, since no file is named so.")
-    english = English(
-        model or os.environ.get("SPACY_MODEL") or "en_core_web_sm", os.fspath(lexicon) if lexicon else None
-    )
+            raise InputError(f"{targets}: the reviews are of none of its products ({', '.join(absent):.200}).")
+        if every_target:
+            raise InputError(
+                f"writing over {targets} would lose the rows of {', '.join(absent):.200}. Name another file."
+            )
+        say(f"{targets}: the rows of {', '.join(absent):.200} are not used, since there are no reviews of those.")
+    words = read_lexicon(os.fspath(lexicon)) if lexicon else vader()
+    english = English(model or os.environ.get("SPACY_MODEL") or "en_core_web_sm", words)
+    polarity = _polarity(words if lexicon else None, sentiment_model, say)
     with opened(store, prefix) as found:
-        for product in products:
+        for done, product in enumerate(products):
+            progress(f"{product.name}: parsing", done, len(products))
             analysis = Analysis(product, given.get(product.name, []), english, found, {"kb": kb, "learn": learn}, say)
             result = None
             if not (task := analysis.task):
@@ -58,4 +80,14 @@ def label_opinions(
                 result = client.arrays(client.submit(task, replace=True, timeout=None))
             else:
                 result = run(task, found, replace=True)
-            yield analysis.table(result)
+            yield analysis.table(result, polarity, partial(progress, f"{product.name}: reading clauses"))
+
+
+def _polarity(words: Mapping[str, int] | None, model: FileName | None, say: Callable[[str], None]) -> "Polarity":
+    if words is not None:
+        from relax_producer.opinions.lexicon import lexicon_polarity
+
+        return partial(lexicon_polarity, words)
+    from relax_producer.opinions.polarity import DEFAULT_MODEL, ModelPolarity
+
+    return ModelPolarity(os.fspath(model or os.environ.get("RELAX_SENTIMENT_MODEL") or DEFAULT_MODEL), say)

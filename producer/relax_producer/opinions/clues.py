@@ -1,6 +1,5 @@
-"""A target's prior, from how the reviews speak of it.
+"""Clues to a target's label, from how the reviews speak of it: as columns for `auto` to learn from, and as a prior.
 
-Each clue adds to a label's log odds, in proportion to the share of the target's mentions that show it.
 The word lists here hold grammar and verbs. None holds a noun.
 """
 
@@ -22,7 +21,9 @@ _ONE_OF_A_KIND = {"other", "another", "previous", "old", "new", "first", "second
 
 # (entity, nil), each against aspect.
 _BASE = (-2.49, -1.0)  # Not round, or a sum of round weights could tie with aspect.
-_WEIGHTS = {
+_MOST_ODDS = 8
+_HALVED_BY = 250  # known labels
+_SHARES = {
     "this": (14, 0),
     "what it is": (6, 0),
     "acquired": (8, 0),
@@ -37,9 +38,19 @@ _WEIGHTS = {
     "indefinite": (0, 2),
     "adverbial": (-2, 5),
     "not a noun": (-3, -1),
+    "had with": (-8, 8),
 }
 # No target shows these more often than the product's own kind: "this camera", "other cameras".
 _MARKS_OF_THE_KIND = {"this": 6, "one of a kind": 1.5}
+_WEIGHTS = {
+    **_SHARES,
+    **{f"most {clue}": (weight, 0) for clue, weight in _MARKS_OF_THE_KIND.items()},
+    "in the product's name": (5, 0),
+    "never pointed at": (-1, 0),
+    "model number": (2, 0),
+    "no dictionary word": (1, 0),
+    "everyday word": (0, 1),
+}
 
 
 def is_whole(word: Token) -> bool:
@@ -70,34 +81,54 @@ def _clues(mention: Span, named: set[str]) -> Iterator[str]:
         "indefinite": word.pos_ in ("NOUN", "NUM") and word.dep_ != "compound" and not definite,
         "adverbial": word.dep_ == "npadvmod" or word.pos_ in ("NUM", "PRON", "ADP"),
         "not a noun": word.pos_ in ("VERB", "ADJ"),
+        # In "I had trouble with the lid", the target is the lid.
+        "had with": word.dep_ in ("dobj", "attr", "ROOT")
+        and (verb in ("have", "be") or "no" in before)
+        and any(after.lower_ == "with" for after in doc[mention.end : mention.end + 1]),
     }
     return (clue for clue, holds in found.items() if holds)
 
 
-def priors(product: str, targets: Mapping[str, Target], english: English, words: int) -> dict[str, dict[str, float]]:
-    """`words` is the length of the reviews."""
+def columns(product: str, targets: Mapping[str, Target], english: English, words: int) -> dict[str, dict[str, float]]:
+    """Each target's clues as numbers. `words` is the length of the reviews."""
     named = {english.key(word) for word in re.findall(r"[^\W_]+", product)}
     clues = {
-        key: Counter(clue for m in target.mentions for clue in _clues(m, named)) for key, target in targets.items()
+        key: Counter(clue for use in target.uses for clue in _clues(use, named)) for key, target in targets.items()
     }
     most = {clue: max((found[clue] for found in clues.values()), default=0) for clue in _MARKS_OF_THE_KIND}
     found = {}
     for key, target in targets.items():
-        count, parts = len(target.mentions), re.findall(r"[^\W_]+", key) or [key]
-        # Two unseen mentions, so that one clue in one mention is not certainty.
-        entity, nil = (_BASE[k] + sum(_WEIGHTS[c][k] * n for c, n in clues[key].items()) / (count + 2) for k in (0, 1))
-        if set(parts) <= named:
-            entity += 5
-        entity += sum(w * (clues[key][c] / most[c]) ** 0.5 for c, w in _MARKS_OF_THE_KIND.items() if clues[key][c] > 1)
-        # A common noun that is named often, but never pointed at or bought, is a part.
-        if english.in_dictionary(parts[-1]) and not (
-            clues[key]["this"] or clues[key]["acquired"] or set(parts) <= named
-        ):
-            entity -= min(count / 10, 3)
-        entity += 2 * bool(re.fullmatch(r"[a-z]+\d+[a-z]*", parts[-1])) + (not english.in_dictionary(parts[-1]))
-        # A word that is no commoner here than in English at large is not about the product.
+        count, parts, seen = len(target.uses), re.findall(r"[^\W_]+", key) or [key], clues[key]
+        is_name, is_word = set(parts) <= named, english.in_dictionary(parts[-1])
         expected = 10 ** (zipf_frequency(key, "en") - 9) * words
-        nil += min(max(2 - 1.2 * math.log((count + 0.5) / (expected + 0.05)), -2), 3) if len(parts) == 1 else -1
-        odds = {"entity": math.exp(min(entity, 8)), "aspect": 1.0, "nil": math.exp(nil)}
-        found[key] = {label: round(value / sum(odds.values()), 4) for label, value in odds.items()}
-    return found
+        surprise = math.log((count + 0.5) / (expected + 0.05))
+        found[key] = {
+            # Two unseen uses, so that one clue in one use is not certainty.
+            **{clue: seen[clue] / (count + 2) for clue in _SHARES},
+            **{
+                f"most {clue}": (seen[clue] / most[clue]) ** 0.5 if seen[clue] > 1 else 0 for clue in _MARKS_OF_THE_KIND
+            },
+            "in the product's name": is_name,
+            # A common noun that is named often, but never pointed at or bought, is a part.
+            "never pointed at": min(count / 10, 3) * (is_word and not (seen["this"] or seen["acquired"] or is_name)),
+            "model number": bool(re.fullmatch(r"[a-z]+\d+[a-z]*", parts[-1])),
+            "no dictionary word": not is_word,
+            # A word that is no commoner here than in English at large is not about the product.
+            "everyday word": min(max(2 - 1.2 * surprise, -2), 3) if len(parts) == 1 else -1,
+            "opinion word": parts[-1] in english.opinion_words,
+            "words": len(parts),
+            "frequency": math.log((count + 0.5) / (words + 1)),
+            "frequency in English": zipf_frequency(key, "en"),
+        }
+        # Learners then need to find only where the start is wrong.
+        for k, label in enumerate(("entity", "nil")):
+            odds = _BASE[k] + sum(weights[k] * found[key][clue] for clue, weights in _WEIGHTS.items())
+            found[key][f"start for {label}"] = min(max(odds, -_MOST_ODDS), _MOST_ODDS)
+    return {key: {name: round(float(value), 4) for name, value in row.items()} for key, row in found.items()}
+
+
+def prior(clues: Mapping[str, float], taught: int) -> dict[str, float]:
+    """The start, for a user who has given no labels. It fades as the number that they have `taught` grows."""
+    trust = _HALVED_BY / (_HALVED_BY + taught)
+    odds = {label: math.exp(trust * clues.get(f"start for {label}", 0)) for label in ("entity", "aspect", "nil")}
+    return {label: round(value / sum(odds.values()), 4) for label, value in odds.items()}

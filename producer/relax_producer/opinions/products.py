@@ -2,10 +2,12 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from functools import partial
 
 import polars as pl
+from spacy.tokens import Span
 
+from relax_core.knowledge.browsing import census
 from relax_core.knowledge.snapshot import Snapshot, read
 from relax_core.model.arrays import NONE
 from relax_core.model.input.records import from_json
@@ -13,22 +15,24 @@ from relax_core.model.result import ResultArrays
 from relax_core.model.task import TaskArrays
 from relax_core.stores.base import Store
 from relax_producer.opinions import clues, relations
+from relax_producer.opinions.clauses import clauses
+from relax_producer.opinions.corrections import LABELS, Given
 from relax_producer.opinions.language import English
-from relax_producer.opinions.reviews import LABELS, Given, Product
+from relax_producer.opinions.markup import plain_text
+from relax_producer.opinions.reviews import Product
 from relax_producer.opinions.targets import find_targets
 
 COLUMNS = {
     **dict.fromkeys(("product", "target", "label", "correction"), pl.String),
     "confidence": pl.Float32,
     **dict.fromkeys(("mentions", "positive", "negative"), pl.Int64),
-    "example": pl.String,
+    **dict.fromkeys(("example", "positive_example", "negative_example"), pl.String),
 }
 
 
-class _Row(NamedTuple):
-    key: str
-    given: Given
-    figures: tuple[int, int, int, str | None]
+_EXAMPLE_WORDS, _EXAMPLE_LENGTH = 12, 300
+# For each mention, above 0 for praise and below for a complaint. It reports its progress.
+Polarity = Callable[[Sequence[Span], Callable[[int, int], None]], list[float]]
 
 
 class Analysis:
@@ -49,11 +53,11 @@ class Analysis:
         rows = [(english.key(row.target), row) for row in given]
         # Corrections from an earlier run stand, unless the table lists that target again.
         kb = header.get("kb")
-        earlier = read(store, kb, lambda snapshot: _corrections(snapshot, task_id)) if isinstance(kb, str) else {}
+        earlier, taught = read(store, kb, partial(_given, task_id=task_id)) if isinstance(kb, str) else ({}, 0)
         settled = {key for key, row in rows if row.corrected or row.label}
         earlier = {key: label for key, label in earlier.items() if key not in settled}
 
-        docs = list(english.parse(product.reviews))
+        docs = list(english.parse([text for review in product.reviews if (text := plain_text(review))]))
         targets = find_targets(docs, english, [*dict(rows), *earlier])
         rows += [
             (key, Given(targets[key].spelling(), earlier.get(key), True)) for key in targets.keys() - dict(rows).keys()
@@ -64,45 +68,63 @@ class Analysis:
                 say(f"{product.name}: the spellings of {key!r} have different labels, so neither is remembered.")
                 known[key] = None
 
-        self._rows = []
-        for key, row in rows:
-            signs = targets[key].signs
-            figures = len(signs), sum(s > 0 for s in signs), sum(s < 0 for s in signs), targets[key].example()
-            self._rows.append(_Row(key, row, figures))
-        priors = clues.priors(product.name, targets, english, sum(map(len, docs)))
+        self._rows, self._targets = rows, targets
+        columns = clues.columns(product.name, targets, english, sum(map(len, docs)))
+        taught += sum(label is not None for label in known.values())
         graph = {
-            "nodes": [{"id": key, "prior": prior, "label": known.get(key)} for key, prior in priors.items()],
+            "nodes": [
+                {"id": key, "prior": clues.prior(row, taught), "label": known.get(key)}
+                | {f"clue: {c}": row[c] for c in row}
+                for key, row in columns.items()
+            ],
             "edges": relations.edges(targets),
         }
         about = {"id": task_id, "labels": list(LABELS), "relations": relations.RELATIONS}
         self.task: TaskArrays | None = from_json(graph | about | header) if targets else None
 
-    def table(self, result: ResultArrays | None) -> pl.DataFrame:
-        found = (
-            {node: (label, confidence) for node, label, _, confidence, *_ in result.frame().iter_rows()}
-            if result
-            else {}
-        )
+    def table(
+        self, result: ResultArrays | None, polarity: Polarity, progress: Callable[[int, int], None]
+    ) -> pl.DataFrame:
+        found = {row[0]: row for row in result.frame().select("node", "label", "confidence").rows()} if result else {}
+        scores = iter(polarity([each for target in self._targets.values() for each in target.mentions], progress))
+        figures = {key: _figures([(each, next(scores)) for each in t.mentions]) for key, t in self._targets.items()}
         rows = [
             (
                 self._product,
                 given.target,
-                given.label or found[key][0],
+                given.label or found[key][1],
                 given.label if given.corrected else None,
-                found[key][1],
-                *figures,
+                found[key][2],
+                *figures[key],
             )
-            for key, given, figures in self._rows
+            for key, given in self._rows
         ]
         return pl.DataFrame(rows, COLUMNS, orient="row").sort("mentions", "target", descending=[True, False])
 
 
-def _corrections(snapshot: Snapshot, task_id: str) -> dict[str, str]:
-    if (record := snapshot.record_of(task_id)) is None:
-        return {}
-    found = snapshot.contribution(record)
-    return {
-        node: found.labels[label]
-        for node, label in zip(found.ids, found.marks[:, 1].tolist(), strict=True)
-        if label != NONE
-    }
+def _figures(judged: Sequence[tuple[Span, float]]) -> tuple[object, ...]:
+    """The columns from `mentions` on."""
+    praise, complaints = ([(each, score) for each, score in judged if side * score > 0] for side in (1, -1))
+    prevailing = complaints if len(complaints) > len(praise) else praise or judged
+    return len(judged), len(praise), len(complaints), *map(_example, (prevailing, praise, complaints))
+
+
+def _example(judged: Sequence[tuple[Span, float]]) -> str | None:
+    """A sentence of one clause if there is one, since another might hold the other side; clear, and short."""
+
+    def fault(pair: tuple[Span, float]) -> tuple[object, ...]:
+        sentence, doubt = pair[0].sent, 1 - min(abs(pair[1]), 1)
+        return len(clauses(sentence)) > 1, doubt > 0.01, abs(len(sentence) - _EXAMPLE_WORDS), sentence.text
+
+    return min(judged, key=fault)[0].sent.text[:_EXAMPLE_LENGTH].strip() if judged else None
+
+
+def _given(snapshot: Snapshot, task_id: str) -> tuple[dict[str, str], int]:
+    """The labels that an earlier run of this task was given, and how many nodes the others have known labels for."""
+    corrections = {}
+    if (record := snapshot.record_of(task_id)) is not None:
+        found = snapshot.contribution(record)
+        snapshot = snapshot.without([(record, found)])
+        known = zip(found.ids, found.marks[:, 1].tolist(), strict=True)
+        corrections = {node: found.labels[label] for node, label in known if label != NONE}
+    return corrections, sum(row.known for row in census(snapshot).counts) if snapshot.head.tasks else 0

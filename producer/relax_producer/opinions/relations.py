@@ -24,7 +24,7 @@ RELATIONS = {
 def edges(targets: Mapping[str, Target]) -> list[dict[str, Any]]:
     longest: dict[Token, str] = {}
     for key in sorted(targets, key=len):
-        longest |= {mention.root: key for mention in targets[key].mentions}
+        longest |= {mention.root: key for mention in targets[key].uses}
     found: Counter[tuple[str, str, str]] = Counter()
     for word, key in longest.items():
         if word.dep_ == "conj" and word.head in longest:

@@ -8,61 +8,64 @@ from spacy.tokens import Doc, Span, Token
 from wordfreq import zipf_frequency
 
 from relax_producer.opinions.language import English
-from relax_producer.opinions.sentiment import opinions_of
+from relax_producer.opinions.lexicon import opinions_of
+from relax_producer.opinions.mentions import is_judged_action, is_mention
 
 _LONGEST = 6  # tokens
 # A phrase that no opinion word is tied to is still a target if it is named this often.
 _OFTEN = 4
+_SHARE_OF_A_TERM, _SHARE_OF_A_FIXED_PAIR = 0.15, 0.3
 
 
 @dataclass
 class Target:
     key: str
-    mentions: list[Span] = field(default_factory=list)
-    signs: list[int] = field(default_factory=list)  # the balance of opinion in each mention
+    uses: list[Span] = field(default_factory=list)  # wherever it is spelt; how it is used is a clue to its label
+    mentions: list[Span] = field(default_factory=list)  # its uses as a target
 
     def spelling(self) -> str:
         """The singular if it occurs, else the commonest form."""
-        forms = Counter(mention.text.lower() for mention in self.mentions)
+        forms = Counter(use.text.lower() for use in self.mentions or self.uses)
         return self.key if self.key in forms or not forms else forms.most_common(1)[0][0]
-
-    def example(self) -> str | None:
-        """A short sentence, with the prevailing opinion if there is one."""
-        side = 1 if sum(map(_sign, self.signs)) >= 0 else -1
-        ranked = [
-            (-side * _sign(s) - abs(_sign(s)) * 2, abs(len(m.sent) - 12), m.sent.text)
-            for m, s in zip(self.mentions, self.signs, strict=True)
-        ]
-        return min(ranked)[2][:300].strip() if ranked else None
 
 
 def find_targets(docs: Sequence[Doc], english: English, given: Iterable[str]) -> dict[str, Target]:
-    """Noun phrases that opinions are about or that recur, and the given keys."""
+    """Noun phrases that are judged or that recur, and the given keys."""
     named: Counter[str] = Counter()
-    judged: Counter[str] = Counter()
+    judged: set[str] = set()
     for doc in docs:
         for word in doc:
             if phrases := [english.key(phrase.text) for phrase in _phrases(word)]:
-                opinion = bool(opinions_of(word, english.polarity))
-                named.update(phrases if word.pos_ != "VERB" else ())
-                judged.update(phrases if opinion else ())
-            if _is_kind(word, english):
-                named[english.key(doc[word.i : word.i + 2].text)] += 1
-    keys = {key for key, count in named.items() if count >= _OFTEN or judged[key]}
-    keys |= {key for key, count in judged.items() if count >= _OFTEN}
-    targets = {key: Target(key) for key in sorted(keys | set(given))}
+                named.update(phrases)
+                judged.update(phrases if _is_judged(word, english) else ())
+    named.update(_kinds(docs, english, named))
+    given = set(given)
+    targets = {key: Target(key) for key in sorted({key for key, n in named.items() if n >= _OFTEN} | judged | given)}
 
     starts = {key[:end] for key in targets for end in range(1, len(key) + 1)}
     for doc in docs:
+        taken = set()  # "Battery life" is no mention of life.
         for first in range(len(doc)):
             for end in range(first + 1, min(first + 2 * _LONGEST, len(doc)) + 1):
-                mention = doc[first:end]
-                if target := targets.get(english.key(text := mention.text)):
-                    target.mentions.append(mention)
-                    target.signs.append(sum(opinions_of(mention.root, english.polarity)))
+                use = doc[first:end]
+                if target := targets.get(english.key(text := use.text)):
+                    target.uses.append(use)
+                    if end not in taken and is_mention(use):
+                        target.mentions.append(use)
+                        taken.update([end] * (named[target.key] >= _OFTEN and _is_a_term(target.key, named)))
                 if text.lower() not in starts:
                     break
-    return targets
+    return {key: target for key, target in targets.items() if target.mentions or key in given}
+
+
+def _is_a_term(key: str, named: Counter[str]) -> bool:
+    """Whether a phrase is so common that it names a thing of its own, and not one more kind of its last word."""
+    return named[key] >= _SHARE_OF_A_TERM * named[key.rpartition(" ")[2]]
+
+
+def _is_judged(word: Token, english: English) -> bool:
+    is_described = word.dep_ == "nsubj" and any(child.dep_ == "acomp" for child in word.head.children)
+    return is_described or bool(opinions_of(word, english.opinion_words))
 
 
 def _phrases(word: Token) -> Iterator[Span]:
@@ -76,7 +79,7 @@ def _phrases(word: Token) -> Iterator[Span]:
         or _hyphen(doc, word.i + 1)
     ):
         return
-    if word.pos_ == "VERB" and word.lemma_ == word.lower_ and word.dep_ in ("xcomp", "ROOT"):
+    if is_judged_action(word):
         yield doc[word.i : word.i + 1]
     if word.pos_ not in ("NOUN", "PROPN") or not word.text[0].isalnum():
         return
@@ -96,17 +99,28 @@ def _phrases(word: Token) -> Iterator[Span]:
         first -= 1
 
 
-def _is_kind(word: Token, english: English) -> bool:
-    """Whether an adjective names a kind of its noun, as in `optical zoom`, and does not judge it."""
-    before_noun = word.tag_ == "JJ" and word.head.i == word.i + 1 and word.head.pos_ == "NOUN" and word.is_alpha
-    plain = not word.is_stop and word.lower_ not in english.polarity and zipf_frequency(word.lower_, "en") < 5
-    return before_noun and plain and not _hyphen(word.doc, word.i - 1)
+def _kinds(docs: Sequence[Doc], english: English, named: Counter[str]) -> Counter[str]:
+    """Adjectives with their nouns, where they name a kind of it and do not judge it.
+
+    An unusual adjective does, as in `optical zoom`. So does any that seldom goes with another noun, as in `hot tub`.
+    """
+    pairs = Counter(
+        english.key(doc[word.i : word.i + 2].text)
+        for doc in docs
+        for word in doc
+        if word.tag_ == "JJ" and word.head.i == word.i + 1 and word.head.pos_ == "NOUN"
+        if word.is_alpha and not word.is_stop and not _hyphen(doc, word.i - 1)
+    )
+    adjectives = Counter(key.partition(" ")[0] for key in pairs.elements())
+
+    def is_kind(key: str) -> bool:
+        adjective, _, noun = key.partition(" ")
+        is_fixed = pairs[key] >= _SHARE_OF_A_FIXED_PAIR * max(adjectives[adjective], named[noun])
+        return is_fixed or (adjective not in english.opinion_words and zipf_frequency(adjective, "en") < 5)
+
+    return Counter({key: count for key, count in pairs.items() if is_kind(key)})
 
 
 def _hyphen(doc: Doc, at: int) -> bool:
     """Whether the token joins two words, as in t-mobile."""
     return 0 < at < len(doc) - 1 and doc[at].text == "-" and not doc[at].whitespace_ and not doc[at - 1].whitespace_
-
-
-def _sign(number: int) -> int:
-    return (number > 0) - (number < 0)

@@ -15,12 +15,13 @@ from relax_producer.files.tables import read_table
 from relax_producer.web.report.files import offline
 
 _NEEDED = ("product", "target", "label", "mentions", "positive", "negative")
+_OPTIONAL = ("correction", "example", "positive_example", "negative_example")
 _SHOWN = 12
 
 
 def opinion_tables(files: Sequence[str], layout: Layout) -> list[Frame]:
     """The files as tables of opinions, or nothing if they are something else."""
-    wanted = [Role(role, needed=role in _NEEDED, usual=[role]) for role in (*_NEEDED, "correction", "example")]
+    wanted = [Role(role, needed=role in _NEEDED, usual=[role]) for role in (*_NEEDED, *_OPTIONAL)]
     if not all(kind(name) in TABLES for name in files):
         return []
     with suppress(InputError):
@@ -41,22 +42,21 @@ def opinions_page(tables: Sequence[Frame]) -> str:
 
 def _rows(table: Frame) -> pl.DataFrame:
     empty = pl.Series([None] * len(table), dtype=pl.String)
-    correction, example = (
-        names.text(table, table.at[role]) if role in table else empty for role in ("correction", "example")
-    )
+    given = {role: names.text(table, table.at[role]) if role in table else empty for role in _OPTIONAL}
     rows = pl.DataFrame(
         {
             **{role: names.name_column(table, role, Layout(), needed=True) for role in ("product", "target")},
-            "label": correction.fill_null(names.text(table, table.at["label"])).str.to_lowercase(),
+            "label": given["correction"].fill_null(names.text(table, table.at["label"])).str.to_lowercase(),
             **{
                 role: numbers.amounts(table, table.at[role], Layout(), 0).astype(int)
                 for role in ("mentions", "positive", "negative")
             },
-            "example": example,
+            **given,
         }
     )
-    # The example is of the side that prevails, and of praise at a tie.
+    # A table of 0.1.0 has only `example`, which is of the side that prevails, and of praise at a tie.
     praised = pl.col("positive") >= pl.col("negative")
     return rows.with_columns(
-        positive_example=pl.when(praised).then("example"), negative_example=pl.when(~praised).then("example")
+        pl.col("positive_example").fill_null(pl.when(praised).then("example")),
+        pl.col("negative_example").fill_null(pl.when(~praised).then("example")),
     )
