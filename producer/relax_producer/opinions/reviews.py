@@ -110,11 +110,11 @@ def _valid(text: str) -> str:
 
 def _longest(table: Frame) -> int:
     """The one column that holds sentences."""
-    words = [
-        cells.text(table, at).str.count_matches(r"\S+").sum() / max(len(table), 1) for at in range(len(table.headers))
-    ]
+    counts = [cells.text(table, at).drop_nulls().str.count_matches(r"\S+") for at in range(len(table.headers))]
+    words = [int(count.sum()) for count in counts]
     *others, most = sorted(words)
-    if most < _FEWEST_WORDS or most < _TIMES_LONGER * max(others, default=0) or not table.named:
+    is_short = most < _FEWEST_WORDS * max(len(counts[words.index(most)]), 1)
+    if is_short or most < _TIMES_LONGER * max(others, default=0) or not table.named:
         table.lacks("text", "Name the column of reviews with {text_column}.")
     return words.index(most)
 
