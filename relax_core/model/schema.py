@@ -106,6 +106,7 @@ class Options(BaseModel):
     max_iterations: Annotated[int, Field(ge=1, le=limits.SWEEPS), BeforeValidator(_not_boolean)] = 300
     tolerance: Amount = 1e-4
     lambda_: Amount | None = Field(default=None, alias="lambda")
+    verdicts: StrictBool = False
     rank: Name | None = None
     only: Annotated[list[Name], BeforeValidator(lambda kinds: [kinds] if isinstance(kinds, str) else kinds)] | None = (
         None

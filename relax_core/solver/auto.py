@@ -9,7 +9,7 @@ import numpy as np
 from relax_core.model.arrays import NONE, Array
 from relax_core.model.schema import Options
 from relax_core.model.task import TaskArrays
-from relax_core.solver import blend, calibration, leads, remembered, selection, training_priors, views
+from relax_core.solver import blend, calibration, corrections, leads, remembered, selection, training_priors, views
 from relax_core.solver.context import Context
 from relax_core.solver.evidence import Evidence, best_label, fix_known, gather_evidence
 from relax_core.solver.features import looks
@@ -43,7 +43,8 @@ def solve(evidence: Evidence, memory: Memory, options: Options, progress: Progre
         solution = _blended(context, selected)
     if evidence.task.kb is not None and solution.examples is None and has_looks(evidence.task):
         known = context.last_known()[: evidence.nodes] != NONE
-        solution = solution._replace(examples=looks.sampled(context.looks, known, known))
+        examples = corrections.with_guesses(looks.sampled(context.looks, known, known), evidence, solution.label)
+        solution = solution._replace(examples=examples)
     sweeps, most = monitor.longest, options.max_iterations
     return solution._replace(iterations=min(sweeps, most), converged=sweeps <= most)
 
@@ -72,7 +73,7 @@ def _for_ranking(context: Context, selected: Selection | None) -> Iterator[Order
 
 def _blended(context: Context, selected: Selection | None) -> Solution:
     evidence, memory = context.evidence, context.memory
-    context, notes = _with_views(context, Stage.LABELS), []
+    context, notes = _with_views(context, Stage.LABELS), [corrections.NOTE] * context.corrected
     if (prior := honest_prior(context)) is not None:
         context = dataclasses.replace(context, prior=prior)
         notes.append(training_priors.NOTE)

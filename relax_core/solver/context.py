@@ -11,7 +11,7 @@ import numpy as np
 
 from relax_core.model.arrays import NONE, Array
 from relax_core.model.task import Edges
-from relax_core.solver import blend, weights
+from relax_core.solver import blend, corrections, weights
 from relax_core.solver.edge_types import EdgeTypes, find_types
 from relax_core.solver.evidence import Evidence, fix_known
 from relax_core.solver.features.looks import Input, looks
@@ -45,6 +45,7 @@ class Context:
     features: FeatureSource | None  # None if the task has no columns
     prior: Array | None  # if any node has one. A hidden node's is never one that was trained on it
     shared_looks: Callable[[], list[Input]]  # made once for all stages, when first asked for
+    corrected: bool  # whether the known labels are only corrections, on which nothing may be trained or checked
     earlier: Mapping[str, View] = field(default_factory=dict)
     trust: float = 0.0  # how far memory agrees with today's own labels; set for the memory stage
 
@@ -58,14 +59,16 @@ class Context:
         directed = bool(types and types.directed)
         has_columns = task.columns or task.edge_columns or directed
         features = FeatureSource(task, graph, directed, monitor) if has_columns else None
-        folds = Folds.plan(known, labels, len(graph.neighbour), FOR_TRAINING if features else FOR_BLENDING)
+        if corrected := task.header.options.rank is None and corrections.are_known(evidence, memory):
+            folds, types = Folds.hiding_none(known, labels), None
+        else:
+            folds = Folds.plan(known, labels, len(graph.neighbour), FOR_TRAINING if features else FOR_BLENDING)
         counts = np.bincount(known[known != NONE], minlength=labels)
         all_counts = counts if memory.past is None else _with_past(memory.past.times_known, known, memory.pins)
         prior = evidence.prior if evidence.has_prior.any() else None
-        counted, lazy = (counts, all_counts), cache(lambda: looks(task, Propagator(graph, monitor)))
-        return cls(
-            evidence, memory, monitor, edges, graph, types, folds, *folds.seeds(), *counted, features, prior, lazy
-        )
+        lazy = cache(lambda: looks(task, Propagator(graph, monitor)))
+        of_labels = (folds, *folds.seeds(), counts, all_counts)
+        return cls(evidence, memory, monitor, edges, graph, types, *of_labels, features, prior, lazy, corrected)
 
     def after(self, views: Iterable[View]) -> Self:
         found = {view.name: view for view in views}

@@ -59,6 +59,10 @@ class Folds:
         copy[nodes[part < folds]] = part[part < folds] + 1
         return cls(labels, known, np.flatnonzero(copy), copy, folds + 1)
 
+    @classmethod
+    def hiding_none(cls, known: Array, labels: int) -> Self:
+        return cls(labels, known, np.empty(0, np.intp), np.zeros(len(known), np.intp), 1)
+
     def seeds(self, others: Array | None = None, nodes: int | None = None) -> tuple[Array, Array]:
         """Each copy's start, and which of its rows are known. `others` are the rows of unknown nodes."""
         nodes = nodes or len(self.known)

@@ -49,6 +49,8 @@ def examples(context: Context, stacked: bool = False) -> Examples:
     label, past = context.folds.known.copy(), context.memory.past
     if past is not None:
         label = np.where(label == NONE, past.latest_known[: len(label)], label)
+    if context.corrected:
+        label[:] = NONE
     seen = (context.folds.known != NONE) & (context.folds.copy == 0)
     others = np.flatnonzero((label != NONE) & (context.folds.copy == 0) & ~(seen & stacked))
     room = max(_MOST_EXAMPLES - len(context.folds.hidden), 0)

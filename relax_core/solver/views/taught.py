@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from relax_core.model.arrays import NONE
+from relax_core.solver import corrections
 from relax_core.solver.context import Context
 from relax_core.solver.features import looks
 from relax_core.solver.rows import logs
@@ -13,15 +15,19 @@ from relax_core.solver.view import Stage, View
 STAGE = Stage.MEMORY
 _MOST_EXAMPLES = 20_000
 _FADING = 0.95
+_PRESUMED = 0.2  # A guess that nobody corrected may only have been overlooked.
 _FLOOR = 0.001
 
 
 def views(context: Context) -> Iterator[View]:
     if not (lessons := context.memory.lessons) or len(rows := context.examples_to_learn_from) == 0:
         return
-    rows, inputs = rows[:_MOST_EXAMPLES], context.looks
+    presumed = corrections.presumed(lessons, context.evidence.labels)
+    rows = np.append(rows, np.flatnonzero(presumed != NONE))[:_MOST_EXAMPLES]
+    inputs, label = context.looks, np.where(presumed == NONE, lessons.label, presumed)[rows]
     weight = _FADING ** lessons.age[rows] / np.sqrt(np.bincount(lessons.node[rows])[lessons.node[rows]])
-    lesson = Lesson(lessons.values([found.name for found in inputs])[rows], lessons.label[rows], weight, strength=1)
+    weight[presumed[rows] != NONE] *= _PRESUMED
+    lesson = Lesson(lessons.values([found.name for found in inputs])[rows], label, weight, strength=1)
     learners = teach(
         lesson, looks.matrix(inputs), [found.origin for found in inputs], context.folds.labels, context.monitor
     )
