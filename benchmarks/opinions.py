@@ -54,9 +54,12 @@ def score(name: str, *runs: tuple[pl.DataFrame, pl.DataFrame]) -> None:
 nothing = targets.clear()
 score("priors only", (targets, label(targets, nothing, None, graph=False)))
 score("alone", (targets, label(targets, nothing, None)))
-score("with memory", (targets, label(targets, nothing, "k")))
+score("with memory", (targets, remembered := label(targets, nothing, "k")))
 one, other = (targets.filter(pl.col("product").is_in(sorted(set(targets["product"]))[half::2])) for half in (0, 1))
 score("taught", (one, label(one, other, "k")), (other, label(other, one, "k")))
+mistakes = remembered.join(targets, on=["product", "target"]).filter(pl.col("label") != pl.col("found"))
+mended = [half.join(mistakes, on=["product", "target"], how="semi") for half in (other, one)]
+score("corrected", *((half, label(half, given, "k")) for half, given in zip((one, other), mended, strict=True)))
 
 extracted = {(product, english.key(target)) for product, target, _ in label(nothing, nothing, None).rows()}
 marked = targets.filter(human=1).select("product", "target", "mentions").rows()

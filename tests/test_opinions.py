@@ -33,7 +33,7 @@ def _loaded_once():
     from relax_producer.opinions import polarity
 
     try:
-        polarity.ModelPolarity(polarity.DEFAULT_MODEL, print)
+        polarity.ModelPolarity(polarity.DEFAULT_MODEL, {}, print)
     except InputError as error:
         pytest.skip(str(error))
     with pytest.MonkeyPatch.context() as patch:
@@ -114,6 +114,50 @@ def test_only_uses_as_a_target_are_mentions_and_negation_is_no_praise(relax, fla
     assert [found[target] for target in ("light", "shade", "clean")] == [(1, 1, 0)] * 3
     assert (found["fabric"][:2], found["battery life"]) == ((1, 0), (4, 4, 0))
     assert not {"love", "buy", "best", "life", "battery"} & set(found)
+
+
+@pytest.mark.parametrize(
+    ("said", "praised", "criticised"),
+    [
+        ("Excellent food, awful service", ["food"], ["service"]),
+        ("Good location and rude waiter.", ["location"], ["waiter"]),
+        ("The view was great despite the dirty windows.", ["view"], ["windows"]),
+        ("I loved the soup and hated the wine.", ["soup"], ["wine"]),
+        ("We had the lamb and it was delicious. I ordered the pizza. It was awful.", ["lamb"], ["pizza"]),
+        ("The beer was overpriced. The wifi did not work. The queue is a mess.", [], ["beer", "queue", "wifi"]),
+        ("I upgraded the memory. " * 4 + "I needed a driver. " * 4, [], []),
+        ("Great tacos🌮Terrible salsa 🤮", ["tacos"], ["salsa"]),
+        ("<ul><li>comfortable bed</li><li>noisy elevator</li></ul>", ["bed"], ["elevator"]),
+        ("The coffee machine was awful.", [], ["coffee machine"]),
+    ],
+)
+def test_each_opinion_goes_to_its_own_target(relax, said, praised, criticised):
+    found = rows(relax("opinions", reviews("inn.txt", said)))
+    sides = [sorted(target for target, row in found.items() if row[side]) for side in ("positive", "negative")]
+    assert (sides, bool(found)) == ([praised, criticised], True)
+
+
+def test_an_adjective_that_judges_makes_no_target_of_its_own(relax):
+    said = ["We met friendly staff.", "They give slow service.", "The room has a hot tub."] * 5
+    found = counts(relax("opinions", reviews("inn.txt", *said, "The service was slow."), "--lexicon", "vader"))
+    assert ([found[target][0] for target in ("staff", "service", "hot tub")], "tub" in found) == ([5, 6, 5], False)
+
+
+def test_an_example_shows_its_target_and_what_judged_it(relax):
+    long = "After " + "a long day and " * 30 + "a walk we found that the bed was awful."
+    found = rows(relax("opinions", reviews("inn.txt", long, carried := "I ordered the pizza. It was awful.")))
+    assert (found["pizza"]["negative_example"], len(example := found["bed"]["example"]) < 310) == (carried, True)
+    assert example.startswith("…") and example.endswith("the bed was awful.")
+
+
+def test_correcting_only_mistakes_leaves_the_other_labels_alone(relax):
+    before = {target: row["label"] for target, row in rows(relax("opinions", KETTLE)).items()}
+    given = dict.fromkeys([target for target, label in before.items() if label == "aspect"][-3:], "nil")
+    given["sister"] = "aspect"
+    relax("opinions", KETTLE, "-o", "out.csv")
+    correct("out.csv", **given)
+    after = rows(relax("opinions", KETTLE, "--targets", "out.csv"))
+    assert {target: row["label"] for target, row in after.items()} == before | given
 
 
 def test_the_model_reads_what_no_word_list_can_and_each_side_has_its_example(relax):
@@ -270,7 +314,7 @@ def test_the_queue_gives_the_same_table(relax, on_redis, workers):
 @pytest.mark.parametrize(
     ("content", "flags", "words"),
     [
-        ("title,body\nThe lid is good,The lid is very good\n", [], "--text-column"),
+        ("pros,cons\nThe lid is good,The lid is very good\n", [], "--text-column"),
         ("text\n", [], "no review"),
         ("text\nGood lid\n", ["--model", "missing"], "python -m spacy download en_core_web_sm"),
         ("text\nGood lid\n", ["--targets", "t.csv"], "line 2"),
@@ -294,6 +338,12 @@ def test_the_report_starts_with_the_complaints_and_can_show_all(relax, page):
     assert (shown.first.inner_text(), shown.count(), fits_a_phone(page)) == ("lid", 12, True)
     assert page.locator(".complaints p").all_inner_texts() == ["“The lid is bad.”"]
     assert page.locator(".praise p").first.inner_text() == "“It shuts well.”"
+    page.get_by_role("searchbox").fill("Part 18")
+    assert shown.all_inner_texts() == ["part 18"]
+    page.get_by_role("searchbox").fill("kettle")
+    assert (shown.count(), page.get_by_role("status").inner_text()) == (0, "No product or aspect has that in its name.")
+    page.get_by_role("searchbox").fill("pan")
+    assert shown.count() == 12
     page.get_by_role("button", name="Most praise").click()
     page.get_by_role("button", name="Show all").click()
     assert shown.all_inner_texts() == [*(f"part {k}" for k in range(20)), "lid"]

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @click.argument("files", nargs=-1, required=True)
 @click.option("--kb", metavar="NAME", help="The knowledge base that carries what one product taught to the next.")
 @click.option("--targets", metavar="TABLE", help="product,target[,label]; or an earlier output, with corrections.")
-@click.option("--text-column", metavar="NAME", help="The column or key of the reviews. [default: text, or the longest]")
+@click.option("--text-column", metavar="NAME", help="The column or key of the reviews, if the wrong one is taken.")
 @click.option(
     "--product-column", metavar="NAME", help="The column or key of their products. [default: the file's name]"
 )

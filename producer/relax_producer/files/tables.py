@@ -21,9 +21,11 @@ _BLANK = r"^\s*(:?-{3,}[-+:]*\s*)?$"
 _COMMENT = r"^\s*(# |#$|```|\+-[-+]+$|\(\d+ rows?( affected)?\)$)"
 
 
-def read_table(name: str, layout: Layout, wanted: Sequence[Role]) -> Frame:
+def read_table(
+    name: str, layout: Layout, wanted: Sequence[Role], data: bytes | None = None, prose: bool = False
+) -> Frame:
     """With the roles found, for tables that are not a graph's."""
-    frame = read_frame(name, layout, wanted).with_roles(wanted, layout)
+    frame = read_frame(name, layout, wanted, data, prose).with_roles(wanted, layout)
     for role in wanted:
         if role.given and role.name not in frame:
             frame.lacks(role.given)
@@ -34,13 +36,15 @@ def read_bytes(name: str) -> bytes:
     return read_whole(name, None if kind(name) in (".parquet", ".xlsx", ".xlsm") else limits.EDGES)
 
 
-def read_frame(name: str, layout: Layout, wanted: Sequence[Role], data: bytes | None = None) -> Frame:
-    """`wanted` tells the header from the other rows."""
+def read_frame(
+    name: str, layout: Layout, wanted: Sequence[Role], data: bytes | None = None, prose: bool = False
+) -> Frame:
+    """`wanted` tells the header from the other rows. In `prose`, a cell such as "# 1 in town" is no comment."""
     try:
         grid = _grid(name, read_bytes(name) if data is None else data, layout, lambda cells: is_header(cells, wanted))
     except InputError as error:
         raise error.at(shown(name)) from None
-    kept = _data_rows(grid)
+    kept = _data_rows(grid, prose)
     numbered = not (grid.headers or layout.no_header) and _numbered_header(grid, kept)
     if not (grid.headers or layout.no_header or numbered) and (indexed := _header_after_an_index(grid, kept)):
         grid, kept = grid._replace(headers=indexed), kept[1:]
@@ -55,6 +59,9 @@ def read_frame(name: str, layout: Layout, wanted: Sequence[Role], data: bytes | 
     headers += [f"column {k + 1}" for k in range(len(headers), len(columns))]
     frame = Frame(shown(name), headers, list(columns), place, separator=grid.separator, comments=grid.comments)
     if grid.separator:
+        if grid.separator != " " and not prose:
+            fault = "which may be a comment or an id. Remove the row, or the space."
+            frame.refuse(frame.columns[0].str.starts_with("# "), 0, fault)
         _check_width(frame, bool(grid.headers))
     if grid.headers is None:
         used = [column for column in frame.columns[numbered == "indexed" :] if column.null_count() < len(column)]
@@ -105,11 +112,11 @@ def _sheet(data: bytes, wanted: str | None, is_header: IsHeader) -> Grid:
     return grids[fitting[0]]
 
 
-def _data_rows(grid: Grid) -> Array:
+def _data_rows(grid: Grid, prose: bool) -> Array:
     """All but empty rows, rules, comments, and the header again where files were joined."""
     first, *others = grid.columns
     keep = np.ones(len(first), bool)
-    suspect = _matching(first, f"{_BLANK}|{_COMMENT}")
+    suspect = _matching(first, _BLANK if prose and len(others) < 2 else f"{_BLANK}|{_COMMENT}")
     for column in others:
         suspect = suspect[_matching(column.gather(suspect), _BLANK)]
     keep[suspect] = False
@@ -151,9 +158,6 @@ def _header_after_an_index(grid: Grid, kept: Array) -> list[str] | None:
 
 def _check_width(frame: Frame, named: bool) -> None:
     """Takes off the column that is one too many, which must be empty."""
-    if frame.separator != " ":
-        fault = "which may be a comment or an id. Remove the row, or the space."
-        frame.refuse(frame.columns[0].str.starts_with("# "), 0, fault)
     if (extra := frame.columns[-1]).null_count() < len(extra):
         fault = f"past the last column. Put a cell that has {frame.separator!r} in quotes."
         if not named:

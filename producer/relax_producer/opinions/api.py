@@ -68,7 +68,7 @@ def label_opinions(
         say(f"{targets}: the rows of {', '.join(absent):.200} are not used, since there are no reviews of those.")
     words = read_lexicon(os.fspath(lexicon)) if lexicon else vader()
     english = English(model or os.environ.get("SPACY_MODEL") or "en_core_web_sm", words)
-    polarity = _polarity(words if lexicon else None, sentiment_model, say)
+    polarity = _polarity(words, bool(lexicon), sentiment_model, say)
     with opened(store, prefix) as found:
         for done, product in enumerate(products):
             progress(f"{product.name}: parsing", done, len(products))
@@ -83,11 +83,13 @@ def label_opinions(
             yield analysis.table(result, polarity, partial(progress, f"{product.name}: reading clauses"))
 
 
-def _polarity(words: Mapping[str, int] | None, model: FileName | None, say: Callable[[str], None]) -> "Polarity":
-    if words is not None:
+def _polarity(
+    words: Mapping[str, int], by_words: bool, model: FileName | None, say: Callable[[str], None]
+) -> "Polarity":
+    if by_words:
         from relax_producer.opinions.lexicon import lexicon_polarity
 
         return partial(lexicon_polarity, words)
     from relax_producer.opinions.polarity import DEFAULT_MODEL, ModelPolarity
 
-    return ModelPolarity(os.fspath(model or os.environ.get("RELAX_SENTIMENT_MODEL") or DEFAULT_MODEL), say)
+    return ModelPolarity(os.fspath(model or os.environ.get("RELAX_SENTIMENT_MODEL") or DEFAULT_MODEL), words, say)

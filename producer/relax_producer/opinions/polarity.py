@@ -3,9 +3,8 @@
 import hashlib
 import re
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from functools import cache
 from pathlib import Path
 
 import huggingface_hub as hub
@@ -14,7 +13,7 @@ from spacy.tokens import Span
 
 from relax_core.errors import InputError, RelaxError
 from relax_producer.opinions import bert
-from relax_producer.opinions.clauses import clauses, wording
+from relax_producer.opinions.clauses import judging, wording
 
 DEFAULT_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 # A model of two classes has no way to say "neither" but to be unsure. One with a neutral class needs only a majority.
@@ -27,7 +26,8 @@ Progress = Callable[[int, int], None]
 
 
 class ModelPolarity:
-    def __init__(self, name: str, say: Callable[[str], None]) -> None:
+    def __init__(self, name: str, opinion_words: Mapping[str, int], say: Callable[[str], None]) -> None:
+        self._opinion_words = opinion_words
         folder = Path(name).expanduser() if Path(name).expanduser().is_dir() else _fetched(name, say)
         try:
             self._classifier = bert.Classifier(folder)
@@ -39,13 +39,10 @@ class ModelPolarity:
 
     def __call__(self, mentions: Sequence[Span], progress: Progress) -> list[float]:
         """For each, how sure the model is: above 0 for praise, below for a complaint, and 0 if it is not sure."""
-        parts = cache(lambda doc, start, end: [(part.end, wording(part)) for part in clauses(doc[start:end])])
-        texts = [
-            next(text for end, text in parts(word.doc, word.sent.start, word.sent.end) if word.i < end)
-            for word in (mention.root for mention in mentions)
-        ]
-        scores = self._scores(list(dict.fromkeys(texts)), progress)
-        return [scores[text] if abs(scores[text]) > self._sure else 0.0 for text in texts]
+        found = (judging(mention.root, self._opinion_words) for mention in mentions)
+        texts = [wording(clause) if clause else None for clause in found]
+        scores = self._scores(list(dict.fromkeys(filter(None, texts))), progress)
+        return [scores[text] if text and abs(scores[text]) > self._sure else 0.0 for text in texts]
 
     def _scores(self, texts: list[str], progress: Progress) -> dict[str, float]:
         """Those of earlier products and runs are reused. They are kept under hashes, so no review's text is."""

@@ -15,12 +15,12 @@ from relax_core.model.result import ResultArrays
 from relax_core.model.task import TaskArrays
 from relax_core.stores.base import Store
 from relax_producer.opinions import clues, relations
-from relax_producer.opinions.clauses import clauses
 from relax_producer.opinions.corrections import LABELS, Given
+from relax_producer.opinions.figures import figures_of
 from relax_producer.opinions.language import English
 from relax_producer.opinions.markup import plain_text
 from relax_producer.opinions.reviews import Product
-from relax_producer.opinions.targets import find_targets
+from relax_producer.opinions.targets import distinct, find_targets
 
 COLUMNS = {
     **dict.fromkeys(("product", "target", "label", "correction"), pl.String),
@@ -30,7 +30,6 @@ COLUMNS = {
 }
 
 
-_EXAMPLE_WORDS, _EXAMPLE_LENGTH = 12, 300
 # For each mention, above 0 for praise and below for a complaint. It reports its progress.
 Polarity = Callable[[Sequence[Span], Callable[[int, int], None]], list[float]]
 
@@ -49,7 +48,8 @@ class Analysis:
     ) -> None:
         self._product = product.name
         # Other reviews of the same product are another task, so they never replace these.
-        task_id = f"{product.name}-{hashlib.sha256(repr(sorted(product.reviews)).encode()).hexdigest()[:8]}"
+        texts = sorted(" ".join(review.split()) for review in product.reviews)
+        task_id = f"{product.name}-{hashlib.sha256(repr(texts).encode()).hexdigest()[:8]}"
         rows = [(english.key(row.target), row) for row in given]
         # Corrections from an earlier run stand, unless the table lists that target again.
         kb = header.get("kb")
@@ -59,16 +59,15 @@ class Analysis:
 
         docs = list(english.parse([text for review in product.reviews if (text := plain_text(review))]))
         targets = find_targets(docs, english, [*dict(rows), *earlier])
-        rows += [
-            (key, Given(targets[key].spelling(), earlier.get(key), True)) for key in targets.keys() - dict(rows).keys()
-        ]
+        others = (distinct(targets) | earlier.keys()) - dict(rows).keys()
+        rows += [(key, Given(targets[key].spelling(), earlier.get(key), True)) for key in others]
         known: dict[str, str | None] = dict(earlier)
         for key, row in rows:
             if row.label and known.setdefault(key, row.label) != row.label:
                 say(f"{product.name}: the spellings of {key!r} have different labels, so neither is remembered.")
                 known[key] = None
 
-        self._rows, self._targets = rows, targets
+        self._rows, self._targets, self._opinion_words = rows, targets, english.opinion_words
         columns = clues.columns(product.name, targets, english, sum(map(len, docs)))
         taught += sum(label is not None for label in known.values())
         graph = {
@@ -80,6 +79,7 @@ class Analysis:
             "edges": relations.edges(targets),
         }
         about = {"id": task_id, "labels": list(LABELS), "relations": relations.RELATIONS}
+        about["options"] = {"verdicts": True}
         self.task: TaskArrays | None = from_json(graph | about | header) if targets else None
 
     def table(
@@ -87,7 +87,10 @@ class Analysis:
     ) -> pl.DataFrame:
         found = {row[0]: row for row in result.frame().select("node", "label", "confidence").rows()} if result else {}
         scores = iter(polarity([each for target in self._targets.values() for each in target.mentions], progress))
-        figures = {key: _figures([(each, next(scores)) for each in t.mentions]) for key, t in self._targets.items()}
+        figures = {
+            key: figures_of([(mention, next(scores)) for mention in target.mentions], self._opinion_words)
+            for key, target in self._targets.items()
+        }
         rows = [
             (
                 self._product,
@@ -102,29 +105,12 @@ class Analysis:
         return pl.DataFrame(rows, COLUMNS, orient="row").sort("mentions", "target", descending=[True, False])
 
 
-def _figures(judged: Sequence[tuple[Span, float]]) -> tuple[object, ...]:
-    """The columns from `mentions` on."""
-    praise, complaints = ([(each, score) for each, score in judged if side * score > 0] for side in (1, -1))
-    prevailing = complaints if len(complaints) > len(praise) else praise or judged
-    return len(judged), len(praise), len(complaints), *map(_example, (prevailing, praise, complaints))
-
-
-def _example(judged: Sequence[tuple[Span, float]]) -> str | None:
-    """A sentence of one clause if there is one, since another might hold the other side; clear, and short."""
-
-    def fault(pair: tuple[Span, float]) -> tuple[object, ...]:
-        sentence, doubt = pair[0].sent, 1 - min(abs(pair[1]), 1)
-        return len(clauses(sentence)) > 1, doubt > 0.01, abs(len(sentence) - _EXAMPLE_WORDS), sentence.text
-
-    return min(judged, key=fault)[0].sent.text[:_EXAMPLE_LENGTH].strip() if judged else None
-
-
 def _given(snapshot: Snapshot, task_id: str) -> tuple[dict[str, str], int]:
     """The labels that an earlier run of this task was given, and how many nodes the others have known labels for."""
     corrections = {}
     if (record := snapshot.record_of(task_id)) is not None:
         found = snapshot.contribution(record)
         snapshot = snapshot.without([(record, found)])
-        known = zip(found.ids, found.marks[:, 1].tolist(), strict=True)
-        corrections = {node: found.labels[label] for node, label in known if label != NONE}
+        _, known, _ = found.marks.T.tolist()
+        corrections = {node: found.labels[k] for node, k in zip(found.ids, known, strict=True) if k != NONE}
     return corrections, sum(row.known for row in census(snapshot).counts) if snapshot.head.tasks else 0

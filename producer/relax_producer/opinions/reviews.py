@@ -1,24 +1,26 @@
 """Reads products' reviews."""
 
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import polars as pl
+from typing import NamedTuple
 
 from relax_core.errors import InputError
 from relax_core.model.input import names as cells
 from relax_core.model.input.frame import Frame
-from relax_core.model.input.headers import Role, plain
+from relax_core.model.input.headers import Role, is_header, plain
 from relax_core.model.input.layout import Layout
 from relax_core.model.schema import checked_name
-from relax_producer.files.json_tasks import read_json
-from relax_producer.files.sources import JSON, TABLES, decoded, kind, read_whole
+from relax_producer.files.sources import JSON, TABLES, decoded, kind, read_whole, shown
 from relax_producer.files.tables import read_table
+from relax_producer.opinions.json_reviews import json_table
 
 _USUAL = ["text", "reviewtext", "reviewbody"]
+# These may also hold an id or a verdict, so they need this share of the words of the longest column.
+_LIKELY, _SHARE_OF_THE_LONGEST = [*_USUAL, "review", "body", "content", "comment", "comments", "feedback"], 0.2
 # Failing those, the reviews are the column with so many words in a row, and so many times those of any other.
 _FEWEST_WORDS, _TIMES_LONGER = 4, 2
+_STARTS_AS_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\{\s*"|\[\s*[{"])')
 
 
 class Product(NamedTuple):
@@ -46,7 +48,7 @@ def read_products(names: Sequence[str], columns: Columns, layout: Layout, say: C
         if not columns.product and (product := product_name(name)) in products:
             raise InputError(f"{name}: another file is also the product {product!r}. Join them, or rename one.")
         for product, review in reviews:
-            products.setdefault(product, Product(product, [])).reviews.append(" ".join(review.split()))
+            products.setdefault(product, Product(product, [])).reviews.append(review)
     return list(products.values())
 
 
@@ -56,18 +58,14 @@ def _reviews(name: str, columns: Columns, layout: Layout, say: Callable[[str], N
         raise InputError(
             f"{name}: reviews must be plain text, JSON or a table ({', '.join(TABLES)}). Save them as one."
         )
-    if kind(name) not in (*TABLES, *JSON):
+    data = read_whole(name)
+    if (table := _table(name, data, columns, layout)) is None:
         if columns.product:
             raise InputError(f"{name}: it is plain text, which has no columns.", "Leave out {product_column}.")
-        return [(product_name(name), review) for review in _lines(name, layout)]
-    wanted = [
-        Role("text", columns.text, True, _USUAL),
-        *[Role("product", columns.product, True)] * bool(columns.product),
-    ]
-    table = read_table(name, layout, wanted) if kind(name) in TABLES else _json_table(name, layout, wanted)
-    at = table.at["text"] if "text" in table else _longest(table)
+        return [(product_name(name), review) for review in _lines(name, data, layout)]
+    at = table.at["text"] if "text" in table else _column_of_reviews(table)
     if not columns.text and plain(table.headers[at]) != "text":
-        say(f"{name}: took the reviews from {table.headers[at]!r}.")
+        say(f"{shown(name)}: took the reviews from {table.headers[at]!r}.")
     texts = cells.text(table, at)
     if not columns.product:
         return [(product_name(name), text) for text in texts if text and text.strip()]
@@ -76,51 +74,47 @@ def _reviews(name: str, columns: Columns, layout: Layout, say: Callable[[str], N
     return [(product, text) for product, text in zip(products, texts, strict=True) if text and text.strip()]
 
 
-def _json_table(name: str, layout: Layout, wanted: Sequence[Role]) -> Frame:
-    """A row for each object. A key inside another is named with a dot, as in review.body."""
-    places, rows = [], []
-    for place, value in read_json(name, layout.encoding):
-        if isinstance(value, InputError):
-            raise value
-        if not isinstance(value, dict | str):
-            raise InputError(f'{place}: a review must be an object, such as {{"text": "The lid leaks."}}.')
-        places.append(place)
-        rows.append(dict(_flattened(value)) if isinstance(value, dict) else {"text": _valid(value)})
-    headers = list(dict.fromkeys(key for row in rows for key in row)) or ["text"]
-    values = [pl.Series([row.get(key) for row in rows], dtype=pl.String) for key in headers]
-    table = Frame(name, headers, values, places.__getitem__).with_roles(wanted, layout)
-    for role in wanted:
-        if role.given and role.name not in table:
-            table.lacks(role.given)
+def _table(name: str, data: bytes, columns: Columns, layout: Layout) -> Frame | None:
+    """None for plain text."""
+
+    def wanted(usual: Sequence[str]) -> list[Role]:
+        text = Role("text", columns.text, bool(columns.text or not columns.product), usual)
+        return [text, *[Role("product", columns.product, True)] * bool(columns.product)]
+
+    if kind(name) in JSON or (kind(name) not in TABLES and _STARTS_AS_JSON.match(data)):
+        return json_table(name, data, layout, wanted(_USUAL))
+    if kind(name) not in TABLES:
+        first = re.split(r"[,;\t]", data.partition(b"\n")[0].decode(errors="replace"))
+        if name != "-" or not (any(columns) or is_header(first, wanted(_LIKELY))):
+            return None
+    table = read_table(name, layout, wanted(_LIKELY), data, prose=True)
+    if not table.named and not columns.text:
+        # Under a header of an unusual name, the first row is too short to be a review.
+        header = table.first_row()[_column_of_reviews(table)]
+        if not 0 < len(header.split()) < _FEWEST_WORDS or header.endswith((".", "!")):
+            table.lacks("text", "Name the column of reviews with {text_column}.")
+        return read_table(name, layout, wanted([plain(header)]), data, prose=True)
+    if not columns.text and "text" in table and plain(table.headers[table.at["text"]]) not in _USUAL:
+        del table.at["text"]
     return table
 
 
-def _flattened(value: dict[str, Any], start: str = "") -> Iterator[tuple[str, str]]:
-    for key, inner in value.items():
-        if isinstance(inner, dict):
-            yield from _flattened(inner, f"{start}{key}.")
-        elif isinstance(inner, str | int | float):
-            yield _valid(start + key), _valid(getattr(inner, "text", str(inner)))
-
-
-def _valid(text: str) -> str:
-    """JSON can hold half an emoji, where a site has cut a review short."""
-    return text.encode(errors="replace").decode()
-
-
-def _longest(table: Frame) -> int:
-    """The one column that holds sentences."""
+def _column_of_reviews(table: Frame) -> int:
     counts = [cells.text(table, at).drop_nulls().str.count_matches(r"\S+") for at in range(len(table.headers))]
     words = [int(count.sum()) for count in counts]
     *others, most = sorted(words)
+    # The outermost key first, since reply.text is not the review.
+    keys = [(header.count("."), at, plain(header.rpartition(".")[2])) for at, header in enumerate(table.headers)]
+    for _, _, at in sorted((depth, _LIKELY.index(key), at) for depth, at, key in keys if key in _LIKELY):
+        if words[at] >= _SHARE_OF_THE_LONGEST * most and (words[at] == most or words[at] > 2 * len(counts[at])):
+            return at
     is_short = most < _FEWEST_WORDS * max(len(counts[words.index(most)]), 1)
-    if is_short or most < _TIMES_LONGER * max(others, default=0) or not table.named:
+    if is_short or most < _TIMES_LONGER * max(others, default=0):
         table.lacks("text", "Name the column of reviews with {text_column}.")
     return words.index(most)
 
 
-def _lines(name: str, layout: Layout) -> list[str]:
-    data = read_whole(name)
+def _lines(name: str, data: bytes, layout: Layout) -> list[str]:
     try:
         lines = decoded(data, layout.encoding).splitlines()
     except InputError as error:

@@ -1,12 +1,13 @@
 """Finds a product's opinion targets, and every mention of each."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from spacy.tokens import Doc, Span, Token
 from wordfreq import zipf_frequency
 
+from relax_producer.opinions.clauses import judging
 from relax_producer.opinions.language import English
 from relax_producer.opinions.lexicon import opinions_of
 from relax_producer.opinions.mentions import is_judged_action, is_mention
@@ -14,7 +15,9 @@ from relax_producer.opinions.mentions import is_judged_action, is_mention
 _LONGEST = 6  # tokens
 # A phrase that no opinion word is tied to is still a target if it is named this often.
 _OFTEN = 4
-_SHARE_OF_A_TERM, _SHARE_OF_A_FIXED_PAIR = 0.15, 0.3
+# In a few reviews little recurs, so there a topic need only be named once in so many words.
+_WORDS_FOR_A_TOPIC = 2000
+_SHARE_OF_A_TERM, _SHARE_OF_A_FIXED_PAIR, _MOST_GRADED = 0.15, 0.3, 0.1
 
 
 @dataclass
@@ -32,14 +35,16 @@ class Target:
 def find_targets(docs: Sequence[Doc], english: English, given: Iterable[str]) -> dict[str, Target]:
     """Noun phrases that are judged or that recur, and the given keys."""
     named: Counter[str] = Counter()
-    judged: set[str] = set()
+    judged, topics = set[str](), set[str]()
     for doc in docs:
         for word in doc:
             if phrases := [english.key(phrase.text) for phrase in _phrases(word)]:
                 named.update(phrases)
                 judged.update(phrases if _is_judged(word, english) else ())
+                topics.update(phrases if _is_a_topic(word, english) else ())
     named.update(_kinds(docs, english, named))
-    given = set(given)
+    given, words = set(given), sum(map(len, docs))
+    judged |= {key for key in topics if named[key] * _WORDS_FOR_A_TOPIC >= words}
     targets = {key: Target(key) for key in sorted({key for key, n in named.items() if n >= _OFTEN} | judged | given)}
 
     starts = {key[:end] for key in targets for end in range(1, len(key) + 1)}
@@ -58,6 +63,12 @@ def find_targets(docs: Sequence[Doc], english: English, given: Iterable[str]) ->
     return {key: target for key, target in targets.items() if target.mentions or key in given}
 
 
+def distinct(targets: Mapping[str, Target]) -> set[str]:
+    """Of those with the very same mentions, the longest: staff who are only ever "desk staff" get one row."""
+    by_length = sorted(targets, key=len)
+    return set({tuple((each.doc, each.end) for each in targets[key].mentions): key for key in by_length}.values())
+
+
 def _is_a_term(key: str, named: Counter[str]) -> bool:
     """Whether a phrase is so common that it names a thing of its own, and not one more kind of its last word."""
     return named[key] >= _SHARE_OF_A_TERM * named[key.rpartition(" ")[2]]
@@ -66,6 +77,16 @@ def _is_a_term(key: str, named: Counter[str]) -> bool:
 def _is_judged(word: Token, english: English) -> bool:
     is_described = word.dep_ == "nsubj" and any(child.dep_ == "acomp" for child in word.head.children)
     return is_described or bool(opinions_of(word, english.opinion_words))
+
+
+def _is_a_topic(word: Token, english: English) -> bool:
+    """Whatever is said of it may be a complaint, in words that no list has: "the lid came off"."""
+    first = word.head if word.dep_ == "conj" else word
+    if first.dep_ in ("nsubj", "nsubjpass"):
+        is_definite = any(child.lower_ in ("the", "its", "their", "our") for child in first.lefts)
+        return is_definite or any(child.dep_ in ("acomp", "attr") for child in first.head.children)
+    clause = judging(word, english.opinion_words) if first.dep_ == "dobj" else None
+    return clause is not None and clause.start > word.i
 
 
 def _phrases(word: Token) -> Iterator[Span]:
@@ -103,20 +124,26 @@ def _kinds(docs: Sequence[Doc], english: English, named: Counter[str]) -> Counte
     """Adjectives with their nouns, where they name a kind of it and do not judge it.
 
     An unusual adjective does, as in `optical zoom`. So does any that seldom goes with another noun, as in `hot tub`.
+    But not if the reviews grade it, or say it of that noun: "very slow service", "the service was slow".
     """
-    pairs = Counter(
-        english.key(doc[word.i : word.i + 2].text)
-        for doc in docs
-        for word in doc
-        if word.tag_ == "JJ" and word.head.i == word.i + 1 and word.head.pos_ == "NOUN"
-        if word.is_alpha and not word.is_stop and not _hyphen(doc, word.i - 1)
-    )
+    pairs, graded = Counter[str](), Counter[str]()
+    for word in (word for doc in docs for word in doc if word.tag_ == "JJ" and word.is_alpha and not word.is_stop):
+        doc, is_before_its_noun = word.doc, word.head.i == word.i + 1 and word.head.pos_ == "NOUN"
+        if is_before_its_noun and not _hyphen(doc, word.i - 1):
+            key = english.key(doc[word.i : word.i + 2].text)
+            (graded if any(child.dep_ == "advmod" for child in word.lefts) else pairs)[key] += 1
+        elif (said := word.head if word.dep_ == "conj" else word).dep_ == "acomp":
+            graded.update(english.key(f"{word} {noun}") for noun in said.head.lefts if noun.dep_ == "nsubj")
     adjectives = Counter(key.partition(" ")[0] for key in pairs.elements())
+    gradable = Counter(key.partition(" ")[0] for key in graded.elements())
 
     def is_kind(key: str) -> bool:
         adjective, _, noun = key.partition(" ")
+        if adjective in english.opinion_words or graded[key] > _MOST_GRADED * pairs[key]:
+            return False
         is_fixed = pairs[key] >= _SHARE_OF_A_FIXED_PAIR * max(adjectives[adjective], named[noun])
-        return is_fixed or (adjective not in english.opinion_words and zipf_frequency(adjective, "en") < 5)
+        is_unusual = zipf_frequency(adjective, "en") < 5 and gradable[adjective] < adjectives[adjective] / 2
+        return is_fixed or is_unusual
 
     return Counter({key: count for key, count in pairs.items() if is_kind(key)})
 
