@@ -128,6 +128,7 @@ def test_only_uses_as_a_target_are_mentions_and_negation_is_no_praise(relax, fla
         ("I upgraded the memory. " * 4 + "I needed a driver. " * 4, [], []),
         ("Great tacos🌮Terrible salsa 🤮", ["tacos"], ["salsa"]),
         ("<ul><li>comfortable bed</li><li>noisy elevator</li></ul>", ["bed"], ["elevator"]),
+        ("The check-in was awful. The A/C was great.", ["a/c"], ["check-in"]),
         ("The coffee machine was awful.", [], ["coffee machine"]),
     ],
 )
@@ -252,6 +253,14 @@ def test_writing_over_the_targets_loses_no_other_products_rows(relax):
     assert Path("out.csv").read_text() == before
 
 
+def test_corrections_that_were_typed_and_never_read_are_not_written_over(relax):
+    again = ("opinions", reviews("pot.txt", "The lid is bad."), "--kb", "k", "-o", "out.csv")
+    relax(*again)
+    correct("out.csv", lid="nil")
+    before = Path("out.csv").read_bytes()
+    assert ("--targets" in relax(*again, status=2).err, Path("out.csv").read_bytes()) == (True, before)
+
+
 def test_corrections_teach_the_clues_to_a_product_that_shares_no_word(relax):
     """These users call whatever is described nil, against the hand-set weights, and whatever is bought an aspect."""
 
@@ -329,6 +338,7 @@ def test_bad_input_stores_nothing(relax, content, flags, words):
 def test_the_report_starts_with_the_complaints_and_can_show_all(relax, page):
     rows = [f"<i>pan,part {k},aspect,50,{40 - k},{k % 3},It is good <b>today.," for k in range(20)]
     rows.append("<i>pan,lid,aspect,9,1,8,The lid is bad.,It shuts well.")
+    rows.append("<i>pan,crêpe-pan,entity,99,0,99,,")
     Path("out.csv").write_text(
         "\n".join(["product,target,label,mentions,positive,negative,example,positive_example", *rows])
     )
@@ -340,10 +350,12 @@ def test_the_report_starts_with_the_complaints_and_can_show_all(relax, page):
     assert page.locator(".praise p").first.inner_text() == "“It shuts well.”"
     page.get_by_role("searchbox").fill("Part 18")
     assert shown.all_inner_texts() == ["part 18"]
+    page.get_by_role("searchbox").fill("crepepans")
+    assert shown.all_inner_texts() == ["crêpe-pan"]
     page.get_by_role("searchbox").fill("kettle")
     assert (shown.count(), page.get_by_role("status").inner_text()) == (0, "No product or aspect has that in its name.")
-    page.get_by_role("searchbox").fill("pan")
+    page.get_by_role("searchbox").fill("")
     assert shown.count() == 12
     page.get_by_role("button", name="Most praise").click()
     page.get_by_role("button", name="Show all").click()
-    assert shown.all_inner_texts() == [*(f"part {k}" for k in range(20)), "lid"]
+    assert shown.all_inner_texts() == [*(f"part {k}" for k in range(20)), "lid", "crêpe-pan"]

@@ -46,11 +46,16 @@ def test_a_table_with_no_header_is_refused_and_loses_no_first_review():
 
 def test_products_are_found_around_their_reviews_and_beside_any_header():
     nested = [{"sku": "a", "said": [{"words": ONE}]}, {"sku": "b", "said": [{"words": TWO}]}, {"sku": "c", "said": []}]
-    assert read("all.json", nested, text="said.words", product="sku") == {"a": [ONE], "b": [TWO]}
+    assert read("all.json", nested, text=["said.words"], product="sku") == {"a": [ONE], "b": [TWO]}
     assert read("all.csv", f"sku,What did you think of it?\na,{ONE}\nb,{TWO}\n", product="sku") == {
         "a": [ONE],
         "b": [TWO],
     }
+
+
+def test_several_columns_are_read_and_rows_with_no_review_are_reported(capsys):
+    assert read("pot.csv", f"id,cons,pros\n1,{ONE},\n2,,\n3,,{TWO}\n", text=["cons", "pros"]) == {"pot": [ONE, TWO]}
+    assert "pot.csv, line 3: it has no review" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("end", ["", ",5"])

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from relax_core.errors import InputError
 from relax_producer.cli import options
 
 if TYPE_CHECKING:
@@ -17,7 +18,9 @@ if TYPE_CHECKING:
 @click.argument("files", nargs=-1, required=True)
 @click.option("--kb", metavar="NAME", help="The knowledge base that carries what one product taught to the next.")
 @click.option("--targets", metavar="TABLE", help="product,target[,label]; or an earlier output, with corrections.")
-@click.option("--text-column", metavar="NAME", help="The column or key of the reviews, if the wrong one is taken.")
+@click.option(
+    "--text-column", metavar="NAME", multiple=True, help="The column or key of the reviews. Repeat it for several."
+)
 @click.option(
     "--product-column", metavar="NAME", help="The column or key of their products. [default: the file's name]"
 )
@@ -49,10 +52,12 @@ def opinions(
     from relax_producer.client import Client
     from relax_producer.files.writing import table_file
     from relax_producer.opinions.api import label_opinions
+    from relax_producer.opinions.corrections import corrections_in
 
     options.protect(output, *files)
     # The output may take the place of the targets, unless that would lose other products' rows.
     overwrites = options.is_same(output, targets)
+    typed = corrections_in(str(output)) if output and output.is_file() and not targets else set()
     with ExitStack() as stack:
         screen = stack.enter_context(Screen(None))
         client = stack.enter_context(Client(store, queue=queue, prefix=prefix)) if submit or queue else None
@@ -77,4 +82,10 @@ def opinions(
         screen.doing("reading")
         for table in tables:
             write(table)
+            typed -= set(table.select("product", "target", "correction").rows())
+        if typed:
+            raise InputError(
+                f"writing over {output} would lose its corrections, such as that of {min(typed)[1]!r}.",
+                "Use them by passing it as {targets}, or name another file.",
+            )
     sys.exit(screen.status)

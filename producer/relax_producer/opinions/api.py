@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -29,7 +29,7 @@ def label_opinions(
     *files: FileName,
     kb: str | None = None,
     targets: FileName | None = None,
-    text_column: str | None = None,
+    text_column: str | Sequence[str] | None = None,
     product_column: str | None = None,
     model: str | None = None,
     sentiment_model: FileName | None = None,
@@ -56,7 +56,8 @@ def label_opinions(
     if lexicon and sentiment_model:
         raise InputError("a word list takes the place of the model.", "Pass {lexicon} or {sentiment_model}, not both.")
     layout = Layout(encoding=encoding)
-    products = read_products([os.fspath(name) for name in files], Columns(text_column, product_column), layout, say)
+    columns = Columns([text_column] if isinstance(text_column, str) else text_column or (), product_column)
+    products = read_products([os.fspath(name) for name in files], columns, layout, say)
     given = read_targets(os.fspath(targets), layout) if targets else {}
     if absent := sorted(given.keys() - {product.name for product in products}):
         if len(absent) == len(given):

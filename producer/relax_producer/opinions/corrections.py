@@ -45,3 +45,16 @@ def read_targets(name: str, layout: Layout) -> dict[str, list[Given]]:
             raise InputError(f"{table.place(row)}: {target!r} is listed twice with different labels. Keep one.")
         given[product][target] = Given(target, label or (earlier.label if earlier else None), role == "correction")
     return {product: list(targets.values()) for product, targets in given.items()}
+
+
+def corrections_in(name: str) -> set[tuple[str, str, str]]:
+    """(product, target, correction) for each filled cell, if the file is an earlier output."""
+    wanted = [Role(role, needed=True, usual=[role]) for role in ("product", "target", "correction")]
+    try:
+        table = read_table(name, Layout(), wanted)
+    except InputError:
+        return set()
+    if any(role.name not in table for role in wanted):
+        return set()
+    rows = zip(*(cells.name_column(table, role.name, Layout()) for role in wanted), strict=True)
+    return {(product, target, label.lower()) for product, target, label in rows if label}

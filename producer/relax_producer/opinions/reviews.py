@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import polars as pl
+
 from relax_core.errors import InputError
 from relax_core.model.input import names as cells
 from relax_core.model.input.frame import Frame
@@ -35,7 +37,7 @@ def product_name(name: str) -> str:
 class Columns(NamedTuple):
     """As the user names them: headers of a table, or keys of JSON."""
 
-    text: str | None = None
+    text: Sequence[str] = ()
     product: str | None = None
 
 
@@ -63,23 +65,33 @@ def _reviews(name: str, columns: Columns, layout: Layout, say: Callable[[str], N
         if columns.product:
             raise InputError(f"{name}: it is plain text, which has no columns.", "Leave out {product_column}.")
         return [(product_name(name), review) for review in _lines(name, data, layout)]
-    at = table.at["text"] if "text" in table else _column_of_reviews(table)
-    if not columns.text and plain(table.headers[at]) != "text":
-        say(f"{shown(name)}: took the reviews from {table.headers[at]!r}.")
-    texts = cells.text(table, at)
-    if not columns.product:
-        return [(product_name(name), text) for text in texts if text and text.strip()]
-    products = cells.name_column(table, "product", layout)
-    table.refuse(products.is_null() & texts.is_not_null(), table.at["product"], "and a review needs its product.")
-    return [(product, text) for product, text in zip(products, texts, strict=True) if text and text.strip()]
+    chosen = [table.at[f"text {k}"] for k in range(len(columns.text))]
+    if not chosen:
+        chosen = [at := table.at["text"] if "text" in table else _column_of_reviews(table)]
+        if plain(table.headers[at]) != "text":
+            say(f"{shown(name)}: took the reviews from {table.headers[at]!r}.")
+    texts = [cells.text(table, at) for at in dict.fromkeys(chosen)]
+    filled = pl.select(pl.any_horizontal(text.str.contains(r"\S").fill_null(False) for text in texts)).to_series()
+    if filled.any() and not filled.all():
+        empty, header = (~filled).arg_true(), table.headers[chosen[0]]
+        say(f"{table.place(empty[0])}: it has no review under {header!r}. Such rows are left out: {len(empty):,}.")
+    if columns.product:
+        products = cells.name_column(table, "product", layout)
+        table.refuse(products.is_null() & filled, table.at["product"], "and a review needs its product.")
+    else:
+        products = pl.repeat(product_name(name), len(table), eager=True)
+    return [
+        (product, text) for product, *row in zip(products, *texts, strict=True) for text in row if text and text.strip()
+    ]
 
 
 def _table(name: str, data: bytes, columns: Columns, layout: Layout) -> Frame | None:
     """None for plain text."""
 
     def wanted(usual: Sequence[str]) -> list[Role]:
-        text = Role("text", columns.text, bool(columns.text or not columns.product), usual)
-        return [text, *[Role("product", columns.product, True)] * bool(columns.product)]
+        texts = [Role(f"text {k}", given, True) for k, given in enumerate(columns.text)]
+        product = [Role("product", columns.product, True)] if columns.product else []
+        return [*(texts or [Role("text", None, not product, usual)]), *product]
 
     if kind(name) in JSON or (kind(name) not in TABLES and _STARTS_AS_JSON.match(data)):
         return json_table(name, data, layout, wanted(_USUAL))
@@ -94,7 +106,7 @@ def _table(name: str, data: bytes, columns: Columns, layout: Layout) -> Frame | 
         if not 0 < len(header.split()) < _FEWEST_WORDS or header.endswith((".", "!")):
             table.lacks("text", "Name the column of reviews with {text_column}.")
         return read_table(name, layout, wanted([plain(header)]), data, prose=True)
-    if not columns.text and "text" in table and plain(table.headers[table.at["text"]]) not in _USUAL:
+    if "text" in table and plain(table.headers[table.at["text"]]) not in _USUAL:
         del table.at["text"]
     return table
 

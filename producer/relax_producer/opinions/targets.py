@@ -93,8 +93,7 @@ def _phrases(word: Token) -> Iterator[Span]:
     """A noun, and the compounds that it ends: `quality`, `picture quality`. Or the verb in `easy to use`."""
     doc = word.doc
     if (
-        word.is_stop
-        or len(word) < 2
+        ((word.is_stop or len(word) < 2) and not _hyphen(doc, word.i - 1))
         or not any(map(str.isalpha, word.text))
         or word.like_url
         or _hyphen(doc, word.i + 1)
@@ -149,5 +148,7 @@ def _kinds(docs: Sequence[Doc], english: English, named: Counter[str]) -> Counte
 
 
 def _hyphen(doc: Doc, at: int) -> bool:
-    """Whether the token joins two words, as in t-mobile."""
-    return 0 < at < len(doc) - 1 and doc[at].text == "-" and not doc[at].whitespace_ and not doc[at - 1].whitespace_
+    """Whether the token joins two words, as in check-in; or two letters, as in A/C."""
+    if not 0 < at < len(doc) - 1 or doc[at].whitespace_ or doc[at - 1].whitespace_:
+        return False
+    return doc[at].text == "-" or (doc[at].text == "/" and len(doc[at - 1]) == len(doc[at + 1]) == 1)

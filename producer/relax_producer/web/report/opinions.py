@@ -33,10 +33,14 @@ def opinion_tables(files: Sequence[str], layout: Layout) -> list[Frame]:
 def opinions_page(tables: Sequence[Frame]) -> str:
     products = []
     for (name,), rows in pl.concat(map(_rows, tables)).group_by("product", maintain_order=True):
-        aspects = rows.filter(label="aspect").sort("negative", "mentions", descending=True, maintain_order=True)
+        listed = rows.filter(pl.col("label").is_in(["aspect", "entity"]))
+        listed = listed.sort("label", "negative", "mentions", descending=[False, True, True], maintain_order=True)
+        aspects = listed.filter(label="aspect")
         entities = rows.filter(label="entity").sort("mentions", descending=True, maintain_order=True)["target"].head(8)
         most = max([1, *aspects["positive"], *aspects["negative"]])
-        products.append({"name": name, "entities": entities, "aspects": aspects.to_dicts(), "most": most})
+        products.append(
+            {"name": name, "entities": entities, "aspects": len(aspects), "rows": listed.to_dicts(), "most": most}
+        )
     return offline("opinions", products=products, shown=_SHOWN)
 
 

@@ -1,17 +1,22 @@
 // Sorts each product's aspects, and shows the first few, all, or those that are searched for.
 "use strict";
 
+// Without accents, punctuation or a plural's s.
+const plain = text => text.normalize("NFKD").toLowerCase().replace(/[^\p{L}\p{N}\s]/gu, "").replace(/(?<=\S{3})s\b/g, "");
+
 function arrange() {
   const by = document.querySelector("[data-sort][aria-pressed=true]").dataset.sort;
   const all = document.getElementById("all").ariaPressed === "true";
-  const wanted = document.getElementById("find").value.trim().toLowerCase();
-  const has = name => name.toLowerCase().includes(wanted);
+  const wanted = plain(document.getElementById("find").value).trim().split(/\s+/);
+  const has = name => wanted.every(word => plain(name).includes(word));
+  const order = ({dataset: a}, {dataset: b}) => a.entity - b.entity || b[by] - a[by] || b.mentions - a.mentions;
   const products = [...document.querySelectorAll("[data-product]")];
   for (const product of products) {
     const body = product.querySelector("tbody"), named = has(product.dataset.product);
-    const rows = [...body?.rows ?? []].sort((a, b) => b.dataset[by] - a.dataset[by] || b.dataset.mentions - a.dataset.mentions);
+    const rows = [...body?.rows ?? []].sort(order);
     rows.forEach((row, place) => {
-      row.hidden = !(wanted && has(row.dataset.aspect)) && !(named && (all || place < body.dataset.shown));
+      const isFirst = all || place < body.dataset.shown, isSought = wanted[0] && has(row.dataset.aspect);
+      row.hidden = !(named ? isFirst || isSought : has(`${product.dataset.product} ${row.dataset.aspect}`));
     });
     body?.append(...rows);
     product.hidden = !named && rows.every(row => row.hidden);
