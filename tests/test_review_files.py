@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from relax_core.model import limits
 from relax_core.model.input.layout import Layout
 from relax_producer import InputError
 from relax_producer.opinions import reviews
@@ -42,6 +43,12 @@ def test_the_reviews_are_found(name, content):
 def test_a_table_with_no_header_is_refused_and_loses_no_first_review():
     with pytest.raises(InputError, match="no column 'text'"):
         read("pot.csv", f"1,{ONE}\n5,{TWO}\n")
+
+
+def test_a_table_of_reviews_has_the_limit_on_rows(monkeypatch):
+    monkeypatch.setattr(limits, "EDGES", 2)
+    with pytest.raises(InputError, match="over the limit of 2 rows"):
+        read("pot.csv", f"text\n{ONE}\n{TWO}\n{ONE}\n")
 
 
 def test_products_are_found_around_their_reviews_and_beside_any_header():
