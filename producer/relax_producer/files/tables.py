@@ -25,11 +25,16 @@ def read_table(
     name: str, layout: Layout, wanted: Sequence[Role], data: bytes | None = None, prose: bool = False
 ) -> Frame:
     """With the roles found, for tables that are not a graph's."""
-    frame = read_frame(name, layout, wanted, data, prose).with_roles(wanted, layout)
-    for role in wanted:
-        if role.given and role.name not in frame:
-            frame.lacks(role.given)
-    return frame
+    return read_frame(name, layout, wanted, data, prose).with_roles(wanted, layout).check_given(wanted)
+
+
+def table_if_it_fits(name: str, layout: Layout, wanted: Sequence[Role]) -> Frame | None:
+    """None if the file is something else: no table, or one without a needed column."""
+    try:
+        table = read_table(name, layout, wanted)
+    except InputError:
+        return None
+    return table if all(role.name in table for role in wanted if role.needed) else None
 
 
 def read_bytes(name: str) -> bytes:
@@ -116,6 +121,7 @@ def _data_rows(grid: Grid, prose: bool) -> Array:
     """All but empty rows, rules, comments, and the header again where files were joined."""
     first, *others = grid.columns
     keep = np.ones(len(first), bool)
+    # Prose alone in its row cannot be told from a comment. A text file has one spare column.
     suspect = _matching(first, _BLANK if prose and len(others) < 2 else f"{_BLANK}|{_COMMENT}")
     for column in others:
         suspect = suspect[_matching(column.gather(suspect), _BLANK)]

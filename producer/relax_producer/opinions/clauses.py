@@ -2,9 +2,8 @@
 
 import itertools
 from collections.abc import Mapping
-from functools import lru_cache
 
-from spacy.tokens import Doc, Span, Token
+from spacy.tokens import Span, Token
 
 _CONTRASTS = {"but", "although", "though", "however", "whereas", "except", "while", "yet", "despite", ";"}
 _LEFT_OUT = ("however", "although", "despite")
@@ -26,13 +25,11 @@ def clauses(sentence: Span) -> list[Span]:
 
 
 def clause_of(word: Token) -> Span:
-    sentence = word.sent
-    return next(clause for clause in _clauses_at(word.doc, sentence.start, sentence.end) if word.i < clause.end)
-
-
-@lru_cache(64)  # A sentence with no full stop may have thousands of mentions.
-def _clauses_at(doc: Doc, start: int, end: int) -> list[Span]:
-    return clauses(doc[start:end])
+    """A sentence is cut once, however many mentions it has. The cuts are kept with its document."""
+    doc, sentence = word.doc, word.sent
+    if (key := f"clauses at {sentence.start}") not in doc.user_data:
+        doc.user_data[key] = [(clause.start, clause.end) for clause in clauses(sentence)]
+    return next(doc[start:end] for start, end in doc.user_data[key] if word.i < end)
 
 
 def only_narrates(clause: Span, opinion_words: Mapping[str, int]) -> bool:

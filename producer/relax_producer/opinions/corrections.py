@@ -6,7 +6,7 @@ from relax_core.errors import InputError
 from relax_core.model.input import names as cells
 from relax_core.model.input.headers import Role
 from relax_core.model.input.layout import Layout
-from relax_producer.files.tables import read_table
+from relax_producer.files.tables import read_table, table_if_it_fits
 
 LABELS = ("entity", "aspect", "nil")
 
@@ -50,11 +50,7 @@ def read_targets(name: str, layout: Layout) -> dict[str, list[Given]]:
 def corrections_in(name: str) -> set[tuple[str, str, str]]:
     """(product, target, correction) for each filled cell, if the file is an earlier output."""
     wanted = [Role(role, needed=True, usual=[role]) for role in ("product", "target", "correction")]
-    try:
-        table = read_table(name, Layout(), wanted)
-    except InputError:
-        return set()
-    if any(role.name not in table for role in wanted):
+    if (table := table_if_it_fits(name, Layout(), wanted)) is None:
         return set()
     rows = zip(*(cells.name_column(table, role.name, Layout()) for role in wanted), strict=True)
     return {(product, target, label.lower()) for product, target, label in rows if label}

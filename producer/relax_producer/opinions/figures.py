@@ -13,11 +13,13 @@ Scored = Sequence[tuple[Span, float]]  # mentions, each with its polarity
 def figures_of(scored: Scored, opinion_words: Mapping[str, int]) -> tuple[object, ...]:
     """The table's columns from `mentions` on."""
     praise, complaints = ([(each, score) for each, score in scored if side * score > 0] for side in (1, -1))
-    prevailing = complaints if len(complaints) > len(praise) else praise or scored
-    examples = (
-        _quoted(min(side, key=_fault)[0], opinion_words) if side else None for side in (prevailing, praise, complaints)
-    )
-    return len(scored), len(praise), len(complaints), *examples
+
+    def example(side: Scored) -> str | None:
+        return _quoted(min(side, key=_fault)[0], opinion_words) if side else None
+
+    positive, negative = example(praise), example(complaints)
+    prevailing = negative if len(complaints) > len(praise) else positive or example(scored)
+    return len(scored), len(praise), len(complaints), prevailing, positive, negative
 
 
 def _fault(scored: tuple[Span, float]) -> tuple[object, ...]:

@@ -33,11 +33,7 @@ def json_table(name: str, data: bytes, layout: Layout, wanted: Sequence[Role]) -
             rows.append(row)
     headers = list(dict.fromkeys(key for row in rows for key in row)) or ["text"]
     values = [pl.Series([row.get(key) for row in rows], dtype=pl.String) for key in headers]
-    table = Frame(shown(name), headers, values, places.__getitem__).with_roles(wanted, layout)
-    for role in wanted:
-        if role.given and role.name not in table:
-            table.lacks(role.given)
-    return table
+    return Frame(shown(name), headers, values, places.__getitem__).with_roles(wanted, layout).check_given(wanted)
 
 
 def _rows(value: Any, path: str, given: Sequence[str]) -> Iterator[dict[str, str]]:

@@ -60,6 +60,13 @@ class Frame:
                 at[role.name] = found
         return dataclasses.replace(self, at=at)
 
+    def check_given(self, wanted: Sequence[Role]) -> Self:
+        """Refuse it if it lacks a column that the user named."""
+        for role in wanted:
+            if role.given and role.name not in self:
+                self.lacks(role.given)
+        return self
+
     def _find(self, role: Role, headers: Sequence[str]) -> int | None:
         try:
             found = role.find(headers)

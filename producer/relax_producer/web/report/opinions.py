@@ -1,17 +1,15 @@
 """The report on a table that `relax opinions` wrote."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 import polars as pl
 
-from relax_core.errors import InputError
 from relax_core.model.input import names, numbers
 from relax_core.model.input.frame import Frame
 from relax_core.model.input.headers import Role
 from relax_core.model.input.layout import Layout
 from relax_producer.files.sources import TABLES, kind
-from relax_producer.files.tables import read_table
+from relax_producer.files.tables import table_if_it_fits
 from relax_producer.web.report.files import offline
 
 _NEEDED = ("product", "target", "label", "mentions", "positive", "negative")
@@ -24,10 +22,8 @@ def opinion_tables(files: Sequence[str], layout: Layout) -> list[Frame]:
     wanted = [Role(role, needed=role in _NEEDED, usual=[role]) for role in (*_NEEDED, *_OPTIONAL)]
     if not all(kind(name) in TABLES for name in files):
         return []
-    with suppress(InputError):
-        tables = [read_table(name, layout, wanted) for name in files]
-        return tables if all(role in table for table in tables for role in _NEEDED) else []
-    return []
+    tables = [table for name in files if (table := table_if_it_fits(name, layout, wanted)) is not None]
+    return tables if len(tables) == len(files) else []
 
 
 def opinions_page(tables: Sequence[Frame]) -> str:
