@@ -1,13 +1,18 @@
-"""What earlier releases stored must still open. The samples hold the example stream and one pin."""
+"""What earlier releases stored must still open, and still teach. stored_samples.py says what the samples hold."""
 
 import gzip
 import shutil
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 from builders import EXAMPLES, write
-from relax_producer import Client, Ticket
+from logs import day
+from relax_core.settings import Settings
+from relax_producer import Client, KnowledgeBase, Ticket, label, label_tasks
+from relax_producer.local_client import LocalClient
+from stored_samples import STORED_DAYS, days, fraud_log, graph
 
 STORED = Path(__file__).parent / "stored"
 
@@ -48,6 +53,52 @@ def test_a_redis_store_with_a_done_and_a_queued_job(relax, own_redis, workers, s
     with Client() as client:
         assert client.result(Ticket("wednesday", "services")).labels["ledger"] == "payments"
         assert client.result(Ticket("queued"), timeout=120).labels["ledger"] == "payments"
+
+
+TAUGHT = STORED / "taught-2"
+
+
+def test_a_job_that_was_queued_in_a_sqlite_store_is_run():
+    Path("relax.db").write_bytes(gzip.decompress((STORED / "sqlite-2.db.gz").read_bytes()))
+    with LocalClient(Settings.load()) as client:
+        assert client.result(Ticket("queued"), timeout=120).labels["ledger"] == "payments"
+
+
+@pytest.fixture(params=["sqlite", pytest.param("redis", marks=pytest.mark.server), "export"])
+def taught(request, own_redis):
+    if request.param == "sqlite":
+        Path("relax.db").write_bytes(gzip.decompress((STORED / "sqlite-2.db.gz").read_bytes()))
+    elif request.param == "redis":
+        shutil.copy(STORED / "redis-2.rdb", "dump.rdb")
+        own_redis("--dir", Path.cwd())
+    else:
+        for name in ("log", "graphs"):
+            KnowledgeBase.import_(TAUGHT / f"{name}.zip")
+
+
+def test_stored_graphs_teach_one_that_has_no_known_label(taught):
+    assert KnowledgeBase("graphs").get("g1 n0")[0].pin == "b"
+    # Each type of column by itself, so that losing one is not hidden by the others.
+    for column in ("age", "plan", "about"):
+        task, truth = graph(3, column, known=False)
+        labels = label(task.changed(learn=False)).labels
+        assert sum(labels[node] == truth[node] for node in truth) >= 0.9 * len(truth), column
+
+
+def test_a_stored_log_keeps_its_days_and_teaches_the_next(taught):
+    log, cases = fraud_log(TAUGHT)
+    *stored, _ = days(log, cases)
+    assert KnowledgeBase("log").get("7")[0].pin == "fraud"
+    before = KnowledgeBase("log").show().latest
+    label_tasks(stored)
+    assert KnowledgeBase("log").show().latest == before
+
+    # Under new names and with no case to start from, only what past days taught can find them.
+    rows = log.filter(pl.col("time") >= day(STORED_DAYS)).with_columns(pl.col("source", "target") + 1000)
+    large = set(rows.filter(pl.col("amount") > 150)["source"].cast(str))
+    [today] = days(rows, [], labels=["fraud", "not fraud"])
+    ranked = label_tasks(today)["node"]
+    assert len(large) == 3 and len(ranked) > 90 and large <= set(ranked[:6])
 
 
 COLUMNS = STORED / "columns-1"
