@@ -28,13 +28,21 @@ class AsyncClient:
         self._client = Client(url, queue=queue, prefix=prefix, backlog=backlog)
 
     async def submit(
-        self, task: TaskLike, *, ordered: bool = False, replace: bool = False, timeout: float | None = 0
+        self,
+        task: TaskLike,
+        *,
+        ordered: bool = False,
+        replace: bool = False,
+        timeout: float | None = 0,
+        outage: float | None = 0,
     ) -> Ticket:
         ready = await asyncio.to_thread(as_arrays, task)
         for pause in pauses(timeout):
             await asyncio.sleep(pause)
             try:
-                return await asyncio.to_thread(self._client.submit, ready, ordered=ordered, replace=replace)
+                return await asyncio.to_thread(
+                    self._client.submit, ready, ordered=ordered, replace=replace, outage=outage
+                )
             except BacklogFull as error:
                 full = error
         raise full

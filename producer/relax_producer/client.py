@@ -2,6 +2,7 @@
 
 import logging
 import time
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -85,19 +86,34 @@ class BaseClient(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def _queued(self) -> None:  # noqa: B027
+        """Called when a job has been queued, for a ledger that wakes no worker itself."""
+
     def patience(self, timeout: float | None) -> float | None:
         """How long to wait for a store that is away."""
         return timeout
 
     def submit(
-        self, task: TaskLike, *, ordered: bool = False, replace: bool = False, timeout: float | None = 0
+        self,
+        task: TaskLike,
+        *,
+        ordered: bool = False,
+        replace: bool = False,
+        timeout: float | None = 0,
+        outage: float | None = 0,
     ) -> Ticket:
-        """Enqueue a task; doing so again is safe. Waits up to `timeout` seconds for room in the backlog."""
+        """Enqueue a task; doing so again is safe.
+
+        Waits up to `timeout` seconds for room in the backlog, and `outage` seconds (a minute at most) for the store.
+        """
         ready = as_arrays(task)
         if (ready.kb is None and not ready.is_period) or ready.header.labels is not None:
             check_labels(ready.choices(), ready.header.options.rank)
-        submit = partial(self._ledger.submit, ready, replace=replace, ordered=ordered)
-        return Ticket(retried(submit, lambda error: isinstance(error, BacklogFull), timeout), ready.kb)
+        submit = partial(self._ledger.submit, ready, replace=replace, ordered=ordered, request=uuid.uuid4().hex)
+        in_turn = partial(retried, submit, lambda error: isinstance(error, BacklogFull), timeout)
+        job_id = through_outage(in_turn, outage)
+        self._queued()
+        return Ticket(job_id, ready.kb)
 
     def label_again(self, kb: str) -> Ticket:
         """Have a knowledge base's newest task labelled again, with the pins so far."""
@@ -147,7 +163,9 @@ class BaseClient(ABC):
         return self._ledger.cancel(*ticket)
 
     def retry(self, ticket: Ticket) -> Job:
-        return self._ledger.retry(*ticket)
+        job = self._ledger.retry(*ticket)
+        self._queued()
+        return job
 
     def retry_failed(self) -> list[Job]:
         """Send every failed job again, oldest first. One that cannot be is passed over."""

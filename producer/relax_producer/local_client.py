@@ -10,7 +10,7 @@ from relax_core.jobs.lease import Keeper, Lease, process_name
 from relax_core.jobs.local import LocalLedger
 from relax_core.jobs.local_events import LocalFollower
 from relax_core.jobs.overview import Overview, local_overview
-from relax_core.jobs.records import Claimed, Job
+from relax_core.jobs.records import Claimed
 from relax_core.knowledge import learning, upkeep
 from relax_core.knowledge.learning import Change
 from relax_core.knowledge.snapshot import Snapshot
@@ -20,8 +20,7 @@ from relax_core.opening import open_file
 from relax_core.run import run
 from relax_core.settings import Settings
 from relax_core.stores.sqlite import SqliteStore
-from relax_producer.client import BaseClient, Ticket
-from relax_producer.tasks import TaskLike
+from relax_producer.client import BaseClient
 
 _log = logging.getLogger("relax")
 # How often it looks for a job that nobody here submitted, such as one whose lease has run out.
@@ -49,17 +48,8 @@ class LocalClient(BaseClient):
     def _ledger(self) -> LocalLedger:
         return LocalLedger(self.store, self.settings)
 
-    def submit(
-        self, task: TaskLike, *, ordered: bool = False, replace: bool = False, timeout: float | None = 0
-    ) -> Ticket:
-        ticket = super().submit(task, ordered=ordered, replace=replace, timeout=timeout)
+    def _queued(self) -> None:
         self._runner.woken.set()
-        return ticket
-
-    def retry(self, ticket: Ticket) -> Job:
-        job = super().retry(ticket)
-        self._runner.woken.set()
-        return job
 
     def overview(self) -> Overview:
         return local_overview(self._ledger, f"{process_name()} ({self.settings.queue})", self._runner.problem)

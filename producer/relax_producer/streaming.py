@@ -13,7 +13,7 @@ from relax_producer.files.reading import Placed
 
 def submit_one(client: Client, place: str, task: TaskArrays, *, ordered: bool, replace: bool) -> Ticket | InputError:
     try:
-        return through_outage(lambda: client.submit(task, ordered=ordered, replace=replace, timeout=None))
+        return client.submit(task, ordered=ordered, replace=replace, timeout=None, outage=None)
     except InputError as error:
         return error.at(place)
 

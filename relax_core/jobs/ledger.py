@@ -39,18 +39,22 @@ class Ledger:
         self.server, self._settings = server, server.settings
         self._lease = int(self._settings.lease_seconds * 1000)
 
-    def submit(self, task: TaskArrays, *, replace: bool = False, ordered: bool = False) -> str:
-        """Returns the job's id, which is an alias if the task is stored under one."""
+    def submit(self, task: TaskArrays, *, replace: bool = False, ordered: bool = False, request: str = "") -> str:
+        """Returns the job's id, which is an alias if the task is stored under one.
+
+        Tries that name the same `request` queue one job, even if it has ended before the next try.
+        """
         # Most tasks are new. So a small one is first taken to be, and the script says if that is wrong.
         lookup: Lookup = self._stored if task.aliases or task.size > _LARGE else lambda job_id, kb: {}
         while True:
             new, lookup = submission(RedisStore(self.server), lookup, task, self._settings, replace), self._stored
-            if new.is_there:
+            if new.is_there or new.record.get("request") == request:
                 self.server.acknowledge()  # The try that stored it may have ended before a replica had it.
                 return new.task.id
             if new.task.size > _LARGE and self._is_full(task.kb):
                 raise backlog_full(self._settings, task.kb)  # Before sending megabytes that would be turned away.
-            fields = new.fields | ({"line": escaped(task.kb)} if (ordered or task.is_period) and task.kb else {})
+            line = {"line": escaped(task.kb)} if (ordered or task.is_period) and task.kb else {}
+            fields = new.fields | line | {"request": request}
             seen = {name: new.record.get(name) for name in ("state", "payload")}
             self.check_room(new.task, len(payload := new.task.to_bytes()))
             with self.server.staging(payload, task.kb) as (record, parts, first):

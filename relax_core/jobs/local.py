@@ -45,8 +45,8 @@ class LocalLedger:
     def __init__(self, store: SqliteStore, settings: Settings) -> None:
         self._store, self._settings, self._transaction = store, settings, store.database.transaction
 
-    def submit(self, task: TaskArrays, *, replace: bool = False, ordered: bool = True) -> str:
-        """Returns the job's id, which is an alias if the task is stored under one. Every job is `ordered`."""
+    def submit(self, task: TaskArrays, *, replace: bool = False, ordered: bool = True, request: str = "") -> str:
+        """As `Ledger.submit`. Every job is `ordered`, and no answer is ever lost, so `request` is not needed."""
         while not (new := submission(self._store, self._stored, task, self._settings, replace)).is_there:
             with suppress(Moved), self._staged(task.kb, new.task.to_bytes()) as blob, self._transaction(True) as db:
                 if self._stored(new.task.id, task.kb) != new.record:
@@ -120,7 +120,8 @@ class LocalLedger:
             record = json.loads(row[0])
             claim, attempts = Claim.on(job_name(record.get("kb"), record["id"])), str(int(record["attempts"]) + 1)
             held = {"state": "running", "token": claim.token, "worker": worker, "started": str(_now())}
-            _save(db, record | held | {"attempts": attempts}, self._lease_end())
+            version = self._store.head(record.get("kb", "")).version
+            _save(db, record | held | {"attempts": attempts, "kb_version": version}, self._lease_end())
         payload = self._blob(record["id"], record.get("kb"))[1]
         waited = (_now() - int(record["submitted"])) / 1000
         return Claimed(claim, payload, record["replace"] == "1", waited)

@@ -24,13 +24,16 @@ class Submission(NamedTuple):
 class _Known(NamedTuple):
     task: TaskArrays
     digest: str | None = None  # of its contribution
-    is_learned: bool = False
+    is_settled: bool = False  # whether running it again would teach nothing
     version: str = ""
 
 
 def submission(store: Store, lookup: Lookup, task: TaskArrays, settings: Settings, replace: bool) -> Submission:
+    # The records first. A job ends in the step that commits it, so what is read next has all that a done job taught.
+    # If a record changes after this, the ledger finds that out as it queues the job, and asks again.
+    records = {name: lookup(name, task.kb) for name in (task.id, *task.aliases)}
     known = _known(store, task)
-    task, record = _job(lookup, known)
+    task, record = _job(records, known)
     # What changes the result, but is not content: with other settings a job is run again.
     described = task.header.model_dump_json(include={"labels", "options", "learn", "meta"}).encode()
     directions = [task.forward, task.edge_columns.backward if task.edge_columns else None]
@@ -45,17 +48,19 @@ def submission(store: Store, lookup: Lookup, task: TaskArrays, settings: Setting
         "queue": settings.queue,
         "replace": str(int(replace)),
         "keep": str(settings.keep_seconds),
-        # A task that only reads its knowledge base has another answer whenever that has changed.
-        "kb_version": "" if learns else known.version,
     }
 
     state, same = record.get("state"), all(record.get(name) == fields[name] for name in ("digest", "settings"))
     standing = [record["digest"] if state in ("queued", "running", "done") else None, known.digest if learns else None]
     if not (replace or task.is_period) and not all(task.has_content(digest) for digest in standing if digest):
         raise TaskConflict.about(task.id)
+    # A claim notes the version. A task that only reads its knowledge base has another answer once that has changed.
+    is_unchanged = record.get("kb_version", "") == known.version
     if state not in ("queued", "running"):
-        is_current = known.is_learned if learns else record.get("kb_version", "") == known.version
+        is_current = known.is_settled if learns else is_unchanged
         return Submission(task, fields, record, state == "done" and same and is_current and not replace)
+    if task.again and state == "running" and not is_unchanged:
+        return Submission(task, fields, record, False)  # It may have missed a pin, so it starts again.
     # Format 1 hashed a task's settings in another way.
     if (same and (not replace or record["replace"] == "1")) or (record["digest"] == task.first_digest and not replace):
         return Submission(task, fields, record, True)
@@ -76,25 +81,32 @@ def _known(store: Store, task: TaskArrays) -> _Known:
     if task.kb is None or not (stored := store.head(task.kb)).version:
         return _Known(task)
     # These load numba, which a producer with no knowledge base does without.
+    from relax_core.knowledge import rows, window
+    from relax_core.knowledge.recall import missed_a_pin
     from relax_core.knowledge.snapshot import Snapshot, read
     from relax_core.knowledge.standing import standing
+    from relax_core.knowledge.table.reading import ranges
 
     def reader(snapshot: Snapshot) -> _Known:
         found = standing(snapshot, task)
-        is_learned = found.retired or (found.digest is not None and task.has_content(found.digest))
-        # A pin may have reached a period that was still open.
-        is_open = task.is_period and (task.time or 0) >= snapshot.head.pinned_at > 0
-        return _Known(found.task, found.digest, is_learned and not is_open, stored.version)
+        if found.record is None:
+            is_settled = found.retired or window.is_before(snapshot, task.time)
+        else:
+            is_settled = task.has_content(found.digest or "")
+            if is_settled and task.is_period and snapshot.head.pinned_at:
+                entries = rows.entries(snapshot.table.rows(ranges(rows.OLDEST, [task.time or 0])))
+                is_settled = not any(each.record == found.record and missed_a_pin(snapshot, each) for each in entries)
+        return _Known(found.task, found.digest, is_settled, snapshot.stored.version)
 
     return read(store, task.kb, reader, stored)
 
 
-def _job(lookup: Lookup, known: _Known) -> tuple[TaskArrays, Fields]:
+def _job(records: dict[str, Fields], known: _Known) -> tuple[TaskArrays, Fields]:
     """A task that is not learned yet may be queued under one of its aliases."""
     task = known.task
-    if (record := lookup(task.id, task.kb)) or known.digest or not task.kb:
+    if (record := records[task.id]) or known.digest or not task.kb:
         return task, record
     for alias in task.aliases:
-        if (other := lookup(alias, task.kb)) and task.is_alias(other["digest"]):
+        if (other := records[alias]) and task.is_alias(other["digest"]):
             return task.renamed(alias), other
     return task, record

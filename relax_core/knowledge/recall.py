@@ -68,8 +68,12 @@ def recall(snapshot: Snapshot, task: TaskArrays, naming: bool = False, afresh: b
 def _stands(previous: Contribution, task: TaskArrays, snapshot: Snapshot) -> bool:
     if not (previous.answer and task.has_content(previous.digest) and previous.answer.fits(task)):
         return False
-    # A period that was still open when it was solved may have been reached by a pin since.
-    return not (previous.stamp // NANOSECONDS <= min(snapshot.head.pinned_at, previous.time))
+    return not missed_a_pin(snapshot, previous)
+
+
+def missed_a_pin(snapshot: Snapshot, period: Contribution | Entry) -> bool:
+    """A period that was still open when it was solved may have been reached by a pin since."""
+    return period.stamp // NANOSECONDS <= min(snapshot.head.pinned_at, period.time)
 
 
 def _later(snapshot: Snapshot, task: TaskArrays, own: int | None) -> tuple[list[Entry], tuple[str, ...]]:

@@ -13,6 +13,7 @@ if token ~= a.token then
   if a.unasked then call('RPOP', K.messages(a.queue)) end
   call('SET', K.taken(a.worker), a.token .. ' ' .. name, 'PX', a.ms)
   call('HSET', K.job(name), 'state', 'running', 'token', a.token, 'worker', a.worker, 'started', time)
+  call('HSET', K.job(name), 'kb_version', call('HGET', K.head(kb), 'version') or '')
   call('HINCRBY', K.job(name), 'attempts', '1')
   call('ZADD', K.running(), time + a.ms, name)
 end

@@ -9,7 +9,8 @@ if call('SCARD', K.backlog(a.fields.queue, kb_of(a.name))) >= a.backlog then ret
 if not is_staged(K.blob(a.record), a.parts) then return 'unstaged' end
 
 needs_room()
-discard(a.name)
+-- A running job starts again: its holder loses the token below.
+if state == 'running' then call('UNLINK', K.blob(payload)) else discard(a.name) end
 publish(K.blob(a.record), a.parts, ARGV[2])
 local fields = {'payload', a.record, 'attempts', '0', 'submitted', now()}
 for field, value in pairs(a.fields) do

@@ -18,7 +18,7 @@ from relax_core.jobs.records import State
 from relax_core.model.schema import Result
 from relax_core.model.task import TaskArrays
 from relax_core.retrying import retried
-from relax_producer.client import Ticket, through_outage
+from relax_producer.client import Ticket
 from relax_producer.files.json_tasks import JsonStream
 from relax_producer.files.reading import Placed, read_placed
 from relax_producer.files.telling import Teller
@@ -147,9 +147,8 @@ class _Intake:
         if isinstance(task, InputError):
             raise task
         client, holds_back = self._service.client, self._holds_back or bool(self._tickets)
-        submit = partial(client.submit, task, ordered=options.ordered, replace=options.replace)
         return retried(
-            partial(through_outage, submit, _OUTAGE_SECONDS),
+            partial(client.submit, task, ordered=options.ordered, replace=options.replace, outage=_OUTAGE_SECONDS),
             lambda error: holds_back and isinstance(error, BacklogFull),
             waiting=lambda error: self.body.check(),
         )
