@@ -7,10 +7,12 @@ import threading
 from pathlib import Path
 from urllib.parse import quote
 
+import networkx as nx
 import polars as pl
 import pytest
 
 from builders import EXAMPLES, overlapping, task
+from relax_producer.files.writing import write_table
 from relax_producer.keywords import FileKeywords
 from relax_producer.web.api import submitting
 from relax_producer.web.api.options import JobOptions
@@ -81,6 +83,20 @@ def test_tables_are_read_as_the_command_reads_them(store, serve, relax):
     refused = http.post("/api/jobs", files={"edges": ("mine.csv", 'source,target,weight\na,b,"1,500"\n')})
     assert (refused.status_code, refused.json()["detail"][:8]) == (422, "mine.csv")
     assert "decimal=" in refused.json()["detail"]
+
+
+@pytest.mark.parametrize("name", ["e.csv", "e.parquet", "e.xlsx", "e.graphml", "e.json", "e.json.gz", "e"])
+def test_an_upload_of_any_format_is_read(serve, name):
+    edges, file = pl.DataFrame({"source": ["a", "b"], "target": ["x", "y"]}), io.BytesIO()
+    if name == "e.graphml":
+        nx.write_graphml(nx.Graph(edges.rows()), file)
+    elif name in ("e.csv", "e.parquet", "e.xlsx"):
+        write_table(edges, name[1:], file)
+    else:
+        file.write((gzip.compress if name.endswith(".gz") else bytes)(json.dumps({"edges": edges.to_dicts()}).encode()))
+    files = {"edges": (name, file.getvalue()), "nodes": ("n.csv", "id,label\na,A\nb,B\n")}
+    [job] = serve().post("/api/jobs?wait=100", files=files).raise_for_status().json()["accepted"]
+    assert {node["id"]: node["label"] for node in job["result"]["nodes"]} == {"a": "A", "b": "B", "x": "A", "y": "B"}
 
 
 def test_every_keyword_for_files_is_a_parameter():

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 from relax_core.errors import InputError
@@ -12,7 +11,7 @@ from relax_core.model.input.layout import Layout
 from relax_core.model.input.other_shapes import SIF_FIX
 from relax_core.model.schema import Header
 from relax_producer.files.json_tasks import JsonStream, read_json
-from relax_producer.files.sources import JSON, TABLES, decoded, kind, opened, shown
+from relax_producer.files.sources import JSON, TABLES, decoded, is_file, kind, opened, shown
 from relax_producer.files.tables import read_bytes, read_frame
 
 _AS_EDGES = "Export it as GraphML, or as a table with a row for each edge."
@@ -63,7 +62,7 @@ def refuse_format(name: str) -> None:
 def _is_json(name: str, tabular: bool) -> bool:
     if kind(name) in (*TABLES, *JSON):
         return kind(name) in JSON
-    if not Path(name).is_file():  # A pipe can be read only once.
+    if not is_file(name):  # A pipe can be read only once.
         return not tabular
     with opened(name) as stream:
         return stream.read(100).lstrip(b"\xef\xbb\xbf\xff\xfe\x00 \t\r\n").startswith((b"{", b"["))

@@ -26,6 +26,16 @@ _UTF8_LETTER = re.compile(
 )
 
 
+class Nameless(str):
+    """Stands for the name of an open file that has none on disk, such as an upload. Only `opened` can read it."""
+
+    descriptor: int
+
+
+def is_file(name: str) -> bool:
+    return isinstance(name, Nameless) or Path(name).is_file()
+
+
 def shown(name: str) -> str:
     return "standard input" if name == "-" else name
 
@@ -40,7 +50,10 @@ def opened(name: str) -> Iterator[io.BufferedReader]:
     try:
         with ExitStack() as stack:
             stream: io.BufferedReader
-            if name == "-":
+            if isinstance(name, Nameless):
+                stream = io.BufferedReader(io.FileIO(name.descriptor, closefd=False))
+                stream.seek(0)
+            elif name == "-":
                 # Not sys.stdin.buffer, whose lock a reading thread would hold while Python exits.
                 stream = io.BufferedReader(io.FileIO(sys.stdin.fileno(), closefd=False))
             else:

@@ -1,13 +1,9 @@
-"""A request's body as the readers of files take it: a stream of JSON, or uploads in a scratch folder."""
+"""A request's body as the readers of files take it: a stream of JSON, or uploaded files."""
 
 import io
 import re
-import shutil
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
+import uuid
 from typing import Any, NamedTuple
 
 import anyio
@@ -16,6 +12,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Receive
 
 from relax_core.errors import InputError, StoreUnavailable
+from relax_producer.files.sources import Nameless
 
 _LOOK_UP_SECONDS = 0.5
 _EXTENSION = re.compile(r"(\.[A-Za-z0-9]{1,10})?(\.gz)?\Z", re.IGNORECASE)
@@ -76,22 +73,21 @@ class Uploads(NamedTuple):
         return text
 
 
-@contextmanager
-def saved(form: FormData) -> Iterator[Uploads]:
-    """Of the name that a sender gives, only the extension is used."""
-    with TemporaryDirectory() as folder:
-        found = Uploads([], [], {})
-        for number, (field, upload) in enumerate(form.multi_items()):
-            if isinstance(upload, UploadFile) != (field in ("edges", "nodes")):
-                cause = f"the field {field!r:.60} must {'not ' * isinstance(upload, UploadFile)}be a file."
-                raise InputError(f"{cause} Upload edges and nodes, as with curl -F edges=@log.csv -F nodes=@cases.csv.")
-            if isinstance(upload, UploadFile):
-                name = (upload.filename or field)[-200:]
-                path = Path(folder, f"{number:04}-{next(_EXTENSION.finditer(name))[0]}")
-                with path.open("wb") as stream:
-                    shutil.copyfileobj(upload.file, stream)
-                (found.graphs if field == "edges" else found.nodes).append(str(path))
-                found.names[str(path)] = name
-        if not found.graphs:
-            raise InputError("there is no file called edges. Upload one, as with curl -F edges=@log.csv.")
-        yield found
+def uploads_of(form: FormData) -> Uploads:
+    """They are read where the form's parser put them, in files with no name, which not even a kill leaves behind."""
+    found = Uploads([], [], {})
+    for field, upload in form.multi_items():
+        if isinstance(upload, UploadFile) != (field in ("edges", "nodes")):
+            cause = f"the field {field!r:.60} must {'not ' * isinstance(upload, UploadFile)}be a file."
+            raise InputError(f"{cause} Upload edges and nodes, as with curl -F edges=@log.csv -F nodes=@cases.csv.")
+        if isinstance(upload, UploadFile):
+            name = (upload.filename or field)[-200:]
+            # Of the name that a sender gives, only the extension is used.
+            file = Nameless(f"{uuid.uuid4().hex}{next(_EXTENSION.finditer(name))[0]}")
+            file.descriptor = upload.file.fileno()
+            upload.file.flush()
+            (found.graphs if field == "edges" else found.nodes).append(file)
+            found.names[file] = name
+    if not found.graphs:
+        raise InputError("there is no file called edges. Upload one, as with curl -F edges=@log.csv.")
+    return found

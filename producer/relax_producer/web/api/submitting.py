@@ -24,7 +24,7 @@ from relax_producer.files.reading import Placed, read_placed
 from relax_producer.files.telling import Teller
 from relax_producer.web import errors, guard
 from relax_producer.web.api.answers import JSON, spooled
-from relax_producer.web.api.bodies import Body, saved
+from relax_producer.web.api.bodies import Body, uploads_of
 from relax_producer.web.api.options import JobOptions
 from relax_producer.web.service import Service
 
@@ -114,14 +114,14 @@ class _Intake:
         return self._take(read_placed([stream], [], *options.for_reading(), Teller(self._note)), options)
 
     def of_form(self, pairs: list[tuple[str, str]], form: FormData) -> Response:
-        with saved(form) as files:
-            options = _options(pairs + [(name, value) for name, value in form.multi_items() if isinstance(value, str)])
-            self._as_sent = files.as_sent
+        files = uploads_of(form)
+        options = _options(pairs + [(name, value) for name, value in form.multi_items() if isinstance(value, str)])
+        self._as_sent = files.as_sent
 
-            def tasks() -> Iterable[Placed]:
-                yield from read_placed(files.graphs, files.nodes, *options.for_reading(), Teller(self._note))
+        def tasks() -> Iterable[Placed]:
+            yield from read_placed(files.graphs, files.nodes, *options.for_reading(), Teller(self._note))
 
-            return self._take(tasks(), options)
+        return self._take(tasks(), options)
 
     def _take(self, tasks: Iterable[Placed], options: JobOptions) -> Response:
         try:
