@@ -63,13 +63,17 @@ def with_window(name: str, store: Store) -> None:
     print(f"{name:7} window   {early:5.2f} MB, then {late:5.2f} MB: {late / early:.2f} times; {rate:.1f} ms a task")
 
 
+def opened(place: str, name: str) -> Store:
+    return open_store(Settings.load(store=place.format(name), prefix=name, allow_data_loss=True))
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         server = RedisServer(folder)
         try:
             for name, place in (("SQLite", folder + "/{}.db"), ("Redis", server.url)):
-                measure(name, [open_store(Settings.load(store=place.format(age), prefix=str(age))) for age in AGES])
-                with_window(name, open_store(Settings.load(store=place.format("window"), prefix="window")))
+                measure(name, [opened(place, str(age)) for age in AGES])
+                with_window(name, opened(place, "window"))
         finally:
             server.stop()
 

@@ -23,8 +23,9 @@ BIN = Path(sys.executable).parent
 PROGRAM = os.environ.get("TEST_SERVER", "redis-server")
 HAS_REDIS = shutil.which(PROGRAM) is not None
 RESTRICTED = bool(os.environ.get("TEST_RESTRICTED"))
+NEEDED = {"RELAX_ALLOW_DATA_LOSS": "true"}  # Most tests' servers keep no file.
 # Neither that user nor fakeredis can tell the eviction policy.
-NEEDED = {"RELAX_NO_EVICTION": "true"} if RESTRICTED or not HAS_REDIS else {}
+NEEDED |= {"RELAX_NO_EVICTION": "true"} if RESTRICTED or not HAS_REDIS else {}
 NEEDED |= {"RELAX_SPAWN": "true"} if os.environ.get("TEST_SPAWN") else {}
 LIMITED_USER = ("--user", "app", "on", ">secret", "~*", "&*", "+@all", "-@dangerous")
 FAULTY = (sys.executable, Path(__file__).with_name("faulty_worker.py"))

@@ -1,21 +1,24 @@
-"""URLs, the classes of Redis's errors, the servers that are refused, and what is assumed of Celery."""
+"""URLs, the classes of Redis's errors, and what is assumed of Celery."""
 
 import json
 import subprocess
 from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from functools import partial
 
 import pytest
 import redis
 from celery import Celery
 
 from builders import overlapping, write
-from relax_core.errors import InputError, StoreError, StoreFull, StoreUnavailable, StoreUnsafe
+from relax_core.errors import InputError, StoreError, StoreFull, StoreUnavailable
 from relax_core.stores import messages
 from relax_core.stores.address import Address
 from relax_core.stores.faults import translated
 from relax_producer import Client
-from servers import BIN, LIMITED_USER, free_port
+from sentinels import NAME
+from servers import PROGRAM, free_port, until
 
 
 @pytest.mark.parametrize(
@@ -71,24 +74,45 @@ def test_errors_are_classed_as_passing_or_lasting(text, kind):
     assert type(translated(redis.ResponseError(text), Address.parse("redis://h"))) is kind
 
 
-@pytest.mark.server
-def test_a_redis_that_would_evict_is_refused_by_every_writer(own_redis, relax):
-    server = own_redis("--maxmemory", "100mb", "--maxmemory-policy", "allkeys-lru")
-    worker = subprocess.run([BIN / "relax-worker"], capture_output=True, text=True, timeout=120)
-    assert (worker.returncode, "noeviction" in worker.stderr) == (1, True)
-    for command in ("label", "submit"):
-        assert "noeviction" in relax(command, write(overlapping(0)), status=1).err
-    assert server.client.keys("relax:kb*") == server.client.keys("relax:job*") == []
+def test_the_urls_timeouts_reach_celery_and_the_sentinels():
+    def options(url):
+        return Address.parse(url).for_celery()["broker_transport_options"]
+
+    given = options("redis://h?socket_timeout=30&socket_connect_timeout=9&client_name=w")
+    assert (given["socket_timeout"], given["socket_connect_timeout"], given["client_name"]) == (30, 9, "w")
+    assert options("redis+sentinel://h/main?socket_timeout=40")["sentinel_kwargs"]["socket_timeout"] == 10
 
 
 @pytest.mark.server
-def test_where_the_policy_cannot_be_asked_the_operator_must_say_so(own_redis, monkeypatch):
-    server = own_redis(*LIMITED_USER)
-    url = f"redis://app:secret@127.0.0.1:{server.port}"
-    with pytest.raises(StoreUnsafe, match="RELAX_NO_EVICTION"):
-        Client(url).submit(overlapping(0))
-    monkeypatch.setenv("RELAX_NO_EVICTION", "true")
-    assert Client(url).submit(overlapping(0)).id == "t0"
+def test_a_sentinel_that_gives_an_address_where_tls_needs_a_name_is_told_how_to_give_names(own_redis, relax, tmp_path):
+    key, certificate, port, ports = tmp_path / "key.pem", tmp_path / "certificate.pem", free_port(), []
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=DNS:localhost"
+    subprocess.run([*make.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    tls = ["--port", 0, "--tls-key-file", key, "--tls-cert-file", certificate, "--tls-auth-clients", "no"]
+    tls += ["--tls-ca-cert-file", certificate, "--tls-replication", "yes"]
+    own_redis(*tls, "--tls-port", port, port=port, url=f"rediss://localhost:{port}?ssl_ca_certs={certificate}")
+
+    def status(sentinel, host="localhost", **expected):
+        url = f"rediss+sentinel://{host}:{sentinel}/{NAME}?ssl_ca_certs={certificate}&replicas=0"
+        return relax("status", "--store", url, **expected).err
+
+    with ExitStack() as stack:
+        names = "sentinel resolve-hostnames yes\nsentinel announce-hostnames yes\n"
+        for host, settings in (("127.0.0.1", ""), ("localhost", names)):
+            ports.append(own := free_port())
+            (config := tmp_path / f"{own}.conf").write_text(f"{settings}sentinel monitor {NAME} {host} {port} 1\n")
+            command = [PROGRAM, config, "--sentinel", "--bind", "127.0.0.1", *tls, "--tls-port", own]
+            stack.callback(stack.enter_context(subprocess.Popen(map(str, command), stdout=subprocess.DEVNULL)).kill)
+            sentinel = redis.Redis("localhost", own, ssl=True, ssl_ca_certs=str(certificate), protocol=2)
+            until(partial(_knows_the_primary, sentinel))
+        assert "announce-hostnames" in status(ports[0], status=1)
+        assert "certificates" in status(ports[1], "127.0.0.1", status=1)
+        status(ports[1])
+
+
+def _knows_the_primary(sentinel):
+    with suppress(redis.ConnectionError):
+        return sentinel.sentinel_master(NAME)["flags"] == "master"
 
 
 @pytest.mark.server

@@ -101,9 +101,10 @@ def test_a_server_that_never_answers_is_a_clear_error(relax):
 
 
 @pytest.mark.server
-def test_the_compose_files_commands_run_as_plain_processes(own_redis, workers):
+def test_the_compose_files_commands_run_as_plain_processes(own_redis, workers, monkeypatch):
     services = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
     assert all(port.startswith("127.0.0.1:") for service in services.values() for port in service.get("ports", []))
+    monkeypatch.setenv("RELAX_ALLOW_DATA_LOSS", "false")
     own_redis(*services["redis"]["command"][1:])
     program, *arguments = services["worker"]["command"]
     started = [workers(*arguments, program=[BIN / program]).ready() for _ in range(2)]

@@ -77,7 +77,7 @@ class Ledger:
         if payload < _LARGE_BYTES:  # Any Redis of use has room for that.
             return
         with self.server.errors():
-            limit = int(conditions.memory(self.server.redis).get("maxmemory", 0))
+            limit = conditions.memory(self.server.redis)["maxmemory"]
         learned = _BYTES_EACH * task.size if task.kb and task.header.learn else 0
         if 0 < limit < (needed := payload + learned + len(task.ids) * 4 * (2 + len(task.labels))):
             raise TooLarge(
@@ -120,6 +120,7 @@ class Ledger:
         return check_cancelled(self.job(job_id, kb))
 
     def retry(self, job_id: str, kb: str | None) -> Job:
+        self.server.check_safe()
         state = self.server.call("manage", {"name": job_name(kb, job_id), "action": "retry"})
         check_retried(job_id, (state or b"").decode())
         return self.job(job_id, kb)

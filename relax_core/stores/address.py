@@ -22,6 +22,8 @@ _FORM = (
 )
 _OPTIONS = "It takes db, username, password, replicas, sentinel_username, sentinel_password, and those of redis-py."
 _CREDENTIALS = ("username", "password")
+_TIMEOUTS = ("socket_timeout", "socket_connect_timeout")
+_FOR_KOMBU = (*_TIMEOUTS, "socket_keepalive", "health_check_interval", "client_name")  # the options that it shares
 
 
 @dataclass(frozen=True, repr=False)
@@ -118,6 +120,7 @@ class Address:
         login = ":".join(quote(self.credentials.get(name, ""), safe="") for name in _CREDENTIALS)
         scheme, login = "sentinel" if self.primary else "redis", f"{login}@" * bool(self.credentials)
         options = {"socket_timeout": TIMEOUT, "socket_connect_timeout": TIMEOUT, "socket_keepalive": True}
+        options |= {name: self.options[name] for name in _FOR_KOMBU if name in self.options}
         sentinel = {"master_name": self.primary, "sentinel_kwargs": self._sentinel_keywords()} if self.primary else {}
         return {
             "broker_url": ";".join(f"{scheme}://{login}{place}/{self.db}" for place in self._places()),
@@ -132,5 +135,5 @@ class Address:
         return {} if self.tls is None else {"ssl": True, **self.tls}
 
     def _sentinel_keywords(self) -> dict[str, Any]:
-        timeouts = {"socket_timeout": TIMEOUT / 4, "socket_connect_timeout": TIMEOUT / 4}  # There are others to ask.
+        timeouts = {name: self.options.get(name, TIMEOUT) / 4 for name in _TIMEOUTS}  # There are others to ask.
         return {**timeouts, **self.sentinel_credentials, **self._tls(), "protocol": 2}

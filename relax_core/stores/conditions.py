@@ -8,42 +8,59 @@ import redis
 
 from relax_core.errors import StoreError, StoreUnsafe
 from relax_core.retrying import pauses
+from relax_core.settings import Settings
 from relax_core.stores.address import Address
 
 
 def memory(client: Any) -> dict[str, Any]:
-    """Its limit and policy, and what is used. Empty if this user may not ask."""
-    with suppress(redis.ResponseError):
-        return dict(client.info("memory"))
-    with suppress(redis.ResponseError):
-        return {name.replace("-", "_"): value for name, value in client.config_get("maxmemory*").items()}
-    return {}
+    """What INFO says of it, and `maxmemory`, which is 0 if there is no limit or Redis does not say."""
+    found = _memory(client)
+    return found | {"maxmemory": int(found.get("maxmemory", 0))}
 
 
-def check_eviction(client: Any, address: Address, vouched: bool) -> None:
-    if "maxmemory_policy" not in (found := memory(client)) and not vouched:
+def check_safe(client: Any, address: Address, settings: Settings) -> None:
+    """Refuse a server that would lose what it is given. The operator's word counts only where it says nothing."""
+    found = _memory(client)
+    if (policy := found.get("maxmemory_policy")) is None and not settings.no_eviction:
         raise StoreUnsafe(
-            f"this user may not ask Redis at {address} whether it deletes keys when it is full. Allow it INFO; "
-            "or see that maxmemory-policy is noeviction, and say so with RELAX_NO_EVICTION=true."
+            f"Redis at {address} does not tell this user whether it deletes keys when it is full. See that its "
+            "eviction policy (maxmemory-policy) is noeviction, and say so with RELAX_NO_EVICTION=true."
         )
-    if int(found.get("maxmemory", 0)) and found["maxmemory_policy"] != "noeviction":
+    # A service that hides its limit still has one.
+    if policy not in (None, "noeviction") and int(found.get("maxmemory", 1)):
         raise StoreUnsafe(
             f"Redis at {address} would delete jobs and knowledge when it is full. "
             "Set its maxmemory-policy to noeviction."
         )
+    if address.replicas or settings.allow_data_loss:
+        return
+    otherwise = (
+        "Or, if it has a replica, end its URL with ?replicas=1; or, if the data may be lost, "
+        "set RELAX_ALLOW_DATA_LOSS=true."
+    )
+    if (is_logged := _has_append_only_file(client)) is None and not settings.append_only:
+        raise StoreUnsafe(
+            f"Redis at {address} does not tell this user whether it keeps an append-only file, without which a crash "
+            f"loses data. See that it has appendonly yes, and say so with RELAX_APPEND_ONLY=true. {otherwise}"
+        )
+    if is_logged is False:
+        raise StoreUnsafe(
+            f"Redis at {address} keeps no append-only file, so a crash would lose jobs and knowledge. Turn that on "
+            "with `redis-cli config set appendonly yes`, and from then on start it with `--appendonly yes "
+            f"--appendfsync always`. {otherwise}"
+        )
 
 
 def cautions(client: Any, address: Address) -> list[str]:
-    """What a crash or a failover could lose, as far as this user may ask."""
+    """What a crash or a failover could still lose, as far as Redis says."""
     found = []
-    with suppress(redis.ResponseError):
-        if client.info("replication").get("connected_slaves") and not address.replicas:
-            found.append("Redis has replicas, and a failover loses recent jobs unless its URL ends with ?replicas=1.")
-        if (
-            not client.info("persistence").get("aof_enabled")
-            or client.config_get("appendfsync")["appendfsync"] != "always"
-        ):
-            found += ["unless Redis has appendonly yes and appendfsync always, its crash loses recent jobs."]
+    if _info(client, "replication").get("connected_slaves") and not address.replicas:
+        found.append("Redis has replicas, and a failover loses recent jobs unless its URL ends with ?replicas=1.")
+    if _has_append_only_file(client) is False or _config(client, "appendfsync").get("appendfsync") not in (
+        None,
+        "always",
+    ):
+        found.append("unless Redis has appendonly yes and appendfsync always, its crash loses recent jobs.")
     return found
 
 
@@ -59,11 +76,36 @@ def rewrite_files(client: Any, snapshot: bool = False) -> None:
         return info
 
     statuses = []
-    if idle().get("aof_enabled"):
+    # A file is taken to be there unless Redis says that it is not.
+    if idle().get("aof_enabled", True):
         client.bgrewriteaof()
-        statuses.append(idle()["aof_last_bgrewrite_status"])
-    if idle().get("rdb_saves") or snapshot or client.config_get("save").get("save"):
+        statuses.append(idle().get("aof_last_bgrewrite_status"))
+    if idle().get("rdb_saves") or snapshot or client.config_get("save").get("save", True):
         client.bgsave()
-        statuses.append(idle()["rdb_last_bgsave_status"])
+        statuses.append(idle().get("rdb_last_bgsave_status"))
     if set(statuses) - {"ok"}:
-        raise StoreError("the server could not write them anew")
+        raise StoreError("the server does not say that it wrote them anew")
+
+
+def _memory(client: Any) -> dict[str, Any]:
+    found = _info(client, "memory")
+    return found if {"maxmemory", "maxmemory_policy"} <= found.keys() else _config(client, "maxmemory*") | found
+
+
+def _has_append_only_file(client: Any) -> bool | None:
+    if (enabled := _info(client, "persistence").get("aof_enabled")) is not None:
+        return bool(enabled)
+    return {"yes": True, "no": False}.get(_config(client, "appendonly").get("appendonly", ""))
+
+
+def _info(client: Any, section: str) -> dict[str, Any]:
+    """Empty if this user may not ask. A hosted service may also leave out any field, here and in `_config`."""
+    with suppress(redis.ResponseError):
+        return dict(client.info(section))
+    return {}
+
+
+def _config(client: Any, pattern: str) -> dict[str, Any]:
+    with suppress(redis.ResponseError):
+        return {name.replace("-", "_"): value for name, value in client.config_get(pattern).items()}
+    return {}

@@ -9,9 +9,12 @@ from relax_core.model import codec
 from relax_core.stores.address import Address
 from relax_core.stores.base import FORMAT
 
-_PASSING_KINDS = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, redis.exceptions.ClusterDownError)
+_PASSING_KINDS = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, redis.exceptions.MasterDownError)
 # As the server's codes, which a script may have put inside its own message.
-_PASSING = re.compile(r"\b(MISCONF|BUSY|READONLY|LOADING|NOREPLICAS|MASTERDOWN|UNBLOCKED|TRYAGAIN)\b")
+_PASSING = re.compile(r"\b(MISCONF|BUSY|READONLY|LOADING|NOREPLICAS|MASTERDOWN|UNBLOCKED)\b")
+# How servers say that they spread keys over shards, or want a script's keys named before it runs.
+_SHARDED_KINDS = (redis.exceptions.AskError, redis.exceptions.ClusterDownError, redis.exceptions.ClusterCrossSlotError)
+_SHARDED = re.compile(r"cluster (node|mode|is down)|same slot|undeclared key|without any input keys")
 
 
 def translated(error: Exception, address: Address) -> StoreError:
@@ -31,13 +34,28 @@ def translated(error: Exception, address: Address) -> StoreError:
         return StoreError(f"{address} runs no scripts. If it is a Sentinel, write redis+sentinel://host:port/name.")
     if isinstance(error, redis.sentinel.MasterNotFoundError):
         # Its own text lists the clients, with their settings.
-        advice = (
-            "sentinel_password in the URL" if "AuthenticationError" in text else "its name, unless it is failing over"
-        )
+        advice = "its name, unless it is failing over"
+        if "AuthenticationError" in text:
+            advice = "sentinel_password in the URL"
+        elif "CERTIFICATE_VERIFY_FAILED" in text:
+            advice = "that the Sentinels' certificates are trusted (ssl_ca_certs), and have the names in the URL"
         return StoreUnavailable(f"cannot reach Redis at {address}: no Sentinel names a primary for it. Check {advice}.")
+    if address.primary and (mismatch := re.search("IP address mismatch, certificate is not valid for ('.*?')", text)):
+        return StoreUnavailable(
+            f"cannot reach Redis at {address}: the Sentinels give the address {mismatch[1]}, which the server's "
+            "certificate does not list. Have them give names: set `sentinel resolve-hostnames yes` and `sentinel "
+            "announce-hostnames yes`, monitor the primary by name, and give each server its name as "
+            "replica-announce-ip. Or add the addresses to the certificates."
+        )
     if isinstance(error, (OSError, *_PASSING_KINDS)) or _PASSING.search(text):
         return StoreUnavailable(
             f"cannot reach Redis at {address} ({text.rstrip('.')}).",
             "Check that it is running, and that {url} or RELAX_STORE names it.",
+        )
+    if isinstance(error, _SHARDED_KINDS) or _SHARDED.search(text):
+        return StoreError(
+            f"the server at {address} does not let scripts use undeclared keys, which this store needs. Redis "
+            "Cluster, ElastiCache Serverless and Dragonfly are like that. Use one Redis or Valkey server with cluster "
+            f"mode off, with replicas and Sentinels if it must fail over. It answered: {text:.200}"
         )
     return StoreError(f"Redis at {address} answered: {text}")

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import redis
 from pydantic_core import to_json
 
-from relax_core.errors import InputError, StoreError, StoreUnavailable
+from relax_core.errors import InputError, StoreError, StoreUnavailable, StoreUnsafe
 from relax_core.settings import Settings
 from relax_core.stores import conditions, messages
 from relax_core.stores.address import TIMEOUT, Address
@@ -54,7 +54,7 @@ class Server:
         self.was_reached = False
         self.last_staged: dict[str, str] = {}  # by lease: see stage.lua
         self._scripts: dict[str, tuple[bytes, str]] = {}
-        self._check_eviction_at = 0.0
+        self._safe_until = 0.0
 
     @contextmanager
     def errors(self) -> Iterator[None]:
@@ -66,12 +66,16 @@ class Server:
     def call(self, script: str, arguments: dict[str, Any], *payloads: bytes) -> Any:
         """Run lua/SCRIPT.lua, which finds the arguments in `a` and the payloads from ARGV[2]."""
         if script in _ADDING and not arguments.get("force"):
-            self.check_eviction()
+            self.check_safe()
         try:
             reply = self._run(script, arguments, payloads)
         except redis.RedisError as error:
             if not (self._migrate and "OLDER_FORMAT" in str(error)):
                 raise self._translate(error) from None
+            try:
+                self.check_safe()
+            except StoreUnsafe as unsafe:
+                raise unsafe.at("the store has an older format, and cannot be brought up to date") from None
             self._migrate(self.settings)
             return self.call(script, arguments, *payloads)
         self.was_reached = True
@@ -86,11 +90,13 @@ class Server:
         """Fail now if a commit would."""
         self.call("write", {})
 
-    def check_eviction(self) -> None:
-        if time.monotonic() >= self._check_eviction_at:
+    def check_safe(self) -> None:
+        """Fail if Redis is set up to lose data."""
+        if time.monotonic() >= self._safe_until:
             with self.errors():
-                conditions.check_eviction(self.redis, self.address, self.settings.no_eviction)
-            self._check_eviction_at = time.monotonic() + self.settings.lease_seconds
+                self._run("check", {"migrating": True}, ())  # No setting helps a server that cannot run our scripts.
+                conditions.check_safe(self.redis, self.address, self.settings)
+            self._safe_until = time.monotonic() + self.settings.lease_seconds
 
     def follow_primary(self) -> None:
         """Leave a primary that the Sentinels have replaced, though it still answers."""

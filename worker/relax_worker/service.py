@@ -26,7 +26,7 @@ def serve(server: Server, queues: list[str], concurrency: int, threads: int, met
     warnings.filterwarnings("ignore", "You're running the worker with superuser")
     warnings.filterwarnings("ignore", r"(?s).*worker_cancel_long_running_tasks")  # Leases decide that here.
     server.check()
-    server.check_eviction()
+    server.check_safe()
     with server.errors():
         for caution in conditions.cautions(server.redis, server.address):
             log.warning(caution)
