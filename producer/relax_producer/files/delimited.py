@@ -19,7 +19,10 @@ IsHeader = Callable[[Sequence[str]], bool]
 HEAD_LINES = 60
 _SEPARATORS = ",\t;| "
 _PIECE = 2**18
-_COMMENT = re.compile(r"\s*(#+|%+|//)(\s|$)")
+MARK = r"\s*(#+|%+|//)"
+_COMMENT = re.compile(rf"{MARK}(\s|$)")
+_MARKED = re.compile(MARK)
+_TAG = re.compile(rf"{MARK} *[^\W\d][\w-]*(:\s*|\s+|[,;|])")
 
 
 class Grid(NamedTuple):
@@ -29,24 +32,45 @@ class Grid(NamedTuple):
     unit: str = "line"
     separator: str | None = None  # if there is one, the last column is one too many, to catch shifted rows
     comments: Sequence[str] = ()
+    last_lines: Sequence[str] = ()
+    typed: bool = False  # whether the format says where the table ends, and what its columns hold
 
 
 class _Start(NamedTuple):
     headers: list[str] | None
     line: int  # where the data begins, from 0
     separator: str
+    tag: str = ""  # what stands before the names, if the header is a comment
 
 
 def read_delimited(data: bytes, is_header: IsHeader) -> Grid:
     """`data` is UTF-8."""
     csv.field_size_limit(limits.BYTES)
     head = list(itertools.islice(io.StringIO(data[: 2**22].decode(errors="ignore"), newline=""), HEAD_LINES))
-    headers, first, separator = _header(head, is_header) or _no_header(head)
+    headers, first, separator, tag = _tagged_header(head, is_header) or _header(head, is_header) or _no_header(head)
     width = len(headers or _record(head[first:], separator)[0]) + 1
+    if tag and not _COMMENT.match(tag):
+        data = _without_comments(data, head[:first], tag)
     columns = _columns(data, head[:first], separator, width)
     if b"'" in data:
         columns = list(map(unescaped, columns))
-    return Grid(headers, columns, first + 1, "line", separator, head[: first - bool(headers)])
+    last_lines = [line.strip(' "') for line in data[-_PIECE:].decode(errors="ignore").splitlines()]
+    return Grid(headers, columns, first + 1, "line", separator, head[: first - bool(headers)], last_lines)
+
+
+def _without_comments(data: bytes, above: list[str], tag: str) -> bytes:
+    """A file whose header is "#fields a b" has no space after its mark, so "#types" is a comment too. Lines stay."""
+    start, header = len("".join(above).encode()), above[-1].strip().encode()
+
+    def emptied(comment: re.Match[bytes]) -> bytes:
+        if comment.start() < start:
+            return comment[0]
+        if comment[0].startswith(tag.encode()) and comment[0].strip() != header:
+            line = data.count(b"\n", 0, comment.start()) + 1
+            raise InputError(f"line {line} is a header with other columns. Save each table in a file of its own.")
+        return b""
+
+    return re.sub(rb"%c(?<=[\r\n].)[^\r\n]*" % header[0], emptied, data)
 
 
 def _columns(data: bytes, above: list[str], separator: str, width: int) -> list[pl.Series]:
@@ -61,10 +85,11 @@ def _columns(data: bytes, above: list[str], separator: str, width: int) -> list[
     # A program that quotes always does so regularly. One that writes tabs may not quote at all.
     literal = not regular and separator == "\t" and not re.match(rb'([^\n]*\t)? *"[^"\t\n]*" *[\t\r\n]', body)
     if (regular or literal) and (b"\r" not in data or data.count(b"\r") == data.count(b"\r\n")):
+        spare = b"\n" if data.startswith(b"x") else b""  # polars takes "x^" and the like for the start of zlib data.
         return pl.read_csv(
-            data,
+            spare + data,
             has_header=False,
-            skip_lines=len(above),
+            skip_lines=len(above) + len(spare),
             separator=separator,
             quote_char=None if literal else '"',
             schema=dict.fromkeys(map(str, range(width)), pl.String),
@@ -111,6 +136,28 @@ def _record(lines: Sequence[str], separator: str) -> tuple[list[str], int]:
     return [" ".join(cell.split()) for cell in next(reader, [])], reader.line_num
 
 
+def _tagged_header(head: list[str], is_header: IsHeader) -> _Start | None:
+    """A comment above the data that has a tag, and then a name for each column: "#fields a b" or "# Columns: a,b"."""
+    filled = [(at, line) for at, line in enumerate(head) if line.strip()]
+    above = list(itertools.takewhile(lambda numbered: _MARKED.match(numbered[1]), filled))
+    rows = [line for _, line in filled if not _MARKED.match(line)][:5]
+    unusual = None
+    for (at, line), separator in itertools.product(above, _SEPARATORS):
+        if not (tag := _TAG.match(line)) or (separator == " " and "\t" in line):
+            continue
+        cells, colon = _record([line[tag.end() :]], separator)[0], ":" in tag[0]
+        if len(cells) < 2 or any(len(_record([row], separator)[0]) != len(cells) for row in rows):
+            continue
+        # Otherwise it may be the first name, as in "#source,target".
+        if is_header(cells) and (colon or tag[2][0] == separator or tag[2].isspace()) and (rows or at):
+            return _Start(cells, at + 1, separator, tag[0])
+        # Names that no role has count only where the line cannot be a sentence, nor an edge from "#rust".
+        plainly = not _COMMENT.match(line) and (separator != " " or colon)
+        if plainly and rows and len(above) > 2 and len(cells) > 2 and all(re.match(r"[^\W\d]", c) for c in cells):
+            unusual = unusual or _Start(cells, at + 1, separator, tag[0])
+    return unusual if unusual and not _header(head, is_header) else None
+
+
 def _header(head: list[str], is_header: IsHeader) -> _Start | None:
     """The first line that names the columns, under a separator that the data has too."""
     for at, line in enumerate(head):
@@ -142,6 +189,8 @@ def _no_header(head: list[str]) -> _Start:
         separator = csv.Sniffer().sniff(sample, _SEPARATORS.strip(" ")).delimiter
     except csv.Error:
         separator = max(_SEPARATORS, key=lambda s: (s != " " and s in sample, s == " ", sample.count(s)))
-    # A title has one cell. So `#rust,#go` is an edge, and `#edges` is not.
-    filled = (at for at, line in lines if sum(map(bool, _record([line], separator)[0])) > 1)
+    # A title has one cell, and a comment is shorter than the rows. So `#rust,#go` is an edge, and `#edges` is not.
+    widths = {at: sum(map(bool, _record([line], separator)[0])) for at, line in lines}
+    shortest = min((widths[at] for at, line in lines if not _MARKED.match(line)), default=0)
+    filled = (at for at, line in lines if widths[at] > 1 and widths[at] >= shortest)
     return _Start(None, next(filled, lines[0][0]), separator)

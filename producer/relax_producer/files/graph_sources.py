@@ -78,7 +78,10 @@ def _read_one(name: str, layout: Layout) -> Source:
         return Source(read_frame(name, layout, edge_roles.wanted(layout), data))
     try:
         graph = graph_formats.read_graph(format, data, lambda: decoded(data, layout.encoding), layout.id_column)
-        return records.graph_of(*graph)
+        source = records.graph_of(graph.nodes, graph.edges, graph.directed)
+        if graph.directions:
+            edge_roles.add_directions(source.edges, graph.directions)
+        return source
     except InputError as error:
         raise error.at(shown(name)) from None
 

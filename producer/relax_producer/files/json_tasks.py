@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from relax_core.errors import InputError
 from relax_core.model import limits
 from relax_core.model.schema import Digits
-from relax_producer.files.sources import opened, shown, too_large
+from relax_producer.files.sources import opened, refuse_database, shown, too_large
 
 _PIECE = 2**22
 _SPACE = re.compile(r"\s*")
@@ -42,6 +42,7 @@ def read_json(given: str | JsonStream, encoding: str | None = None) -> Iterator[
     """(place, value or InputError) for each task, as soon as its line has arrived."""
     if isinstance(given, str):
         with opened(given) as stream:
+            refuse_database(given, stream.peek(16))
             yield from read_json(JsonStream(stream, shown(given), limits.BYTES), encoding)
         return
     text = io.TextIOWrapper(given.stream, encoding or json.detect_encoding(given.stream.peek(4)[:4]), "surrogateescape")

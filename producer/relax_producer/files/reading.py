@@ -14,7 +14,7 @@ from relax_core.model.schema import Header, Task
 from relax_core.model.task import TaskArrays
 from relax_producer.files.graph_sources import read_graphs, refuse_format
 from relax_producer.files.json_tasks import JsonStream
-from relax_producer.files.sources import FileName
+from relax_producer.files.sources import FileName, refuse_address
 from relax_producer.files.tables import read_frame
 from relax_producer.files.telling import Teller
 from relax_producer.frames import DataFrame, frame_of
@@ -32,6 +32,9 @@ def read_placed(
 ) -> Iterator[Placed]:
     """Each task with its place. `overrides` take the place of a task's own keys."""
     header = Header.parse(overrides)
+    for given in (*inputs, *nodes):
+        if isinstance(given, str | os.PathLike):
+            refuse_address(os.fspath(given))
     tables = [_node_frame(table, layout) for table in nodes]
     tasks = itertools.chain.from_iterable(_tasks(each, tables, layout, overrides, teller) for each in inputs)
     if header.id is None:

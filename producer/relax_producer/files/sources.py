@@ -3,7 +3,7 @@
 import codecs
 import gzip
 import io
-import math
+import json
 import os
 import re
 import sys
@@ -24,6 +24,11 @@ TABLES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".parquet")
 _UTF8_LETTER = re.compile(
     rb"\xef\xbb\xbf|[\xc2-\xc5][\x80-\xbf]|[\xe2-\xf0][\x80-\xbf]{2}|(?:[\xce-\xd9][\x80-\xbf]){2}"
 )
+_NAME_IT = "Say what it is with {encoding}."
+# A URL, whose slashes a Path has made one; or the settings of a connection to a database.
+_ADDRESS = re.compile(r"(?is)(?P<scheme>[a-z][\w+.-]+):(?:/|(?:\w+:)+[/@]).*|.*\b(?:password|pwd|dbname)\s*=.*")
+_DATABASES = {"SQLite": rb"SQLite format 3\0", "DuckDB": rb"(?s).{8}DUCK.\0"}
+_EXPORT = "Export a table or a query from it as CSV or Parquet; docs/files.md shows how."
 
 
 class Nameless(str):
@@ -37,7 +42,23 @@ def is_file(name: str) -> bool:
 
 
 def shown(name: str) -> str:
+    """A file's name for messages. An address may hold a password, so only its scheme is given."""
+    if (address := _ADDRESS.fullmatch(name)) and not os.path.exists(name):  # noqa: PTH110 (Path's raises on long names)
+        return f"{address['scheme']}://..." if address["scheme"] else "a connection string"
     return "standard input" if name == "-" else name
+
+
+def refuse_address(name: str) -> None:
+    if name != "-" and (place := shown(name)) != name:
+        if re.match(r"(?i)(https?|s?ftp|file|s3a?|gs|abfss?|hdfs):", name):
+            raise InputError(f"{place}: it is a URL, which is not read. Download the file, and give its path.")
+        raise InputError(f"{place}: it is a database URL or connection string, which is not read. {_EXPORT}")
+
+
+def refuse_database(name: str, start: bytes) -> None:
+    for product, signature in _DATABASES.items():
+        if re.match(signature, start):
+            raise InputError(f"{shown(name)}: it is a {product} database, which is not read. {_EXPORT}")
 
 
 def kind(name: str) -> str:
@@ -47,6 +68,7 @@ def kind(name: str) -> str:
 
 @contextmanager
 def opened(name: str) -> Iterator[io.BufferedReader]:
+    refuse_address(name)
     try:
         with ExitStack() as stack:
             stream: io.BufferedReader
@@ -70,6 +92,7 @@ def opened(name: str) -> Iterator[io.BufferedReader]:
 def read_whole(name: str, most_lines: int | None = None) -> bytes:
     """A file's bytes. A pipe or a gzip file passes through the disk, so refusing a huge one takes little memory."""
     with opened(name) as stream, tempfile.SpooledTemporaryFile(2**27) as spool:
+        refuse_database(name, stream.peek(16))
         source: IO[bytes] = stream if isinstance(stream, io.BufferedReader) and stream.seekable() else spool
         start, size, lines = source.tell(), 0, 0
         while piece := stream.read(2**20):
@@ -84,34 +107,27 @@ def read_whole(name: str, most_lines: int | None = None) -> bytes:
 
 
 def decoded(data: bytes, encoding: str | None) -> str:
-    """The text, unchanged."""
-    return as_utf8(data, encoding).decode()
+    """In the encoding given; or the Unicode form that the first bytes show; or Windows-1252, if it is not UTF-8."""
+    unicode = json.detect_encoding(data)
+    # With no byte order mark, "utf-16" leaves the order open.
+    named = None if encoding and unicode.startswith(f"{codecs.lookup(encoding).name}-") else encoding
+    try:
+        text = data.decode(named or unicode)
+    except UnicodeError as error:
+        if encoding or not unicode.startswith("utf-8"):
+            raise InputError(f"it is not {encoding or unicode} text.", _NAME_IT) from None
+        if _UTF8_LETTER.search(data) and isinstance(error, UnicodeDecodeError):
+            line = error.object.count(b"\n", 0, error.start) + 1
+            cause = f"line {line} is not UTF-8, though other text in the file is."
+            raise InputError(cause, "Correct that line, or name the file's encoding with {encoding}.") from None
+        return decoded(data, "Windows-1252")
+    if re.match(r"[^\n\0]*+\n?\0", text):
+        raise InputError("it has NUL characters, so it is no text, or is UTF-16 with no byte order mark.", _NAME_IT)
+    return text.removeprefix("\ufeff")
 
 
 def as_utf8(data: bytes, encoding: str | None) -> bytes:
-    import charset_normalizer  # Not needed for JSON, where start-up shows.
-
-    # Left to guess among all encodings, the detector garbles short cp1252 files.
-    matches = charset_normalizer.from_bytes(
-        data,
-        cp_isolation=[encoding] if encoding else ["utf_8", "utf_16", "cp1252"],
-        threshold=math.inf,
-        enable_fallback=False,
-    )
-    # Almost any bytes are valid cp1252, so it comes last.
-    best = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
-    if not encoding and (best is None or best.encoding == "cp1252") and _UTF8_LETTER.search(data):
-        try:
-            data.decode()
-        except UnicodeDecodeError as error:
-            line = data.count(b"\n", 0, error.start) + 1
-            cause = f"line {line} is not UTF-8, though other text in the file is."
-            raise InputError(cause, "Correct that line, or name the file's encoding with {encoding}.") from None
-    if best is None:
-        raise InputError(
-            f"it is not {encoding or 'UTF-8, UTF-16 or Windows-1252'} text.", "Say what it is with {encoding}."
-        )
-    return data.removeprefix(codecs.BOM_UTF8) if best.encoding == "utf_8" else str(best).encode()
+    return data if not encoding and data.isascii() and b"\0" not in data else decoded(data, encoding).encode()
 
 
 def too_large(place: str, most: int) -> TooLarge:

@@ -6,19 +6,21 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from relax_core.errors import InputError
+from relax_core.errors import InputError, Message
 from relax_core.model import limits
 from relax_core.model.arrays import Array
 from relax_core.model.input.frame import Frame
 from relax_core.model.input.headers import Role, is_header
 from relax_core.model.input.layout import Layout
+from relax_core.model.input.reading import counted
+from relax_producer.files import footers
 from relax_producer.files.delimited import HEAD_LINES, Grid, IsHeader, read_delimited
 from relax_producer.files.sources import as_utf8, kind, read_whole, shown
 from relax_producer.frames import plain_columns
 
 _BLANK = r"^\s*(:?-{3,}[-+:]*\s*)?$"
 # With what database shells print around a table.
-_COMMENT = r"^\s*(# |#$|```|\+-[-+]+$|\(\d+ rows?( affected)?\)$)"
+_COMMENT = r"^\s*((#+|%+|//)( |$)|```|\+-[-+]+$|\(\d+ rows?( affected)?\)$)"
 
 
 def read_table(
@@ -49,20 +51,29 @@ def read_frame(
         grid = _grid(name, read_bytes(name) if data is None else data, layout, lambda cells: is_header(cells, wanted))
     except InputError as error:
         raise error.at(shown(name)) from None
-    kept = _data_rows(grid, prose)
+    kept, remarks = _data_rows(grid, prose), list[Message]()
     numbered = not (grid.headers or layout.no_header) and _numbered_header(grid, kept)
     if not (grid.headers or layout.no_header or numbered) and (indexed := _header_after_an_index(grid, kept)):
         grid, kept = grid._replace(headers=indexed), kept[1:]
     kept = kept[bool(numbered) :]
+    footer = None if prose or grid.typed else footers.find(grid, kept)
+    kept, under = (kept, kept[:0]) if footer is None else np.split(kept, [footer.start])
     columns = grid.columns if len(kept) == len(grid.columns[0]) else [column.gather(kept) for column in grid.columns]
 
     def place(row: int) -> str:
         breaks = sum(c[:row].str.count_matches("\n").sum() or 0 for c in columns) if grid.separator else 0
-        return f"{shown(name)}, {grid.unit} {grid.first_line + kept[row] + breaks}"
+        return f"{shown(name)}, {grid.unit} {grid.first_line + (kept[row] if row < len(kept) else under[0]) + breaks}"
+
+    if footer and footer.in_doubt:
+        fix = "Remove it, or save it in a file of its own. If these rows are data, remove the gap or title above them."
+        raise InputError(f"{place(len(kept))}: a second table seems to begin here, with other columns.", fix)
+    if footer:
+        remarks.append(Message(f"{place(len(kept))}: left out {counted(len(under), grid.unit)} under the table."))
 
     headers = [header.strip() for header in grid.headers or ()]
     headers += [f"column {k + 1}" for k in range(len(headers), len(columns))]
     frame = Frame(shown(name), headers, list(columns), place, separator=grid.separator, comments=grid.comments)
+    frame.remarks = remarks
     if grid.separator:
         if grid.separator != " " and not prose:
             fault = "which may be a comment or an id. Remove the row, or the space."
@@ -80,7 +91,7 @@ def _grid(name: str, data: bytes, layout: Layout, is_header: IsHeader) -> Grid:
         if kind(name) == ".parquet":
             limits.check(pl.scan_parquet(data).select(pl.len()).collect().item(), limits.EDGES, "rows")
             cells = _with_range_index(pl.read_parquet(data), pl.read_parquet_metadata(data).get("pandas", "{}"))
-            return Grid(cells.columns, plain_columns(cells) or [pl.Series()], 1, "row")
+            return Grid(cells.columns, plain_columns(cells) or [pl.Series()], 1, "row", typed=True)
         if kind(name) in (".xlsx", ".xlsm"):
             return _sheet(data, layout.sheet, is_header)
         return read_delimited(as_utf8(data, layout.encoding), is_header)

@@ -6,7 +6,7 @@ from relax_core.errors import Message
 from relax_core.model.arrays import NONE, Array
 from relax_core.model.columns import Column, Columns
 from relax_core.model.input import names, numbers
-from relax_core.model.input.edge_roles import links
+from relax_core.model.input.edge_roles import links, undirected_rows
 from relax_core.model.input.frame import Frame
 from relax_core.model.input.headers import words
 from relax_core.model.input.ids import IdColumn, Ids
@@ -37,7 +37,9 @@ def read_edges(frame: Frame, ids: Ids, layout: Layout, reading: Reading) -> tupl
     if origin is not None:
         weight, columns = None if weight is None else weight[origin], columns.take(origin)
     reading.edges = len(edges.source)
-    return EdgeRows(edges.source, edges.target, weight, edges.relation, columns, reading.directed), origin
+    undirected = undirected_rows(frame) if reading.directed else None
+    undirected = undirected if undirected is None or origin is None else undirected[origin]
+    return EdgeRows(edges.source, edges.target, weight, edges.relation, columns, reading.directed, undirected), origin
 
 
 def _plain(frame: Frame, ends: list[Array], layout: Layout, reading: Reading) -> tuple[EdgeRows, Array | None]:

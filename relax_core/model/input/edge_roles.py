@@ -1,6 +1,7 @@
 """Finds which columns of a frame of edges are its ends, weight and relation."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -72,7 +73,7 @@ def find_roles(frame: Frame, layout: Layout) -> Frame:
             raise InputError(f"{frame.name}: the source and the target are the same column.", NAME_THEM)
     for at in frame.spare():
         if plain(frame.headers[at]) == "type" and _directions(frame, at) <= {"directed", "undirected"}:
-            frame.at["direction"] = at  # as Gephi writes it
+            frame.at.setdefault("direction", at)  # as Gephi writes it
     return frame
 
 
@@ -85,6 +86,20 @@ def _refuse_half_a_header(frame: Frame) -> None:
 def is_directed(frame: Frame, layout: Layout) -> bool:
     said = "direction" in frame and _directions(frame, frame.at["direction"]) == {"undirected"}
     return not (layout.undirected or said or any(re.match(r"%\s*sym\b", line) for line in frame.comments))
+
+
+def add_directions(frame: Frame, directed: Sequence[bool]) -> None:
+    """For a format in which each edge says whether it is directed."""
+    frame.at["direction"] = len(frame.columns)
+    frame.headers.append("as each edge says")
+    frame.columns.append(pl.Series(["undirected", "directed"]).gather(np.array(directed, np.uint8)))
+
+
+def undirected_rows(frame: Frame) -> Array | None:
+    """The rows that say they have no direction. None if none does."""
+    if "direction" not in frame or "undirected" not in _directions(frame, at := frame.at["direction"]):
+        return None
+    return frame.columns[at].str.contains("(?i)undirected").fill_null(False).to_numpy()
 
 
 def _directions(frame: Frame, at: int) -> set[str]:

@@ -13,10 +13,11 @@ from relax_core.model.input.known_labels import Known
 from relax_core.model.input.layout import Layout
 
 _TOTAL = re.compile(r"(?i)(grand |sub)?totals?:?|sum:?")
+_NUMBER = r"^\s*([-+]?\d[\d.,:/ T-]*|\.\d+)\s*$"
 
 
-def check_first_edge(frame: Frame, ids: Ids) -> None:
-    """Names that stand nowhere else, with no number beside them, may be a header. So may 0, 1, as pandas writes it."""
+def check_first_edge(frame: Frame, ends: Sequence[int], ids: Ids) -> None:
+    """Names that stand nowhere else may be a header, or a comment. So may 0, 1, as pandas writes it."""
     if not frame.maybe_header or not len(frame):
         return
     cells = [cell.strip() for cell in frame.first_row()]
@@ -28,7 +29,15 @@ def check_first_edge(frame: Frame, ids: Ids) -> None:
         unlike = any(not column[1:].str.contains(r"^\s*\d+\s*$").any() for column in frame.columns)
         if not recurs[0] or (unlike and len(frame) > 1):
             raise _doubt(frame, "If so, remove it, or write source and target in its place.")
-    elif not any(recurs) and not any(re.fullmatch(r"[-+]?\d[\d.,:/ T-]*|\.\d+", cell) for cell in cells):
+        return
+    # For each end: whether its first cell is a number, and whether those below are.
+    numbers = [frame.columns[at][:1000].str.contains(_NUMBER).fill_null(False) for at in ends]
+    kinds = [(column[0], column[1:].all()) for column in numbers]
+    marked = [bool(re.match("[#%]", frame.columns[0][row] or "")) for row in (0, -1)]
+    if marked == [True, False] and not recurs[0] and kinds[-1][0]:
+        raise _doubt(frame, f"If it is a comment, put a space after its {cells[0][0]}.")
+    odd = len(frame) > 2 and any(kind == (False, True) and not seen for kind, seen in zip(kinds, recurs, strict=True))
+    if odd or not (any(recurs) or (True, True) in kinds):
         raise _doubt(frame, "If so, name the columns by their headers with {source} and {target}, or in {link}.")
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
 import numpy as np
 import polars as pl
 
-from relax_core.errors import InputError
+from relax_core.errors import InputError, Message
 from relax_core.model.arrays import Array
 from relax_core.model.input.headers import Role
 from relax_core.model.input.layout import Layout
@@ -30,6 +30,7 @@ class Frame:
     chosen: bool = False  # whether the user gave them as such, so that they are no display names
     separator: str | None = None  # in a text file
     comments: Sequence[str] = ()  # the lines above the data
+    remarks: Sequence[Message] = ()  # on what the reader left out
     priors: dict[str, int] = field(default_factory=dict)  # by label, where the format itself says which they are
     matrix: "csr_array | None" = None  # more numbers for each row
     at: dict[str, int] = field(default_factory=dict)  # the column of each role

@@ -47,6 +47,10 @@ def merge_edges(header: Header, ids: pl.Series, source: Array, target: Array, ro
         if not np.isfinite(2 * weight.sum()):
             raise InputError("the weights are too large to add up. Scale them down.")
     columns = _sorted_rows(keys, np.flatnonzero(keep), rows.columns) if rows.columns else None
+    if rows.undirected is not None:  # Half of such an edge's weight runs each way.
+        halved = rows.undirected[keep]
+        weight = np.where(halved, weight / 2, weight)
+        keys, weight = np.append(keys, keys[halved] ^ 1), np.append(weight, weight[halved])
 
     keys, weight = arrays.sum_by_key(keys, weight)
     low = keys.astype(np.int32)

@@ -32,7 +32,7 @@ def wanted(layout: Layout) -> list[Role]:
 
 
 def find_roles(frames: Sequence[Frame], layout: Layout, labels: Sequence[str] | None) -> list[Frame]:
-    found = [_with_roles(frame, layout) for frame in frames]
+    found = [_with_roles(frame, layout, len(frames) == 1) for frame in frames]
     for role in wanted(layout):
         if role.given and frames and not any(frame.called([role.given]) for frame in frames):
             frames[-1].lacks(role.given)
@@ -58,15 +58,18 @@ def kind_of(frame: Frame, layout: Layout) -> str | None:
     return next((kind for kind, at in headed.items() if at == frame.at["id"]), None)
 
 
-def _with_roles(frame: Frame, layout: Layout) -> Frame:
+def _with_roles(frame: Frame, layout: Layout, alone: bool) -> Frame:
     id_role, label, *others = wanted(layout)
     # Of several tables, some may have the usual name for the id.
     roles = [id_role, id_role._replace(given=None), *others, *([label] if frame.labelled else [])]
     frame = frame.with_roles(roles, layout)
     if not frame.named:
-        if len(frame.columns) > 2 and not {"id", "label"} <= frame.at.keys():
-            frame.lacks("id", NAME_THEM)
         missing = [role for role in ("id", "label") if role not in frame]
+        if len(frame.columns) > 2:
+            # A table of features, unless it is the one with the known labels and nobody has said where they are.
+            if "id" in missing or (missing and alone):
+                frame.lacks(missing[0], NAME_THEM)
+            missing = []
         frame.at |= zip(missing, frame.spare(), strict=False)
     if "id" not in frame and plain(frame.headers[0]) in ("", "unnamed0") and _index_holds_ids(frame):
         frame.at["id"] = 0

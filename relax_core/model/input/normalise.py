@@ -57,10 +57,11 @@ def normalise(graph: Source, tables: Sequence[Frame], layout: Layout, header: He
         [*([graph.nodes] if graph.nodes is not None else []), *tables], layout, header.labels
     )
     _check_named(edges, frames, layout, reading)
+    reading.remarks += [remark for frame in (edges, *frames) for remark in frame.remarks]
 
     listed = [IdColumn(frame, frame.at["id"], node_roles.kind_of(frame, layout)) for frame in frames]
     ids = read_ids(listed, edge_frames.ends(edges, layout), layout, reading.remarks)
-    fit.check_first_edge(edges, ids)
+    fit.check_first_edge(edges, [end.at for end in edge_frames.ends(edges, layout)], ids)
     known = known_labels.read_known(frames, layout, header.labels, len(ids.distinct), reading.remarks)
     reading.remarks += fit.check_nodes(frames, edges, ids, known, layout, header.kb is not None)
 

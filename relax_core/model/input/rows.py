@@ -40,6 +40,7 @@ class EdgeRows:
     relation: Categories | None = None
     columns: Columns = field(default_factory=Columns)
     directed: bool = True
+    undirected: Array | None = None  # the rows that have no direction, among others that have
 
     def take(self, rows: Array) -> Self:
         relation = self.relation
@@ -48,8 +49,9 @@ class EdgeRows:
             names = [relation.names[code] for code in arrays.distinct(codes[codes != NONE])]
             relation = Categories(names, arrays.translate(codes, arrays.positions(relation.names, names)))
         weight = None if self.weight is None else self.weight[rows]
+        undirected = None if self.undirected is None else self.undirected[rows]
         return type(self)(
-            self.source[rows], self.target[rows], weight, relation, self.columns.take(rows), self.directed
+            self.source[rows], self.target[rows], weight, relation, self.columns.take(rows), self.directed, undirected
         )
 
 

@@ -44,7 +44,7 @@ def read_graph(format: str, data: bytes, text: Callable[[], str], id_attribute: 
     """`text` gives `data` decoded. With `id_attribute` "id", GML's and Pajek's numbers are the ids, not their names."""
 
     def lines() -> str:
-        return text().removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        return text().replace("\r\n", "\n").replace("\r", "\n")
 
     read: Callable[[], GraphData] = {
         "GraphML": lambda: graphml.read(data),

@@ -39,7 +39,7 @@ def read(text: str) -> GraphData:
                 )
             edges.append(joined({"source": ends[0], "target": ends[1]}, _attributes(attributes, number)))
     # The file does not say whether its graph was directed, and networkx reads it as undirected.
-    return from_rows([], edges, directed=False)
+    return from_rows([], edges, directed=[False])
 
 
 def _lines(text: str) -> Iterator[_Line]:

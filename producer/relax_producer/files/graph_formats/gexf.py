@@ -22,13 +22,13 @@ def read(data: bytes) -> GraphData:
     _respell(graph)
     of_node, of_edge = _attributes(graph, "node"), _attributes(graph, "edge")
     nodes = [joined({"id": node.get("id")}, of_node(node)) for node in graph.iter(f"{_NS}node")]
-    edges, directed = [], False
+    edges, directed = [], []
     for edge in graph.iter(f"{_NS}edge"):
         direction = graph.get("defaultedgetype", "")
         # networkx writes any attribute named "type" here.
         if edge.get("type", "").lower() in ("directed", "undirected", "mutual"):
             direction = edge.attrib.pop("type")
-        directed |= direction.lower() == "directed"
+        directed.append(direction.lower() == "directed")
         edges.append(joined({"source": edge.get("source"), "target": edge.get("target")}, of_edge(edge)))
     fill_weights(edges)
     return from_rows(nodes, edges, directed)

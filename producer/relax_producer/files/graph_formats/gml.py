@@ -44,7 +44,7 @@ def read(text: str, numbered: bool) -> GraphData:
         edge.pop("id", None)
         if graph.get("multigraph"):
             edge.pop("key", None)
-    return from_rows(plain(nodes), plain(edges), graph.get("directed", 0) not in (0, "0", "false"))
+    return from_rows(plain(nodes), plain(edges), [graph.get("directed", 0) not in (0, "0", "false")])
 
 
 def _respelled(match: re.Match[str]) -> str:

@@ -18,7 +18,8 @@ class GraphData(NamedTuple):
 
     nodes: Columns
     edges: Columns
-    directed: bool
+    directed: bool  # whether any edge is
+    directions: Sequence[bool] | None = None  # that of each edge, if only some are directed
 
 
 def joined(structure: Row, attributes: Row) -> Row:
@@ -32,8 +33,8 @@ def joined(structure: Row, attributes: Row) -> Row:
     return row
 
 
-def from_rows(nodes: list[Row], edges: list[Row], directed: bool) -> GraphData:
-    """Nodes that only edges name are listed after the others."""
+def from_rows(nodes: list[Row], edges: list[Row], directed: Sequence[bool]) -> GraphData:
+    """`directed` has an entry for each edge, or one for all. Nodes that only edges name come after the others."""
     ids = Counter(node["id"] for node in nodes)
     ends = dict.fromkeys(edge[end] for edge in edges for end in ("source", "target"))
     if None in ids or None in ends:
@@ -43,7 +44,8 @@ def from_rows(nodes: list[Row], edges: list[Row], directed: bool) -> GraphData:
         raise InputError(f"several nodes have the id {ids.most_common(1)[0][0]!r:.80}. Give each its own.")
     nodes = nodes + [{"id": end} for end in ends if end not in ids]
     check_size(len(nodes), len(edges))
-    return GraphData(_columns(nodes, "id"), _columns(edges, "source", "target"), directed)
+    mixed = directed if len(set(directed)) > 1 else None
+    return GraphData(_columns(nodes, "id"), _columns(edges, "source", "target"), any(directed), mixed)
 
 
 def check_size(nodes: int, edges: int = 0) -> None:

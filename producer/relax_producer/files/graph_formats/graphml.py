@@ -24,11 +24,16 @@ def read(data: bytes) -> GraphData:
         joined({"source": edge.get("source"), "target": edge.get("target")}, of_edge(edge))
         for edge in top.iter(f"{_NS}edge")
     ]
-    directed = any(
-        edge.get("directed", graph.get("edgedefault", top.get("edgedefault", ""))).lower() in ("true", "1", "directed")
-        for graph in top.iter(f"{_NS}graph")
-        for edge in graph.findall(f"{_NS}edge")
-    )
+    default = top.get("edgedefault", "")
+    nested = {
+        edge: graph.get("edgedefault", default)
+        for graph in top.iterfind(f".//{_NS}graph")
+        for edge in graph.iterfind(f"{_NS}edge")
+    }
+    directed = [
+        edge.get("directed", nested.get(edge, default)).lower() in ("true", "1", "directed")
+        for edge in top.iter(f"{_NS}edge")
+    ]
     return from_rows(nodes, edges, directed)
 
 

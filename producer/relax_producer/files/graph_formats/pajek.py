@@ -53,7 +53,7 @@ def read(text: str, numbered: bool) -> GraphData:
     for number, (name, attributes) in vertices.items():
         own: Row = {"id": ids[number]} | ({"name": name} if numbered and name else {})
         nodes.append(joined(own | ({"mode": 1 + (number > first_mode)} if first_mode else {}), attributes))
-    edges, directed = [], False
+    edges, directed = [], []
     for head, lines in sections:
         kind, title = head.words[0].lower(), " ".join(head.words[1:])
         relation = re.fullmatch(r": ?(\d+) ?(.*)", title)
@@ -63,7 +63,7 @@ def read(text: str, numbered: bool) -> GraphData:
             found, one_way = _matrix(head, lines, sorted(ids), first_mode)
         else:
             found, one_way = list(_edges(lines, kind.endswith("list"))), kind.startswith("*arcs")
-        directed |= one_way and bool(found)
+        directed += [one_way] * len(found)
         for line, source, target, attributes in found:
             if source not in ids or target not in ids:
                 raise line.error(f"names vertex {target if source in ids else source}, which is not among the {count}")
