@@ -6,7 +6,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 
@@ -17,6 +17,8 @@ from relax_core.stores.base import FORMAT
 _APPLICATION = int.from_bytes(b"RLAX")
 _OLDEST_SQLITE = (3, 35)  # for RETURNING, and upserts that name no key
 _QUIET_SECONDS = 2
+_LOG_BYTES = 2**22  # A longer write-ahead log is checkpointed, as SQLite would at 1,000 pages.
+_FULL_SYNC = "PRAGMA fullfsync = ON"  # On macOS, a plain sync stops at the drive's cache.
 _log = logging.getLogger("relax.store")
 
 
@@ -31,6 +33,7 @@ class Database:
         self._db: sqlite3.Connection | None = None
         self._turn = threading.RLock()
         self._made = self._written = False
+        self._file = ""  # as SQLite has resolved it
 
     @contextmanager
     def transaction(self, writing: bool = False, synced: bool = True) -> Iterator[sqlite3.Connection]:
@@ -46,6 +49,9 @@ class Database:
                     patiently(db, "BEGIN IMMEDIATE" if writing else "BEGIN")
                     if (made := self._has_tables(db)) or writing or not self.path:
                         yield db if made else create(db)
+                        if writing:
+                            db.commit()
+                            self._keep_log_short()
                         return
             # Reading a store that does not exist yet must not make it.
             with closing(sqlite3.connect(":memory:")) as empty:
@@ -63,6 +69,10 @@ class Database:
                 on_error.callback(db.close)
                 # Zeroing what is deleted would write every dead record again. `compact` is what removes traces.
                 patiently(db, "PRAGMA secure_delete = OFF")
+                patiently(db, _FULL_SYNC)
+                patiently(db, "PRAGMA wal_autocheckpoint = 0")  # See `_checkpoint`.
+                patiently(db, f"PRAGMA journal_size_limit = {_LOG_BYTES}")
+                self._file = patiently(db, "PRAGMA database_list").fetchall()[0][2]
                 if self._migrate and self.path and (0 < self.version(db) < FORMAT or is_migrating(db)):
                     self._migrate(self.path)
                 on_error.pop_all()
@@ -80,14 +90,16 @@ class Database:
     def compact(self) -> None:
         with self._turn, self.errors():
             patiently(self.connection(), "VACUUM")
-            while patiently(self.connection(), "PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                time.sleep(0.01)  # Another process is still reading the old pages.
+            # The first fills the file. Only a reader that starts after that lets the second empty the log.
+            while self._checkpoint("FULL") or self._checkpoint("TRUNCATE"):
+                time.sleep(0.01)  # Another process is still reading the old pages, or writing.
 
     def back_up(self, copy: Path) -> None:
         """Write one whole state, with what is still in the write-ahead log, while others go on working."""
         if not (self.path and self.path.exists()):
             raise NotFound(f"there is no store {self.path}.", "Check {store}.")
         with self.transaction() as db, closing(sqlite3.connect(copy)) as target:
+            target.execute(_FULL_SYNC)
             db.backup(target)
             target.execute("PRAGMA journal_mode = DELETE")  # so that the copy is one file
 
@@ -104,6 +116,24 @@ class Database:
             if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
                 raise StoreFull(f"the disk of {self.path} is full. Make room, and run this again.") from error
             raise StoreError(f"cannot use the store {self.path}: {error}.", "Check {store}.") from error
+
+    def _keep_log_short(self) -> None:
+        # The commit stands, whatever happens here. The next one tries again.
+        with suppress(OSError, sqlite3.Error):
+            if self._file and Path(f"{self._file}-wal").stat().st_size > _LOG_BYTES:
+                self._checkpoint("PASSIVE")
+
+    def _checkpoint(self, mode: str) -> bool:
+        """Copies the write-ahead log into the file. Returns whether another connection was in the way.
+
+        Up to SQLite 3.51.2, a checkpoint corrupts the file if a writer resets the log just as it starts
+        (sqlite.org/wal.html#walresetbug). Any open read rules that out: one that uses the log keeps it from being
+        reset, and one that does not keeps the checkpoint from copying anything.
+        """
+        with closing(sqlite3.connect(self._file, timeout=0.01, isolation_level=None)) as reader:
+            reader.execute("BEGIN")
+            patiently(reader, "PRAGMA schema_version").fetchall()
+            return bool(patiently(self.connection(), f"PRAGMA wal_checkpoint({mode})").fetchone()[0])
 
     def _prepare(self, db: sqlite3.Connection, synced: bool) -> None:
         if not self._written:
