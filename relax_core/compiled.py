@@ -3,14 +3,14 @@
 import sys
 import zlib
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
 from numba.extending import intrinsic, is_jitted
+
+from relax_core.kernel_cache import KernelCache, checksum
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -26,8 +26,7 @@ def kernel(function: F) -> F:
     # numba's cache notices changes only in the kernel's own file. So its name tells of what it takes from others.
     function.__qualname__ += f"_{_borrowed(function.__module__):x}"
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
-    with suppress(RuntimeError):  # No folder can be written, so each run compiles it.
-        compiled.enable_caching()
+    compiled._cache = KernelCache(function)
     return cast(F, compiled)
 
 
@@ -43,9 +42,8 @@ def _borrowed(module: str) -> int:
     return zlib.crc32(repr(parts).encode())
 
 
-@cache
 def _checksum(module: str) -> int:
-    return zlib.crc32(Path(str(sys.modules[module].__file__)).read_bytes())
+    return checksum(str(sys.modules[module].__file__))
 
 
 def inlined(function: F) -> F:

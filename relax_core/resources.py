@@ -1,13 +1,20 @@
-"""The cores and the memory that this process may use. In a container those are not the host's."""
+"""The cores, memory and open files that this process may use. In a container those are not the host's."""
 
 import math
 import os
-import resource
+import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+try:
+    import resource
+except ImportError:  # as on Windows
+    resource = None  # type: ignore[assignment]
+
 _CGROUP = Path("/sys/fs/cgroup")
+UNKNOWN = sys.maxsize
+_MOST_FILES = 10_240  # macOS refuses more, whatever its hard limit says.
 
 
 @cache
@@ -20,11 +27,21 @@ def cores() -> int:
 
 
 def memory() -> int:
-    """In bytes."""
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-    limits += [*_numbers(["memory.max"]), *_numbers(["memory/memory.limit_in_bytes"])]
+    """In bytes, or UNKNOWN where the system does not say."""
+    limits = [UNKNOWN, *_numbers(["memory.max"]), *_numbers(["memory/memory.limit_in_bytes"])]
+    if hasattr(os, "sysconf"):
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    if resource:
+        limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
     return min(limit for limit in limits if limit > 0)
+
+
+def allow_more_files() -> None:
+    """Each connection is one, and the usual soft limit of 256 or 1,024 would let a few idle clients use them all."""
+    if resource:
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 < soft < (wanted := min(hard, _MOST_FILES) if hard > 0 else _MOST_FILES):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _numbers(names: list[str]) -> list[int]:

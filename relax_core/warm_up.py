@@ -1,11 +1,19 @@
-"""Compiles every kernel, by solving made-up tasks that between them need each one."""
+"""Compiles every kernel, by solving made-up tasks that between them need each one.
 
+`python -m relax_core.warm_up` does so for other processors too, as an image needs.
+"""
+
+import os
+import subprocess
+import sys
 from contextlib import closing
 from typing import Any
 
 import numpy as np
 import polars as pl
+from numba.core.registry import cpu_target
 
+from relax_core.kernel_cache import portable_targets
 from relax_core.model import hashing
 from relax_core.model.input.records import from_json
 from relax_core.run import run
@@ -32,6 +40,14 @@ def warm_up() -> None:
         threads.WORTH_SHARING = usual
 
 
+def warm_up_portably() -> None:
+    """numba fixes its target as it starts, so each takes a process. The slowest is last, or it would serve for all."""
+    for name, features in portable_targets(cpu_target.target_context.codegen()).items():
+        target = {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features}
+        code = "from relax_core.warm_up import warm_up; warm_up()"
+        subprocess.run([sys.executable, "-c", code], env=os.environ | target, check=True)
+
+
 def _bare() -> dict[str, Any]:
     """Small, with a node that no label reaches."""
     nodes = [{"id": "a", "label": "A"}, {"id": "b", "label": "B"}, {"id": "alone"}]
@@ -48,3 +64,7 @@ def _task(rng: np.random.Generator, options: dict[str, str]) -> dict[str, Any]:
     edges = [{"source": a, "target": b, "relation": "rival" if a % 9 == 0 else None} for a, b in ends]
     relations = {"rival": {"source_given_target": {"0": {"1": 0.9}}}}
     return {"kb": "k", "labels": [0, 1], "nodes": nodes, "edges": edges, "relations": relations, "options": options}
+
+
+if __name__ == "__main__":
+    warm_up_portably()

@@ -134,9 +134,9 @@ class Worker:
 class HttpServer(Worker):
     """`relax serve` in a process of its own."""
 
-    def __init__(self, log, **settings):
+    def __init__(self, log, program=(BIN / "relax",), **settings):
         Path(log).unlink(missing_ok=True)
-        super().__init__(log, "--port", 0, program=(BIN / "relax", "serve"), **settings)
+        super().__init__(log, "--port", 0, program=(*program, "serve"), **settings)
         until(lambda: "Ctrl-C" in self.log() or self.process.poll() is not None)
         assert self.process.poll() is None, self.log()
         self.url = re.search(r"http://\S+", self.log())[0]

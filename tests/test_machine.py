@@ -1,16 +1,20 @@
 """Limits of the machine, and the compiled kernels' cache."""
 
+import json
 import os
 import resource
+import socket
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
+import httpx
 import pytest
 
 from builders import task, write
 from relax_core import resources
-from servers import BIN
+from servers import BIN, HttpServer
 
 
 @pytest.mark.parametrize(
@@ -52,6 +56,53 @@ def python(code, **environment):
     return done.stdout.strip()
 
 
+# Runs `relax` without what Windows lacks. asyncio and subprocess come first, since there they take another path.
+WITHOUT_POSIX = """
+import asyncio, os, signal, subprocess, sys
+
+sys.modules.update(dict.fromkeys("resource fcntl pwd grp termios tty pty readline".split()))
+for name in "sysconf fork register_at_fork sched_getaffinity getuid geteuid killpg fchmod pread O_TMPFILE".split():
+    delattr(os, name)
+for name in "SIGUSR1 SIGUSR2 SIGHUP SIGKILL SIGALRM SIGPIPE SIGQUIT SIGCHLD setitimer alarm pthread_sigmask".split():
+    delattr(signal, name)
+
+from relax_core import run
+from relax_producer.cli.main import main
+
+run._BASE_BYTES = 0  # so that a small task too asks how much memory there is
+main()
+"""
+
+
+def test_labelling_and_serving_need_nothing_that_only_posix_has():
+    program, data = (sys.executable, "-c", WITHOUT_POSIX), task("a=A b=B", "a-x b-y", kb="k")
+    done = subprocess.run([*program, "label", write(data), "-o", "out.csv"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert ",x,A," in Path("out.csv").read_text()
+    server = HttpServer("server.log", program=program)
+    try:
+        files = {"edges": ("t.json", json.dumps(task("a=A b=B", "b-z", kb="k")))}
+        with httpx.Client(base_url=server.url, trust_env=False, timeout=150) as http:
+            assert http.post("/api/jobs?wait=120", files=files).status_code == 200
+            assert http.get("/kbs/k/nodes/z").is_success
+        server.process.terminate()
+        assert server.process.wait(60) == 0
+    finally:
+        server.stop()
+
+
+def test_the_server_takes_more_connections_than_the_usual_limit_on_open_files():
+    lowered = "import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (64, 1024))"
+    server = HttpServer(
+        "server.log", program=(sys.executable, "-c", f"{lowered}; from relax_producer.cli.main import main; main()")
+    )
+    with ExitStack() as stack:
+        stack.callback(server.stop)
+        for _ in range(100):
+            stack.enter_context(socket.create_connection(("127.0.0.1", httpx.URL(server.url).port)))
+        assert httpx.get(f"{server.url}/api/health", trust_env=False, timeout=30).is_success
+
+
 OUTER = """
 from helper import step
 from relax_core.compiled import kernel
@@ -61,22 +112,58 @@ def outer():
     return step()
 """
 HELPER = "from relax_core.compiled import inlined\n\n@inlined\ndef step():\n    return {}\n"
+RUN = "from outer import outer; print(outer(), len(outer.stats.cache_hits))"
+
+
+@pytest.fixture
+def outer():
+    Path("outer.py").write_text(OUTER)
+    Path("helper.py").write_text(HELPER.format(7))
 
 
 def test_a_kernel_is_compiled_again_when_only_what_it_inlines_has_changed():
     Path("outer.py").write_text(OUTER)
     for answer, cached in ((1, 0), (1, 1), (2, 0)):
         Path("helper.py").write_text(HELPER.format(answer))
-        assert python("from outer import outer; print(outer(), len(outer.stats.cache_hits))") == f"{answer} {cached}"
+        assert python(RUN) == f"{answer} {cached}"
 
 
-def test_a_kernel_runs_where_no_folder_can_be_written():
-    Path("outer.py").write_text(OUTER)
-    Path("helper.py").write_text(HELPER.format(7))
+def test_a_kernel_runs_where_no_folder_can_be_written(outer):
     Path("__pycache__").touch()  # A file is in the way even of root.
     nowhere = str(Path("__pycache__/x").resolve())
     settings = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), nowhere)
     assert python("from outer import outer; print(outer(), outer.stats.cache_path)", **settings) == "7 None"
+
+
+# Root may write anywhere, so the folder is closed to this process by a hook.
+READ_ONLY = """
+import os, sys
+
+def refuse(event, arguments):
+    if event == "os.mkdir" or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
+        raise PermissionError
+
+sys.addaudithook(refuse)
+"""
+
+
+@pytest.mark.parametrize("folder", ["", "kernels"])
+def test_a_kernel_is_taken_from_a_folder_that_cannot_be_written(outer, folder):
+    assert python(RUN, NUMBA_CACHE_DIR=folder) == "7 0"
+    os.utime("outer.py", (0, 0))  # An image's layers do not keep the exact time.
+    assert python(READ_ONLY + RUN, NUMBA_CACHE_DIR=folder) == "7 1"
+
+
+def test_a_kernel_that_was_compiled_for_a_family_of_processors_serves_those_that_can_run_it(outer):
+    from numba.core.registry import cpu_target
+
+    host, features = cpu_target.target_context.codegen().magic_tuple()[1:]
+    if "+avx2" in features:
+        newer = "+avx,+avx2,+bmi,+bmi2,+f16c,+fma,+lzcnt,+movbe,+xsave"
+        assert python(RUN, NUMBA_CPU_NAME="x86-64-v3", NUMBA_CPU_FEATURES=newer) == "7 0"
+        assert python(RUN) == "7 1"
+    assert python(RUN, NUMBA_CPU_NAME="generic") == "7 0"
+    assert python(RUN, NUMBA_CPU_NAME=host, NUMBA_CPU_FEATURES=features.replace("+avx", "-avx")) == "7 1"
 
 
 NOT_COMPILED = """

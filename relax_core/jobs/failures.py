@@ -22,7 +22,8 @@ class Failure(NamedTuple):
             cause, fix, values = error.message
             return cls("refuse", cause, json.dumps([fix, values]))
         if isinstance(error, MemoryError):
-            return cls("stop", f"it ran out of memory, of which its worker has {resources.memory() / 1e9:.1f} GB")
+            size = f", of which its worker has {resources.memory() / 1e9:.1f} GB"
+            return cls("stop", "it ran out of memory" + size * (resources.memory() != resources.UNKNOWN))
         if isinstance(error, RelaxError):
             return cls("fail", str(error))
         _log.error("job=%s raised an error", claim.name, exc_info=error)
