@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import subprocess
 import threading
 from pathlib import Path
 from urllib.parse import quote
@@ -111,6 +112,33 @@ def test_a_result_is_the_same_in_every_format_and_text_stays_text(store, serve):
         assert dict(table.select("node", "label").rows()) == expected == {"a": "A", "b": "B", "=1+1": "A"}
         assert "'=1+1,A," in http.get(path, headers={"Accept": "text/csv"}).text
     assert {row["node"]: row["label"] for row in http.get("/api/kbs/k/labels").json()} == expected
+
+
+def test_accept_is_weighed_by_its_qualities(serve):
+    http = serve()
+    solved(http, SMALL | {"id": "t"})
+    expected = {
+        "application/json;q=0.1, text/csv": "text/csv",
+        "text/csv;q=0": "application/json",
+        "application/json; q=0, */*": "text/csv",
+        "Text/*, text/csv;charset=utf-8;q=0.5": "text/tab-separated-values",
+        "*/*, application/vnd.apache.parquet": "application/vnd.apache.parquet",
+        "text/html,application/xml;q=0.9,*/*;q=0.8": "application/json",
+        "text/plain": "application/json",
+    }
+    answers = {accept: http.get("/api/jobs/t/result", headers={"Accept": accept}) for accept in expected}
+    assert {accept: answer.headers["content-type"].partition(";")[0] for accept, answer in answers.items()} == expected
+    assert http.get("/api/jobs/t/result", headers={"Accept": "*/*;q=0"}).status_code == 406
+
+
+@pytest.mark.parametrize(("kb", "file"), [('Café "a/b"', "Cafe-a-b-labels.csv"), ("店", "labels.csv")])
+def test_curl_saves_a_download_under_its_name(serve, kb, file):
+    http = serve()
+    solved(http, SMALL | {"kb": kb})
+    url = f"{http.base_url}/api/kbs/{quote(kb, safe='')}/labels?format=csv"
+    subprocess.run(["curl", "-sSfOJ", "--noproxy", "*", url], check=True)
+    assert len(pl.read_csv(file)) == 5
+    assert f"filename*=UTF-8''{quote(kb[:4])}" in http.get(url).headers["content-disposition"]
 
 
 @pytest.mark.parametrize("name", ODD_NAMES)

@@ -61,6 +61,17 @@ def test_a_token_is_needed_for_all_but_health_and_the_second_only_reads(serve):
     assert (http.request(**PIN, auth=("", "sécret")).status_code, is_pinned()) == (200, True)
 
 
+def test_openapi_says_which_requests_need_a_token(serve):
+    schema = serve(token="secret").get("/api/openapi.json", auth=("", "secret")).json()
+    schemes = schema["components"]["securitySchemes"]
+    assert [schemes[name]["scheme"] for (name,) in schema["security"]] == ["bearer", "basic"]
+    exceptions = {
+        path: each["security"] for path, all in schema["paths"].items() for each in all.values() if "security" in each
+    }
+    assert exceptions == {"/api/health": []}
+    assert {} in serve().get("/api/openapi.json").json()["security"]
+
+
 def test_it_will_not_start_open_to_other_machines(relax, serve, monkeypatch):
     for host in ("0.0.0.0", "::", ""):
         assert "RELAX_TOKEN" in relax("serve", "--host", host, "--port", 0, status=2).err

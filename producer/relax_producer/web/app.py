@@ -1,6 +1,7 @@
 """Puts the routes, the pages and the guard together."""
 
 from importlib.metadata import version
+from typing import Any
 
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
@@ -10,7 +11,7 @@ from starlette.types import ASGIApp
 
 from relax_producer.web import errors, pages
 from relax_producer.web.api import events, jobs, knowledge, submitting
-from relax_producer.web.guard import Guard
+from relax_producer.web.guard import OPEN_PATH, Guard
 from relax_producer.web.service import Service
 
 
@@ -18,8 +19,21 @@ async def _refusal(request: Request, error: Exception) -> Response:
     return errors.refusal(request, error)
 
 
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """With the tokens, which the guard checks before FastAPI sees a request."""
+        schema = super().openapi()
+        schema["components"]["securitySchemes"] = {
+            "bearer": {"type": "http", "scheme": "bearer", "description": "RELAX_TOKEN, or RELAX_READ_TOKEN to read."},
+            "basic": {"type": "http", "scheme": "basic", "description": "Any user name, with the token as password."},
+        }
+        schema["security"] = [{"bearer": []}, {"basic": []}] + ([] if self.state.service.settings.token else [{}])
+        schema["paths"][OPEN_PATH]["get"]["security"] = []
+        return schema
+
+
 def make_app(service: Service) -> ASGIApp:
-    app = FastAPI(
+    app = _App(
         title="lifelong-relax",
         description="Labels the nodes of graphs that keep coming. With RELAX_TOKEN set, send it as a bearer token.",
         version=version("lifelong-relax"),
@@ -36,4 +50,4 @@ def make_app(service: Service) -> ASGIApp:
         app.include_router(module.router, prefix="/api")
     app.include_router(pages.router, include_in_schema=False)
     app.mount("/static", StaticFiles(packages=[("relax_producer.web", "static")]))
-    return Guard(app, service.settings)
+    return Guard(app, service)

@@ -68,6 +68,8 @@ def status_and_cause(error: Exception) -> tuple[int, str]:
 
 
 def headers_of(status: int) -> dict[str, str]:
+    if status == 408:
+        return {"Connection": "close"}
     return {"Retry-After": "1"} if status in (429, 503) else {}
 
 

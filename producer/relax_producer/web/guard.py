@@ -11,10 +11,12 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from relax_core.settings import Settings
+from relax_producer.web.caller import Caller
 from relax_producer.web.errors import refusal
+from relax_producer.web.service import Service
 
 SMALL_BODY = 2**16
+OPEN_PATH = "/api/health"  # It needs no token.
 _READING = ("GET", "HEAD")
 _POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self' data:; connect-src 'self'; "
@@ -33,23 +35,28 @@ _CHALLENGE = {"WWW-Authenticate": 'Basic realm="relax: any user name, with the t
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        self._app, self._token, self._read_token = app, settings.token, settings.read_token
+    def __init__(self, app: ASGIApp, service: Service) -> None:
+        self._app, self._service = app, service
+        self._token, self._read_token = service.settings.token, service.settings.read_token
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["caller"] = caller = Caller(receive, self._service.settings.idle_seconds, self._service.stopping)
+
         async def with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
+                caller.is_answered = True
                 message["headers"] = [*message["headers"], *_HEADERS]
             await send(message)
 
         scope["path"], headers = scope["raw_path"].decode("latin-1"), Headers(scope=scope)
         try:
             self._check_site(scope["method"], headers)
-            scope["may_write"] = scope["path"] != "/api/health" and self._check_token(scope["method"], headers)
+            scope["may_write"] = scope["path"] != OPEN_PATH and self._check_token(scope["method"], headers)
         except HTTPException as error:
             return await refusal(Request(scope), error)(scope, receive, with_headers)
         # Jobs have a limit of their own.
-        await self._app(scope, receive if scope["path"] == "/api/jobs" else limited(receive, SMALL_BODY), with_headers)
+        receive = caller.receive if scope["path"] == "/api/jobs" else limited(caller.receive, SMALL_BODY)
+        await self._app(scope, receive, with_headers)
         return None
 
     def _check_site(self, method: str, headers: Headers) -> None:

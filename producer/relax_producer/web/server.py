@@ -9,11 +9,13 @@ from types import FrameType
 
 import uvicorn
 
+from relax_core import resources
 from relax_core.errors import InputError, RelaxError
 from relax_core.settings import Settings
 from relax_core.solver.kernels import threads
 from relax_producer.client import BaseClient, Client
 from relax_producer.local_client import LocalClient
+from relax_producer.web import connections
 from relax_producer.web.app import make_app
 from relax_producer.web.service import Service
 
@@ -25,7 +27,7 @@ class Server(uvicorn.Server):
     def __init__(self, service: Service, listener: socket.socket) -> None:
         config = uvicorn.Config(
             make_app(service),
-            http="h11",  # Unlike httptools, it limits the size of headers.
+            http=connections.protocol(service.settings.idle_seconds),
             h11_max_incomplete_event_size=_HEAD_BYTES,
             ws="none",
             lifespan="off",
@@ -57,6 +59,7 @@ def listening(settings: Settings, host: str, port: int) -> Iterator[Server]:
     if settings.read_token and settings.token in (None, settings.read_token):
         raise InputError("RELAX_READ_TOKEN is for readers only. Set RELAX_TOKEN too, to another value.")
     threads.use(settings.threads)
+    resources.allow_more_files()
     with closing(_bound(host, port, guarded=settings.token is not None)) as listener, _client(settings) as client:
         yield Server(Service(client, settings), listener)
 

@@ -1,7 +1,6 @@
 """What every route shares, and how a request names a knowledge base, a node or a job."""
 
 import threading
-import time
 from collections.abc import Callable
 from typing import Annotated, TypeVar
 from urllib.parse import quote, unquote, urlencode
@@ -15,13 +14,14 @@ from relax_core.retrying import pauses
 from relax_core.settings import Settings
 from relax_producer.client import BaseClient, Ticket
 from relax_producer.knowledge import KnowledgeBase
+from relax_producer.web.caller import Caller
 
 T = TypeVar("T")
 
 # In a path, this stands for the query parameter of the same name.
 _ELSEWHERE = "-"
 _DOTS = (".", "..")  # Clients resolve these in a path, even when they are percent-encoded.
-_LONG_REQUESTS = 256
+_LONG_REQUESTS, _POLLS = 256, 16
 LONGEST_WAIT = 3600
 Wait = Annotated[float, Query(ge=0, le=LONGEST_WAIT, description="Seconds to wait for the job to end.")]
 
@@ -29,23 +29,36 @@ Wait = Annotated[float, Query(ge=0, le=LONGEST_WAIT, description="Seconds to wai
 class Service:
     def __init__(self, client: BaseClient, settings: Settings) -> None:
         self.client, self.settings, self.stopping = client, settings, threading.Event()
-        self._long = anyio.CapacityLimiter(_LONG_REQUESTS)
+        # Each kind of work has threads of its own, so that none holds up another, or a page.
+        self._arriving, self._whole = (anyio.CapacityLimiter(_LONG_REQUESTS) for _ in range(2))
+        self._polls = anyio.CapacityLimiter(_POLLS)
 
     def knowledge(self, name: str) -> KnowledgeBase:
         """For the calling thread."""
         return KnowledgeBase(name, self.client.store)
 
-    async def slowly(self, call: Callable[[], T]) -> T:
-        """For streams and waits. They have threads of their own, so that they hold up no other request."""
-        return await anyio.to_thread.run_sync(call, limiter=self._long)
+    async def slowly(self, caller: Caller, call: Callable[[], T], reads_body: bool = False) -> T:
+        """For work that may take long: reading tasks, and writing results."""
+        threads = self._arriving if reads_body and not caller.has_sent_all else self._whole
+        caller.is_in_the_way = lambda: threads.statistics().tasks_waiting > 0
+        return await anyio.to_thread.run_sync(call, limiter=threads)
 
-    def ended(self, ticket: Ticket, seconds: float) -> Job:
-        """The job once it has ended, or as it is when the time is up."""
+    async def poll(self, call: Callable[[], T]) -> T:
+        """For one quick look at the store."""
+        return await anyio.to_thread.run_sync(call, limiter=self._polls)
+
+    async def wait(self, caller: Caller, look: Callable[[], T], is_over: Callable[[T], bool], seconds: float) -> T:
+        """What `look` gives once that is over, or when the time is up. Between looks it holds no thread."""
         for pause in pauses(seconds):
-            time.sleep(pause)
-            if not (job := self.client.status(ticket)).active or self.stopping.is_set():
+            if pause:
+                await caller.pause(pause)
+            if is_over(found := await self.poll(look)) or self.stopping.is_set():
                 break
-        return job
+        return found
+
+    async def ended(self, caller: Caller, ticket: Ticket, seconds: float) -> Job:
+        """The job once it has ended, or as it is when the time is up."""
+        return await self.wait(caller, lambda: self.client.status(ticket), lambda job: not job.active, seconds)
 
 
 def address(*parts: str, kb: str | None = None, node: str | None = None, **query: object) -> str:
@@ -83,6 +96,11 @@ async def _service(request: Request) -> Service:
     return service
 
 
+async def _caller(request: Request) -> Caller:
+    caller: Caller = request.scope["caller"]
+    return caller
+
+
 async def _kb(
     segment: Annotated[str, Path(alias="kb", description=_INSTEAD)],
     given: Annotated[str | None, Query(alias="kb")] = None,
@@ -98,5 +116,6 @@ async def _id(
 
 
 Serving = Annotated[Service, Depends(_service)]
+Calling = Annotated[Caller, Depends(_caller)]
 KbName = Annotated[str, Depends(_kb)]
 Id = Annotated[str, Depends(_id)]

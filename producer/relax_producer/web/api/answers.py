@@ -1,17 +1,19 @@
 """Answers that may be large. They are written whole before they are sent, so an error is never half a file."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from tempfile import SpooledTemporaryFile
 from typing import IO, Annotated, Any, Literal
 from urllib.parse import quote
 
 import polars as pl
-from fastapi import Depends, Query, Request
+from fastapi import Depends, HTTPException, Query, Request
 from fastapi.responses import Response, StreamingResponse
 
 from relax_core.model.result import ResultArrays
 from relax_producer.files.writing import with_task, write_table
+from relax_producer.web.api.negotiation import preferred
 from relax_producer.web.errors import headers_of
 
 JSON = "application/json"
@@ -30,8 +32,12 @@ _IN_MEMORY = 2**20
 async def _format(
     request: Request, format: Annotated[FormatName | None, Query(description="By default from Accept, or JSON.")] = None
 ) -> FormatName:
-    accepted = request.headers.get("accept", "")
-    return format or next((name for name, kind in _TYPES.items() if kind in accepted), "json")
+    if format:
+        return format
+    names = {kind: name for name, kind in _TYPES.items()}
+    if not (kind := preferred(",".join(request.headers.getlist("accept")), list(names))):
+        raise HTTPException(406, f"Accept rules out every format. There are: {', '.join(names)}.")
+    return names[kind]
 
 
 Format = Annotated[FormatName, Depends(_format)]
@@ -56,8 +62,11 @@ def spooled(write: Callable[[IO[bytes]], int | None], kind: str, headers: dict[s
 def table(frame: pl.DataFrame, format: FormatName, name: str) -> Response:
     if format == "json":
         return spooled(lambda stream: frame.write_json(stream), JSON)  # type: ignore[call-overload]
-    file = quote(re.sub(r"[^\w.-]+", "-", name)[:100].strip(".-") or "labels") + f".{format}"
-    headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{file}"}
+    # curl -OJ reads only the plain name, which must be ASCII.
+    names = name, unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+    full, plain = (re.sub(r"[^\w.]+", "-", each)[:100].strip(".-") or "labels" for each in names)
+    disposition = f"attachment; filename=\"{plain}.{format}\"; filename*=UTF-8''{quote(full)}.{format}"
+    headers = {"Content-Disposition": disposition}
     return spooled(lambda stream: write_table(frame, f".{format}", stream), _TYPES[format], headers)
 
 

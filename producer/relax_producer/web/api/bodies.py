@@ -2,64 +2,42 @@
 
 import io
 import re
-import threading
 import uuid
 from typing import Any, NamedTuple
 
 import anyio
 from starlette.datastructures import FormData, UploadFile
 from starlette.requests import ClientDisconnect
-from starlette.types import Receive
 
-from relax_core.errors import InputError, StoreUnavailable
+from relax_core.errors import InputError
 from relax_producer.files.sources import Nameless
+from relax_producer.web.caller import Caller
 
-_LOOK_UP_SECONDS = 0.5
 _EXTENSION = re.compile(r"(\.[A-Za-z0-9]{1,10})?(\.gz)?\Z", re.IGNORECASE)
 
 
 class Body(io.RawIOBase):
     """Read from a thread, as it arrives. While nobody reads, the server takes no more, which holds the sender back."""
 
-    def __init__(self, receive: Receive, stopping: threading.Event) -> None:
-        self._receive, self._stopping = receive, stopping
-        self._unread, self.arrived = memoryview(b""), False
+    def __init__(self, caller: Caller) -> None:
+        self._caller, self._unread, self._is_last = caller, memoryview(b""), False
 
     async def fetch(self) -> None:
         """The next piece. Most bodies have only one, and then no thread has to call back."""
-        while True:
-            self._check_server()
-            with anyio.move_on_after(_LOOK_UP_SECONDS):
-                message = await self._receive()
-                break
-        if message["type"] == "http.disconnect":
+        self._caller.check_server()
+        if (message := await self._caller.receive())["type"] == "http.disconnect":
             raise ClientDisconnect
-        self._unread, self.arrived = memoryview(message.get("body", b"")), not message.get("more_body")
+        self._unread, self._is_last = memoryview(message.get("body", b"")), not message.get("more_body")
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        while not (self._unread or self.arrived):
+        while not (self._unread or self._is_last):
             anyio.from_thread.run(self.fetch)
         count = min(len(buffer), len(self._unread))
         buffer[:count], self._unread = self._unread[:count], self._unread[count:]
         return count
-
-    def check(self) -> None:
-        """While the sender is held back: raises if it has gone, or the server is stopping."""
-        self._check_server()
-        if self.arrived:
-            anyio.from_thread.run(self._check_sender)
-
-    async def _check_sender(self) -> None:
-        with anyio.move_on_after(0.001):
-            if (await self._receive())["type"] == "http.disconnect":
-                raise ClientDisconnect
-
-    def _check_server(self) -> None:
-        if self._stopping.is_set():
-            raise StoreUnavailable("the server is stopping. Send the rest again; sending all of it again is safe too.")
 
 
 class Uploads(NamedTuple):

@@ -10,8 +10,8 @@ import anyio
 from fastapi import APIRouter, Header, Query
 from fastapi.responses import StreamingResponse
 
-from relax_core.errors import RelaxError
-from relax_core.jobs.records import Event, Events
+from relax_core.errors import RelaxError, StoreError
+from relax_core.jobs.records import Events, event_place
 from relax_core.retrying import pauses
 from relax_producer.web import errors
 from relax_producer.web.service import Service, Serving
@@ -33,31 +33,62 @@ def events(
     timeout: Annotated[float | None, Query(ge=0, description="End when none comes for this many seconds.")] = None,
 ) -> _EventStream:
     """An event each time a job ends, by default from now on. 410 if some have expired unseen."""
-    follower = service.client.follower(last_event_id or after)
-    start = follower.after
-    stream = _stream(service, follower, start, follower.read(0), kb, math.inf if timeout is None else timeout)
-    return _EventStream(stream, headers={"X-Accel-Buffering": "no"})
+    feed = _Feed(service, last_event_id or after, kb, math.inf if timeout is None else timeout)
+    return _EventStream(feed.stream(feed.read()), headers={"X-Accel-Buffering": "no"})
 
 
-async def _stream(
-    service: Service, follower: Events, start: str, found: list[Event], kb: str | None, timeout: float
-) -> AsyncIterator[str]:
-    # An id with no data, so that a client that loses the connection before any event still misses none.
-    text, deadline = f"id: {start}\n\n", time.monotonic() + timeout
-    while True:
-        if wanted := [event for event in found if kb in (None, event.kb)]:
-            deadline = time.monotonic() + timeout
-        yield text + "".join(f"id: {event.event}\ndata: {event.model_dump_json()}\n\n" for event in wanted)
+class _Feed:
+    """It waits out an outage of the store, since a browser's EventSource gives up for good on any status but 200."""
+
+    def __init__(self, service: Service, after: str | None, kb: str | None, timeout: float) -> None:
+        if after is not None:
+            event_place(after)
+        self._service, self._after, self._kb, self._timeout = service, after, kb, timeout
+        self._follower: Events | None = None
+        self._deadline, self._is_away = time.monotonic() + timeout, False
+        self._is_behind = False  # whether the last read found events, so that there may be more
+
+    def read(self) -> str:
+        """What there is to send now."""
+        text, self._is_behind = "", False
         try:
-            for pause in pauses(min(deadline - time.monotonic(), _QUIET_SECONDS)):
-                await anyio.sleep(pause)
-                if service.stopping.is_set():
-                    return
-                if found := await anyio.to_thread.run_sync(follower.read, 0):
-                    break
-        except RelaxError as error:
-            yield f"event: error\ndata: {json.dumps({'detail': errors.worded(error.message)})}\n\n"
-            return
-        if time.monotonic() >= deadline and not any(kb in (None, event.kb) for event in found):
-            return
-        text = "" if found else ": still here\n\n"
+            if not self._follower:
+                self._follower = self._service.client.follower(self._after)
+                text = _place(self._follower.after)
+            found = self._follower.read(0)
+        except StoreError as error:
+            if not (self._follower or self._is_away):
+                # An id starts with a time, so "from now on" can be fixed without the store.
+                self._after = self._after or f"{time.time_ns() // 10**6}-0"
+                text = _place(self._after)
+            text, self._is_away = text + ("" if self._is_away else _error(error)), True
+            return text
+        self._is_away, self._is_behind = False, bool(found)
+        if wanted := [event for event in found if self._kb in (None, event.kb)]:
+            self._deadline = time.monotonic() + self._timeout
+        return text + "".join(f"id: {event.event}\ndata: {event.model_dump_json()}\n\n" for event in wanted)
+
+    async def stream(self, text: str) -> AsyncIterator[str]:
+        while True:
+            yield text or ": still here\n\n"
+            if time.monotonic() >= self._deadline and not self._is_behind:
+                return
+            try:
+                for pause in pauses(min(self._deadline - time.monotonic(), _QUIET_SECONDS)):
+                    await anyio.sleep(pause)
+                    if self._service.stopping.is_set():
+                        return
+                    if (text := await self._service.poll(self.read)) or self._is_behind:
+                        break
+            except RelaxError as error:
+                yield _error(error)
+                return
+
+
+def _place(event: str) -> str:
+    """An id with no data, so that a client that loses the connection before any event still misses none."""
+    return f"id: {event}\n\n"
+
+
+def _error(error: RelaxError) -> str:
+    return f"event: error\ndata: {json.dumps({'detail': errors.worded(error.message)})}\n\n"

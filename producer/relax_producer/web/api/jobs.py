@@ -12,7 +12,7 @@ from relax_producer.client import Ticket
 from relax_producer.web import errors
 from relax_producer.web.api import answers
 from relax_producer.web.api.answers import AS_TABLE, Format
-from relax_producer.web.service import Id, Serving, Wait
+from relax_producer.web.service import Calling, Id, Serving, Wait
 
 router = APIRouter(tags=["jobs"])
 
@@ -57,15 +57,11 @@ def retry_failed(service: Serving) -> list[Job]:
 
 
 @router.get("/jobs/{id:path}/result", response_model=Result, responses=AS_TABLE)
-async def result(service: Serving, ticket: OfJob, format: Format, wait: Wait = 0) -> Response:
+async def result(service: Serving, caller: Calling, ticket: OfJob, format: Format, wait: Wait = 0) -> Response:
     """409 if the job has not ended, or ended with no result."""
-
-    def fetch() -> Response:
-        if wait and service.ended(ticket, wait).active and service.stopping.is_set():
-            raise HTTPException(503, "the server is stopping. The job goes on; ask again.")
-        return answers.result(service.client.arrays(ticket, timeout=0), format)
-
-    return await service.slowly(fetch)
+    if wait and (await service.ended(caller, ticket, wait)).active and service.stopping.is_set():
+        raise HTTPException(503, "the server is stopping. The job goes on; ask again.")
+    return await service.slowly(caller, lambda: answers.result(service.client.arrays(ticket, timeout=0), format))
 
 
 @router.post("/jobs/{id:path}/cancel")
@@ -81,5 +77,5 @@ def retry(service: Serving, ticket: OfJob) -> Job:
 
 
 @router.get("/jobs/{id:path}")
-async def status(service: Serving, ticket: OfJob, wait: Wait = 0) -> Job:
-    return shown(await service.slowly(lambda: service.ended(ticket, wait)))
+async def status(service: Serving, caller: Calling, ticket: OfJob, wait: Wait = 0) -> Job:
+    return shown(await service.ended(caller, ticket, wait))

@@ -16,7 +16,7 @@ from relax_producer.knowledge import KnowledgeBase
 from relax_producer.web.api import answers
 from relax_producer.web.api.answers import AS_TABLE, Format
 from relax_producer.web.api.jobs import shown
-from relax_producer.web.service import Id, KbName, Serving, Wait
+from relax_producer.web.service import Calling, Id, KbName, Serving, Wait
 
 router = APIRouter(prefix="/kbs", tags=["knowledge bases"])
 Limit = Annotated[int, Query(ge=1, le=10_000)]
@@ -90,8 +90,9 @@ def unpin(service: Serving, name: KbName, node_id: Id) -> None:
 
 
 @router.post("/{kb}/label-again", responses={202: {"model": Job, "description": "It has not ended yet"}})
-async def label_again(service: Serving, name: KbName, response: Response, wait: Wait = 0) -> Job:
+async def label_again(service: Serving, caller: Calling, name: KbName, response: Response, wait: Wait = 0) -> Job:
     """A job that labels the newest task again, with the pins so far."""
-    job = await service.slowly(lambda: service.ended(service.client.label_again(name), wait))
+    ticket = await service.slowly(caller, lambda: service.client.label_again(name))
+    job = await service.ended(caller, ticket, wait)
     response.status_code = 202 if job.active else 200
     return shown(job)

@@ -3,14 +3,16 @@
 import io
 import logging
 import re
-import time
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import zip_longest
 from typing import IO, Any
 
-from fastapi import APIRouter, HTTPException, Request, Response
+import anyio
+from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ValidationError
 from starlette.datastructures import FormData
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from relax_core.errors import BacklogFull, InputError, Message, RelaxError, TooLarge
@@ -26,7 +28,8 @@ from relax_producer.web import errors, guard
 from relax_producer.web.api.answers import JSON, spooled
 from relax_producer.web.api.bodies import Body, uploads_of
 from relax_producer.web.api.options import JobOptions
-from relax_producer.web.service import Service
+from relax_producer.web.caller import Caller
+from relax_producer.web.service import Calling, Service, Serving
 
 router = APIRouter(tags=["jobs"])
 MOST_TASKS, _MOST_FILES, _MOST_NOTES = 100_000, 100, 50
@@ -77,43 +80,45 @@ _BODIES = {
     responses={200: {"model": Receipt, "description": "With `wait`: every job has ended"}},
     openapi_extra={"parameters": JobOptions.described(), "requestBody": {"required": True, "content": _BODIES}},
 )
-async def submit(request: Request) -> Response:
+async def submit(request: Request, service: Serving, caller: Calling) -> Response:
     """Enqueue each task as it is read. While the backlog is full a stream is held back, and one task gets 429."""
-    service: Service = request.app.state.service
     kind, most = request.headers.get("content-type", "").partition(";")[0].strip().lower(), service.settings.max_body
     if kind in ("text/csv", "text/tab-separated-values") or request.headers.get("content-encoding"):
         raise HTTPException(415, "a table or a gzip file is uploaded as a form, as with curl -F edges=@log.csv.")
     if kind in (JSON, _FORM) and int(request.headers.get("content-length", 0)) > most:
         raise guard.too_large(most)
-    intake = _Intake(service, Body(request.receive, service.stopping), holds_back=kind != JSON)
+    intake, pairs = _Intake(service, caller, holds_back=kind != JSON), request.query_params.multi_items()
     if kind != _FORM:
-        await intake.body.fetch()
-        return await service.slowly(partial(intake.of_json, request.query_params.multi_items()))
-    async with Request(request.scope, guard.limited(request.receive, most)).form(
-        max_files=_MOST_FILES, max_part_size=guard.SMALL_BODY
-    ) as form:
-        intake.body.arrived = True
-        return await service.slowly(partial(intake.of_form, request.query_params.multi_items(), form))
+        await (body := Body(caller)).fetch()
+        await service.slowly(caller, partial(intake.take_json, pairs, body), reads_body=True)
+    else:
+        async with Request(request.scope, guard.limited(request.receive, most)).form(
+            max_files=_MOST_FILES, max_part_size=guard.SMALL_BODY
+        ) as form:
+            await service.slowly(caller, partial(intake.take_form, pairs, form))
+    return await intake.receipt()
 
 
 class _Intake:
     """One request's tasks, from their bytes to the receipt."""
 
-    def __init__(self, service: Service, body: Body, holds_back: bool) -> None:
-        self._service, self.body, self._holds_back = service, body, holds_back
+    def __init__(self, service: Service, caller: Caller, holds_back: bool) -> None:
+        self._service, self._caller, self._holds_back = service, caller, holds_back
+        self._wait = 0.0
         self._tickets: list[Ticket] = []
+        self._endings: list[State | None] = []  # of the first so many; None where the store could not say
         self._refused: list[Refused] = []
         self._notes: list[str] = []
         self._problem: tuple[int, str] | None = None  # the status and its cause, unless all is well
         self._first_refusal: tuple[int, str] | None = None
         self._as_sent: Callable[[str], str] = str
 
-    def of_json(self, pairs: list[tuple[str, str]]) -> Response:
+    def take_json(self, pairs: list[tuple[str, str]], body: Body) -> None:
         options = _options(pairs)
-        stream = JsonStream(io.BufferedReader(self.body), "the body", self._service.settings.max_body)
-        return self._take(read_placed([stream], [], *options.for_reading(), Teller(self._note)), options)
+        stream = JsonStream(io.BufferedReader(body), "the body", self._service.settings.max_body)
+        self._take(read_placed([stream], [], *options.for_reading(), Teller(self._note)), options)
 
-    def of_form(self, pairs: list[tuple[str, str]], form: FormData) -> Response:
+    def take_form(self, pairs: list[tuple[str, str]], form: FormData) -> None:
         files = uploads_of(form)
         options = _options(pairs + [(name, value) for name, value in form.multi_items() if isinstance(value, str)])
         self._as_sent = files.as_sent
@@ -121,9 +126,16 @@ class _Intake:
         def tasks() -> Iterable[Placed]:
             yield from read_placed(files.graphs, files.nodes, *options.for_reading(), Teller(self._note))
 
-        return self._take(tasks(), options)
+        self._take(tasks(), options)
 
-    def _take(self, tasks: Iterable[Placed], options: JobOptions) -> Response:
+    async def receipt(self) -> Response:
+        if self._wait:
+            await self._service.wait(self._caller, self._have_ended, bool, self._wait)
+        elif len(self._tickets) + len(self._refused) == 1:  # Too little to be worth a thread.
+            return spooled(self._write_receipt, JSON)
+        return await self._service.slowly(self._caller, partial(spooled, self._write_receipt, JSON))
+
+    def _take(self, tasks: Iterable[Placed], options: JobOptions) -> None:
         try:
             for count, (place, task) in enumerate(tasks):
                 if count == MOST_TASKS:
@@ -132,7 +144,7 @@ class _Intake:
                     self._tickets.append(self._submit(task, options))
                 except InputError as error:
                     self._refuse(place, error if error is task else error.at(place))
-        except RelaxError as error:
+        except (RelaxError, HTTPException) as error:
             self._problem = self._cause(error)
         except ClientDisconnect:
             raise
@@ -141,7 +153,7 @@ class _Intake:
             self._problem = 500, "the server met an error of its own. Its log has the details."
         if not self._tickets:  # Refused lines are no fault of the request, if others were accepted.
             self._problem = self._problem or self._first_refusal or (422, "there is no task in the body.")
-        return self._receipt(0 if self._problem else options.wait)
+        self._wait = 0 if self._problem else options.wait
 
     def _submit(self, task: TaskArrays | InputError, options: JobOptions) -> Ticket:
         if isinstance(task, InputError):
@@ -150,8 +162,15 @@ class _Intake:
         return retried(
             partial(client.submit, task, ordered=options.ordered, replace=options.replace, outage=_OUTAGE_SECONDS),
             lambda error: holds_back and isinstance(error, BacklogFull),
-            waiting=lambda error: self.body.check(),
+            waiting=lambda error: anyio.from_thread.run(self._hold_back, error),
         )
+
+    async def _hold_back(self, full: Exception) -> None:
+        """Raises if the sender has gone, the server is stopping, or another request needs this one's thread."""
+        self._caller.check_server()
+        await self._caller.pause(0.001)
+        if self._caller.is_in_the_way():
+            raise full
 
     def _refuse(self, place: str, error: InputError) -> None:
         status, cause = self._cause(error)
@@ -165,37 +184,46 @@ class _Intake:
         if len(self._notes) < _MOST_NOTES:
             self._notes.append(self._text(errors.worded(message)))
 
-    def _cause(self, error: RelaxError) -> tuple[int, str]:
+    def _cause(self, error: Exception) -> tuple[int, str]:
         status, cause = errors.status_and_cause(error)
         return status, self._text(cause)
 
     def _text(self, text: str) -> str:
         return self._as_sent(text).encode(errors="backslashreplace").decode()
 
-    def _receipt(self, wait: float) -> Response:
-        def write(stream: IO[bytes]) -> int:
-            deadline, outcomes = time.monotonic() + wait, set[int]()
-            stream.write(b'{"accepted":[')
-            for k, ticket in enumerate(self._tickets):
-                stream.write(b"," * bool(k))
-                if wait:
-                    outcomes.add(self._write_outcome(stream, ticket, deadline - time.monotonic()))
-                else:
-                    stream.write(_json(Accepted(id=ticket.id, kb=ticket.kb)))
-            if outcomes == {422}:
-                self._problem = self._first_refusal
-            rest: dict[str, Any] = {"detail": self._problem[1]} if self._problem else {}
-            stream.write(b"]," + _json(Receipt.model_construct(refused=self._refused, notes=self._notes, **rest))[1:])
-            stream.write(b"\n")
-            return self._problem[0] if self._problem else 200 if wait and 202 not in outcomes else 202
+    def _have_ended(self) -> bool:
+        while len(self._endings) < len(self._tickets):
+            try:
+                job = self._service.client.status(self._tickets[len(self._endings)])
+            except RelaxError:  # The receipt asks again, and gives the cause.
+                job = None
+            if job and job.active:
+                return False
+            self._endings.append(job.state if job else None)
+        return True
 
-        return spooled(write, JSON)
+    def _write_receipt(self, stream: IO[bytes]) -> int:
+        """Returns the status."""
+        outcomes = set[int]()
+        stream.write(b'{"accepted":[')
+        for k, (ticket, ending) in enumerate(zip_longest(self._tickets, self._endings)):
+            stream.write(b"," * bool(k))
+            if self._wait:
+                outcomes.add(self._write_outcome(stream, ticket, ending))
+            else:
+                stream.write(_json(Accepted(id=ticket.id, kb=ticket.kb)))
+        if outcomes == {422}:
+            self._problem = self._first_refusal
+        rest: dict[str, Any] = {"detail": self._problem[1]} if self._problem else {}
+        stream.write(b"]," + _json(Receipt.model_construct(refused=self._refused, notes=self._notes, **rest))[1:])
+        stream.write(b"\n")
+        return self._problem[0] if self._problem else 200 if self._wait and 202 not in outcomes else 202
 
-    def _write_outcome(self, stream: IO[bytes], ticket: Ticket, seconds: float) -> int:
+    def _write_outcome(self, stream: IO[bytes], ticket: Ticket, ending: State | None) -> int:
         """Returns the status that this job alone would have."""
         entry = Accepted(id=ticket.id, kb=ticket.kb)
         try:
-            entry.state = self._service.ended(ticket, max(seconds, 0)).state
+            entry.state = ending or self._service.client.status(ticket).state
             result = self._service.client.poll(ticket) if entry.state not in ("queued", "running") else None
         except RelaxError as error:  # The job was accepted all the same, and the receipt must say so.
             status, entry.detail = self._cause(error)
