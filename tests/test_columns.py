@@ -7,6 +7,7 @@ from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -61,6 +62,26 @@ def column(values, name="it", separator=",", **keywords):
         (["Sat Mar 14 10:00:00 +0100 2026", "14/Mar/2026:10:00:00 +0100"], "date", ["2026-03-14 09:00:00"] * 2),
         (["2026-03", "2025-12"], "date", ["2026-03-01", "2025-12-01"]),
         (["Sat, 14 Mar 2026 10:00:00 GMT"], "date", ["2026-03-14 10:00:00"]),
+        (["13/03/26", "21/03/26"], "date", ["2026-03-13", "2026-03-21"]),
+        (["31/12/55", "13/01/04"], "date", ["1955-12-31", "2004-01-13"]),
+        (["99-03-01", "04-12-31"], "date", ["1999-03-01", "2004-12-31"]),
+        (["2026-07-01 12:00 Europe/Paris", "1 Jul 2026 3:00 AM PDT"], "date", ["2026-07-01 10:00:00"] * 2),
+        (["40.50 DR", "1,200.00", "7 Cr", "3DR"], "number", ["-40.5", "1200", "7", "-3"]),
+        (["40.50 CR", "12.00"], "number", ["-40.5", "12"]),
+        (["1.234,50-", "7,25+", "3 € -"], "number", ["-1234.5", "7.25", "-3"]),
+        (["6.9 M", "46000", "1.5k"], "number", ["6.9e+06", "46000", "1500"]),
+        (["$1.5K", "$2B", "$7"], "number", ["1500", "2e+09", "7"]),
+        (["512 B", "1.5 kB", "2KiB", "0"], "number", ["512", "1500", "2048", "0"]),
+        (["2 km", "300 m"], "number", ["2000", "300"]),
+        (["12 kg", "7"], "number", ["12", "7"]),
+        (["12A", "14K", "3C"], "category", ["12A", "14K", "3C"]),
+        (["5K", "10K"], "category", ["5K", "10K"]),
+        (["1 days 01:00:00", "-1 days +23:00:00", "1 day, 0:00:01.5"], "number", ["90000", "-3600", "86401.5"]),
+        (["PT1M30S", "P1DT1H", "1h 30m", "1.00:00:10", "-0:00:05"], "number", ["90", "90000", "5400", "86410", "-5"]),
+        (["45 min", "2 hours", "250ms"], "number", ["2700", "7200", "0.25"]),
+        (["3:45", "1:02:03"], "number", ["225", "3723"]),
+        (["09:30", "09:30:15", "12:05 AM", "1:00:00 pm"], "number", ["34200", "34215", "300", "46800"]),
+        (["P1M", "P2M"], "category", ["P1M", "P2M"]),
     ],
 )
 def test_what_a_column_holds(values, type, read):
@@ -72,6 +93,42 @@ def test_numbers_under_a_header_of_times_are_dates(count):
     assert (column([count], "created_at"), column([count], "views")[0]) == (("date", ["2026-03-14 12:00:00"]), "number")
 
 
+def test_a_time_of_day_is_no_day_number():
+    assert column(["12:00:00", "13:00:00"], "time") == ("number", ["43200", "46800"])
+
+
+@pytest.mark.parametrize(
+    "form", ["{}, {}", "[{}, {}]", "[ {}\n  {}]", "{{{},{}}}", "({}, {})", "{};{}", "{} {}", "{},{}"]
+)
+def test_numbers_in_one_cell_are_the_columns_that_a_typed_list_gives(form):
+    vectors = [[k / 4, -1e-05 * k] for k in range(SIZE - 1)]
+    write_nodes({"v": [*(form.format(*vector) for vector in vectors), ""]})
+    [task] = read_tasks("edges.csv", nodes="nodes.csv")
+    typed = Graph(EDGES, EDGES.select(id="source", label=pl.Series(LABELS), v=pl.Series([*vectors, None]))).task
+    assert ([column.name for column in task.columns.named], task.digest) == (["v 0", "v 1"], typed.digest)
+
+
+@pytest.mark.parametrize("values", [["555 123 4567", "555 987 6543"], ["1, 2, 3", "4, 5, 6, 7"]])
+def test_other_rows_of_numbers_are_no_vectors(values):
+    assert column(values)[0] == "text"
+
+
+@pytest.mark.parametrize(
+    ("values", "keywords", "cell"),
+    [
+        (["01/03/2026", "02/03/2026", "03/13/2026"], {"dates": "day-first"}, "03/13/2026"),
+        (["13/03/2026", "14/03/2026"], {"dates": "month-first"}, "13/03/2026"),
+        (["26-03-01", "01/03/2026"], {"dates": "year-first"}, "01/03/2026"),
+        (["1.500", "2.25"], {"decimal": ","}, "2.25"),
+        (["1,500", "2,25"], {"decimal": "."}, "2,25"),
+        ([*range(25), "about 7"], {"use": "it"}, "about 7"),
+    ],
+)
+def test_a_cell_that_contradicts_an_option_is_refused(values, keywords, cell):
+    with pytest.raises(InputError, match=f"it is '{cell}'"):
+        column(values, **keywords)
+
+
 def test_numbers_under_a_header_of_codes_are_categories():
     assert column(["17.0", "4"], "store_id") == ("category", ["17", "4"])
 
@@ -81,6 +138,7 @@ def test_numbers_under_a_header_of_codes_are_categories():
     [
         (["1,500", "2"], "decimal", {",": "1.5", ".": "1500"}),
         (["01/02/2026", "03/04/2026"], "dates", {"day-first": "2026-02-01", "month-first": "2026-01-02"}),
+        (["26-03-01", "26-03-02"], "dates", {"day-first": "2001-03-26", "year-first": "2026-03-01"}),
     ],
 )
 def test_two_readings_are_refused_until_the_user_or_another_column_decides(values, option, readings):
@@ -116,7 +174,7 @@ LEFT_OUT = {
     "for drawing": [{"x": [1.5], "y": [2.5], "size": [9]}, {"Color": ["#ff0000"]}, {"position": ["1.5,2.5"]}],
     "this tool's own output": [{"task": ["t"], "known": ["yes"], "confidence": [0.9]}],
     "filled only where the label is known": [{"verdict": [label and label.lower() for label in LABELS]}],
-    "not a number like the others": [{"amount": [*range(25), "about 7"]}],
+    "not a number like the others": [{"amount": [*range(25), odd]} for odd in ("about 7", "7 Soll")],
     "empty": [{"spare": [""]}],
 }
 
@@ -256,3 +314,66 @@ def test_columns_go_through_the_queue(client, workers):
     )
     with pytest.raises(InputError, match="replace=True"):
         client.submit(changed)
+
+
+def payments(header="bad"):
+    """Each row is a node and its one edge. The labels are random, and so are their dates."""
+    rng, size = np.random.default_rng(0), 200
+    rows = {"id": [f"p{k}" for k in range(size)], "shop": [f"s{k}" for k in rng.integers(20, size=size)]}
+    days = [date(2026, 1, 1 + int(day)) for day in rng.integers(28, size=size)]
+    return pl.DataFrame(rows | {header: rng.choice(["yes", "no"], size), "known_from": days, "fee": rng.random(size)})
+
+
+def auto_accuracy(ran):
+    return next(line["accuracy"] for line in ran.lines if line["method"] == "auto")
+
+
+def test_one_file_as_edges_and_nodes_does_not_give_its_labels_away(relax):
+    payments().drop("known_from").write_csv("all.csv")
+    ends = ("--source-column", "id", "--target-column", "shop")
+    assert auto_accuracy(relax("evaluate", "all.csv", "--nodes", "all.csv", *ends, "--label-column", "bad")) < 0.65
+
+
+def evidence(task):
+    return {column.name for column in (*task.columns.named, *task.edge_columns.columns.named)} - {"shop"}
+
+
+@pytest.mark.parametrize(("header", "given"), [("bad", "bad"), ("bad", 3), ("label", None), ("class", None)])
+def test_the_column_of_labels_is_no_evidence_in_any_table(header, given):
+    table, ends = payments(header), {"source": "id", "target": "shop"}
+    nodes = table.drop("shop") if header == "class" else table
+    assert evidence(next(read_tasks(table, nodes=nodes, label_column=given, **ends))) == {"fee"}
+    assert evidence(Graph(table, table.select("id", header), features=table.drop("known_from"), **ends).task) == {"fee"}
+    series = pd.Series(table[header].to_list(), table["id"].to_list(), name=header)
+    assert evidence(Graph(table, series, **ends).task) == {"fee"}
+    with pytest.raises(InputError, match="never evidence"):
+        list(read_tasks(table, nodes=table, label_column=header, use=header, **ends))
+
+
+def test_nor_in_a_file_with_no_header_or_in_an_upload(serve):
+    table = payments().drop("known_from")
+    table.write_csv("all.csv", include_header=False)
+    [task] = read_tasks("all.csv", nodes="all.csv", source=1, target=2, id_column=1, label_column=3, no_header=True)
+    assert "column 3" not in evidence(task)
+    sent = {"edges": ("a.csv", table.write_csv()), "nodes": ("b.csv", table.write_csv())}
+    notes = serve().post("/api/jobs?source=id&target=shop&label_column=bad", files=sent).json()["notes"]
+    assert "a.csv: left out bad (the known labels, or their dates)." in notes
+
+
+@pytest.mark.parametrize(("name", "kept"), [("knows", True), ("A", False)])
+def test_in_a_graph_an_edge_may_have_a_label_of_its_own(name, kept):
+    nodes = [{"id": "a", "label": "A"}, {"id": "b", "label": "B"}]
+    [task] = read_tasks({"nodes": nodes, "edges": [{"source": "a", "target": "b", "label": name}]})
+    assert bool(task.edge_columns) == kept
+
+
+def test_an_evaluation_uses_the_columns_of_a_table_in_which_every_row_has_a_label(relax):
+    table = payments("label").drop("known_from")
+    table.select(source="id", target="shop").write_csv("edges.csv")
+    table.select("id", "label", age=pl.col("fee") + 5 * (pl.col("label") == "yes")).write_csv("nodes.csv")
+    assert auto_accuracy(relax("evaluate", "edges.csv", "--nodes", "nodes.csv")) > 0.95
+    [task] = read_tasks("edges.csv", nodes="nodes.csv")
+    assert not task.columns
+    # Beside a table of all the nodes it is a list of cases, whose columns were filled in afterwards.
+    table.select(id="shop").unique().write_csv("shops.csv")
+    assert auto_accuracy(relax("evaluate", "edges.csv", "--nodes", "nodes.csv", "--nodes", "shops.csv")) < 0.65

@@ -132,3 +132,8 @@ def test_a_graphs_own_labels_are_no_column_when_others_are_given():
     nx.set_node_attributes(graph, {k: "AB"[k > 2] for k in graph}, "label")
     found = Graph(graph, {0: "A", 5: "B"})
     assert (found.reading.known, found.task.columns.named) == (2, ())
+
+
+def test_no_table_of_nodes_may_be_given_as_none():
+    [found] = read_tasks(pl.DataFrame({"source": ["a"], "target": ["b"]}), nodes=None)
+    assert found.ids.to_list() == ["a", "b"]

@@ -26,14 +26,14 @@ def periods(*times, every="day", **keywords):
 @pytest.mark.parametrize(
     ("every", "ids"),
     [
-        ("hour", ["2026-12-31T23", "2027-01-01T00", "2027-01-04T00"]),
-        ("day", ["2026-12-31", "2027-01-01", "2027-01-04"]),
-        ("week", ["2026-W53", "2027-W01"]),
-        ("month", ["2026-12", "2027-01"]),
+        ("hour", ["2020-12-31T23", "2021-01-01T00", "2021-01-04T00"]),
+        ("day", ["2020-12-31", "2021-01-01", "2021-01-04"]),
+        ("week", ["2020-W53", "2021-W01"]),
+        ("month", ["2020-12", "2021-01"]),
     ],
 )
 def test_periods_and_their_ids(every, ids):
-    assert list(periods("2027-01-04", "2026-12-31 23:59:59", "2027-01-01 00:00", every=every)) == ids
+    assert list(periods("2021-01-04", "2020-12-31 23:59:59", "2021-01-01 00:00", every=every)) == ids
 
 
 NIGHT = datetime(2026, 3, 13, 23, 30, tzinfo=UTC)

@@ -1,10 +1,11 @@
 """`relax kb keep`."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
 import pytest
 
 from builders import learn, overlapping, task, write
+from relax_core.model.input.records import from_json
 from relax_producer import KnowledgeBase, label
 
 
@@ -23,7 +24,7 @@ def test_days_count_back_from_the_newest_task_and_never_from_later_than_now(rela
     assert tasks() == ["day5", "day7"]
     assert [node.seen for node in KnowledgeBase("k").get("x4", "x5")] == [False, True]
     relax("kb", "keep", "k", "--days", 36500)
-    label(day(8, time="2626-03-08"))
+    label(from_json(day(8)).changed(time=datetime(2626, 3, 8, tzinfo=UTC)))  # as an earlier release let it in
     assert tasks() == ["day5", "day7", "day8"]
 
 

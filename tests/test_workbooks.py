@@ -95,7 +95,7 @@ def test_text_that_looks_like_markup_is_unchanged(markup, text):
 def test_numbers_and_booleans():
     values = [1042.0, 20260301123456, 1e21, 0, -7, 1.5, 0.25, 0.1234567890123, -1e-12, True, False]
     assert column(workbook(values)) == [
-        *("1042", "20260301123456", "1000000000000000000000", "0", "-7"),
+        *("1042", "20260301123456", "1.00000000000000E+21", "0", "-7"),
         *("1.5", "0.25", "0.1234567890123", "-0.000000000001", "true", "false"),
     ]
 

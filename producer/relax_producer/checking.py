@@ -1,5 +1,6 @@
 """Explaining, evaluating and reporting. None of them changes a knowledge base."""
 
+import dataclasses
 from collections.abc import Hashable, Iterable
 from datetime import timedelta
 from pathlib import Path
@@ -10,6 +11,7 @@ from relax_core.errors import InputError, NotFound
 from relax_core.evaluate import Score
 from relax_core.explain import Explainer, Explanation
 from relax_core.model.input.cells import text_of, tidy
+from relax_core.model.task import TaskArrays
 from relax_core.run import remember
 from relax_core.solver.kernels.sweep import Progress, unwatched
 from relax_producer.files.drafts import whole_file
@@ -60,7 +62,7 @@ def evaluate(
         raise InputError(
             cause, "That needs {time_column}, {every} and a column known_from; or leave out {horizon} and {score}."
         )
-    return evaluation.evaluate(listed, progress)
+    return evaluation.evaluate(list(map(_with_all_columns, listed)), progress)
 
 
 def write_report(
@@ -82,6 +84,12 @@ def write_report(
     with opened(store, prefix) as found, whole_file(checked_path(Path(output))) as stream:
         findings = investigate(list(all_as_arrays(tasks)), found, task, _forward(horizon, fixed, ()), progress)
         stream.write(task_page(findings).encode())
+
+
+def _with_all_columns(task: TaskArrays) -> TaskArrays:
+    """The nodes whose labels are hidden have the columns that only known nodes have."""
+    columns = dataclasses.replace(task.columns, named=(*task.columns.named, *task.known_only))
+    return dataclasses.replace(task, columns=columns, known_only=())
 
 
 def _forward(horizon: str | float | timedelta | None, *columns: str | Iterable[str]) -> Forward:

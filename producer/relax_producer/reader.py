@@ -15,7 +15,7 @@ from relax_producer.tasks import logged
 
 def read_tasks(
     *inputs: Input,
-    nodes: FileName | DataFrame | Sequence[FileName | DataFrame] = (),
+    nodes: FileName | DataFrame | Sequence[FileName | DataFrame] | None = None,
     **keywords: Unpack[FileKeywords],
 ) -> Iterator[TaskArrays]:
     """The tasks in files of any format, in frames of edges, or in dicts. A bad one raises InputError.
@@ -23,7 +23,13 @@ def read_tasks(
     `nodes` is a node table, or several. The other keywords are the flags of `relax label`.
     """
     layout, overrides = split(keywords, FileKeywords.__annotations__)
-    tables = nodes if isinstance(nodes, Sequence) and not isinstance(nodes, str | os.PathLike) else [nodes]
+    tables = (
+        ()
+        if nodes is None
+        else nodes
+        if isinstance(nodes, Sequence) and not isinstance(nodes, str | os.PathLike)
+        else [nodes]
+    )
     return map(_or_raise, read_placed(inputs, tables, layout, overrides, logged()))
 
 

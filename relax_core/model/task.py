@@ -81,6 +81,7 @@ class TaskArrays:
     since: Array | None = None  # (n,) int64: when each known label arrived, if any has a date
     absent: DatedLabels | None = None  # a period's other known labels: those of nodes with no edge in it
     history: DatedLabels | None = None  # every label of the input, later ones too. Only a backtest sees it
+    known_only: tuple[Column, ...] = ()  # columns that only known nodes have. Only an evaluation sees them
     again: bool = False  # It has no graph, and stands for its knowledge base's newest task, to be labelled again
 
     @classmethod

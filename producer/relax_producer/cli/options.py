@@ -65,7 +65,7 @@ layout = together(
     click.option("--no-header", is_flag=True, help="The first row is data."),
     click.option("--ids", type=click.Choice(get_args(Ids)), help="How to read ids such as 2.0, and D3's links."),
     click.option("--decimal", type=click.Choice(get_args(DecimalMark)), help="The decimal mark, as in 1,234."),
-    click.option("--dates", type=click.Choice(get_args(DateOrder)), help="How to read 01/02/2026."),
+    click.option("--dates", type=click.Choice(get_args(DateOrder)), help="How to read 01/02/2026 or 26-03-01."),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook, where several fit."),
     encoding,
     click.option("-q", "--quiet", is_flag=True, help="Do not say how the input was read."),

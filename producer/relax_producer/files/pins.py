@@ -1,5 +1,6 @@
 """A table of pins."""
 
+import re
 from collections.abc import Callable
 
 from relax_core.errors import InputError, Message
@@ -10,9 +11,22 @@ from relax_core.model.input.layout import Layout
 from relax_producer.files.tables import read_frame
 
 _HEADER = "Begin it with the line id,label."
+_CORRECT_IT = "Correct the file: one table, headed id,label, with each id spelt in one way."
+_OPTIONS = {"unknown", "encoding"}
 
 
 def read_pins(name: str, layout: Layout, labelled: bool, say: Callable[[Message], None]) -> dict[str, str]:
+    try:
+        return _read(name, layout, labelled, say)
+    except InputError as error:
+        # The rules are those of a node table, whose advice may name options that pinning lacks.
+        cause, fix, values = error.message
+        kept = [part for part in re.split(r"(?<=\.) ", fix) if set(Message("", part).options) <= _OPTIONS]
+        error.message = Message(cause, " ".join(kept) if kept else _CORRECT_IT, values)
+        raise
+
+
+def _read(name: str, layout: Layout, labelled: bool, say: Callable[[Message], None]) -> dict[str, str]:
     frame, remarks = read_frame(name, layout, node_roles.wanted(layout)), list[Message]()
     if not frame.named:
         frame.lacks("id", _HEADER)
@@ -23,8 +37,7 @@ def read_pins(name: str, layout: Layout, labelled: bool, say: Callable[[Message]
         return dict.fromkeys(ids, "")
     if "label" not in frame:
         frame.lacks("label", _HEADER)
-    frame.chosen = True
-    labels = known_labels.read_known([frame], layout, None, len(ids), remarks).labels
+    labels = known_labels.labels_in(frame, layout, None, remarks)  # The knowledge base says which are new.
     for label in markers.unsettled(list(filter(markers.is_doubtful, labels.names)), labels.names):
         remarks.append(
             Message(

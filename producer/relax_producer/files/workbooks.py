@@ -14,6 +14,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Cell
 
 from relax_core.errors import InputError
 from relax_core.model import limits
+from relax_core.model.input.cells import text_of
 
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"  # starts both an .xls file and an encrypted xlsx file
 # For a damaged archive, zipfile raises many kinds besides its own.
@@ -83,8 +84,10 @@ def _frame(sheet: CalamineSheet) -> pl.DataFrame:
 
 def _number(value: float) -> str:
     """Text that parses to the same double, with no exponent and no ".0", since it may be an id."""
+    if value >= 1e15 and float(rounded := f"{value:.14E}") == value:
+        return rounded  # A spreadsheet keeps 15 digits, so as an id it has lost some, and must look so.
     if value.is_integer():
-        return f"{value:.0f}"
+        return text_of(value)
     return f"{Decimal(text):f}" if "e" in (text := repr(value)) else text
 
 

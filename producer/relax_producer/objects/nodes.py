@@ -42,6 +42,8 @@ class Matcher:
                 frame.at["label"] = spare[0]
             frame.chosen = "label" in frame
             return given._replace(labels=own_columns(known))
+        # By its name, the same column is known among the edges or the features.
+        header = name if isinstance(name := getattr(known, "name", None), str) and name not in ("", "id") else "label"
         if hasattr(known, "items"):
             ids, values = (self._index(known, "known"), listed(known)) if is_pandas(known) else _unzipped(known)
         elif self._are_pairs(known := listed(known)):
@@ -50,7 +52,7 @@ class Matcher:
             values = _flat(known)
             ids = self._in_order("known", len(values))
             values = [None if not is_gap(v) and v == -1 and "-1" not in labels else v for v in values]
-        frame = named_frame("known", ["id", "label"], [names_of(ids), names_of(values)])
+        frame = named_frame("known", ["id", header], [names_of(ids), names_of(values)])
         frame.at, frame.chosen = {"id": 0, "label": 1}, True
         return Given(frame, ids, [None, values])
 

@@ -1,38 +1,62 @@
-"""Chooses among the readings of a text column: a decimal point or comma, the day or the month first."""
+"""Chooses among the readings of a text column: a decimal point or comma; the day, the month or the year first."""
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
+from relax_core.model.arrays import Array
 from relax_core.model.input.frame import Frame
 
 # For each convention, a column's values under it; null where a cell does not fit.
-Reader = Callable[[pl.Series], Mapping[str, pl.Series]]
+Readings = Mapping[str, pl.Series]
 _SAMPLE = 1000
 
 
-class Chosen(NamedTuple):
-    values: pl.Series
-    ambiguous: pl.Series | None = None  # the cells that another convention, which fits as well, reads otherwise
+class Cells(NamedTuple):
+    """A column's text, which may hold each value only once."""
+
+    frame: Frame
+    at: int
+    text: pl.Series
+    rows: Array | None = None  # each row's position in `text`, unless they are the same
+
+    def refuse(self, bad: pl.Series, fault: str, fix: str = "", /, **values: Any) -> None:
+        flags = bad.fill_null(False).to_numpy()
+        if flags.any():
+            rows = flags if self.rows is None else np.append(flags, False)[self.rows]
+            self.frame.refuse(rows, self.at, fault, fix, **values)
 
 
-def choose(frame: Frame, text: pl.Series, read: Reader, given: str | None) -> Chosen:
-    """The reading that fits most cells. In a tie, the user decides, or else the frame's other columns."""
-    best = _best(read(text))
-    first, *others = best.values()
-    if not others or first.equals(others[0]):
-        return Chosen(first)
+class Question(NamedTuple):
+    """What an option decides."""
+
+    option: str
+    read: Callable[[pl.Series], Readings]
+    fault: str  # of a cell that has several readings
+    fix: str
+
+
+def choose(cells: Cells, readings: Readings, question: Question, given: str | None) -> pl.Series:
+    """The reading that the user gave; or the one that fits most cells, and in a tie the frame's other columns."""
+    most = max(values.count() for values in readings.values())
+    best = {name: values for name, values in readings.items() if values.count() == most}
+    if 2 * most <= cells.text.count():  # The column holds something else.
+        return readings[given or next(iter(best))]
     if given:
-        return Chosen(best[given])
-    votes = set()
-    for column in frame.columns:
+        for other in readings.values():
+            fix = f"Correct the cell, or check {{{question.option}:{given}}}."
+            cells.refuse(readings[given].is_null() & other.is_not_null(), "which is written another way.", fix)
+        return readings[given]
+    first, *others = best.values()
+    if all(map(first.equals, others)):
+        return first
+    agreed = set(best)
+    for column in cells.frame.columns:
         if column.dtype == pl.String and len(sample := column.drop_nulls().head(_SAMPLE).str.strip_chars()):
-            fitting = [name for name, values in read(sample).items() if not values.has_nulls()]
-            votes |= set(fitting) if len(fitting) == 1 else set()
-    return Chosen(best[votes.pop()]) if len(votes) == 1 else Chosen(first, first.ne_missing(others[0]))
-
-
-def _best(readings: Mapping[str, pl.Series]) -> dict[str, pl.Series]:
-    fewest = min(values.null_count() for values in readings.values())
-    return {name: values for name, values in readings.items() if values.null_count() == fewest}
+            agreed &= {name for name, values in question.read(sample).items() if not values.has_nulls()} or agreed
+    first, *others = (values for name, values in best.items() if name in agreed or not agreed)
+    for other in others:
+        cells.refuse(first.ne_missing(other), question.fault, question.fix)
+    return first

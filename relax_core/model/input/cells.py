@@ -5,6 +5,7 @@ import unicodedata
 import uuid
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from relax_core.model import arrays
 
 _INVISIBLE = "[\\s\ufeff\u200b]+"
 PADDING = f"^{_INVISIBLE}|{_INVISIBLE}$"
+EXACT = 2**53  # Floats hold every whole number below this.
 _TYPES: dict[frozenset[type], pl.DataType] = {
     frozenset(kinds): dtype
     for kinds, dtype in (
@@ -44,7 +46,10 @@ def text_of(value: object) -> str:
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
     if isinstance(value, float | np.floating) and value.is_integer():
-        return str(int(value))  # pandas makes floats of whole numbers that have gaps.
+        # pandas makes floats of whole numbers that have gaps. The largest have lost digits, and must look so.
+        return str(int(value)) if abs(float(value)) < EXACT else repr(float(value))
+    if isinstance(value, Decimal):
+        return re.sub(r"\.0+$", "", f"{value:f}")
     if isinstance(value, bytes):
         return str(uuid.UUID(bytes=value)) if len(value) == 16 else value.decode(errors="backslashreplace")
     return value.isoformat(" ") if isinstance(value, datetime) else str(value)
@@ -80,7 +85,7 @@ def _native(value: Any) -> Any:
 
 
 def _fit(values: Sequence[Any], dtype: pl.DataType) -> bool:
-    limit = 2**63 if dtype == pl.Int64 else 2**53
+    limit = 2**63 if dtype == pl.Int64 else EXACT
     return all(-limit <= value < limit for value in values if isinstance(value, int))
 
 
@@ -98,6 +103,8 @@ def as_text(column: pl.Series) -> pl.Series:
         column = column.fill_nan(None)
         whole = column.cast(pl.Int64, strict=False)
         return whole.cast(pl.String).zip_with((whole == column).fill_null(False), column.cast(pl.String))
+    if dtype.is_decimal():
+        return column.cast(pl.String).str.replace(r"\.0+$", "")
     if dtype == pl.Datetime:
         return column.cast(pl.String).str.replace(r"\.0+($|[+-])", "$1")
     if dtype in (pl.Binary, pl.Duration):

@@ -1,40 +1,57 @@
-"""Dates and times as people and programs write them. A time with no zone counts as UTC."""
+"""Dates and times as people and programs write them."""
+
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from relax_core.model.arrays import Array
-from relax_core.model.input.ambiguity import choose
-from relax_core.model.input.frame import Frame
+from relax_core.model.input import zones
+from relax_core.model.input.ambiguity import Cells, Question, choose
+from relax_core.model.input.interning import interned
 from relax_core.model.input.layout import Layout
 
 _ISO = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?$"
 _PARTS = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?(?<day>.{5,20}?)"
     r"(?:(?:T|,? |,? at )(?<hour>[012]?\d):(?<minute>[0-5]\d)(?::(?<second>[0-6]\d(?:[.,]\d+)?))?"
-    r"\s?(?<half>[ap])?(?:\.?m\.?)?\s?(?:Z|UTC|GMT)?\s?(?:(?<sign>[+-])(?<hours>\d\d?):?(?<minutes>\d\d)?)?)?$"
+    r"\s?(?<half>[ap])?(?:\.?m\.?)?)?$"
 )
-# A month; and the forms of C's ctime, of mail and of web servers' logs.
-_RESPELT = {
-    r"^(\d{4}-\d\d)$": "$1-01",
-    r"^(\w{3} \w{3}) +(\d\d?) ([\d:]{8}.*) (\d{4})$": "$1 $2 $4 $3",
-    r" \([A-Z]+\)$": "",
-    r"(/\d{4}):": "$1 ",
-}
+MONTH = r"^(\d{4}-\d\d)$"
+# A month; and the forms of C's ctime and of web servers' logs.
+_RESPELT = {MONTH: "$1-01", r"^(\w{3} \w{3}) +(\d\d?) ([\d:]{8}.*) (\d{4})$": "$1 $2 $4 $3", r"(/\d{4}):": "$1 "}
 _DAY, _NAME = r"\d\d?", "[A-Za-z]{3,9}"
 _ONE_WAY = {
     rf"\d{{4}} {_DAY} {_DAY}": "%Y %m %d",
     rf"{_DAY} {_NAME} \d{{4}}": "%d %B %Y",
-    rf"{_DAY} {_NAME} \d\d": "%d %B %y",
     rf"{_NAME} {_DAY} \d{{4}}": "%B %d %Y",
     rf"\d{{4}} {_NAME} {_DAY}": "%Y %B %d",
 }
-_ORDERS = {"day-first": "%d %m", "month-first": "%m %d"}
+_YEAR_LAST = {rf"{_DAY} {_NAME} \d\d": "%d %B %y"}
+_ORDERS = {
+    "day-first": _YEAR_LAST | {rf"{_DAY} {_DAY} \d{{4}}": "%d %m %Y", rf"{_DAY} {_DAY} \d\d": "%d %m %y"},
+    "month-first": _YEAR_LAST | {rf"{_DAY} {_DAY} \d{{4}}": "%m %d %Y", rf"{_DAY} {_DAY} \d\d": "%m %d %y"},
+    "year-first": {rf"\d\d {_DAY} {_DAY}": "%y %m %d"},
+}
+_LAST_SHORT_YEAR = 2049
 # 1.2.10 is a version, where 01.02.10 and 1/2/10 are dates.
 _VERSION = r"^(\d\.\d\d?|\d\d?\.\d)\.\d\d$"
 _SPREADSHEET_1970 = 25_569
 _PLAUSIBLE = (5e8, 4e9)  # from 1985 to 2096
-FIX = "Pass {dates:day-first} or {dates:month-first}, or write dates as 2026-05-31."
+
+
+class Written(NamedTuple):
+    """The dates in a text column."""
+
+    readings: dict[str, pl.Series]  # for each order, the seconds since 1970 that the clock shows
+    zoned: list[tuple[zones.Zone, pl.Series]]  # each zone, and the cells that name it
+
+    def in_utc(self, shown: pl.Series, zone: zones.Zone = 0) -> pl.Series:
+        """One of the readings. `zone` is that of the cells that name none."""
+        seconds = zones.to_utc(shown, zone)
+        for own, named in self.zoned:
+            seconds = zones.to_utc(shown, own).zip_with(named, seconds)
+        return seconds
 
 
 def seconds_of(column: pl.Series) -> pl.Series:
@@ -55,23 +72,40 @@ def from_counts(values: pl.Series, days: bool = True) -> pl.Series | None:
     return None
 
 
-def written_dates(frame: Frame, at: int, text: pl.Series, layout: Layout, rows: Array) -> pl.Series:
-    """The dates in `text` as seconds, null where there is none. `rows` gives each row's position in it."""
-    values, ambiguous = choose(frame, text, readings, layout.dates)
-    if ambiguous is not None and 2 * values.count() > text.count():
-        bad = np.append(ambiguous.to_numpy(), False)[rows]
-        frame.refuse(bad, at, "which may have the day or the month first.", FIX)
-    return values
+def written_dates(cells: Cells, layout: Layout, zone: zones.Zone = 0) -> pl.Series:
+    """Seconds since 1970, null where a cell is no date. `zone` is that of the cells that name none."""
+    found = parse(cells.text, layout)
+    years = ", {dates:year-first}" if found.readings.get("year-first", pl.Series()).count() else ""
+    question = Question(
+        "dates",
+        lambda text: parse(text, layout).readings,
+        f"which may have the {'year, the ' if years else ''}day or the month first.",
+        f"Pass {{dates:day-first}}{years} or {{dates:month-first}}, or write dates as 2026-05-31.",
+    )
+    shown = choose(cells, found.readings, question, layout.dates)
+    if shown.count() < cells.text.count():
+        unclear = cells.text.str.contains(rf"^.{{6,}}\d:\d\d\S*( ?[AP]M)? [(\[]?({'|'.join(zones.AMBIGUOUS)})\b")
+        cells.refuse(unclear & shown.is_null(), zones.FAULT, zones.FIX)
+    return found.in_utc(shown, zone)
 
 
-def readings(text: pl.Series) -> dict[str, pl.Series]:
-    """Seconds since 1970 with the day first, and with the month first."""
-    if text.str.contains(_ISO).all():
+def parse(text: pl.Series, layout: Layout) -> Written:
+    zoned = list[tuple[zones.Zone, pl.Series]]()
+    if not (iso := text.str.contains(_ISO).all()):
+        text = text.str.normalize("NFKC")
+        for pattern, usual in _RESPELT.items():
+            text = text.str.replace(pattern, usual)
+        text, zoned = zones.split(text, layout.time_zone)
+    if iso or text.str.contains(_ISO).all():
         moments = text.str.replace("T", " ", literal=True).str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False)
-        return dict.fromkeys(_ORDERS, seconds_of(moments))
-    text = text.str.normalize("NFKC")
-    for pattern, usual in _RESPELT.items():
-        text = text.str.replace(pattern, usual)
+        return Written(dict.fromkeys(_ORDERS, seconds_of(moments)), zoned)
+    readings = _readings(text)
+    if not layout.dates and _year_comes_last(readings):
+        del readings["year-first"]
+    return Written(readings, zoned)
+
+
+def _readings(text: pl.Series) -> dict[str, pl.Series]:
     parts = text.str.extract_groups(_PARTS).struct.unnest()
 
     def number(name: str) -> pl.Expr:
@@ -79,17 +113,30 @@ def readings(text: pl.Series) -> dict[str, pl.Series]:
 
     half = pl.col("half").str.to_lowercase()
     hour = pl.when(half.is_null()).then(number("hour")).otherwise(number("hour") % 12 + 12 * (half == "p"))
-    offset = (60 * number("hours") + number("minutes")) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
-    time = 60 * (60 * hour + number("minute") - offset) + number("second")
-    day = pl.col("day").str.replace(_VERSION, "").str.replace(r"(\d)(st|nd|rd|th)\b", "$1")
-    day = day.str.replace_all(r"[\s,./年月日-]+", " ").str.strip_chars()
+    time = parts.select(60 * (60 * hour + number("minute")) + number("second")).to_series()
+    # A log has few days, however many times it has.
+    levels, [rows] = interned([parts["day"].fill_null("")])
+    levels = levels.str.replace(_VERSION, "").str.replace(r"(\d)(st|nd|rd|th)\b", "$1")
+    days = levels.str.replace_all(r"[\s,./年月日-]+", " ").str.strip_chars().to_frame("day")
+    found = days.select(
+        **{order: pl.coalesce(map(_day, (_ONE_WAY | forms).items())) for order, forms in _ORDERS.items()}
+    )
+    return {day.name: ((day.dt.epoch("s").gather(rows) + time) * 1000 + 0.5).floor() / 1000 for day in found}
 
-    def seconds(order: str) -> pl.Expr:
-        forms = _ONE_WAY | {rf"{_DAY} {_DAY} \d{{4}}": f"{order} %Y", rf"{_DAY} {_DAY} \d\d": f"{order} %y"}
-        found = pl.coalesce(
-            pl.when(pl.col("day").str.contains(f"^{shape}$")).then(pl.col("day").str.to_date(form, strict=False))
-            for shape, form in forms.items()
-        )
-        return ((found.dt.epoch("s") + time) * 1000 + 0.5).floor() / 1000
 
-    return parts.with_columns(day).select(**{name: seconds(order) for name, order in _ORDERS.items()}).to_dict()
+def _day(way: tuple[str, str]) -> pl.Expr:
+    shape, form = way
+    day = pl.when(pl.col("day").str.contains(f"^{shape}$")).then(pl.col("day").str.to_date(form, strict=False))
+    if "%y" not in form:
+        return day
+    return pl.when(day.dt.year() > _LAST_SHORT_YEAR).then(day.dt.offset_by("-100y")).otherwise(day)
+
+
+def _year_comes_last(readings: dict[str, pl.Series]) -> bool:
+    """With the year first, 13/03/26 and 14/03/26 would lie far wider apart, and further back."""
+    *others, first = (values.drop_nulls().to_numpy() for values in readings.values())
+    return any(len(last) > len(first) or (len(last) == len(first) > 0 and _is_closer(last, first)) for last in others)
+
+
+def _is_closer(one: Array, other: Array) -> bool:
+    return bool(3 * np.ptp(one) < np.ptp(other) and one.min() > other.min())

@@ -61,9 +61,8 @@ def find_roles(frame: Frame, layout: Layout) -> Frame:
     frame = frame.with_roles(roles, layout)
     if not (frame.named or layout.link or layout.source) and frame.maybe_header:
         _refuse_half_a_header(frame)
-    for role in roles:
-        if role.given and role.name not in frame and (len(frame) or not frame.keyed):
-            frame.lacks(role.given)
+    if len(frame) or not frame.keyed:
+        frame.check_given(roles)
     if not layout.link:
         other_shapes.refuse_two_sides(frame)
         if not {"source", "target"} <= frame.at.keys():

@@ -1,5 +1,6 @@
 """Refuses frames that would give a wrong result with no error: a header read as data, or ids that do not match."""
 
+import dataclasses
 import re
 from collections.abc import Sequence
 
@@ -7,13 +8,32 @@ import numpy as np
 
 from relax_core.errors import InputError, Message
 from relax_core.model.arrays import NONE, Array
+from relax_core.model.input import markers
 from relax_core.model.input.frame import Frame
+from relax_core.model.input.headers import Role
 from relax_core.model.input.ids import Ids
 from relax_core.model.input.known_labels import Known
 from relax_core.model.input.layout import Layout
 
-_TOTAL = re.compile(r"(?i)(grand |sub)?totals?:?|sum:?")
 _NUMBER = r"^\s*([-+]?\d[\d.,:/ T-]*|\.\d+)\s*$"
+
+
+def with_header(frame: Frame, wanted: Sequence[Role]) -> Frame:
+    """Columns that are given by number tell no header. A row of words does, if one of them heads numbers."""
+    needed = [role.number for role in wanted if role.needed]
+    given = [at for at in needed if at is not None and at < len(frame.columns)]
+    if not frame.maybe_header or len(given) < len(needed):
+        return frame
+    first, below = [cell.strip() for cell in frame.first_row()], [column[1:] for column in frame.columns]
+    heads = (
+        cell and cell.casefold() not in markers.LOOK_EMPTY and top.count() and top.str.contains(_NUMBER).all()
+        for cell, top in zip(first, (column.head(1000) for column in below), strict=False)
+    )
+    if any(re.match(_NUMBER, cell) for cell in first) or not any(heads):
+        return frame
+    if any(below[at].is_in([first[k] for k in given]).any() for at in given):
+        return frame
+    return dataclasses.replace(frame.take(np.arange(1, len(frame))), headers=first, named=True, maybe_header=False)
 
 
 def check_first_edge(frame: Frame, ends: Sequence[int], ids: Ids) -> None:
@@ -56,7 +76,7 @@ def check_nodes(
         recurs = label and np.count_nonzero(label.codes == label.codes[0]) > 1
         if frame.maybe_header and not (in_graph[nodes[0]] or recurs):
             raise _doubt(frame, "If so, name the columns by their headers with {id_column} and {label_column}.")
-        if layout.ids != "exact" and not in_graph[nodes[-1]] and _TOTAL.fullmatch(ids.distinct[int(nodes[-1])]):
+        if layout.ids != "exact" and not in_graph[nodes[-1]] and re.match(markers.SUMS, ids.distinct[int(nodes[-1])]):
             fix = "Remove the row, or pass {ids:exact} if it is a node."
             frame.refuse(np.arange(len(frame)) == len(frame) - 1, frame.at["id"], "so this may be a row of sums.", fix)
         if in_graph.any() and not in_graph[nodes].any():

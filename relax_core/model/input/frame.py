@@ -31,6 +31,7 @@ class Frame:
     separator: str | None = None  # in a text file
     comments: Sequence[str] = ()  # the lines above the data
     remarks: Sequence[Message] = ()  # on what the reader left out
+    withheld: Sequence[int] = ()  # the columns that repeat the known labels or their dates
     priors: dict[str, int] = field(default_factory=dict)  # by label, where the format itself says which they are
     matrix: "csr_array | None" = None  # more numbers for each row
     at: dict[str, int] = field(default_factory=dict)  # the column of each role
@@ -43,8 +44,8 @@ class Frame:
 
     def called(self, names: Sequence[str]) -> list[int]:
         """The columns that a user means by these headers or numbers."""
-        found = (self._find(Role("", name), self.headers) for name in names)
-        return [at for at in found if at is not None]
+        roles = [Role("", name) for name in names]
+        return [at for role in roles for at in role.find_all(self.headers) or self._numbered(role)]
 
     def with_roles(self, wanted: Sequence[Role], layout: Layout) -> Self:
         """With the roles that it has in `at`. A column that the user gave another use takes no role by its name."""
@@ -63,9 +64,10 @@ class Frame:
 
     def check_given(self, wanted: Sequence[Role]) -> Self:
         """Refuse it if it lacks a column that the user named."""
-        for role in wanted:
-            if role.given and role.name not in self:
-                self.lacks(role.given)
+        lacking = [role for role in wanted if role.given and role.name not in self]
+        # For want of one name, a header is taken for data, and then the others seem to be lacking too.
+        for role in sorted(lacking, key=lambda role: not self.named and bool(role.find_all(self.first_row()))):
+            self.lacks(role.given or role.name)
         return self
 
     def _find(self, role: Role, headers: Sequence[str]) -> int | None:
@@ -73,8 +75,16 @@ class Frame:
             found = role.find(headers)
         except InputError as error:
             raise error.at(self.name) from None
-        numbered = role.number is not None and not self.keyed and role.number < len(headers)
-        return role.number if found is None and numbered else found
+        return next(iter(self._numbered(role)), None) if found is None else found
+
+    def _numbered(self, role: Role) -> list[int]:
+        return [role.number] if role.number is not None and not self.keyed and role.number < len(self.headers) else []
+
+    def take(self, rows: Array) -> Self:
+        """Only these rows, which keep their places."""
+        columns = [column.gather(rows) for column in self.columns]
+        matrix = None if self.matrix is None else self.matrix[rows]
+        return dataclasses.replace(self, columns=columns, matrix=matrix, place=lambda row: self.place(int(rows[row])))
 
     def spare(self) -> list[int]:
         """The columns that have no role."""

@@ -58,16 +58,22 @@ class Role(NamedTuple):
     def spellings(self) -> Sequence[str]:
         return USUAL.get(self.name, [self.name]) if self.usual is None else self.usual
 
-    def find(self, headers: Sequence[str]) -> int | None:
-        if self.given and headers.count(self.given) == 1:
-            return headers.index(self.given)
+    def find_all(self, headers: Sequence[str]) -> list[int]:
+        """The columns that have its given name, or the best of its usual ones."""
+        if self.given and self.given in headers:
+            return [at for at, header in enumerate(headers) if header == self.given]
         names = [plain(header) for header in headers]
-        for name in filter(None, map(plain, [self.given] if self.given else self.spellings())):
-            if names.count(name) > 1:
-                raise InputError(f"two columns are called {self.given or name!r}. Rename one.")
-            if name in names:
-                return names.index(name)
-        return None
+        wanted = filter(None, map(plain, [self.given] if self.given else self.spellings()))
+        best = next((name for name in wanted if name in names), None)
+        return [at for at, name in enumerate(names) if name == best]
+
+    def find(self, headers: Sequence[str]) -> int | None:
+        if len(found := self.find_all(headers)) > 1:
+            one, other = (at + 1 for at in found[:2])
+            raise InputError(
+                f"two columns are called {headers[found[0]]!r}. Rename one, or give its number: {one} or {other}."
+            )
+        return found[0] if found else None
 
 
 def is_header(cells: Sequence[str], wanted: Sequence[Role]) -> bool:
@@ -75,6 +81,9 @@ def is_header(cells: Sequence[str], wanted: Sequence[Role]) -> bool:
     names = {plain(cell) for cell in cells} - {""} | set(cells)
     needed = [role for role in wanted if role.needed]
     by_name = [role for role in needed if role.number is None]
+    # With those all given by number, any other column that the user named tells the header.
+    if not by_name and any(role.given and role.number is None and role.find_all(cells) for role in wanted):
+        return True
     options = ([role.given] if role.given and by_name else role.spellings() for role in by_name or needed)
     # Of several node tables, some may have the usual name for the id.
     if [role.name for role in needed] == ["id"] and names.intersection(needed[0].spellings()):

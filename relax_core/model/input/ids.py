@@ -11,20 +11,25 @@ from relax_core.model import arrays
 from relax_core.model.arrays import NONE, Array
 from relax_core.model.columns import Column
 from relax_core.model.input import markers
-from relax_core.model.input.cells import as_text
+from relax_core.model.input.cells import EXACT, as_text
 from relax_core.model.input.frame import Frame, Source
 from relax_core.model.input.interning import interned
 from relax_core.model.input.layout import Layout
 from relax_core.model.input.names import Names, name_column, read_names, text
 
-# As pandas writes 2, and R 100000.
-_WHOLE = r"^-?(\d+\.0+|\d(\.\d)?e\+(0[1-9]|1[0-5]))$"
+# As pandas writes 2, R 100000 and Java 12345678. With no point and no plus, 12e45 is apt to be hexadecimal.
+_FLOAT = r"^-?(?:\d+\.0+|\d(?:[.,]\d+[eE]\+?|[eE]\+)\d+)$"
+# R writes a round number so, and Java any, with no digit left out.
+_UNROUNDED = r"^-?\d(\.\d\d?)?e\+(0\d|1[0-4])$|[eE]\d"
+_LOST = "a number that has lost its last digits, so different ids may have become one."
+_AS_TEXT = "Export or load the ids again, as text."
 
 
 class IdColumn(NamedTuple):
     frame: Frame
     at: int
     kind: str | None = None  # put in front of each id
+    needed: bool = True  # whether an empty cell is refused
 
 
 class Ids(NamedTuple):
@@ -36,11 +41,11 @@ class Ids(NamedTuple):
 
 def read_ids(nodes: Sequence[IdColumn], ends: Sequence[IdColumn], layout: Layout, remarks: list[Message]) -> Ids:
     for column in (*nodes, *ends):
-        if (cells := column.frame.columns[column.at]).dtype == pl.Boolean:
-            column.frame.refuse(cells.is_not_null(), column.at, "and an id must be text or a number.")
-    names, needed = _with_kinds([*nodes, *ends]), nodes if layout.link else [*nodes, *ends]
-    for column, codes in zip(needed, names.codes, strict=False):
-        column.frame.refuse_empty(codes == NONE, column.at)
+        _check_type(column.frame, column.at)
+    names = _with_kinds([*nodes, *ends])
+    for column, codes in zip((*nodes, *ends), names.codes, strict=True):
+        if column.needed:
+            column.frame.refuse_empty(codes == NONE, column.at)
     kinds = sorted({column.kind for column in ends if column.kind})
     prefix = f"^({'|'.join(map(pl.escape_regex, kinds))}):"
 
@@ -53,6 +58,8 @@ def read_ids(nodes: Sequence[IdColumn], ends: Sequence[IdColumn], layout: Layout
         for codes in names.codes[: len(nodes)]:
             empty[codes] = False
         names = names.emptied(empty)
+    if not names.usual:
+        names.refuse(_have_lost_digits(bare()), _LOST, _AS_TEXT)
     if not names.usual and layout.ids != "exact":
         names = _unambiguous(names, bare(), layout)
     if not names.usual and layout.ids != "exact" and (words := bare().is_in(markers.NULL_WORDS)).any():
@@ -64,6 +71,23 @@ def read_ids(nodes: Sequence[IdColumn], ends: Sequence[IdColumn], layout: Layout
         levels, [codes] = interned([names.distinct.str.extract(prefix)])
         kind = Column.coded("kind", "category", levels, codes)
     return Ids(names.distinct, names.codes[: len(nodes)], names.codes[len(nodes) :], kind)
+
+
+def _check_type(frame: Frame, at: int) -> None:
+    if (cells := frame.columns[at]).dtype == pl.Boolean:
+        frame.refuse(cells.is_not_null(), at, "and an id must be text or a number.")
+    if cells.dtype.is_float():
+        frame.refuse(cells.fill_nan(None).abs() >= (EXACT if cells.dtype == pl.Float64 else 2**24), at, _LOST, _AS_TEXT)
+
+
+def _have_lost_digits(ids: pl.Series) -> Array:
+    """Which are floats too large to be exact, or are written with fewer digits than they have, as 4.11111E+15 is."""
+    lost = ids.str.contains(_FLOAT).to_numpy(writable=True)
+    floats = ids.filter(lost)
+    size = floats.str.replace(",", ".", literal=True).cast(pl.Float64).abs()
+    digits = floats.str.replace_all(r"[eE].*|\D", "").str.len_bytes().cast(pl.Float64)
+    lost[lost] = ((size >= EXACT) | ((size >= 10**digits) & ~floats.str.contains(_UNROUNDED))).to_numpy()
+    return lost
 
 
 def _with_kinds(columns: Sequence[IdColumn]) -> Names:
@@ -87,9 +111,9 @@ def _unambiguous(names: Names, bare: pl.Series, layout: Layout) -> Names:
     names.refuse(bare == null, "which is how a database writes an empty cell.", fix, unknown=null)
     if (errors := bare.str.contains(markers.SPREADSHEET_ERROR)).any():
         names.refuse(errors, "a spreadsheet's error. Correct the cell.", fix, unknown=bare.filter(errors)[0])
-    if not (floats := bare.str.contains(_WHOLE)).any():
+    if not (floats := bare.str.contains(_FLOAT)).any():
         return names
-    written_out = as_text(bare.cast(pl.Float64, strict=False)).zip_with(bare.str.contains("e"), bare)
+    written_out = as_text(bare.cast(pl.Float64, strict=False)).zip_with(bare.str.contains(r"^[^,]+[eE]"), bare)
     whole = names.distinct.str.strip_suffix(bare) + written_out.str.replace(r"\.0+$", "")
     whole = whole.zip_with(floats, names.distinct)
     if layout.ids == "numbers":
@@ -111,6 +135,7 @@ def by_attribute(graph: Source, layout: Layout) -> Source:
             graph.edges.refuse(~rows.is_between(0, len(nodes) - 1).fill_null(False), at, "which is no node's position.")
             columns[at] = text(nodes, own).gather(rows)
     if (named := nodes.called([layout.id_column or ""])) and named != [own]:
+        _check_type(nodes, named[0])
         old, nodes = text(nodes, own), dataclasses.replace(nodes, at={"id": named[0]})
         new = name_column(nodes, "id", layout).fill_null(old)
         nodes.refuse(new.is_duplicated() & ~old.is_duplicated(), named[0], "as for another node, so it is no id.")

@@ -1,14 +1,17 @@
 """Infers what a column holds, from its values alone, so that a typed file and a CSV file agree."""
 
 import dataclasses
+import re
 
 import numpy as np
 import polars as pl
 
 from relax_core.errors import Message
+from relax_core.model import limits
 from relax_core.model.arrays import NONE, Array
 from relax_core.model.columns import Column
 from relax_core.model.input import dates, markers, numbers
+from relax_core.model.input.ambiguity import Cells
 from relax_core.model.input.cells import as_text, is_plain
 from relax_core.model.input.frame import Frame
 from relax_core.model.input.headers import last_word, words
@@ -26,6 +29,8 @@ _WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{1,2}|[^\s,;|]+"
 _FEW_LEVELS = 20
 # The share of values that must be numbers, or dates, for the rest to count as slips.
 _MOSTLY = 0.6
+_OPENING = r"((?:array|tensor)?[\[({]+ ?)"
+_VECTOR = rf"{_OPENING}?[-+\d.,;| eEnNa'\"]+[\])}}]*"
 _UNREADABLE = Message("it holds nested values or objects")
 
 
@@ -37,7 +42,7 @@ def infer(frame: Frame, at: int, layout: Layout) -> list[Column] | Message:
     if series.dtype in (pl.Date, pl.Datetime):
         return [Column(name, "date", _floats(dates.seconds_of(series), np.float64))]
     if series.dtype == pl.Duration:
-        return [_numbers(name, series.dt.total_microseconds() / 1e6, ())]
+        return [Column(name, "number", _floats(series.dt.total_microseconds() / 1e6, np.float32))]
     coded = bool(CODE_WORDS.intersection(last_word(name)))
     if series.dtype == pl.Boolean or (series.dtype.is_numeric() and not coded):
         return [_numbers(name, series, layout.unknown)]
@@ -45,11 +50,10 @@ def infer(frame: Frame, at: int, layout: Layout) -> list[Column] | Message:
     values = None if coded else numbers.plain_numbers(frame, text, layout)
     if values is not None and not ((values == values.floor()).all() and text.str.contains(_PADDED_WITH_ZEROS).any()):
         return [_numbers(name, values, layout.unknown)]
-    found = _from_text(frame, at, text, layout, coded)
-    return found if isinstance(found, Message) else [found]
+    return _from_text(frame, at, text, layout, coded)
 
 
-def _from_text(frame: Frame, at: int, text: pl.Series, layout: Layout, coded: bool) -> Column | Message:
+def _from_text(frame: Frame, at: int, text: pl.Series, layout: Layout, coded: bool) -> list[Column] | Message:
     name = frame.headers[at]
     levels, codes = interned([text])
     if levels.str.contains(r"[^ -~]|^ | $|  ").any():
@@ -62,10 +66,14 @@ def _from_text(frame: Frame, at: int, text: pl.Series, layout: Layout, coded: bo
     lower = levels.str.to_lowercase()
     gap = lower.is_in(list(markers.LOOK_EMPTY)) | levels.str.contains(markers.SPREADSHEET_ERROR)
     if (lower.is_in(["true", "false"]) | gap).all():
-        return _numbers(name, _spread((lower == "true").set(gap, None), rows), ())
+        return [_numbers(name, _spread((lower == "true").set(gap, None), rows), ())]
     short = levels.str.contains(r"\d") & (levels.str.len_chars() < 50)
-    if not coded and int(short.sum()) >= _MOSTLY * int((~gap).sum()):
-        found = _numbers_or_dates(frame, at, levels.set(gap, None), rows, layout)
+    if not coded:
+        filled, numeric = levels.set(gap, None), int(short.sum()) >= _MOSTLY * int((~gap).sum())
+        if isinstance(found := _numbers_or_dates(frame, at, filled, rows, layout) if numeric else None, Column):
+            return [found]
+        if vectors := _vectors(filled):
+            return [_numbers(f"{name} {k}", _spread(values, rows), ()) for k, values in enumerate(vectors)]
         if found is not None:
             return found
 
@@ -74,8 +82,8 @@ def _from_text(frame: Frame, at: int, text: pl.Series, layout: Layout, coded: bo
     if written.sum() == 1 and not (rows == NONE).any():
         levels, [rows] = merged(levels.set(written, None), [rows])
     if _is_text(levels, rows):
-        return Column.coded(name, "text", levels, rows)
-    return Column.coded(name, "category", *_one_spelling(levels, rows))
+        return [Column.coded(name, "text", levels, rows)]
+    return [Column.coded(name, "category", *_one_spelling(levels, rows))]
 
 
 def _one_spelling(levels: pl.Series, rows: Array) -> tuple[pl.Series, Array]:
@@ -93,15 +101,19 @@ def _numbers_or_dates(frame: Frame, at: int, text: pl.Series, rows: Array, layou
     name, count = frame.headers[at], text.count()
     if text.str.contains(_PADDED_WITH_ZEROS).any() and not text.str.contains(r"\d[.,]\d").any():
         return None
-    what, values = "date", text.clear(len(text))
+    what, values, cells = "date", text.clear(len(text)), Cells(frame, at, text, rows)
     if text.head(1000).str.contains(r"\d[-/.年]\w+[-/.月]\d|^\d{4}-\d\d$|[A-Za-z]{3}.*\d{4}|\d[ -][A-Za-z]{3}").any():
-        values = dates.written_dates(frame, at, text, layout, rows)
+        values = dates.written_dates(cells, layout)
     if values.count() < _MOSTLY * count:
         what, plain = "number", numbers.plain_numbers(frame, text, layout)
-        values = numbers.written_numbers(frame, at, text, layout, rows) if plain is None else plain
+        values = numbers.written_numbers(cells, layout) if plain is None else plain
     if values.count() == count:
         spread = _spread(values, rows)
-        return _numbers(name, spread, ()) if what == "number" else Column(name, "date", _floats(spread, np.float64))
+        if what == "date":
+            return Column(name, "date", _floats(spread, np.float64))
+        # The seconds of a clock or a duration are no spreadsheet's days.
+        counts = not text.head(1000).str.contains(r"\d:\d|\d ?\p{L}").any()
+        return _numbers(name, spread, ()) if counts else Column(name, "number", _floats(spread, np.float32))
     repeated = count <= _FEW_LEVELS and 2 * count <= np.count_nonzero(rows != NONE)
     if values.count() < _MOSTLY * count or (repeated and what == "number"):
         return None
@@ -111,6 +123,23 @@ def _numbers_or_dates(frame: Frame, at: int, text: pl.Series, rows: Array, layou
         "correct it, or pass {unknown} if it means empty",
         {"unknown": text[int(rows[row])][:80]},
     )
+
+
+def _vectors(text: pl.Series) -> list[pl.Series]:
+    """The columns, if every cell lists as many numbers, as in [0.5, 2] or 0.5;2."""
+    if not (listed := re.fullmatch(_VECTOR, first := text.drop_nulls()[0])):
+        return []
+    separator = next((mark for mark in ";|," if mark in first), " ")
+    # Whole numbers with only spaces between them may be a telephone number.
+    if not listed[1] and (separator not in first or (separator == " " and not text.str.contains(r"\.\d").any())):
+        return []
+    lists = text.str.replace(f"^{_OPENING}", "").str.strip_chars_end(" ])}").str.split(separator)
+    if (lengths := lists.list.len().drop_nulls()).n_unique() > 1:
+        return []
+    limits.check(lengths[0], limits.COLUMNS, "columns")
+    cells = (lists.list.get(k).str.strip_chars(" '\"") for k in range(lengths[0]))
+    found = [column.cast(pl.Float64, strict=False) for column in cells]
+    return found if all(values.count() == len(lengths) for values in found) else []
 
 
 def _is_text(levels: pl.Series, rows: Array) -> bool:
@@ -128,6 +157,7 @@ def _from_lists(frame: Frame, at: int, layout: Layout) -> list[Column] | Message
         return _UNREADABLE
     series = series.arr.to_list() if series.dtype == pl.Array else series
     if (lengths := series.list.len().drop_nulls().unique()).len() == 1 and lengths[0]:
+        limits.check(lengths[0], limits.COLUMNS, "columns")
         cells = series.list.explode(keep_nulls=False)
         if cells.dtype.is_numeric() or numbers.plain_numbers(frame, as_text(cells), layout) is not None:
             return [_numbers(f"{name} {k}", series.list.get(k), ()) for k in range(lengths[0])]

@@ -27,8 +27,9 @@ def read_known(
     frames: Sequence[Frame], layout: Layout, listed: Sequence[str] | None, nodes: int, remarks: list[Message]
 ) -> Known:
     """A frame whose labels are display names loses that role, if another frame has real ones."""
-    found = [_labels(frame, layout, listed, remarks) if "label" in frame else None for frame in frames]
+    found = [labels_in(frame, layout, listed, remarks) if "label" in frame else None for frame in frames]
     display = {k: label for k, label in enumerate(found) if label and not frames[k].chosen and _are_names(label, nodes)}
+    display = {k: label for k, label in display.items() if not set(label.names) <= set(listed or ())}
     real = any(label and label.names for k, label in enumerate(found) if k not in display)
     for k, shown in display.items():
         if real:
@@ -38,7 +39,8 @@ def read_known(
             raise InputError(
                 f"{frames[k].name}: {frames[k].headers[frames[k].at['label']]!r} differs on nearly every node "
                 f"({', '.join(sorted(shown.names)[:3]):.100}, ...), so it looks like display names.",
-                "Name the column or attribute of known labels with {label_column}, even if it is this one.",
+                "If these are the known labels, list them all with {labels}, or name this column or attribute with "
+                "{label_column}. If another one holds them, name that.",
             )
 
     known = Known(joined(found, [len(frame) for frame in frames]), found)
@@ -60,7 +62,7 @@ def refuse(frames: Sequence[Frame], known: Known, name: str, fault: str, fix: st
             frame.refuse(label.codes == label.names.index(name), frame.at["label"], fault, fix, unknown=name)
 
 
-def _labels(frame: Frame, layout: Layout, listed: Sequence[str] | None, remarks: list[Message]) -> Categories:
+def labels_in(frame: Frame, layout: Layout, listed: Sequence[str] | None, remarks: list[Message]) -> Categories:
     label = names.categories(frame, frame.at["label"], layout, allowed=listed or ())
     if layout.ids == "numbers":
         label = joined([label._replace(names=[re.sub(_POINT_ZERO, "", name) for name in label.names])], [len(frame)])

@@ -10,7 +10,7 @@ from relax_core.errors import InputError
 Ids = Literal["exact", "numbers", "positions"]
 DecimalMark = Literal[".", ","]
 Every = Literal["hour", "day", "week", "month"]
-DateOrder = Literal["day-first", "month-first"]
+DateOrder = Literal["day-first", "month-first", "year-first"]
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,8 @@ LOOK_EMPTY = frozenset(
     | {"?", "-", "--", "–", "—", ".", "n.a.", "(null)", "<null>", "(blank)", "undefined"}
     | {"unknown", "unlabelled", "unlabeled", "missing"}
 )
+# What heads a row of sums, with any kind of node in front.
+SUMS = r"(?i)(^|:)((grand |sub-?)?totals?|sum(me)?|(opening|closing|final|ending) balance):?$"
 LABEL_FAULT = "which may mean that the label is not known."
 LABEL_FIX = "If so, pass {unknown}. If it is a label, list all the labels with {labels}."
 

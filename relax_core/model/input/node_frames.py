@@ -10,12 +10,12 @@ from relax_core.model.arrays import NONE, Array
 from relax_core.model.columns import Columns
 from relax_core.model.input import names, node_roles, numbers
 from relax_core.model.input.frame import Frame
-from relax_core.model.input.giveaways import gives_away
 from relax_core.model.input.ids import Ids
 from relax_core.model.input.interning import Categories, joined
 from relax_core.model.input.known_labels import Known
 from relax_core.model.input.layout import Layout
-from relax_core.model.input.reading import FrameReading, Reading
+from relax_core.model.input.leakage import gives_away
+from relax_core.model.input.reading import FrameReading, Reading, listed
 from relax_core.model.input.rows import EdgeRows, NodeRows, stacked
 from relax_core.model.input.screening import screen
 from relax_core.model.schema import Header
@@ -26,7 +26,8 @@ _MOST_CHECKED = 200
 
 def read_nodes(
     frames: Sequence[Frame], ids: Ids, edges: EdgeRows, known: Known, layout: Layout, header: Header, reading: Reading
-) -> NodeRows:
+) -> tuple[NodeRows, Columns]:
+    """Also the columns that only an evaluation can use, since no node that lacks a label has them."""
     mentioned = header.labels or known.labels.names
     frames = [node_roles.with_priors(frame, layout, mentioned, header.labels is not None) for frame in frames]
     _check_for_labels(frames, header, reading)
@@ -39,25 +40,40 @@ def read_nodes(
     reading.nodes, reading.known = int(used.sum()), int(np.count_nonzero(label != NONE))
     reading.labels, is_known = known.labels.names, (label != NONE) | ~used
 
-    parts = []
+    parts, spare = [], []
     for frame, rows in zip(frames, ids.nodes, strict=True):
         screened = screen(frame, layout, rows, is_known)
+        aside = screened.known_only if screened.known_only and _all_known(node, rows, is_known, ids) else []
+        if aside:
+            named = listed(column.name for column in aside)
+            cause = f"{frame.name}: every row has a label, so {named} can help no other node."
+            reading.remarks.append(Message(f"{cause} Only an evaluation, which hides labels, uses such a column."))
+        for column in aside:
+            screened.left_out.pop(column.name, None)
         reading.frames.append(FrameReading.of(frame, screened))
         parts.append(screened.columns)
-        of_row = _once_each(label, rows) if screened.columns else rows
-        for column in screened.columns[:_MOST_CHECKED]:
+        spare.append(aside)
+        of_row = _once_each(label, rows) if screened.columns or aside else rows
+        for column in (*screened.columns, *aside)[:_MOST_CHECKED]:
             if gives_away(column, of_row):
                 cause = f"{frame.name}: {column.name} nearly gives the known labels by itself."
                 fix = "If it was filled in from them, leave it out with {ignore}."
                 reading.remarks.append(Message(cause, fix, {"ignore": column.name}))
     lengths = [len(frame) for frame in frames]
     columns = Columns(stacked(parts, lengths), _matrix(frames).matrix)
-    return NodeRows(node, known.labels, _priors(frames, layout, header), columns)
+    return NodeRows(node, known.labels, _priors(frames, layout, header), columns), Columns(stacked(spare, lengths))
 
 
 def names_in(frames: Sequence[Frame], role: str, layout: Layout) -> Categories:
     found = [names.categories(frame, frame.at[role], layout) if role in frame else None for frame in frames]
     return joined(found, [len(frame) for frame in frames])
+
+
+def _all_known(rows: Array, own: Array, is_known: Array, ids: Ids) -> bool:
+    """Whether no table lists a node like these that has no label. If one does, these are the cases among those."""
+    if ids.kinds:
+        rows = rows[np.isin(ids.kinds.values[rows], ids.kinds.values[own])]
+    return bool(is_known[rows].all())
 
 
 def _once_each(label: Array, nodes: Array) -> Array:

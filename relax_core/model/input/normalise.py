@@ -2,24 +2,30 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from relax_core.errors import InputError, Message
 from relax_core.model import arrays
+from relax_core.model.arrays import Array
 from relax_core.model.columns import Column, Columns
 from relax_core.model.dated import UNDATED
 from relax_core.model.input import (
     arrivals,
     edge_frames,
     edge_roles,
+    empty_rows,
     fit,
     known_labels,
+    leakage,
     markers,
     node_frames,
     node_roles,
+    periods,
 )
 from relax_core.model.input.arrivals import Arrivals
 from relax_core.model.input.assemble import assemble, by_node
@@ -51,7 +57,10 @@ class Normalised(NamedTuple):
 def normalise(graph: Source, tables: Sequence[Frame], layout: Layout, header: Header) -> Normalised:
     """`tables` are more frames of nodes, joined to the graph by id."""
     header, reading = _tidied(header), Reading()
-    graph = by_attribute(graph._replace(edges=edge_roles.find_roles(graph.edges, layout)), layout)
+    periods.check_time(header.time)
+    edges = edge_roles.find_roles(fit.with_header(graph.edges, edge_roles.wanted(layout)), layout)
+    graph = by_attribute(graph._replace(edges=edges), layout)
+    tables = [fit.with_header(table, node_roles.wanted(layout)) for table in tables]
     edges = graph.edges
     frames = node_roles.find_roles(
         [*([graph.nodes] if graph.nodes is not None else []), *tables], layout, header.labels
@@ -59,15 +68,18 @@ def normalise(graph: Source, tables: Sequence[Frame], layout: Layout, header: He
     _check_named(edges, frames, layout, reading)
     reading.remarks += [remark for frame in (edges, *frames) for remark in frame.remarks]
 
+    frames = [empty_rows.with_ids(frame, reading.remarks) for frame in frames]
     listed = [IdColumn(frame, frame.at["id"], node_roles.kind_of(frame, layout)) for frame in frames]
     ids = read_ids(listed, edge_frames.ends(edges, layout), layout, reading.remarks)
     fit.check_first_edge(edges, [end.at for end in edge_frames.ends(edges, layout)], ids)
+    edges, ids = empty_rows.with_ends(edges, ids, layout, reading.remarks)
     known = known_labels.read_known(frames, layout, header.labels, len(ids.distinct), reading.remarks)
+    leakage.withhold_labels(edges, frames, known.labels.names, layout)
     reading.remarks += fit.check_nodes(frames, edges, ids, known, layout, header.kb is not None)
 
     reading.directed = graph.directed and edge_roles.is_directed(edges, layout)
     edge_rows, origin = edge_frames.read_edges(edges, ids, layout, reading)
-    node_rows = node_frames.read_nodes(frames, ids, edge_rows, known, layout, header, reading)
+    node_rows, known_only = node_frames.read_nodes(frames, ids, edge_rows, known, layout, header, reading)
     doubtful = _doubtful(frames, known, node_rows, header)
     kinds = _kinds(frames, ids, node_rows, layout)
 
@@ -81,7 +93,7 @@ def normalise(graph: Source, tables: Sequence[Frame], layout: Layout, header: He
     if dated and len(parts) > 1 and len(dated.history.since) and (dated.history.since <= UNDATED).all():
         reading.remarks.append(Message("the labels have no dates (known_from), so every period knows them all."))
     reading.tasks, distinct = len(parts), ids.distinct
-    last = sum(map(len, tables)) if graph.leads else 0
+    last = sum(map(len, frames[len(frames) - len(tables) :])) if graph.leads else 0
 
     def task(part: Part) -> TaskArrays:
         nodes, absent, named = node_rows, None, header
@@ -97,7 +109,7 @@ def normalise(graph: Source, tables: Sequence[Frame], layout: Layout, header: He
         # A period's order comes from its edges alone. That of a node table would tell who is confirmed later.
         after = last if part.time is None else len(nodes.node)
         used, node, source, target = in_order_of_use(nodes.node, links.source, links.target, after)
-        return assemble(
+        found = assemble(
             named,
             arrays.take(distinct, used),
             dataclasses.replace(nodes, node=node),
@@ -108,6 +120,10 @@ def normalise(graph: Source, tables: Sequence[Frame], layout: Layout, header: He
             absent=absent,
             history=dated.history if dated else None,
         )
+        if known_only:
+            columns = known_only if part.nodes is None else known_only.take(part.nodes)
+            return dataclasses.replace(found, known_only=_agreed(columns, found.ids, found.order[node]))
+        return found
 
     def tasks() -> Iterator[tuple[str | None, TaskArrays | InputError]]:
         for part in parts:
@@ -117,6 +133,15 @@ def normalise(graph: Source, tables: Sequence[Frame], layout: Layout, header: He
                 yield part.id, error
 
     return Normalised(reading, tasks())
+
+
+def _agreed(columns: Columns, ids: pl.Series, node: Array) -> tuple[Column, ...]:
+    """By node, without those in which a node's rows differ. Labelling does not use them, so they cannot stop it."""
+    found = list[Column]()
+    for column in columns.named:
+        with suppress(InputError):
+            found += by_node(Columns((column,)), ids, node).named
+    return tuple(found)
 
 
 def _arrivals(

@@ -1,11 +1,13 @@
-"""Numbers as people write them: with a decimal comma, thousands separators, a percent sign, a currency or a unit."""
+"""Numbers as people write them: with a decimal comma, separators, a sign behind, a currency, a scale or a unit."""
+
+import re
 
 import numpy as np
 import polars as pl
 
 from relax_core.model.arrays import Array
-from relax_core.model.input import markers, names
-from relax_core.model.input.ambiguity import choose
+from relax_core.model.input import durations, markers, names
+from relax_core.model.input.ambiguity import Cells, Question, choose
 from relax_core.model.input.cells import PADDING
 from relax_core.model.input.frame import Frame
 from relax_core.model.input.layout import Layout
@@ -16,39 +18,84 @@ _GRAMMARS = {
     ",": _NUMBER.format(group="[. '’]", mark=",", more=""),
 }
 _CURRENCY = r"\s*(\p{Sc})\s*"
-_UNIT = r" ([\p{L}°][\p{L}/]{0,7})$"
+_SUFFIX = r"\s?[\p{L}°][\p{L}/]{0,7}\.?$"
+# Accountants' ways to write a sign. 3+ is no number, but 3.00+ is.
+_SIGNS = {r"^\((.*)\)$": "-$1", r"^(.*\d) ?-$": "-$1", r"^(.*\d[.,]\d+) ?\+$": "$1"}
+_SCALES = {"k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
+_WORDS = {"B": 1e9, "bn": 1e9, "mn": 1e6, "Mio": 1e6, "Mrd": 1e9, "Tsd": 1e3}
+# These are no sign and no scale, so some cells may leave them out.
+_PLAIN_UNIT = r"[A-Z]{3}|k?g|[kcm]m|lbs?|°[CF]?|days?|years?"
 
 
 def plain_numbers(frame: Frame, text: pl.Series, layout: Layout) -> pl.Series | None:
     """The numbers, if all are written as programs write them."""
-    if not frame.keyed and (frame.separator == ";" or layout.decimal == ","):
-        return None  # 1.500 may be a thousand and a half.
+    # 1.500 may then be a thousand and a half. But a workbook's own numbers come as text too, always with a point.
+    commas = not frame.keyed and (frame.separator == ";" or layout.decimal == ",")
+    if commas and (frame.separator or text.str.contains(_GRAMMARS[","]).all()):
+        return None
     values = text.cast(pl.Float64, strict=False)
     return values if values.null_count() == text.null_count() else None
 
 
-def written_numbers(frame: Frame, at: int, text: pl.Series, layout: Layout, rows: Array | None = None) -> pl.Series:
-    """The numbers in `text`, null where there is none. `rows` gives each row's position in it."""
-    values, ambiguous = choose(frame, text, _readings, layout.decimal)
-    if ambiguous is not None and 2 * values.count() > text.count():
-        bad = ambiguous.to_numpy() if rows is None else np.append(ambiguous.to_numpy(), False)[rows]
-        frame.refuse(bad, at, "which has two readings.", "Pass {decimal:,} or {decimal:.} for the decimal mark.")
+def written_numbers(cells: Cells, layout: Layout) -> pl.Series:
+    """Null where a cell is no number. Durations and times of day are seconds."""
+    fix = "Pass {decimal:,} or {decimal:.} for the decimal mark."
+    question = Question("decimal", _readings, "which has two readings.", fix)
+    values = choose(cells, _readings(cells.text), question, layout.decimal)
+    if values.count() < cells.text.count() and durations.seconds(cells.text.head(100)).count():
+        return max(values, durations.seconds(cells.text), key=pl.Series.count)
     return values
 
 
 def _readings(text: pl.Series) -> dict[str, pl.Series]:
     text = text.str.normalize("NFKC").str.replace("−", "-").str.replace(r"\s+%", "%")
-    # Amounts in several currencies or units cannot be compared.
-    for pattern in (_CURRENCY, _UNIT):
-        if text.str.extract(pattern).drop_nulls().n_unique() == 1:
-            text = text.str.replace(pattern, "")
-    text = text.str.replace(r"^\((.*)\)$", "-$1")
+    # Amounts in several currencies cannot be compared.
+    if text.str.extract(_CURRENCY).drop_nulls().n_unique() == 1:
+        text = text.str.replace(_CURRENCY, "")
+    text, factor = _without_suffixes(text)
+    if text.str.contains(r"[)+-]$").any():
+        for pattern, usual in _SIGNS.items():
+            text = text.str.replace(pattern, usual)
     scale, readings = 1 + 99 * text.str.ends_with("%").cast(pl.Int32), {}
     for mark, grammar in _GRAMMARS.items():
         digits = text.str.replace_all(f"[^0-9eE+{mark}-]", "").str.replace(",", ".", literal=True)
-        values = digits.cast(pl.Float64, strict=False) / scale
+        values = digits.cast(pl.Float64, strict=False) * factor / scale
         readings[mark] = values.set(~text.str.contains(grammar).fill_null(False), None)
     return readings
+
+
+def _without_suffixes(text: pl.Series) -> tuple[pl.Series, pl.Series | int]:
+    """The cells without the words after their numbers, if those are understood; and what they multiply by."""
+    bare = text.str.replace(_SUFFIX, "")
+    suffix = text.str.strip_prefix(bare)
+    # A zero needs no unit.
+    found = suffix.filter(bare.str.contains(r"\d[)%]?$") & ((suffix != "") | bare.str.contains("[1-9]"))).unique()
+    if not (factors := _factors(set(found)) if any(found) else None):
+        return text, 1
+    return bare.zip_with(suffix.is_in(list(factors)), text), suffix.replace_strict(factors, default=1.0)
+
+
+def _factors(suffixes: set[str]) -> dict[str, float] | None:
+    """None unless the suffixes are debits and credits, one unit, or one unit at several scales. "" is no suffix."""
+    words = {suffix: suffix.strip(" .") for suffix in suffixes}
+    used = set(words.values())
+    if {word.upper() for word in used} <= {"", "CR", "DR"}:
+        # Where only credits are marked, as on a card's statement, they are the negative ones.
+        negative = "CR" if used == {"", "CR"} else "DR"
+        if used != {"", "Cr"}:  # or crores
+            return {suffix: -1.0 if word.upper() == negative else 1.0 for suffix, word in words.items()}
+    unit = min(used - {""}, key=lambda word: (len(word), word))
+    # With no space before it, a letter is apt to be part of a code, as in 12A.
+    spaced = all(suffix.startswith(" ") for suffix in suffixes - {""})
+    if spaced and (used == {unit} or (used == {"", unit} and re.fullmatch(_PLAIN_UNIT, unit))):
+        return dict.fromkeys(suffixes, 1.0)
+    for base in ("", unit, unit[1:], unit[2:]):
+        scales = {base: 1.0} | {scale + base: factor for scale, factor in _SCALES.items()}
+        # B is a billion only beside another scale.
+        scales |= _WORDS if not base and used != {"", "B"} else {}
+        if len(used) > 1 and used <= scales.keys():
+            return {suffix: float(scales[word]) for suffix, word in words.items()}
+    return None
 
 
 def amounts(frame: Frame, at: int, layout: Layout, empty: float) -> Array:
@@ -60,7 +107,7 @@ def amounts(frame: Frame, at: int, layout: Layout, empty: float) -> Array:
             text = text.str.replace_all(PADDING, "")
             text = text.set(pl.Series(markers.marked(text, ["", *layout.unknown])), None)
             if (values := plain_numbers(frame, text, layout)) is None:
-                values = written_numbers(frame, at, text, layout)
+                values = written_numbers(Cells(frame, at, text), layout)
                 fix = "Correct it, or name it with {unknown} if it means empty."
                 frame.refuse(values.is_null() & text.is_not_null(), at, "which is not a number like the others.", fix)
         column = values

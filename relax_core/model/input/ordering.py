@@ -6,11 +6,14 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from relax_core.errors import InputError
 from relax_core.model import arrays
+from relax_core.model.arrays import Array
 from relax_core.model.input import dates, names
+from relax_core.model.input.ambiguity import Cells
 from relax_core.model.input.cells import as_text
 from relax_core.model.input.frame import Frame
 from relax_core.model.input.interning import Categories, merged
@@ -20,10 +23,14 @@ _ZONE = r"(?:Z| UTC|[+-]\d\d:?\d\d)"
 _MIDNIGHT = rf"^(\d{{4}}-\d\d-\d\d)[T ]00:00(?::00(?:\.0+)?)?{_ZONE}?$"
 _TIMESTAMP = r"^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:\.0+|(\.\d*[1-9])0*)?(Z|[+-]\d\d:?\d\d)?$"
 _SECONDS = r"( \d\d:\d\d:[\d.]+)"
-_PART_DATES = [
-    *(form.replace("M", month) for month in ("%b", "%B") for form in ("M %Y", "%Y M", "M %d", "%d M", "M %y", "M")),
-    "%m %Y",
-]
+# Months, and days with no year. With each, the order of dates that it goes with, if only one.
+_PART_DATES: dict[str, str | None] = {
+    **{f.replace("M", m): None for m in ("%b", "%B") for f in ("M %Y", "%Y M", "M %d", "%d M", "M %y", "%y M", "M")},
+    **{"%m %Y": None, "%Y %m": None, "%m %y": None, "%y %m": "year-first"},
+    **{"%d %m": "day-first", "%m %d": "month-first"},
+}
+# As 11.2025, 2025.11 or 01.26, which are no decimal numbers.
+_MONTH = re.compile(r"\d\d?\.(19|20)\d\d|(19|20)\d\d\.\d\d?|0\d\.\d\d")
 _QUARTER = re.compile(r"(?i)[QH](\d)\W*(?:FY)?(\d\d)|(\d)[QH]\W*(\d\d)")
 
 
@@ -52,21 +59,21 @@ def aliases(frame: Frame, tasks: Categories, days: Sequence[float] | None) -> li
 def natural_order(frame: Frame, tasks: Categories, layout: Layout) -> tuple[list[int], list[float] | None]:
     """Numbers, dates and numbered names in their own order, and other text in the file's. Also the dates, if any."""
     values = tasks.names
-    if ordered := _sorted(values, float):
+    ordered = _sorted(values, float)
+    if ordered and not (any(map(_MONTH.fullmatch, values)) and _part_dates(values, layout)):
         counted = dates.from_counts(pl.Series(list(map(float, values))))
         return ordered, None if counted is None else counted.to_list()
-    text = arrays.text_column(values)
-    complete = {order: found for order, found in dates.readings(text).items() if not found.has_nulls()}
-    if complete:
-        orders = {tuple(found.arg_sort()) for found in complete.values()}
-        if len(orders) > 1 or layout.dates:
-            seconds = dates.written_dates(frame, frame.at["task"], text, layout, tasks.codes)
-            return seconds.arg_sort().to_list(), seconds.to_list()
-        first, *others = complete.values()
-        return list(orders.pop()), first.to_list() if all(map(first.equals, others)) else None
-    for key in (_iso, *map(_parser, _PART_DATES), _quarter):
-        if ordered := _sorted(values, key):
-            return ordered, None
+    written = dates.parse(text := arrays.text_column(values), layout)
+    if complete := [written.in_utc(found) for found in written.readings.values() if not found.has_nulls()]:
+        first, *others = complete
+        if layout.dates or any(not found.arg_sort().equals(first.arg_sort()) for found in others):
+            first, others = dates.written_dates(Cells(frame, frame.at["task"], text, tasks.codes), layout), []
+        return first.arg_sort().to_list(), first.to_list() if all(map(first.equals, others)) else None
+    if len(orders := {tuple(np.argsort(days).tolist()) for days in _part_dates(values, layout)}) > 1:
+        cause = f"{frame.name}: its tasks, such as {values[0]!r}, are dates that could run in several orders."
+        raise InputError(cause, "Write days as 2026-05-31, and months as 2026-05.")
+    if ordered := _sorted(values, _iso) or list(orders.pop() if orders else ()) or _sorted(values, _quarter):
+        return ordered, None
     for value in values:
         if re.search(r"\d+[./-]\w+[./-]\d+", value) and not re.search(r"\d{4}-\d\d-\d\d", value):
             raise InputError(f"{frame.name}: not every task is a date like {value!r}. Write dates as 2026-05-31.")
@@ -99,7 +106,16 @@ def _quarter(value: str) -> list[str]:
     return [part for part in found.groups() if part][::-1]
 
 
-def _parser(form: str) -> Callable[[str], datetime]:
-    # A leap year, for dates that name none.
-    year = "" if "%Y" in form or "%y" in form else " 2000"
-    return lambda value: datetime.strptime(re.sub(r"[\s,./-]+", " ", value) + year, form + year.replace("2000", "%Y"))
+def _part_dates(values: Sequence[str], layout: Layout) -> list[Array]:
+    """The likely readings as days: Nov-25 and Dec-25 are months in a row, and Jan 30 and Feb 01 are close together."""
+    spaced, found = [re.sub(r"[\s,./'-]+", " ", value) for value in values], {}
+    for form, order in _PART_DATES.items():
+        year = "" if "%y" in form.lower() else " 2000"  # a leap year
+        with suppress(ValueError):
+            if layout.dates in (None, order) or order is None:
+                read = (datetime.strptime(value + year, form + year.replace("2000", "%Y")) for value in spaced)
+                found[form] = np.array([day.toordinal() for day in read])
+    closest = min(map(np.ptp, found.values()), default=0)
+    likely = {form: days for form, days in found.items() if np.ptp(days) <= 3 * closest}
+    months = [days for form, days in found.items() if "%d" not in form and np.diff(np.sort(days)).max(initial=0) <= 31]
+    return months or list(likely.values())

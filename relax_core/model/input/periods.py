@@ -1,6 +1,6 @@
 """Reads columns of times, and cuts a log into hours, days, weeks or months."""
 
-from datetime import timedelta
+from datetime import UTC, datetime
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -9,11 +9,13 @@ import polars as pl
 
 from relax_core.errors import InputError
 from relax_core.model.arrays import Array
-from relax_core.model.input import dates, markers, names
+from relax_core.model.input import dates, markers, names, zones
+from relax_core.model.input.ambiguity import Cells
+from relax_core.model.input.cells import as_text
 from relax_core.model.input.frame import Frame
 from relax_core.model.input.interning import interned
 from relax_core.model.input.layout import Layout
-from relax_core.model.times import milliseconds
+from relax_core.model.times import DAY, milliseconds
 
 # For each length of period: polars' name for it, and the form of its id.
 _PERIODS = {
@@ -22,10 +24,12 @@ _PERIODS = {
     "week": ("1w", "%G-W%V"),
     "month": ("1mo", "%Y-%m"),
 }
-_HAS_ZONE = r"(?i)\d:\d\d.*(Z|UTC|GMT|[+-]\d\d?(:?\d\d)?)( \([A-Z]+\))?( \d{4})?$"
 # A number above this is a Unix time. One below is a spreadsheet's day, or a date such as 20260531.
 _UNIX = 1e8
 _NOT_A_TIME = "which is not a date or a time. Write it as 2026-05-31 or 2026-05-31 08:00, or as Unix seconds."
+_FUTURE = "which is more than two days from now. Correct it, or this machine's clock."
+# With a spreadsheet's day numbers.
+_PAST_MIDNIGHT = r"[1-9]\d?:\d\d|\d:\d?[1-9]|^\d{5}\.\d*[1-9]"
 
 
 class Periods(NamedTuple):
@@ -35,35 +39,75 @@ class Periods(NamedTuple):
 
 
 def read_times(frame: Frame, at: int, layout: Layout) -> Array:
-    """Milliseconds since 1970 as floats, with NaN for an empty cell. A time with no zone is in the layout's."""
-    column = frame.columns[at]
+    """Milliseconds since 1970 as floats, with NaN for an empty cell."""
+    column, zone = frame.columns[at], _zone(frame, at, layout)
     if column.dtype in (pl.Date, pl.Datetime):
         has_zone = getattr(column.dtype, "time_zone", None) is not None
-        return _in_zone(dates.seconds_of(column), pl.repeat(has_zone, len(column), eager=True), layout)
+        return (1000 * zones.to_utc(dates.seconds_of(column), 0 if has_zone else zone)).round().to_numpy()
     levels, [rows] = interned([names.text(frame, at).str.strip_chars()])
     levels = levels.set(pl.Series(markers.marked(levels, ["", *layout.unknown]), dtype=pl.Boolean), None)
-    numbers = levels.cast(pl.Float64, strict=False)
+    cells, numbers = Cells(frame, at, levels, rows), levels.cast(pl.Float64, strict=False)
     if 2 * numbers.count() > levels.count():
-        seconds, has_zone_each = _from_numbers(numbers), numbers > _UNIX
+        seconds = _from_numbers(numbers)
+        seconds = seconds.zip_with(numbers > _UNIX, zones.to_utc(seconds, zone))
     else:
-        seconds = dates.written_dates(frame, at, levels, layout, rows) if levels.count() else numbers
-        has_zone_each = levels.str.contains(_HAS_ZONE)
-    frame.refuse(np.append((seconds.is_null() & levels.is_not_null()).to_numpy(), False)[rows], at, _NOT_A_TIME)
-    found: Array = np.append(_in_zone(seconds, has_zone_each, layout), np.nan)[rows]
+        seconds = dates.written_dates(cells, layout, zone) if levels.count() else numbers
+    cells.refuse(seconds.is_null() & levels.is_not_null(), _NOT_A_TIME)
+    found: Array = np.append((1000 * seconds).round().to_numpy(), np.nan)[rows]
     return found
 
 
 def cut(frame: Frame, layout: Layout) -> Periods:
     if not len(frame):
         raise InputError(f"{frame.name}: it has no rows, so there is no task in it.")
-    times = read_times(frame, frame.at["time"], layout)
-    frame.refuse_empty(np.isnan(times), frame.at["time"])
+    times = read_times(frame, at := frame.at["time"], layout)
+    frame.refuse_empty(np.isnan(times), at)
+    frame.refuse(times > _latest(), at, _FUTURE)
     (length, form), zone = _PERIODS[layout.every or "day"], layout.time_zone or "UTC"
-    local = _moments(pl.Series(times)).dt.replace_time_zone("UTC").dt.convert_time_zone(zone).dt.replace_time_zone(None)
-    start = local.dt.truncate(length)
+    moments = pl.Series(times).cast(pl.Int64).cast(pl.Datetime("ms", "UTC"))
+    start = moments.dt.convert_time_zone(zone).dt.replace_time_zone(None).dt.truncate(length)
     starts = start.unique().sort()
+    _check_precision(frame, times, starts, layout)
     ends = [milliseconds(end.replace(tzinfo=ZoneInfo(zone))) - 1 for end in starts.dt.offset_by(length)]
     return Periods(starts.dt.strftime(form).to_list(), ends, starts.search_sorted(start).to_numpy().astype(np.int32))
+
+
+def check_time(time: datetime | None) -> None:
+    """Refuse a task's own time if it lies ahead, since that task would stay the newest."""
+    if time and milliseconds(time) > _latest():
+        raise InputError(f"its time is {time.replace(tzinfo=None)}, {_FUTURE}".replace(" 00:00:00", ""))
+
+
+def _latest() -> int:
+    """With room for any zone, and for a clock that is off."""
+    return milliseconds(datetime.now(UTC)) + 2 * DAY
+
+
+def _zone(frame: Frame, at: int, layout: Layout) -> zones.Zone:
+    """That of the times that name none: the header's, or else the user's. A column of whole days has no other."""
+    stated = zones.in_header(frame.headers[at], layout.time_zone)
+    if stated is None or not names.text(frame, at).str.contains(_PAST_MIDNIGHT).any():
+        return layout.time_zone or 0
+    if stated in zones.AMBIGUOUS:
+        raise InputError(f"{frame.name}: its times are headed {frame.headers[at]!r}, {zones.FAULT}", zones.FIX)
+    return stated
+
+
+def _check_precision(frame: Frame, times: Array, starts: pl.Series, layout: Layout) -> None:
+    """Refuse periods that are shorter than the column can tell apart, since all would land in the first."""
+    at = frame.at["time"]
+    first = as_text(frame.columns[at][:1]).str.strip_chars()
+    if layout.every == "hour":
+        # A spreadsheet gives its dates the time 00:00, but so does the first hour of a real log.
+        midnight = not (times % DAY).any() or (not starts.dt.hour().max() and len(np.unique(times)) == len(starts))
+        if midnight and (len(starts) > 1 or not first.str.contains(r":|\d{9}").any()):
+            fix = "Join the date and the time in one column, or pass {every:day}."
+            raise InputError(
+                f"{frame.cell(0, at)}, and no row has a time of day, so it cannot be cut by the hour.", fix
+            )
+    if layout.every != "month" and first.str.contains(dates.MONTH).any():
+        cause = f"{frame.cell(0, at)}, a whole month, so it cannot be cut by the {layout.every}."
+        raise InputError(cause, "Pass {every:month}.")
 
 
 def _from_numbers(numbers: pl.Series) -> pl.Series:
@@ -72,19 +116,3 @@ def _from_numbers(numbers: pl.Series) -> pl.Series:
         return seconds
     usual = numbers.set(~(numbers / numbers.median()).is_between(0.5, 2).fill_null(False), None)
     return seconds if (seconds := dates.from_counts(usual)) is not None else numbers.clear(len(numbers))
-
-
-def _moments(times: pl.Series) -> pl.Series:
-    return times.round().cast(pl.Int64).cast(pl.Datetime("ms"))
-
-
-def _in_zone(seconds: pl.Series, has_zone: pl.Series, layout: Layout) -> Array:
-    given = _moments(1000 * seconds)
-    if zone := layout.time_zone:
-        # A time that the clocks skipped is read as the one an hour later.
-        local, later = (
-            each.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null").dt.epoch("ms")
-            for each in (given, given + timedelta(hours=1))
-        )
-        given = given.dt.epoch("ms").zip_with(has_zone.fill_null(True), local.fill_null(later))
-    return given.cast(pl.Int64).cast(pl.Float64).to_numpy(writable=True)

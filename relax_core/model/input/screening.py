@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relax_core.errors import Message
+from relax_core.errors import InputError, Message
 from relax_core.model import arrays, limits
 from relax_core.model.arrays import Array
 from relax_core.model.columns import Column
@@ -20,6 +20,7 @@ _OUTPUT = Message("this tool's own output")
 _DRAWING = Message("for drawing")
 _DISGUISED = Message("an id in disguise")
 _OTHER_LABELS = Message("not the known labels, though named so")
+_LABELS = Message("the known labels, or their dates")
 _ONLY_KNOWN = Message("filled only where the label is known")
 
 _DRAWN = {"color", "colour", "fill", "fillcolor", "fontcolor", "bgcolor", "viz", "graphics", "pos", "fontsize"}
@@ -39,11 +40,12 @@ _FEWEST = 20
 class Screened(NamedTuple):
     columns: list[Column]
     left_out: dict[str, Message]
+    known_only: list[Column]  # those left out for being filled only where the label is known
 
 
 def screen(frame: Frame, layout: Layout, nodes: Array | None = None, known: Array | None = None) -> Screened:
     """For a frame of nodes, `nodes` is each row's node, and `known` says which nodes have a known label."""
-    found = Screened([], {})
+    found = Screened([], {}, [])
     if not (spare := frame.spare()):
         return found
     limits.check(len(spare), limits.COLUMNS, "columns")
@@ -54,14 +56,17 @@ def screen(frame: Frame, layout: Layout, nodes: Array | None = None, known: Arra
         if frame.columns[at].null_count() == len(frame) and header in ("", "source", "target"):
             continue
         outcome = _IGNORED if at in ignored else (checked and _by_name(header, names, nodes is not None)) or None
-        inferred = outcome or infer(frame, at, layout)
+        inferred = outcome or (_LABELS if at in frame.withheld else infer(frame, at, layout))
         if isinstance(inferred, Message):
+            if not (checked or outcome):
+                raise InputError(f"{header} cannot be used. {inferred.cause}", inferred.fix, **inferred.values)
             found.left_out[header or f"column {at + 1}"] = inferred
             continue
         for column in inferred:
             filled = column.filled()
             if reason := _EMPTY if not filled.any() else checked and _by_values(column, filled, nodes, known):
                 found.left_out[column.name] = reason
+                found.known_only.extend([column] if reason is _ONLY_KNOWN else [])
             else:
                 found.columns.append(column)
     return found
@@ -82,11 +87,13 @@ def _by_name(header: str, names: set[str], of_nodes: bool) -> Message | None:
 def _by_values(column: Column, filled: Array, nodes: Array | None, known: Array | None) -> Message | None:
     if plain(column.name).startswith("position") and _holds_coordinates(column):
         return _DRAWING
-    if nodes is not None and known is not None and known[nodes[filled]].all() and not known.all():
-        return _ONLY_KNOWN
     # A node may have a row in each task.
     count = int(filled.sum()) if nodes is None else len(arrays.distinct(nodes[filled]))
-    return _DISGUISED if _identifies(column, filled, count) else None
+    if _identifies(column, filled, count):
+        return _DISGUISED
+    if nodes is not None and known is not None and known[nodes[filled]].all() and not known.all():
+        return _ONLY_KNOWN
+    return None
 
 
 def _holds_coordinates(column: Column) -> bool:
