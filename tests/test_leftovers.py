@@ -1,11 +1,18 @@
 """A kill leaves nothing of a user's data in the temporary folder, or in a draft."""
 
+import os
+import signal
 import socket
+import subprocess
+import sys
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
 import pytest
 
+from builders import task, write
+from relax_producer.files.drafts import whole_file
 from servers import HttpServer, until
 
 
@@ -34,3 +41,31 @@ def test_a_server_that_is_killed_during_uploads_leaves_no_file(client, scratch):
     finally:
         server.stop()
     assert list(scratch.rglob("*")) == []
+
+
+# Dies just as the first thing is to be synced or packed: by then, all the data has been written somewhere.
+KILLED = """
+import os, signal, zipfile
+from relax_producer.cli.main import main
+
+os.fsync = zipfile.ZipFile.__init__ = lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL)
+main()
+"""
+
+
+@pytest.mark.parametrize("output", ["out.jsonl", "out.xlsx"])
+def test_a_command_that_is_killed_as_it_writes_leaves_no_draft(scratch, output):
+    name = write(task("a=A b=B", "a-x"))
+    done = subprocess.run([sys.executable, "-c", KILLED, "label", name, "-o", output], capture_output=True)
+    assert done.returncode == -signal.SIGKILL, done.stderr
+    assert [path.name for path in (*Path().iterdir(), *scratch.iterdir())] == [str(name)]
+
+
+@pytest.mark.parametrize("has_nameless_files", [True, False])
+def test_a_draft_takes_the_place_and_the_mode_of_the_file(monkeypatch, has_nameless_files):
+    if not has_nameless_files:
+        monkeypatch.delattr(os, "O_TMPFILE")
+    (path := Path("out.csv")).touch(0o640)
+    with whole_file(path) as stream:
+        stream.write(b"new")
+    assert (list(Path().iterdir()), path.read_bytes(), path.stat().st_mode & 0o777) == ([path], b"new", 0o640)

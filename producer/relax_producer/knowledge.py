@@ -61,7 +61,7 @@ class KnowledgeBase:
             if Path(output).exists():
                 # It might be a store in use, whose log would then be applied to the copy.
                 raise InputError(f"{output} exists. Name a new file.")
-            with whole_file(Path(output)) as stream:
+            with whole_file(Path(output), named=True) as stream:
                 found.database.back_up(Path(stream.name))
 
     @staticmethod

@@ -13,14 +13,6 @@ from relax_producer.files.drafts import whole_file
 from relax_producer.files.formulas import escaped
 
 Write = Callable[[ResultArrays], None]
-# Excel has no time zones. Ours are all UTC.
-_WORKBOOK = {
-    "constant_memory": True,
-    "use_zip64": True,
-    "remove_timezone": True,
-    "default_date_format": "yyyy-mm-dd hh:mm",
-}
-_SHEET_ROWS = 1_048_575
 
 
 @contextmanager
@@ -64,20 +56,9 @@ def _delimited(separator: str) -> Callable[[pl.DataFrame, IO[bytes]], None]:
 
 
 def _workbook(table: pl.DataFrame, stream: IO[bytes]) -> None:
-    import xlsxwriter
+    from relax_producer.files.workbook_writing import write_workbook  # XlsxWriter is slow to import.
 
-    with xlsxwriter.Workbook(stream, _WORKBOOK) as book:
-        for first in range(0, max(len(table), 1), _SHEET_ROWS):
-            sheet = book.add_worksheet()
-            # Left to itself, XlsxWriter makes formulas and links of some text.
-            sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
-            sheet.freeze_panes(1, 0)
-            sheet.set_column(0, table.width - 1, 14)
-            sheet.write_row(0, 0, table.columns, book.add_format({"bold": True}))
-            part = table.slice(first, _SHEET_ROWS).with_columns(pl.col(pl.Float32).cast(pl.Float64).round(6))
-            for row, values in enumerate(part.iter_rows(), 1):
-                if sheet.write_row(row, 0, values):
-                    raise InputError(f"row {first + row} has a text too long for xlsx. Write .csv or .parquet.")
+    write_workbook(table, stream)
 
 
 _TABLE_FORMATS: dict[str, Callable[[pl.DataFrame, IO[bytes]], None]] = {
