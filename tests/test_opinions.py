@@ -7,6 +7,8 @@ from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 
+import httpx
+import numpy as np
 import pytest
 
 from browser import fits_a_phone, open_file
@@ -176,6 +178,70 @@ def test_the_classifier_gives_the_figures_of_the_transformers_library():
     batches = bert.Classifier(polarity._fetched(polarity.DEFAULT_MODEL, print)).classify(texts)
     found = {k: p for rows, batch in batches for k, p in zip(rows, batch[:, 1], strict=True)}
     assert [found[k] for k in range(3)] == pytest.approx([0.2104, 0.1042, 0.0056], abs=0.005)
+
+
+def save_model(folder, words_in, numbers):
+    """A tiny DistilBERT with random weights, which every type of number holds exactly."""
+    from tokenizers import Padding, Tokenizer, Truncation, models, normalizers, pre_tokenizers, processors
+
+    folder.mkdir()
+    config = {"model_type": "distilbert", "activation": "gelu", "n_heads": 2, "n_layers": 1}
+    (folder / "config.json").write_text(json.dumps(config | {"id2label": {0: "negative", 1: "positive"}}))
+    (folder / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\nthe\nlid\n##s\nis\nbad\n")
+    (folder / "tokenizer_config.json").write_text("{}")
+    if words_in == "tokenizer.json":
+        tokenizer = Tokenizer(models.WordPiece(folder / "vocab.txt"))
+        tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
+        tokenizer.post_processor = processors.TemplateProcessing([{"ids": [2]}, {"seq": "A"}, {"ids": [3]}])
+        tokenizer.padding, tokenizer.truncation = Padding(), Truncation(max_length=4)
+        tokenizer.save(folder / words_in)
+        (folder / "vocab.txt").unlink()
+    layer = "attention.q_lin attention.k_lin attention.v_lin attention.out_lin ffn.lin1 ffn.lin2"
+    shapes = {f"distilbert.transformer.layer.0.{name}": (4, 4) for name in layer.split()}
+    shapes |= {f"distilbert.transformer.layer.0.{name}_layer_norm": (4,) for name in ("sa", "output")}
+    shapes |= {f"distilbert.embeddings.{name}_embeddings": (9, 4) for name in ("word", "position")}
+    shapes |= {"distilbert.embeddings.LayerNorm": (4,), "pre_classifier": (4, 4), "classifier": (2, 4)}
+    rng, header, data = np.random.default_rng(0), {}, b""
+    for name, shape in shapes.items():
+        ends = ("gamma", "beta") if name.endswith("Norm") and words_in == "tokenizer.json" else ("weight", "bias")
+        for end, size in zip(ends, (shape, shape[:1]), strict=True):
+            values = (rng.integers(-64, 64, size) / 64).astype("<f4")
+            stored = {"F32": values, "F16": values.astype("<f2"), "BF16": values.view("<u2")[..., 1::2]}[numbers]
+            span = [len(data), len(data := data + stored.tobytes())]
+            header[f"{name}.{end}"] = {"dtype": numbers, "shape": size, "data_offsets": span}
+    start = json.dumps(header).encode()
+    (folder / "model.safetensors").write_bytes(len(start).to_bytes(8, "little") + start + data)
+    return folder
+
+
+@pytest.mark.parametrize("form", [("tokenizer.json", "F32"), ("vocab.txt", "F16"), ("vocab.txt", "BF16")])
+def test_a_model_gives_the_same_figures_however_it_was_saved(form):
+    from relax_producer.opinions import bert
+
+    def figures(folder):
+        batches = bert.Classifier(folder).classify(["The lids is BAD", "the lid", "bad thing"])
+        return {k: p for rows, batch in batches for k, p in zip(rows, batch[:, 1], strict=True)}
+
+    expected = figures(save_model(Path("plain"), "vocab.txt", "F32"))
+    assert len(set(expected.values())) == 3
+    assert figures(save_model(Path("other"), *form)) == expected
+
+
+def test_a_model_of_the_hub_needs_no_vocab_txt(monkeypatch):
+    import huggingface_hub as hub
+
+    from relax_producer.opinions import polarity
+
+    def download(name, file):
+        if not (folder / file).exists():
+            raise hub.errors.RemoteEntryNotFoundError(
+                file, response=httpx.Response(404, request=httpx.Request("GET", file))
+            )
+        return str(folder / file)
+
+    folder = save_model(Path("saved"), "tokenizer.json", "BF16")
+    monkeypatch.setattr(hub, "hf_hub_download", download)
+    assert polarity._fetched("someone/model", print) == folder
 
 
 def test_no_clause_is_scored_twice_and_none_is_kept_as_text(relax, monkeypatch):

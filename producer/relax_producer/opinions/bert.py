@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 
+import ml_dtypes  # noqa: F401  It gives NumPy the type bfloat16.
 import numpy as np
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
@@ -14,7 +15,10 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 from relax_core.model.arrays import Array
 from relax_core.solver.rows import softmax
 
-FILES = ("config.json", "tokenizer_config.json", "vocab.txt", "model.safetensors")
+FILES = ("config.json", "model.safetensors")
+# Either set will do. transformers 5 writes only the second.
+TOKENIZERS = (("vocab.txt", "tokenizer_config.json"), ("tokenizer.json",))
+_OLD_NAMES = {"gamma": "weight", "beta": "bias"}  # of a norm's weights
 _MOST_TOKENS, _TOKENS_AT_ONCE = 128, 1024
 # Where each architecture keeps a layer's weights, by what they are for.
 _PARTS = ("query", "key", "value", "merge", "first norm", "widen", "narrow", "second norm")
@@ -32,24 +36,41 @@ _LAYERS = {
 }
 
 
+def _tokenizer(folder: Path) -> Tokenizer:
+    (words, settings), (whole,) = ([folder / name for name in names] for names in TOKENIZERS)
+    if words.exists() and settings.exists():
+        tokenizer = Tokenizer(models.WordPiece(words))
+        lowercase = json.loads(settings.read_bytes()).get("do_lower_case", True)
+        tokenizer.normalizer = normalizers.BertNormalizer(lowercase=lowercase)
+        tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+        return tokenizer
+    if not whole.exists():
+        raise ValueError(f"it has neither {whole.name}, nor {words.name} with {settings.name}")
+    tokenizer = Tokenizer.from_file(whole)
+    # The file keeps what training last set. `classify` cuts and marks the texts itself, and has no mask for padding.
+    tokenizer.padding = tokenizer.truncation = tokenizer.post_processor = None
+    return tokenizer
+
+
+def _weights(file: Path) -> Iterator[tuple[str, Array]]:
+    for name, values in load_file(file).items():
+        start, dot, end = name.rpartition(".")
+        yield start + dot + _OLD_NAMES.get(end, end), values.astype(np.float32, copy=False)
+
+
 class Classifier:
     """From a folder in Hugging Face's layout. A file that is missing or of another kind raises its library's error."""
 
     def __init__(self, folder: Path) -> None:
-        config, words = (json.loads((folder / name).read_bytes()) for name in FILES[:2])
+        config = json.loads((folder / FILES[0]).read_bytes())
         self._kind = config["model_type"]
         if self._kind not in _LAYERS or config.get("hidden_act", config.get("activation")) != "gelu":
             raise ValueError(f"it is {self._kind}, and only BERT and DistilBERT with GELU can be run")
         self.classes: list[str] = [config["id2label"][str(k)] for k in range(len(config["id2label"]))]
         self._heads = config.get("n_heads") or config["num_attention_heads"]
         self._depth = config.get("n_layers") or config["num_hidden_layers"]
-        tokenizer = Tokenizer(models.WordPiece(folder / FILES[2]))
-        tokenizer.normalizer = normalizers.BertNormalizer(lowercase=words.get("do_lower_case", True))
-        tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
-        self._tokenizer = tokenizer.compile()
-        self._weights = {
-            name: each.astype(np.float32, copy=False) for name, each in load_file(folder / FILES[3]).items()
-        }
+        self._tokenizer = _tokenizer(folder).compile()
+        self._weights = dict(_weights(folder / FILES[1]))
 
     @cached_property
     def digest(self) -> bytes:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import huggingface_hub as hub
 import numpy as np
+from huggingface_hub.errors import RemoteEntryNotFoundError
 from spacy.tokens import Span
 
 from relax_core.errors import InputError, RelaxError
@@ -83,17 +84,26 @@ def _kept_scores() -> Iterator[sqlite3.Connection]:
 def _fetched(name: str, say: Callable[[str], None]) -> Path:
     """Once it is in the hub's cache on this machine, the network is not used."""
     try:
-        found = [hub.try_to_load_from_cache(name, file) for file in bert.FILES]
-        if not all(isinstance(path, str) for path in found):
-            hub.utils.validate_repo_id(name)  # type: ignore[attr-defined]
-            say(f"downloading the sentiment model {name} from the Hugging Face hub. This happens once.")
-            found = [hub.hf_hub_download(name, file) for file in bert.FILES]
+        for tokenizer in bert.TOKENIZERS:
+            found = [hub.try_to_load_from_cache(name, file) for file in (*tokenizer, *bert.FILES)]
+            if all(isinstance(path, str) for path in found):
+                return Path(str(found[0])).parent
+        hub.utils.validate_repo_id(name)  # type: ignore[attr-defined]
+        say(f"downloading the sentiment model {name} from the Hugging Face hub. This happens once.")
+        try:
+            return _downloaded(name, bert.TOKENIZERS[0])
+        except RemoteEntryNotFoundError:
+            return _downloaded(name, bert.TOKENIZERS[1])
     except Exception as error:  # It may come from the hub's client, its HTTP library or the disk.
         cause = str(error).strip().splitlines()[0].split(". ")[0].rstrip(".")
         raise InputError(
             f"cannot get the sentiment model {name!r}, which is no folder: {cause}.", _OTHER_WAYS
         ) from error
-    return Path(str(found[0])).parent
+
+
+def _downloaded(name: str, tokenizer: Sequence[str]) -> Path:
+    paths = [hub.hf_hub_download(name, file) for file in (*tokenizer, *bert.FILES)]
+    return Path(paths[0]).parent
 
 
 def _signs(classes: Sequence[str]) -> list[int]:
