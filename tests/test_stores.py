@@ -1,6 +1,8 @@
 """The contract of a knowledge base. Every test runs on SQLite and on Redis."""
 
+import gc
 import sqlite3
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -9,12 +11,14 @@ import pytest
 
 from builders import classic, learn, overlapping, stored, tally, write
 from relax_core.errors import InputError, StoreError, TaskConflict
+from relax_core.knowledge import records
 from relax_core.knowledge.inspect import describe
 from relax_core.model.input.records import from_json
 from relax_core.opening import open_store
 from relax_core.run import commit_here, run
 from relax_core.settings import Settings
 from relax_core.stores import redis
+from relax_core.stores.sqlite import SqliteStore
 from relax_producer import KnowledgeBase
 
 POOL = [f"n{k}" for k in range(60)]
@@ -148,3 +152,20 @@ def test_list_and_show(relax, store):
     [shown] = relax("kb", "show", "k", "x", "stranger").lines
     assert (shown["nodes"]["x"]["counts"], shown["nodes"]["stranger"]["counts"]) == ({"A": 1}, {})
     assert "relax kb list" in relax("kb", "show", "other", status=2).err
+
+
+def test_a_process_keeps_a_bounded_number_of_small_records(monkeypatch):
+    """Their bytes are few, but each takes several times that once it is decoded."""
+    monkeypatch.setattr(records, "_CACHE_BYTES", 2**20)
+    records.forget_cached()
+    kept = []
+
+    def commit(result, change):
+        kept.append(weakref.ref(change.new))
+        commit_here(result, change)
+
+    with closing(SqliteStore(None)) as store:
+        for number in range(120):
+            run(from_json(overlapping(number)), store, commit=commit)
+    gc.collect()
+    assert 10 < sum(each() is not None for each in kept) <= 32

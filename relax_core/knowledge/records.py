@@ -2,6 +2,8 @@
 
 import random
 import struct
+import threading
+from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -16,40 +18,44 @@ T = TypeVar("T")
 # Small enough that a store handles one write in about a millisecond.
 PART_BYTES, WRITE_BYTES = 2**18, 2**18
 _CACHE_BYTES, _CACHED_ITEM = 2**26, 2**24
+# A record of 1 kB takes about 6 kB once decoded. Each is charged more than that, since few small ones are read twice.
+_BYTES_AN_ITEM = 2**15
 _PAGES_AT_ONCE = 128
 _NUMBER_OF_PARTS = struct.Struct("<q")
 _random = random.SystemRandom()  # Users' seeds and forked workers must not repeat a name.
 
 
 class _Cache:
-    """Two generations: what is not used during one is dropped."""
+    """Drops what has gone unused for longest. Threads share it."""
 
     def __init__(self) -> None:
-        self.young: dict[str, Any] = {}
-        self.old: dict[str, Any] = {}
-        self._bytes = 0
+        self._items: OrderedDict[str, tuple[Any, int]] = OrderedDict()
+        self._bytes, self._turn = 0, threading.Lock()
 
     def get(self, key: str) -> Any:
-        if found := self.young.get(key):
-            return found[0]
-        if earlier := self.old.get(key):
-            self.put(key, *earlier)
-        return earlier and earlier[0]
+        with self._turn:
+            if found := self._items.get(key):
+                self._items.move_to_end(key)
+        return found and found[0]
 
     def put(self, key: str, value: object, size: int) -> None:
-        if size <= _CACHED_ITEM:
-            self._bytes += size + 500
-            if 2 * self._bytes > _CACHE_BYTES:
-                self.young, self.old, self._bytes = {}, self.young, size
-            self.young[key] = value, size
+        """`size` is all that the value holds now, in place of what it held before."""
+        with self._turn:
+            self._bytes -= self._items.pop(key, (None, 0))[1]
+            if size <= _CACHED_ITEM:
+                self._items[key] = value, size + _BYTES_AN_ITEM
+                self._bytes += size + _BYTES_AN_ITEM
+            while self._bytes > _CACHE_BYTES:
+                self._bytes -= self._items.popitem(last=False)[1][1]
+
+    def clear(self) -> None:
+        with self._turn:
+            self._items.clear()
+            self._bytes = 0
 
 
 _cache = _Cache()
-keep = _cache.put
-
-
-def forget_cached() -> None:
-    _cache.young, _cache.old = {}, {}
+keep, forget_cached = _cache.put, _cache.clear
 
 
 def new_number() -> int:

@@ -102,7 +102,7 @@ class Segment(NamedTuple):
                 if not held.add(numbers, found):
                     raise Damaged.record(self.name)
                 if held is self.cache:
-                    records.keep(self.name, self, 2 * sum(map(len, found)))
+                    records.keep(self.name, self, self.fences.nbytes + held.used)
             return pages.extract(held.data, held.starts, self.fences, bounds, most)
 
 
