@@ -3,6 +3,7 @@
     {"fault": "raise" or "kill", "until": PATH}   on every attempt, until that file exists
     {"fault": "freeze", "until": PATH}            stops the whole worker just before it commits, once
     {"fault": "hold", "until": PATH}              sweeps on until that file exists
+    {"fault": "spin", "until": PATH}              computes in one long step until that file exists
     {"seconds": 0.01}                             takes that much longer, deaf to any call to stop
 
 While a file called `broken` exists, the worker's test of itself fails.
@@ -37,6 +38,8 @@ def faulty(task, store, *, progress=None, commit=None, **how):
         while due("hold"):
             progress(1, 2)
             time.sleep(0.02)
+        while due("spin"):
+            pass
         if due("freeze"):
             flag.write_text(str(os.getpgid(0)))
             os.killpg(0, signal.SIGSTOP)

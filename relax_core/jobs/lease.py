@@ -17,9 +17,9 @@ log = logging.getLogger("relax")
 _RENEWALS_PER_LEASE = 15
 
 
-def process_name() -> str:
-    """How the ledger names this process. A worker's check of its health reads the host back out of it."""
-    return f"{socket.gethostname()}:{os.getpid()}"
+def process_name(pid: int | None = None) -> str:
+    """How the ledger names this process, or another here. A worker's check of its health reads the host from it."""
+    return f"{socket.gethostname()}:{pid or os.getpid()}"
 
 
 class Holding(Protocol):

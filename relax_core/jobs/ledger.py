@@ -139,6 +139,13 @@ class Ledger:
         arguments = claim._asdict() | {"action": action, "text": text[:2000], "fix": fix, "ms": self._lease}
         return str(self.server.call("hold", arguments).decode())
 
+    def claims(self, process: str) -> list[Claim]:
+        """Those that a process holds, for its worker to act on."""
+        with self.server.errors():
+            names = [name.decode() for name in self.server.redis.zrange(self.server.key("running"), 0, -1)]
+            records = {name: texts(self.server.redis.hgetall(self.server.key("job", job=name))) for name in names}
+        return [Claim(name, held.get("token", "")) for name, held in records.items() if held.get("worker") == process]
+
     def sweep(self, worker: str, problem: str = "") -> list[tuple[str, str]]:
         """Record a heartbeat and any problem of the worker's, and recover jobs whose worker or message has gone."""
         arguments = {

@@ -43,7 +43,7 @@ PATTERNS = {
     "swept": "swept",  # string: the time of the last sweep
     "workers": "workers",  # sorted set: worker by the end of its heartbeat
     "unfit": "unfit",  # hash: worker → why it cannot do a job
-    "probed": "probed:{probe}",  # string: the answer to a worker's test of itself, expiring
+    "probed": "probed:{probe}",  # string: the answer to a worker's test of itself, or a process's pulse, expiring
     "events": "events",  # stream
     "expired": "expired",  # string: the id of the last event that expired
 }

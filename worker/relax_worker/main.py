@@ -1,6 +1,7 @@
 """The `relax-worker` command."""
 
 import os
+import signal
 import sys
 
 import click
@@ -39,15 +40,21 @@ def main(
         return
 
     try:
+        if not all(hasattr(signal, name) for name in ("SIGUSR2", "SIGKILL")):
+            raise RelaxError(
+                "a worker needs the signals of a POSIX system (SIGUSR2 and SIGKILL), as on Linux or macOS. "
+                "On Windows, run it in WSL or Docker. `relax label`, `submit` and `serve` need none of them."
+            )
         settings = Settings.load(store=store, prefix=prefix, threads=threads)
         served = [Settings.load(queue=queue).queue for queue in queues] or [settings.queue]
         threads = settings.threads or max(cores() // concurrency, 1)
         os.environ.setdefault("POLARS_MAX_THREADS", str(threads))  # Read when polars is imported.
 
-        from relax_core.opening import open_server
+        from relax_core.stores.server import Server
+        from relax_worker.migrating import migrate_apart
         from relax_worker.recovery import check_fit
 
-        server = open_server(settings)
+        server = Server(settings, migrate_apart)
         if check:
             check_fit(server)
             return

@@ -34,7 +34,9 @@ def set_up_logging(**_: Any) -> None:
 @cache
 def _runner() -> Runner:
     threads.use(current_app.conf.relax.threads)
-    return Runner(current_app.conf.relax)
+    runner = Runner(current_app.conf.relax)
+    runner.start_pulse()
+    return runner
 
 
 @signals.worker_process_init.connect  # type: ignore[untyped-decorator]

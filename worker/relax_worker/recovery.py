@@ -13,22 +13,32 @@ from relax_core.jobs.lease import process_name
 from relax_core.jobs.ledger import Ledger
 from relax_core.jobs.overview import overview
 from relax_core.stores.server import Server
+from relax_worker.pulse import Pulses
 
 log = logging.getLogger("relax")
 FIT = "ok"  # a probe's answer, if nothing is wrong
 _SWEEPS_PER_LEASE, _PROBES_PER_LEASE = 8, 4
 _STARTING = "it is starting"
+_HUNG = "it hung, and its worker was stopped"
 _STALLED = "a test message has not come through Celery to its pool. Its log may say why"
 
 
 class Recovery(threading.Thread):
     """Health means that a job could be taken and finished. So a probe goes a job's way, in a queue of its own."""
 
-    def __init__(self, server: Server, queues: list[str], free: Callable[[], bool], ready: Callable[[], None]) -> None:
-        """`free` says whether a pool process is idle. `ready` is called when the worker is first found fit."""
+    def __init__(
+        self,
+        server: Server,
+        queues: list[str],
+        processes: int,
+        busy: Callable[[], dict[int, str]],
+        ready: Callable[[], None],
+    ) -> None:
+        """`busy` is as for `Pulses.listen`. `ready` is called when the worker is first found fit."""
         super().__init__(name="sweep", daemon=True)
         self._server, self._ledger, self._stopped = server, Ledger(server), threading.Event()
-        self._worker, self._free, self._ready = f"{process_name()} ({' '.join(queues)})", free, ready
+        self._worker, self._ready = f"{process_name()} ({' '.join(queues)})", ready
+        self._processes, self._busy, self._pulses = processes, busy, Pulses(self._ledger)
         self._lease, self.probe_queue = server.settings.lease_seconds, f"probe:{uuid.uuid4().hex}"
         self._answer, self._said = _STARTING, _STARTING
         self._heard = self._reconnected = time.monotonic()
@@ -40,6 +50,7 @@ class Recovery(threading.Thread):
                 for name, outcome in self._ledger.sweep(self._worker, problem):
                     log.warning("job=%s recovered: %s", name, outcome)
             except StoreError as error:
+                self._pulses.start_over()
                 self._say(str(error))
             self._stopped.wait(0.05 if self._answer == _STARTING else self._lease / _SWEEPS_PER_LEASE)
 
@@ -52,6 +63,17 @@ class Recovery(threading.Thread):
         self._reconnected = time.monotonic()
         return True
 
+    def hung(self) -> list[int]:
+        return self._pulses.hung
+
+    def take_back(self, pids: list[int], hung: list[int]) -> None:
+        """The jobs of processes that are about to be killed. One that hung uses an attempt, since it may again."""
+        with suppress(StoreError):  # Then their leases run out.
+            for pid in pids:
+                for claim in self._ledger.claims(process_name(pid)):
+                    state = self._ledger.hold(claim, "fail" if pid in hung else "give back", _HUNG)
+                    log.warning("job=%s does not stop, so its process is killed: state=%s", claim.name, state)
+
     def stop(self) -> None:
         self._stopped.set()
         if self.is_alive():
@@ -59,15 +81,24 @@ class Recovery(threading.Thread):
         with suppress(StoreError):  # Then the heartbeat runs out by itself.
             self._ledger.leave(self._worker)
 
+    def _free(self) -> bool:
+        return len(self._busy()) < self._processes
+
     def _problem(self) -> str:
         is_due = self._answer == _STARTING or time.monotonic() - self._heard > self._lease / _PROBES_PER_LEASE / 2
         self._server.follow_primary()
         if answer := self._ledger.probe(self.probe_queue, send=is_due):
             self._answer, self._heard = answer, time.monotonic()
+        self._pulses.listen(self._busy())
         try:
             self._server.check_writing()
         except StoreError as error:
             return str(error)
+        if self._pulses.hung:
+            return (
+                f"its process {process_name(self._pulses.hung[0])} is hung: it has taken no step and used no "
+                f"processor time for over {self._lease:g} s. Restart the worker"
+            )
         if not self._free():  # Then the jobs in hand are the test, and the probe waits its turn.
             return "" if self._answer in (FIT, _STARTING) else self._answer
         if time.monotonic() - self._heard > self._lease:

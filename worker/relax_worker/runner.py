@@ -27,6 +27,7 @@ from relax_core.settings import Settings
 from relax_core.stores.base import Part, Stored
 from relax_core.stores.redis import RedisStore
 from relax_core.stores.server import Server
+from relax_worker.pulse import start_pulse
 from relax_worker.recovery import FIT
 
 T = TypeVar("T")
@@ -84,6 +85,10 @@ class Runner:
         self._store = _PatientStore(open_server(settings), self._check, self._waiting)
         self._ledger = Ledger(self._store.server)
         self._keeper, self._stop_at, self._said = Keeper(self._ledger, settings), math.inf, False
+        self._steps = 0
+
+    def start_pulse(self) -> None:
+        start_pulse(self._ledger, lambda: self._steps)
 
     def stop_soon(self) -> None:
         self._stop_at = min(self._stop_at, time.time() + GRACE_SECONDS)
@@ -179,6 +184,8 @@ class Runner:
             self._check()
 
     def _check(self) -> None:
+        """Called at each step of a job, and before each wait for the store."""
+        self._steps += 1
         if (lease := self._keeper.lease) and lease.lost:
             raise LeaseLost
         if time.time() > self._stop_at:

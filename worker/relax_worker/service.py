@@ -3,6 +3,9 @@
 import gc
 import logging
 import os
+import signal
+import sys
+import threading
 import warnings
 from contextlib import suppress
 from typing import Any
@@ -16,8 +19,11 @@ from relax_worker import pool
 from relax_worker.app import configured, consumer
 from relax_worker.metrics import serve_metrics
 from relax_worker.recovery import Recovery
+from relax_worker.runner import GRACE_SECONDS
 
 log = logging.getLogger("relax")
+# A job that has not given itself back by then is hung, or in one long step. Celery would wait for it for ever.
+_KILL_SECONDS = GRACE_SECONDS + 2
 
 
 def serve(server: Server, queues: list[str], concurrency: int, threads: int, metrics: tuple[str, int] | None) -> int:
@@ -25,6 +31,7 @@ def serve(server: Server, queues: list[str], concurrency: int, threads: int, met
     # Its advice names a flag of Celery's own command, and its risk is pickle, which is not accepted here.
     warnings.filterwarnings("ignore", "You're running the worker with superuser")
     warnings.filterwarnings("ignore", r"(?s).*worker_cancel_long_running_tasks")  # Leases decide that here.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # Until Celery takes it over. It also ends a migration.
     server.check()
     server.check_safe()
     with server.errors():
@@ -40,7 +47,17 @@ def serve(server: Server, queues: list[str], concurrency: int, threads: int, met
     def ready() -> None:
         log.info("ready: %s, queue %s, %d × %d threads", server.address, ", ".join(queues), concurrency, threads)
 
-    recovery = Recovery(server, queues, lambda: len(state.active_requests) < concurrency, ready)
+    def processes() -> list[int]:
+        return list(worker.pool.info.get("processes", ())) if worker.pool and worker.pool.active else []
+
+    def busy() -> dict[int, str]:
+        """Celery keeps the request of a killed process for some seconds."""
+        live = processes()
+        return {
+            request.worker_pid: name for name, request in state.requests.copy().items() if request.worker_pid in live
+        }
+
+    recovery = Recovery(server, queues, concurrency, busy, ready)
     app = configured(server.settings.model_copy(update={"threads": threads}), [*queues, recovery.probe_queue])
     worker = app.Worker(
         concurrency=concurrency,
@@ -53,9 +70,14 @@ def serve(server: Server, queues: list[str], concurrency: int, threads: int, met
     )
 
     def stop_soon(**_: Any) -> None:
-        for pid in worker.pool.info.get("processes", ()) if worker.pool and worker.pool.active else ():
-            with suppress(ProcessLookupError):
-                os.kill(pid, pool.STOP_SIGNAL)
+        _send(pool.STOP_SIGNAL, pids := processes())
+        timer = threading.Timer(_KILL_SECONDS, kill, [pids, recovery.hung()])
+        timer.daemon = True
+        timer.start()
+
+    def kill(pids: list[int], hung: list[int]) -> None:
+        recovery.take_back(pids, hung)
+        _send(signal.SIGKILL, pids)
 
     signals.worker_ready.connect(lambda **_: None if recovery.is_alive() else recovery.start(), weak=False)
     signals.worker_shutting_down.connect(stop_soon, weak=False)
@@ -65,3 +87,9 @@ def serve(server: Server, queues: list[str], concurrency: int, threads: int, met
     finally:
         recovery.stop()
     return int(worker.exitcode or 0)
+
+
+def _send(number: int, pids: list[int]) -> None:
+    for pid in pids:
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)
