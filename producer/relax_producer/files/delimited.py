@@ -13,6 +13,7 @@ import polars as pl
 from relax_core.errors import InputError
 from relax_core.model import limits
 from relax_producer.files.formulas import unescaped
+from relax_producer.files.sources import count_lines
 
 IsHeader = Callable[[Sequence[str]], bool]
 
@@ -49,6 +50,9 @@ def read_delimited(data: bytes, is_header: IsHeader) -> Grid:
     head = list(itertools.islice(io.StringIO(data[: 2**22].decode(errors="ignore"), newline=""), HEAD_LINES))
     headers, first, separator, tag = _tagged_header(head, is_header) or _header(head, is_header) or _no_header(head)
     width = len(headers or _record(head[first:], separator)[0]) + 1
+    lines = count_lines(data)
+    limits.check_table(lines, width - 1, lambda: lines + data.count(separator.encode()))
+    limits.check_memory(len(data) + lines * (limits.ROW_BYTES + limits.CELL_BYTES * width))
     if tag and not _COMMENT.match(tag):
         data = _without_comments(data, head[:first], tag)
     columns = _columns(data, head[:first], separator, width)
@@ -165,6 +169,8 @@ def _header(head: list[str], is_header: IsHeader) -> _Start | None:
         records = {separator: _record(lines, separator) for separator in _SEPARATORS}
         for separator in sorted(_SEPARATORS, key=lambda s: (s == " ", -len(records[s][0]))):
             cells, taken = records[separator]
+            if len(cells) > 2 * limits.COLUMNS:
+                continue
             below = [other for other in head[at + taken :] if other.strip() and not _COMMENT.match(other)]
             shared = len(cells) == 1 or not below or any(separator in other for other in below)
             # R's write.table gives the names of the rows no header.
@@ -186,7 +192,8 @@ def _no_header(head: list[str]) -> _Start:
         raise InputError("it is empty.")
     sample = "\n".join(line.rstrip("\r\n") for _, line in lines[len(lines) // 2 :])
     try:
-        separator = csv.Sniffer().sniff(sample, _SEPARATORS.strip(" ")).delimiter
+        # The sniffer takes the square of a long sample's length.
+        separator = csv.Sniffer().sniff(sample if len(sample) < _PIECE else "", _SEPARATORS.strip(" ")).delimiter
     except csv.Error:
         separator = max(_SEPARATORS, key=lambda s: (s != " " and s in sample, s == " ", sample.count(s)))
     # A title has one cell, and a comment is shorter than the rows. So `#rust,#go` is an edge, and `#edges` is not.

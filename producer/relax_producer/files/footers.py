@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from relax_core.model.arrays import Array
 from relax_core.model.input.markers import LOOK_EMPTY
@@ -75,8 +76,8 @@ def _is_plainly_another(above: list[Row], below: list[Row]) -> bool | None:
 
 
 def _rows(grid: Grid, rows: Array) -> list[Row]:
-    columns = (column.gather(rows).to_list() for column in grid.columns)
-    return [[(cell or "").strip() for cell in row] for row in zip(*columns, strict=True)]
+    table = pl.DataFrame({str(at): column for at, column in enumerate(grid.columns)})
+    return [[(cell or "").strip() for cell in row] for row in table[rows].iter_rows()]
 
 
 def _width(row: Row) -> int:

@@ -11,7 +11,7 @@ from relax_core.model.input.layout import Layout
 from relax_core.model.input.other_shapes import SIF_FIX
 from relax_core.model.schema import Header
 from relax_producer.files.json_tasks import JsonStream, read_json
-from relax_producer.files.sources import JSON, TABLES, decoded, is_file, kind, opened, shown
+from relax_producer.files.sources import JSON, TABLES, decoded, is_file, is_folder, kind, opened, shown
 from relax_producer.files.tables import read_bytes, read_frame
 
 _AS_EDGES = "Export it as GraphML, or as a table with a row for each edge."
@@ -37,7 +37,7 @@ def read_graphs(
     name: str | JsonStream, layout: Layout, overrides: Mapping[str, Any], tabular: bool
 ) -> Iterator[tuple[str, tuple[Source, Header] | InputError]]:
     """Each graph with its place. `tabular`: whether the user's options imply a table, which a pipe cannot show."""
-    if isinstance(name, str) and not _is_json(name, tabular):
+    if isinstance(name, str) and (is_folder(name) or not _is_json(name, tabular)):
         yield shown(name), (_read_one(name, layout), Header.parse(overrides))
         return
     place = None
@@ -71,6 +71,8 @@ def _is_json(name: str, tabular: bool) -> bool:
 def _read_one(name: str, layout: Layout) -> Source:
     from relax_producer.files import graph_formats
 
+    if is_folder(name):
+        return Source(read_frame(name, layout, edge_roles.wanted(layout)))
     data = read_bytes(name)
     if not (format := graph_formats.format_of(kind(name), data[:4096])):
         if not (layout.source or layout.link):

@@ -8,12 +8,15 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from relax_core.errors import InputError
+from relax_core.errors import InputError, TooLarge
 from relax_core.model import limits
 from relax_core.model.schema import Digits
 from relax_producer.files.sources import opened, refuse_database, shown, too_large
 
 _PIECE = 2**22
+_OBJECT_BYTES = 300
+_PARSED_BYTES = {"{": _OBJECT_BYTES, "[": 60, ",": 20}
+_MOST_BLANK_LINES = 1_000_000
 _SPACE = re.compile(r"\s*")
 _NOT_DECODED = re.compile("[\udc80-\udcff]")
 
@@ -53,11 +56,14 @@ def read_json(given: str | JsonStream, encoding: str | None = None) -> Iterator[
 
 
 def _values(text: io.TextIOWrapper, name: str, most: int) -> Iterator[tuple[str, object]]:
-    number, first = 0, True
+    number, filled, first = 0, 0, True
     while line := _limited(text, f"{name}, line {number + 1}", most, whole=False):
         number += 1
         if line.isspace():
+            if number - filled > _MOST_BLANK_LINES:
+                raise TooLarge(f"{name}: over the limit of {_MOST_BLANK_LINES:,} empty lines in a row. Remove them.")
             continue
+        filled = number
         values = list(_decode(line, name, number))
         if first and values and isinstance(values[-1][1], _Unfinished):
             # Either one document over many lines, or JSON Lines with a bad first line.
@@ -87,6 +93,8 @@ def _decode(text: str, name: str, line: int) -> Iterator[tuple[str, object]]:
             if not at and len(text) > 8 * limits.NODES:
                 # Counted in the text, since parsing so many would take gigabytes. An edge may have an id too.
                 limits.check(text.count('"id"') - text.count('"source"'), limits.NODES, "nodes")
+            if not at and not limits.fits(_OBJECT_BYTES * len(text) // 3):
+                limits.check_memory(len(text) + sum(size * text.count(sign) for sign, size in _PARSED_BYTES.items()))
             value, at = _DECODER.raw_decode(text, start)
         except InputError as error:
             yield place, error if error.message.fix else error.at(place)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from relax_core.errors import InputError
+from relax_core.model import limits
 from relax_core.model.input import node_roles, records
 from relax_core.model.input.frame import Frame, Source
 from relax_core.model.input.layout import Layout
@@ -69,6 +70,7 @@ def _tasks(
     given: Input, tables: Sequence[Frame], layout: Layout, overrides: Mapping[str, Any], teller: Teller
 ) -> Iterator[Placed]:
     graphs = _graphs(given, layout, overrides, bool(tables))
+    name = str(given) if isinstance(given, str | os.PathLike) else ""
     try:
         for place, graph in graphs:
             if isinstance(graph, InputError):
@@ -90,5 +92,7 @@ def _tasks(
                     teller.look_for_twins(at, task)
                     yield at, task
     except InputError as error:
-        yield str(given) if isinstance(given, str | os.PathLike) else "", error
+        yield name, error
+    except MemoryError:
+        yield name, limits.out_of_memory().at(name)
     teller.sum_up()

@@ -14,6 +14,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, cast
 
+import numpy as np
+
 from relax_core.errors import InputError, TooLarge
 from relax_core.model import limits
 
@@ -24,6 +26,7 @@ TABLES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".parquet")
 _UTF8_LETTER = re.compile(
     rb"\xef\xbb\xbf|[\xc2-\xc5][\x80-\xbf]|[\xe2-\xf0][\x80-\xbf]{2}|(?:[\xce-\xd9][\x80-\xbf]){2}"
 )
+_PIECE = 2**20
 _NAME_IT = "Say what it is with {encoding}."
 # A URL, whose slashes a Path has made one; or the settings of a connection to a database.
 _ADDRESS = re.compile(r"(?is)(?P<scheme>[a-z][\w+.-]+):(?:/|(?:\w+:)+[/@]).*|.*\b(?:password|pwd|dbname)\s*=.*")
@@ -39,6 +42,10 @@ class Nameless(str):
 
 def is_file(name: str) -> bool:
     return isinstance(name, Nameless) or Path(name).is_file()
+
+
+def is_folder(name: str) -> bool:
+    return name not in ("", "-") and Path(name).is_dir()
 
 
 def shown(name: str) -> str:
@@ -95,15 +102,26 @@ def read_whole(name: str, most_lines: int | None = None) -> bytes:
         refuse_database(name, stream.peek(16))
         source: IO[bytes] = stream if isinstance(stream, io.BufferedReader) and stream.seekable() else spool
         start, size, lines = source.tell(), 0, 0
-        while piece := stream.read(2**20):
+        while piece := stream.read(_PIECE):
             size += spool.write(piece) if source is spool else len(piece)
-            lines += piece.count(b"\n")
+            lines += count_lines(piece) if most_lines else 0
             if size > limits.BYTES:
                 raise too_large(shown(name), limits.BYTES)
             if most_lines and lines > most_lines:
                 raise InputError(f"{shown(name)}: over the limit of {most_lines:,} rows. Split it.")
+        try:
+            limits.check_memory(3 * size + limits.ROW_BYTES * lines)
+        except TooLarge as error:
+            raise error.at(shown(name)) from None
         source.seek(start)
         return source.read()
+
+
+def count_lines(data: bytes) -> int:
+    """With any one kind of line end."""
+    text = np.frombuffer(data, np.uint8)  # Several times quicker than bytes.count.
+    pieces = [text[start : start + _PIECE] for start in range(0, len(text), _PIECE)]
+    return max(sum(int(np.count_nonzero(piece == end)) for piece in pieces) for end in b"\n\r")
 
 
 def decoded(data: bytes, encoding: str | None) -> str:

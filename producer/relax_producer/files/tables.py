@@ -1,7 +1,7 @@
 """A CSV, xlsx or Parquet file as a frame, without the rows that are not data."""
 
-import json
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -15,8 +15,9 @@ from relax_core.model.input.layout import Layout
 from relax_core.model.input.reading import counted
 from relax_producer.files import footers
 from relax_producer.files.delimited import HEAD_LINES, Grid, IsHeader, read_delimited
-from relax_producer.files.sources import as_utf8, kind, read_whole, shown
-from relax_producer.frames import plain_columns
+from relax_producer.files.parquet import Part, parts_in, read_parquet
+from relax_producer.files.parquet_footer import MAGIC
+from relax_producer.files.sources import as_utf8, is_folder, kind, read_whole, shown
 
 _BLANK = r"^\s*(:?-{3,}[-+:]*\s*)?$"
 # With what database shells print around a table.
@@ -48,7 +49,7 @@ def read_frame(
 ) -> Frame:
     """`wanted` tells the header from the other rows. In `prose`, a cell such as "# 1 in town" is no comment."""
     try:
-        grid = _grid(name, read_bytes(name) if data is None else data, layout, lambda cells: is_header(cells, wanted))
+        grid = _grid(name, data, layout, lambda cells: is_header(cells, wanted))
     except InputError as error:
         raise error.at(shown(name)) from None
     kept, remarks = _data_rows(grid, prose), list[Message]()
@@ -86,27 +87,26 @@ def read_frame(
     return frame
 
 
-def _grid(name: str, data: bytes, layout: Layout, is_header: IsHeader) -> Grid:
+def _grid(name: str, data: bytes | None, layout: Layout, is_header: IsHeader) -> Grid:
     try:
-        if kind(name) == ".parquet":
-            limits.check(pl.scan_parquet(data).select(pl.len()).collect().item(), limits.EDGES, "rows")
-            cells = _with_range_index(pl.read_parquet(data), pl.read_parquet_metadata(data).get("pandas", "{}"))
-            return Grid(cells.columns, plain_columns(cells) or [pl.Series()], 1, "row", typed=True)
+        if data is None and is_folder(name):
+            return _parquet(parts_in(Path(name)))
+        data = read_bytes(name) if data is None else data
+        if kind(name) == ".parquet" or (data.startswith(MAGIC) and data.endswith(MAGIC)):
+            return _parquet([Part(data)])
         if kind(name) in (".xlsx", ".xlsm"):
             return _sheet(data, layout.sheet, is_header)
         return read_delimited(as_utf8(data, layout.encoding), is_header)
     except pl.exceptions.PolarsError as error:
         cause = str(error).strip().splitlines()[0]
         raise InputError(f"it cannot be read as {kind(name) or 'a table'} ({cause:.200}).") from error
+    except MemoryError:
+        raise limits.out_of_memory() from None
 
 
-def _with_range_index(cells: pl.DataFrame, described: str) -> pl.DataFrame:
-    """pandas stores an index of 1, 2, 3 as a description, and not as a column."""
-    for index in json.loads(described).get("index_columns", ()):
-        if isinstance(index, dict) and index.get("name") and index["name"] not in cells:
-            values = range(index["start"], index["stop"], index["step"])
-            return cells.with_columns(pl.Series(index["name"], values)) if len(values) == len(cells) else cells
-    return cells
+def _parquet(parts: Sequence[Part]) -> Grid:
+    cells = read_parquet(parts)
+    return Grid(cells.columns, cells.get_columns() or [pl.Series()], 1, "row", typed=True)
 
 
 def _sheet(data: bytes, wanted: str | None, is_header: IsHeader) -> Grid:
@@ -135,14 +135,14 @@ def _data_rows(grid: Grid, prose: bool) -> Array:
     # Prose alone in its row cannot be told from a comment. A text file has one spare column.
     suspect = _matching(first, _BLANK if prose and len(others) < 2 else f"{_BLANK}|{_COMMENT}")
     for column in others:
-        suspect = suspect[_matching(column.gather(suspect), _BLANK)]
+        suspect = suspect[_matching(column.gather(suspect), _BLANK)] if len(suspect) else suspect
     keep[suspect] = False
     if grid.separator == " ":
         keep[_matching(first, r"^(#+|%+)$", empty=False)] = False
     if grid.headers and first.dtype == pl.String:
         again = first.is_in([grid.headers[0], f"\ufeff{grid.headers[0]}"]).arg_true().to_numpy()
         for header, column in zip(grid.headers[1:], others, strict=False):
-            cells = column.gather(again).to_list()
+            cells = column.gather(again).to_list() if len(again) else []
             again = again[[isinstance(cell or "", str) and (cell or "").strip() == header for cell in cells]]
         keep[again] = False
     return np.flatnonzero(keep)

@@ -7,14 +7,18 @@ import zlib
 from collections.abc import Callable, Iterator
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from operator import itemgetter
+from types import NoneType
 from typing import Any
 
+import numpy as np
 import polars as pl
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
 
 from relax_core.errors import InputError
 from relax_core.model import limits
 from relax_core.model.input.cells import text_of
+from relax_producer.files.sheet_sizes import SharedStrings, check_sheet
 
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"  # starts both an .xls file and an encrypted xlsx file
 # For a damaged archive, zipfile raises many kinds besides its own.
@@ -35,29 +39,64 @@ def read_sheets(data: bytes, wanted: str | None) -> Iterator[tuple[str, pl.DataF
         if "EncryptedPackage".encode("utf-16-le") in data:
             raise InputError("it is protected by a password.", "Save a copy without one.")
         raise InputError("it is in the old .xls format, whatever its name.", "Save it as .xlsx.")
+    refusals: list[InputError] = []
     try:
-        book = CalamineWorkbook.from_filelike(_with_uncalculated_marked(zipfile.ZipFile(io.BytesIO(data))))
+        book = CalamineWorkbook.from_filelike(_prepared(zipfile.ZipFile(io.BytesIO(data)), refusals))
+        if not book.sheet_names:
+            raise ValueError("it has no sheet")
         if wanted not in (None, *book.sheet_names):
             raise InputError(f"it has no sheet {wanted!r}, only {', '.join(book.sheet_names)}.", "Check {sheet}.")
+        cells = filled = text = 0
         for title in [wanted] if wanted else book.sheet_names:
-            yield title, _frame(book.get_sheet_by_name(title, load_merged_cells=False))
+            frame = _frame(book.get_sheet_by_name(title, load_merged_cells=False))
+            cells, text = cells + frame.height * frame.width, text + int(frame.estimated_size())
+            filled += sum(column.count() for column in frame)
+            limits.check(cells, max(limits.SPARSE_CELLS, 100 * filled), "cells in its sheets, nearly all empty,")
+            limits.check_text(text)
+            limits.check_memory(text + limits.CELL_BYTES * cells)
+            yield title, frame
     except InputError:
         raise
     except _DAMAGE as error:
+        if refusals:
+            raise refusals[0] from None
         cause = str(error).partition("\n")[0] or "it ends too soon"
         raise InputError(f"it cannot be read as xlsx ({cause:.200}).", "Save it again.") from error
 
 
-def _with_uncalculated_marked(archive: zipfile.ZipFile) -> io.BytesIO:
-    """The reader gives a formula with no stored value as an empty cell, which passes for "unknown" or "weight 1"."""
-    limits.check(sum(part.file_size for part in archive.infolist()), limits.BYTES, "bytes (after decompression)")
+def _prepared(archive: zipfile.ZipFile, refusals: list[InputError]) -> io.BytesIO:
+    """A copy that is safe to read. A sheet that is too large is left out of it, which matters only if it is wanted."""
+    limits.check(
+        size := sum(part.file_size for part in archive.infolist()), limits.BYTES, "bytes (after decompression)"
+    )
+    limits.check_memory(4 * size)
+    parts = {part.filename: _unpacked(archive, part) for part in archive.infolist()}
+    shared = [name for name in parts if name.lower().endswith("sharedstrings.xml")]
+    strings = SharedStrings(b"".join(parts[name] for name in shared))
     with zipfile.ZipFile(stream := io.BytesIO(), "w") as copy:
-        for name in archive.namelist():
-            part = archive.read(name)
-            # Most parts have no formula, and this test is far quicker than the pattern.
-            copy.writestr(name, _FORMULA_WITHOUT_VALUE.sub(_marked, part) if b"<f" in part or b":f" in part else part)
+        for name in list(parts):
+            part = parts.pop(name)
+            try:
+                if name in shared:  # The reader reserves room for as many strings as this says.
+                    part = re.sub(rb"(<(?:[\w.-]+:)?sst\s[^<>]*?)uniqueCount", rb"\1ignored", part, count=1)
+                elif b"sheetData" in part:
+                    check_sheet(part, strings)
+                    # The reader gives a formula with no stored value as an empty cell, which passes for "unknown" or
+                    # "weight 1". Most sheets have no formula, and this test is far quicker than the pattern.
+                    part = _FORMULA_WITHOUT_VALUE.sub(_marked, part) if b"<f" in part or b":f" in part else part
+                copy.writestr(name, part)
+            except InputError as error:
+                refusals.append(error)
     stream.seek(0)
     return stream
+
+
+def _unpacked(archive: zipfile.ZipFile, part: zipfile.ZipInfo) -> bytes:
+    """No more than its stated size, which zipfile can keep to only for the two methods that xlsx allows."""
+    if part.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError("a part has an unusual compression")
+    with archive.open(part) as stream:
+        return stream.read(part.file_size + 1)
 
 
 def _marked(cell: re.Match[bytes]) -> bytes:
@@ -72,14 +111,21 @@ def _frame(sheet: CalamineSheet) -> pl.DataFrame:
     if sheet.start is None:
         return pl.DataFrame()
     # Empty rows above the table count for row numbers. Empty columns left of it would shift a table with no header.
-    above = [None] * sheet.start[0]
-    rows = sheet.to_python(preserve_errors=True)
-    return pl.DataFrame(
-        [
-            pl.Series(str(k), above + [_TEXT[type(cell := row[k])](cell) or None for row in rows], pl.String)
-            for k in range(sheet.width)
-        ]
-    )
+    above = pl.repeat(None, sheet.start[0], dtype=pl.String, eager=True)
+    rows = sheet.to_python(preserve_errors=True, empty_as_none=True)
+    columns = (_text(list(map(itemgetter(k), rows))) for k in range(sheet.width))
+    return pl.DataFrame({str(k): pl.concat([above, text], rechunk=True) for k, text in enumerate(columns)})
+
+
+def _text(cells: list[Any]) -> pl.Series:
+    if set(map(type, cells)) <= {str, NoneType}:
+        text = pl.Series(values=cells, dtype=pl.String)
+        return text.set(text == "", None)
+    # polars spells numbers far quicker, but gives very small and very large ones an exponent.
+    numbers = pl.Series(values=[cell if type(cell) is float else None for cell in cells], dtype=pl.Float64)
+    rest = np.flatnonzero(~numbers.abs().is_between(1e-4, 1e15, "left").fill_null(False).to_numpy())
+    spelt = [None if (cell := cells[at]) is None else _TEXT[type(cell)](cell) or None for at in rest.tolist()]
+    return numbers.cast(pl.String).str.strip_suffix(".0").scatter(rest, pl.Series(values=spelt, dtype=pl.String))
 
 
 def _number(value: float) -> str:

@@ -19,7 +19,10 @@ _LISTS_OF_ROWS = ("data", "items", "results", "products")
 
 def json_table(name: str, data: bytes, layout: Layout, wanted: Sequence[Role]) -> Frame:
     """A row for each review. A key inside another is named with a dot, as in review.body."""
-    places, rows = [], []
+    places: list[str] = []
+    rows: list[dict[str, str]] = []
+    keys: dict[str, str] = {}
+    size = written = 0
     given = [role.given for role in wanted if role.given]
     stream = JsonStream(io.BufferedReader(io.BytesIO(data)), shown(name), limits.BYTES)
     for where, value in read_json(stream, layout.encoding):
@@ -31,9 +34,23 @@ def json_table(name: str, data: bytes, layout: Layout, wanted: Sequence[Role]) -
         for row in _rows(value if isinstance(value, dict) else {"text": value}, "", given):
             places.append(place)
             rows.append(row)
-    headers = list(dict.fromkeys(key for row in rows for key in row)) or ["text"]
+            keys |= row
+            # The keys around a list of reviews are repeated in each row, so a small file can make a huge table.
+            size, written = size + sum(map(len, row.values())), written + len(row)
+            if len(rows) % 1000 == 1:
+                _check(name, len(rows), len(keys), size, written)
+    _check(name, len(rows), len(keys), size, written)
+    headers = list(keys) or ["text"]
     values = [pl.Series([row.get(key) for row in rows], dtype=pl.String) for key in headers]
     return Frame(shown(name), headers, values, places.__getitem__).with_roles(wanted, layout).check_given(wanted)
+
+
+def _check(name: str, rows: int, columns: int, size: int, written: int) -> None:
+    try:
+        limits.check_table(rows, columns, lambda: written)
+        limits.check_text(size)
+    except InputError as error:
+        raise error.at(shown(name)) from None
 
 
 def _rows(value: Any, path: str, given: Sequence[str]) -> Iterator[dict[str, str]]:
@@ -54,6 +71,7 @@ def _holds_reviews(path: str, given: Sequence[str]) -> bool:
 
 def _flattened(value: Any, path: str) -> Iterator[tuple[str, Any]]:
     if isinstance(value, dict):
+        limits.check_length(path, limits.NAME_LENGTH, "a key")
         for key, inner in value.items():
             yield from _flattened(inner, f"{path}.{key}" if path else key)
     else:

@@ -13,7 +13,7 @@ from relax_core.model.input.frame import Frame
 from relax_core.model.input.headers import Role, is_header, plain
 from relax_core.model.input.layout import Layout
 from relax_core.model.schema import checked_name
-from relax_producer.files.sources import JSON, TABLES, decoded, kind, read_whole, shown
+from relax_producer.files.sources import JSON, TABLES, decoded, kind, shown
 from relax_producer.files.tables import read_bytes, read_table
 from relax_producer.opinions.json_reviews import json_table
 
@@ -60,7 +60,7 @@ def _reviews(name: str, columns: Columns, layout: Layout, say: Callable[[str], N
         raise InputError(
             f"{name}: reviews must be plain text, JSON or a table ({', '.join(TABLES)}). Save them as one."
         )
-    data = read_bytes(name) if kind(name) in TABLES else read_whole(name)
+    data = read_bytes(name)
     if (table := _table(name, data, columns, layout)) is None:
         if columns.product:
             raise InputError(f"{name}: it is plain text, which has no columns.", "Leave out {product_column}.")

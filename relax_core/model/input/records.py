@@ -48,7 +48,9 @@ def transposed(items: Sequence[Mapping[Any, Any]], needed: Sequence[str]) -> dic
     """A list for each key. Keys that differ only in case or spaces are one, as headers are."""
     columns: dict[str, list[Any]] = {}
     spelling = {name: name for name in needed}
-    for key in dict.fromkeys(itertools.chain(needed, itertools.chain.from_iterable(items))):
+    keys = dict.fromkeys(itertools.chain(needed, itertools.chain.from_iterable(items)))
+    limits.check_table(len(items), len(keys), lambda: sum(map(len, items)))
+    for key in keys:
         name, values = spelling.setdefault(str(key).strip().casefold(), str(key)), [item.get(key) for item in items]
         if name in columns:
             if any(old is not None and new is not None for old, new in zip(columns[name], values, strict=True)):

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 
 from relax_core.errors import InputError
+from relax_core.model import limits
 from relax_producer.files.graph_formats import edge_list, gexf, gml, graphml, matrix_market, pajek
 from relax_producer.files.graph_formats.graph_data import GraphData
 
@@ -20,6 +21,8 @@ _STARTS = {
     "Pajek": r"(?i)(?:\s|[%#].*|\*(?:network|partition|vector)\b.*)*+\*vertices[ \t]+\d",
     "Matrix Market": r"(?i)\s*%%?MatrixMarket[ \t]+(?:matrix|vector)\b",
 }
+# The least memory that each of these signs takes, once it is parsed.
+_XML_BYTES, _LINE_BYTES = {b"<": 150, b'="': 250, b"='": 250}, {b"\n": 150, b" ": 20, b"\t": 20}
 _EXTENSIONS = {".graphml": "GraphML", ".gexf": "GEXF", ".gml": "GML", ".paj": "Pajek", ".pajek": "Pajek"}
 
 
@@ -56,6 +59,7 @@ def read_graph(format: str, data: bytes, text: Callable[[], str], id_attribute: 
     }[format]
     if not data or data.isspace():
         raise InputError("it is empty. Export the graph again.")
+    _check_memory(format, data)
     try:
         return read()
     except InputError:
@@ -64,3 +68,11 @@ def read_graph(format: str, data: bytes, text: Callable[[], str], id_attribute: 
     except (SyntaxError, ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else f"{error!s:.200}".rstrip(".")
         raise InputError(f"it cannot be read as {format} ({cause}). Correct it, or export it again.") from error
+
+
+def _check_memory(format: str, data: bytes) -> None:
+    if format in ("GraphML", "GEXF") and len(data) > 8 * limits.NODES:
+        limits.check(data.count(b"<node "), limits.NODES, "nodes")
+    signs = _XML_BYTES if format in ("GraphML", "GEXF") else {} if format == "Matrix Market" else _LINE_BYTES
+    if not limits.fits(max(signs.values(), default=0) * len(data)):
+        limits.check_memory(2 * len(data) + sum(size * data.count(sign) for sign, size in signs.items()))

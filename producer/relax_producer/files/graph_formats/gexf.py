@@ -1,13 +1,13 @@
 """GEXF 1.1 to 1.3. networkx decodes each element; its own walk would overwrite labels and double mutual edges."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 from xml.etree.ElementTree import Element
 
 from relax_core.errors import InputError
 from relax_producer.files.graph_formats.graph_data import GraphData, Row, fill_weights, from_rows, joined, plain
-from relax_producer.files.graph_formats.xml_graphs import parse
+from relax_producer.files.graph_formats.xml_graphs import elements, parse
 
 _NAMESPACE = "http://www.gexf.net/1.2draft"
 _NS = f"{{{_NAMESPACE}}}"
@@ -20,18 +20,19 @@ _NUMBERS = {
 def read(data: bytes) -> GraphData:
     _, graph = parse(data, "gexf", _NAMESPACE)
     _respell(graph)
-    of_node, of_edge = _attributes(graph, "node"), _attributes(graph, "edge")
-    nodes = [joined({"id": node.get("id")}, of_node(node)) for node in graph.iter(f"{_NS}node")]
+    nodes = [joined({"id": node.get("id")}, attributes) for node, attributes in _with_attributes(graph, "node")]
     edges, directed = [], []
-    for edge in graph.iter(f"{_NS}edge"):
-        direction = graph.get("defaultedgetype", "")
-        # networkx writes any attribute named "type" here.
-        if edge.get("type", "").lower() in ("directed", "undirected", "mutual"):
-            direction = edge.attrib.pop("type")
+    for edge, attributes in _with_attributes(graph, "edge"):
+        direction = _direction(edge) or graph.get("defaultedgetype", "")
         directed.append(direction.lower() == "directed")
-        edges.append(joined({"source": edge.get("source"), "target": edge.get("target")}, of_edge(edge)))
+        edges.append(joined({"source": edge.get("source"), "target": edge.get("target")}, attributes))
     fill_weights(edges)
     return from_rows(nodes, edges, directed)
+
+
+def _direction(edge: Element) -> str | None:
+    """networkx writes any attribute named "type" in the same place."""
+    return said if (said := edge.get("type", "").lower()) in ("directed", "undirected", "mutual") else None
 
 
 def _respell(graph: Element) -> None:
@@ -50,8 +51,8 @@ def _respell(graph: Element) -> None:
                 child.attrib.setdefault("pid", element.get("id", ""))
 
 
-def _attributes(graph: Element, kind: str) -> Callable[[Element], Row]:
-    """A reader of the attributes of nodes, or of edges."""
+def _with_attributes(graph: Element, kind: str) -> Iterator[tuple[Element, Row]]:
+    """The nodes, or the edges."""
     from networkx import NetworkXError
     from networkx.readwrite.gexf import GEXFReader
 
@@ -75,6 +76,8 @@ def _attributes(graph: Element, kind: str) -> Callable[[Element], Row]:
 
     def attributes(element: Element) -> Row:
         own: Row = {name: element.get(name) for name in ("pid", "kind", "type") if name in element.attrib}
+        if kind == "edge" and _direction(element):
+            del own["type"]
         if element.get("weight"):
             own["weight"] = weight(element.get("weight"))
         label = element.get("label")
@@ -90,7 +93,7 @@ def _attributes(graph: Element, kind: str) -> Callable[[Element], Row]:
         values = {title: spans[0][0] if _constant(spans) else spans for title, spans in timed.items()}
         return defaults | joined(plain(own), plain(values))
 
-    return attributes
+    return ((element, attributes(element)) for element in elements(graph, f"{_NS}{kind}", defaults))
 
 
 def _constant(spans: list[tuple[Any, Any, Any]]) -> bool:

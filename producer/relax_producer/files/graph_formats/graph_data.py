@@ -1,7 +1,7 @@
 """What every reader returns, and how rows become it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -44,15 +44,19 @@ def from_rows(nodes: list[Row], edges: list[Row], directed: Sequence[bool]) -> G
         raise InputError(f"several nodes have the id {ids.most_common(1)[0][0]!r:.80}. Give each its own.")
     nodes = nodes + [{"id": end} for end in ends if end not in ids]
     check_size(len(nodes), len(edges))
+    of_nodes, of_edges = _columns(nodes, "id"), _columns(edges, "source", "target")
+    # A default, or the name of a numbered node, is written once.
+    limits.check_text(sum(map(_text_size, [*of_nodes.values(), *of_edges.values()])))
     mixed = directed if len(set(directed)) > 1 else None
-    return GraphData(_columns(nodes, "id"), _columns(edges, "source", "target"), any(directed), mixed)
+    return GraphData(of_nodes, of_edges, any(directed), mixed)
 
 
-def check_size(nodes: int, edges: int = 0) -> None:
+def check_size(nodes: int, edges: int = 0, node_bytes: int = 130) -> None:
     if not nodes:
         raise InputError("it has no nodes. Export the graph again.")
     limits.check(nodes, limits.NODES, "nodes")
     limits.check(edges, limits.EDGES, "edges")
+    limits.check_memory(node_bytes * nodes + limits.ROW_BYTES * edges)
 
 
 def fill_weights(edges: list[Row]) -> None:
@@ -71,5 +75,9 @@ def plain(value: Any) -> Any:
 
 def _columns(rows: list[Row], *first: str) -> Columns:
     names = dict.fromkeys(first) | dict.fromkeys(name for row in rows for name in row)
-    limits.check(len(names) * len(rows), limits.CELLS, "attribute values")
+    limits.check_table(len(rows), len(names), lambda: sum(map(len, rows)))
     return {name: [row.get(name) for row in rows] for name in names}
+
+
+def _text_size(column: Iterable[Any]) -> int:
+    return sum([len(value) for value in column if type(value) is str])

@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element
 
 from relax_core.errors import InputError
 from relax_producer.files.graph_formats.graph_data import GraphData, Row, from_rows, joined
-from relax_producer.files.graph_formats.xml_graphs import parse
+from relax_producer.files.graph_formats.xml_graphs import elements, parse
 
 _NAMESPACE = "http://graphml.graphdrawing.org/xmlns"
 _NS = f"{{{_NAMESPACE}}}"
@@ -19,10 +19,10 @@ def read(data: bytes) -> GraphData:
     if top.find(f".//{_NS}locator") is not None:
         raise InputError("it has a <locator>, which points to another file. Put the whole graph in one file.")
     of_node, of_edge = _Attributes(root, "node"), _Attributes(root, "edge")
-    nodes = [joined({"id": node.get("id")}, of_node(node)) for node in top.iter(f"{_NS}node")]
+    nodes = [joined({"id": node.get("id")}, of_node(node)) for node in elements(top, f"{_NS}node", of_node.defaults)]
     edges = [
         joined({"source": edge.get("source"), "target": edge.get("target")}, of_edge(edge))
-        for edge in top.iter(f"{_NS}edge")
+        for edge in elements(top, f"{_NS}edge", of_edge.defaults)
     ]
     default = top.get("edgedefault", "")
     nested = {

@@ -40,7 +40,7 @@ def read(text: str, numbered: bool) -> GraphData:
     if len(head.words) not in (2, 3):
         raise head.error("does not give the number of vertices")
     count, first_mode = (*head.integers(head.words[1:]), 0)[:2]
-    check_size(count)
+    check_size(count, node_bytes=500)
     if first_mode > count:
         raise head.error("has more vertices in the first mode than in all")
     vertices = _vertices(lines, count)
