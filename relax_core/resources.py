@@ -36,6 +36,12 @@ def memory() -> int:
     return min(limit for limit in limits if limit > 0)
 
 
+def room() -> int:
+    """The bytes that data may fill. Of capped address space, libraries take 1 GB, and data about twice its size."""
+    capped = resource.getrlimit(resource.RLIMIT_AS)[0] if resource else 0
+    return min(memory(), max(capped - 2**30, 0) // 2) if capped > 0 else memory()
+
+
 def allow_more_files() -> None:
     """Each connection is one, and the usual soft limit of 256 or 1,024 would let a few idle clients use them all."""
     if resource:
@@ -49,9 +55,3 @@ def _numbers(names: list[str]) -> list[int]:
     with suppress(OSError, ValueError):
         return [int(word) for name in names for word in (_CGROUP / name).read_text().split()]
     return []
-
-
-def room() -> int:
-    """The bytes that data may fill. Of capped address space, libraries take 1 GB, and data about twice its size."""
-    capped = resource.getrlimit(resource.RLIMIT_AS)[0] if resource else 0
-    return min(memory(), max(capped - 2**30, 0) // 2) if capped > 0 else memory()

@@ -175,6 +175,18 @@ def test_the_size_limit_counts_decompressed_bytes(monkeypatch):
         column(data)
 
 
+def test_only_cells_with_values_in_the_wanted_sheet_count():
+    with xlsxwriter.Workbook(stream := io.BytesIO()) as book:
+        styled, stray = book.add_worksheet("styled"), book.add_worksheet("stray")
+        styled.write("A1", "a")
+        styled.write_blank("XFD1048576", None, book.add_format({"bold": True}))
+        stray.write("A1", "a")
+        stray.write("Z1048576", "b")
+    assert [cells.rows() for _, cells in read_sheets(stream.getvalue(), "styled")] == [[("a",)]]
+    with pytest.raises(InputError, match=r"as far as row 1,048,576 and column 26: .* limit of 20,000,000"):
+        list(read_sheets(stream.getvalue(), None))
+
+
 def test_a_workbook_past_the_zip_limit_is_written(monkeypatch):
     nodes = [f"node {k}" for k in range(100)]
     with monkeypatch.context() as patch:

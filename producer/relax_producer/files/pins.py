@@ -27,7 +27,8 @@ def read_pins(name: str, layout: Layout, labelled: bool, say: Callable[[Message]
 
 
 def _read(name: str, layout: Layout, labelled: bool, say: Callable[[Message], None]) -> dict[str, str]:
-    frame, remarks = read_frame(name, layout, node_roles.wanted(layout)), list[Message]()
+    frame = read_frame(name, layout, node_roles.wanted(layout))
+    remarks = list(frame.remarks)
     if not frame.named:
         frame.lacks("id", _HEADER)
     [frame] = node_roles.find_roles([frame], layout, None)

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from relax_core.model import arrays
+from relax_core.model import arrays, limits
 from relax_core.model.arrays import NONE, Array
 from relax_core.model.columns import Column, Columns
 from relax_core.model.input.headers import plain
@@ -64,6 +64,7 @@ def stacked(parts: Sequence[Sequence[Column]], lengths: Sequence[int]) -> tuple[
             while (others := joined.get(name.casefold())) and (k in others or not _alike(column, others)):
                 name = f"{column.name} {(copies := copies + 1)}"
             joined.setdefault(name.casefold(), {})[k] = dataclasses.replace(column, name=name)
+    limits.check(max(lengths, default=0) * len(joined), limits.COLUMN_CELLS, "nodes × columns")
     return tuple(_joined(joined[name], lengths) for name in sorted(joined, key=lambda name: (plain(name), name)))
 
 

@@ -62,6 +62,7 @@ def screen(frame: Frame, layout: Layout, nodes: Array | None = None, known: Arra
                 raise InputError(f"{header} cannot be used. {inferred.cause}", inferred.fix, **inferred.values)
             found.left_out[header or f"column {at + 1}"] = inferred
             continue
+        limits.check(len(found.columns) + len(inferred), limits.COLUMNS, "columns")
         for column in inferred:
             filled = column.filled()
             if reason := _EMPTY if not filled.any() else checked and _by_values(column, filled, nodes, known):
