@@ -135,6 +135,8 @@ AMBIGUOUS = {
     "a time that only rises": ("1 2 0\n3 4 279\n1 2 330\n3 4 452\n1 2 792\n", NUMBERS, "--use 3", ALONG),
     "Neo4j": (":START_ID(P),:END_ID(M)\n1,1\n4,2\n", "P,label\n1,x\n4,y\n", "--link start_id=P:end_id=M", {"M:2": "y"}),
     "R's 1e+05": ("source,target\n1,1e+05\n100000,2\n", NUMBERS, "--ids numbers", {"2": "x"}),
+    "an id with a comma": ('source,target\n1,"1,004"\n1004,2\n', NUMBERS, "--ids numbers", {"2": "x"}),
+    "the labels x and x.": (PATH, MARKED.format("x."), "--labels x,x.,y", {"2": "x."}),
     "the labels 1 and 1.0": (PATH, "id,label\n1,1.0\n2,1\n4,0.0\n", "--ids numbers", {"1": "1", "4": "0"}),
     "row numbers, or ids": (PATH, ",user,label\n0,1,x\n1,4,y\n", "--id-column user", ALONG),
     "vis.js": (
@@ -222,6 +224,10 @@ def test_a_number_on_edges_is_a_column_and_the_run_says_how_to_make_it_the_weigh
     ran = relax("label", write(data))
     assert (ran.labels["x"], f"numbers: {name}" in ran.err, f"--weight-column {name}" in ran.err) == (None, True, True)
     assert relax("label", write(data), "--weight-column", name).labels["x"] == "B"
+
+
+def test_the_ends_in_a_table_are_never_positions(label):
+    assert "Leave out --ids positions" in label(PATH, NUMBERS, "--ids positions", status=2).err
 
 
 def test_a_log_with_only_its_header(label):

@@ -31,7 +31,7 @@ _YEAR_LAST = {rf"{_DAY} {_NAME} \d\d": "%d %B %y"}
 _ORDERS = {
     "day-first": _YEAR_LAST | {rf"{_DAY} {_DAY} \d{{4}}": "%d %m %Y", rf"{_DAY} {_DAY} \d\d": "%d %m %y"},
     "month-first": _YEAR_LAST | {rf"{_DAY} {_DAY} \d{{4}}": "%m %d %Y", rf"{_DAY} {_DAY} \d\d": "%m %d %y"},
-    "year-first": {rf"\d\d {_DAY} {_DAY}": "%y %m %d"},
+    "year-first": {rf"\d\d {_DAY} {_DAY}": "%y %m %d", rf"\d\d {_NAME} {_DAY}": "%y %B %d"},
 }
 _LAST_SHORT_YEAR = 2049
 # 1.2.10 is a version, where 01.02.10 and 1/2/10 are dates.
@@ -100,7 +100,7 @@ def parse(text: pl.Series, layout: Layout) -> Written:
         moments = text.str.replace("T", " ", literal=True).str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False)
         return Written(dict.fromkeys(_ORDERS, seconds_of(moments)), zoned)
     readings = _readings(text)
-    if not layout.dates and _year_comes_last(readings):
+    if not layout.dates and _year_comes_last(readings, text.str.contains(r"^\d\d\W[A-Za-z]").any()):
         del readings["year-first"]
     return Written(readings, zoned)
 
@@ -132,11 +132,15 @@ def _day(way: tuple[str, str]) -> pl.Expr:
     return pl.when(day.dt.year() > _LAST_SHORT_YEAR).then(day.dt.offset_by("-100y")).otherwise(day)
 
 
-def _year_comes_last(readings: dict[str, pl.Series]) -> bool:
+def _year_comes_last(readings: dict[str, pl.Series], named_months: bool) -> bool:
     """With the year first, 13/03/26 and 14/03/26 would lie far wider apart, and further back."""
     *others, first = (values.drop_nulls().to_numpy() for values in readings.values())
-    return any(len(last) > len(first) or (len(last) == len(first) > 0 and _is_closer(last, first)) for last in others)
 
+    def beats(last: Array) -> bool:
+        if len(last) != len(first) or not len(first):
+            return len(last) > len(first)
+        if named_months:  # 03-Feb-26 is the custom, unless the dates speak against it.
+            return bool(np.ptp(last) <= 3 * np.ptp(first))
+        return bool(3 * np.ptp(last) < np.ptp(first) and last.min() > first.min())
 
-def _is_closer(one: Array, other: Array) -> bool:
-    return bool(3 * np.ptp(one) < np.ptp(other) and one.min() > other.min())
+    return any(map(beats, others))

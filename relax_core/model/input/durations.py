@@ -2,6 +2,8 @@
 
 import polars as pl
 
+from relax_core.model.input import zones
+
 _SECONDS = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1, "ms": 1e-3, "us": 1e-6}
 _UNITS = {
     "w": "w|wks?|weeks?",
@@ -19,12 +21,13 @@ _FORM = (
     + r"(?:(?:(?<days>\d+)\.|\+)?(?<first>\d+):(?<second>[0-5]\d)(?::(?<third>[0-5]\d))?(?<part>[.,]\d+)?"
     + r"\s?(?:(?<half>[ap])\.?m\.?)?)?$"
 )
-_NOT_ONE = r"^-?[Pp]?$|^-?P[^T]*M|^-?\d+(\.\d+)?[DHMSW]$"
+_NOT_ONE = r"^-?[Pp]?$|^-?P[^T]*M|^-?\d+(\.\d+)?[DHMSW]$|[\d--0-9]"
 
 
 def seconds(text: pl.Series) -> pl.Series:
-    """Null where a cell is neither."""
-    parts = text.set(text.str.contains(_NOT_ONE), None).str.extract_groups(_FORM).struct.unnest()
+    """Null where a cell is neither. A time of day is what its own clock shows, in any zone."""
+    text, _ = zones.split(text.set(text.str.contains(_NOT_ONE), None), None)
+    parts = text.str.extract_groups(_FORM).struct.unnest()
 
     def number(name: str) -> pl.Expr:
         return pl.col(name).str.replace(",", ".", literal=True).cast(pl.Float64).fill_null(0)

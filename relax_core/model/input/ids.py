@@ -21,6 +21,7 @@ from relax_core.model.input.names import Names, name_column, read_names, text
 _FLOAT = r"^-?(?:\d+\.0+|\d(?:[.,]\d+[eE]\+?|[eE]\+)\d+)$"
 # R writes a round number so, and Java any, with no digit left out.
 _UNROUNDED = r"^-?\d(\.\d\d?)?e\+(0\d|1[0-4])$|[eE]\d"
+_GROUPED = r"^[1-9]\d{0,2}([,\u00a0\u202f]\d{3})+$"  # as a spreadsheet may show 1004
 _LOST = "a number that has lost its last digits, so different ids may have become one."
 _AS_TEXT = "Export or load the ids again, as text."
 
@@ -84,7 +85,7 @@ def _have_lost_digits(ids: pl.Series) -> Array:
     """Which are floats too large to be exact, or are written with fewer digits than they have, as 4.11111E+15 is."""
     lost = ids.str.contains(_FLOAT).to_numpy(writable=True)
     floats = ids.filter(lost)
-    size = floats.str.replace(",", ".", literal=True).cast(pl.Float64).abs()
+    size = floats.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).fill_null(0).abs()
     digits = floats.str.replace_all(r"[eE].*|\D", "").str.len_bytes().cast(pl.Float64)
     lost[lost] = ((size >= EXACT) | ((size >= 10**digits) & ~floats.str.contains(_UNROUNDED))).to_numpy()
     return lost
@@ -111,9 +112,11 @@ def _unambiguous(names: Names, bare: pl.Series, layout: Layout) -> Names:
     names.refuse(bare == null, "which is how a database writes an empty cell.", fix, unknown=null)
     if (errors := bare.str.contains(markers.SPREADSHEET_ERROR)).any():
         names.refuse(errors, "a spreadsheet's error. Correct the cell.", fix, unknown=bare.filter(errors)[0])
-    if not (floats := bare.str.contains(_FLOAT)).any():
+    grouped = bare.str.contains(_GROUPED)
+    if not (floats := bare.str.contains(_FLOAT) | grouped).any():
         return names
     written_out = as_text(bare.cast(pl.Float64, strict=False)).zip_with(bare.str.contains(r"^[^,]+[eE]"), bare)
+    written_out = bare.str.replace_all(r"\D", "").zip_with(grouped, written_out)
     whole = names.distinct.str.strip_suffix(bare) + written_out.str.replace(r"\.0+$", "")
     whole = whole.zip_with(floats, names.distinct)
     if layout.ids == "numbers":
@@ -126,6 +129,8 @@ def _unambiguous(names: Names, bare: pl.Series, layout: Layout) -> Names:
 def by_attribute(graph: Source, layout: Layout) -> Source:
     """The graph with its ends as ids: of the attribute that the user named, or of the nodes at those positions."""
     if (nodes := graph.nodes) is None or not graph.edges.keyed:
+        if layout.ids == "positions":
+            raise InputError(f"{graph.edges.name}: in a table, the ends are ids.", "Leave out {ids:positions}.")
         return graph
     own, ends = nodes.at["id"], [graph.edges.at[role] for role in ("source", "target")]
     columns = list(graph.edges.columns)

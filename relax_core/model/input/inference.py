@@ -29,6 +29,8 @@ _WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{1,2}|[^\s,;|]+"
 _FEW_LEVELS = 20
 # The share of values that must be numbers, or dates, for the rest to count as slips.
 _MOSTLY = 0.6
+_LONG_TIME = r"^[ -~]{8,20}\d:\d\d:\d\d[ -~]{1,60}$"
+_YEARS = (-62_135_596_800, 253_402_300_799)  # from 1 to 9999, past which a zone may carry a database's "never"
 _OPENING = r"((?:array|tensor)?[\[({]+ ?)"
 _VECTOR = rf"{_OPENING}?[-+\d.,;| eEnNa'\"]+[\])}}]*"
 _UNREADABLE = Message("it holds nested values or objects")
@@ -40,7 +42,7 @@ def infer(frame: Frame, at: int, layout: Layout) -> list[Column] | Message:
     if not is_plain(series):
         return _from_lists(frame, at, layout)
     if series.dtype in (pl.Date, pl.Datetime):
-        return [Column(name, "date", _floats(dates.seconds_of(series), np.float64))]
+        return [_dates(name, dates.seconds_of(series))]
     if series.dtype == pl.Duration:
         return [Column(name, "number", _floats(series.dt.total_microseconds() / 1e6, np.float32))]
     coded = bool(CODE_WORDS.intersection(last_word(name)))
@@ -67,7 +69,8 @@ def _from_text(frame: Frame, at: int, text: pl.Series, layout: Layout, coded: bo
     gap = lower.is_in(list(markers.LOOK_EMPTY)) | levels.str.contains(markers.SPREADSHEET_ERROR)
     if (lower.is_in(["true", "false"]) | gap).all():
         return [_numbers(name, _spread((lower == "true").set(gap, None), rows), ())]
-    short = levels.str.contains(r"\d") & (levels.str.len_chars() < 50)
+    # Only a time with its zone's name is longer than that.
+    short = levels.str.contains(r"\d") & ((levels.str.len_chars() < 50) | levels.str.contains(_LONG_TIME))
     if not coded:
         filled, numeric = levels.set(gap, None), int(short.sum()) >= _MOSTLY * int((~gap).sum())
         if isinstance(found := _numbers_or_dates(frame, at, filled, rows, layout) if numeric else None, Column):
@@ -110,7 +113,7 @@ def _numbers_or_dates(frame: Frame, at: int, text: pl.Series, rows: Array, layou
     if values.count() == count:
         spread = _spread(values, rows)
         if what == "date":
-            return Column(name, "date", _floats(spread, np.float64))
+            return _dates(name, spread)
         # The seconds of a clock or a duration are no spreadsheet's days.
         counts = not text.head(1000).str.contains(r"\d:\d|\d ?\p{L}").any()
         return _numbers(name, spread, ()) if counts else Column(name, "number", _floats(spread, np.float32))
@@ -175,9 +178,13 @@ def _numbers(name: str, values: pl.Series, unknown: tuple[str, ...]) -> Column:
     # 45,000 under "response time" is no day.
     days = words(name)[-1:] != ["time"] or len(words(name)) == 1
     if _TIME_WORDS.intersection(words(name)[-1:]) and (seconds := dates.from_counts(values, days)) is not None:
-        return Column(name, "date", _floats(seconds, np.float64))
+        return _dates(name, seconds)
     # Single precision, which every format holds, so that the digest does not depend on the format.
     return Column(name, "number", _floats(values, np.float32))
+
+
+def _dates(name: str, seconds: pl.Series) -> Column:
+    return Column(name, "date", _floats(seconds.clip(*_YEARS), np.float64))
 
 
 def _floats(values: pl.Series, dtype: type[np.floating]) -> Array:

@@ -1,6 +1,7 @@
 """Known labels, from the frames of nodes."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -47,7 +48,8 @@ def read_known(
     spelt: dict[str, str] = {}
     alike = "Spell them alike, or list both with {labels}. If they are one number, pass {ids:numbers}."
     for name in dict.fromkeys(name for label in found if label for name in label.names):
-        if listed is None and (other := spelt.setdefault(re.sub(_POINT_ZERO, "", name.casefold()), name)) != name:
+        folded = re.sub(_POINT_ZERO, "", unicodedata.normalize("NFKC", name).casefold()).removesuffix(".")
+        if listed is None and (other := spelt.setdefault(folded, name)) != name:
             refuse(frames, known, name, f"and elsewhere {other!r}.", alike)
         if listed is not None and name not in listed:
             fix = "If it means 'not known', pass {unknown}." if markers.is_doubtful(name) else "Correct it, or add it."

@@ -18,7 +18,7 @@ from relax_core.model.input.layout import Layout
 from relax_core.model.schema import RESERVED_CHARACTERS
 
 # Names without any of this need no further look, which is the usual case.
-_UNUSUAL = rf"[^ -~]|^[ #]| $|^$|\\N$|\.0+$|[eE]\+|[.,]\d+[eE]\d+$|^({'|'.join(markers.NULL_WORDS)})$"
+_UNUSUAL = rf"[^ -~]|^[ #]| $|^$|\\N$|\.0+$|[eE]\+|[.,]\d+[eE]\d+$|,\d\d\d$|^({'|'.join(markers.NULL_WORDS)})$"
 
 
 class Names(NamedTuple):

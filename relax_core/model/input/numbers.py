@@ -21,10 +21,12 @@ _CURRENCY = r"\s*(\p{Sc})\s*"
 _SUFFIX = r"\s?[\p{L}°][\p{L}/]{0,7}\.?$"
 # Accountants' ways to write a sign. 3+ is no number, but 3.00+ is.
 _SIGNS = {r"^\((.*)\)$": "-$1", r"^(.*\d) ?-$": "-$1", r"^(.*\d[.,]\d+) ?\+$": "$1"}
+_DEBITS, _CREDITS = {"DR", "DB", "DEBIT"}, {"CR", "CREDIT"}
 _SCALES = {"k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
-_WORDS = {"B": 1e9, "bn": 1e9, "mn": 1e6, "Mio": 1e6, "Mrd": 1e9, "Tsd": 1e3}
+_WORDS = {"B": 1e9, "bn": 1e9, "mn": 1e6, "Mio": 1e6, "Mrd": 1e9, "Tsd": 1e3, "million": 1e6, "billion": 1e9}
+_PLURAL = r"^(second|minute|hour|day|week|month|year)s$"
 # These are no sign and no scale, so some cells may leave them out.
-_PLAIN_UNIT = r"[A-Z]{3}|k?g|[kcm]m|lbs?|°[CF]?|days?|years?"
+_PLAIN_UNIT = r"[A-Z]{3}|k?g|[kcm]m|lbs?|°[CF]?|day|year"
 
 
 def plain_numbers(frame: Frame, text: pl.Series, layout: Layout) -> pl.Series | None:
@@ -52,38 +54,40 @@ def _readings(text: pl.Series) -> dict[str, pl.Series]:
     # Amounts in several currencies cannot be compared.
     if text.str.extract(_CURRENCY).drop_nulls().n_unique() == 1:
         text = text.str.replace(_CURRENCY, "")
-    text, factor = _without_suffixes(text)
+    text, factor = _without_suffixes(text.str.replace(r"^(DR|CR) (.*)", "$2 $1"))
     if text.str.contains(r"[)+-]$").any():
         for pattern, usual in _SIGNS.items():
             text = text.str.replace(pattern, usual)
     scale, readings = 1 + 99 * text.str.ends_with("%").cast(pl.Int32), {}
     for mark, grammar in _GRAMMARS.items():
         digits = text.str.replace_all(f"[^0-9eE+{mark}-]", "").str.replace(",", ".", literal=True)
-        values = digits.cast(pl.Float64, strict=False) * factor / scale
+        values = digits.cast(pl.Float64, strict=False) / scale
+        if factor is not None:  # -40 DR says its sign twice.
+            values = values.abs().zip_with(factor < 0, values) * factor
         readings[mark] = values.set(~text.str.contains(grammar).fill_null(False), None)
     return readings
 
 
-def _without_suffixes(text: pl.Series) -> tuple[pl.Series, pl.Series | int]:
+def _without_suffixes(text: pl.Series) -> tuple[pl.Series, pl.Series | None]:
     """The cells without the words after their numbers, if those are understood; and what they multiply by."""
     bare = text.str.replace(_SUFFIX, "")
     suffix = text.str.strip_prefix(bare)
     # A zero needs no unit.
     found = suffix.filter(bare.str.contains(r"\d[)%]?$") & ((suffix != "") | bare.str.contains("[1-9]"))).unique()
     if not (factors := _factors(set(found)) if any(found) else None):
-        return text, 1
+        return text, None
     return bare.zip_with(suffix.is_in(list(factors)), text), suffix.replace_strict(factors, default=1.0)
 
 
 def _factors(suffixes: set[str]) -> dict[str, float] | None:
     """None unless the suffixes are debits and credits, one unit, or one unit at several scales. "" is no suffix."""
-    words = {suffix: suffix.strip(" .") for suffix in suffixes}
+    words = {suffix: re.sub(_PLURAL, r"\1", suffix.strip(" .")) for suffix in suffixes}
     used = set(words.values())
-    if {word.upper() for word in used} <= {"", "CR", "DR"}:
+    marks = {word.upper() for word in used}
+    if marks <= {"", *_DEBITS, *_CREDITS} and used != {"", "Cr"}:  # Those may be crores.
         # Where only credits are marked, as on a card's statement, they are the negative ones.
-        negative = "CR" if used == {"", "CR"} else "DR"
-        if used != {"", "Cr"}:  # or crores
-            return {suffix: -1.0 if word.upper() == negative else 1.0 for suffix, word in words.items()}
+        negative = _CREDITS if "" in marks and not marks & _DEBITS else _DEBITS
+        return {suffix: -1.0 if word.upper() in negative else 1.0 for suffix, word in words.items()}
     unit = min(used - {""}, key=lambda word: (len(word), word))
     # With no space before it, a letter is apt to be part of a code, as in 12A.
     spaced = all(suffix.startswith(" ") for suffix in suffixes - {""})
