@@ -135,7 +135,13 @@ class Chaos:
             while not through_outage(fault):
                 if not self.state().backlog[0].jobs:
                     self.submit(make_task(next(self.numbers)))
-        until(lambda: not (state := self.state()).running and not state.backlog[0].jobs, 600)
+        until(lambda: through_outage(self.is_idle), 600)
+
+    def is_idle(self):
+        """Read in one step. An overview could miss a job that goes back to the queue while it is being made."""
+        server = self.client.server
+        with server.errors():
+            return not server.redis.exists(server.key("running"), server.key("waiting", queue="default"))
 
     def faults_found(self):
         tickets = [Ticket(data["id"], data["kb"]) for data in self.tasks]

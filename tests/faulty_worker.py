@@ -7,17 +7,21 @@
     {"seconds": 0.01}                             takes that much longer, deaf to any call to stop
 
 While a file called `broken` exists, the worker's test of itself fails.
+GRACE sets how long a job may go on after SIGTERM.
 With UNGUARDED set, a commit checks neither its lease nor that the task is new.
 """
 
 import os
 import signal
 import time
+from contextlib import closing
 from pathlib import Path
 
+from builders import learn, overlapping
 from relax_core.knowledge.draft import Draft
 from relax_core.run import run
 from relax_core.stores import server
+from relax_core.stores.sqlite import SqliteStore
 from relax_worker import runner
 from relax_worker.main import main
 
@@ -26,7 +30,7 @@ def faulty(task, store, *, progress=None, commit=None, **how):
     if not commit:  # The worker's test of itself.
         if Path("broken").exists():
             raise ImportError("a library is missing")
-        return run(task, store)
+        return None  # Loading the solver for it would take each test a second or two.
     meta = task.header.meta or {}
     flag = Path(meta.get("until", "/"))
 
@@ -58,6 +62,11 @@ def unguarded(script, source=server._source):
 
 
 runner.run = faulty  # On import, since that is all that a spawned pool process does.
+runner.GRACE_SECONDS = float(os.environ.get("GRACE", runner.GRACE_SECONDS))
+if "RELAX_TIME_LIMIT_SECONDS" in os.environ:  # A short limit must not be spent on loading the kernels.
+    with closing(SqliteStore(None)) as scratch:
+        for number in range(2):
+            learn(scratch, overlapping(number))
 if os.environ.get("UNGUARDED"):
     server._source = unguarded
     Draft.expect = runner.Runner._check = lambda *_: None

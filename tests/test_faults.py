@@ -80,13 +80,14 @@ def test_cancel_works_on_queued_and_running_jobs(relax, client, faulty):
 
 
 @pytest.mark.parametrize("whole_group", [False, True])
-def test_sigterm_gives_a_long_job_back_without_using_an_attempt(client, faulty, whole_group):
+def test_sigterm_gives_a_long_job_back_without_using_an_attempt(client, faulty, whole_group, monkeypatch):
+    monkeypatch.setenv("GRACE", "0.5")
     worker = faulty()
     running(client, ticket := client.submit(with_fault("hold")))
     worker.signal(signal.SIGTERM) if whole_group else worker.process.terminate()
     worker.process.wait(60)
     assert (client.status(ticket).state, client.status(ticket).attempts) == ("queued", 0)
-    assert client.overview().workers == []
+    assert (client.overview().workers, "is killed" in worker.log()) == ([], False)
 
 
 def test_sigterm_lets_a_short_job_finish(client, faulty):

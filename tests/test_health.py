@@ -1,6 +1,7 @@
 """A worker says when it cannot do a job, and no job holds one for ever."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -26,6 +27,11 @@ from relax_producer import Client
 from servers import BIN, free_port, running, until
 
 pytestmark = pytest.mark.server
+
+
+@pytest.fixture(autouse=True)
+def _short_grace(monkeypatch):
+    monkeypatch.setenv("GRACE", "0.5")
 
 
 def check():
@@ -62,9 +68,9 @@ def test_a_worker_whose_pool_hangs_is_not_healthy(client, faulty):
     faulty(lease_seconds=2)
     client.result(ticket := client.submit(overlapping(0)), timeout=120)
     pool = int(client.status(ticket).worker.split(":")[-1])
-    time.sleep(0.3)  # It looks for a next job for a moment.
     os.kill(pool, signal.SIGSTOP)
-    until(lambda: "has not come through" in problem(client), 30)
+    # Which is said depends on whether it had a message in hand just then.
+    until(lambda: re.search("has not come through|is hung", problem(client)), 30)
     os.kill(pool, signal.SIGCONT)
     until(lambda: not problem(client))
 

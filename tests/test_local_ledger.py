@@ -58,13 +58,13 @@ def test_the_rules_of_submitting_are_those_of_redis():
             queue.submit(0, **keys)
 
 
-def test_a_job_whose_holder_has_gone_runs_again_and_the_stale_holder_cannot_commit():
-    queue = Queue(lease_seconds=1)
+def test_a_job_whose_holder_has_gone_runs_again_and_the_stale_holder_cannot_commit(monkeypatch):
+    queue = Queue(lease_seconds=100)
     queue.submit(0)
     queue.submit(1)
     stale = queue.ledger.claim_next("first")
     assert queue.ledger.claim_next("second") is None
-    time.sleep(1.05)
+    monkeypatch.setattr(local, "_now", lambda: time.time_ns() // 10**6 + 101_000)
     fresh = queue.ledger.claim_next("second")
     with pytest.raises(LeaseLost):
         queue.work(stale)

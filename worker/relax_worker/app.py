@@ -53,10 +53,6 @@ def configured(settings: Settings, queues: list[str]) -> Any:
 def consumer(address: Address, is_stalled: Callable[[], bool]) -> type:
     """Celery's own waits up to 30 s between tries, and waits for ever on a server that has stopped answering."""
 
-    def watch() -> None:
-        if is_stalled():
-            raise redis.ConnectionError("no message has come through")
-
     class Reconnecting(Consumer):  # type: ignore[misc]
         def ensure_connected(self, connection: Any) -> Any:
             said = set()
@@ -73,6 +69,11 @@ def consumer(address: Address, is_stalled: Callable[[], bool]) -> type:
             super().register_with_event_loop(hub)
             if timer := getattr(self, "_watch", None):
                 timer.cancel()
-            self._watch = hub.call_repeatedly(0.5, watch)
+            self._watch = hub.call_repeatedly(0.5, self._look)
+
+        def _look(self) -> None:
+            self.pool.maintain_pool()  # Celery may take five seconds to replace a process that was killed.
+            if is_stalled():
+                raise redis.ConnectionError("no message has come through")
 
     return Reconnecting

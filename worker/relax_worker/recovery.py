@@ -56,22 +56,19 @@ class Recovery(threading.Thread):
 
     def is_stalled(self) -> bool:
         """Whether Celery should connect again. It is told so only now and then, to give it time."""
-        if not self._free():
+        if len(self._busy()) >= self._processes:
             self._heard = time.monotonic()
         if time.monotonic() - max(self._heard, self._reconnected) < self._lease / 2:
             return False
         self._reconnected = time.monotonic()
         return True
 
-    def hung(self) -> list[int]:
-        return self._pulses.hung
-
-    def take_back(self, pids: list[int], hung: list[int]) -> None:
+    def take_back(self, pids: list[int]) -> None:
         """The jobs of processes that are about to be killed. One that hung uses an attempt, since it may again."""
         with suppress(StoreError):  # Then their leases run out.
             for pid in pids:
                 for claim in self._ledger.claims(process_name(pid)):
-                    state = self._ledger.hold(claim, "fail" if pid in hung else "give back", _HUNG)
+                    state = self._ledger.hold(claim, "fail" if pid in self._pulses.hung else "give back", _HUNG)
                     log.warning("job=%s does not stop, so its process is killed: state=%s", claim.name, state)
 
     def stop(self) -> None:
@@ -81,15 +78,12 @@ class Recovery(threading.Thread):
         with suppress(StoreError):  # Then the heartbeat runs out by itself.
             self._ledger.leave(self._worker)
 
-    def _free(self) -> bool:
-        return len(self._busy()) < self._processes
-
     def _problem(self) -> str:
         is_due = self._answer == _STARTING or time.monotonic() - self._heard > self._lease / _PROBES_PER_LEASE / 2
         self._server.follow_primary()
+        self._pulses.listen(busy := self._busy())  # First, so that a process found idle has given its answer.
         if answer := self._ledger.probe(self.probe_queue, send=is_due):
             self._answer, self._heard = answer, time.monotonic()
-        self._pulses.listen(self._busy())
         try:
             self._server.check_writing()
         except StoreError as error:
@@ -99,7 +93,7 @@ class Recovery(threading.Thread):
                 f"its process {process_name(self._pulses.hung[0])} is hung: it has taken no step and used no "
                 f"processor time for over {self._lease:g} s. Restart the worker"
             )
-        if not self._free():  # Then the jobs in hand are the test, and the probe waits its turn.
+        if len(busy) >= self._processes:  # Then the jobs in hand are the test, and the probe waits its turn.
             return "" if self._answer in (FIT, _STARTING) else self._answer
         if time.monotonic() - self._heard > self._lease:
             return _STALLED

@@ -48,7 +48,9 @@ def serve(server: Server, queues: list[str], concurrency: int, threads: int, met
         log.info("ready: %s, queue %s, %d × %d threads", server.address, ", ".join(queues), concurrency, threads)
 
     def processes() -> list[int]:
-        return list(worker.pool.info.get("processes", ())) if worker.pool and worker.pool.active else []
+        with suppress(AttributeError):  # The pool has not started.
+            return list(worker.pool.info["processes"])
+        return []
 
     def busy() -> dict[int, str]:
         """Celery keeps the request of a killed process for some seconds."""
@@ -70,13 +72,13 @@ def serve(server: Server, queues: list[str], concurrency: int, threads: int, met
     )
 
     def stop_soon(**_: Any) -> None:
-        _send(pool.STOP_SIGNAL, pids := processes())
-        timer = threading.Timer(_KILL_SECONDS, kill, [pids, recovery.hung()])
+        _send(pool.STOP_SIGNAL, processes())
+        timer = threading.Timer(_KILL_SECONDS, kill)
         timer.daemon = True
         timer.start()
 
-    def kill(pids: list[int], hung: list[int]) -> None:
-        recovery.take_back(pids, hung)
+    def kill() -> None:
+        recovery.take_back(pids := processes())
         _send(signal.SIGKILL, pids)
 
     signals.worker_ready.connect(lambda **_: None if recovery.is_alive() else recovery.start(), weak=False)
