@@ -43,12 +43,12 @@ def test_a_server_that_is_killed_during_uploads_leaves_no_file(client, scratch):
     assert list(scratch.rglob("*")) == []
 
 
-# Dies just as the first thing is to be synced or packed: by then, all the data has been written somewhere.
+# Dies just as the first thing is to be synced or packed, which is well into the writing.
 KILLED = """
 import os, signal, zipfile
 from relax_producer.cli.main import main
 
-os.fsync = zipfile.ZipFile.__init__ = lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL)
+os.fsync = zipfile.ZipFile._open_to_write = lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL)
 main()
 """
 
@@ -57,7 +57,7 @@ main()
 def test_a_command_that_is_killed_as_it_writes_leaves_no_draft(scratch, output):
     name = write(task("a=A b=B", "a-x"))
     done = subprocess.run([sys.executable, "-c", KILLED, "label", name, "-o", output], capture_output=True)
-    assert done.returncode == -signal.SIGKILL, done.stderr
+    assert (done.returncode, b"read 3 nodes" in done.stderr) == (-signal.SIGKILL, True), done.stderr
     assert [path.name for path in (*Path().iterdir(), *scratch.iterdir())] == [str(name)]
 
 
