@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import sqlite3
 import threading
 import time
@@ -33,7 +34,7 @@ class Database:
         self._db: sqlite3.Connection | None = None
         self._turn = threading.RLock()
         self._made = self._written = False
-        self._file = ""  # as SQLite has resolved it
+        self._file = ":memory:"
 
     @contextmanager
     def transaction(self, writing: bool = False, synced: bool = True) -> Iterator[sqlite3.Connection]:
@@ -64,7 +65,9 @@ class Database:
                     f"a knowledge base needs SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}. "
                     "Use a newer Python, or Redis."
                 )
-            db = sqlite3.connect(self.path or ":memory:", timeout=0.01, isolation_level=None, check_same_thread=False)
+            if self.path:  # The log lies beside the file itself, and not beside a link to it.
+                self._file = os.path.realpath(self.path)
+            db = self._connect()
             with ExitStack() as on_error:
                 on_error.callback(db.close)
                 # Zeroing what is deleted would write every dead record again. `compact` is what removes traces.
@@ -72,7 +75,6 @@ class Database:
                 patiently(db, _FULL_SYNC)
                 patiently(db, "PRAGMA wal_autocheckpoint = 0")  # See `_checkpoint`.
                 patiently(db, f"PRAGMA journal_size_limit = {_LOG_BYTES}")
-                self._file = patiently(db, "PRAGMA database_list").fetchall()[0][2]
                 if self._migrate and self.path and (0 < self.version(db) < FORMAT or is_migrating(db)):
                     self._migrate(self.path)
                 on_error.pop_all()
@@ -117,10 +119,13 @@ class Database:
                 raise StoreFull(f"the disk of {self.path} is full. Make room, and run this again.") from error
             raise StoreError(f"cannot use the store {self.path}: {error}.", "Check {store}.") from error
 
+    def _connect(self) -> sqlite3.Connection:
+        return sqlite3.connect(self._file, timeout=0.01, isolation_level=None, check_same_thread=False)
+
     def _keep_log_short(self) -> None:
         # The commit stands, whatever happens here. The next one tries again.
         with suppress(OSError, sqlite3.Error):
-            if self._file and Path(f"{self._file}-wal").stat().st_size > _LOG_BYTES:
+            if self.path and Path(f"{self._file}-wal").stat().st_size > _LOG_BYTES:
                 self._checkpoint("PASSIVE")
 
     def _checkpoint(self, mode: str) -> bool:
@@ -130,7 +135,7 @@ class Database:
         (sqlite.org/wal.html#walresetbug). Any open read rules that out: one that uses the log keeps it from being
         reset, and one that does not keeps the checkpoint from copying anything.
         """
-        with closing(sqlite3.connect(self._file, timeout=0.01, isolation_level=None)) as reader:
+        with closing(self._connect()) as reader:
             reader.execute("BEGIN")
             patiently(reader, "PRAGMA schema_version").fetchall()
             return bool(patiently(self.connection(), f"PRAGMA wal_checkpoint({mode})").fetchone()[0])
