@@ -13,6 +13,7 @@ from relax_core.knowledge.contribution import Contribution
 from relax_core.knowledge.learning import Change, Dropped
 from relax_core.knowledge.recall import Recalled, recall
 from relax_core.knowledge.snapshot import Snapshot, read
+from relax_core.labels import NOW
 from relax_core.model import arrays
 from relax_core.model.arrays import NONE
 from relax_core.model.input.reading import counted
@@ -34,6 +35,8 @@ Commit = Callable[[ResultArrays, Change | None], None]
 # Somewhat less than the solver takes, as measured: for itself, for each node or edge, and for each node and label.
 _BASE_BYTES, _BYTES_EACH, _BYTES_A_CELL = 2.5e8, 50, {"auto": 55, "classic": 10}
 _OUTSIDE = "it is older than the knowledge base's window, so it was not learned."
+_FORGOTTEN = "it was forgotten, so it was not learned. To learn it again, replace it."
+_SKIPPED = "the knowledge base has let this period go, so it was not solved."
 _DROPPED = "the knowledge base was dropped meanwhile, so the task was not learned."
 
 
@@ -51,13 +54,18 @@ def run(
     commit: Commit = commit_here,
 ) -> ResultArrays:
     recalled: Recalled | None
+    arrived = NOW
     while True:
         if task.again and task.kb:
             recalled, revised = read(store, task.kb, _recall_newest)
             result, change = _again(recalled, revised, progress)
         else:
-            recalled = read(store, task.kb, partial(recall, task=task, afresh=replace)) if task.kb else None
+            recalled = (
+                read(store, task.kb, partial(recall, task=task, replace=replace, arrived=arrived)) if task.kb else None
+            )
             result, change = _answer(task, recalled, replace, progress)
+        if recalled:
+            arrived = min(arrived, recalled.snapshot.head.erased_at + 1)
         if recalled and task.header.learn and not change:
             store.acknowledge()  # An earlier try may have stored it, and ended before that was safe.
         try:
@@ -77,6 +85,19 @@ def _answer(
         memory = Memory(task.choices())
         return result_of(task, memory, *solve(task, memory, progress)).top(task.header.options.top), None
     task, previous, change = recalled.standing.task, recalled.previous, None
+    if recalled.memory is None and not previous:
+        used = KnowledgeUsed(name=recalled.snapshot.kb, tasks=recalled.snapshot.head.tasks)
+        summary = Summary(
+            id=task.id,
+            method=task.header.options.method,
+            iterations=0,
+            converged=True,
+            kb=used,
+            meta=task.header.meta,
+            notes=[_SKIPPED],
+        )
+        result = ResultArrays.of_skipped(summary)
+        return result, Change(recalled, None, result) if recalled.correction else None
     if recalled.memory is None:
         assert previous and previous.answer
         result = previous.answer.result.again(task.header).top(task.header.options.top)
@@ -85,13 +106,13 @@ def _answer(
         learns, notes = _is_learned(recalled, replace) if task.header.learn else (False, [])
         evidence, solution = solve(task, recalled.memory, progress, learning=learns)
         whole = result_of(task, recalled.memory, evidence, solution)
-        result = whole.again(task.header, [*recalled.notes, *notes]).top(task.header.options.top)
+        result = whole.again(task.header, [*recalled.notes, *notes, *_on_erased(recalled)]).top(task.header.options.top)
         if learns:
             stamp = recalled.snapshot.head.next_stamp()
-            new = Contribution.of(task, recalled.keys, recalled.memory.labels, solution, stamp)
+            new = Contribution.of(evidence, recalled.keys, solution, stamp)
             change = Change(recalled, new.of_period(task, whole, recalled.news) if task.is_period else new, result)
-    if not change and task.header.learn and latest.is_of(recalled.snapshot, previous):
-        change = Change(recalled, None, result)
+    if not change and task.header.learn and previous and latest.is_of(recalled.snapshot, previous):
+        change = Change(recalled, None, result, revised=not (result.reused or previous.has_labels_of(result)))
     return result, change
 
 
@@ -114,7 +135,7 @@ def _again(recalled: Recalled, revised: bool, progress: Progress) -> tuple[Resul
     result = result_of(task, memory, evidence, solution).top(task.header.options.top)
     if revised:
         return result, Change(recalled, None, result, revised)
-    new = Contribution.of(task, recalled.keys, memory.labels, solution, recalled.snapshot.head.next_stamp())
+    new = Contribution.of(evidence, recalled.keys, solution, recalled.snapshot.head.next_stamp())
     # With its old time, so that it does not pass a task that came meanwhile.
     return result, Change(recalled, dataclasses.replace(new, time=previous.time), result)
 
@@ -128,8 +149,14 @@ def _is_learned(recalled: Recalled, replace: bool) -> tuple[bool, list[str]]:
         if not replace and not standing.task.has_content(standing.digest):
             raise TaskConflict.about(standing.task.id)
         return replace, []
-    outside = recalled.too_old or (standing.retired and not replace)
-    return not outside, [_OUTSIDE] * outside
+    if standing.too_old or (standing.retired and not replace):
+        return False, [_OUTSIDE]
+    return (False, [_FORGOTTEN]) if standing.forgotten and not replace else (True, [])
+
+
+def _on_erased(recalled: Recalled) -> list[str]:
+    count = recalled.standing.lost_nodes
+    return [f"it leaves out {counted(count, 'erased node')}."] if count else []
 
 
 def remember(task: TaskArrays, store: Store) -> tuple[TaskArrays, Memory]:
@@ -173,7 +200,7 @@ def result_of(task: TaskArrays, memory: Memory, evidence: Evidence, solution: So
         notes=[
             *solution.notes,
             *([f"the knowledge base {task.kb!r} has no other task. Check its name."] if unused else []),
-            *_clash(evidence),
+            *_clash(memory.lost_pins),
         ],
         rank=task.header.options.rank,
     )
@@ -184,7 +211,8 @@ def result_of(task: TaskArrays, memory: Memory, evidence: Evidence, solution: So
     if summary.rank is not None:
         rank, order = labels.index(summary.rank), order[~known[order]]
         order = order if memory.once_known is None else order[memory.once_known[order] != rank]
-        order = order[np.argsort(-p[order, rank], kind="stable")]
+        # A tie goes by the ids, so that the order of the input changes no place.
+        order = order[np.lexsort((order, -p[order, rank]))]
     if (listed := tuple(task.header.labels or ())) != labels and len(listed) == len(labels):
         shown = arrays.positions(listed, labels)
         labels, label, p = listed, arrays.translate(label, arrays.inverse(shown)), p[:, shown]
@@ -192,8 +220,8 @@ def result_of(task: TaskArrays, memory: Memory, evidence: Evidence, solution: So
     return ResultArrays(summary, task.ids, order, labels, label, known, p, *rated, leads=solution.leads)
 
 
-def _clash(evidence: Evidence) -> list[str]:
-    if not (count := len(evidence.clashes)):
+def _clash(count: int) -> list[str]:
+    if not count:
         return []
     # No id, since erasing a node does not reach notes.
     return [

@@ -1,5 +1,8 @@
 """Pins, forgetting, erasing and moving knowledge bases."""
 
+import subprocess
+import zipfile
+import zlib
 from pathlib import Path
 
 import pytest
@@ -7,6 +10,7 @@ import pytest
 from builders import overlapping, task, write
 from relax_core.knowledge.inspect import describe
 from relax_core.settings import Settings
+from servers import BIN
 
 
 @pytest.mark.parametrize("method", ["auto", "classic"])
@@ -80,3 +84,20 @@ def test_forget_and_drop_take_the_job_records_too(relax, on_redis, workers):
     relax("kb", "drop", "k")
     prefix = Settings.load().prefix
     assert [key for kind in ("base", "job", "blob") for key in on_redis.client.keys(f"{prefix}:{kind}:*")] == []
+
+
+def swollen(level, name, size):
+    """An export with one part of that many bytes, which is made without holding or packing them all."""
+    packer = zlib.compressobj(level, wbits=-15)
+    block = packer.compress(b" " * 10**6) + packer.flush(zlib.Z_FULL_FLUSH)
+    with zipfile.ZipFile("big.zip", "w") as archive:
+        archive.writestr(name, block * (size // 10**6) + packer.flush())
+        archive.filelist[0].compress_type, archive.filelist[0].file_size = zipfile.ZIP_DEFLATED, size
+
+
+@pytest.mark.parametrize(("level", "words"), [(9, "limit of 250 times"), (1, "limit of 4.1 GB")])
+def test_an_export_that_swells_is_refused_by_a_process_that_could_not_hold_it(level, words):
+    swollen(level, "manifest.json", 2_500_000_000)
+    capped = ["sh", "-c", 'ulimit -d 4000000 && exec "$@"', "sh", BIN / "relax", "kb", "import", "big.zip"]
+    ran = subprocess.run(capped, capture_output=True, text=True, timeout=200)
+    assert (ran.returncode, words in ran.stderr, "Traceback" in ran.stderr) == (2, True, False), ran.stderr

@@ -165,3 +165,97 @@ def test_examples_are_bounded_and_lose_its_row(store, monkeypatch):
     given, result = latest.read(Snapshot(store, "k"))
     assert given.ids.to_list() == result.ids.to_list() == ["b", "x", "y"]
     assert (len(given.edges), given.columns.named[0].levels.to_list()) == (2, ["well"])
+
+
+@pytest.mark.parametrize("time", [None, "2020-01-01"])
+@pytest.mark.parametrize("stored", [True, False], ids=["held by another task", "held by no other"])
+def test_a_task_that_is_being_solved_does_not_bring_it_back(store, monkeypatch, time, stored):
+    label(meeting(0) if stored else task("a=A b=B", kb="k"))
+    kb, solve = KnowledgeBase("k"), run.solve
+
+    def overtaken(*arguments, **keywords):
+        monkeypatch.setattr(run, "solve", solve)
+        kb.erase(SECRET)
+        return solve(*arguments, **keywords)
+
+    monkeypatch.setattr(run, "solve", overtaken)
+    assert list(label(meeting(1, time=time)).labels) == ["b", "x", "y"]
+    assert (kb.get(SECRET)[0].seen, kb.show().tasks, kb.check().ok) == (False, 2, True)
+
+
+def test_nor_does_one_that_commits_in_the_middle_of_the_erasure(store, monkeypatch):
+    learn(store, meeting(0))
+    rewrite = erasing._rewrite
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(erasing, "_rewrite", rewrite)
+        learn(store, meeting(1, time="2020-01-01"))
+        rewrite(*arguments)
+
+    monkeypatch.setattr(erasing, "_rewrite", overtaken)
+    KnowledgeBase("k").erase(SECRET)
+    assert not KnowledgeBase("k").get(SECRET)[0].seen
+
+
+def test_the_erasure_of_another_node_does_not_make_a_task_start_again(store, monkeypatch):
+    label(meeting(0))
+    solve, solves = run.solve, []
+
+    def overtaken(*arguments, **keywords):
+        solves.append(KnowledgeBase("k").erase(SECRET))
+        return solve(*arguments, **keywords)
+
+    monkeypatch.setattr(run, "solve", overtaken)
+    label(task("a=A b=B", "a-x", kb="k"))
+    assert solves == [1]
+
+
+@pytest.fixture(params=["sqlite", pytest.param("redis", marks=pytest.mark.server)])
+def folder(request, own_redis):
+    """Where the store's files are."""
+    return own_redis(*DURABLE, "--rdbcompression", "no").folder if request.param == "redis" else Path.cwd()
+
+
+def everything(folder):
+    return b"".join(path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()).lower()
+
+
+@pytest.mark.parametrize(
+    ("node", "cell"),
+    [
+        (SECRET, SECRET),
+        (SECRET, SECRET.upper()),
+        (f"user:{SECRET}", SECRET),
+        (SECRET, f"ann; {SECRET}; bob"),
+        (SECRET, f"was sent here by ({SECRET}), it seems"),
+        ("Zoë van Ryn", "ann, Zoë van Ryn"),
+    ],
+)
+def test_it_goes_from_the_columns_of_other_nodes_and_of_edges_and_stays_out(folder, node, cell):
+    def referred(name):
+        nodes = [{"id": "x", "referrer": cell}, {"id": "y", "referrer": "somebody-else"}]
+        data = task("a=A b=B", "a-x b-y", kb="k", id=name)
+        return data | {"nodes": data["nodes"] + nodes, "edges": [edge | {"via": cell} for edge in data["edges"]]}
+
+    label(task("a=A b=B", kb="k") | {"edges": [{"source": "a", "target": node}]})
+    label(referred("one"))
+    if folder != Path.cwd():
+        with Client() as client:
+            client.submit(referred("queued"))
+    mark = node.removeprefix("user:").lower().encode()
+    assert mark in everything(folder)
+    KnowledgeBase("k").erase(node)
+    assert mark not in everything(folder)
+    label(referred("two"))
+    assert mark not in everything(folder)
+    assert KnowledgeBase("k").node("y").columns["referrer"] == "somebody-else"
+
+
+@pytest.mark.parametrize("how", [("drop",), ("forget", "m0"), ("forget", "--before", "2021-01-01")])
+def test_what_is_dropped_or_forgotten_is_in_no_file(relax, folder, slicing, how):
+    label(meeting(0, time="2020-01-01"))
+    label(task("a=A b=B " + " ".join(f"n{k}" for k in range(2000)), kb="k"))
+    label(task("a=A b=B neighbour", kb="other"))
+    assert SECRET.encode() in everything(folder)
+    relax("kb", how[0], "k", *how[1:])
+    assert (SECRET.encode() in everything(folder), b"neighbour" in everything(folder)) == (False, True)

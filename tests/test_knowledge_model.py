@@ -13,11 +13,13 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from builders import learn, listed, overlapping, stored, tally
 from kills import killed
+from readers import agreed
 from relax_core.knowledge import archive, checking, current, editing, erasing, pins, upkeep
 from relax_core.knowledge.head import Window
 from relax_core.knowledge.snapshot import Snapshot
 from relax_core.migration import first_format
 from relax_core.opening import ledger_of
+from relax_producer import KnowledgeBase
 
 POOL = [f"n{k}" for k in range(10)]
 START = datetime(2020, 1, 1, tzinfo=UTC)
@@ -188,6 +190,8 @@ class Machine(RuleBasedStateMachine):
     @invariant()
     def agrees(self):
         assert self.view() == self.model.view()
+        if self.kb in listed(self.store):
+            agreed(KnowledgeBase(self.kb, self.store), POOL)
 
     def teardown(self):
         if self.store.head(self.kb).version:

@@ -12,6 +12,7 @@ ROOMS = [
     "relax_core.errors",
     "relax_core.compiled",
     "relax_core.model",
+    "relax_core.labels",
     "relax_core.solver",
     "relax_core.settings",
     "relax_core.stores",

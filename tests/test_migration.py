@@ -1,4 +1,4 @@
-"""Format 1 is brought up to date on first use: whole, safely under a kill, and only when that is safe."""
+"""Formats 1 and 2 are brought up to date on first use: whole, safely under a kill, and only when that is safe."""
 
 import gzip
 import itertools
@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from builders import task, write
 from kills import Killed
 from relax_core.migration import sqlite
 from relax_core.stores import base
@@ -74,7 +75,7 @@ def test_sqlite_keeps_a_copy_and_leaves_nothing_of_format_1(relax, old_file):
     assert "relax.db.format1" in relax("kb", "list").err
     assert dump("relax.db.format1") == dump("untouched.db")
     assert Path("relax.db.format1").stat().st_mode == Path("relax.db").stat().st_mode
-    assert (format_of("relax.db.format1"), format_of("relax.db")) == (1, 2)
+    assert (format_of("relax.db.format1"), format_of("relax.db")) == (1, 3)
     assert not any("neighbours" in line or "migrating" in line for line in dump("relax.db"))
     assert relax("kb", "check", "services").err == ""
     [ledger] = relax("kb", "get", "services", "ledger").lines
@@ -112,6 +113,42 @@ def test_erase_removes_the_copy_only_if_that_holds_the_node(relax, old_file):
     assert [path.name for path in Path().glob("relax.db*") if b"ledger" in path.read_bytes()] == []
 
 
+@pytest.mark.parametrize("command", [["drop", "services"], ["forget", "services", "monday"]])
+def test_so_do_drop_and_forget(relax, old_file, command):
+    relax("label", write(task("a=A b=B", kb="services", id="new"), task("a=A b=B", kb="other")))
+    relax("kb", "forget", "services", "new")
+    relax("kb", "drop", "other")
+    assert Path("relax.db.format1").exists()
+    assert "removed relax.db.format1" in relax("kb", *command).err
+    assert not Path("relax.db.format1").exists()
+
+
+def test_sqlite_of_format_2_gets_only_the_new_number(relax):
+    for name in ("relax.db", "untouched.db"):
+        Path(name).write_bytes(gzip.decompress((STORED / "sqlite-2.db.gz").read_bytes()))
+    relax("kb", "list")
+    assert (format_of("untouched.db"), format_of("relax.db"), dump("relax.db")) == (2, 3, dump("untouched.db"))
+    assert [KnowledgeBase(name).check().ok for name in ("services", "log", "graphs")] == [True] * 3
+
+
+@pytest.mark.server
+def test_redis_of_format_2_waits_for_its_old_workers_and_is_safe_under_a_kill(relax, own_redis, monkeypatch):
+    shutil.copy(STORED / "redis-2.rdb", "dump.rdb")
+    client = own_redis("--dir", Path.cwd()).client
+    client.zadd("relax:workers", {"host:1 (default)": 1000 * time.time() + 60_000})
+    assert "has format 2" in relax("kb", "list", status=1).err
+    client.delete("relax:workers")
+    kills = next(calls for calls in itertools.count(1) if not was_killed(monkeypatch, Server, "call", calls))
+    assert (kills > 2, client.get("relax:format"), client.exists("relax:migrating")) == (True, b"3", 0)
+    check(relax)
+
+
+@pytest.mark.server
+def test_a_migration_that_the_second_release_left_unfinished_is_finished(relax, old_redis):
+    old_redis().client.mset({"relax:format": 2, "relax:migrating": 1})
+    check(relax)
+
+
 def test_a_pin_moves_to_the_id_as_input_now_spells_it(old_file):
     with closing(sqlite3.connect("relax.db")) as db, db:
         db.execute("UPDATE pins SET node = ' audit '")
@@ -132,7 +169,7 @@ def test_redis_under_a_kill_at_each_step(relax, old_redis, monkeypatch):
         if not was_killed(monkeypatch, Server, "call", calls):
             break
         check(relax)
-        assert (server.client.keys("relax:kb*"), server.client.get("relax:format")) == ([], b"2")
+        assert (server.client.keys("relax:kb*"), server.client.get("relax:format")) == ([], b"3")
         with Client() as client:
             assert (client.find("wednesday").kb, client.status(Ticket("queued")).state) == ("services", "queued")
         server.stop()

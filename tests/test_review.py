@@ -45,13 +45,15 @@ def test_the_queue_pages_past_pins_and_tells_of_clashes(store):
     kb = KnowledgeBase("k")
     order = [node.id for node in kb.queue(100).nodes]
     known = next(node for node in overlapping(0, size=30)["nodes"] if node.get("label") == "A")["id"]
-    kb.pin({order[1]: "A", known: "B"})
+    kb.pin({known: "B"})
+    label(overlapping(0, size=30, method="auto"), replace=True)
+    kb.pin({order[1]: "A"})
     assert [node.id for node in kb.queue(2, after=order[0]).nodes] == order[2:4]
     assert [node.id for node in kb.queue(2, after=order[1]).nodes] == order[2:4]
     queue = kb.queue()
-    assert (queue.left, queue.new_verdicts, queue.clashes) == (len(order) - 1, 2, 1)
+    assert (queue.left, queue.new_verdicts, queue.clashes) == (len(order) - 1, 1, 1)
     assert dict(queue.first_clashes[0]) == {"id": known, "pin": "B", "label": "A"}
-    assert ("outranks a pin" in reasons(known), kb.node(known).pinned) == (True, False)
+    assert ("another label afterwards" in reasons(known), kb.node(known).pinned) == (True, False)
     beside = kb.node(kb.node(known).neighbours[0].id).neighbours
     assert [other.label for other in beside if other.id == known] == ["A"]
     kb.pin({order[0]: "unlisted"}, new_label=True)

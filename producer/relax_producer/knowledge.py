@@ -11,8 +11,8 @@ from typing import Any
 
 import polars as pl
 
-from relax_core.errors import InputError
-from relax_core.knowledge import archive, browsing, checking, current, editing, erasing, inspect, latest
+from relax_core.errors import InputError, StoreError
+from relax_core.knowledge import archive, browsing, checking, current, editing, erasing, inspect, updating
 from relax_core.knowledge import pins as pinning
 from relax_core.knowledge.archive import Manifest
 from relax_core.knowledge.browsing import Census
@@ -22,7 +22,7 @@ from relax_core.knowledge.head import Window
 from relax_core.knowledge.inspect import KnowledgeDetails, KnowledgeSummary
 from relax_core.knowledge.snapshot import read
 from relax_core.migration import first_format
-from relax_core.migration.sqlite import remove_copy_holding
+from relax_core.migration.sqlite import remove_copy_holding, remove_copy_with_tasks
 from relax_core.model.input.cells import is_gap, text_of, tidy
 from relax_core.model.result import ResultArrays
 from relax_core.model.schema import checked_name
@@ -101,9 +101,9 @@ class KnowledgeBase:
             return table
 
     def latest(self) -> ResultArrays:
-        """The newest task's result, as it was last solved. It has `frame()` and `model()`."""
+        """The newest task's result, as it was last solved, with today's pins. It has `frame()` and `model()`."""
         with self._opened() as found:
-            return read(found, self.name, latest.required)[1]
+            return read(found, self.name, updating.newest_result)
 
     def census(self) -> Census:
         """How many nodes have each label today."""
@@ -150,8 +150,11 @@ class KnowledgeBase:
             raise InputError("give the ids of the tasks to forget,", "or {before}.")
         with self._opened() as found:
             if before:
-                return editing.forget_before(found, ledger_of(found), self.name, _moment(before))
-            return editing.forget(found, ledger_of(found), self.name, list(tasks))
+                gone = editing.forget_before(found, ledger_of(found), self.name, _moment(before))
+            else:
+                gone = editing.forget(found, ledger_of(found), self.name, list(tasks))
+            self._clear_files(found, gone)
+            return len(gone)
 
     def erase(self, node: Hashable) -> int:
         """Remove every trace of a node. Returns how many tasks held it."""
@@ -179,12 +182,25 @@ class KnowledgeBase:
     def drop(self) -> None:
         with self._opened() as found:
             editing.drop(found, ledger_of(found), self.name)
+            self._clear_files(found, None)
 
     def export(self, output: FileName) -> Manifest:
         if Path(output).suffix.lower() != ".zip":
             raise InputError(f"{output}: an export is a zip file. End its name with .zip.")
         with self._opened() as found, whole_file(Path(output)) as stream:
             return archive.export(found, self.name, stream)
+
+    def _clear_files(self, store: Store, task_ids: Sequence[str] | None) -> None:
+        """Of forgotten tasks, or with None of the whole knowledge base."""
+        if isinstance(store, SqliteStore) and (
+            copy := remove_copy_with_tasks(store.database.path, self.name, task_ids)
+        ):
+            _log.warning("removed %s, the copy from before the store's migration, which held that data.", copy)
+        try:
+            store.compact()
+        except StoreError as error:
+            # Making room must go on working on a full disk, and on a Redis that lets no user rewrite its files.
+            _log.warning("%s", error)
 
     def _spelt(self, store: Store, nodes: Sequence[Hashable]) -> "builtins.list[str]":
         """The ids as input would spell them; but as given, where format 1 stored them so."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from relax_core.jobs.records import Fields
+from relax_core.model import mentions
 from relax_core.model.result import ResultArrays
 from relax_core.model.task import TaskArrays
 
@@ -15,14 +16,16 @@ def name(record: Fields) -> str:
 
 
 def holds(record: Fields, blob: bytes | None, node: str) -> bool:
-    return blob is not None and node.encode() in blob and _opened(record, blob).has(node)
+    return without(record, blob, node) is not None
 
 
 def without(record: Fields, blob: bytes | None, node: str) -> tuple[bytes, str] | None:
-    if blob is None or not (found := _opened(record, blob)).has(node):
+    found: ResultArrays | TaskArrays
+    left: ResultArrays | TaskArrays
+    if blob and "result" not in record:
+        left = mentions.erased(found := TaskArrays.from_bytes(blob), node)
+    elif blob and node.encode() in blob:
+        left = (found := ResultArrays.from_bytes(blob)).without(node)
+    else:
         return None
-    return found.without(node).to_bytes(), record.get("error", "").replace(repr(node), "(erased)")
-
-
-def _opened(record: Fields, blob: bytes) -> ResultArrays | TaskArrays:
-    return ResultArrays.from_bytes(blob) if "result" in record else TaskArrays.from_bytes(blob)
+    return None if left is found else (left.to_bytes(), record.get("error", "").replace(repr(node), "(erased)"))

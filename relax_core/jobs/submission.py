@@ -32,7 +32,7 @@ def submission(store: Store, lookup: Lookup, task: TaskArrays, settings: Setting
     # The records first. A job ends in the step that commits it, so what is read next has all that a done job taught.
     # If a record changes after this, the ledger finds that out as it queues the job, and asks again.
     records = {name: lookup(name, task.kb) for name in (task.id, *task.aliases)}
-    known = _known(store, task)
+    known = _known(store, task, replace)
     task, record = _job(records, known)
     # What changes the result, but is not content: with other settings a job is run again.
     described = task.header.model_dump_json(include={"labels", "options", "learn", "meta"}).encode()
@@ -77,12 +77,12 @@ def backlog_full(settings: Settings, kb: str | None) -> BacklogFull:
     )
 
 
-def _known(store: Store, task: TaskArrays) -> _Known:
+def _known(store: Store, task: TaskArrays, replace: bool) -> _Known:
     if task.kb is None or not (stored := store.head(task.kb)).version:
         return _Known(task)
     # These load numba, which a producer with no knowledge base does without.
-    from relax_core.knowledge import rows, window
-    from relax_core.knowledge.recall import missed_a_pin
+    from relax_core.knowledge import rows
+    from relax_core.knowledge.periods import is_skipped, missed_a_pin
     from relax_core.knowledge.snapshot import Snapshot, read
     from relax_core.knowledge.standing import standing
     from relax_core.knowledge.table.reading import ranges
@@ -90,13 +90,15 @@ def _known(store: Store, task: TaskArrays) -> _Known:
     def reader(snapshot: Snapshot) -> _Known:
         found = standing(snapshot, task)
         if found.record is None:
-            is_settled = found.retired or window.is_before(snapshot, task.time)
+            is_settled = found.is_let_go
         else:
             is_settled = task.has_content(found.digest or "")
             if is_settled and task.is_period and snapshot.head.pinned_at:
                 entries = rows.entries(snapshot.table.rows(ranges(rows.OLDEST, [task.time or 0])))
                 is_settled = not any(each.record == found.record and missed_a_pin(snapshot, each) for each in entries)
-        return _Known(found.task, found.digest, is_settled, snapshot.stored.version)
+        # What the knowledge base has let go must not come back into the store in a job.
+        queued = found.task.skipping() if is_skipped(found, replace) else found.task
+        return _Known(queued, found.digest, is_settled, snapshot.stored.version)
 
     return read(store, task.kb, reader, stored)
 

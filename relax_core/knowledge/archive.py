@@ -11,7 +11,8 @@ from typing import Annotated, BinaryIO
 import numpy as np
 from pydantic import BaseModel, Field
 
-from relax_core.errors import InputError, StoreError
+from relax_core import resources
+from relax_core.errors import InputError, StoreError, TooLarge
 from relax_core.knowledge import pins, stated, upkeep
 from relax_core.knowledge.contribution import Contribution
 from relax_core.knowledge.draft import Draft, edit
@@ -20,12 +21,14 @@ from relax_core.knowledge.keys import Keys
 from relax_core.knowledge.loading import Contents, KeptLabel, load
 from relax_core.knowledge.rows import DATED, ERASED, KEPT, RETIRED
 from relax_core.knowledge.snapshot import Snapshot, read
-from relax_core.knowledge.table.pages import COLUMNS, KIND, A, B, C
+from relax_core.knowledge.table.pages import COLUMNS, KIND, LOWEST, A, B, C
 from relax_core.model import codec
 from relax_core.model.schema import Name, ShortName, checked_name
-from relax_core.stores.base import Store
+from relax_core.stores.base import FORMAT, Store
 
-FORMAT = 2
+# The way in which exports are packed shrinks even a run of zeros only 230 times.
+_MOST_EXPANSION, _SMALL_BYTES = 250, 2**26
+_MEMORY_FOR_ARRAYS, _MEMORY_FOR_JSON = 3, 10  # for each byte, while it is read
 _Whole = Annotated[int, Field(ge=-(2**63) + 1, lt=2**63)]
 
 
@@ -41,11 +44,36 @@ class _Rest(BaseModel):
     kept: list[tuple[Name, Name, Name, _Whole, _Whole, bool]]
     salt: Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
     erased_at: int
+    forgotten_before: int = LOWEST
     window: Window | None
     latest: Latest | None  # the task whose input and result are in the file
 
 
-# Reads an export of an older format.
+class _Archive(zipfile.ZipFile):
+    def check_size(self) -> None:
+        """By what its directory says, before anything is unpacked."""
+        size, packed = (sum(getattr(info, name) for info in self.filelist) for name in ("file_size", "compress_size"))
+        if size > max(_MOST_EXPANSION * packed, _SMALL_BYTES):
+            raise TooLarge(
+                f"it unpacks to {size:,} bytes, over the limit of {_MOST_EXPANSION} times its size, so it is no export "
+                "as `relax kb export` writes them."
+            )
+        for info in self.filelist:
+            needed = info.file_size * (_MEMORY_FOR_JSON if info.filename.endswith(".json") else _MEMORY_FOR_ARRAYS)
+            if needed > (limit := resources.memory()):
+                raise TooLarge(
+                    f"a part of it unpacks to {info.file_size:,} bytes, which need {needed / 1e9:.1f} GB of memory, "
+                    f"over this process's limit of {limit / 1e9:.1f} GB. Use a larger machine."
+                )
+
+    def read(self, name: str | zipfile.ZipInfo, pwd: bytes | None = None) -> bytes:
+        """Asking for all of a part would unpack more than its directory entry owns up to."""
+        info = name if isinstance(name, zipfile.ZipInfo) else self.getinfo(name)
+        with self.open(info) as part:
+            return part.read(info.file_size + 1)
+
+
+# Reads an export of format 1.
 Older = Callable[[zipfile.ZipFile, Manifest], Contents]
 
 
@@ -61,6 +89,7 @@ def export(store: Store, kb: str, stream: BinaryIO) -> Manifest:
             kept=list(named),
             salt=head.salt,
             erased_at=head.erased_at,
+            forgotten_before=head.forgotten_before,
             window=head.window,
             latest=head.latest and head.latest._replace(record=""),
         )
@@ -82,13 +111,15 @@ def export(store: Store, kb: str, stream: BinaryIO) -> Manifest:
 def restore(store: Store, stream: BinaryIO, kb: str | None, older: Older) -> Manifest:
     """Import under `kb`, or the name that it had: all of it or nothing. Importing it again changes nothing."""
     with _reading():
-        archive = zipfile.ZipFile(stream)
+        archive = _Archive(stream)
+    archive.check_size()
+    with _reading():
         described = json.loads(archive.read("manifest.json"))
         codec.check_version(described["format"], FORMAT, "the export")
         manifest = Manifest.model_validate(
             described | ({"name": checked_name(kb, "a knowledge base's name")} if kb is not None else {})
         )
-        contents = (_contents if manifest.format == FORMAT else older)(archive, manifest)
+        contents = (older if manifest.format == 1 else _contents)(archive, manifest)
         # All of it is read before any is stored.
         listed = [_line(found) for found in contents.contributions()]
         if len({line[0] for line in listed}) != len(listed):
@@ -141,6 +172,7 @@ def _contents(archive: zipfile.ZipFile, manifest: Manifest) -> Contents:
         hashes=hashes,
         salt=rest.salt,
         erased_at=rest.erased_at,
+        forgotten_before=rest.forgotten_before,
         window=rest.window,
         latest=None if rest.latest is None else (rest.latest, archive.read("latest")),
     )

@@ -52,9 +52,9 @@ def census(snapshot: Snapshot) -> Census:
     found = snapshot.existing().table.rows(whole(NAME), _CENSUS_ROWS)
     keys, estimated = arrays.distinct(found[:, KEY]), len(found) == _CENSUS_ROWS
     scale = 2.0**64 / (int(keys[-1]) - int(LOWEST)) if estimated else 1
-    table = pl.DataFrame(current.facts(snapshot, keys, snapshot.names(NAME, keys)))
-    is_known = (pl.col("label") == pl.col("known")) | (pl.col("label") == pl.col("pin"))
-    counts = table.group_by("label").agg(nodes=pl.len(), known=is_known.sum())
+    facts = current.facts(snapshot, keys, snapshot.names(NAME, keys))
+    table = pl.DataFrame({"label": facts.label, "known": facts.is_stated()})
+    counts = table.group_by("label").agg(nodes=pl.len(), known=pl.col("known").sum())
     counts = counts.sort(pl.col("label").is_null(), "nodes", "label", descending=[False, True, False])
     return Census(
         nodes=round(scale * len(keys)),

@@ -18,12 +18,13 @@ from relax_core.model.arrays import NONE, Array
 from relax_core.model.dated import UNDATED, DatedLabels
 from relax_core.model.result import ResultArrays
 from relax_core.model.task import Edges, TaskArrays
+from relax_core.solver.evidence import Evidence
 from relax_core.solver.memory import Examples, OutOfFold
 from relax_core.solver.solution import Solution
 
 Rows = TypeVar("Rows", OutOfFold, Examples)
 
-_VERSION = 2
+_VERSION = 3
 _NODES_KEPT, _SCORES_KEPT = 300, 100_000
 
 
@@ -42,6 +43,7 @@ class Answer(NamedTuple):
 
     settings: str
     result: ResultArrays
+    rows: int = 0  # of the log; 0 if that is not known
 
     @staticmethod
     def settings_of(task: TaskArrays) -> str:
@@ -69,11 +71,14 @@ class Contribution:
     examples: Examples | None = None
     since: Array | None = None  # (n,) int64: when each known label arrived, if any has a date
     answer: Answer | None = None
+    pinned: Array | None = None  # (n,) bool: whether the final label came from a pin, if any did
 
     @classmethod
-    def of(cls, task: TaskArrays, keys: Keys, labels: tuple[str, ...], solution: Solution, stamp: int) -> Self:
+    def of(cls, evidence: Evidence, keys: Keys, solution: Solution, stamp: int) -> Self:
+        task, labels = evidence.task, evidence.labels
         marks = np.empty((len(task.ids), 3), np.int16)
         marks[:, 0], marks[:, 1], marks[:, 2] = solution.label, task.known_among(labels), solution.own
+        pinned = evidence.known != marks[:, 1]
         if labels != task.labels:
             # A label that this task only inherited must go when the task that brought it is forgotten.
             used = tuple(sorted({*task.labels, *(labels[k] for k in np.unique(marks) if k != NONE)}))
@@ -94,11 +99,12 @@ class Contribution:
             out_of_fold=solution.out_of_fold and _thinned(solution.out_of_fold),
             examples=solution.examples and solution.examples.bounded(),
             since=task.since,
+            pinned=pinned if pinned.any() else None,
         )
 
     def of_period(self, task: TaskArrays, result: ResultArrays, absent: DatedLabels | None) -> Self:
         """With its result, and with the labels of absent nodes that are to be stored."""
-        answer = Answer(Answer.settings_of(task), result)
+        answer = Answer(Answer.settings_of(task), result, task.rows)
         if not absent:
             return dataclasses.replace(self, answer=answer)
         marks = np.full((len(absent), 3), NONE, np.int16)
@@ -112,6 +118,7 @@ class Contribution:
             probability=np.append(self.probability, np.ones(len(absent), np.float32)),
             since=np.append(since, absent.since),
             answer=answer,
+            pinned=None if self.pinned is None else np.append(self.pinned, np.zeros(len(absent), bool)),
         )
 
     @property
@@ -124,29 +131,36 @@ class Contribution:
             self.marks if labels == self.labels else arrays.translate(self.marks, arrays.positions(self.labels, labels))
         )
 
+    def has_labels_of(self, result: ResultArrays) -> bool:
+        """Whether a result of its task gives every node the same label, with the same probability."""
+        count, probability = len(result.ids), result.probabilities.max(axis=1, initial=0)
+        label = self.marks_among(result.labels)[:count, 0]
+        return np.array_equal(label, result.label) and np.array_equal(self.probability[:count], probability)
+
     def links(self) -> Edges:
         """The edges that later tasks may borrow. One with a given table does not say "alike"."""
         return self.edges.where(~self.tabled[self.edges.relation]) if self.tabled.any() else self.edges
 
     def without(self, node: int) -> Self:
-        others = np.delete(np.arange(len(self.ids)), node)
+        others = np.flatnonzero(kept := np.arange(len(self.ids)) != node)
         return dataclasses.replace(
             self,
             ids=self.ids.gather(others),
             keys=self.keys.take(others),
             marks=self.marks[others],
             probability=self.probability[others],
-            edges=self.edges.without(node),
+            edges=self.edges.keeping(kept),
             out_of_fold=self.out_of_fold and _without(self.out_of_fold, node),
             examples=self.examples and _without(self.examples, node),
             since=None if self.since is None else self.since[others],
-            answer=self.answer and self.answer._replace(result=self.answer.result.without(self.ids[node])),
+            answer=self.answer and Answer(self.answer.settings, self.answer.result.without(self.ids[node])),
+            pinned=None if self.pinned is None else self.pinned[others],
         )
 
     def to_bytes(self) -> bytes:
         header = {name: getattr(self, name) for name in ("task_id", "digest", "time", "stamp", "labels", "relations")}
         columns = {
-            name: getattr(self, name) for name in ("marks", "probability", "tabled", "since")
+            name: getattr(self, name) for name in ("marks", "probability", "tabled", "since", "pinned")
         } | self.edges.columns()
         # Most graphs have neither, and they would be over half of the record.
         if (self.edges.weight == 1).all():
@@ -158,6 +172,7 @@ class Contribution:
             columns |= {"scored": scores.node, "truth": scores.truth, "scores": scores.scores}
         if self.answer:
             header["settings"], columns["result"] = self.answer.settings, self.answer.result.to_bytes()
+            header["rows"] = self.answer.rows
         sample = b""
         if examples := self.examples:
             parts = {name: getattr(examples, name) for name in ("node", "values", "share")}
@@ -176,7 +191,8 @@ class Contribution:
                 labels, views = map(tuple, header["out of fold"])
                 out_of_fold = OutOfFold(labels, views, columns["scored"], columns["truth"], columns["scores"])
             if "settings" in header:
-                answer = Answer(header["settings"], ResultArrays.from_bytes(columns["result"].tobytes()))
+                result = ResultArrays.from_bytes(columns["result"].tobytes())
+                answer = Answer(header["settings"], result, int(header.get("rows", 0)))
             found = cls(
                 **{name: header[name] for name in ("task_id", "digest", "time", "stamp")},
                 marks=columns["marks"],
@@ -191,6 +207,7 @@ class Contribution:
                 examples=sample.examples if sample else None,
                 since=columns.get("since"),
                 answer=answer,
+                pinned=columns.get("pinned"),
             )
         except (LookupError, ValueError, TypeError) as error:
             raise Damaged.record("a contribution") from error
@@ -203,7 +220,7 @@ class Contribution:
         ranges += [(self.marks + 1, len(self.labels) + 1)]
         ranges += [(sample.node, n) for sample in (self.out_of_fold, self.examples) if sample]
         if (
-            {*map(len, (*self.keys, self.probability, self.marks if self.since is None else self.since)), n} != {n}
+            any(len(each) != n for each in (*self.keys, self.probability, self.since, self.pinned) if each is not None)
             or self.marks.shape != (n, 3)
             or len({*map(len, edges.columns().values())}) > 1
             or any(values.size and not 0 <= values.min() <= values.max() < end for values, end in ranges)

@@ -46,14 +46,6 @@ def read_counts(
     return Counts(counts[0], counts[1], counts[2], totals[0], totals[1] > 0, pairs)
 
 
-def later(*lists: Array) -> Array:
-    """Of rows that start with a node, a negated time and a negated stamp: the latest for each node."""
-    rows = np.concatenate(lists)
-    if sum(map(bool, map(len, lists))) > 1 or (rows[1:, KEY] <= rows[:-1, KEY]).any():
-        rows = rows[np.lexsort((rows[:, B], rows[:, A], rows[:, KEY]))]
-    return rows[arrays.run_starts(rows[:, KEY])]
-
-
 @kernel
 def _tally(
     rows: Array, ordered: Array, order: Array, checks: Array, positions: Array, counts: Array, totals: Array

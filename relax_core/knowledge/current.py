@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -9,7 +10,6 @@ from pydantic import BaseModel
 
 from relax_core.errors import NotFound
 from relax_core.knowledge import latest
-from relax_core.knowledge.counts import later
 from relax_core.knowledge.keys import Keys
 from relax_core.knowledge.rows import (
     KEPT,
@@ -21,10 +21,12 @@ from relax_core.knowledge.rows import (
     PIN,
     TASK_NAME,
     UNLABELLED,
+    last_rows,
 )
 from relax_core.knowledge.snapshot import Snapshot
 from relax_core.knowledge.table.pages import COLUMNS, KEY, KIND, A, B, C
 from relax_core.knowledge.table.reading import of_kind, ranges, whole
+from relax_core.labels import overrules
 from relax_core.model import arrays
 from relax_core.model.arrays import NONE, Array
 from relax_core.model.result import ResultArrays
@@ -39,7 +41,7 @@ _TIME = pl.Datetime("ms", "UTC")
 class CurrentLabel(BaseModel):
     id: str
     seen: bool  # whether a task or a pin names it
-    label: str | None  # the latest that a task gave it; or its pin, unless a later task knew better
+    label: str | None  # the latest that a task gave it; or its pin, if that holds
     probability: float | None
     task: str | None  # None for a pin. With no label, the latest task that had the node
     time: datetime | None
@@ -50,6 +52,30 @@ class CurrentLabel(BaseModel):
     pin_time: datetime | None
 
 
+class Facts(NamedTuple):
+    """The fields of CurrentLabel as columns. A time or a probability that is missing is NaN."""
+
+    seen: Array
+    label: pl.Series
+    probability: Array
+    task: pl.Series
+    time: Array
+    known: pl.Series
+    known_task: pl.Series
+    known_time: Array
+    pin: pl.Series
+    pin_time: Array
+    pinned: Array  # whether its pin holds
+
+    def is_stated(self) -> Array:
+        """Whether each label was given or pinned, and not worked out."""
+        found: Array = self.pinned | (self.label == self.known).fill_null(False).to_numpy()
+        return found
+
+    def shown(self) -> dict[str, Array | pl.Series]:
+        return {name: column for name, column in self._asdict().items() if name in CurrentLabel.model_fields}
+
+
 def get(snapshot: Snapshot, nodes: Sequence[str]) -> list[CurrentLabel]:
     return of(snapshot.existing(), nodes)
 
@@ -57,7 +83,7 @@ def get(snapshot: Snapshot, nodes: Sequence[str]) -> list[CurrentLabel]:
 def of(snapshot: Snapshot, nodes: Sequence[str]) -> list[CurrentLabel]:
     """The knowledge base may be empty."""
     ids = arrays.text_column([checked_name(node, "a node's id") for node in nodes])
-    columns = {name: list(values) for name, values in facts(snapshot, Keys.of(ids).key, ids).items()}
+    columns = {name: list(values) for name, values in facts(snapshot, Keys.of(ids).key, ids).shown().items()}
     for name in ("time", "known_time", "pin_time"):
         columns[name] = [None if np.isnan(time) else moment(time) for time in columns[name]]
     # As text, so that a float32 keeps its short form.
@@ -75,29 +101,30 @@ def labels(snapshot: Snapshot) -> pl.DataFrame:
     table = snapshot.existing().table
     keys = np.concatenate([np.empty(0, np.int64), *(rows[rows[:, A] == 0, KEY] for rows in table.scan(whole(NAME)))])
     frames = [
-        pl.DataFrame({"node": (ids := snapshot.names(NAME, some)), **facts(snapshot, some, ids)}, nan_to_null=True)
+        pl.DataFrame(
+            {"node": (ids := snapshot.names(NAME, some)), **facts(snapshot, some, ids).shown()}, nan_to_null=True
+        )
         for some in np.array_split(keys, 1 + len(keys) // _AT_ONCE)
     ]
     times = pl.col("time", "known_time", "pin_time").cast(pl.Int64).cast(_TIME)
     return pl.concat(frames).drop("seen").with_columns(times).sort("node")
 
 
-def facts(snapshot: Snapshot, keys: Array, ids: pl.Series) -> dict[str, Array | pl.Series]:
-    """The fields of CurrentLabel as columns. A time or a probability that is missing is NaN."""
+def facts(snapshot: Snapshot, keys: Array, ids: pl.Series) -> Facts:
     distinct, kinds = arrays.distinct(keys), (PIN, KEPT, KNOWN, LABELLED, UNLABELLED)
     found = snapshot.table.rows(np.concatenate([ranges(kind, distinct) for kind in kinds]), 1)
 
     def newest(*kinds: int) -> Array:
         """A row for each key; one of zeros where there is none."""
-        rows = later(*(of_kind(found, kind) for kind in kinds))
+        rows = last_rows(*(of_kind(found, kind) for kind in kinds))
         return np.concatenate([rows, np.zeros((1, COLUMNS), np.int64)])[arrays.find(keys, rows[:, KEY])]
 
     pin, known, last = newest(PIN), newest(KEPT, KNOWN), newest(KEPT, LABELLED)
     last = np.where(last[:, [KIND]] > 0, last, newest(UNLABELLED))
-    pinned = (pin[:, KIND] > 0) & ~((known[:, KIND] > 0) & (known[:, A] < pin[:, A]))
+    pinned = (pin[:, KIND] > 0) & ~overrules(_time(known), _time(pin), known[:, C] & LABEL_MASK != pin[:, C])
     last = np.where(pinned[:, None], pin, last)
 
-    code = last[:, C] & LABEL_MASK
+    code = np.where(last[:, KIND] == UNLABELLED, 0, last[:, C] & LABEL_MASK)
     probability = (last[:, C] >> LABEL_BITS).astype(np.int32).view(np.float32)
     probability = np.where(last[:, KIND] == LABELLED, probability, np.where(code > 0, 1, np.nan)).astype(np.float32)
     label = snapshot.label_names(code)
@@ -111,18 +138,19 @@ def facts(snapshot: Snapshot, keys: Array, ids: pl.Series) -> dict[str, Array | 
         probability[rows] = result.probabilities[at[rows], result.label[at[rows]]]
         last[rows, A], last[rows, B] = -kept.time, -kept.stamp
     tasks = snapshot.names(TASK_NAME, -np.concatenate([last[:, B], known[:, B]]))
-    return {
-        "seen": last[:, KIND] > 0,
-        "label": label,
-        "probability": probability,
-        "task": tasks[: len(keys)],
-        "time": _time(last),
-        "known": snapshot.label_names(known[:, C] & LABEL_MASK),
-        "known_task": tasks[len(keys) :],
-        "known_time": _time(known),
-        "pin": snapshot.label_names(pin[:, C]),
-        "pin_time": _time(pin),
-    }
+    return Facts(
+        seen=last[:, KIND] > 0,
+        label=label,
+        probability=probability,
+        task=tasks[: len(keys)],
+        time=_time(last),
+        known=snapshot.label_names(known[:, C] & LABEL_MASK),
+        known_task=tasks[len(keys) :],
+        known_time=_time(known),
+        pin=snapshot.label_names(pin[:, C]),
+        pin_time=_time(pin),
+        pinned=pinned,
+    )
 
 
 def _result(task: TaskArrays, result: ResultArrays) -> ResultArrays:

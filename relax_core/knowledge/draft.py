@@ -52,6 +52,7 @@ class Draft:
         self._replaced: set[str] = set()
         self._removed: list[tuple[int, ...]] = []
         self._reads: list[tuple[Array, Array]] = []
+        self._conditions: list[Callable[[Snapshot], bool]] = []
         self._offered: Latest | None = None
         self._updates: list[Callable[[Head], Head]] = []
 
@@ -62,6 +63,10 @@ class Draft:
 
     def expect(self, bounds: Array, found: Array) -> None:
         self._reads.append((bounds, found))
+
+    def require(self, condition: Callable[[Snapshot], bool]) -> None:
+        """Of any later state that the draft is applied to."""
+        self._conditions.append(condition)
 
     def codes(self, labels: Iterable[str]) -> Array:
         """The code of each label, then 0 for NONE. A new label takes a free place."""
@@ -182,6 +187,8 @@ class Draft:
         if earlier.salt not in ("", head.salt):
             raise Moved
         if not self._replaced <= {listed.name for listed in head.segments}:
+            raise Moved
+        if not all(condition(snapshot) for condition in self._conditions):
             raise Moved
         places = dict(enumerate(head.labels, 1))
         for label, code in self._codes.items():

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+import time
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Protocol
 
@@ -10,13 +11,15 @@ import numpy as np
 
 from relax_core.errors import InputError, NotFound
 from relax_core.knowledge import rows, stated, upkeep
+from relax_core.knowledge.contribution import Contribution
 from relax_core.knowledge.draft import Draft, edit
-from relax_core.knowledge.head import Window
+from relax_core.knowledge.head import NANOSECONDS, Window
 from relax_core.knowledge.keys import key_of
-from relax_core.knowledge.rows import KEPT, OLDEST, TASK, TASK_NAME, Entry
+from relax_core.knowledge.rows import FORGOTTEN, KEPT, OLDEST, RETIRED, TASK, TASK_NAME, Entry
 from relax_core.knowledge.snapshot import no_such, read
 from relax_core.knowledge.table.pages import KEY, A, B
 from relax_core.knowledge.table.reading import ranges, whole
+from relax_core.model import arrays
 from relax_core.model.arrays import Array
 from relax_core.model.schema import checked_name
 from relax_core.model.times import milliseconds
@@ -43,7 +46,8 @@ class Jobs(Protocol):
         """Remove those that have ended, and cancel the others."""
 
 
-def forget(store: Store, jobs: Jobs, kb: str, task_ids: Sequence[str]) -> int:
+def forget(store: Store, jobs: Jobs, kb: str, task_ids: Sequence[str]) -> list[str]:
+    """Returns their ids. The store's files are left for `compact`."""
     wanted = {key_of(checked_name(task_id, "a task's id")): task_id for task_id in task_ids}
     request = hashlib.sha256(json.dumps(sorted(wanted)).encode()).hexdigest()[:16]
 
@@ -57,38 +61,37 @@ def forget(store: Store, jobs: Jobs, kb: str, task_ids: Sequence[str]) -> int:
                 snapshot.existing()
                 raise NotFound(f"{kb!r} has no task {wanted[key]!r}, so nothing was changed. See `relax kb show {kb}`.")
         jobs.discard(kb, list(wanted.values()))
-        for record in found[:, A].tolist():
-            draft.remove(record, snapshot.contribution(record))
-        _take_out_kept(draft, kept)
+        _take_out(draft, ((record, snapshot.contribution(record)) for record in found[:, A].tolist()), kept)
         draft.set(unfinished=request)
 
     _require_head(store, kb)
     edit(store, kb, plan, force=True)
     _finish(store, kb)
-    return len(wanted)
+    return list(wanted.values())
 
 
-def forget_before(store: Store, jobs: Jobs, kb: str, when: datetime) -> int:
+def forget_before(store: Store, jobs: Jobs, kb: str, when: datetime) -> list[str]:
     """Forget the tasks whose time is before this one."""
     limit = milliseconds(when)
 
-    def plan(draft: Draft) -> int:
+    def plan(draft: Draft) -> list[str]:
         snapshot = draft.snapshot if draft.snapshot.head.unfinished else draft.snapshot.existing()
         entries = rows.entries(snapshot.table.rows(whole(OLDEST, end=limit)))
         kept = snapshot.table.everything(KEPT)
         kept = kept[-kept[:, A] < limit]
         task_ids = snapshot.names(TASK_NAME, np.append(_stamps(entries), -kept[:, B])).unique().to_list()
         jobs.discard(kb, task_ids)
-        for record, found in snapshot.each(entries):
-            draft.remove(record, found)
-        _take_out_kept(draft, kept)
+        _take_out(draft, snapshot.each(entries), kept)
+        # A limit in the future must not keep out the tasks that are still to come.
+        passed = min(limit, time.time_ns() // NANOSECONDS)
+        draft.update(lambda head: head._replace(forgotten_before=max(head.forgotten_before, passed)))
         draft.set(unfinished="before")
-        return len(task_ids)
+        return task_ids
 
     _require_head(store, kb)
-    count = edit(store, kb, plan, force=True)
+    task_ids = edit(store, kb, plan, force=True)
     _finish(store, kb)
-    return count
+    return task_ids
 
 
 def keep(store: Store, kb: str, window: Window | None) -> int:
@@ -128,11 +131,21 @@ def _stamps(entries: Sequence[Entry]) -> Array:
     return np.array([entry.stamp for entry in entries], np.int64)
 
 
-def _take_out_kept(draft: Draft, kept: Array) -> None:
+def _take_out(draft: Draft, contributions: Iterable[tuple[int, Contribution]], kept: Array) -> None:
+    """Leaves a hash of each task, so that it is not learned again when its file comes again."""
+    # Of a task that has left the window, only the id is known.
+    left = draft.snapshot.names(TASK_NAME, arrays.distinct(-kept[:, B]))
+    marks = [rows.made(RETIRED, np.array([key_of(task_id) for task_id in left], np.int64), FORGOTTEN)]
+    for record, found in contributions:
+        draft.remove(record, found)
+        marks.append(rows.of_retired(found, forgotten=True))
+    draft.add_rows([np.unique(np.concatenate(marks), axis=0)])
     draft.expect(ranges(KEPT, kept[:, KEY]), kept)
     stated.take_out(draft, kept)
 
 
 def _finish(store: Store, kb: str) -> None:
     upkeep.after_edit(store, kb)
+    upkeep.merge_all(store, kb)
+    store.collect(kb)
     edit(store, kb, lambda draft: draft.set(unfinished=""), locked=False, force=True)

@@ -10,15 +10,15 @@ from relax_core.knowledge import latest, rows, stated, upkeep
 from relax_core.knowledge.contribution import Contribution
 from relax_core.knowledge.draft import Draft, edit
 from relax_core.knowledge.editing import Jobs
+from relax_core.knowledge.erased import MENTION, NODE
 from relax_core.knowledge.head import NANOSECONDS
 from relax_core.knowledge.keys import key_of, salted
 from relax_core.knowledge.rows import ERASED, KEPT, LABELLED, OLDEST, PIN, TASK_NAME, UNLABELLED
 from relax_core.knowledge.snapshot import no_such
-from relax_core.knowledge.standing import EVERY_TASK
 from relax_core.knowledge.table.pages import KEY, A, B
 from relax_core.knowledge.table.reading import Table, ranges
 from relax_core.knowledge.table.segments import Segment
-from relax_core.model import arrays
+from relax_core.model import arrays, mentions
 from relax_core.model.schema import checked_name
 from relax_core.stores.base import Moved, Store
 
@@ -28,16 +28,30 @@ def erase(store: Store, jobs: Jobs, kb: str, node: str) -> int:
     checked_name(node, "a node's id")
     if not (store.head(kb).version or jobs.ids(kb)):
         raise no_such(kb)
-    # First of all, so that none of these jobs can commit the node from here on.
     holding = jobs.holding(kb, node)
     edit(store, kb, lambda draft: None, locked=False, force=True)  # A knowledge base that has only jobs gets its salt.
-    edit(store, kb, lambda draft: _keep_out(draft, node, holding), locked=False, force=True)
+    # First of all, so that no task that is queued or being solved can commit the node from here on.
+    edit(store, kb, lambda draft: _begin(draft, node, holding), locked=False, force=True)
     count = edit(store, kb, lambda draft: _take_out(draft, node), force=True)
     jobs.scrub(kb, holding, node)
     upkeep.merge_all(store, kb)
     # Whatever others have staged may hold the node too. They start again.
     store.collect(kb, revoke=True)
     return count
+
+
+def _begin(draft: Draft, node: str, job_ids: Iterable[str]) -> None:
+    head = draft.snapshot.head
+    # Each erasure has a time of its own, by which a task that is being solved notices it.
+    now = max(time.time_ns() // NANOSECONDS, head.erased_at + 1)
+    draft.require(lambda snapshot: snapshot.head.erased_at == head.erased_at)
+    for key, texts in ((NODE, [node]), (MENTION, mentions.spellings(node))):
+        hashes = np.sort(salted(arrays.text_column(texts), head.salt))
+        keys = np.full(len(hashes), key)
+        draft.add_rows([rows.negated(draft.read(ranges(ERASED, keys, hashes)))])
+        draft.add_rows([rows.made(ERASED, keys, hashes, now)])
+    draft.set(erased_at=now)
+    _keep_out(draft, node, job_ids)
 
 
 def _keep_out(draft: Draft, node: str, task_ids: Iterable[str]) -> None:
@@ -48,7 +62,7 @@ def _keep_out(draft: Draft, node: str, task_ids: Iterable[str]) -> None:
 
 
 def _take_out(draft: Draft, node: str) -> int:
-    snapshot, key, now = draft.snapshot, [key_of(node)], time.time_ns() // NANOSECONDS
+    snapshot, key = draft.snapshot, [key_of(node)]
     seen = snapshot.table.rows(np.concatenate([ranges(kind, key) for kind in (LABELLED, UNLABELLED)]))
     times, stamps = -seen[np.lexsort((-seen[:, B], -seen[:, A])), A : B + 1].T
     task_ids = set()
@@ -56,23 +70,18 @@ def _take_out(draft: Draft, node: str) -> int:
         if (at := found.ids.index_of(node)) is not None:
             _rewrite(draft, record, found, at)
             task_ids.add(found.task_id)
-    # The newest task may name it only among its absent labels, which its contribution need not repeat.
+    # The newest task may name it only in its absent labels or its columns, which its contribution need not have.
     newest = None
     with suppress(Moved):  # A commit has removed it already. Starting again for each would never end on a busy store.
         newest = latest.read(snapshot)
-    if snapshot.head.latest and newest and newest[0].has(node):
-        draft.offer_latest(snapshot.head.latest, latest.to_bytes(newest[0].without(node), newest[1].without(node)))
+    if snapshot.head.latest and newest and (task := mentions.erased(newest[0], node)) is not newest[0]:
+        draft.offer_latest(snapshot.head.latest, latest.to_bytes(task, newest[1].without(node)))
     kept = draft.read(ranges(KEPT, key))
     task_ids.update(snapshot.names(TASK_NAME, -kept[:, B]))
     for found_rows in (kept, draft.read(ranges(PIN, key))):
         stated.take_out(draft, found_rows)
 
     _keep_out(draft, node, task_ids)
-    # Tasks that are no longer here had it too, perhaps. Those are told by their time.
-    [hashed] = salted(arrays.text_column([node]), snapshot.head.salt)
-    draft.add_rows([rows.negated(draft.read(ranges(ERASED, [EVERY_TASK], np.array([hashed]))))])
-    draft.add_rows([rows.made(ERASED, [EVERY_TASK], hashed, now)])
-    draft.update(lambda head: head._replace(erased_at=max(head.erased_at, now)))
     return len(task_ids)
 
 

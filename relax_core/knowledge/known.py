@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from relax_core.knowledge.counts import later
 from relax_core.knowledge.keys import Keys
-from relax_core.knowledge.rows import DATED, KEPT, KNOWN, LABEL_MASK, PIN
+from relax_core.knowledge.rows import KEPT, KNOWN, LABEL_MASK, PIN, last_rows
 from relax_core.knowledge.snapshot import Snapshot
 from relax_core.knowledge.table.pages import HIGHEST, KEY, A, C
 from relax_core.knowledge.table.reading import of_kind, ranges
 from relax_core.knowledge.table.segments import NO_ROWS
+from relax_core.labels import overrules, stated_at
 from relax_core.model import arrays
 from relax_core.model.arrays import NONE, Array
 from relax_core.model.dated import UNDATED, DatedLabels
@@ -23,8 +23,9 @@ _MOST_REPEATS = 64
 class Known(NamedTuple):
     label: Array  # (k,) int16: the last known label, or NONE
     since: Array  # (k,) int64: when it arrived, or the time of the last task that had it
-    pin: Array  # (k,) int16: NONE too where a dated label has arrived since
+    pin: Array  # (k,) int16: NONE too where a known label has overruled it
     pinned_at: Array
+    lost: Array  # (k,) bool: whether that label has no date, so that the user may not know that it came later
 
 
 class Given(NamedTuple):
@@ -33,17 +34,14 @@ class Given(NamedTuple):
     keys: Array  # sorted
     label: Array
     since: Array
+    time: int  # at which the task states those that have no date
 
     @classmethod
-    def of(cls, task: TaskArrays, own: Keys, absent: Keys | None, labels: tuple[str, ...]) -> "Given":
-        at = np.flatnonzero(task.known != NONE)
-        since = np.full(len(at), UNDATED) if task.since is None else task.since[at]
-        columns = [(own.key[at], task.known_among(labels)[at], since)]
-        if task.absent and absent:
-            columns.append((absent.key, task.absent.among(labels), task.absent.since))
-        keys, label, since = map(np.concatenate, zip(*columns, strict=True))
+    def of(cls, task: TaskArrays, own: Keys, absent: Keys | None, labels: tuple[str, ...], time: int) -> "Given":
+        given, keys = task.given(), own.key[task.known != NONE]
+        keys = np.append(keys, absent.key) if absent else keys
         order = np.argsort(keys)
-        return cls(keys[order], label[order], since[order])
+        return cls(keys[order], given.among(labels)[order], given.since[order], time)
 
 
 def read_known(
@@ -60,24 +58,26 @@ def read_known(
     bounds = [_until(kind, each, time) for kind, each in asked if len(each)]
     found = snapshot.table.rows(np.concatenate(bounds), 1) if bounds else NO_ROWS
 
-    label, pin = np.full((2, len(keys)), NONE, np.int16)
-    since, pinned_at, dated = np.full(len(keys), UNDATED), np.full(len(keys), UNDATED), np.zeros(len(keys), bool)
-    if len(rows := later(of_kind(found, KEPT), of_kind(found, KNOWN))):
+    # As codes, since a label that the task does not list overrules a pin all the same.
+    (label, pin), (since, pinned_at) = np.zeros((2, len(keys)), np.int64), np.full((2, len(keys)), UNDATED)
+    for codes, times, rows in (
+        (label, since, last_rows(of_kind(found, KEPT), of_kind(found, KNOWN))),
+        (pin, pinned_at, of_kind(found, PIN)),
+    ):
         at = order[ordered.searchsorted(rows[:, KEY])]
-        label[at], since[at], dated[at] = positions[rows[:, C] & LABEL_MASK], -rows[:, A], rows[:, C] & DATED
-    if len(rows := of_kind(found, PIN)):
-        at = order[ordered.searchsorted(rows[:, KEY])]
-        pin[at], pinned_at[at] = positions[rows[:, C]], -rows[:, A]
-        pin[dated & (since > pinned_at)] = NONE
-    return Known(label, since, pin, pinned_at)
+        codes[at], times[at] = rows[:, C] & LABEL_MASK, -rows[:, A]
+    pin[overrules(since, pinned_at, label != pin)] = 0
+    positions = positions.astype(np.int16)
+    return Known(positions[label], since, positions[pin], pinned_at, np.zeros(len(keys), bool))
 
 
 def with_given(known: Known, keys: Array, given: Given, time: int, skipped: int = 0) -> Known:
-    """With a task's own labels in their place. The first few keys are `skipped`: they only lose outdated pins."""
+    """With a task's own labels in their place. The first few keys are `skipped`: they only lose overruled pins."""
     at = arrays.find(keys, given.keys)
     nodes = np.flatnonzero(at != NONE)
-    label, since = given.label[at[nodes]], given.since[at[nodes]]
-    known.pin[nodes[since > known.pinned_at[nodes]]] = NONE
+    label, since, pin = given.label[at[nodes]], given.since[at[nodes]], known.pin[nodes]
+    lost = overrules(stated_at(since, len(nodes), given.time), known.pinned_at[nodes], (pin != NONE) & (pin != label))
+    known.pin[nodes[lost]], known.lost[nodes] = NONE, lost & (since == UNDATED)
     # An undated label has been known since a task first had it.
     since = np.where(since > UNDATED, since, np.where(known.label[nodes] == label, known.since[nodes], time))
     others = nodes >= skipped
@@ -104,10 +104,12 @@ def first_known(snapshot: Snapshot, keys: Array, time: int | None) -> Array:
     return since
 
 
-def news(snapshot: Snapshot, absent: DatedLabels, keys: Keys, time: int | None) -> Array:
-    """The absent nodes whose labels the knowledge base lacks. The others need not be stored again."""
-    known = read_known(snapshot, keys.key, absent.labels, time)
-    return np.flatnonzero((known.label != absent.label) | ((absent.since > UNDATED) & (known.since != absent.since)))
+def news(snapshot: Snapshot, absent: DatedLabels, keys: Keys, time: int) -> Array:
+    """The absent nodes whose labels the knowledge base lacks, or that overrule a pin. Only these need be stored."""
+    known = read_known(snapshot, keys.key, tuple(dict.fromkeys((*absent.labels, *snapshot.head.named_labels()))), time)
+    differs = (known.label != absent.label) | ((absent.since > UNDATED) & (known.since != absent.since))
+    clashes = (known.pin != NONE) & (known.pin != absent.label)
+    return np.flatnonzero(differs | overrules(stated_at(absent.since, len(absent), time), known.pinned_at, clashes))
 
 
 def _until(kind: int, keys: Any, time: int | None) -> Array:

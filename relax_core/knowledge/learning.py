@@ -1,16 +1,20 @@
 """Commits a solved task to its knowledge base."""
 
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from relax_core.knowledge import latest, window
+from relax_core.knowledge import latest, periods, rows, window
 from relax_core.knowledge.contribution import Contribution
 from relax_core.knowledge.draft import Draft, Publish, drafting
 from relax_core.knowledge.head import Latest
 from relax_core.knowledge.recall import Recalled
+from relax_core.knowledge.rows import RETIRED
 from relax_core.knowledge.snapshot import Snapshot
+from relax_core.knowledge.standing import standing as standing_of
+from relax_core.knowledge.table.reading import of_kind
 from relax_core.model.result import ResultArrays
 from relax_core.model.times import moment
 from relax_core.stores.base import Moved
@@ -40,13 +44,27 @@ def commit(change: Change, publish: Publish | None = None) -> Snapshot:
         snapshot = Snapshot.loaded(snapshot.store, snapshot.kb)
         if change.recalled.snapshot.head.salt not in ("", snapshot.head.salt):
             raise Dropped
-        if not np.array_equal(snapshot.table.rows(standing.bounds), standing.rows):
+        if not (np.array_equal(snapshot.table.rows(standing.bounds), standing.rows) and _stands(change, snapshot)):
             raise Moved
+
+
+def _stands(change: Change, snapshot: Snapshot) -> bool:
+    """Whether nothing of the task was erased or forgotten while it was being solved."""
+    then, now, recalled = change.recalled.snapshot.head, snapshot.head, change.recalled
+    if recalled.correction and then.edits != now.edits:
+        return False
+    if (then.erased_at, then.forgotten_before) == (now.erased_at, now.forgotten_before):
+        return True
+    found = standing_of(snapshot, recalled.standing.task, then.erased_at + 1)
+    return found.task is recalled.standing.task and found.forgotten == recalled.standing.forgotten
 
 
 def _plan(draft: Draft, change: Change) -> None:
     snapshot, new, standing, previous = draft.snapshot, change.new, change.recalled.standing, change.recalled.previous
     draft.expect(standing.bounds, standing.rows)
+    draft.require(partial(_stands, change))
+    if change.recalled.correction:
+        periods.correct(draft, standing.task.id, change.recalled.correction)
     if not new:
         if previous:
             _offer(draft, previous, change)
@@ -54,6 +72,7 @@ def _plan(draft: Draft, change: Change) -> None:
     if previous and standing.record is not None:
         draft.remove(standing.record, previous)
     draft.add(new)
+    draft.add_rows([rows.negated(of_kind(standing.rows, RETIRED))])
     _offer(draft, new, change)
     if snapshot.head.window and new.size <= _SMALL and not snapshot.stored.locked:
         draft.exact = True

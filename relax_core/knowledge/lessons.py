@@ -12,7 +12,6 @@ from relax_core.knowledge.known import Given
 from relax_core.knowledge.snapshot import Snapshot
 from relax_core.model import hashing
 from relax_core.model.arrays import NONE, Array
-from relax_core.model.dated import UNDATED
 from relax_core.model.task import TaskArrays
 from relax_core.solver.memory import Lessons
 
@@ -58,6 +57,5 @@ def _outcomes(
         stored = known.read_known(snapshot, keys[nodes], labels, task.time).label == found.label[nodes]
         first = known.first_known(snapshot, keys[nodes], task.time)
         found.since[nodes] = np.where(stored, np.minimum(first, found.since[nodes]), found.since[nodes])
-    # A label that the task itself gives with no date outranks a pin.
-    pinned = (found.pin != NONE) & ~np.isin(keys, given.keys[given.since == UNDATED]) & (found.pin != found.label)
+    pinned = (found.pin != NONE) & (found.pin != found.label)
     return np.where(pinned, found.pin, found.label), np.where(pinned, found.pinned_at, found.since)

@@ -11,6 +11,7 @@ from relax_core.knowledge.draft import Draft
 from relax_core.knowledge.head import Latest, Window
 from relax_core.knowledge.keys import Keys
 from relax_core.knowledge.rows import DATED, KEPT
+from relax_core.knowledge.table.pages import LOWEST
 from relax_core.knowledge.table.segments import NO_ROWS
 from relax_core.model import arrays
 from relax_core.model.arrays import Array
@@ -33,6 +34,7 @@ class Contents(NamedTuple):
     hashes: Array = NO_ROWS  # its ERASED and RETIRED rows
     salt: str = ""
     erased_at: int = 0
+    forgotten_before: int = LOWEST
     window: Window | None = None
     latest: tuple[Latest, bytes] | None = None  # with its input and result
 
@@ -50,7 +52,7 @@ def load(draft: Draft, contents: Contents) -> None:
         kept = rows.made(KEPT, Keys.of(ids).key, -np.array(times), -np.array(stamps), DATED * np.array(dated))
         stated.put(draft, kept, ids, arrays.text_column(tasks), arrays.text_column(labels), 1)
     draft.add_rows([contents.hashes])
-    draft.set(pinned_at=max(contents.pin_times, default=0))
+    draft.set(pinned_at=max(contents.pin_times, default=0), forgotten_before=contents.forgotten_before)
     draft.set(
         window=contents.window, erased_at=contents.erased_at, **({"salt": contents.salt} if contents.salt else {})
     )

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-import polars as pl
 
 from relax_core.errors import InputError, NotFound
 from relax_core.knowledge import latest, rows, stated, upkeep
@@ -13,7 +12,7 @@ from relax_core.knowledge.keys import Keys
 from relax_core.knowledge.recall import check_label_count
 from relax_core.knowledge.rows import PIN
 from relax_core.knowledge.snapshot import Snapshot
-from relax_core.knowledge.table.pages import KEY, A, C
+from relax_core.knowledge.table.pages import KEY, A
 from relax_core.knowledge.table.reading import ranges
 from relax_core.model import arrays, limits
 from relax_core.model.arrays import NONE, Array
@@ -74,16 +73,6 @@ def unpin(store: Store, kb: str, nodes: Sequence[str]) -> None:
 
     edit(store, kb, plan, locked=False, force=True)
     upkeep.after_commit(Snapshot(store, kb))
-
-
-def of(snapshot: Snapshot, ids: pl.Series) -> tuple[list[str | None], Array]:
-    """Each node's pin, and its time."""
-    if not snapshot.head.pins:
-        return [None] * len(ids), np.zeros(len(ids), np.int64)
-    keys = Keys.of(ids).key
-    found = snapshot.table.rows(ranges(PIN, arrays.distinct(keys)))
-    at = arrays.find(keys, found[:, KEY])
-    return snapshot.label_names(np.append(found[:, C], 0)[at]).to_list(), -np.append(found[:, A], 0)[at]
 
 
 def listed(snapshot: Snapshot) -> tuple[dict[str, str], Array]:

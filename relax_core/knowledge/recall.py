@@ -7,18 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from relax_core.errors import InputError
-from relax_core.knowledge import known, lessons, rows, window
+from relax_core.knowledge import known, lessons, periods, rows
 from relax_core.knowledge.borrowing import borrow
 from relax_core.knowledge.contribution import Contribution
 from relax_core.knowledge.counts import read_counts
-from relax_core.knowledge.head import NANOSECONDS
 from relax_core.knowledge.keys import Keys, shared_key
 from relax_core.knowledge.known import Given
+from relax_core.knowledge.periods import Correction
 from relax_core.knowledge.rows import OLDEST, PIN, Entry
 from relax_core.knowledge.snapshot import Snapshot
 from relax_core.knowledge.standing import Standing, standing
 from relax_core.knowledge.table.pages import A, C
 from relax_core.knowledge.table.reading import whole
+from relax_core.labels import NOW
 from relax_core.model import limits
 from relax_core.model.dated import DatedLabels
 from relax_core.model.input.markers import check_doubtful
@@ -31,49 +32,49 @@ _MOST_LATER, _TIMES_ITS_SIZE, _MOST_LATER_TASKS = 5_000_000, 100, 5000
 
 
 class Recalled(NamedTuple):
-    memory: Memory | None  # None if its stored result stands
+    memory: Memory | None  # None for a period whose stored result stands, or that is skipped
     snapshot: Snapshot
     standing: Standing
     keys: Keys  # of the standing's task
     previous: Contribution | None  # the one that has its id
-    too_old: bool = False  # whether its own time is before the window
     news: DatedLabels | None = None  # its absent labels that the knowledge base lacks
     notes: tuple[str, ...] = ()
+    correction: Correction | None = None  # of a skipped period
 
 
-def recall(snapshot: Snapshot, task: TaskArrays, naming: bool = False, afresh: bool = True) -> Recalled:
-    """`naming` also reads the ids of borrowed nodes, which only an explanation needs.
+def recall(
+    snapshot: Snapshot, task: TaskArrays, *, replace: bool | None = None, arrived: int = NOW, naming: bool = False
+) -> Recalled:
+    """`replace` is None if the task is to be solved whatever is stored of it. For `arrived`, see `standing`.
 
-    Unless `afresh`, nothing is read for a period whose stored result stands.
+    `naming` also reads the ids of borrowed nodes, which only an explanation needs.
     """
-    found = standing(snapshot, task)
+    found = standing(snapshot, task, arrived)
     task, own = found.task, list[tuple[int, Contribution]]()
+    if replace is not None and periods.is_skipped(found, replace):
+        return Recalled(
+            None, snapshot, found, Keys.of(task.ids[:0]), None, correction=periods.correction(snapshot, found)
+        )
     check_doubtful(task, snapshot.head.named_labels())
     if found.record is not None:
         own = [(found.record, snapshot.contribution(found.record))]
         if own[0][1].task_id != task.id:
             raise shared_key(task.id)
-    previous = own[0][1] if own else None
-    if previous and not afresh and _stands(previous, task, snapshot):
-        return Recalled(None, snapshot, found, previous.keys, previous)
+    previous, notes = own[0][1] if own else None, tuple[str, ...]()
+    if previous and replace is False and task.is_period:
+        if periods.stands(previous, task, snapshot):
+            return Recalled(None, snapshot, found, previous.keys, previous)
+        notes = periods.check_whole(previous, task) if task.header.learn else ()
 
-    later, notes = _later(snapshot, task, found.record)
+    later, of_later = _later(snapshot, task, found.record)
     others = snapshot.without(itertools.chain(own, snapshot.each(later))) if own or later else snapshot
     keys, absent = _distinct_keys(task), Keys.of(task.absent.ids) if task.absent else None
-    news = task.absent.take(known.news(others, task.absent, absent, task.time)) if task.absent and absent else None
-    memory, too_old = _memory(others, task, keys, absent, naming), not own and window.is_before(snapshot, task.time)
-    return Recalled(memory, snapshot, found, keys, previous, too_old, news, notes)
-
-
-def _stands(previous: Contribution, task: TaskArrays, snapshot: Snapshot) -> bool:
-    if not (previous.answer and task.has_content(previous.digest) and previous.answer.fits(task)):
-        return False
-    return not missed_a_pin(snapshot, previous)
-
-
-def missed_a_pin(snapshot: Snapshot, period: Contribution | Entry) -> bool:
-    """A period that was still open when it was solved may have been reached by a pin since."""
-    return period.stamp // NANOSECONDS <= min(snapshot.head.pinned_at, period.time)
+    # A stored task that only comes again states nothing anew.
+    is_repeated = previous and not replace and task.has_content(previous.digest)
+    time = previous.time if previous and is_repeated else NOW if task.time is None else task.time
+    news = task.absent.take(known.news(others, task.absent, absent, time)) if task.absent and absent else None
+    memory = _memory(others, task, keys, absent, time, naming)
+    return Recalled(memory, snapshot, found, keys, previous, news, (*notes, *of_later))
 
 
 def _later(snapshot: Snapshot, task: TaskArrays, own: int | None) -> tuple[list[Entry], tuple[str, ...]]:
@@ -106,7 +107,7 @@ def _distinct_keys(task: TaskArrays) -> Keys:
     return keys
 
 
-def _memory(snapshot: Snapshot, task: TaskArrays, keys: Keys, absent: Keys | None, naming: bool) -> Memory:
+def _memory(snapshot: Snapshot, task: TaskArrays, keys: Keys, absent: Keys | None, time: int, naming: bool) -> Memory:
     remembered, tasks, options = _labels(snapshot, task.time), snapshot.head.tasks, task.header.options
     labels = task.choices(remembered)
     if task.header.learn or task.header.labels is None:
@@ -119,16 +120,20 @@ def _memory(snapshot: Snapshot, task: TaskArrays, keys: Keys, absent: Keys | Non
         return Memory(labels, tasks)
 
     is_dated, is_taught = task.is_period or task.since is not None, options.method == "auto" and has_looks(task)
-    given = Given.of(task, keys, absent, labels) if is_dated or is_taught else None
+    given = Given.of(task, keys, absent, labels, time) if is_dated or is_taught or snapshot.head.pins else None
     if options.method == "classic":
         counts = read_counts(snapshot, task.ids, keys, labels, keys.key[:0], task.edges)
         # Its equations use no past known label. One matters only to a ranking, or against a pin.
         candidates = counts.ever_known & bool(options.rank is not None or snapshot.head.pins)
         found = known.known_of(snapshot, task, keys.key, given, labels, candidates)
-        return Memory(labels, tasks, found.pin, counts.final, counts.pairs, once_known=found.label)
+        return Memory(
+            labels, tasks, found.pin, counts.final, counts.pairs, once_known=found.label, lost_pins=found.lost.sum()
+        )
     found, past = borrow(snapshot, task, keys, given, labels, naming)
     taught = lessons.gather(snapshot, task, keys, given, labels) if given and is_taught else None
-    return Memory(labels, tasks, found.pin, past=past, once_known=found.label, lessons=taught)
+    return Memory(
+        labels, tasks, found.pin, past=past, once_known=found.label, lessons=taught, lost_pins=found.lost.sum()
+    )
 
 
 def _labels(snapshot: Snapshot, time: int | None) -> list[str]:

@@ -14,6 +14,7 @@ from relax_core.compiled import inlined, kernel, load_word
 from relax_core.knowledge.contribution import Contribution
 from relax_core.knowledge.keys import key_of
 from relax_core.knowledge.table.pages import COLUMNS, COUNT, KEY, KIND, A, B, C
+from relax_core.labels import last_stated, stated_at
 from relax_core.model import arrays
 from relax_core.model.arrays import Array
 from relax_core.model.dated import UNDATED
@@ -21,8 +22,8 @@ from relax_core.model.dated import UNDATED
 # fmt: off
 #                  key                 a              b                 c
 TASK = 1         # its id              its record     its digest's two halves
-ERASED = 2       # a task's id, or 0   a salted id    with 0, the time
-RETIRED = 3      # the id and digest of a task that has left the window
+ERASED = 2       # a task's id, 0 or 1 a salted id    with 0 or 1 (see erased.py), the time
+RETIRED = 3      # see `of_retired`    1 if forgotten  a period's rows
 NEWEST = 4       # -time               -stamp         size              record
 OLDEST = 5       # time                stamp          size              record
 TASK_NAME = 6    # stamp               which piece    16 bytes of the id
@@ -31,7 +32,7 @@ PIN = 8          # node                -time                            label
 KEPT = 9         # node                -time          -stamp            as KNOWN, from a task that has left
 KNOWN = 10       # node                -time          -stamp            known label, and DATED if it has its own time
 LABELLED = 11    # node                -time          -stamp            its probability's bits << 16 | final label
-UNLABELLED = 12  # node                -time          -stamp
+UNLABELLED = 12  # node                -time          -stamp            the label of the pin that it had, if any
 LINK = 13        # node                other node     y << 16 | z       1 if later tasks may borrow the edge
 NAME = 14        # node                which piece    16 bytes of the id
 # fmt: on
@@ -41,6 +42,7 @@ NAME = 14        # node                which piece    16 bytes of the id
 STATED = (ERASED, RETIRED, PIN, KEPT)
 LABEL_BITS, LABEL_MASK = 16, 0xFFFF
 DATED = 1 << LABEL_BITS
+FORGOTTEN = 1
 _PIECE = 16
 _AT_ONCE = 2**17
 
@@ -76,6 +78,24 @@ def retired_key(task_id: str, digest: str) -> int:
     return key_of(f"{task_id}{arrays.SEPARATOR}{digest}")
 
 
+def of_retired(found: Contribution, forgotten: bool) -> Array:
+    """What stays of a task that is let go: a hash of its id and digest, and for a period one of its id alone."""
+    rows = made(RETIRED, [retired_key(found.task_id, found.digest), key_of(found.task_id)], FORGOTTEN * forgotten)
+    rows[1, B] = found.answer.rows or len(found.edges) if found.answer else 0
+    return rows[: 1 + bool(found.answer)]
+
+
+def of_kept(keys: Array, since: Array, task_time: int, stamp: Any) -> Array:
+    """KEPT rows, as yet without their labels."""
+    return made(KEPT, keys, -stated_at(since, len(keys), task_time), -stamp, DATED * (since > UNDATED))
+
+
+def last_rows(*lists: Array) -> Array:
+    """Of rows that start with a node, a negated time and a negated stamp: the last stated for each node."""
+    rows = np.concatenate(lists)
+    return rows[last_stated(rows[:, KEY], -rows[:, A], -rows[:, B])]
+
+
 def digest_of(row: Array) -> str:
     """From a TASK row."""
     return row[B : C + 1].tobytes().hex()
@@ -99,11 +119,11 @@ def of_contribution(found: Contribution, record: int, codes: Array, count: int) 
     parts = [slice(at, at + _AT_ONCE) for at in range(0, len(order), _AT_ONCE)]
     checks, chances = found.keys.check[order], found.probability.view(np.int32)[order]
     since = np.full(len(order), UNDATED) if found.since is None else found.since[order]
+    pinned = np.zeros(len(order), bool) if found.pinned is None else found.pinned[order]
+    columns = keys, checks, marks, chances, stated_at(since, len(order), time), since > UNDATED, pinned
     for kind in (ENDED, KNOWN, LABELLED, UNLABELLED):
         for part in parts:
-            yield _node_rows(
-                kind, keys[part], checks[part], marks[part], chances[part], since[part], time, stamp, count
-            )
+            yield _node_rows(kind, time, stamp, count, *(column[part] for column in columns))
 
     edges = found.edges
     pairs = _both_ways(arrays.inverse(order), edges.source, edges.target, edges.relation, found.tabled)
@@ -152,26 +172,29 @@ def _put(rows: Array, at: int, kind: int, key: int, a: int, b: int, c: int, coun
 @kernel
 def _node_rows(
     kind: int,
+    time: int,
+    stamp: int,
+    count: int,
     keys: Array,
     checks: Array,
     marks: Array,
     probability: Array,
     since: Array,
-    time: int,
-    stamp: int,
-    count: int,
+    dated: Array,
+    pinned: Array,
 ) -> Array:
     rows, at = np.empty((len(keys), COLUMNS), np.int64), 0
     for i in range(len(keys)):
         final, known, own = marks[i, 0], marks[i, 1], marks[i, 2]
+        # A pin may be removed, so what it gave is no label of the task's.
+        label = known if pinned[i] else final
         if kind == ENDED:
             at = _put(rows, at, kind, keys[i], checks[i], final, known << LABEL_BITS | own, count)
         elif kind == KNOWN and known:
-            dated = since[i] > UNDATED
-            at = _put(rows, at, kind, keys[i], -(since[i] if dated else time), -stamp, known | DATED * dated, count)
-        elif kind == LABELLED and final:
-            at = _put(rows, at, kind, keys[i], -time, -stamp, np.int64(probability[i]) << LABEL_BITS | final, count)
-        elif kind == UNLABELLED and not final:
+            at = _put(rows, at, kind, keys[i], -since[i], -stamp, known | DATED * dated[i], count)
+        elif kind == LABELLED and label:
+            at = _put(rows, at, kind, keys[i], -time, -stamp, np.int64(probability[i]) << LABEL_BITS | label, count)
+        elif kind == UNLABELLED and not label:
             at = _put(rows, at, kind, keys[i], -time, -stamp, final, count)
     return rows[:at]
 

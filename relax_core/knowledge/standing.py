@@ -1,35 +1,45 @@
-"""What a knowledge base already says of a task: whether it was learned, has left the window, or has erased nodes."""
+"""What a knowledge base already says of a task: whether it was learned, was let go, or has erased nodes."""
 
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
-from relax_core.knowledge import rows
-from relax_core.knowledge.keys import key_of, salted
-from relax_core.knowledge.rows import ERASED, RETIRED, TASK
+from relax_core.knowledge import erased, rows, window
+from relax_core.knowledge.keys import key_of
+from relax_core.knowledge.rows import ERASED, FORGOTTEN, RETIRED, TASK
 from relax_core.knowledge.snapshot import Snapshot
-from relax_core.knowledge.table.pages import HIGHEST, LOWEST, A, B
-from relax_core.knowledge.table.reading import ranges
+from relax_core.knowledge.table.pages import HIGHEST, KEY, LOWEST, A, B
+from relax_core.knowledge.table.reading import of_kind
+from relax_core.labels import NOW
 from relax_core.model.arrays import Array
 from relax_core.model.task import TaskArrays
 
-EVERY_TASK = 0  # the key of the ERASED rows that go by time
-
 
 class Standing(NamedTuple):
-    task: TaskArrays  # under the id that it is stored by, and without the nodes that were erased from it
+    task: TaskArrays  # under the id that it is stored by, and without what was erased
     record: int | None  # of the contribution that has that id
     digest: str | None
-    retired: bool
+    # These three are False for a task that has a contribution.
+    retired: bool  # It has left the window, with this very content
+    too_old: bool  # Its time is before the window
+    forgotten: bool
+    retired_rows: int  # of a period that has left the window, with whatever content; 0 if that is not known
+    lost_nodes: int  # to erasures
     bounds: Array  # what was read, and what was found. While that stands, so does all of this
     rows: Array
 
+    @property
+    def is_let_go(self) -> bool:
+        """Whether it is not to be learned, unless the user insists."""
+        return self.retired or self.too_old or self.forgotten or self.retired_rows > 0
 
-def standing(snapshot: Snapshot, task: TaskArrays) -> Standing:
+
+def standing(snapshot: Snapshot, task: TaskArrays, arrived: int = NOW) -> Standing:
+    """Every erasure from the time `arrived` on applies to the task, whatever time that has itself."""
     keys = {name: key_of(name) for name in (task.id, *task.aliases)}
     contents = {rows.retired_key(name, digest) for name in keys for digest in (task.digest, task.first_digest or "")}
     asked = [(kind, key) for kind in (TASK, ERASED) for key in keys.values()] + [(RETIRED, key) for key in contents]
+    asked += [(RETIRED, keys[task.id])] * task.is_period
     bounds = np.array([(kind, key, end) for kind, key in sorted(asked) for end in (LOWEST, HIGHEST)])
     found = snapshot.table.rows(bounds)
     listed = found.tolist()
@@ -41,14 +51,15 @@ def standing(snapshot: Snapshot, task: TaskArrays) -> Standing:
             if name == task.id or task.is_alias(stored):
                 task, record, digest = task if name == task.id else task.renamed(name), listed[at[0]][A], stored
                 break
-    retired = record is None and any(row[0] == RETIRED for row in listed)
 
-    erased = [row[A] for row in listed if row[0] == ERASED]
-    if snapshot.head.erased_at and (retired or (task.time is not None and task.time <= snapshot.head.erased_at)):
-        every = snapshot.table.rows(ranges(ERASED, [EVERY_TASK]))
-        erased += every[slice(None) if retired else every[:, B] >= task.time, A].tolist()
-    if erased:
-        ids = pl.concat([task.ids, task.absent.ids]) if task.absent else task.ids
-        for node in ids.filter(np.isin(salted(ids, snapshot.head.salt), erased)):
-            task = task.without(node)
-    return Standing(task, record, digest, retired, bounds, found)
+    gone = of_kind(found, RETIRED).tolist() if record is None else []
+    left = [row for row in gone if row[A] != FORGOTTEN]
+    retired, size = any(row[KEY] in contents for row in left), max((row[B] for row in left), default=0)
+    is_early = record is None and not left and task.time is not None and task.time < snapshot.head.forgotten_before
+    too_old = record is None and window.is_before(snapshot, task.time)
+
+    is_old = any(row[KEY] in contents for row in gone)
+    times = [arrived, *(time for time in (task.start, task.time) if time is not None), *[LOWEST] * is_old]
+    kept = erased.keep_out(snapshot, task, [row[A] for row in listed if row[0] == ERASED], min(times))
+    forgotten, lost = is_early or len(left) < len(gone), len(task.ids) - len(kept.ids)
+    return Standing(kept, record, digest, retired, too_old, forgotten, size, lost, bounds, found)

@@ -8,12 +8,13 @@ import numpy as np
 from relax_core.knowledge import rows, stated
 from relax_core.knowledge.draft import Draft
 from relax_core.knowledge.head import NANOSECONDS
-from relax_core.knowledge.rows import DATED, KEPT, OLDEST, RETIRED, Entry
+from relax_core.knowledge.rows import KEPT, OLDEST, Entry
 from relax_core.knowledge.snapshot import Snapshot
 from relax_core.knowledge.table.pages import KEY, A, B
 from relax_core.knowledge.table.reading import ranges, whole
+from relax_core.labels import last_stated
 from relax_core.model import arrays
-from relax_core.model.arrays import NONE, Array
+from relax_core.model.arrays import NONE
 from relax_core.model.dated import UNDATED
 from relax_core.model.times import DAY
 
@@ -46,33 +47,23 @@ def retire(draft: Draft, entries: Sequence[Entry]) -> None:
     known, nodes, tasks, labels, retired = [], [], [], [], []
     for record, found in draft.snapshot.each(entries):
         draft.remove(record, found)
-        retired.append(rows.retired_key(found.task_id, found.digest))
+        retired.append(rows.of_retired(found, forgotten=False))
         at = np.flatnonzero(found.marks[:, 1] != NONE)
         since = np.full(len(at), UNDATED) if found.since is None else found.since[at]
-        dated = since > UNDATED
-        known.append(
-            rows.made(KEPT, found.keys.key[at], -np.where(dated, since, found.time), -found.stamp, DATED * dated)
-        )
+        known.append(rows.of_kept(found.keys.key[at], since, found.time, found.stamp))
         nodes += arrays.take(found.ids, at).to_list()
         tasks += [found.task_id] * len(at)
         labels += [found.labels[label] for label in found.marks[at, 1].tolist()]
-    draft.add_rows([rows.made(RETIRED, np.unique(retired))])
+    draft.add_rows([np.unique(np.concatenate(retired), axis=0)])
 
     new = np.concatenate(known)
-    at = np.lexsort((new[:, B], new[:, A], new[:, KEY]))
-    at = at[arrays.run_starts(new[at, KEY])]
-    old = draft.read(ranges(KEPT, new[at, KEY]))
-    rivals = new[at, KEY].searchsorted(old[:, KEY])
-    outranked = _is_later(new[at[rivals]], old)
-    stated.take_out(draft, old[outranked])
-    at = np.delete(at, rivals[~outranked])
+    old = draft.read(ranges(KEPT, arrays.distinct(new[:, KEY])))
+    both = np.concatenate([old, new])
+    last = last_stated(both[:, KEY], -both[:, A], -both[:, B])
+    stated.take_out(draft, np.delete(old, last[last < len(old)], axis=0))
+    at = last[last >= len(old)] - len(old)
     node, task, label = (arrays.text_column([names[k] for k in at.tolist()]) for names in (nodes, tasks, labels))
     stated.put(draft, new[at], node, task, label, 1)
-
-
-def _is_later(one: Array, other: Array) -> Array:
-    later: Array = (one[:, A] < other[:, A]) | ((one[:, A] == other[:, A]) & (one[:, B] < other[:, B]))
-    return later
 
 
 def _start(snapshot: Snapshot, days: float, coming: int | None) -> int:

@@ -1,4 +1,4 @@
-"""A Redis of format 1. The new keys are written beside the old ones, which go last. Jobs stay where they are."""
+"""Migrates a Redis. From format 1, the new keys are written beside the old ones, which go last. Jobs stay in place."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -19,34 +19,43 @@ _BATCH = 500
 
 def migrate(settings: Settings) -> None:
     with closing(store := RedisStore(server := Server(settings, None))), server.errors(), first_format.turn(store):
-        client, prefix = server.redis, settings.prefix
-        kbs = [name.decode() for name in client.smembers(f"{prefix}:kbs")]
-        if int(client.get(server.key("format")) or FORMAT) < FORMAT:
-            _begin(server, kbs)
-        if not client.exists(server.key("migrating")):
-            return
-        for kb in kbs:
-            pins = client.hscan_iter(f"{prefix}:kb:{kb}:pins", count=_BATCH)
-            found = first_format.contents(partial(_records, server, kb), {n.decode(): y.decode() for n, y in pins})
-            first_format.move(store, unescaped(kb), found)
-        _move_jobs(server)
-        client.unlink(f"{prefix}:kbs", *(f"{prefix}:sent:{queue}" for queue in _queues(server)))
-        for keys in server.scan(f"{prefix}:kb:*"):
-            if keys:
-                client.unlink(*keys)
+        client = server.redis
+        kbs = [name.decode() for name in client.smembers(f"{settings.prefix}:kbs")]
+        if (version := int(client.get(server.key("format")) or FORMAT)) < FORMAT:
+            if version == 1:
+                _check_room(server, kbs)
+            _begin(server, version)
+        if client.get(server.key("migrating")) == b"1":
+            _from_first_format(store, kbs)
         client.unlink(server.key("migrating"))
 
 
-def _begin(server: Server, kbs: list[str]) -> None:
+def _from_first_format(store: RedisStore, kbs: list[str]) -> None:
+    server, client, prefix = store.server, store.server.redis, store.server.settings.prefix
+    for kb in kbs:
+        pins = client.hscan_iter(f"{prefix}:kb:{kb}:pins", count=_BATCH)
+        found = first_format.contents(partial(_records, server, kb), {n.decode(): y.decode() for n, y in pins})
+        first_format.move(store, unescaped(kb), found)
+    _move_jobs(server)
+    client.unlink(f"{prefix}:kbs", *(f"{prefix}:sent:{queue}" for queue in _queues(server)))
+    for keys in server.scan(f"{prefix}:kb:*"):
+        if keys:
+            client.unlink(*keys)
+
+
+def _check_room(server: Server, kbs: list[str]) -> None:
     client, prefix, memory = server.redis, server.settings.prefix, conditions.memory(server.redis)
     if "used_memory" in memory and (limit := memory["maxmemory"]):
         entries = (entry for kb in kbs for _, entry in client.hscan_iter(f"{prefix}:kb:{kb}:entries", count=_BATCH))
         sizes = [int(entry.split()[2]) for entry in entries]
         needed, free = first_format.bytes_needed(len(sizes), sum(sizes)), limit - memory["used_memory"]
         first_format.check_room(f"Redis at {server.address}", needed, free, "Raise maxmemory until it is done.")
+
+
+def _begin(server: Server, version: int) -> None:
     if workers := server.call("begin_migration", {}):
         raise StoreError(
-            f"Redis at {server.address} has format 1, and workers of the earlier release still use it "
+            f"Redis at {server.address} has format {version}, and workers of the earlier release still use it "
             f"({b', '.join(workers).decode():.300}). Stop them, and run this again. Nothing was changed."
         )
     first_format.log.warning("bringing Redis at %s up to format %d.", server.address, FORMAT)

@@ -1,8 +1,8 @@
-"""A SQLite file of format 1. The new tables are filled beside the old ones, which go last."""
+"""Migrates a SQLite file. From format 1, the new tables are filled beside the old ones, which go last."""
 
 import mmap
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -20,9 +20,13 @@ def migrate(path: Path) -> None:
     with closing(SqliteStore(path)) as store:
         database = store.database
         with database.transaction(writing=True) as db:
-            if database.version(db) < FORMAT:
+            if (version := database.version(db)) == 1:
                 _keep_a_copy(path, *db.execute("SELECT count(*), total(size) FROM entries").fetchone())
                 create(db).execute("CREATE TABLE migrating (unused)")
+            elif version < FORMAT:
+                db.execute(f"PRAGMA user_version = {FORMAT}")
+            if not is_migrating(db):
+                return
         with first_format.turn(store):
             with database.transaction() as db:
                 if not is_migrating(db):
@@ -46,6 +50,19 @@ def remove_copy_holding(path: Path | None, node: str) -> Path | None:
         # A long id may lie across two pages, but then one of its ends is whole.
         if all(data.find(piece) < 0 for piece in (node.encode()[:100], node.encode()[-100:])):
             return None
+    copy.unlink()
+    return copy
+
+
+def remove_copy_with_tasks(path: Path | None, kb: str, task_ids: Collection[str] | None) -> Path | None:
+    """The same for forgotten tasks, or with None for a dropped knowledge base."""
+    if not (path and (copy := _copy_of(path)).exists()):
+        return None
+    with closing(Database(copy)) as database, database.transaction() as db:
+        query = "SELECT task_id FROM kbs LEFT JOIN entries USING (kb) WHERE name = ?"
+        held = [task_id for (task_id,) in db.execute(query, (kb,))]
+    if not (held if task_ids is None else set(task_ids).intersection(held)):
+        return None
     copy.unlink()
     return copy
 

@@ -15,7 +15,7 @@ UNDATED = -(2**62)
 
 @dataclass(frozen=True)
 class DatedLabels:
-    ids: pl.Series  # (k,) text, sorted
+    ids: pl.Series  # (k,) text
     labels: tuple[str, ...]
     label: Array  # (k,) int16: a position in labels
     since: Array  # (k,) int64: milliseconds since 1970, or UNDATED

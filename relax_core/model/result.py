@@ -12,7 +12,7 @@ import polars as pl
 from relax_core.model import arrays, codec
 from relax_core.model.arrays import NONE, Array
 from relax_core.model.schema import Header, Result, Summary
-from relax_core.model.task import order_without
+from relax_core.model.task import renumbered
 
 _CELLS_AT_ONCE = 600_000
 _LEAD = "lead of "
@@ -31,6 +31,14 @@ class ResultArrays:
     ordered_only: bool = False  # whether only the order of the probabilities has a meaning
     reused: bool = False  # whether this process had it from the knowledge base, unsolved; not stored
     leads: Mapping[str, Array] = field(default_factory=dict)  # by source: (n,) float16, as in solver/leads.py
+    skipped: bool = False  # whether it stands for a period that was not solved, and so has no nodes
+
+    @classmethod
+    def of_skipped(cls, summary: Summary) -> Self:
+        order, label, known = (np.empty(0, kind) for kind in (np.int32, np.int16, bool))
+        return cls(
+            summary, arrays.text_column([]), order, (), label, known, np.empty((0, 0), np.float32), False, skipped=True
+        )
 
     def top(self, count: int | None) -> Self:
         return self if count is None else dataclasses.replace(self, order=self.order[:count])
@@ -76,16 +84,14 @@ class ResultArrays:
     def model(self) -> Result:
         return Result.model_validate_json("".join(self.json()))
 
-    def has(self, node: str) -> bool:
-        return node in self.ids
-
     def without(self, name: str) -> Self:
         if (node := self.ids.index_of(name)) is None:
             return self
+        kept = np.arange(len(self.ids)) != node
         return dataclasses.replace(
             self,
-            ids=self.ids.filter(np.arange(len(self.ids)) != node),
-            order=order_without(self.order, node),
+            ids=self.ids.filter(kept),
+            order=renumbered(self.order, kept),
             label=np.delete(self.label, node),
             known=np.delete(self.known, node),
             probabilities=np.delete(self.probabilities, node, axis=0),
@@ -95,6 +101,7 @@ class ResultArrays:
     def to_bytes(self) -> bytes:
         header = {"summary": self.summary.model_dump(), "labels": self.labels, "calibrated": self.calibrated}
         header |= {"ordered only": True} if self.ordered_only else {}
+        header |= {"skipped": True} if self.skipped else {}
         columns = {name: getattr(self, name) for name in ("order", "label", "known", "probabilities")}
         columns |= {_LEAD + source: lead for source, lead in self.leads.items()}
         return codec.pack(header, {"ids": arrays.join(self.ids), **columns})
@@ -109,6 +116,7 @@ class ResultArrays:
             calibrated=header["calibrated"],
             ordered_only="ordered only" in header,
             reused=False,
+            skipped="skipped" in header,
             leads={name.removeprefix(_LEAD): columns.pop(name) for name in list(columns) if name.startswith(_LEAD)},
             **columns,
         )

@@ -10,15 +10,16 @@ import polars as pl
 
 from relax_core.errors import InputError
 from relax_core.model import arrays, codec
-from relax_core.model.arrays import Array
+from relax_core.model.arrays import NONE, Array
 from relax_core.model.columns import Column, Columns, EdgeColumns
-from relax_core.model.dated import DatedLabels
+from relax_core.model.dated import UNDATED, DatedLabels
 from relax_core.model.schema import Header
 from relax_core.model.times import milliseconds
 
 PAYLOAD_VERSION = 2
 _AGAIN = "(label again)"
 _NAME_LISTS = ("labels", "relations", "aliases", "doubtful")
+_OPTIONAL = ("start", "rows", "skipped", "again")
 
 
 @dataclass(frozen=True)
@@ -43,15 +44,15 @@ class Edges:
     def where(self, keep: Array) -> Self:
         return self.of({name: column[keep] for name, column in self.columns().items()})
 
-    def avoiding(self, node: int) -> Array:
-        kept: Array = (self.source != node) & (self.target != node)
+    def within(self, nodes: Array) -> Array:
+        """Which edges have both ends in a mask of nodes."""
+        kept: Array = nodes[self.source] & nodes[self.target]
         return kept
 
-    def without(self, node: int) -> Self:
-        """The edges that are left when a node is taken out of the numbering."""
-        kept = self.where(self.avoiding(node))
-        source, target = (end - (end > node) for end in (kept.source, kept.target))
-        return dataclasses.replace(kept, source=source, target=target)
+    def keeping(self, nodes: Array) -> Self:
+        """The edges that are left, when the nodes outside a mask are taken out of the numbering."""
+        kept = self.where(self.within(nodes))
+        return dataclasses.replace(kept, source=renumbered(kept.source, nodes), target=renumbered(kept.target, nodes))
 
 
 NO_EDGES = Edges(*(np.empty(0, kind) for kind in (np.int32, np.int32, np.float64, np.int16)))
@@ -82,6 +83,9 @@ class TaskArrays:
     absent: DatedLabels | None = None  # a period's other known labels: those of nodes with no edge in it
     history: DatedLabels | None = None  # every label of the input, later ones too. Only a backtest sees it
     known_only: tuple[Column, ...] = ()  # columns that only known nodes have. Only an evaluation sees them
+    start: int | None = None  # a period's first millisecond
+    rows: int = 0  # of the log, in a period; 0 if that is not known
+    skipped: bool = False  # A period that its knowledge base has let go. Only its labels are left, as `absent`
     again: bool = False  # It has no graph, and stands for its knowledge base's newest task, to be labelled again
 
     @classmethod
@@ -132,22 +136,45 @@ class TaskArrays:
         return dataclasses.replace(self, header=self.header.model_copy(update=fields))
 
     def without(self, name: str) -> Self:
-        if (node := self.ids.index_of(name)) is None:
+        if name not in self.ids:
             return dataclasses.replace(self, absent=self.absent and self.absent.without(name))
-        others, kept = np.delete(np.arange(len(self.ids)), node), self.edges.avoiding(node)
+        return self.keeping((self.ids != name).to_numpy())
+
+    def keeping(self, nodes: Array) -> Self:
+        """With only the nodes of a mask."""
+        others, kept = np.flatnonzero(nodes), self.edges.within(nodes)
         return dataclasses.replace(
             self,
             ids=self.ids.gather(others),
-            order=order_without(self.order, node),
-            known=np.delete(self.known, node),
-            prior=None if self.prior is None else np.delete(self.prior, node, axis=0),
-            edges=self.edges.without(node),
+            order=renumbered(self.order, nodes),
+            known=self.known[others],
+            prior=None if self.prior is None else self.prior[others],
+            edges=self.edges.keeping(nodes),
             forward=None if self.forward is None else self.forward[kept],
             columns=self.columns.take(others),
             edge_columns=self.edge_columns and self.edge_columns.of_edges(kept),
             kinds=self.kinds and self.kinds.take(others),
             since=None if self.since is None else self.since[others],
         )
+
+    def without_labels(self, nodes: Array) -> Self:
+        """With the nodes of a mask no longer known."""
+        since = None if self.since is None else np.where(nodes, UNDATED, self.since)
+        return dataclasses.replace(self, known=np.where(nodes, np.int16(NONE), self.known), since=since)
+
+    def given(self) -> DatedLabels:
+        """Every known label that it brings: those of its own nodes, and then those of absent ones."""
+        at, absent = np.flatnonzero(self.known != NONE), self.absent
+        since = np.full(len(at), UNDATED) if self.since is None else self.since[at]
+        ids, label = arrays.take(self.ids, at), self.known[at]
+        if absent:
+            ids, since = pl.concat([ids, absent.ids]), np.append(since, absent.since)
+            label = np.append(label, absent.among(self.labels))
+        return DatedLabels(ids, self.labels, label, since)
+
+    def skipping(self) -> Self:
+        """A period with nothing but its labels."""
+        return dataclasses.replace(self.keeping(np.zeros(len(self.ids), bool)), absent=self.given(), skipped=True)
 
     def known_among(self, labels: tuple[str, ...]) -> Array:
         """Known labels as positions in `labels`."""
@@ -167,7 +194,7 @@ class TaskArrays:
 
     def to_bytes(self) -> bytes:
         header = {name: getattr(self, name) for name in ("id", "digest", "first_digest", *_NAME_LISTS)}
-        header |= {"again": True} if self.again else {}
+        header |= {name: value for name in _OPTIONAL if (value := getattr(self, name))}
         header["header"] = self.header.model_dump(mode="json", exclude_defaults=True)
         parts = {name: getattr(self, name) for name in ("order", "known", "prior", "forward", "since")}
         parts |= self.edges.columns()
@@ -209,7 +236,7 @@ class TaskArrays:
             doubtful=doubtful,
             since=parts.get("since"),
             absent=DatedLabels.restored(header["absent"], parts) if "absent" in header else None,
-            again="again" in header,
+            **{name: header[name] for name in _OPTIONAL if name in header},
         )
 
 
@@ -230,7 +257,7 @@ def check_labels(labels: tuple[str, ...], rank: str | None) -> None:
         )
 
 
-def order_without(order: Array, node: int) -> Array:
-    kept = order[order != node]
-    shifted: Array = kept - (kept > node)
-    return shifted
+def renumbered(nodes: Array, kept: Array) -> Array:
+    """Those of these nodes that a mask keeps, as they are numbered without the others."""
+    found: Array = (np.cumsum(kept, dtype=np.int32) - 1)[nodes[kept[nodes]]]
+    return found

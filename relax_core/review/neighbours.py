@@ -1,15 +1,17 @@
 """A node's neighbours with their labels of today: those in one task, and those that only other tasks had."""
 
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
-from relax_core.knowledge import browsing, current, pins
+from relax_core.knowledge import browsing, current
 from relax_core.knowledge.keys import Keys
 from relax_core.knowledge.rows import NAME
 from relax_core.knowledge.snapshot import Snapshot
+from relax_core.knowledge.updating import updated
 from relax_core.links import Stance, stance
 from relax_core.model import arrays
 from relax_core.model.arrays import NONE
@@ -46,19 +48,9 @@ def neighbours(snapshot: Snapshot, solved: Solved | None, node: str, label: str 
     rows = np.flatnonzero(~np.isin(keys, Keys.of(arrays.text_column([each.id for each in found])).key))
     if len(rows := rows[np.argsort(-tasks[rows], kind="stable")[:_MOST_PAST]]):
         ids = snapshot.names(NAME, keys[rows])
-        facts = pl.DataFrame(current.facts(snapshot, keys[rows], ids)).select("label", "known", "pin").rows()
-        labels = [last for last, _, _ in facts]
-        if solved:  # Where the task has the node, its label is the one to show, unless a pin has set it.
-            here = arrays.translate(arrays.search(ids, solved.task.ids), solved.result.label).tolist()
-            labels = [
-                last if pin and pin == last else solved.name(k) or last
-                for k, (last, _, pin) in zip(here, facts, strict=True)
-            ]
+        labels, known = _today(snapshot, solved, keys[rows], ids)
         stances = _stances(solved, np.zeros(len(ids), int), labels, label)
-        found += [
-            Near(name, theirs, theirs is not None and theirs in fact[1:], side, weight, None)
-            for name, theirs, fact, side, weight in zip(ids, labels, facts, stances, tasks[rows].tolist(), strict=True)
-        ]
+        found += map(Near, ids, labels, known, stances, tasks[rows].tolist(), repeat(None))
     ranked = bool(solved and solved.result.ordered_only)
     return sorted(found, key=lambda n: (ranked and n.stance != "for", n.edge is None, not n.known, -n.weight, n.id))
 
@@ -75,13 +67,29 @@ def _in_task(snapshot: Snapshot, solved: Solved, node: int, label: str | None) -
     rows = heaviest[np.unique(others[heaviest], return_index=True)[1]]
     rows = rows[others[rows] != node]
     ids = solved.task.ids.gather(others[rows])
-    pinned, times = pins.of(snapshot, ids)
-    counting = solved.pins_count(others[rows], pinned, times)
-    pinned = [pin if counts else None for pin, counts in zip(pinned, counting, strict=True)]
-    labels = [pin or solved.name(k) for pin, k in zip(pinned, solved.result.label[others[rows]].tolist(), strict=True)]
-    known = [bool(pin or given) for pin, given in zip(pinned, solved.known[others[rows]] != NONE, strict=True)]
+    labels, known = _today_in_task(snapshot, solved, others[rows])
     stances = _stances(solved, tables[rows], labels, label)
     return list(map(Near, ids, labels, known, stances, weights[rows].tolist(), edges[rows].tolist()))
+
+
+def _today_in_task(snapshot: Snapshot, solved: Solved, nodes: arrays.Array) -> tuple[list[str | None], list[bool]]:
+    """Each one's label, and whether that is known."""
+    today = updated(snapshot, solved.task, solved.result, nodes)
+    return today.label.to_list(), np.where(today.changed, today.known, solved.known[nodes] != NONE).tolist()
+
+
+def _today(
+    snapshot: Snapshot, solved: Solved | None, keys: arrays.Array, ids: pl.Series
+) -> tuple[list[str | None], list[bool]]:
+    """The same for nodes that the task may not have. Where it labels one, that is the label to show."""
+    facts = current.facts(snapshot, keys, ids)
+    labels, known = facts.label.to_list(), facts.is_stated().tolist()
+    if solved:
+        here = np.flatnonzero((at := arrays.search(ids, solved.task.ids)) != NONE)
+        for k, label, is_known in zip(here.tolist(), *_today_in_task(snapshot, solved, at[here]), strict=True):
+            if label not in (None, labels[k]):
+                labels[k], known[k] = label, is_known
+    return labels, known
 
 
 def _stances(

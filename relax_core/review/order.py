@@ -16,7 +16,8 @@ def most_telling(edges: Edges, result: ResultArrays) -> Array:
     """A node's worth is its doubt, times the doubt that its label would reach: its own, and its share of each
     neighbour's. Doubt is 1 less the lead of the likeliest label over the next.
     """
-    listed, n = result.order[~result.known[result.order]], len(result.ids)
+    # Sorted, so that a tie goes by the ids and not by the order of the input.
+    listed, n = np.sort(result.order[~result.known[result.order]]), len(result.ids)
     if len(result.labels) < 2:
         return listed
     two = np.partition(result.probabilities, -2, axis=1)

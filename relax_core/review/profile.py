@@ -7,8 +7,8 @@ from relax_core.knowledge import browsing, current, latest
 from relax_core.knowledge.browsing import Spell
 from relax_core.knowledge.current import CurrentLabel
 from relax_core.knowledge.snapshot import Snapshot
+from relax_core.knowledge.updating import updated
 from relax_core.model.arrays import NONE
-from relax_core.model.times import milliseconds
 from relax_core.review import reasons
 from relax_core.review.neighbours import Linked, described, neighbours
 from relax_core.review.reasons import Reason
@@ -18,7 +18,7 @@ _NEIGHBOURS = 12
 
 
 class InTask(BaseModel):
-    """The node in a task's result."""
+    """The node in a task's result. Its label is that of today's pins."""
 
     task: str
     label: str | None
@@ -33,7 +33,7 @@ class InTask(BaseModel):
 
 
 class NodeProfile(CurrentLabel):
-    pinned: bool  # whether it has a pin that counts
+    pinned: bool  # whether it has a pin that holds
     newest: InTask | None  # None if the newest task does not have it
     reasons: list[Reason]
     columns: dict[str, str | None]  # as of the newest task
@@ -54,7 +54,7 @@ def profile(snapshot: Snapshot, solved: Solved | None, node: str) -> NodeProfile
     at = solved.index(node) if solved else None
     if solved and at is not None:
         return _in_newest(snapshot, solved, at, held, history)
-    label, pinned = (solved and solved.rank) or held.label, held.pin is not None and held.pin == held.label
+    label, pinned = (solved and solved.rank) or held.label, held.pin is not None and held.task is None
     near, said = neighbours(snapshot, solved, node, label), list(reasons.of_verdicts(held, pinned, None))
     if history:
         said.append(Reason(text=f"It is not in the newest task. The last to have it was {history[0].last_task}."))
@@ -72,13 +72,18 @@ def profile(snapshot: Snapshot, solved: Solved | None, node: str) -> NodeProfile
 
 def _in_newest(snapshot: Snapshot, solved: Solved, at: int, held: CurrentLabel, history: list[Spell]) -> NodeProfile:
     newest, given = _in_task(solved, at), solved.given(at)
-    pin_time = np.array([milliseconds(held.pin_time) if held.pin_time else 0])
-    pinned, is_guess = bool(solved.pins_count(np.array([at]), [held.pin], pin_time)[0]), not newest.known
+    today, is_guess = updated(snapshot, solved.task, solved.result, np.array([at])), not newest.known
+    pinned, label = bool(today.pinned[0]), solved.rank or (newest.label if is_guess else today.label[0])
     said = list(reasons.of_verdicts(held, pinned, given))
-    if solved.result.known[at] and not (given or held.pin):
-        newest = newest.model_copy(update={"label": None, "known": False, "confidence": None, "outdated": True})
+    if pinned and not solved.lists(held.pin):
+        said.append(Reason(text="The task's list of labels lacks it, so its other nodes learn nothing from the pin."))
+    if today.changed[0]:
+        now = {"label": today.label[0], "known": bool(today.known[0]), "outdated": not today.known[0]}
+        newest = newest.model_copy(
+            update=now | {"confidence": None, "probabilities": newest.probabilities if is_guess else {}}
+        )
+    if newest.outdated:
         said.append(Reason(text="It was pinned when the task was labelled, and is not now. Label again to update it."))
-    label = solved.rank or newest.label
     if pinned and label not in (None, held.pin):
         said.append(Reason(text=f"What follows is for and against {label}, and takes no account of the pin."))
     near = neighbours(snapshot, solved, held.id, label)

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from relax_core.knowledge import latest, pins
 from relax_core.knowledge.snapshot import Snapshot
+from relax_core.knowledge.updating import updated
 from relax_core.model import arrays
 from relax_core.model.arrays import NONE
 from relax_core.model.times import moment
@@ -29,7 +30,7 @@ class Verdict(BaseModel):
 
 
 class Clash(BaseModel):
-    """A pin that counts for nothing, since the task gives the node another label, or does not list this one."""
+    """A pin that the task cannot use, since it gave the node another label afterwards, or does not list this one."""
 
     id: str
     pin: str
@@ -58,14 +59,15 @@ def review_queue(snapshot: Snapshot, most: int, after: str | None = None) -> Rev
     pinned, times = pins.listed(snapshot)
     ids, labels = list(pinned), list(pinned.values())
     at = arrays.search(arrays.text_column(ids), solved.task.ids)
-    is_open = np.ones(len(solved.task.ids), bool)
-    is_open[at[at != NONE]] = False
+    here, is_open = np.flatnonzero(at != NONE), np.ones(len(solved.task.ids), bool)
+    today = updated(snapshot, solved.task, solved.result, at[here])
+    is_open[at[here]] = ~today.known
 
     order, start = solved.to_review, None if after is None else solved.index(after)
     left = np.flatnonzero(is_open[order])
     first = next(iter(np.flatnonzero(order == start) + 1), 0) if start is not None else 0
-    here = np.flatnonzero(at != NONE)
-    clashes = here[~solved.pins_count(at[here], [labels[k] for k in here], times[here])]
+    is_listed = np.array([solved.lists(labels[k]) for k in here], bool)
+    clashes = here[np.where(today.pinned, ~is_listed, today.known)]
     return ReviewQueue(
         task=solved.task.id,
         version=kept.record.removeprefix("latest-"),

@@ -51,12 +51,8 @@ def of_verdicts(held: CurrentLabel, pinned: bool, given: str | None) -> Iterator
     """What people have said of the node itself. `pinned`: whether its pin counts. `given`: its label in the input."""
     if pinned:
         yield Reason(text=f"It was pinned as {held.pin} on {held.pin_time:%Y-%m-%d at %H:%M} UTC.")
-    elif held.pin and (given or held.known):
-        yield Reason(
-            text=f"Its pin, {held.pin}, does not count: a given label with no date, or a later one, outranks a pin."
-        )
     elif held.pin:
-        yield Reason(text=f"Its pin, {held.pin}, does not count, since the task's list of labels lacks it.")
+        yield Reason(text=f"Its pin, {held.pin}, does not count, since a task gave it another label afterwards.")
     if given:
         yield Reason(text=f"The input labels it {given}.")
     if held.known and not given:

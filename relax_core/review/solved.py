@@ -1,7 +1,6 @@
 """A task with its result, and the indexes that make one node quick to look at."""
 
 import dataclasses
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +8,6 @@ import numpy as np
 from relax_core.links import Links
 from relax_core.model import arrays
 from relax_core.model.arrays import NONE, Array
-from relax_core.model.dated import UNDATED
 from relax_core.model.result import ResultArrays
 from relax_core.model.task import TaskArrays
 from relax_core.review import order
@@ -38,16 +36,9 @@ class Solved:
         """Its label in the input."""
         return None if self.task.known[node] == NONE else self.task.labels[self.task.known[node]]
 
-    def pins_count(self, nodes: Array, labels: Sequence[str | None], times: Array) -> Array:
-        """Whether each of these pins would count, were the task labelled again.
-
-        One loses to the input's label, unless that has an earlier date; and to a list of labels without its own.
-        """
-        task, pinned = self.task, arrays.positions(labels, self.labels)
-        given, since = task.known_among(self.labels)[nodes], UNDATED if task.since is None else task.since[nodes]
-        loses = (given != NONE) & (given != pinned) & ((since == UNDATED) | (since > times))
-        loses |= (pinned == NONE) & (task.header.labels is not None)
-        return np.asarray(np.array([label is not None for label in labels], bool) & ~loses)
+    def lists(self, label: str | None) -> bool:
+        """Whether it could have a node with this label, were it labelled again."""
+        return label in self.labels or self.task.header.labels is None
 
     @cached_property
     def places(self) -> Array:

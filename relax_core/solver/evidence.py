@@ -8,7 +8,6 @@ import numpy as np
 from relax_core.errors import InputError
 from relax_core.model import arrays, limits
 from relax_core.model.arrays import NONE, Array
-from relax_core.model.dated import UNDATED
 from relax_core.model.schema import Table
 from relax_core.model.task import Edges, TaskArrays, check_labels
 from relax_core.solver.kernels.sweep import default_table
@@ -22,12 +21,11 @@ class Evidence:
     task: TaskArrays
     labels: tuple[str, ...]
     edges: Edges
-    known: Array  # (n,) int16: the task's known label, else the pin, else NONE
+    known: Array  # (n,) int16: the pin, else the task's known label, else NONE
     prior: Array | None  # (n, labels) float32, rows adding up to 1
     has_prior: Array  # (n,) bool: has a prior that is not uniform
     tables: Array  # (t, labels, labels) float32: tables[t, z, y] = T(y | z); 0 is the default
     table_of: Array  # per relation code: the table at its source. At its target it has the next
-    clashes: Array  # the nodes whose pins were outranked by undated labels
 
     @property
     def nodes(self) -> int:
@@ -54,13 +52,9 @@ def gather_evidence(task: TaskArrays, memory: Memory) -> Evidence:
     if not task.is_period or task.header.labels is not None:  # An early period may have none yet.
         check_labels(labels, task.header.options.rank)
     limits.check_shape(len(task.ids), len(labels), len(task.header.relations))
-    known, clashes = task.known_among(labels), np.empty(0, np.intp)
+    known = task.known_among(labels)
     if memory.pins is not None:
-        # A pin that is still here is later than the node's dated label. An undated one outranks it.
-        pins = memory.pins[: len(known)]
-        yields = (known == NONE) | (False if task.since is None else task.since > UNDATED)
-        clashes = np.flatnonzero(~yields & (pins != NONE) & (pins != known))
-        known = np.where(yields & (pins != NONE), pins, known)
+        known = np.where((pins := memory.pins[: len(known)]) != NONE, pins, known)
 
     prior, has_prior = None, np.zeros(len(known), bool)
     if task.prior is not None:
@@ -76,7 +70,7 @@ def gather_evidence(task: TaskArrays, memory: Memory) -> Evidence:
         name = task.relations[code - 1]
         relation, table_of[code] = task.header.relations[name], len(tables)
         tables += [_table(name, t, labels) for t in (relation.source_given_target, relation.target_given_source)]
-    return Evidence(task, labels, task.edges, known, prior, has_prior, np.array(tables), table_of, clashes)
+    return Evidence(task, labels, task.edges, known, prior, has_prior, np.array(tables), table_of)
 
 
 def fix_known(rows: Array, known: Array) -> None:

@@ -94,12 +94,13 @@ class Past:
 class Memory:
     labels: tuple[str, ...]  # the labels to choose among, sorted
     tasks: int = 0
-    pins: Array | None = None  # (all nodes,) int16, or NONE
+    pins: Array | None = None  # (all nodes,) int16: those that hold, also against the task's own labels; or NONE
     final: Array | None = None  # (n, labels): C_i(y), how often i ended as y
     pairs: Array | None = None  # (k, 5): i < j, y, z and C_ij(y, z), how often they were linked and ended so
     past: Past | None = None
     once_known: Array | None = None  # (all nodes,) int16: the last known label, or NONE
     lessons: Lessons | None = None
+    lost_pins: int = 0  # that the task has just overruled with labels that have no date
 
 
 def has_looks(task: TaskArrays) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
-FORMAT = 2
+FORMAT = 3
 LEASE_SECONDS = 5.0
 # What a lease's token starts with. Only one lease of a knowledge base at a time may be a LOCK.
 LOCK, WRITE, READ = "lock", "write", "read"

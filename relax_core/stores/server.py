@@ -192,7 +192,7 @@ class Server:
         except StoreError as error:
             cause = error.message.cause.rstrip(".")
             raise StoreError(
-                f"the node is gone from Redis's memory, but its files may still hold it ({cause}). "
+                f"it is gone from Redis's memory, but its files may still hold it ({cause}). "
                 "Have the operator run BGREWRITEAOF and BGSAVE on each server."
             ) from None
 

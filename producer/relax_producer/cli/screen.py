@@ -50,7 +50,7 @@ class Screen:
         self._output, self._stack = output, ExitStack()
         self._write: Write | None = None
         self._bar: Bar | None = None
-        self._done = self._reused = 0
+        self._done = self._reused = self._skipped = 0
         self._noted: set[str] = set()  # A long stream would repeat them.
 
     def __enter__(self) -> Self:
@@ -65,8 +65,9 @@ class Screen:
 
     def __exit__(self, *error: Any) -> None:
         self._stack.__exit__(*error)
-        if self._reused and not error[0]:
-            self.say(f"periods: {self._done - self._reused:,} solved, {self._reused:,} unchanged.")
+        if (self._reused or self._skipped) and not error[0]:
+            skipped = f", {self._skipped:,} skipped as forgotten or older than the window" if self._skipped else ""
+            self.say(f"periods: {self._done - self._reused:,} solved, {self._reused:,} unchanged{skipped}.")
         if self._output and self._done and not error[0] and (self.status or self._bar):
             self.say(f"wrote {self._output}" + (", without the tasks that failed." if self.status else ""))
 
@@ -79,6 +80,9 @@ class Screen:
         return lambda done, most: self.doing(task_id, done, most)
 
     def result(self, result: ResultArrays) -> None:
+        if result.skipped:
+            self._skipped += 1
+            return
         self._done += 1
         self._reused += result.reused
         for note in result.summary.notes:

@@ -120,6 +120,8 @@ def normalise(graph: Source, tables: Sequence[Frame], layout: Layout, header: He
             absent=absent,
             history=dated.history if dated else None,
         )
+        if part.time is not None:
+            found = dataclasses.replace(found, start=part.start, rows=len(source))
         if known_only:
             columns = known_only if part.nodes is None else known_only.take(part.nodes)
             return dataclasses.replace(found, known_only=_agreed(columns, found.ids, found.order[node]))

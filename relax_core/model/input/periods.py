@@ -34,7 +34,8 @@ _PAST_MIDNIGHT = r"[1-9]\d?:\d\d|\d:\d?[1-9]|^\d{5}\.\d*[1-9]"
 
 class Periods(NamedTuple):
     ids: list[str]  # in order
-    times: list[int]  # each one's last millisecond
+    starts: list[int]  # each one's first millisecond
+    times: list[int]  # and its last
     of_row: Array
 
 
@@ -68,8 +69,12 @@ def cut(frame: Frame, layout: Layout) -> Periods:
     start = moments.dt.convert_time_zone(zone).dt.replace_time_zone(None).dt.truncate(length)
     starts = start.unique().sort()
     _check_precision(frame, times, starts, layout)
-    ends = [milliseconds(end.replace(tzinfo=ZoneInfo(zone))) - 1 for end in starts.dt.offset_by(length)]
-    return Periods(starts.dt.strftime(form).to_list(), ends, starts.search_sorted(start).to_numpy().astype(np.int32))
+    first, after = (
+        [milliseconds(time.replace(tzinfo=ZoneInfo(zone))) for time in times]
+        for times in (starts, starts.dt.offset_by(length))
+    )
+    of_row = starts.search_sorted(start).to_numpy().astype(np.int32)
+    return Periods(starts.dt.strftime(form).to_list(), first, [time - 1 for time in after], of_row)
 
 
 def check_time(time: datetime | None) -> None:

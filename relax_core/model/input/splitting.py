@@ -25,15 +25,18 @@ class Part(NamedTuple):
     aliases: tuple[str, ...] = ()
     nodes: Array | None = None
     edges: Array | None = None
-    time: int | None = None  # of a period
+    time: int | None = None  # a period's last millisecond
+    start: int | None = None  # and its first
 
 
 def by_period(frame: Frame, origin: Array | None, nodes: NodeRows, edges: EdgeRows, layout: Layout) -> Iterator[Part]:
     found = periods.cut(frame, layout)
     of_edge = found.of_row if origin is None else found.of_row[origin]
-    for name, time, rows in zip(found.ids, found.times, _rows_of(of_edge, len(found.ids)), strict=True):
+    for k, rows in enumerate(_rows_of(of_edge, len(found.ids))):
         if len(rows):
-            yield Part(name, (), np.flatnonzero(_linked(nodes, edges, rows)), rows, time)
+            yield Part(
+                found.ids[k], (), np.flatnonzero(_linked(nodes, edges, rows)), rows, found.times[k], found.starts[k]
+            )
 
 
 def _rows_of(tasks: Array, count: int) -> list[Array]:

@@ -3,6 +3,7 @@ if format == FORMAT then return {} end
 local workers = call('ZRANGEBYSCORE', K.workers(), now(), '+inf')
 if #workers == 0 then
   needs_no_room()
-  call('MSET', K.migrating(), format, K.format(), FORMAT)
+  -- An earlier release may have been killed in its own migration, which is then still to be finished.
+  call('MSET', K.migrating(), migrating or format, K.format(), FORMAT)
 end
 return workers

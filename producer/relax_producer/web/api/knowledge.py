@@ -80,6 +80,8 @@ def queue(service: Serving, name: KbName, limit: Limit = 20, after: str | None =
 def pin(service: Serving, name: KbName, node_id: Id, given: Pin) -> CurrentLabel:
     """Make a node's label known in every later task. It is stored by the time of the answer."""
     kb = service.knowledge(name)
+    if given.new_label:
+        kb.show()  # The first pin would make the knowledge base, though its name may be mistyped.
     kb.pin({node_id: given.label}, new_label=given.new_label)
     return kb.get(node_id)[0]
 
