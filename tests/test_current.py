@@ -95,3 +95,13 @@ def test_two_ids_with_one_key_are_refused_and_never_joined(store, monkeypatch):
     for nodes in ("x twin", "twin"):
         with pytest.raises(InputError, match="same 64-bit hash"):
             learn(store, task(nodes, kb="k"))
+
+
+def test_an_older_task_never_stands_in_for_the_newest(store):
+    kb = KnowledgeBase("k")
+    for name, day in (("middle", 5), ("last", 9)):
+        label(task("x=A", kb="k", id=name, time=f"2026-03-0{day}"))
+    label(task("x=B", kb="k", id="last", time="2026-03-01"), replace=True)
+    label(task("x=B", kb="k", id="early", time="2026-03-02"))
+    with pytest.raises(NotFound):
+        kb.latest()

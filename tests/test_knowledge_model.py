@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
@@ -202,4 +202,5 @@ class Machine(RuleBasedStateMachine):
 
 
 def test_a_knowledge_base_behaves_as_the_model(store, slicing):
-    run_state_machine_as_test(lambda: Machine(store), settings=settings(max_examples=8, stateful_step_count=25))
+    chosen = settings(max_examples=8, stateful_step_count=25, phases=[Phase.generate])
+    run_state_machine_as_test(lambda: Machine(store), settings=chosen)

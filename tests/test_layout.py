@@ -10,6 +10,7 @@ ROOMS = [
     "relax_core.retrying",
     "relax_core.resources",
     "relax_core.errors",
+    "relax_core.kernel_cache",
     "relax_core.compiled",
     "relax_core.model",
     "relax_core.labels",

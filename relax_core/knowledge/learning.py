@@ -85,7 +85,10 @@ def _offer(draft: Draft, found: Contribution, change: Change) -> None:
     kept, previous = draft.snapshot.head.latest, change.recalled.previous
     if change.result.reused and kept and kept.revised:
         return  # The stored result is older than this one.
-    if not kept or (kept.time, kept.stamp) < (found.time, found.stamp) or (previous and kept.stamp == previous.stamp):
+    stamp = previous and previous.stamp
+    # If the newest task's result is gone, or is the one being replaced, the order of tasks says which is the newest.
+    others = [kept] if kept and kept.stamp != stamp else [e for e in draft.snapshot.newest(2) if e.stamp != stamp]
+    if all((other.time, other.stamp) < (found.time, found.stamp) for other in others):
         task, pins_until = change.recalled.standing.task, change.recalled.snapshot.head.pinned_at
         if task.time is not None:
             pins_until = min(pins_until, max(task.time, 0))
