@@ -410,6 +410,10 @@ def test_a_time_is_in_the_zone_that_its_cell_or_header_names(time, keywords, hou
     assert hours(time, **keywords) == [f"2026-03-01T{hour:02}"]
 
 
+def test_times_just_past_midnight_can_be_cut_by_the_hour():
+    assert hours("2026-03-01 00:30", "2026-03-02 00:30") == ["2026-03-01T00", "2026-03-02T00"]
+
+
 def test_whole_days_stay_whatever_zone_their_header_names():
     assert hours("2026-03-01", header="Date (UTC)", time_zone="America/Lima", every="day") == ["2026-03-01"]
 

@@ -26,7 +26,7 @@ _SCALES = {"k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "Ki": 2**10, "Mi":
 _WORDS = {"B": 1e9, "bn": 1e9, "mn": 1e6, "Mio": 1e6, "Mrd": 1e9, "Tsd": 1e3, "million": 1e6, "billion": 1e9}
 _PLURAL = r"^(second|minute|hour|day|week|month|year)s$"
 # These are no sign and no scale, so some cells may leave them out.
-_PLAIN_UNIT = r"[A-Z]{3}|k?g|[kcm]m|lbs?|°[CF]?|day|year"
+_PLAIN_UNIT = r"(?!MI[OL]|MRD|TSD)[A-Z]{3}|k?g|[kcm]m|lbs?|°[CF]?|day|year"
 
 
 def plain_numbers(frame: Frame, text: pl.Series, layout: Layout) -> pl.Series | None:

@@ -66,9 +66,10 @@ def cut(frame: Frame, layout: Layout) -> Periods:
     frame.refuse(times > _latest(), at, _FUTURE)
     (length, form), zone = _PERIODS[layout.every or "day"], layout.time_zone or "UTC"
     moments = pl.Series(times).cast(pl.Int64).cast(pl.Datetime("ms", "UTC"))
-    start = moments.dt.convert_time_zone(zone).dt.replace_time_zone(None).dt.truncate(length)
+    local = moments.dt.convert_time_zone(zone).dt.replace_time_zone(None)
+    _check_precision(frame, times, local, layout)
+    start = local.dt.truncate(length)
     starts = start.unique().sort()
-    _check_precision(frame, times, starts, layout)
     first, after = (
         [milliseconds(time.replace(tzinfo=ZoneInfo(zone))) for time in times]
         for times in (starts, starts.dt.offset_by(length))
@@ -98,14 +99,14 @@ def _zone(frame: Frame, at: int, layout: Layout) -> zones.Zone:
     return stated
 
 
-def _check_precision(frame: Frame, times: Array, starts: pl.Series, layout: Layout) -> None:
+def _check_precision(frame: Frame, times: Array, local: pl.Series, layout: Layout) -> None:
     """Refuse periods that are shorter than the column can tell apart, since all would land in the first."""
     at = frame.at["time"]
     first = as_text(frame.columns[at][:1]).str.strip_chars()
     if layout.every == "hour":
         # A spreadsheet gives its dates the time 00:00, but so does the first hour of a real log.
-        midnight = not (times % DAY).any() or (not starts.dt.hour().max() and len(np.unique(times)) == len(starts))
-        if midnight and (len(starts) > 1 or not first.str.contains(r":|\d{9}").any()):
+        midnight = not (times.astype(np.int64) % DAY).any() or not (local.dt.epoch("ms") % DAY).max()
+        if midnight and (np.ptp(times) or not first.str.contains(r":|\d{9}").any()):
             fix = "Join the date and the time in one column, or pass {every:day}."
             raise InputError(
                 f"{frame.cell(0, at)}, and no row has a time of day, so it cannot be cut by the hour.", fix
