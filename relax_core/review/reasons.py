@@ -62,7 +62,10 @@ def of_verdicts(held: CurrentLabel, pinned: bool, given: str | None) -> Iterator
 def of_task(solved: Solved, at: int, label: str | None) -> Iterator[Reason]:
     """What the solver went by."""
     if label is None:
-        yield Reason(text="It has no label, since no evidence reaches it, or its likeliest labels tie.")
+        yield Reason(
+            text="It has no label, since no evidence reaches it, its likeliest labels tie, "
+            "or the known labels are too biased to give it one."
+        )
         return
     if solved.rank is not None and not solved.places[at]:
         yield Reason(text="The ranking lists only some kinds of node, or only its top, and leaves this one out.")

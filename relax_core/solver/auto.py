@@ -21,7 +21,7 @@ from relax_core.solver.memory import Memory, has_looks
 from relax_core.solver.ranking import method as ranking
 from relax_core.solver.ranking.order import Order
 from relax_core.solver.rows import softmax
-from relax_core.solver.selection import Selection
+from relax_core.solver.selection import Sample
 from relax_core.solver.solution import Solution, Workings
 from relax_core.solver.view import Origin, Stage, View
 from relax_core.solver.views import taught
@@ -34,13 +34,13 @@ def solve(evidence: Evidence, memory: Memory, options: Options, progress: Progre
     has = {"graph": True, "prior": evidence.prior is not None, "columns": evidence.task.columns, "memory": memory.past}
     monitor = Monitor(progress, options.max_iterations, sum(_STEPS[name] for name in has if has[name]), explaining)
     context = Context.of(evidence, memory, monitor)
-    selected = selection.find(context)
-    if options.rank is not None and _is_a_list_of_cases(context, selected):
-        solution = ranking.solve(context, evidence.labels.index(options.rank), list(_for_ranking(context, selected)))
+    sample = selection.compare(context)
+    if options.rank is not None and _is_a_list_of_cases(context, sample):
+        solution = ranking.solve(context, evidence.labels.index(options.rank), list(_for_ranking(context, sample)))
     elif _has_one_label(context):
         solution = _from_one_label(context)
     else:
-        solution = _blended(context, selected)
+        solution = _blended(context, sample)
     if evidence.task.kb is not None and solution.examples is None and has_looks(evidence.task):
         known = context.last_known()[: evidence.nodes] != NONE
         examples = corrections.with_guesses(looks.sampled(context.looks, known, known), evidence, solution.label)
@@ -49,9 +49,9 @@ def solve(evidence: Evidence, memory: Memory, options: Options, progress: Progre
     return solution._replace(iterations=min(sweeps, most), converged=sweeps <= most)
 
 
-def _is_a_list_of_cases(context: Context, selected: Selection | None) -> bool:
+def _is_a_list_of_cases(context: Context, sample: Sample) -> bool:
     """Whether a ranking is made by its own method. With a fair sample of labels, it is the order of their chances."""
-    if context.evidence.task.is_period or selected:
+    if context.evidence.task.is_period or sample.is_suspect:
         return True
     task = context.evidence.task
     given = [task.labels[k] for k in np.unique(task.known[task.known != NONE])]
@@ -61,17 +61,17 @@ def _is_a_list_of_cases(context: Context, selected: Selection | None) -> bool:
     return present == 1 or (not present and context.prior is None and not len(context.examples_to_learn_from))
 
 
-def _for_ranking(context: Context, selected: Selection | None) -> Iterator[Order]:
+def _for_ranking(context: Context, sample: Sample) -> Iterator[Order]:
     label, counts = context.evidence.labels.index(context.evidence.task.header.options.rank or ""), context.counts
-    if not selected and min(counts[label], counts.sum() - counts[label]) >= blend.FEWEST_TO_FIT:
-        yield Order("labels: auto", _blended(context, None).probabilities[:, label])
+    if not sample.is_suspect and min(counts[label], counts.sum() - counts[label]) >= blend.FEWEST_TO_FIT:
+        yield Order("labels: auto", _blended(context, sample).probabilities[:, label])
     elif not context.evidence.task.is_period:
         yield from (
             Order(view.name, view.scores[:, label] - view.scores.mean(axis=1)) for view in taught.views(context)
         )
 
 
-def _blended(context: Context, selected: Selection | None) -> Solution:
+def _blended(context: Context, sample: Sample) -> Solution:
     evidence, memory = context.evidence, context.memory
     context, notes = _with_views(context, Stage.LABELS), [corrections.NOTE] * context.corrected
     if (prior := honest_prior(context)) is not None:
@@ -93,10 +93,10 @@ def _blended(context: Context, selected: Selection | None) -> Solution:
     known = evidence.known
     own = np.where((known == NONE) | (context.folds.copy > 0), own, np.int16(NONE))
     label = np.where(known == NONE, label, known)
-    if selected:
-        selection.temper(selected, context, p, label)
+    if bias := selection.diagnose(sample, context, p):
+        selection.correct(bias, sample, context, p, label)
         own[label == NONE] = NONE
-        notes.append(selection.NOTE)
+        notes.append(bias.note)
     else:
         calibration.calibrate(p, context.blend)
     fix_known(p, known)
@@ -104,9 +104,9 @@ def _blended(context: Context, selected: Selection | None) -> Solution:
     weighted += [(once_known, 1)] if once_known else []
     return Solution(
         *(p, label, own, 0, True),
-        calibrated=context.blend.left_out is not None and not selected,
+        calibrated=context.blend.left_out is not None and not bias,
         notes=tuple(notes),
-        out_of_fold=None if selected else context.out_of_fold,
+        out_of_fold=None if bias else context.out_of_fold,
         workings=_workings(context, weighted) if context.monitor.explaining else None,
         leads=leads.of_views(weighted, p) if leads.are_wanted(context) else {},
     )
@@ -129,7 +129,8 @@ def is_selected(task: TaskArrays) -> bool:
         Options(rank=task.header.options.rank if task.header.options.rank in task.labels else None),
     )
     monitor = Monitor(unwatched, options.max_iterations, 0, False)
-    return bool(selection.find(Context.of(gather_evidence(task.changed(options=options), memory), memory, monitor)))
+    context = Context.of(gather_evidence(task.changed(options=options), memory), memory, monitor)
+    return selection.compare(context).is_suspect
 
 
 def honest_prior(context: Context, everyone: bool = False) -> Array | None:
