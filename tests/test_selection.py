@@ -65,6 +65,16 @@ def test_known_nodes_that_link_mostly_to_each_other_give_labels(mixing):
     assert accuracy(scene.labelled(range(200))) > 0.9
 
 
+@pytest.mark.parametrize(("known", "links", "density"), [(20, 1, 1), (40, 2, 0.3)])
+def test_nodes_that_hang_from_a_core_of_two_sides_get_the_other_label(known, links, density):
+    scene, rng = Scene(UNLIKE, 0.5), np.random.default_rng(0)
+    scene.fraud = np.arange(NODES) % 2 == 0
+    core = [(a, b) for a in range(0, known, 2) for b in range(1, known, 2) if rng.random() < density]
+    outer = [(a, b) for a in range(known, 9 * known) for b in rng.choice(range(1 - a % 2, known, 2), links)]
+    scene.edges = np.array(core + outer)
+    assert accuracy(scene.labelled(range(known))) == 1
+
+
 def by_degree(scene):
     return np.argsort(-np.bincount(scene.edges.ravel()), kind="stable")[:200]
 

@@ -94,8 +94,9 @@ def _blended(context: Context, sample: Sample) -> Solution:
     own = np.where((known == NONE) | (context.folds.copy > 0), own, np.int16(NONE))
     label = np.where(known == NONE, label, known)
     if bias := selection.diagnose(sample, context, p):
+        blended = label.copy()
         selection.correct(bias, sample, context, p, label)
-        own[label == NONE] = NONE
+        own[(label == NONE) | (label != blended)] = NONE
         notes.append(bias.note)
     else:
         calibration.calibrate(p, context.blend)
