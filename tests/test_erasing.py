@@ -252,9 +252,10 @@ def test_it_goes_from_the_columns_of_other_nodes_and_of_edges_and_stays_out(fold
 
 
 @pytest.mark.parametrize("how", [("drop",), ("forget", "m0"), ("forget", "--before", "2021-01-01")])
-def test_what_is_dropped_or_forgotten_is_in_no_file(relax, folder, slicing, how):
-    label(meeting(0, time="2020-01-01"))
-    label(task("a=A b=B " + " ".join(f"n{k}" for k in range(2000)), kb="k"))
+def test_what_is_dropped_or_forgotten_is_in_no_file(relax, folder, how):
+    # Enough of them to fill whole pages, which a store frees and does not clear.
+    label(task("a=A b=B " + " ".join(f"{SECRET}-{k}" for k in range(600)), kb="k", id="m0", time="2020-01-01"))
+    label(task("a=A b=B " + " ".join(f"n{k}" for k in range(20_000)), kb="k"))
     label(task("a=A b=B neighbour", kb="other"))
     assert SECRET.encode() in everything(folder)
     relax("kb", how[0], "k", *how[1:])
