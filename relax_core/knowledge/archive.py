@@ -21,8 +21,9 @@ from relax_core.knowledge.keys import Keys
 from relax_core.knowledge.loading import Contents, KeptLabel, load
 from relax_core.knowledge.rows import DATED, ERASED, KEPT, RETIRED
 from relax_core.knowledge.snapshot import Snapshot, read
-from relax_core.knowledge.table.pages import COLUMNS, KIND, LOWEST, A, B, C
+from relax_core.knowledge.table.pages import COLUMNS, KIND, A, B, C
 from relax_core.model import codec
+from relax_core.model.dated import UNDATED
 from relax_core.model.schema import Name, ShortName, checked_name
 from relax_core.stores.base import FORMAT, Store
 
@@ -44,7 +45,7 @@ class _Rest(BaseModel):
     kept: list[tuple[Name, Name, Name, _Whole, _Whole, bool]]
     salt: Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
     erased_at: int
-    forgotten_before: int = LOWEST
+    forgotten_before: int = UNDATED
     window: Window | None
     latest: Latest | None  # the task whose input and result are in the file
 

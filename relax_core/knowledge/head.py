@@ -7,7 +7,7 @@ from pydantic_core import from_json, to_json
 
 from relax_core.errors import Damaged
 from relax_core.knowledge.records import new_number
-from relax_core.knowledge.table.pages import LOWEST
+from relax_core.model.dated import UNDATED
 
 NANOSECONDS = 10**6  # in a millisecond
 
@@ -50,7 +50,7 @@ class Head(NamedTuple):
     clock: int = 0  # the latest stamp
     erased_at: int = 0  # the time of the latest erasure
     pinned_at: int = 0  # and of the latest change of a pin
-    forgotten_before: int = LOWEST  # No task from before this time is learned again
+    forgotten_before: int = UNDATED  # No task from before this time is learned again
     window: Window | None = None
     latest: Latest | None = None
     unfinished: str = ""  # names a `forget` that has taken effect, until it has also made room

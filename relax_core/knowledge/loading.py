@@ -11,10 +11,10 @@ from relax_core.knowledge.draft import Draft
 from relax_core.knowledge.head import Latest, Window
 from relax_core.knowledge.keys import Keys
 from relax_core.knowledge.rows import DATED, KEPT
-from relax_core.knowledge.table.pages import LOWEST
 from relax_core.knowledge.table.segments import NO_ROWS
 from relax_core.model import arrays
 from relax_core.model.arrays import Array
+from relax_core.model.dated import UNDATED
 
 
 class KeptLabel(NamedTuple):
@@ -34,7 +34,7 @@ class Contents(NamedTuple):
     hashes: Array = NO_ROWS  # its ERASED and RETIRED rows
     salt: str = ""
     erased_at: int = 0
-    forgotten_before: int = LOWEST
+    forgotten_before: int = UNDATED
     window: Window | None = None
     latest: tuple[Latest, bytes] | None = None  # with its input and result
 
