@@ -53,6 +53,7 @@ READ = {
     "closing comments": (FLOWS + "#rows,2\n% done\n//eof\n", ""),
     "a summary under a title": (FLOWS + "Summary\nflows,bytes,packets\n2,970,11\n", ""),
     "a summary as wide as the table": (CLEAN + "Summary\nflows,bytes\n2,970\n", ""),
+    "a summary that a spreadsheet has padded": (FLOWS + "Summary,,,\nflows,bytes,packets,\n2,970,11,\n", ""),
     "a summary under a gap": (FLOWS + "\nflows,bytes,packets\n2,970,11\n", ""),
     "a list of totals": (FLOWS + "\nTotals\nflows,2\nbytes,970\n", ""),
 }
@@ -79,6 +80,19 @@ def test_a_footer_that_is_left_out_is_named(label):
 def test_rows_that_only_look_like_a_footer_are_kept(label, rest):
     ran = label("source,target,weight\nJosé,b\nc,d\n" + rest)
     assert set(ran.labels) == {*LABELS, *(end for row in rest.split() for end in row.split(",")[:2])}
+
+
+@pytest.mark.parametrize(
+    ("nodes", "flags"),
+    [
+        ("# known node classes\nJosé x\nd y\n", ""),
+        ("#user id,label\nJosé,x\nd,y\n", "--id-column userid"),
+        ("id,label,age\nJosé,x,1\nb,,\nd,y,\n7,x,\n", ""),
+    ],
+    ids=["a sentence is no tagged header", "nor is a name of two words", "an id alone is no title"],
+)
+def test_node_tables_that_only_look_unusual(label, nodes, flags):
+    assert LABELS.items() <= label(CLEAN, flags, nodes).labels.items()
 
 
 def test_hashtags_are_ids_under_a_header_that_is_a_comment(label):
@@ -116,6 +130,8 @@ def test_a_table_of_features_needs_no_header(label):
     Path("features.csv").write_text("José,1,-0.17,0.5\nb,1,-0.16,0.4\nc,2,1.2,-0.3\nd,2,1.1,-0.2\n", "utf-8")
     ran = label(CLEAN, "--nodes features.csv --id-column 1")
     assert (ran.labels, "numbers: column 2, column 3, column 4" in ran.err) == (LABELS, True)
+    unusual = NODES.replace("id,label", "txId,risk")
+    assert label(CLEAN, "--nodes features.csv --id-column 1 --label-column risk", unusual).labels == LABELS
 
 
 MIXED = {

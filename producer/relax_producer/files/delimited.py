@@ -149,15 +149,17 @@ def _tagged_header(head: list[str], is_header: IsHeader) -> _Start | None:
     for (at, line), separator in itertools.product(above, _SEPARATORS):
         if not (tag := _TAG.match(line)) or (separator == " " and "\t" in line):
             continue
-        cells, colon = _record([line[tag.end() :]], separator)[0], ":" in tag[0]
+        cells, colon, spaced = _record([line[tag.end() :]], separator)[0], ":" in tag[0], _COMMENT.match(line)
         if len(cells) < 2 or any(len(_record([row], separator)[0]) != len(cells) for row in rows):
             continue
-        # Otherwise it may be the first name, as in "#source,target".
-        if is_header(cells) and (colon or tag[2][0] == separator or tag[2].isspace()) and (rows or at):
+        # With no colon, the word may start a sentence, or the first name, as in "#user id,label".
+        if not colon and (spaced if separator == " " else tag[2] == " " and is_header(_record([line], separator)[0])):
+            continue
+        if is_header(cells) and (rows or at):
             return _Start(cells, at + 1, separator, tag[0])
-        # Names that no role has count only where the line cannot be a sentence, nor an edge from "#rust".
-        plainly = not _COMMENT.match(line) and (separator != " " or colon)
-        if plainly and rows and len(above) > 2 and len(cells) > 2 and all(re.match(r"[^\W\d]", c) for c in cells):
+        # Names that no role has count only in a block of comments, and where they cannot be a sentence.
+        plainly = not spaced and (separator != " " or colon) and len(above) > 2
+        if plainly and rows and len(cells) > 2 and all(re.match(r"[^\W\d]", cell) for cell in cells):
             unusual = unusual or _Start(cells, at + 1, separator, tag[0])
     return unusual if unusual and not _header(head, is_header) else None
 

@@ -30,12 +30,13 @@ def find(grid: Grid, kept: Array) -> Footer | None:
         return None
     offset = max(len(kept) - _LONGEST, 1)
     last = _rows(grid, kept[offset:])
-    # With no separator, unlike a row of data whose other cells are empty.
-    titles = [offset + k for k, row in enumerate(last) if _width(row) == 1 and row[0] in grid.last_lines]
+    titles = [offset + k for k, row in enumerate(last) if _width(row) == 1]
     gaps = (np.flatnonzero(np.diff(kept) > 1) + 1).tolist()
     for start in sorted({*titles[-_MOST_GAPS:], *gaps[-_MOST_GAPS:]}):
         above, below = _rows(grid, kept[max(start - _LONGEST, 0) : start]), _rows(grid, kept[start:][:_LONGEST])
-        if (plain := _is_plainly_another(above, below)) is not None:
+        # With separators after it, and no gap before, a title looks like a row whose other cells are empty.
+        set_off = start in gaps[-_MOST_GAPS:] or below[0][0] in grid.last_lines
+        if (plain := _is_plainly_another(above, below, set_off)) is not None:
             return Footer(start, not plain or start < offset)
     return _closing_comments(grid, kept, last)
 
@@ -54,7 +55,7 @@ def _closing_comments(grid: Grid, kept: Array, last: list[Row]) -> Footer | None
     return Footer(start)
 
 
-def _is_plainly_another(above: list[Row], below: list[Row]) -> bool | None:
+def _is_plainly_another(above: list[Row], below: list[Row], set_off: bool) -> bool | None:
     """Whether the rows under a gap or a title are another table: plainly, or only perhaps. None if they go on."""
     titled = _width(below[0]) == 1 and _kind(below[0][0]) == "word"
     if len(below := [row for row in below if _width(row) > 1]) < 2 - titled:
@@ -68,6 +69,8 @@ def _is_plainly_another(above: list[Row], below: list[Row]) -> bool | None:
     headed = len(below) > 1 and all(_kind(name) == "word" for name in names) and "figures" in map(_kind, below[1])
     headed = headed and not any(cell and cell in column for cell, *column in zip(below[0], *above, strict=True))
     reshaped = set(map(_width, above)).isdisjoint(map(_width, below))
+    if not set_off:
+        return (headed and reshaped and any(unlike) and "word" not in map(_kind, below[1])) or None
     if headed and (all(unlike) or (titled and reshaped and any(unlike)) or (titled and all(unlike[1:]))):
         return True
     if reshaped and all(unlike) and all(_kind(row[0]) == "word" for row in below):

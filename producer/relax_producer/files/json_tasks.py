@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from relax_core.errors import InputError, TooLarge
 from relax_core.model import limits
 from relax_core.model.schema import Digits
-from relax_producer.files.sources import opened, refuse_database, shown, too_large
+from relax_producer.files.sources import check_room, opened, refuse_database, shown, too_large
 
 _PIECE = 2**22
 _OBJECT_BYTES = 300
@@ -137,6 +137,7 @@ def _limited(text: io.TextIOWrapper, place: str, most: int, whole: bool) -> str:
             if spool.tell() > most:
                 raise too_large(place, most)
             if ends(piece):
+                check_room(place, spool.tell())
                 spool.seek(0)
                 return spool.read().decode(errors="surrogateescape")
             piece = read(size)

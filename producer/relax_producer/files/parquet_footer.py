@@ -4,6 +4,7 @@ The footer is in Thrift's compact protocol, and the numbers of its fields are th
 """
 
 import io
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from relax_core.errors import InputError
@@ -26,10 +27,11 @@ def size_of(data: bytes) -> Size:
     if not (data.startswith(MAGIC) and data.endswith(MAGIC)):
         raise InputError("it cannot be read as Parquet: it is cut short, encrypted or of another format.")
     try:
-        footer = _struct(io.BytesIO(data[-8 - int.from_bytes(data[-8:-4], "little") : -8]))
-        schema, groups = footer[2], footer[4]
+        fields = _fields(io.BytesIO(data[-8 - int.from_bytes(data[-8:-4], "little") : -8]))
+        schema = next(value for number, value in fields if number == 2)
         fixed_lengths = [element.get(2, 0) for element in schema[1:] if not element.get(5)]
         limits.check_width(len(fixed_lengths))
+        groups = dict(fields)[4]
         values = pages = text = prefixed = 0
         for group in groups:
             for length, chunk in zip(fixed_lengths, group[1], strict=True):
@@ -37,19 +39,18 @@ def size_of(data: bytes) -> Size:
                 values, pages = values + count, pages + unpacked
                 text += statistics.get(1, 0) + (count * length if length > limits.CELL_BYTES else 0)
                 prefixed += _DELTA_BYTE_ARRAY in chunk[3][2]
-        return Size(max(footer[3], sum(group[3] for group in groups)), values, pages, text, prefixed)
+        return Size(sum(group[3] for group in groups), values, pages, text, prefixed)
     except InputError:
         raise
-    except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError, StopIteration) as error:
         raise InputError("it cannot be read as Parquet: its footer is damaged.", "Write it again.") from error
 
 
-def _struct(stream: io.BytesIO) -> dict[int, Any]:
-    fields, number = {}, 0
+def _fields(stream: io.BytesIO) -> Iterator[tuple[int, Any]]:
+    number = 0
     while header := stream.read(1)[0]:
         number = number + (header >> 4) if header >> 4 else _value(stream, _I16)
-        fields[number] = header & 15 == _TRUE if header & 15 in (_TRUE, _FALSE) else _value(stream, header & 15)
-    return fields
+        yield number, header & 15 == _TRUE if header & 15 in (_TRUE, _FALSE) else _value(stream, header & 15)
 
 
 def _value(stream: io.BytesIO, kind: int) -> Any:
@@ -57,7 +58,7 @@ def _value(stream: io.BytesIO, kind: int) -> Any:
         zigzag = _varint(stream)
         return zigzag >> 1 ^ -(zigzag & 1)
     if kind == _STRUCT:
-        return _struct(stream)
+        return dict(_fields(stream))
     if kind in (_LIST, _SET):
         length, kind = divmod(stream.read(1)[0], 16)
         return [_value(stream, kind) for _ in range(_varint(stream) if length == 15 else length)]

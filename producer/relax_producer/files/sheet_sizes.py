@@ -9,6 +9,7 @@ from functools import cached_property
 
 from relax_core.errors import InputError
 from relax_core.model import limits
+from relax_producer.files.sources import too_large
 
 _OPEN = rb"<(?:[\w.-]++:)?+"
 _STRING = re.compile(_OPEN + rb"si[\s>/]")
@@ -49,6 +50,8 @@ def check_sheet(sheet: bytes, strings: SharedStrings) -> None:
             written += 1
             if digits and _SHARED.search(attributes) and int(digits) < len(sizes):
                 text += sizes[int(digits)]
+        if text > limits.BYTES:
+            raise too_large("the text in a sheet's cells", limits.BYTES)
     limits.check_text(text)
     columns = max(last - first + 1, 0)
     try:

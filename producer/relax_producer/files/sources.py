@@ -103,18 +103,24 @@ def read_whole(name: str, most_lines: int | None = None) -> bytes:
         source: IO[bytes] = stream if isinstance(stream, io.BufferedReader) and stream.seekable() else spool
         start, size, lines = source.tell(), 0, 0
         while piece := stream.read(_PIECE):
-            size += spool.write(piece) if source is spool else len(piece)
-            lines += count_lines(piece) if most_lines else 0
+            size, lines = size + len(piece), lines + (count_lines(piece) if most_lines else 0)
             if size > limits.BYTES:
                 raise too_large(shown(name), limits.BYTES)
             if most_lines and lines > most_lines:
                 raise InputError(f"{shown(name)}: over the limit of {most_lines:,} rows. Split it.")
-        try:
-            limits.check_memory(3 * size + limits.ROW_BYTES * lines)
-        except TooLarge as error:
-            raise error.at(shown(name)) from None
+            if source is spool:
+                spool.write(piece)
+        check_room(shown(name), size, lines)
         source.seek(start)
         return source.read()
+
+
+def check_room(place: str, size: int, lines: int = 0) -> None:
+    """Input is held as bytes, as text, and as what is parsed from that."""
+    try:
+        limits.check_memory(3 * size + limits.ROW_BYTES * lines)
+    except TooLarge as error:
+        raise error.at(place) from None
 
 
 def count_lines(data: bytes) -> int:

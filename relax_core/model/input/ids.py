@@ -7,7 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from relax_core.errors import InputError, Message
-from relax_core.model import arrays
+from relax_core.model import arrays, limits
 from relax_core.model.arrays import NONE, Array
 from relax_core.model.columns import Column
 from relax_core.model.input import markers
@@ -43,6 +43,8 @@ class Ids(NamedTuple):
 def read_ids(nodes: Sequence[IdColumn], ends: Sequence[IdColumn], layout: Layout, remarks: list[Message]) -> Ids:
     for column in (*nodes, *ends):
         _check_type(column.frame, column.at)
+        if (cells := column.frame.columns[column.at]).dtype == pl.String and cells.count():
+            limits.check_length(arrays.longest(cells.drop_nulls()).strip(), limits.ID_LENGTH, "a node's id")
     names = _with_kinds([*nodes, *ends])
     for column, codes in zip((*nodes, *ends), names.codes, strict=True):
         if column.needed:
