@@ -45,6 +45,7 @@ READ = {
     "a tagged header": (log(*ABOVE, *ROWS), ENDS),
     "a tagged header and a closing line": (log(*ABOVE, *ROWS, "#close 2026-03-02"), ENDS),
     "a tagged header and column numbers": (log(*ABOVE, *ROWS), "--source-column 2 --target-column 4"),
+    "a tagged log that is being written": (log(*ABOVE, *ROWS, "3.5 c"), ENDS),
     "two tagged logs joined": (log(*ABOVE, ROWS[0], "#close 1", *ABOVE, ROWS[1]).replace("\n", "\r\n"), ENDS),
     "a tag with a colon": ("#Version: 1.0\n#Fields: n orig resp\n1 José b\n#Date: 2026-03-02 09:00\n2 c d\n", ENDS),
     "a tag in the first cell": ("# Columns: n,source,target\n1,José,b\n2,c,d\n", ""),
@@ -98,6 +99,7 @@ def test_node_tables_that_only_look_unusual(label, nodes, flags):
 def test_hashtags_are_ids_under_a_header_that_is_a_comment(label):
     for header in ("#source,target", "# Columns: source,target"):
         assert label(f"{header}\nJosé,b\n#rust,d\nc,d\n").labels["#rust"] == "y"
+    assert label("#rust,d,\nJosé,b,2\nc,d,1\n", "--no-header").labels["#rust"] == "y"
 
 
 NUMBERED = "id,label\n1,x\n12,y\n"

@@ -1,4 +1,4 @@
-"""Splits delimited text into cells, and finds its separator and where its data begins. The text is never rewritten."""
+"""Splits delimited text into cells, and finds its separator and where its data begins."""
 
 import csv
 import io
@@ -33,7 +33,7 @@ class Grid(NamedTuple):
     unit: str = "line"
     separator: str | None = None  # if there is one, the last column is one too many, to catch shifted rows
     comments: Sequence[str] = ()
-    last_lines: Sequence[str] = ()
+    last_lines: Sequence[str] = ()  # as written, which shows whether separators follow a title
     typed: bool = False  # whether the format says where the table ends, and what its columns hold
 
 
@@ -58,7 +58,7 @@ def read_delimited(data: bytes, is_header: IsHeader) -> Grid:
     columns = _columns(data, head[:first], separator, width)
     if b"'" in data:
         columns = list(map(unescaped, columns))
-    last_lines = [line.strip(' "') for line in data[-_PIECE:].decode(errors="ignore").splitlines()]
+    last_lines = [line.decode(errors="ignore").strip(' "') for line in data[-_PIECE:].splitlines()[-HEAD_LINES:]]
     return Grid(headers, columns, first + 1, "line", separator, head[: first - bool(headers)], last_lines)
 
 
@@ -144,13 +144,13 @@ def _tagged_header(head: list[str], is_header: IsHeader) -> _Start | None:
     """A comment above the data that has a tag, and then a name for each column: "#fields a b" or "# Columns: a,b"."""
     filled = [(at, line) for at, line in enumerate(head) if line.strip()]
     above = list(itertools.takewhile(lambda numbered: _MARKED.match(numbered[1]), filled))
-    rows = [line for _, line in filled if not _MARKED.match(line)][:5]
+    rows = [line for _, line in filled if not _MARKED.match(line)]
     unusual = None
     for (at, line), separator in itertools.product(above, _SEPARATORS):
         if not (tag := _TAG.match(line)) or (separator == " " and "\t" in line):
             continue
         cells, colon, spaced = _record([line[tag.end() :]], separator)[0], ":" in tag[0], _COMMENT.match(line)
-        if len(cells) < 2 or any(len(_record([row], separator)[0]) != len(cells) for row in rows):
+        if len(cells) < 2 or (rows and max(len(_record([row], separator)[0]) for row in rows) != len(cells)):
             continue
         # With no colon, the word may start a sentence, or the first name, as in "#user id,label".
         if not colon and (spaced if separator == " " else tag[2] == " " and is_header(_record([line], separator)[0])):
@@ -198,8 +198,9 @@ def _no_header(head: list[str]) -> _Start:
         separator = csv.Sniffer().sniff(sample if len(sample) < _PIECE else "", _SEPARATORS.strip(" ")).delimiter
     except csv.Error:
         separator = max(_SEPARATORS, key=lambda s: (s != " " and s in sample, s == " ", sample.count(s)))
-    # A title has one cell, and a comment is shorter than the rows. So `#rust,#go` is an edge, and `#edges` is not.
-    widths = {at: sum(map(bool, _record([line], separator)[0])) for at, line in lines}
-    shortest = min((widths[at] for at, line in lines if not _MARKED.match(line)), default=0)
-    filled = (at for at, line in lines if widths[at] > 1 and widths[at] >= shortest)
+    records = {at: _record([line], separator)[0] for at, line in lines}
+    shortest = min((len(records[at]) for at, line in lines if not _MARKED.match(line)), default=0)
+    # A title has one cell, and a count is shorter than the rows. So `#rust,#go` is an edge, and `#edges` is not.
+    counts = {at for at, cells in records.items() if len(cells) < shortest and cells[-1].isdecimal()}
+    filled = (at for at, cells in records.items() if sum(map(bool, cells)) > 1 and at not in counts)
     return _Start(None, next(filled, lines[0][0]), separator)

@@ -37,7 +37,8 @@ def find(grid: Grid, kept: Array) -> Footer | None:
         # With separators after it, and no gap before, a title looks like a row whose other cells are empty.
         set_off = start in gaps[-_MOST_GAPS:] or below[0][0] in grid.last_lines
         if (plain := _is_plainly_another(above, below, set_off)) is not None:
-            return Footer(start, not plain or start < offset)
+            # What stands above may be the table's title, if it has no header and is the shorter.
+            return Footer(start, not plain or start < offset or (not grid.headers and 2 * start < len(kept)))
     return _closing_comments(grid, kept, last)
 
 
