@@ -188,9 +188,9 @@ def test_only_cells_with_values_in_the_wanted_sheet_count():
 
 
 def test_a_workbook_past_the_zip_limit_is_written(monkeypatch):
-    nodes = [f"node {k}" for k in range(100)]
+    nodes = [f"node {k}" for k in range(2000)]
     with monkeypatch.context() as patch:
-        patch.setattr(zipfile, "ZIP64_LIMIT", 1000)
+        patch.setattr(zipfile, "ZIP64_LIMIT", 50_000)
         with table_file(Path("out.xlsx")) as add:
             add(pl.DataFrame({"node": nodes}))
     assert column(Path("out.xlsx").read_bytes()) == ["node", *nodes]
