@@ -86,17 +86,7 @@ def _answer(
         return result_of(task, memory, *solve(task, memory, progress)).top(task.header.options.top), None
     task, previous, change = recalled.standing.task, recalled.previous, None
     if recalled.memory is None and not previous:
-        used = KnowledgeUsed(name=recalled.snapshot.kb, tasks=recalled.snapshot.head.tasks)
-        summary = Summary(
-            id=task.id,
-            method=task.header.options.method,
-            iterations=0,
-            converged=True,
-            kb=used,
-            meta=task.header.meta,
-            notes=[_SKIPPED],
-        )
-        result = ResultArrays.of_skipped(summary)
+        result = _skipped(task, recalled.snapshot)
         return result, Change(recalled, None, result) if recalled.correction else None
     if recalled.memory is None:
         assert previous and previous.answer
@@ -104,16 +94,32 @@ def _answer(
         result = dataclasses.replace(result, reused=True)
     else:
         learns, notes = _is_learned(recalled, replace) if task.header.learn else (False, [])
+        began = recalled.snapshot.head.next_stamp()
         evidence, solution = solve(task, recalled.memory, progress, learning=learns)
         whole = result_of(task, recalled.memory, evidence, solution)
         result = whole.again(task.header, [*recalled.notes, *notes, *_on_erased(recalled)]).top(task.header.options.top)
         if learns:
-            stamp = recalled.snapshot.head.next_stamp()
+            # A period's stamp tells which pins it may have missed, and those include any set during the solve.
+            stamp = began if task.is_period else recalled.snapshot.head.next_stamp()
             new = Contribution.of(evidence, recalled.keys, solution, stamp)
             change = Change(recalled, new.of_period(task, whole, recalled.news) if task.is_period else new, result)
     if not change and task.header.learn and previous and latest.is_of(recalled.snapshot, previous):
         change = Change(recalled, None, result, revised=not (result.reused or previous.has_labels_of(result)))
     return result, change
+
+
+def _skipped(task: TaskArrays, snapshot: Snapshot) -> ResultArrays:
+    header, used = task.header, KnowledgeUsed(name=snapshot.kb, tasks=snapshot.head.tasks)
+    summary = Summary(
+        id=task.id,
+        method=header.options.method,
+        iterations=0,
+        converged=True,
+        kb=used,
+        meta=header.meta,
+        notes=[_SKIPPED],
+    )
+    return ResultArrays.of_skipped(summary)
 
 
 def _recall_newest(snapshot: Snapshot) -> tuple[Recalled, bool]:

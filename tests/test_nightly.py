@@ -176,3 +176,18 @@ def test_the_order_of_the_rows_changes_no_queue(options):
         table = labelled(frame.drop("amount"), cases, store := f"{uuid.uuid4()}.db", **options)
         queues.append((table["node"].to_list() if options else None, KnowledgeBase("k", store).queue(100).nodes))
     assert queues[0] == queues[1]
+
+
+def test_a_pin_that_is_set_while_today_is_being_solved_reaches_the_next_run(relax, monkeypatch):
+    Path("cases.csv").write_text("\n".join(["id,label,known_from", *CASES, ""]))
+    Path("log.csv").write_text(f"source,target,time\na,b,2026-03-01\na,x,{days_on(1)}\nb,y,{days_on(1)}\n")
+    solve = run.solve
+
+    def overtaken(task, *more, **how):
+        if task.has("x"):
+            monkeypatch.setattr(run, "solve", solve)
+            KnowledgeBase("k").pin({"x": "ok"})
+        return solve(task, *more, **how)
+
+    monkeypatch.setattr(run, "solve", overtaken)
+    assert [relax("label", *FLAGS).labels["x"] for _ in range(2)] == ["fraud", "ok"]

@@ -71,6 +71,12 @@ def test_it_is_not_migrated_either(own_redis, relax):
     assert ("older format" in said, "appendonly yes" in said, server.client.get("relax:format")) == (True, True, b"1")
 
 
+def test_but_what_format_2_stored_there_can_be_read_and_exported(own_redis, relax):
+    shutil.copy(ROOT / "tests/stored/redis-2.rdb", "dump.rdb")
+    own_redis("--dir", Path.cwd())
+    assert relax("kb", "export", "services", "services.zip").lines[0]["tasks"] == 3
+
+
 def test_a_replica_that_is_waited_for_does_instead(own_redis):
     replica, primary = own_redis(), own_redis("--repl-diskless-sync-delay", 0)
     replica.client.replicaof("127.0.0.1", primary.port)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
 
-from relax_core.errors import Damaged, StoreError
+from relax_core.errors import Damaged, StoreError, StoreUnsafe
 from relax_core.jobs.ledger import Ledger
 from relax_core.migration import first_format
 from relax_core.settings import Settings
@@ -23,6 +23,7 @@ def migrate(settings: Settings) -> None:
         kbs = [name.decode() for name in client.smembers(f"{settings.prefix}:kbs")]
         if (version := int(client.get(server.key("format")) or FORMAT)) < FORMAT:
             if version == 1:
+                _check_safe(server)
                 _check_room(server, kbs)
             _begin(server, version)
         if client.get(server.key("migrating")) == b"1":
@@ -41,6 +42,13 @@ def _from_first_format(store: RedisStore, kbs: list[str]) -> None:
     for keys in server.scan(f"{prefix}:kb:*"):
         if keys:
             client.unlink(*keys)
+
+
+def _check_safe(server: Server) -> None:
+    try:
+        server.check_safe()
+    except StoreUnsafe as unsafe:
+        raise unsafe.at("the store has an older format, and cannot be brought up to date") from None
 
 
 def _check_room(server: Server, kbs: list[str]) -> None:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import redis
 from pydantic_core import to_json
 
-from relax_core.errors import InputError, StoreError, StoreUnavailable, StoreUnsafe
+from relax_core.errors import InputError, StoreError, StoreUnavailable
 from relax_core.settings import Settings
 from relax_core.stores import conditions, messages
 from relax_core.stores.address import TIMEOUT, Address
@@ -72,10 +72,6 @@ class Server:
         except redis.RedisError as error:
             if not (self._migrate and "OLDER_FORMAT" in str(error)):
                 raise self._translate(error) from None
-            try:
-                self.check_safe()
-            except StoreUnsafe as unsafe:
-                raise unsafe.at("the store has an older format, and cannot be brought up to date") from None
             self._migrate(self.settings)
             return self.call(script, arguments, *payloads)
         self.was_reached = True
