@@ -24,7 +24,7 @@ SWEEPS = 100_000
 _ROLES = 10  # Columns such as the id are not counted.
 _ALWAYS_FITS = 2**28
 # Measured on tables of short ids, from the file to the task.
-CELL_BYTES, ROW_BYTES = 16, 45
+CELL_BYTES, ROW_BYTES = 16, 60
 
 
 def check(count: int, limit: int, what: str) -> None:
