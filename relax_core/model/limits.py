@@ -8,6 +8,7 @@ from relax_core.errors import InputError, TooLarge
 BYTES = 2**30
 NESTING = 32
 META_BYTES = 2**16
+CELL_LENGTH = 2**24  # bytes
 NAME_LENGTH = 1000
 ID_LENGTH = 10_000
 LABEL_LENGTH = 1000

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -50,6 +51,9 @@ def read_frame(
     """`wanted` tells the header from the other rows. In `prose`, a cell such as "# 1 in town" is no comment."""
     try:
         grid = _grid(name, data, layout, lambda cells: is_header(cells, wanted))
+        for column in grid.columns:
+            if column.dtype == pl.String and column.estimated_size() > limits.CELL_LENGTH:
+                limits.check(cast(int, column.str.len_bytes().max()), limits.CELL_LENGTH, "bytes in one cell")
     except InputError as error:
         raise error.at(shown(name)) from None
     kept, remarks = _data_rows(grid, prose), list[Message]()
