@@ -82,6 +82,7 @@ TABLES = {
     "wide with no header.csv": (lambda: f"{names(100_000)}\n" * 2, COLUMNS),
     "short rows.csv": (lambda: f"{','.join(HEADER)},{names(9000)}\n" + "a,b\n" * ROWS, SPARSE),
     "long cell.csv.gz": (lambda: repeated(b"source,target\na,", b"b", 20_000_000), "limit of 16,777,216"),
+    "long line.csv.gz": (lambda: repeated(b"source,target\na,", b"b", 40_000_000), "line over the limit of 16,777,216"),
     "old line ends.csv.gz": (lambda: repeated(b"source,target\r", b"\r", 60_000_000), "limit of 50,000,000"),
     "many rows.csv.gz": (lambda: repeated(b"source,target\n", b"a,b\n", 40_000_000), MEMORY),
 }

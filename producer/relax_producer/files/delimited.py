@@ -46,6 +46,7 @@ class _Start(NamedTuple):
 
 def read_delimited(data: bytes, is_header: IsHeader) -> Grid:
     """`data` is UTF-8."""
+    _check_lines(data)
     csv.field_size_limit(limits.BYTES)
     head = list(itertools.islice(io.StringIO(data[: 2**22].decode(errors="ignore"), newline=""), HEAD_LINES))
     headers, first, separator, tag = _tagged_header(head, is_header) or _header(head, is_header) or _no_header(head)
@@ -60,6 +61,14 @@ def read_delimited(data: bytes, is_header: IsHeader) -> Grid:
         columns = list(map(unescaped, columns))
     last_lines = [line.decode(errors="ignore").strip(' "') for line in data[-_PIECE:].splitlines()[-HEAD_LINES:]]
     return Grid(headers, columns, first + 1, "line", separator, head[: first - bool(headers)], last_lines)
+
+
+def _check_lines(data: bytes) -> None:
+    """polars panics on a huge line, before its cells can be measured."""
+    most = limits.CELL_LENGTH
+    for start in range(0, len(data) - most, most):
+        if all(data.find(end, start, start + most + 1) < 0 for end in b"\n\r"):
+            raise InputError(f"it has a line over the limit of {most:,} bytes. Shorten it, or check the file's format.")
 
 
 def _without_comments(data: bytes, above: list[str], tag: str) -> bytes:
