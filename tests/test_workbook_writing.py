@@ -1,6 +1,7 @@
 """Tables that are written as xlsx."""
 
 import io
+import zipfile
 from datetime import UTC, datetime
 
 import polars as pl
@@ -38,8 +39,14 @@ def test_every_kind_of_value_comes_back():
 
 
 def test_any_text_comes_back():
-    texts = [" a ", "<r>&amp;</r>", "a\r\n\tb\x01", "_x0041_", "_x0041_x0042_", "{}$1", "é😀", "x" * 32_767]
+    texts = [" a ", "<r>&amp;</r>", "a\r\n\tb\x01", "_x0041_", "_x0041_x0042_", "_x0041\r", "{}$1", "é😀", "x" * 32_767]
     assert written(pl.DataFrame({"node": texts})) == [[["node"], *([text] for text in texts)]]
+
+
+def test_an_id_that_only_starts_like_an_escape_is_written_as_it_is():
+    """openpyxl, and so pandas, would show the escape."""
+    write_table(pl.DataFrame({"node": ["node_x1000"]}), ".xlsx", stream := io.BytesIO())
+    assert b">node_x1000<" in zipfile.ZipFile(stream).read("xl/worksheets/sheet1.xml")
 
 
 @pytest.mark.parametrize("rows", [0, 1, 5, 11])

@@ -22,6 +22,7 @@ _DAY_OF_1970 = 25_569
 _LAST_ROW = re.compile(rb'<row r="\d+"[^>]*><c r="\w+" s="(\d+)"/></row>(?=</sheetData>)')
 _ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
 _ESCAPES |= {chr(code): f"_x{code:04X}_" for code in (*range(9), *range(11, 32), 0xFFFE, 0xFFFF)}
+_LIKE_AN_ESCAPE = r"_x[0-9A-Fa-f]{4}[_\x00-\x1F\uFFFE\uFFFF]"  # The last underscore may be the start of a real one.
 
 
 def write_workbook(table: pl.DataFrame, stream: IO[bytes]) -> None:
@@ -86,6 +87,8 @@ def _content(value: pl.Expr, kind: pl.DataType, date_style: int) -> pl.Expr:
     if kind.is_numeric():
         number = value.cast(pl.Float64).round(6) if kind == pl.Float32 else value
         return pl.format("><v>{}</v>", pl.when(value.is_finite()).then(number))
-    # Text that looks like one of the format's escapes has its underscore escaped.
-    text = value.cast(pl.String).str.replace_all("_(x[0-9A-Fa-f]{4})", "_x005F_$1").str.replace_many(_ESCAPES)
+    # Only text that would be read as an escape has its underscores escaped, since some readers do not undo that.
+    text = value.cast(pl.String)
+    protected = text.str.replace_all("_(x[0-9A-Fa-f]{4})", "_x005F_$1")
+    text = pl.when(text.str.contains(_LIKE_AN_ESCAPE)).then(protected).otherwise(text).str.replace_many(_ESCAPES)
     return pl.format(' t="inlineStr"><is><t xml:space="preserve">{}</t></is>', text)
