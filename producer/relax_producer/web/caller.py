@@ -10,8 +10,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive
 
-_LOOK_UP_SECONDS = 0.5
-_IDLE_SECONDS_IN_A_CROWD = 2
+_CHECK_SECONDS = 0.5
+_IDLE_SECONDS_IF_BLOCKING = 2
 _READ_AHEAD = 2**18  # bytes
 
 
@@ -23,13 +23,13 @@ class Caller:
         self._ahead: deque[Message] = deque()
         self.has_sent_all = self.is_answered = False
         # Whether the request has a thread that another is waiting for.
-        self.is_in_the_way: Callable[[], bool] = lambda: False
+        self.blocks_others: Callable[[], bool] = lambda: False
 
     async def receive(self) -> Message:
         """As ASGI's. Raises 408 if the body stalls."""
         since = time.monotonic()
         while not self._ahead:
-            with anyio.move_on_after(_LOOK_UP_SECONDS):
+            with anyio.move_on_after(_CHECK_SECONDS):
                 return await self._next()
             if not (self.has_sent_all or self.is_answered):
                 self.check_server()
@@ -57,6 +57,6 @@ class Caller:
         return message
 
     def _check_silence(self, seconds: float) -> None:
-        if seconds > self._idle_seconds or (seconds > _IDLE_SECONDS_IN_A_CROWD and self.is_in_the_way()):
+        if seconds > self._idle_seconds or (seconds > _IDLE_SECONDS_IF_BLOCKING and self.blocks_others()):
             fix = "Send the request again. A stream of tasks stays open if it sends blank lines."
             raise HTTPException(408, f"no more of the body came for {seconds:.0f} s. {fix}")

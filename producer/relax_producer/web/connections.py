@@ -5,7 +5,7 @@ import time
 
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-_LOOKS = 4  # in each time limit
+_CHECKS = 4  # in each time limit
 
 
 def protocol(idle_seconds: float) -> type[asyncio.Protocol]:
@@ -17,7 +17,7 @@ def protocol(idle_seconds: float) -> type[asyncio.Protocol]:
             super().connection_made(transport)
             self._state: object = None
             self._since = time.monotonic()
-            self._look()
+            self._check_idle()
 
         def connection_lost(self, exc: Exception | None) -> None:
             self._timer.cancel()
@@ -27,12 +27,12 @@ def protocol(idle_seconds: float) -> type[asyncio.Protocol]:
             self._since = time.monotonic()
             super().resume_writing()
 
-        def _look(self) -> None:
+        def _check_idle(self) -> None:
             unsent = self.transport.get_write_buffer_size()
-            is_with_a_route = self.cycle and not self.cycle.response_complete and not unsent
-            if is_with_a_route or self._state != (self.cycle, unsent):
-                self._state, self._since = None if is_with_a_route else (self.cycle, unsent), time.monotonic()
-            self._timer = self.loop.call_later(idle_seconds / _LOOKS, self._look)
+            is_being_handled = self.cycle and not self.cycle.response_complete and not unsent
+            if is_being_handled or self._state != (self.cycle, unsent):
+                self._state, self._since = None if is_being_handled else (self.cycle, unsent), time.monotonic()
+            self._timer = self.loop.call_later(idle_seconds / _CHECKS, self._check_idle)
             if time.monotonic() - self._since >= idle_seconds:
                 self.transport.abort()
 

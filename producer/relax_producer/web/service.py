@@ -40,7 +40,7 @@ class Service:
     async def slowly(self, caller: Caller, call: Callable[[], T], reads_body: bool = False) -> T:
         """For work that may take long: reading tasks, and writing results."""
         threads = self._arriving if reads_body and not caller.has_sent_all else self._whole
-        caller.is_in_the_way = lambda: threads.statistics().tasks_waiting > 0
+        caller.blocks_others = lambda: threads.statistics().tasks_waiting > 0
         return await anyio.to_thread.run_sync(call, limiter=threads)
 
     async def poll(self, call: Callable[[], T]) -> T:

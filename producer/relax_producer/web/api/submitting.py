@@ -169,7 +169,7 @@ class _Intake:
         """Raises if the sender has gone, the server is stopping, or another request needs this one's thread."""
         self._caller.check_server()
         await self._caller.pause(0.001)
-        if self._caller.is_in_the_way():
+        if self._caller.blocks_others():
             raise full
 
     def _refuse(self, place: str, error: InputError) -> None:
