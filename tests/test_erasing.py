@@ -4,6 +4,7 @@ import threading
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 
 from builders import learn, task, write
@@ -14,7 +15,7 @@ from relax_core.knowledge.snapshot import Snapshot
 from relax_core.model.input.records import from_json
 from relax_core.solver.memory import MOST_EXAMPLES, Examples
 from relax_core.stores import server
-from relax_producer import Client, KnowledgeBase, label
+from relax_producer import Client, KnowledgeBase, label, label_tasks, read_tasks
 from servers import DURABLE, FAULTY, until
 
 SECRET, DIAGNOSIS = "patient-zero", "a rare complaint"
@@ -249,6 +250,26 @@ def test_it_goes_from_the_columns_of_other_nodes_and_of_edges_and_stays_out(fold
     label(referred("two"))
     assert mark not in everything(folder)
     assert KnowledgeBase("k").node("y").columns["referrer"] == "somebody-else"
+
+
+@pytest.mark.parametrize("first", [1200, 987_654_000, "user"])
+def test_a_plain_id_goes_from_the_columns_that_refer_to_nodes_and_from_no_others(first):
+    ids = [first + 1000 * k if first != "user" else name for k, name in enumerate(["card", "ann", "bob", "cy"])]
+    nodes = {"id": [f"user:{name}" for name in ids], "label": ["A", "B", None, None], "referrer": [ids[1], *ids[:3]]}
+    nodes |= {"channel": ["cash", "card", "cash", "card"], "plan": ["tier 1", "tier 1", "tier 2", "tier 2"]}
+    nodes |= {"amount": [1.5, 1200, 3, 4], "cars": [1, 1, 2, 2]}
+    edges = pl.DataFrame({"user": ids, "shop": [1, 2, 3, 3]})
+    kb, shown = KnowledgeBase("k"), {"kind": "user", "channel": "card", "plan": "tier 1", "amount": "1200", "cars": "1"}
+    for name in ("before", "after"):
+        label_tasks(
+            read_tasks(
+                edges[name == "after" :], nodes=pl.DataFrame(nodes), link="user:shop", kb="k", id=name, use="referrer"
+            )
+        )
+        for node in (f"user:{ids[0]}", "shop:1") if name == "before" else ():
+            kb.erase(node)
+        assert kb.node(f"user:{ids[1]}").columns == shown | {"referrer": None}
+        assert kb.node(f"user:{ids[2]}").columns["referrer"] is not None
 
 
 @pytest.mark.parametrize("how", [("drop",), ("forget", "m0"), ("forget", "--before", "2021-01-01")])

@@ -139,6 +139,19 @@ def test_a_limit_in_the_future_keeps_out_no_period_that_is_still_to_come(night, 
     assert len(night([*rows(1), f"a,b,{days_on(0)}"]).lines) == KnowledgeBase("k").show().tasks == 1
 
 
+@pytest.mark.parametrize("output", ["queues.csv", "queues.jsonl", "queues.xlsx"])
+def test_when_all_is_forgotten_the_output_is_emptied_and_the_record_of_that_can_be_moved(relax, output):
+    Path("log.csv").write_text("\n".join(["source,target,time", *rows(1, 2)]))
+    Path("cases.csv").write_text("\n".join(["id,label,known_from", *CASES]))
+    relax("label", *FLAGS, "-o", output)
+    before = Path(output).stat().st_size
+    relax("kb", "forget", "k", "--before", "2026-04-01")
+    for command in (["export", "k", "k.zip"], ["drop", "k"], ["import", "k.zip"], ["labels", "k"], ["show", "k"]):
+        relax("kb", *command)
+    assert "--replace" in relax("label", *FLAGS, "-o", output).err
+    assert (Path(output).stat().st_size < before, relax("kb", "list").lines[0]["tasks"]) == (True, 0)
+
+
 def test_periods_that_have_left_the_window_are_neither_solved_nor_shown(night, solved):
     first = night(log := rows(*range(1, 8)))
     KnowledgeBase("k").keep(days=2)

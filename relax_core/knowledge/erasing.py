@@ -45,8 +45,8 @@ def _begin(draft: Draft, node: str, job_ids: Iterable[str]) -> None:
     # Each erasure has a time of its own, by which a task that is being solved notices it.
     now = max(time.time_ns() // NANOSECONDS, head.erased_at + 1)
     draft.require(lambda snapshot: snapshot.head.erased_at == head.erased_at)
-    for key, texts in ((NODE, [node]), (MENTION, mentions.spellings(node))):
-        hashes = np.sort(salted(arrays.text_column(texts), head.salt))
+    for key, texts in ((NODE, arrays.text_column([node])), (MENTION, mentions.spellings(node))):
+        hashes = np.sort(salted(texts, head.salt))
         keys = np.full(len(hashes), key)
         draft.add_rows([rows.negated(draft.read(ranges(ERASED, keys, hashes)))])
         draft.add_rows([rows.made(ERASED, keys, hashes, now)])

@@ -55,6 +55,11 @@ class Head(NamedTuple):
     latest: Latest | None = None
     unfinished: str = ""  # names a `forget` that has taken effect, until it has also made room
 
+    @property
+    def is_empty(self) -> bool:
+        """With no task and no pin, it may still hold what was erased or forgotten."""
+        return not (self.tasks or self.labels or self.segments)
+
     def named_labels(self) -> list[str]:
         return sorted(label for label in self.labels if label is not None)
 

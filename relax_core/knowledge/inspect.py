@@ -49,7 +49,7 @@ class KnowledgeDetails(KnowledgeSummary):
 
 
 def summarise(store: Store) -> list[KnowledgeSummary]:
-    return [summary for name in store.names() if (summary := _summary(Snapshot(store, name))).labels or summary.tasks]
+    return [_summary(found) for name in store.names() if not (found := Snapshot(store, name)).head.is_empty]
 
 
 def describe(store: Store, name: str, nodes: Sequence[str] = ()) -> KnowledgeDetails:

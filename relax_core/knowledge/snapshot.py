@@ -51,7 +51,7 @@ class Snapshot:
         return self._table
 
     def existing(self) -> Self:
-        if not (self.head.tasks or self.head.labels):
+        if self.head.is_empty:
             raise no_such(self.kb)
         return self
 

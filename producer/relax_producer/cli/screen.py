@@ -50,7 +50,8 @@ class Screen:
         self._output, self._stack = output, ExitStack()
         self._write: Write | None = None
         self._bar: Bar | None = None
-        self._done = self._reused = self._skipped = 0
+        self._done = self._reused = 0
+        self._skipped: list[ResultArrays] = []
         self._noted: set[str] = set()  # A long stream would repeat them.
 
     def __enter__(self) -> Self:
@@ -64,10 +65,14 @@ class Screen:
         return self
 
     def __exit__(self, *error: Any) -> None:
+        if self._write and self._skipped and not self._done:
+            self._write(self._skipped[-1])  # Or the file would keep the results of an earlier run.
         self._stack.__exit__(*error)
-        if (self._reused or self._skipped) and not error[0]:
-            skipped = f", {self._skipped:,} skipped as forgotten or older than the window" if self._skipped else ""
-            self.say(f"periods: {self._done - self._reused:,} solved, {self._reused:,} unchanged{skipped}.")
+        if self._reused and not error[0]:
+            self.say(f"periods: {self._done - self._reused:,} solved, {self._reused:,} unchanged.")
+        if self._skipped and not error[0]:
+            cause = f"periods: {len(self._skipped):,} skipped, since they were forgotten or have left the window."
+            self.say(Message(cause, "To learn forgotten ones again, pass {replace}."))
         if self._output and self._done and not error[0] and (self.status or self._bar):
             self.say(f"wrote {self._output}" + (", without the tasks that failed." if self.status else ""))
 
@@ -81,7 +86,7 @@ class Screen:
 
     def result(self, result: ResultArrays) -> None:
         if result.skipped:
-            self._skipped += 1
+            self._skipped.append(result)
             return
         self._done += 1
         self._reused += result.reused
