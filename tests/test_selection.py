@@ -141,6 +141,35 @@ def test_weak_views_do_not_extrapolate_from_a_cluster_of_cases():
     assert (scene.labelled([*cases, *cleared])["label"] == "fraud").sum() < 0.2 * NODES
 
 
+@pytest.mark.parametrize("cleared", [25, 60, 120, 240])
+@pytest.mark.parametrize("mixing", [np.ones((2, 2)), np.array([[1, 0.8], [0.8, 3]])], ids=["no signal", "weak ring"])
+def test_cleared_suspects_do_not_make_cases_of_the_nodes_without_ties(mixing, cleared):
+    scene = Scene(mixing, 0.15)
+    cases = scene.some(True, 110)
+    ties = np.bincount(scene.edges[:, ::-1][np.isin(scene.edges, cases)], minlength=NODES) * ~scene.fraud
+    found = scene.labelled([*cases, *np.argsort(-ties, kind="stable")[:cleared]])
+    assert ((found["label"] == "fraud") & (found["truth"] == "ok")).sum() < 0.03 * len(found)
+    assert (found["p_fraud"] > 0.6).mean() < 0.1
+    assert found["confidence"].count() == 0
+
+
+def test_cleared_suspects_leave_the_order_that_a_column_gives():
+    scene = Scene(np.array([[1, 0.7], [0.7, 4]]), 0.1)
+    cases, others = scene.some(True, 80), scene.some(False, NODES)
+    columns = pl.DataFrame({"id": range(NODES), "risk": scene.rng.normal(3 * scene.fraud)})
+    found = scene.labelled([*cases, *others[np.isin(others, scene.beside(cases))][:80]], features=columns)
+    assert ((found["label"] == "fraud") & (found["truth"] == "ok")).sum() < 0.03 * len(found)
+    assert precision(found) > 0.4
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_list_of_cases_without_edges_is_withheld():
+    scene = Scene(RING, 0.1)
+    known = [*scene.some(True, 80), *scene.some(False, 1)]
+    scene.edges = scene.edges[~np.isin(scene.edges, known[1:]).any(axis=1)]
+    assert (scene.labelled(known)["label"] == "fraud").sum() == 0
+
+
 def test_priors_stand_where_a_list_of_cases_cannot_be_checked():
     scene = Scene(RING, 0.1)
     chance = np.where(scene.fraud, 0.8, 0.2)

@@ -11,10 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from relax_core.model.arrays import NONE, Array
-from relax_core.solver import prevalence
+from relax_core.solver import prevalence, suspects
 from relax_core.solver.context import Context
 from relax_core.solver.evidence import best_label
-from relax_core.solver.features import looks
 from relax_core.solver.prevalence import Prevalence
 from relax_core.solver.rows import area_under_curve, scaled, softmax
 
@@ -88,7 +87,7 @@ def compare(context: Context) -> Sample:
     known, most = folds.known != NONE, counts.max(initial=0)
     if len(folds.hidden) < _FEWEST_KNOWN or len(known) - counts.sum() < max(_FEWEST_UNKNOWN, counts.sum() / 4):
         return Sample(folds.hidden[:0], folds.hidden[:0])
-    near, compared = _nearness(context), _comparable(context, known)
+    near, compared = suspects.nearness(context, context.fixed), _comparable(context, known)
     # Where only one side of a graph has labels, that side is what the known nodes are a sample of.
     if (others := compared & ~known).any() and near[folds.hidden, 0].mean() < 0.1 * near[others, 0].mean():
         compared &= (near[:, 0] == 0) & (near[:, 1] > 0)
@@ -124,29 +123,57 @@ def diagnose(sample: Sample, context: Context, p: Array) -> Bias | None:
     for label in np.flatnonzero(known_share >= _TOLERANCE).tolist():
         scores, share, others = p[sample.known, label], known_share[label], truth != label
         found = prevalence.estimate(scores[~others], scores[others], unknown[:, label])
-        takes_all = bool(np.mean(unknown[:, label] > 0.5) >= _LOPSIDED)
+        takes_all = bool(np.sum(unknown[:, label] > 0.5) >= _LOPSIDED * len(unknown))
         if share >= _DEFAULT_SHARE and not _is_verified(sample, found, int(others.sum()), takes_all):
             unverified.append(label)
-        elif found and _is_far_under(share, found, sample):
-            # Cleared nodes that were picked as suspects are apt to raise the estimate.
-            shares[label] = max(found.share - found.error * sample.shifted, _LEAST_PART * share)
+        elif found and _is_far_under(share, found, unknown[:, label].mean(), sample):
+            # A shift is apt to raise the estimate.
+            shares[label] = max(found.share - _ERRORS_IF_SHIFTED * found.error * sample.shifted, _LEAST_PART * share)
+    # Estimates by which every label is over-represented contradict one another.
+    excess = sum(known_share[label] - share for label, share in shares.items())
+    is_excessive = excess >= _EXCESS and len(shares) < np.count_nonzero(known_share)
+    if bounds := _bounds(sample, context, unknown):
+        # Suspects raise the estimate, so only a low one means anything. Ties do not show which end is the suspect.
+        if list(bounds) != list(shares) or not is_excessive:
+            unverified += _possible_cases(context.counts)
+        shares = {label: min(share, bounds.get(label, 1)) for label, share in shares.items()}
 
     def named(labels: list[int]) -> str:
         return " or ".join(repr(context.evidence.labels[label]) for label in labels)
 
     if unverified:
-        return Bias({}, withheld := [*unverified, *shares], _UNVERIFIED.format(named(withheld)))
-    if sum(known_share[label] - share for label, share in shares.items()) >= _EXCESS:
+        return Bias({}, withheld := sorted({*unverified, *shares}), _UNVERIFIED.format(named(withheld)))
+    if is_excessive:
         # Under covariate shift the shares may differ too, but the probabilities then follow them unaided.
         given = {label: share for label, share in shares.items() if unknown[:, label].mean() > share + _TOLERANCE}
         return Bias(given, [], _OVER_REPRESENTED.format(named(list(given))) if given else _SHIFTED)
     return Bias({}, [], _SHIFTED) if sample.shifted else None
 
 
-def _is_far_under(known_share: float, found: Prevalence, sample: Sample) -> bool:
+def _bounds(sample: Sample, context: Context, unknown: Array) -> dict[int, float]:
+    """For each label whose cleared nodes are suspects, the share of the unknown nodes that it may still be given to.
+
+    Suspects are no measure of the other nodes, so only those count that are nearer to the label than the suspects are.
+    """
+    if not (sample.shifted or sample.clustered) or sample.cut_off:
+        return {}
+    counts, to_known, bounds = context.counts, suspects.nearness(context, context.fixed), {}
+    for label in _possible_cases(counts):
+        if (beyond := suspects.beyond_suspects(context, label, sample.known, sample.unknown, to_known)) is not None:
+            bounds[label] = max(np.mean(unknown[:, label] * beyond), _LEAST_PART * counts[label] / counts.sum())
+    return bounds
+
+
+def _possible_cases(counts: Array) -> list[int]:
+    """Either of two labels, or the one that most known nodes have."""
+    return [*map(int, np.flatnonzero(counts > (counts.sum() / 2 if np.count_nonzero(counts) > 2 else 0)))]
+
+
+def _is_far_under(known_share: float, found: Prevalence, predicted: float, sample: Sample) -> bool:
     # Covariate shift moves the scores too. That is enough to spoil the estimate of a small share, or from weak views
-    # past a cut-off, where no node is known.
-    if (sample.shifted and known_share < _DEFAULT_SHARE) or (sample.cut_off and found.separation < _WEAK):
+    # past a cut-off, where no node is known, unless the mean of their probabilities bears it out.
+    is_spoilt = sample.cut_off and found.separation < _WEAK and predicted >= _FAR * known_share
+    if is_spoilt or (sample.shifted and known_share < _DEFAULT_SHARE):
         return False
     errors = _ERRORS_IF_SHIFTED if sample.shifted else _ERRORS
     return found.share < min(_FAR * known_share, known_share - errors * found.error)
@@ -181,15 +208,6 @@ def correct(bias: Bias, sample: Sample, context: Context, p: Array, label: Array
         best = best_label(p[nodes])
         stands = (best == label[nodes]) & ~np.isin(best, bias.unverified)
         label[nodes] = np.where(stands | evidence.has_prior[nodes], best, NONE)
-
-
-def _nearness(context: Context) -> Array:
-    """(n, 2): the share of known nodes one and two steps away, to which no hidden node adds for itself."""
-    folds, graph, nodes = context.folds, context.on(context.graph), np.arange(context.evidence.nodes)
-    one = looks.mean(graph, context.fixed)
-    # Unknown nodes are read from copies that hide some labels too, or they would all seem nearer.
-    copy = np.where(folds.copy > 0, folds.copy, 1 + nodes % (folds.count - 1))
-    return np.stack([step[nodes, copy] for step in (one, looks.mean(graph, one))], axis=1)
 
 
 def _comparable(context: Context, known: Array) -> Array:
