@@ -21,8 +21,8 @@ _FEWEST_KNOWN, _FEWEST_UNKNOWN, _MOST_COMPARED, _MOST_COLUMNS = 8, 30, 3000, 16
 # How well a discriminant must tell the known nodes from the others, as an area under the curve: as a rule, and where
 # a list of cases is likely anyway. It must also be so many standard errors from chance.
 _PLAIN, _SUSPECT, _ERRORS = 0.8, 0.65, 4
-# The areas of a cut-off and of isolation. Known nodes are clustered if nearness removes this share of the errors.
-_CUT_OFF, _ISOLATED, _BY_NEARNESS = 0.98, 0.9, 0.25
+# The area of a cut-off. Known nodes are clustered if nearness removes this share of the errors.
+_CUT_OFF, _BY_NEARNESS = 0.98, 0.25
 # A list of cases is likely if one label has this share. It cannot be ruled out if all the others have fewer nodes
 # than this, and less than this share.
 _LOPSIDED, _FEW_OTHERS, _FEW_SHARE = 0.8, 8, 0.05
@@ -66,7 +66,6 @@ class Sample(NamedTuple):
     alike: bool = False  # whether their degrees, columns and nearness to known nodes give no hint which are known
     shifted: bool = False  # whether those plainly tell the two apart
     clustered: bool = False  # whether that nearness, which no view sees, adds much to the rest
-    isolated: bool = False  # whether they are so clustered that few other nodes are within their reach
     cut_off: bool = False  # whether the rest alone decide who is known, as a date does
 
     @property
@@ -110,8 +109,7 @@ def compare(context: Context) -> Sample:
     is_ranking, by_own = context.evidence.task.header.options.rank is not None, _told_apart(own, is_known)
     shifted = bool(area >= _PLAIN or most >= _LOPSIDED * counts.sum() or is_ranking)
     clustered = by_own < _CUT_OFF and area - by_own >= _BY_NEARNESS * (1 - by_own)
-    isolated, cut_off = clustered and area >= _ISOLATED, by_own >= _CUT_OFF
-    return Sample(hidden, unknown, few, shifted=shifted, clustered=clustered, isolated=isolated, cut_off=cut_off)
+    return Sample(hidden, unknown, few, shifted=shifted, clustered=clustered, cut_off=by_own >= _CUT_OFF)
 
 
 def diagnose(sample: Sample, context: Context, p: Array) -> Bias | None:
@@ -190,7 +188,7 @@ def _is_verified(sample: Sample, found: Prevalence | None, others: int, takes_al
     if sample.one_label:
         return (sample.alike or sample.cut_off) and others >= _FEWEST_OTHERS and least > 0.5
     # Weak views can only extrapolate from a cluster. They show it by a share over 1, or by one answer for all.
-    return found.separation >= _WEAK or not ((sample.clustered and least > 1) or (sample.isolated and takes_all))
+    return found.separation >= _WEAK or not (sample.clustered and (least > 1 or takes_all))
 
 
 def correct(bias: Bias, sample: Sample, context: Context, p: Array, label: Array) -> None:
