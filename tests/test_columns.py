@@ -88,6 +88,18 @@ def column(values, name="it", separator=",", **keywords):
         (["3:45", "1:02:03"], "number", ["225", "3723"]),
         (["09:30", "09:30:15", "12:05 AM", "1:00:00 pm"], "number", ["34200", "34215", "300", "46800"]),
         (["P1M", "P2M"], "category", ["P1M", "P2M"]),
+        (["100m", "400m"], "number", ["100", "400"]),
+        (["5m", "1h"], "number", ["300", "3600"]),
+        (["3m", "1w"], "category", ["3m", "1w"]),
+        (["09:00-17:00", "10:00-12:00"], "category", ["09:00-17:00", "10:00-12:00"]),
+        (["1:02:03", "15:10"], "number", ["3723", "910"]),
+        (["512B", "4.0K", "12M"], "category", ["512B", "4.0K", "12M"]),
+        (["1.5B", "12M"], "number", ["1.5e+09", "1.2e+07"]),
+        (["$2B", "$12M"], "number", ["2e+09", "1.2e+07"]),
+        (["12 CHF", "7"], "number", ["12", "7"]),
+        (["22.04.1", "20.04.6"], "category", ["22.04.1", "20.04.6"]),
+        (["02/01/15", "30/06/26", "14/03/19"], "date", ["2015-01-02", "2026-06-30", "2019-03-14"]),
+        (["01-Jan-24", "01-Feb-26"], "date", ["2024-01-01", "2026-02-01"]),
     ],
 )
 def test_what_a_column_holds(values, type, read):
@@ -133,6 +145,29 @@ def test_other_rows_of_numbers_are_no_vectors(values):
 def test_a_cell_that_contradicts_an_option_is_refused(values, keywords, cell):
     with pytest.raises(InputError, match=f"it is '{cell}'"):
         column(values, **keywords)
+
+
+def in_each_format(**columns):
+    table = pl.DataFrame({"source": ["a", "b"], "target": ["b", "c"], **columns})
+    table.write_parquet("e.parquet")
+    table.write_excel("e.xlsx")
+    return table, "e.parquet", "e.xlsx"
+
+
+def test_the_decimal_mark_holds_for_text_in_every_format_and_not_for_stored_numbers():
+    for edges in in_each_format(text=["1.234", "2,5"], stored=[1.234, 2.5]):
+        [task] = read_tasks(edges, labels=["x", "y"], decimal=",")
+        found = {column.name: [column.shown(0), column.shown(1)] for column in task.edge_columns.columns.named}
+        assert found == {"text": ["1234", "2.5"], "stored": ["1.234", "2.5"]}
+    for edges in in_each_format(text=["1.5", "2"]):
+        with pytest.raises(InputError, match=r"text is '1\.5', which is written another way"):
+            list(read_tasks(edges, labels=["x", "y"], decimal=","))
+
+
+def test_a_day_number_may_have_the_decimal_comma():
+    for edges in in_each_format(time=[46082.4375, 46082.4375]):
+        [task] = read_tasks(edges, labels=["x", "y"], decimal=",", time_column="time", every="hour")
+        assert task.id == "2026-03-01T10"
 
 
 def test_numbers_under_a_header_of_codes_are_categories():
@@ -181,7 +216,7 @@ LEFT_OUT = {
     "for drawing": [{"x": [1.5], "y": [2.5], "size": [9]}, {"Color": ["#ff0000"]}, {"position": ["1.5,2.5"]}],
     "this tool's own output": [{"task": ["t"], "known": ["yes"], "confidence": [0.9]}],
     "filled only where the label is known": [{"verdict": [label and label.lower() for label in LABELS]}],
-    "not a number like the others": [{"amount": [*range(25), odd]} for odd in ("about 7", "7 Soll")],
+    "not a number like the others": [{"amount": [*range(25), odd]} for odd in ("about 7", "7 Soll", "7 DBT", "7 MLN")],
     "empty": [{"spare": [""]}],
 }
 

@@ -52,6 +52,9 @@ READ = {
     "a mark before the first name": ("#source,target\nJosé,b\nc,d\n", ""),
     "a count above wider rows": ("#edges 2\nJosé b 1\nc d 1\n", ""),
     "closing comments": (FLOWS + "#rows,2\n% done\n//eof\n", ""),
+    "a closing note": (FLOWS + "End of report\n", ""),
+    "closing notes under a gap": (FLOWS + '\n"Payments, March",,,\nPrinted by Ann,,,\n', ""),
+    "a closing count": (FLOWS + "Records:,2\n", ""),
     "a summary under a title": (FLOWS + "Summary\nflows,bytes,packets\n2,970,11\n", ""),
     "a summary as wide as the table": (CLEAN + "Summary\nflows,bytes\n2,970\n", ""),
     "a summary that a spreadsheet has padded": (FLOWS + "Summary,,,\nflows,bytes,packets,\n2,970,11,\n", ""),
@@ -94,6 +97,12 @@ def test_rows_that_only_look_like_a_footer_are_kept(label, rest):
 )
 def test_node_tables_that_only_look_unusual(label, nodes, flags):
     assert LABELS.items() <= label(CLEAN, flags, nodes).labels.items()
+
+
+def test_a_last_row_whose_id_starts_with_a_mark_is_kept(label):
+    assert label("source,target,note\nJosé,b,hi\nc,d,yo\n#rust,d,\n").labels["#rust"] == "y"
+    assert label("source,target\n1,José\n2,d\n#3,d\n").labels["#3"] == "y"
+    assert "#go" in label(CLEAN, nodes="id,age,label\nJosé,3,x\nd,4,y\n#go,7,\n").labels
 
 
 def test_hashtags_are_ids_under_a_header_that_is_a_comment(label):

@@ -23,13 +23,8 @@ def read_tasks(
     `nodes` is a node table, or several. The other keywords are the flags of `relax label`.
     """
     layout, overrides = split(keywords, FileKeywords.__annotations__)
-    tables = (
-        ()
-        if nodes is None
-        else nodes
-        if isinstance(nodes, Sequence) and not isinstance(nodes, str | os.PathLike)
-        else [nodes]
-    )
+    nodes = () if nodes is None else nodes
+    tables = nodes if isinstance(nodes, Sequence) and not isinstance(nodes, str | os.PathLike) else [nodes]
     return map(_or_raise, read_placed(inputs, tables, layout, overrides, logged()))
 
 

@@ -1,4 +1,4 @@
-"""Finds what an export prints under its table: closing comments, or a second block such as a summary."""
+"""Finds what an export prints under its table: closing lines, or a second block such as a summary."""
 
 import itertools
 import re
@@ -16,6 +16,7 @@ Row = Sequence[str]
 
 _LONGEST = 60  # rows in a footer. More are a table that somebody may want.
 _MOST_GAPS = 10
+_COMMENT = rf"^({MARK}([^\d#%]|$)|.*:$)"  # But #1003 is the number of an order.
 _FIGURES = re.compile(r"[-+(]?[$€£]?[.,]?\d[\d\s.,:/TZeE%)+-]*")
 
 
@@ -24,8 +25,8 @@ class Footer(NamedTuple):
     in_doubt: bool = False
 
 
-def find(grid: Grid, kept: Array) -> Footer | None:
-    """`kept` are the rows that are not empty."""
+def find(grid: Grid, kept: Array, needed: int) -> Footer | None:
+    """`kept` are the rows that are not empty. `needed` is how many cells a row needs: two for an edge."""
     if len(kept) < 2 or len(grid.columns) < 2:
         return None
     offset = max(len(kept) - _LONGEST, 1)
@@ -39,21 +40,38 @@ def find(grid: Grid, kept: Array) -> Footer | None:
         if (plain := _is_plainly_another(above, below, set_off)) is not None:
             # What stands above may be the table's title, if it has no header and is the shorter.
             return Footer(start, not plain or start < offset or (not grid.headers and 2 * start < len(kept)))
-    return _closing_comments(grid, kept, last)
+    # With no header, a lone cell may be a node that has no edge.
+    notes = _closing_notes(grid, kept, last, gaps) if grid.headers and needed > 1 else None
+    return min(filter(None, (notes, _closing_comments(grid, kept, last))), default=None)
+
+
+def _closing_notes(grid: Grid, kept: Array, last: list[Row], gaps: list[int]) -> Footer | None:
+    """Rows of one cell, such as "End of report". They follow a gap, or have none of the table's separators."""
+    lone = list(itertools.takewhile(lambda row: _width(row) == 1, reversed(last)))[::-1]
+    for start, row in enumerate(lone, len(kept) - len(lone)):
+        if start in gaps or row[0] in grid.last_lines:
+            return Footer(start) if len(lone) < _LONGEST else None
+    return None
 
 
 def _closing_comments(grid: Grid, kept: Array, last: list[Row]) -> Footer | None:
-    """Rows such as #end, where no other row starts with a mark. They are short, or stand under figures."""
-    if not (marked := list(itertools.takewhile(lambda row: re.match(MARK, row[0]), reversed(last)))):
+    """Rows such as "#end" or "Rows:,2", where no other row starts so. They are short, or stand under figures."""
+    if not (marked := list(itertools.takewhile(lambda row: re.match(_COMMENT, row[0]), reversed(last)))):
         return None
     above = _rows(grid, kept[: -len(marked)][-_LONGEST:])
     if not all(_kind(row[0]) == "figures" for row in above):
         shortest = min(map(_width, above))
-        marked = list(itertools.takewhile(lambda row: _width(row) < shortest, marked))
+        marked = list(itertools.takewhile(lambda row: _width(row) < shortest and _ends_early(grid, row), marked))
     start = len(kept) - len(marked)
-    if not marked or grid.columns[0].gather(kept[:start]).str.contains(f"^{MARK}").any():
+    if not marked or grid.columns[0].gather(kept[:start]).str.contains(_COMMENT).any():
         return None
     return Footer(start)
+
+
+def _ends_early(grid: Grid, row: Row) -> bool:
+    """Whether a short row is written so. "#go,7," is a whole row whose last cell is empty."""
+    lines = [line for line in grid.last_lines if line.startswith(row[0])]
+    return _width(row) == 1 or any(not line.endswith(grid.separator or "") for line in lines)
 
 
 def _is_plainly_another(above: list[Row], below: list[Row], set_off: bool) -> bool | None:

@@ -10,8 +10,9 @@ from relax_core.model.input.frame import Source
 from relax_core.model.input.layout import Layout
 from relax_core.model.input.other_shapes import SIF_FIX
 from relax_core.model.schema import Header
+from relax_producer.files.decoding import decoded
 from relax_producer.files.json_tasks import JsonStream, read_json
-from relax_producer.files.sources import JSON, TABLES, decoded, is_file, is_folder, kind, opened, shown
+from relax_producer.files.sources import JSON, TABLES, is_file, is_folder, kind, opened, shown
 from relax_producer.files.tables import read_bytes, read_frame
 
 _AS_EDGES = "Export it as GraphML, or as a table with a row for each edge."

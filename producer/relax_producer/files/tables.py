@@ -15,14 +15,15 @@ from relax_core.model.input.headers import Role, is_header
 from relax_core.model.input.layout import Layout
 from relax_core.model.input.reading import counted
 from relax_producer.files import footers
-from relax_producer.files.delimited import HEAD_LINES, Grid, IsHeader, read_delimited
+from relax_producer.files.decoding import as_utf8
+from relax_producer.files.delimited import HEAD_LINES, MARK, Grid, IsHeader, read_delimited
 from relax_producer.files.parquet import Part, parts_in, read_parquet
 from relax_producer.files.parquet_footer import MAGIC
-from relax_producer.files.sources import as_utf8, is_folder, kind, read_whole, shown
+from relax_producer.files.sources import is_folder, kind, read_whole, shown
 
 _BLANK = r"^\s*(:?-{3,}[-+:]*\s*)?$"
 # With what database shells print around a table.
-_COMMENT = r"^\s*((#+|%+|//)( |$)|```|\+-[-+]+$|\(\d+ rows?( affected)?\)$)"
+_COMMENT = rf"^{MARK}( |$)|^\s*(```|\+-[-+]+$|\(\d+ rows?( affected)?\)$)"
 
 
 def read_table(
@@ -61,7 +62,7 @@ def read_frame(
     if not (grid.headers or layout.no_header or numbered) and (indexed := _header_after_an_index(grid, kept)):
         grid, kept = grid._replace(headers=indexed), kept[1:]
     kept = kept[bool(numbered) :]
-    footer = None if prose or grid.typed else footers.find(grid, kept)
+    footer = None if prose or grid.typed else footers.find(grid, kept, sum(role.needed for role in wanted))
     kept, under = (kept, kept[:0]) if footer is None else np.split(kept, [footer.start])
     columns = grid.columns if len(kept) == len(grid.columns[0]) else [column.gather(kept) for column in grid.columns]
 
@@ -99,7 +100,7 @@ def _grid(name: str, data: bytes | None, layout: Layout, is_header: IsHeader) ->
         if kind(name) == ".parquet" or (data.startswith(MAGIC) and data.endswith(MAGIC)):
             return _parquet([Part(data)])
         if kind(name) in (".xlsx", ".xlsm"):
-            return _sheet(data, layout.sheet, is_header)
+            return _sheet(data, layout, is_header)
         return read_delimited(as_utf8(data, layout.encoding), is_header)
     except pl.exceptions.PolarsError as error:
         cause = str(error).strip().splitlines()[0]
@@ -113,11 +114,11 @@ def _parquet(parts: Sequence[Part]) -> Grid:
     return Grid(cells.columns, cells.get_columns() or [pl.Series()], 1, "row", typed=True)
 
 
-def _sheet(data: bytes, wanted: str | None, is_header: IsHeader) -> Grid:
+def _sheet(data: bytes, layout: Layout, is_header: IsHeader) -> Grid:
     from relax_producer.files.workbooks import read_sheets
 
     grids = {}
-    for title, cells in read_sheets(data, wanted):
+    for title, cells in read_sheets(data, layout.sheet, layout.decimal):
         rows = [[" ".join((cell or "").split()) for cell in row] for row in cells.head(HEAD_LINES).iter_rows()]
         at = next((k for k, row in enumerate(rows) if is_header(row)), None)
         if at is not None:

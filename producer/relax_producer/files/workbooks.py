@@ -33,8 +33,11 @@ _FORMULA_WITHOUT_VALUE = re.compile(
 )
 
 
-def read_sheets(data: bytes, wanted: str | None) -> Iterator[tuple[str, pl.DataFrame]]:
-    """Each sheet's title and cells. Row k of a frame is row k + 1 of the sheet, and an empty cell is null."""
+def read_sheets(data: bytes, wanted: str | None, decimal: str | None = None) -> Iterator[tuple[str, pl.DataFrame]]:
+    """Each sheet's title and cells. Row k of a frame is row k + 1 of the sheet, and an empty cell is null.
+
+    Numbers get the user's `decimal` mark, so that one rule reads both them and the numbers that were typed as text.
+    """
     if data.startswith(_COMPOUND_FILE):
         if "EncryptedPackage".encode("utf-16-le") in data:
             raise InputError("it is protected by a password.", "Save a copy without one.")
@@ -48,7 +51,7 @@ def read_sheets(data: bytes, wanted: str | None) -> Iterator[tuple[str, pl.DataF
             raise InputError(f"it has no sheet {wanted!r}, only {', '.join(book.sheet_names)}.", "Check {sheet}.")
         cells = filled = text = 0
         for title in [wanted] if wanted else book.sheet_names:
-            frame = _frame(book.get_sheet_by_name(title, load_merged_cells=False))
+            frame = _frame(book.get_sheet_by_name(title, load_merged_cells=False), decimal)
             cells, text = cells + frame.height * frame.width, text + int(frame.estimated_size())
             filled += sum(column.count() for column in frame)
             limits.check(cells, max(limits.SPARSE_CELLS, 100 * filled), "cells in its sheets, nearly all empty,")
@@ -107,17 +110,17 @@ def _marked(cell: re.Match[bytes]) -> bytes:
     return b'<c%s t="e"><v>#UNCALCULATED!</v></c>' % re.sub(rb"""\st\s*=\s*["']\w*["']""", b"", attributes)
 
 
-def _frame(sheet: CalamineSheet) -> pl.DataFrame:
+def _frame(sheet: CalamineSheet, decimal: str | None) -> pl.DataFrame:
     if sheet.start is None:
         return pl.DataFrame()
     # Empty rows above the table count for row numbers. Empty columns left of it would shift a table with no header.
     above = pl.repeat(None, sheet.start[0], dtype=pl.String, eager=True)
     rows = sheet.to_python(preserve_errors=True, empty_as_none=True)
-    columns = (_text(list(map(itemgetter(k), rows))) for k in range(sheet.width))
+    columns = (_text(list(map(itemgetter(k), rows)), decimal) for k in range(sheet.width))
     return pl.DataFrame({str(k): pl.concat([above, text], rechunk=True) for k, text in enumerate(columns)})
 
 
-def _text(cells: list[Any]) -> pl.Series:
+def _text(cells: list[Any], decimal: str | None) -> pl.Series:
     if set(map(type, cells)) <= {str, NoneType}:
         text = pl.Series(values=cells, dtype=pl.String)
         return text.set(text == "", None)
@@ -125,7 +128,8 @@ def _text(cells: list[Any]) -> pl.Series:
     numbers = pl.Series(values=[cell if type(cell) is float else None for cell in cells], dtype=pl.Float64)
     rest = np.flatnonzero(~numbers.abs().is_between(1e-4, 1e15, "left").fill_null(False).to_numpy())
     spelt = [None if (cell := cells[at]) is None else _TEXT[type(cell)](cell) or None for at in rest.tolist()]
-    return numbers.cast(pl.String).str.strip_suffix(".0").scatter(rest, pl.Series(values=spelt, dtype=pl.String))
+    text = numbers.cast(pl.String).str.strip_suffix(".0").scatter(rest, pl.Series(values=spelt, dtype=pl.String))
+    return text.str.replace(".", ",", literal=True).zip_with(numbers.is_not_null(), text) if decimal == "," else text
 
 
 def _number(value: float) -> str:

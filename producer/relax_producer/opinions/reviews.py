@@ -13,7 +13,8 @@ from relax_core.model.input.frame import Frame
 from relax_core.model.input.headers import Role, is_header, plain
 from relax_core.model.input.layout import Layout
 from relax_core.model.schema import checked_name
-from relax_producer.files.sources import JSON, TABLES, decoded, kind, shown
+from relax_producer.files.decoding import decoded
+from relax_producer.files.sources import JSON, TABLES, kind, shown
 from relax_producer.files.tables import read_bytes, read_table
 from relax_producer.opinions.json_reviews import json_table
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from relax_core.model.arrays import Array
-from relax_core.model.input import zones
+from relax_core.model.input import clock, zones
 from relax_core.model.input.ambiguity import Cells, Question, choose
 from relax_core.model.input.interning import interned
 from relax_core.model.input.layout import Layout
@@ -34,8 +34,8 @@ _ORDERS = {
     "year-first": {rf"\d\d {_DAY} {_DAY}": "%y %m %d", rf"\d\d {_NAME} {_DAY}": "%y %B %d"},
 }
 _LAST_SHORT_YEAR = 2049
-# 1.2.10 is a version, where 01.02.10 and 1/2/10 are dates.
-_VERSION = r"^(\d\.\d\d?|\d\d?\.\d)\.\d\d$"
+# 1.2.10 and 22.04.1 are versions, where 01.02.10 and 1/2/10 are dates.
+_VERSION = r"^((\d\.\d\d?|\d\d?\.\d)\.\d\d|\d\d?\.\d\d?\.\d)$"
 _SPREADSHEET_1970 = 25_569
 _PLAUSIBLE = (5e8, 4e9)  # from 1985 to 2096
 
@@ -68,7 +68,7 @@ def from_counts(values: pl.Series, days: bool = True) -> pl.Series | None:
         forms += [(numbers - _SPREADSHEET_1970) * 86_400, digits.dt.epoch("s")]
     for seconds in forms:
         if seconds.count() == numbers.count() > 0 and seconds.is_between(*_PLAUSIBLE).all():
-            return (seconds * 1000 + 0.5).floor() / 1000
+            return clock.rounded(seconds)
     return None
 
 
@@ -107,13 +107,7 @@ def parse(text: pl.Series, layout: Layout) -> Written:
 
 def _readings(text: pl.Series) -> dict[str, pl.Series]:
     parts = text.str.extract_groups(_PARTS).struct.unnest()
-
-    def number(name: str) -> pl.Expr:
-        return pl.col(name).str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).fill_null(0)
-
-    half = pl.col("half").str.to_lowercase()
-    hour = pl.when(half.is_null()).then(number("hour")).otherwise(number("hour") % 12 + 12 * (half == "p"))
-    time = parts.select(60 * (60 * hour + number("minute")) + number("second")).to_series()
+    time = parts.select(clock.seconds()).to_series()
     # A log has few days, however many times it has.
     levels, [rows] = interned([parts["day"].fill_null("")])
     levels = levels.str.replace(_VERSION, "").str.replace(r"(\d)(st|nd|rd|th)\b", "$1")
@@ -121,7 +115,7 @@ def _readings(text: pl.Series) -> dict[str, pl.Series]:
     found = days.select(
         **{order: pl.coalesce(map(_day, (_ONE_WAY | forms).items())) for order, forms in _ORDERS.items()}
     )
-    return {day.name: ((day.dt.epoch("s").gather(rows) + time) * 1000 + 0.5).floor() / 1000 for day in found}
+    return {day.name: clock.rounded(day.dt.epoch("s").gather(rows) + time) for day in found}
 
 
 def _day(way: tuple[str, str]) -> pl.Expr:
@@ -139,8 +133,10 @@ def _year_comes_last(readings: dict[str, pl.Series], named_months: bool) -> bool
     def beats(last: Array) -> bool:
         if len(last) != len(first) or not len(first):
             return len(last) > len(first)
+        more_recent = last.min() > first.min()
         if named_months:  # 03-Feb-26 is the custom, unless the dates speak against it.
-            return bool(np.ptp(last) <= 3 * np.ptp(first))
-        return bool(3 * np.ptp(last) < np.ptp(first) and last.min() > first.min())
+            return bool(more_recent or np.ptp(last) <= 3 * np.ptp(first))
+        # Read as years, the days of a long log would run from 2001 to 2031, past both of its ends.
+        return bool(more_recent and (3 * np.ptp(last) < np.ptp(first) or last.max() < first.max()))
 
     return any(map(beats, others))

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+import polars as pl
 
 from relax_core.errors import InputError, Message
 from relax_core.model.arrays import NONE, Array
@@ -16,6 +17,7 @@ from relax_core.model.input.known_labels import Known
 from relax_core.model.input.layout import Layout
 
 _NUMBER = r"^\s*([-+]?\d[\d.,:/ T-]*|\.\d+)\s*$"
+_YEAR = r"^(19|20)\d\d$"
 
 
 def with_header(frame: Frame, wanted: Sequence[Role]) -> Frame:
@@ -57,8 +59,16 @@ def check_first_edge(frame: Frame, ends: Sequence[int], ids: Ids) -> None:
     if marked == [True, False] and not recurs[0] and kinds[-1][0]:
         raise _doubt(frame, f"If it is a comment, put a space after its {cells[0][0]}.")
     odd = len(frame) > 2 and any(kind == (False, True) and not seen for kind, seen in zip(kinds, recurs, strict=True))
-    if odd or not (any(recurs) or (True, True) in kinds):
+    if odd or not (any(recurs) or (True, True) in kinds or any(map(_starts_with_data, frame.columns))):
         raise _doubt(frame, "If so, name the columns by their headers with {source} and {target}, or in {link}.")
+
+
+def _starts_with_data(column: pl.Series) -> bool:
+    """A header may be a number, but not a year above years, nor one that is common below. pandas' header 0 may be."""
+    top = column.head(1000)
+    if len(top) < 2 or not re.fullmatch(r"[1-9]\d*(\.\d+)?", top[0] or ""):
+        return False
+    return bool(top.str.contains(_YEAR).fill_null(False).all() or (top[1:] == top[0]).sum() >= len(top) / 10)
 
 
 def check_nodes(

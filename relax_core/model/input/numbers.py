@@ -26,15 +26,16 @@ _SCALES = {"k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "Ki": 2**10, "Mi":
 _WORDS = {"B": 1e9, "bn": 1e9, "mn": 1e6, "Mio": 1e6, "Mrd": 1e9, "Tsd": 1e3, "million": 1e6, "billion": 1e9}
 _PLURAL = r"^(second|minute|hour|day|week|month|year)s$"
 # These are no sign and no scale, so some cells may leave them out.
-_PLAIN_UNIT = r"(?!MI[OL]|MRD|TSD)[A-Z]{3}|k?g|[kcm]m|lbs?|°[CF]?|day|year"
+_PLAIN_UNIT = (
+    "USD|EUR|GBP|JPY|CNY|CHF|CAD|AUD|NZD|HKD|SGD|INR|KRW|SEK|NOK|DKK|PLN|CZK|HUF|RON|RUB|UAH|TRY|ILS|AED|SAR|ZAR|NGN|"
+    "BRL|MXN|ARS|CLP|COP|IDR|MYR|PHP|THB|TWD|VND|BTC|ETH|k?g|[kcm]m|lbs?|°[CF]?|day|year"
+)
 
 
 def plain_numbers(frame: Frame, text: pl.Series, layout: Layout) -> pl.Series | None:
     """The numbers, if all are written as programs write them."""
-    # 1.500 may then be a thousand and a half. But a workbook's own numbers come as text too, always with a point.
-    commas = not frame.keyed and (frame.separator == ";" or layout.decimal == ",")
-    if commas and (frame.separator or text.str.contains(_GRAMMARS[","]).all()):
-        return None
+    if not frame.keyed and (frame.separator == ";" or layout.decimal == ","):
+        return None  # 1.500 may be a thousand and a half.
     values = text.cast(pl.Float64, strict=False)
     return values if values.null_count() == text.null_count() else None
 
@@ -52,9 +53,9 @@ def written_numbers(cells: Cells, layout: Layout) -> pl.Series:
 def _readings(text: pl.Series) -> dict[str, pl.Series]:
     text = text.str.normalize("NFKC").str.replace("−", "-").str.replace(r"\s+%", "%")
     # Amounts in several currencies cannot be compared.
-    if text.str.extract(_CURRENCY).drop_nulls().n_unique() == 1:
+    if money := text.str.extract(_CURRENCY).drop_nulls().n_unique() == 1:
         text = text.str.replace(_CURRENCY, "")
-    text, factor = _without_suffixes(text.str.replace(r"^(DR|CR) (.*)", "$2 $1"))
+    text, factor = _without_suffixes(text.str.replace(r"^(DR|CR) (.*)", "$2 $1"), money)
     if text.str.contains(r"[)+-]$").any():
         for pattern, usual in _SIGNS.items():
             text = text.str.replace(pattern, usual)
@@ -68,13 +69,18 @@ def _readings(text: pl.Series) -> dict[str, pl.Series]:
     return readings
 
 
-def _without_suffixes(text: pl.Series) -> tuple[pl.Series, pl.Series | None]:
+def _without_suffixes(text: pl.Series, money: bool) -> tuple[pl.Series, pl.Series | None]:
     """The cells without the words after their numbers, if those are understood; and what they multiply by."""
     bare = text.str.replace(_SUFFIX, "")
     suffix = text.str.strip_prefix(bare)
     # A zero needs no unit.
     found = suffix.filter(bare.str.contains(r"\d[)%]?$") & ((suffix != "") | bare.str.contains("[1-9]"))).unique()
     if not (factors := _factors(set(found)) if any(found) else None):
+        return text, None
+    # In 512B and 4.0K the B is a byte. It is a billion in money, with a fraction, or beside plain numbers.
+    if 1e9 in (factors.get("B"), factors.get(" B")) and not (
+        money or "" in factors or text.str.contains(r"[.,]\d+ ?B$").any()
+    ):
         return text, None
     return bare.zip_with(suffix.is_in(list(factors)), text), suffix.replace_strict(factors, default=1.0)
 
@@ -89,7 +95,9 @@ def _factors(suffixes: set[str]) -> dict[str, float] | None:
         negative = _CREDITS if "" in marks and not marks & _DEBITS else _DEBITS
         return {suffix: -1.0 if word.upper() in negative else 1.0 for suffix, word in words.items()}
     unit = min(used - {""}, key=lambda word: (len(word), word))
-    # With no space before it, a letter is apt to be part of a code, as in 12A.
+    if used == {unit} and unit in ("w", "d", "h", "m", "s"):  # 400m is 400, whether of metres or of minutes.
+        return dict.fromkeys(suffixes, 1.0)
+    # With no space before it, another letter is apt to be part of a code, as in 12A.
     spaced = all(suffix.startswith(" ") for suffix in suffixes - {""})
     if spaced and (used == {unit} or (used == {"", unit} and re.fullmatch(_PLAIN_UNIT, unit))):
         return dict.fromkeys(suffixes, 1.0)

@@ -29,7 +29,7 @@ _UNIX = 1e8
 _NOT_A_TIME = "which is not a date or a time. Write it as 2026-05-31 or 2026-05-31 08:00, or as Unix seconds."
 _FUTURE = "which is more than two days from now. Correct it, or this machine's clock."
 # With a spreadsheet's day numbers.
-_PAST_MIDNIGHT = r"[1-9]\d?:\d\d|\d:\d?[1-9]|^\d{5}\.\d*[1-9]"
+_PAST_MIDNIGHT = r"[1-9]\d?:\d\d|\d:\d?[1-9]|^\d{5}[.,]\d*[1-9]"
 
 
 class Periods(NamedTuple):
@@ -47,7 +47,8 @@ def read_times(frame: Frame, at: int, layout: Layout) -> Array:
         return (1000 * zones.to_utc(dates.seconds_of(column), 0 if has_zone else zone)).round().to_numpy()
     levels, [rows] = interned([names.text(frame, at).str.strip_chars()])
     levels = levels.set(pl.Series(markers.marked(levels, ["", *layout.unknown]), dtype=pl.Boolean), None)
-    cells, numbers = Cells(frame, at, levels, rows), levels.cast(pl.Float64, strict=False)
+    cells = Cells(frame, at, levels, rows)
+    numbers = (levels.str.replace(",", ".") if layout.decimal == "," else levels).cast(pl.Float64, strict=False)
     if 2 * numbers.count() > levels.count():
         seconds = _from_numbers(numbers)
         seconds = seconds.zip_with(numbers > _UNIX, zones.to_utc(seconds, zone))

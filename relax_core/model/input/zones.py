@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 import polars as pl
 
+from relax_core.model.input import clock
 from relax_core.model.input.headers import words
 
 # An offset in seconds, or the name of a zone whose clocks may change.
@@ -29,6 +30,8 @@ AMBIGUOUS = ("CST", "IST", "AST", "ADT", "GST", "SST")
 FAULT = "and that abbreviation stands for several time zones."
 FIX = "Name the place with {time_zone}, as in America/Chicago, or write an offset such as -06:00 instead."
 
+# These are also words, or short for words, as in "Arrival (est)" and "time_to_eat".
+_ALSO_WORDS = ("EST", "EAT", "WEST", "WET", "CT", "MT", "PT")
 _OFFSET = r"(?:Z|UTC|GMT)?\s?([+-])([01]?\d):?([0-5]\d)?"
 _UP_TO_THE_CLOCK = r"(?i)^(?:.*?\d:\d\d(?::\d\d)*(?:[.,]\d+)?(?:\s?[ap](?:\.?m(?:\.|(?-u:\b))|$))?|.*)"
 
@@ -54,6 +57,11 @@ def in_header(header: str, home: str | None) -> Zone | None:
     if found and (zone := _named(found[0].lstrip("("), home)) is not None:
         return zone
     *others, last = [word.upper() for word in words(header)] or [""]
+    before = "".join(others[-1:])
+    if last in _ALSO_WORDS and last not in header and not before.endswith(("TIME", "DATE", "STAMP", "AT", "TS")):
+        return None
+    if before in _HOURS and _HOURS[before] != _HOURS.get(last, _HOURS[before]):  # CET/CEST is a local clock.
+        return None
     # A header stands for the whole year, so there PST means Pacific time.
     if home and last in _abbreviations_of(home) and last != "GMT":
         return home
@@ -63,7 +71,7 @@ def in_header(header: str, home: str | None) -> Zone | None:
 def to_utc(seconds: pl.Series, zone: Zone) -> pl.Series:
     """From the seconds that the zone's clocks show. A time that they skipped is read as the one an hour later."""
     if isinstance(zone, int):
-        return ((seconds - zone) * 1000 + 0.5).floor() / 1000 if zone else seconds
+        return clock.rounded(seconds - zone) if zone else seconds
     shown = (1000 * seconds).round().cast(pl.Int64).cast(pl.Datetime("ms"))
     local, later = (
         each.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null").dt.epoch("ms")
