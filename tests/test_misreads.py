@@ -8,11 +8,12 @@ from decimal import Decimal
 from pathlib import Path
 
 import networkx as nx
+import numpy as np
 import polars as pl
 import pytest
 
 from builders import task, write
-from relax_producer import Graph, InputError, read_tasks
+from relax_producer import Graph, InputError, KnowledgeBase, read_tasks
 
 LETTERS, NUMBERS = "id,label\na,x\nd,y\n", "id,label\n1,x\n4,y\n"
 PATH = "source,target\n1,2\n2,3\n3,4\n"
@@ -58,6 +59,8 @@ READ = {
         ALONG,
     ),
     "a header over numbers": ("Acct,Acct,Sum\na,b,5\nc,d,7\n", LETTERS, "--source-column 1 --target-column 2", PAIRS),
+    "a year above years": ("a,b,2019\nc,d,2021\n", "id,label\nc,x\ne,y\n", "", {"d": "x"}),
+    "a weight that others have": ("a,b,1\nc,d,1\n", "id,label\nc,x\ne,y\n", "", {"d": "x"}),
     "a repeated header, ignored": (PATH, "id,label,tag,tag\n1,x,p,q\n4,y,r,\n", "--ignore tag", ALONG),
     "a scaled weight": ("source,target,weight\na,b,2.5 M\nb,d,90000\n", LETTERS, "", {"b": "x"}),
     "a duration as the weight": ("source,target,weight\na,b,1:00:00\nb,d,59:00\n", LETTERS, "", {"b": "x"}),
@@ -332,6 +335,16 @@ def test_floats_too_large_to_be_exact_are_refused_as_ids_in_every_format():
     assert str(2**53 - 1) in Graph(edges.with_columns(target=float(2**53 - 1)), known).task.ids
 
 
+@pytest.mark.parametrize("node", [float(2**53 + 1), np.float32(2**24 + 1)])
+def test_a_knowledge_base_refuses_such_ids_too(label, node):
+    label(PATH, NUMBERS, "--kb k")
+    kb = KnowledgeBase("k")
+    for use in (kb.get, kb.erase, kb.unpin, lambda node: kb.pin({node: "x"})):
+        with pytest.raises(InputError, match="lost its last digits"):
+            use(node)
+    assert kb.seen(1.0).label == "x"
+
+
 def test_decimals_in_parquet_are_the_ids_that_a_csv_file_has(label):
     ids = {"source": ["1", "3"], "target": ["2", "123456789012345678901234"]}
     pl.DataFrame(ids).cast(pl.Decimal(38, 10)).write_parquet("made")
@@ -403,6 +416,9 @@ def hours(*times, header="time", **keywords):
         ("2026-03-01 10:30", {"header": "Time [Europe/Paris]"}, 9),
         ("2026-03-01 10:30Z", {"header": "Time (PST)"}, 10),
         ("2026-03-01 10:30", {"header": "Time (CST)", "time_zone": "America/Chicago"}, 10),
+        ("2026-03-01 10:30", {"header": "time_est"}, 15),
+        ("2026-03-01 10:30", {"header": "Arrival (est.)"}, 10),
+        ("2026-03-01 10:30", {"header": "Time (CET/CEST)"}, 10),
         ("2026-03-01 00:00:00", {}, 0),
     ],
 )
@@ -487,3 +503,9 @@ def test_advice_on_a_file_of_pins_names_only_flags_that_the_command_has(label, r
     Path("pins.csv").write_text(pins)
     said, flags = relax("kb", "pin", "k", "--file", "pins.csv", status=2).err, relax("kb", "pin", "--help").out
     assert [flag for flag in re.findall(r"--[\w-]+", said) if flag not in flags] == []
+
+
+def test_a_pin_whose_label_differs_only_in_case_is_told_the_spelling(label, relax):
+    label(PATH, NUMBERS, "--kb k")
+    said = relax("kb", "pin", "k", "2", "X", status=2).err
+    assert re.search(r"'X' differs only in case .* Spell it 'x'.*--new-label", said)

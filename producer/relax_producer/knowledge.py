@@ -24,6 +24,7 @@ from relax_core.knowledge.snapshot import read
 from relax_core.migration import first_format
 from relax_core.migration.sqlite import remove_copy_holding, remove_copy_with_tasks
 from relax_core.model.input.cells import is_gap, text_of, tidy
+from relax_core.model.input.ids import id_of
 from relax_core.model.result import ResultArrays
 from relax_core.model.schema import checked_name
 from relax_core.model.task import TaskArrays
@@ -217,7 +218,7 @@ class KnowledgeBase:
 def _id(node: object) -> str:
     if not isinstance(node, Hashable):
         raise InputError(f"a node's id cannot be a {type(node).__name__}. Give each id as an argument of its own.")
-    return text_of(node)
+    return id_of(node)
 
 
 def _moment(when: date | str) -> datetime:

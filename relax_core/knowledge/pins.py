@@ -41,7 +41,13 @@ def pin(store: Store, kb: str, pins: Mapping[str, str], *, new_label: bool = Fal
             if head.latest and not set(checked.values()) <= set(labels):
                 # A ranking from a list of cases has a label for the others, which no node need have yet.
                 labels = sorted({*labels, *latest.required(draft.snapshot)[1].labels})
+            spelt = {label.casefold(): label for label in labels}
             for label in sorted(set(checked.values()) - set(labels)):
+                if (other := spelt.get(label.casefold(), label)) != label:
+                    raise InputError(
+                        f"{label!r} differs only in case from {other!r}, which {kb!r} has. Spell it {other!r}.",
+                        "A label that is new needs another name, and {new_label}.",
+                    )
                 raise InputError(
                     f"{kb!r} has only the labels {', '.join(labels):.200}, and not {label!r}.",
                     "To add it, pass {new_label}.",

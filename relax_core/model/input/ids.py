@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from relax_core.errors import InputError, Message
@@ -11,7 +12,7 @@ from relax_core.model import arrays, limits
 from relax_core.model.arrays import NONE, Array
 from relax_core.model.columns import Column
 from relax_core.model.input import markers
-from relax_core.model.input.cells import EXACT, as_text
+from relax_core.model.input.cells import EXACT, as_text, text_of
 from relax_core.model.input.frame import Frame, Source
 from relax_core.model.input.interning import interned
 from relax_core.model.input.layout import Layout
@@ -24,6 +25,7 @@ _UNROUNDED = r"^-?\d(\.\d\d?)?e\+(0\d|1[0-4])$|[eE]\d"
 _GROUPED = r"^[1-9]\d{0,2}([,\u00a0\u202f]\d{3})+$"  # as a spreadsheet may show 1004
 _LOST = "a number that has lost its last digits, so different ids may have become one."
 _AS_TEXT = "Export or load the ids again, as text."
+_EXACT_IN_SINGLE = 2**24
 
 
 class IdColumn(NamedTuple):
@@ -76,11 +78,20 @@ def read_ids(nodes: Sequence[IdColumn], ends: Sequence[IdColumn], layout: Layout
     return Ids(names.distinct, names.codes[: len(nodes)], names.codes[len(nodes) :], kind)
 
 
+def id_of(node: object) -> str:
+    """One id that a program gives, as text."""
+    exact = _EXACT_IN_SINGLE if isinstance(node, np.float32) else EXACT
+    if isinstance(node, float | np.floating) and abs(float(node)) >= exact:
+        raise InputError(f"the id {node} is {_LOST}", _AS_TEXT)
+    return text_of(node)
+
+
 def _check_type(frame: Frame, at: int) -> None:
     if (cells := frame.columns[at]).dtype == pl.Boolean:
         frame.refuse(cells.is_not_null(), at, "and an id must be text or a number.")
     if cells.dtype.is_float():
-        frame.refuse(cells.fill_nan(None).abs() >= (EXACT if cells.dtype == pl.Float64 else 2**24), at, _LOST, _AS_TEXT)
+        exact = EXACT if cells.dtype == pl.Float64 else _EXACT_IN_SINGLE
+        frame.refuse(cells.fill_nan(None).abs() >= exact, at, _LOST, _AS_TEXT)
 
 
 def _have_lost_digits(ids: pl.Series) -> Array:
