@@ -97,7 +97,9 @@ class Explainer:
 
     def explain(self, node: str, neighbours: int = 8) -> Explanation:
         if (i := self._task.ids.index_of(node)) is None:
-            raise NotFound(f"the task {self._task.id!r} has no node {node!r}. Check the id.")
+            raise NotFound(
+                f"the task {self._task.id!r} has no node {node!r}. Check the id, and that it was not erased."
+            )
         evidence, solution = self._evidence, self._solution
         p, label, known = solution.probabilities[i], int(solution.label[i]), bool(evidence.known[i] != NONE)
         rank = self._task.header.options.rank

@@ -123,6 +123,15 @@ def test_forgotten_periods_stay_out_unless_they_are_replaced(night, relax, solve
     assert (len(sizes()), sizes()["01"], KnowledgeBase("k").check().ok) == (5 - named, 20, True)
 
 
+def test_a_case_that_went_with_a_forgotten_day_comes_back_while_the_table_has_it(night, solved):
+    night(log := rows(1, 2, 3), cases := [*CASES, "no edge,fraud,2026-03-01"])
+    (kb := KnowledgeBase("k")).forget("2026-03-01")
+    solved.clear()
+    for _ in range(2):
+        night(log, cases)
+    assert (kb.seen("no edge").known, solved) == ("fraud", ["03"])
+
+
 def test_a_forgotten_task_is_solved_but_not_learned_and_other_content_is_learned(store):
     first, kb = task("a=A b=B", "a-x", kb="k", id="t"), KnowledgeBase("k")
     for each in (first, task("a=A b=B", kb="k")):

@@ -58,7 +58,7 @@ class Nights(RuleBasedStateMachine):
         # What the knowledge base should hold.
         self.stored, self.let_go, self.window, self.erased, self.pins = {}, set(), None, set(), {}
         self.gone = set()  # ids that no file may have
-        self.lost_cases = False  # A forgotten day takes with it the cases that it brought.
+        self.lost_cases = False  # A forgotten day takes with it the cases that it brought, until the next night.
 
     def add_day(self):
         number, rng = len(self.log), random.Random(len(self.log))
@@ -86,6 +86,7 @@ class Nights(RuleBasedStateMachine):
                 result = None
             assert (result is None) == self.expect(number, log[number], replace)
             assert not (result and self.erased.intersection(result.labels))
+        self.lost_cases = False
 
     def edges(self, pairs):
         return {frozenset(pair) for pair in pairs if not self.erased.intersection(pair)}

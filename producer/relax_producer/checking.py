@@ -38,7 +38,12 @@ def explain(
         if each.id == task or (task is None and each.ids.index_of(ids[0]) is not None):
             chosen = each
     if not chosen:
-        raise NotFound(f"there is no {f'task {task!r}' if task else f'node {ids[0]!r}'} in the input.", _CHECK_THE_ID)
+        cause = (
+            f"there is no task {task!r} in the input."
+            if task
+            else f"there is no node {ids[0]!r} in any task. A task of a log has only the nodes of its edges."
+        )
+        raise NotFound(cause, _CHECK_THE_ID)
     with opened(store, prefix) as found:
         explainer = Explainer(*remember(chosen, found), progress)
     return [explainer.explain(node) for node in ids]

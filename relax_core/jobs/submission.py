@@ -81,21 +81,16 @@ def _known(store: Store, task: TaskArrays, replace: bool) -> _Known:
     if task.kb is None or not (stored := store.head(task.kb)).version:
         return _Known(task)
     # These load numba, which a producer with no knowledge base does without.
-    from relax_core.knowledge import rows
-    from relax_core.knowledge.periods import is_skipped, missed_a_pin
+    from relax_core.knowledge.periods import is_outdated, is_skipped
     from relax_core.knowledge.snapshot import Snapshot, read
     from relax_core.knowledge.standing import standing
-    from relax_core.knowledge.table.reading import ranges
 
     def reader(snapshot: Snapshot) -> _Known:
         found = standing(snapshot, task)
         if found.record is None:
             is_settled = found.is_let_go
         else:
-            is_settled = task.has_content(found.digest or "")
-            if is_settled and task.is_period and snapshot.head.pinned_at:
-                entries = rows.entries(snapshot.table.rows(ranges(rows.OLDEST, [task.time or 0])))
-                is_settled = not any(each.record == found.record and missed_a_pin(snapshot, each) for each in entries)
+            is_settled = task.has_content(found.digest or "") and not (task.is_period and is_outdated(snapshot, found))
         # What the knowledge base has let go must not come back into the store in a job.
         queued = found.task.skipping() if is_skipped(found, replace) else found.task
         return _Known(queued, found.digest, is_settled, snapshot.stored.version)

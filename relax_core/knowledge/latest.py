@@ -55,7 +55,9 @@ def read(snapshot: Snapshot) -> tuple[TaskArrays, ResultArrays] | None:
 
 def required(snapshot: Snapshot) -> tuple[TaskArrays, ResultArrays]:
     if not (found := read(snapshot.existing())):
-        raise NotFound(f"{snapshot.kb!r} has no result of its newest task. Label a task first.")
+        raise NotFound(
+            f"{snapshot.kb!r} has no result of its newest task. Label a task first, or run the last command again."
+        )
     return found
 
 

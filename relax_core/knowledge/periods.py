@@ -6,18 +6,19 @@ import numpy as np
 import polars as pl
 
 from relax_core.errors import InputError
-from relax_core.knowledge import rows, stated
+from relax_core.knowledge import known, rows, stated
 from relax_core.knowledge.contribution import Contribution
 from relax_core.knowledge.draft import Draft
 from relax_core.knowledge.head import NANOSECONDS
 from relax_core.knowledge.keys import Keys
-from relax_core.knowledge.rows import KEPT, TASK_NAME, Entry
+from relax_core.knowledge.rows import KEPT, OLDEST, TASK_NAME
 from relax_core.knowledge.snapshot import Snapshot
 from relax_core.knowledge.standing import Standing
 from relax_core.knowledge.table.pages import KEY, A, B
 from relax_core.knowledge.table.reading import ranges
 from relax_core.model import arrays
 from relax_core.model.arrays import NONE, Array
+from relax_core.model.dated import UNDATED
 from relax_core.model.input.reading import counted
 from relax_core.model.task import TaskArrays
 
@@ -37,16 +38,26 @@ def is_skipped(standing: Standing, replace: bool) -> bool:
     return task.skipped or (task.is_period and task.header.learn and standing.is_let_go and not replace)
 
 
-def stands(previous: Contribution, task: TaskArrays, snapshot: Snapshot) -> bool:
+def stands(snapshot: Snapshot, standing: Standing, previous: Contribution) -> bool:
     """Whether its stored result is still its result."""
+    task = standing.task
     if not (previous.answer and task.has_content(previous.digest) and previous.answer.fits(task)):
         return False
-    return not missed_a_pin(snapshot, previous)
+    return not is_outdated(snapshot, standing)
 
 
-def missed_a_pin(snapshot: Snapshot, period: Contribution | Entry) -> bool:
-    """A period that was still open when it was solved may have been reached by a pin since."""
-    return period.stamp // NANOSECONDS <= min(snapshot.head.pinned_at, period.time)
+def is_outdated(snapshot: Snapshot, standing: Standing) -> bool:
+    """Whether a stored period has to be solved again, though it has not changed."""
+    task, time = standing.task, standing.task.time or 0
+    stamps = [e.stamp for e in rows.entries(snapshot.table.rows(ranges(OLDEST, [time]))) if e.record == standing.record]
+    # If it was still open when it was solved, a pin may have reached it since.
+    if any(stamp // NANOSECONDS <= min(snapshot.head.pinned_at, time) for stamp in stamps):
+        return True
+    if not task.absent or snapshot.newest(1)[0].record != standing.record:
+        return False
+    # The newest brings back the labels that went with a forgotten period, and that the input still gives.
+    stored = known.read_known(snapshot, Keys.of(task.absent.ids).key, task.absent.labels, time)
+    return bool((stored.since == UNDATED).any())
 
 
 def check_whole(previous: Contribution, task: TaskArrays) -> tuple[str, ...]:

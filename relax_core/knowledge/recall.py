@@ -62,7 +62,7 @@ def recall(
             raise shared_key(task.id)
     previous, notes = own[0][1] if own else None, tuple[str, ...]()
     if previous and replace is False and task.is_period:
-        if periods.stands(previous, task, snapshot):
+        if periods.stands(snapshot, found, previous):
             return Recalled(None, snapshot, found, previous.keys, previous)
         notes = periods.check_whole(previous, task) if task.header.learn else ()
 

@@ -72,7 +72,7 @@ class Screen:
             self.say(f"periods: {self._done - self._reused:,} solved, {self._reused:,} unchanged.")
         if self._skipped and not error[0]:
             cause = f"periods: {len(self._skipped):,} skipped, since they were forgotten or have left the window."
-            self.say(Message(cause, "To learn forgotten ones again, pass {replace}."))
+            self.say(Message(cause, "To learn them again, remove any window and pass {replace}."))
         if self._output and self._done and not error[0] and (self.status or self._bar):
             self.say(f"wrote {self._output}" + (", without the tasks that failed." if self.status else ""))
 
