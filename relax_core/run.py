@@ -103,7 +103,7 @@ def _answer(
             stamp = began if task.is_period else recalled.snapshot.head.next_stamp()
             new = Contribution.of(evidence, recalled.keys, solution, stamp)
             change = Change(recalled, new.of_period(task, whole, recalled.news) if task.is_period else new, result)
-    if not change and task.header.learn and previous and latest.is_of(recalled.snapshot, previous):
+    if not change and task.header.learn and previous and recalled.is_newest:
         change = Change(recalled, None, result, revised=not (result.reused or previous.has_labels_of(result)))
     return result, change
 

@@ -6,7 +6,8 @@ import polars as pl
 import pytest
 
 from builders import learn, task, write
-from relax_core.knowledge import keys
+from relax_core import run
+from relax_core.knowledge import keys, records, upkeep
 from relax_producer import InputError, KnowledgeBase, NotFound, label
 
 MONDAY = task("a=A b=B alone", "a-x x-y y-b a-y", kb="k", id="monday", time="2026-03-02")
@@ -105,3 +106,20 @@ def test_an_older_task_never_stands_in_for_the_newest(store):
     label(task("x=B", kb="k", id="early", time="2026-03-02"))
     with pytest.raises(NotFound):
         kb.latest()
+
+
+def test_a_task_that_comes_again_outlives_a_merge_during_its_solve(store, slicing, monkeypatch):
+    learn(store, first := MONDAY | {"options": {"method": "classic"}})
+    solve = run.solve
+
+    def overtaken(*arguments, **keywords):
+        monkeypatch.setattr(run, "solve", solve)
+        records.forget_cached()  # What follows stands for another process.
+        learn(store, task("a=A b=B", "b-z", kb="k", id="other"))
+        upkeep.merge_all(store, "k")
+        store.collect("k")
+        return solve(*arguments, **keywords)
+
+    monkeypatch.setattr(run, "solve", overtaken)
+    assert learn(store, first).labels["x"] == "A"
+    assert KnowledgeBase("k").latest().summary.id == "other"

@@ -9,7 +9,6 @@ import numpy as np
 
 from relax_core.errors import NotFound
 from relax_core.knowledge import rows
-from relax_core.knowledge.contribution import Contribution
 from relax_core.knowledge.rows import OLDEST
 from relax_core.knowledge.snapshot import Snapshot
 from relax_core.knowledge.table.reading import ranges
@@ -37,11 +36,6 @@ def from_bytes(data: bytes, edges: Edges, kb: str) -> tuple[TaskArrays, ResultAr
     task, result = TaskArrays.from_bytes(parts["task"].tobytes()), ResultArrays.from_bytes(parts["result"].tobytes())
     task = dataclasses.replace(task, edges=edges).changed(kb=kb)
     return task, result.again(task.header)
-
-
-def is_of(snapshot: Snapshot, found: Contribution | None) -> bool:
-    """Whether this is the newest task."""
-    return found is not None and snapshot.newest(1)[0].stamp == found.stamp
 
 
 def read(snapshot: Snapshot) -> tuple[TaskArrays, ResultArrays] | None:

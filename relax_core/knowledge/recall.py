@@ -32,11 +32,14 @@ _MOST_LATER, _TIMES_ITS_SIZE, _MOST_LATER_TASKS = 5_000_000, 100, 5000
 
 
 class Recalled(NamedTuple):
+    """All that is read for a task. By the end of its solve, the snapshot's records may be gone."""
+
     memory: Memory | None  # None for a period whose stored result stands, or that is skipped
     snapshot: Snapshot
     standing: Standing
     keys: Keys  # of the standing's task
     previous: Contribution | None  # the one that has its id
+    is_newest: bool = False  # whether that is the knowledge base's newest
     news: DatedLabels | None = None  # its absent labels that the knowledge base lacks
     notes: tuple[str, ...] = ()
     correction: Correction | None = None  # of a skipped period
@@ -61,9 +64,10 @@ def recall(
         if own[0][1].task_id != task.id:
             raise shared_key(task.id)
     previous, notes = own[0][1] if own else None, tuple[str, ...]()
+    is_newest = found.record is not None and snapshot.newest(1)[0].record == found.record
     if previous and replace is False and task.is_period:
         if periods.stands(snapshot, found, previous):
-            return Recalled(None, snapshot, found, previous.keys, previous)
+            return Recalled(None, snapshot, found, previous.keys, previous, is_newest)
         notes = periods.check_whole(previous, task) if task.header.learn else ()
 
     later, of_later = _later(snapshot, task, found.record)
@@ -74,7 +78,7 @@ def recall(
     time = previous.time if previous and is_repeated else NOW if task.time is None else task.time
     news = task.absent.take(known.news(others, task.absent, absent, time)) if task.absent and absent else None
     memory = _memory(others, task, keys, absent, time, naming)
-    return Recalled(memory, snapshot, found, keys, previous, news, (*notes, *of_later))
+    return Recalled(memory, snapshot, found, keys, previous, is_newest, news, (*notes, *of_later))
 
 
 def _later(snapshot: Snapshot, task: TaskArrays, own: int | None) -> tuple[list[Entry], tuple[str, ...]]:
