@@ -72,7 +72,8 @@ def _plan(draft: Draft, change: Change) -> None:
     if previous and standing.record is not None:
         draft.remove(standing.record, previous)
     draft.add(new)
-    draft.add_rows([rows.negated(of_kind(standing.rows, RETIRED))])
+    if len(standing.rows):
+        draft.add_rows([rows.negated(of_kind(standing.rows, RETIRED))])
     _offer(draft, new, change)
     if snapshot.head.window and new.size <= _SMALL and not snapshot.stored.locked:
         draft.exact = True

@@ -8,7 +8,9 @@ import polars as pl
 
 from relax_core.knowledge import current, latest, pins
 from relax_core.knowledge.keys import Keys
+from relax_core.knowledge.rows import PIN
 from relax_core.knowledge.snapshot import Snapshot
+from relax_core.knowledge.table.reading import ranges
 from relax_core.labels import NOW, overrules, stated_at
 from relax_core.model import arrays
 from relax_core.model.arrays import NONE, Array
@@ -29,11 +31,11 @@ class Updated(NamedTuple):
 def updated(snapshot: Snapshot, task: TaskArrays, result: ResultArrays, nodes: Array) -> Updated:
     ids, names = arrays.take(task.ids, nodes), arrays.text_column([None, *result.labels])
     label, known = arrays.take(names, result.label[nodes] + 1), result.known[nodes]
-    given = arrays.take(arrays.text_column([None, *task.labels]), task.known[nodes] + 1)
     is_given, had_pin = task.known[nodes] != NONE, _had_pin(task, result, nodes)
-    if not (snapshot.head.pins or had_pin.any()):
+    if not (had_pin.any() or (snapshot.head.pins and _has_a_pin(snapshot, ids))):
         return Updated(label, known, had_pin, had_pin, np.full(len(nodes), np.nan))
 
+    given = arrays.take(arrays.text_column([None, *task.labels]), task.known[nodes] + 1)
     facts = current.facts(snapshot, Keys.of(ids).key, ids)
     # The facts know this task's labels only if it is stored, which that of a report need not be.
     is_new = is_given & facts.known_task.ne_missing(task.id).to_numpy() & facts.pin.ne_missing(given).to_numpy()
@@ -63,6 +65,10 @@ def newest_result(snapshot: Snapshot) -> ResultArrays:
     p[nodes] = ((1 - chance) / max(len(labels) - 1, 1))[:, None]
     p[nodes[has_label], label[nodes[has_label]]] = chance[has_label]
     return dataclasses.replace(result, labels=labels, label=label, known=known, probabilities=p)
+
+
+def _has_a_pin(snapshot: Snapshot, ids: pl.Series) -> bool:
+    return bool(len(snapshot.table.rows(ranges(PIN, arrays.distinct(Keys.of(ids).key)))))
 
 
 def _had_pin(task: TaskArrays, result: ResultArrays, nodes: Array | slice = slice(None)) -> Array:

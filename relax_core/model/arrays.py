@@ -47,7 +47,10 @@ def sorting(ids: pl.Series) -> Array:
 
 
 def longest(ids: pl.Series) -> str:
-    found: str = max(ids.to_list(), key=len) if len(ids) < FEW else ids[ids.str.len_chars().arg_max() or 0]
+    """Nulls are passed over."""
+    if len(ids) < FEW:
+        return str(max(filter(None, ids.to_list()), key=len, default=""))
+    found: str = ids[ids.str.len_chars().arg_max() or 0]
     return found
 
 

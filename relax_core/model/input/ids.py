@@ -46,7 +46,7 @@ def read_ids(nodes: Sequence[IdColumn], ends: Sequence[IdColumn], layout: Layout
     for column in (*nodes, *ends):
         _check_type(column.frame, column.at)
         if (cells := column.frame.columns[column.at]).dtype == pl.String and cells.count():
-            limits.check_length(arrays.longest(cells.drop_nulls()).strip(), limits.ID_LENGTH, "a node's id")
+            limits.check_length(arrays.longest(cells).strip(), limits.ID_LENGTH, "a node's id")
     names = _with_kinds([*nodes, *ends])
     for column, codes in zip((*nodes, *ends), names.codes, strict=True):
         if column.needed:
