@@ -16,7 +16,8 @@ from unittest.mock import patch
 import numpy as np
 
 from real_sets import RealSet
-from relax_core.solver import auto, blend, calibration, remembered, views
+from relax_core.learn import auto, views
+from relax_core.learn.stack import blend, calibration, remembered
 
 PARTS = {
     "calibration": lambda: patch.object(calibration, "calibrate"),

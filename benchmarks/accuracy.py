@@ -15,10 +15,10 @@ import scipy.sparse as sp
 from sknetwork.ranking import PageRank
 
 from real_sets import RealSet
-from relax_core.evaluate import average_precision
-from relax_core.model.arrays import NONE
+from relax_core.evaluation.holdout import average_precision
 from relax_core.run import run
 from relax_core.stores.sqlite import SqliteStore
+from relax_core.task.arrays import NONE
 
 
 def accuracy(found: RealSet, method: str) -> str:

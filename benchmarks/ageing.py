@@ -10,15 +10,15 @@ import tempfile
 import time
 
 from common import RedisServer, overlapping
-from relax_core.knowledge import editing
-from relax_core.knowledge.head import Window
-from relax_core.knowledge.inspect import summarise
-from relax_core.model.input.records import from_json
-from relax_core.model.task import TaskArrays
+from relax_core.ingest.attributes import from_json
+from relax_core.knowledge.reading.inspect import summarise
+from relax_core.knowledge.stored.head import Window
+from relax_core.knowledge.writing import editing
 from relax_core.opening import ledger_of, open_store
 from relax_core.run import run
 from relax_core.settings import Settings
 from relax_core.stores.base import Store
+from relax_core.task.task import TaskArrays
 
 AGES = (100, 10_000)
 TIMED, WINDOW = 100, 500

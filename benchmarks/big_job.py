@@ -24,7 +24,7 @@ import numpy as np
 import psutil
 
 from common import DURABLE, Planted, RedisServer, Worker, overlapping
-from relax_core.model.input.records import from_json
+from relax_core.ingest.attributes import from_json
 from relax_core.opening import open_store
 from relax_core.run import commit_here, run
 from relax_core.settings import Settings

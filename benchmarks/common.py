@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from relax_core.model.arrays import NONE, Array
-from relax_core.model.input.assemble import assemble
-from relax_core.model.input.interning import Categories
-from relax_core.model.input.rows import EdgeRows, NodeRows
-from relax_core.model.schema import Header
-from relax_core.model.task import TaskArrays
+from relax_core.ingest.assemble import assemble
+from relax_core.ingest.frames.interning import Categories
+from relax_core.ingest.frames.parsed import EdgeRows, NodeRows
+from relax_core.task.arrays import NONE, Array
+from relax_core.task.schema import Header
+from relax_core.task.task import TaskArrays
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests/support"))
 
 from builders import EXAMPLES, overlapping
 from servers import BIN, DURABLE, HttpServer, RedisServer, Worker, until

@@ -12,18 +12,18 @@ from pathlib import Path
 
 import polars as pl
 
-from relax_core.model.input.layout import Layout
+from relax_core.ingest.frames.layout import Layout
 from relax_core.run import run
 from relax_core.stores.sqlite import SqliteStore
 from relax_producer.opinions.corrections import LABELS, Given
 from relax_producer.opinions.language import English
 from relax_producer.opinions.lexicon import lexicon_polarity, vader
 from relax_producer.opinions.products import Analysis
-from relax_producer.opinions.reviews import Columns, read_products
+from relax_producer.opinions.reviews import ReviewColumns, read_products
 
 folder = Path(sys.argv[1])
 targets = pl.read_csv(folder / "targets.csv")
-products = read_products(sorted(map(str, (folder / "products").iterdir())), Columns(), Layout(), print)
+products = read_products(sorted(map(str, (folder / "products").iterdir())), ReviewColumns(), Layout(), print)
 english = English(os.environ.get("SPACY_MODEL", "en_core_web_sm"), vader())
 polarity = partial(lexicon_polarity, english.opinion_words)  # It has no part in the labels.
 parse = english.parse

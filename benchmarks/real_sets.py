@@ -14,11 +14,11 @@ import numpy as np
 import polars as pl
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from relax_core.model import arrays
-from relax_core.model.arrays import NONE, Array
-from relax_core.model.task import TaskArrays
 from relax_core.run import run
 from relax_core.stores.sqlite import SqliteStore
+from relax_core.task import arrays
+from relax_core.task.arrays import NONE, Array
+from relax_core.task.task import TaskArrays
 from relax_producer import read_tasks
 
 

@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 
 from real_sets import RealSet
-from relax_core.model import arrays
-from relax_core.model.arrays import NONE, Array
-from relax_core.model.task import TaskArrays
 from relax_core.run import run
 from relax_core.stores.sqlite import SqliteStore
+from relax_core.task import arrays
+from relax_core.task.arrays import NONE, Array
+from relax_core.task.task import TaskArrays
 from relax_producer import KnowledgeBase
 
 SEEDS, VERDICTS = 10, 100

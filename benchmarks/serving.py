@@ -19,7 +19,7 @@ import numpy as np
 
 from common import DURABLE, HttpServer, Planted, RedisServer, Worker, overlapping
 from relax_producer import Client, KnowledgeBase, label_tasks
-from relax_producer.client import Ticket
+from relax_producer.api.client import Ticket
 
 ROUNDS, JOBS, LOOK_UPS = 5, 500, 300
 Ask = Callable[..., bytes]

@@ -22,7 +22,7 @@ import polars as pl
 import scipy.sparse as sp
 
 from common import BIN, EXAMPLES, Planted
-from relax_core.solver.kernels import adjacency, sweep
+from relax_core.graph import adjacency, sweep
 
 NODES, EDGES, ROUNDS = 1_000_000, 5_000_000, 3
 OURS = [BIN / "relax", "label", "edges.csv", "--nodes", "nodes.csv", "-o", "out.csv", "--quiet"]

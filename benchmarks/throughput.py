@@ -16,8 +16,8 @@ from functools import partial
 from celery import Celery
 
 from common import DURABLE, Planted, RedisServer, Worker, overlapping, until
-from relax_core.model.input.records import from_json
-from relax_core.model.task import TaskArrays
+from relax_core.ingest.attributes import from_json
+from relax_core.task.task import TaskArrays
 from relax_producer import Client
 
 ROUNDS = 3

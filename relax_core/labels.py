@@ -6,9 +6,9 @@ A pin is stated when it is set. Whoever asks about a moment leaves out what was 
 
 import numpy as np
 
-from relax_core.model import arrays
-from relax_core.model.arrays import Array
-from relax_core.model.dated import UNDATED
+from relax_core.task import arrays
+from relax_core.task.arrays import Array
+from relax_core.task.dated import UNDATED
 
 # The time of a task that has none and is not stored yet. It is after every pin so far.
 NOW = -UNDATED

@@ -13,7 +13,7 @@ from relax_core.stores.base import Store
 from relax_core.stores.sqlite import SqliteStore
 
 if TYPE_CHECKING:
-    from relax_core.knowledge.editing import Jobs
+    from relax_core.knowledge.writing.editing import Jobs
     from relax_core.stores.server import Server
 
 

@@ -8,26 +8,28 @@ import numpy as np
 
 from relax_core import resources
 from relax_core.errors import TaskConflict, TooLarge
-from relax_core.knowledge import latest, learning, upkeep
-from relax_core.knowledge.contribution import Contribution
-from relax_core.knowledge.learning import Change, Dropped
-from relax_core.knowledge.recall import Recalled, recall
-from relax_core.knowledge.snapshot import Snapshot, read
+from relax_core.graph.sweep import Progress, unwatched
+from relax_core.ingest.values.reading import counted
+from relax_core.knowledge.reading.recall import Recalled, recall
+from relax_core.knowledge.stored import latest
+from relax_core.knowledge.stored.contribution import Contribution
+from relax_core.knowledge.stored.snapshot import Snapshot, read
+from relax_core.knowledge.upkeep import compaction
+from relax_core.knowledge.writing import learning
+from relax_core.knowledge.writing.learning import Change, Dropped
 from relax_core.labels import NOW
-from relax_core.model import arrays
-from relax_core.model.arrays import NONE
-from relax_core.model.input.reading import counted
-from relax_core.model.result import ResultArrays
-from relax_core.model.schema import KnowledgeUsed, Summary
-from relax_core.model.task import TaskArrays
-from relax_core.model.times import moment
-from relax_core.solver import auto, classic
-from relax_core.solver.evidence import Evidence, gather_evidence
-from relax_core.solver.kernels.sweep import Progress, unwatched
-from relax_core.solver.kinds import labelled_kinds, of_kinds
-from relax_core.solver.memory import Memory
-from relax_core.solver.solution import Solution
+from relax_core.learn import auto, classic
+from relax_core.learn.inputs.evidence import Evidence, gather_evidence
+from relax_core.learn.inputs.kinds import labelled_kinds, of_kinds
+from relax_core.learn.inputs.memory import Memory
+from relax_core.learn.inputs.solution import Solution
 from relax_core.stores.base import Moved, Store
+from relax_core.task import arrays
+from relax_core.task.arrays import NONE
+from relax_core.task.result import ResultArrays
+from relax_core.task.schema import KnowledgeUsed, Summary
+from relax_core.task.task import TaskArrays
+from relax_core.task.times import moment
 
 # Makes a result and its change of the knowledge base visible together.
 Commit = Callable[[ResultArrays, Change | None], None]
@@ -42,7 +44,7 @@ _DROPPED = "the knowledge base was dropped meanwhile, so the task was not learne
 
 def commit_here(result: ResultArrays, change: Change | None) -> None:
     if change:
-        upkeep.after_commit(learning.commit(change))
+        compaction.after_commit(learning.commit(change))
 
 
 def run(
@@ -84,7 +86,7 @@ def _answer(
     if recalled is None:
         memory = Memory(task.choices())
         return result_of(task, memory, *solve(task, memory, progress)).top(task.header.options.top), None
-    task, previous, change = recalled.standing.task, recalled.previous, None
+    task, previous, change = recalled.status.task, recalled.previous, None
     if recalled.memory is None and not previous:
         result = _skipped(task, recalled.snapshot)
         return result, Change(recalled, None, result) if recalled.correction else None
@@ -135,7 +137,7 @@ def _recall_newest(snapshot: Snapshot) -> tuple[Recalled, bool]:
 
 
 def _again(recalled: Recalled, revised: bool, progress: Progress) -> tuple[ResultArrays, Change | None]:
-    task, memory, previous = recalled.standing.task, recalled.memory, recalled.previous
+    task, memory, previous = recalled.status.task, recalled.memory, recalled.previous
     assert memory and previous
     evidence, solution = solve(task, memory, progress, learning=not revised)
     result = result_of(task, memory, evidence, solution).top(task.header.options.top)
@@ -148,20 +150,20 @@ def _again(recalled: Recalled, revised: bool, progress: Progress) -> tuple[Resul
 
 def _is_learned(recalled: Recalled, replace: bool) -> tuple[bool, list[str]]:
     """Whether the task is to be committed, and what to say if it is not."""
-    standing = recalled.standing
-    if standing.digest is not None:
+    status = recalled.status
+    if status.digest is not None:
         # A period is solved only if it has changed, and then takes its own place.
-        replace = replace or standing.task.is_period
-        if not replace and not standing.task.has_content(standing.digest):
-            raise TaskConflict.about(standing.task.id)
+        replace = replace or status.task.is_period
+        if not replace and not status.task.has_content(status.digest):
+            raise TaskConflict.about(status.task.id)
         return replace, []
-    if standing.too_old or (standing.retired and not replace):
+    if status.too_old or (status.retired and not replace):
         return False, [_OUTSIDE]
-    return (False, [_FORGOTTEN]) if standing.forgotten and not replace else (True, [])
+    return (False, [_FORGOTTEN]) if status.forgotten and not replace else (True, [])
 
 
 def _on_erased(recalled: Recalled) -> list[str]:
-    count = recalled.standing.lost_nodes
+    count = recalled.status.lost_nodes
     return [f"it leaves out {counted(count, 'erased node')}."] if count else []
 
 
@@ -171,7 +173,7 @@ def remember(task: TaskArrays, store: Store) -> tuple[TaskArrays, Memory]:
         return task, Memory(task.choices())
     recalled = read(store, task.kb, lambda snapshot: recall(snapshot, task, naming=True))
     assert recalled.memory
-    return recalled.standing.task, recalled.memory
+    return recalled.status.task, recalled.memory
 
 
 def solve(

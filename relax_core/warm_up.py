@@ -13,12 +13,12 @@ import numpy as np
 import polars as pl
 from numba.core.registry import cpu_target
 
+from relax_core.graph import threads
+from relax_core.ingest.attributes import from_json
 from relax_core.kernel_cache import portable_targets
-from relax_core.model import hashing
-from relax_core.model.input.records import from_json
 from relax_core.run import run
-from relax_core.solver.kernels import threads
 from relax_core.stores.sqlite import SqliteStore
+from relax_core.task import hashing
 
 _NODES = 400
 

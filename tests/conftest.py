@@ -14,11 +14,14 @@ from hypothesis import HealthCheck, settings
 from playwright.sync_api import sync_playwright
 
 from browser import CHROMIUM, watched
-from relax_core.knowledge import borrowing, draft, learning, records, rows, upkeep
-from relax_core.knowledge.table import reading, segments
+from relax_core.knowledge.reading import borrowing
+from relax_core.knowledge.stored import draft, rows
+from relax_core.knowledge.table import reading, records, segments
+from relax_core.knowledge.upkeep import compaction
+from relax_core.knowledge.writing import learning
+from relax_core.learn.stack import teaching
 from relax_core.opening import open_store
 from relax_core.settings import Settings
-from relax_core.solver import teaching
 from relax_core.stores import server
 from relax_producer import Client
 from relax_producer.cli.main import main
@@ -42,8 +45,8 @@ SLICES = [
     (draft, "_ROWS_IN_MEMORY", 40),
     (draft, "WHOLE_ROWS", 20),
     (draft, "SMALL_ROWS", 10),
-    (upkeep, "SMALL_ROWS", 10),
-    (upkeep, "_QUICK_ROWS", 100),
+    (compaction, "SMALL_ROWS", 10),
+    (compaction, "_QUICK_ROWS", 100),
     (learning, "_SMALL", 0),
 ]
 

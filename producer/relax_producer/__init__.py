@@ -24,33 +24,33 @@ from relax_core.errors import (
 )
 
 if TYPE_CHECKING:
-    from relax_core.backtest import ForwardScore
-    from relax_core.evaluate import Score
-    from relax_core.explain import Explanation
-    from relax_core.model.schema import Result, Task
-    from relax_producer.async_client import AsyncClient
+    from relax_core.evaluation.backtest import ForwardScore
+    from relax_core.evaluation.holdout import Score
+    from relax_core.explain.explainer import Explanation
+    from relax_core.task.schema import Result, Task
+    from relax_producer.api.async_client import AsyncClient
+    from relax_producer.api.client import Client, Ticket
+    from relax_producer.api.knowledge import KnowledgeBase
+    from relax_producer.api.local import label, label_graph, label_tasks
+    from relax_producer.api.reader import read_tasks
     from relax_producer.checking import evaluate, explain, write_report
-    from relax_producer.client import Client, Ticket
-    from relax_producer.knowledge import KnowledgeBase
-    from relax_producer.local import label, label_graph, label_tasks
     from relax_producer.objects.graph import Graph
     from relax_producer.opinions.api import label_opinions
-    from relax_producer.reader import read_tasks
 
 # Imported on first use, so that `relax --help` loads none of them.
 _HOMES = {
-    "relax_core.backtest": ["ForwardScore"],
-    "relax_core.evaluate": ["Score"],
-    "relax_core.explain": ["Explanation"],
-    "relax_core.model.schema": ["Result", "Task"],
-    "relax_producer.async_client": ["AsyncClient"],
+    "relax_core.evaluation.backtest": ["ForwardScore"],
+    "relax_core.evaluation.holdout": ["Score"],
+    "relax_core.explain.explainer": ["Explanation"],
+    "relax_core.task.schema": ["Result", "Task"],
+    "relax_producer.api.async_client": ["AsyncClient"],
     "relax_producer.checking": ["evaluate", "explain", "write_report"],
-    "relax_producer.client": ["Client", "Ticket"],
-    "relax_producer.knowledge": ["KnowledgeBase"],
-    "relax_producer.local": ["label", "label_graph", "label_tasks"],
+    "relax_producer.api.client": ["Client", "Ticket"],
+    "relax_producer.api.knowledge": ["KnowledgeBase"],
+    "relax_producer.api.local": ["label", "label_graph", "label_tasks"],
     "relax_producer.objects.graph": ["Graph"],
     "relax_producer.opinions.api": ["label_opinions"],
-    "relax_producer.reader": ["read_tasks"],
+    "relax_producer.api.reader": ["read_tasks"],
 }
 __all__ = [
     "AsyncClient", "BacklogFull", "Client", "EventGap", "Explanation", "ForwardScore", "Graph", "InputError",

@@ -5,19 +5,19 @@ from collections.abc import Hashable, Iterable
 from datetime import timedelta
 from pathlib import Path
 
-from relax_core import evaluate as evaluation
-from relax_core.backtest import Forward, ForwardScore, backtest, can_walk_forward
 from relax_core.errors import InputError, NotFound
-from relax_core.evaluate import Score
-from relax_core.explain import Explainer, Explanation
-from relax_core.model.input.cells import text_of, tidy
-from relax_core.model.task import TaskArrays
+from relax_core.evaluation import holdout as evaluation
+from relax_core.evaluation.backtest import Forward, ForwardScore, backtest, can_walk_forward
+from relax_core.evaluation.holdout import Score
+from relax_core.explain.explainer import Explainer, Explanation
+from relax_core.graph.sweep import Progress, unwatched
+from relax_core.ingest.frames.cells import text_of, tidy
 from relax_core.run import remember
-from relax_core.solver.kernels.sweep import Progress, unwatched
-from relax_producer.files.drafts import whole_file
-from relax_producer.files.sources import FileName
-from relax_producer.stores import StoreName, opened
-from relax_producer.tasks import TaskLike, all_as_arrays
+from relax_core.task.task import TaskArrays
+from relax_producer.common.stores import StoreName, opened
+from relax_producer.common.tasks import TaskLike, all_as_arrays
+from relax_producer.files.access.sources import FileName
+from relax_producer.files.output.drafts import whole_file
 
 _CHECK_THE_ID = "Check the id. With {link}, it starts with its kind, as in account:1042."
 

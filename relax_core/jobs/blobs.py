@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from relax_core.jobs.records import Fields
-from relax_core.model import mentions
-from relax_core.model.result import ResultArrays
-from relax_core.model.task import TaskArrays
+from relax_core.jobs.job import Fields
+from relax_core.task import mentions
+from relax_core.task.result import ResultArrays
+from relax_core.task.task import TaskArrays
 
 # Gives a job's new blob and error, or None to leave it.
 Rewrite = Callable[[Fields, bytes | None], tuple[bytes, str] | None]

@@ -6,7 +6,7 @@ from typing import Any
 import redis
 
 from relax_core.errors import EventGap
-from relax_core.jobs.records import EVENTS_AT_ONCE, Event, event_place, events_expired
+from relax_core.jobs.job import EVENTS_AT_ONCE, Event, event_place, events_expired
 from relax_core.stores.server import Server
 
 # An event that a group's consumer has held unacknowledged for this many leases goes to another.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from relax_core import resources
 from relax_core.errors import InputError, RelaxError
-from relax_core.jobs.records import Action, Claim
+from relax_core.jobs.job import Action, Claim
 
 _log = logging.getLogger("relax")
 

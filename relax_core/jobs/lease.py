@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from relax_core.errors import StoreError
-from relax_core.jobs.records import Action, Claim
+from relax_core.jobs.job import Action, Claim
 from relax_core.settings import Settings
 
 log = logging.getLogger("relax")

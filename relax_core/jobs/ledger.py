@@ -6,7 +6,7 @@ from functools import partial
 
 from relax_core.errors import LeaseLost, StoreError, StoreUnavailable, TooLarge
 from relax_core.jobs import blobs
-from relax_core.jobs.records import (
+from relax_core.jobs.job import (
     DROPPED,
     Action,
     Claim,
@@ -21,13 +21,13 @@ from relax_core.jobs.records import (
     texts,
 )
 from relax_core.jobs.submission import Lookup, backlog_full, submission
-from relax_core.model.result import ResultArrays
-from relax_core.model.task import TaskArrays
 from relax_core.stores import conditions
 from relax_core.stores.base import NO_HEAD, Stored, Swap
 from relax_core.stores.keys import escaped, job_name, job_parts, unescaped
 from relax_core.stores.redis import RedisStore, stored, swap_arguments, swapped
 from relax_core.stores.server import Server
+from relax_core.task.result import ResultArrays
+from relax_core.task.task import TaskArrays
 
 _LARGE, _LARGE_BYTES = 10_000, 2**17
 # Less than a knowledge base takes for each node or edge of a task.

@@ -11,7 +11,7 @@ from typing import Protocol
 
 from relax_core.errors import LeaseLost
 from relax_core.jobs import blobs, local_events
-from relax_core.jobs.records import (
+from relax_core.jobs.job import (
     DROPPED,
     Action,
     Claim,
@@ -26,14 +26,14 @@ from relax_core.jobs.records import (
     only_kb,
 )
 from relax_core.jobs.submission import backlog_full, submission
-from relax_core.knowledge.records import Staging, as_parts, joined
-from relax_core.model.arrays import SEPARATOR
-from relax_core.model.result import ResultArrays
-from relax_core.model.task import TaskArrays
+from relax_core.knowledge.table.records import Staging, as_parts, joined
 from relax_core.settings import Settings
 from relax_core.stores.base import NO_HEAD, Moved, Stored, Swap
 from relax_core.stores.keys import job_name, job_parts
 from relax_core.stores.sqlite import SqliteStore
+from relax_core.task.arrays import SEPARATOR
+from relax_core.task.result import ResultArrays
+from relax_core.task.task import TaskArrays
 
 _ATTEMPTS = 3
 _OF_AN_ATTEMPT = ("token", "worker", "progress", "started", "ended")

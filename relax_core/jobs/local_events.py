@@ -4,10 +4,10 @@ import json
 import sqlite3
 import time
 
-from relax_core.jobs.records import EVENTS_AT_ONCE, Event, Fields, event_place, events_expired
-from relax_core.model.times import moment
+from relax_core.jobs.job import EVENTS_AT_ONCE, Event, Fields, event_place, events_expired
 from relax_core.retrying import pauses
 from relax_core.stores.database import Database
+from relax_core.task.times import moment
 
 # The newest event that has expired stays, with this for its fields, so that a gap can be told.
 _EXPIRED = ""

@@ -4,11 +4,11 @@ from datetime import UTC, datetime
 
 from pydantic import BaseModel
 
+from relax_core.jobs.job import Job, texts
 from relax_core.jobs.ledger import Ledger
 from relax_core.jobs.local import LocalLedger
-from relax_core.jobs.records import Job, texts
-from relax_core.model.times import moment
 from relax_core.stores.server import Server
+from relax_core.task.times import moment
 
 _SHOWN = 20
 LATENCY_BOUNDS = [4**k / 1000 for k in range(12)]  # seconds

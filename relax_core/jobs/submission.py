@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from relax_core.errors import BacklogFull, JobActive, TaskConflict
-from relax_core.jobs.records import Fields
-from relax_core.model.task import TaskArrays
+from relax_core.jobs.job import Fields
 from relax_core.settings import Settings
 from relax_core.stores.base import Store
+from relax_core.task.task import TaskArrays
 
 Lookup = Callable[[str, str | None], Fields]  # a job's record by its id and knowledge base; empty if there is none
 
@@ -81,12 +81,12 @@ def _known(store: Store, task: TaskArrays, replace: bool) -> _Known:
     if task.kb is None or not (stored := store.head(task.kb)).version:
         return _Known(task)
     # These load numba, which a producer with no knowledge base does without.
-    from relax_core.knowledge.periods import is_outdated, is_skipped
-    from relax_core.knowledge.snapshot import Snapshot, read
-    from relax_core.knowledge.standing import standing
+    from relax_core.knowledge.reading.periods import is_outdated, is_skipped
+    from relax_core.knowledge.reading.status import status_of
+    from relax_core.knowledge.stored.snapshot import Snapshot, read
 
     def reader(snapshot: Snapshot) -> _Known:
-        found = standing(snapshot, task)
+        found = status_of(snapshot, task)
         if found.record is None:
             is_settled = found.is_let_go
         else:

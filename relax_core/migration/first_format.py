@@ -9,20 +9,20 @@ from contextlib import AbstractContextManager
 import numpy as np
 
 from relax_core.errors import StoreFull
-from relax_core.jobs.records import Fields
-from relax_core.knowledge import upkeep
-from relax_core.knowledge.archive import Manifest
-from relax_core.knowledge.contribution import Contribution
-from relax_core.knowledge.draft import edit
-from relax_core.knowledge.head import NANOSECONDS
-from relax_core.knowledge.keys import Keys
-from relax_core.knowledge.loading import Contents, load
-from relax_core.model import arrays, codec
-from relax_core.model.input.cells import tidy
-from relax_core.model.task import PAYLOAD_VERSION, Edges
-from relax_core.solver.memory import OutOfFold
+from relax_core.ingest.frames.cells import tidy
+from relax_core.jobs.job import Fields
+from relax_core.knowledge.stored.contribution import Contribution
+from relax_core.knowledge.stored.draft import edit
+from relax_core.knowledge.stored.head import NANOSECONDS
+from relax_core.knowledge.stored.keys import Keys
+from relax_core.knowledge.upkeep import compaction
+from relax_core.knowledge.writing.archive import Manifest
+from relax_core.knowledge.writing.loading import Contents, load
+from relax_core.learn.inputs.memory import OutOfFold
 from relax_core.stores.base import LOCK, Store
 from relax_core.stores.leases import leased
+from relax_core.task import arrays, codec
+from relax_core.task.task import PAYLOAD_VERSION, Edges
 
 log = logging.getLogger("relax.store")
 # More than format 2 takes for each node or edge and for each task, while its segments are being merged.
@@ -75,7 +75,7 @@ def turn(store: Store) -> AbstractContextManager[str]:
 def move(store: Store, kb: str, found: Contents) -> None:
     if not store.head(kb).version:
         edit(store, kb, lambda draft: None if draft.snapshot.stored.version else load(draft, found), force=True)
-    upkeep.after_edit(store, kb)
+    compaction.after_edit(store, kb)
 
 
 def _contribution(record: bytes, place: int) -> Contribution:

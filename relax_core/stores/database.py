@@ -12,8 +12,8 @@ from importlib.resources import files
 from pathlib import Path
 
 from relax_core.errors import NotFound, StoreError, StoreFull
-from relax_core.model import codec
 from relax_core.stores.base import FORMAT
+from relax_core.task import codec
 
 _APPLICATION = int.from_bytes(b"RLAX")
 _OLDEST_SQLITE = (3, 35)  # for RETURNING, and upserts that name no key

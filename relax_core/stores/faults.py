@@ -5,9 +5,9 @@ import re
 import redis
 
 from relax_core.errors import StoreError, StoreFull, StoreUnavailable
-from relax_core.model import codec
 from relax_core.stores.address import Address
 from relax_core.stores.base import FORMAT
+from relax_core.task import codec
 
 _PASSING_KINDS = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, redis.exceptions.MasterDownError)
 # As the server's codes, which a script may have put inside its own message.

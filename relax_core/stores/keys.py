@@ -66,7 +66,7 @@ def job_parts(name: str) -> tuple[str | None, str]:
     return unescaped(kb) or None, unescaped(job_id)
 
 
-class Keys:
+class KeyNames:
     def __init__(self, prefix: str) -> None:
         self.prefix = prefix
 

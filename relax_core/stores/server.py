@@ -18,7 +18,7 @@ from relax_core.stores import conditions, messages
 from relax_core.stores.address import TIMEOUT, Address
 from relax_core.stores.base import FORMAT
 from relax_core.stores.faults import translated
-from relax_core.stores.keys import Keys, escaped
+from relax_core.stores.keys import KeyNames, escaped
 
 # The scripts that add to what is stored, and those whose answer is a promise to the user.
 _ADDING = frozenset(("submit", "stage_blob", "stage", "swap", "complete", "write"))
@@ -48,7 +48,7 @@ class Server:
                 "Give its URL with {url} or RELAX_STORE, as in redis://localhost:6379 or redis+sentinel://host/name. "
                 "With no server, use {label}.",
             )
-        self.settings, self.key, self._migrate = settings, Keys(settings.prefix), migrate
+        self.settings, self.key, self._migrate = settings, KeyNames(settings.prefix), migrate
         self.address = Address.parse(settings.store)
         self.redis: Any = self.address.connect()
         self.was_reached = False

@@ -13,13 +13,13 @@ from kombu import Exchange, Queue
 from relax_core.settings import Settings
 from relax_core.stores.address import Address
 from relax_core.stores.faults import translated
-from relax_core.stores.keys import Keys
+from relax_core.stores.keys import KeyNames
 
 log = logging.getLogger("relax")
 
 
 def configured(settings: Settings, queues: list[str]) -> Any:
-    names = [Keys(settings.prefix)("messages", queue=queue) for queue in queues]
+    names = [KeyNames(settings.prefix)("messages", queue=queue) for queue in queues]
     broker = Address.parse(settings.store).for_celery()
     # Leases do the work of acknowledgements. Kombu's version also writes to Redis, which fails when that is full.
     broker["broker_transport_options"] |= {"ack_emulation": False, "priority_steps": [0]}

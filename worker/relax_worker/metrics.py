@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 
 from relax_core.errors import InputError, StoreError
 from relax_core.jobs.overview import LATENCY_BOUNDS, latencies, overview
-from relax_core.knowledge.inspect import summarise
+from relax_core.knowledge.reading.inspect import summarise
 from relax_core.stores.redis import RedisStore
 from relax_core.stores.server import Server
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from celery import current_app, shared_task, signals
 
-from relax_core.solver.kernels import threads
+from relax_core.graph import threads
 from relax_core.stores import messages
 from relax_worker.runner import Runner
 

@@ -10,16 +10,15 @@ from functools import partial
 from typing import TypeVar
 
 from relax_core.errors import LeaseLost, StoreError, StoreFull, StoreUnavailable
+from relax_core.ingest.attributes import from_json
 from relax_core.jobs.failures import Failure
+from relax_core.jobs.job import Action, Claim, Claimed
 from relax_core.jobs.lease import Keeper, Lease, process_name
 from relax_core.jobs.ledger import Ledger
-from relax_core.jobs.records import Action, Claim, Claimed
-from relax_core.knowledge import learning, upkeep
-from relax_core.knowledge.learning import Change
-from relax_core.knowledge.snapshot import Snapshot
-from relax_core.model.input.records import from_json
-from relax_core.model.result import ResultArrays
-from relax_core.model.task import TaskArrays
+from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.knowledge.upkeep import compaction
+from relax_core.knowledge.writing import learning
+from relax_core.knowledge.writing.learning import Change
 from relax_core.opening import open_server
 from relax_core.retrying import retried
 from relax_core.run import run
@@ -27,6 +26,8 @@ from relax_core.settings import Settings
 from relax_core.stores.base import Part, Stored
 from relax_core.stores.redis import RedisStore
 from relax_core.stores.server import Server
+from relax_core.task.result import ResultArrays
+from relax_core.task.task import TaskArrays
 from relax_worker.pulse import start_pulse
 from relax_worker.recovery import FIT
 
@@ -126,7 +127,7 @@ class Runner:
         took = time.perf_counter() - began
         log.info("job=%s waited=%.3fs took=%.3fs %s", claimed.claim.name, claimed.waited, took, outcome)
         for snapshot in committed:
-            upkeep.after_commit(snapshot)
+            compaction.after_commit(snapshot)
 
     def _attempt(self, lease: Lease, claimed: Claimed, committed: list[Snapshot]) -> str:
         claim, store = lease.claim, self._store

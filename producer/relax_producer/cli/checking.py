@@ -11,7 +11,7 @@ from relax_core.errors import InputError
 from relax_producer.cli import options
 
 if TYPE_CHECKING:
-    from relax_core.model.task import TaskArrays
+    from relax_core.task.task import TaskArrays
     from relax_producer.cli.screen import Screen
 
 _forward = options.together(
@@ -99,10 +99,10 @@ def report(
     **flags: Any,
 ) -> None:
     """Write one HTML page about a task, a stream, or the table from `relax opinions`."""
-    from relax_core.model.input.layout import Layout
+    from relax_core.ingest.frames.layout import Layout
     from relax_producer.checking import write_report
     from relax_producer.cli.screen import Screen
-    from relax_producer.files.drafts import whole_file
+    from relax_producer.files.output.drafts import whole_file
     from relax_producer.web.report.files import checked_path
     from relax_producer.web.report.opinions import opinion_tables, opinions_page
 

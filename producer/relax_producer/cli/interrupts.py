@@ -5,7 +5,7 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from relax_producer.files.drafts import OPEN_DRAFTS
+from relax_producer.files.output.drafts import OPEN_DRAFTS
 
 
 def _stop(*_: object) -> None:

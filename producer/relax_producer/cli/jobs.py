@@ -11,14 +11,14 @@ from relax_core.errors import InputError
 from relax_producer.cli import options
 
 if TYPE_CHECKING:
-    from relax_core.jobs.records import Job
-    from relax_producer.client import Client, Ticket
+    from relax_core.jobs.job import Job
+    from relax_producer.api.client import Client, Ticket
 
 _scope = click.option("--kb", metavar="NAME", help="The job's knowledge base, if several have this id.")
 
 
 def _connected(store: str | None, prefix: str | None) -> "Client":
-    from relax_producer.client import Client
+    from relax_producer.api.client import Client
 
     client = Client(store, prefix=prefix)
     client.server.check()
@@ -26,7 +26,7 @@ def _connected(store: str | None, prefix: str | None) -> "Client":
 
 
 def _tickets(client: "Client", job_ids: Sequence[str], kb: str | None) -> "list[Ticket]":
-    from relax_producer.client import Ticket
+    from relax_producer.api.client import Ticket
 
     return [Ticket(job_id, kb) if kb else client.find(job_id) for job_id in job_ids]
 
@@ -101,7 +101,7 @@ def watch(
 @options.store
 def retry(job_ids: tuple[str, ...], failed: bool, kb: str | None, store: str | None, prefix: str | None) -> None:
     """Send failed or cancelled jobs again."""
-    from relax_producer.client import Client
+    from relax_producer.api.client import Client
 
     if failed == bool(job_ids):
         raise InputError("give the ids of the jobs, or --failed.")
@@ -116,7 +116,7 @@ def retry(job_ids: tuple[str, ...], failed: bool, kb: str | None, store: str | N
 @options.store
 def cancel(job_ids: tuple[str, ...], kb: str | None, store: str | None, prefix: str | None) -> None:
     """Cancel queued or running jobs, or dismiss failed ones. They teach nothing."""
-    from relax_producer.client import Client
+    from relax_producer.api.client import Client
 
     client = _connected(store, prefix)
     _change(client, Client.cancel, _tickets(client, job_ids, kb))

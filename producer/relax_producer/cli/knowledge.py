@@ -10,12 +10,12 @@ from relax_core.errors import InputError, NotFound, RelaxError
 from relax_producer.cli import options
 
 if TYPE_CHECKING:
-    from relax_producer.knowledge import KnowledgeBase
+    from relax_producer.api.knowledge import KnowledgeBase
 
 
 def _api() -> "type[KnowledgeBase]":
     """Imported on use, so that `relax --help` is quick."""
-    from relax_producer.knowledge import KnowledgeBase
+    from relax_producer.api.knowledge import KnowledgeBase
 
     return KnowledgeBase
 
@@ -118,7 +118,7 @@ def pin(
     prefix: str | None,
 ) -> None:
     """Make a node's label known in every later task."""
-    from relax_core.model.input.layout import Layout
+    from relax_core.ingest.frames.layout import Layout
     from relax_producer.cli.screen import Screen
     from relax_producer.files.pins import read_pins
 

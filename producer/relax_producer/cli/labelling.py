@@ -19,7 +19,7 @@ def label(replace: bool, output: Path | None, store: str | None, prefix: str | N
     """Label tasks here and now, in order. A file named - is standard input."""
     from relax_core.run import run
     from relax_producer.cli.screen import Screen
-    from relax_producer.stores import opened
+    from relax_producer.common.stores import opened
 
     options.protect(output, *flags["files"], *flags["nodes"])
     with opened(store, prefix) as found, Screen(output) as screen:
@@ -51,9 +51,9 @@ def submit(
 ) -> None:
     """Enqueue each task as it is read, for the workers."""
     from relax_core.errors import RelaxError
-    from relax_producer import streaming
+    from relax_producer.api import streaming
+    from relax_producer.api.client import Client
     from relax_producer.cli.screen import Screen
-    from relax_producer.client import Client
 
     if output and not wait:
         raise InputError("-o writes results, so it needs --wait.")

@@ -48,9 +48,9 @@ def opinions(
     **keywords: Any,
 ) -> None:
     """Sort what reviews talk about into entities, aspects and nil, with the praise and complaints of each."""
+    from relax_producer.api.client import Client
     from relax_producer.cli.screen import Screen
-    from relax_producer.client import Client
-    from relax_producer.files.writing import table_file
+    from relax_producer.files.output.writing import table_file
     from relax_producer.opinions.api import label_opinions
     from relax_producer.opinions.corrections import corrections_in
 

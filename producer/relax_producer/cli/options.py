@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args
 import click
 
 from relax_core.errors import InputError, Message
-from relax_core.model.input.layout import DateOrder, DecimalMark, Every, Ids
+from relax_core.ingest.frames.layout import DateOrder, DecimalMark, Every, Ids
 
 if TYPE_CHECKING:
     from relax_producer.files.reading import Placed
@@ -103,9 +103,9 @@ def tasks(
     """The tasks that the flags of `inputs` describe."""
     import csv
 
+    from relax_producer.common.keywords import FileKeywords, split
+    from relax_producer.common.telling import Teller
     from relax_producer.files.reading import read_placed
-    from relax_producer.files.telling import Teller
-    from relax_producer.keywords import FileKeywords, split
 
     keywords["labels"] = None if labels is None else [name.strip() for row in csv.reader([labels]) for name in row]
     layout, overrides = split(keywords | {"learn": False if no_learn else None}, FileKeywords.__annotations__)

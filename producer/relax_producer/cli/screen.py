@@ -11,10 +11,10 @@ import polars as pl
 from pydantic import BaseModel
 
 from relax_core.errors import Message, RelaxError
-from relax_core.model.result import ResultArrays
-from relax_core.model.task import TaskArrays
+from relax_core.task.result import ResultArrays
+from relax_core.task.task import TaskArrays
 from relax_producer.cli.wording import printable, worded
-from relax_producer.files.writing import Write, result_file
+from relax_producer.files.output.writing import Write, result_file
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

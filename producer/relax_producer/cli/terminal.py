@@ -10,19 +10,19 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from relax_core.ingest.values.reading import counted
+from relax_core.jobs.job import Job
 from relax_core.jobs.overview import Overview
-from relax_core.jobs.records import Job
-from relax_core.model.input.reading import counted
-from relax_core.model.result import ResultArrays
+from relax_core.task.result import ResultArrays
 from relax_producer.cli.wording import printable, worded
 
 if TYPE_CHECKING:
-    from relax_core.backtest import ForwardScore
-    from relax_core.evaluate import Score
-    from relax_core.explain import Explanation
-    from relax_core.knowledge.checking import Findings
-    from relax_core.knowledge.current import CurrentLabel
-    from relax_core.knowledge.inspect import KnowledgeDetails, KnowledgeSummary
+    from relax_core.evaluation.backtest import ForwardScore
+    from relax_core.evaluation.holdout import Score
+    from relax_core.explain.explainer import Explanation
+    from relax_core.knowledge.reading.current import CurrentLabel
+    from relax_core.knowledge.reading.inspect import KnowledgeDetails, KnowledgeSummary
+    from relax_core.knowledge.writing.checking import Findings
 
 _ROWS = 40
 
@@ -183,7 +183,7 @@ def explanations(found: "Sequence[Explanation]") -> RenderableType:
 
 
 def scores(found: "Sequence[Score | ForwardScore]") -> RenderableType:
-    from relax_core.evaluate import Score
+    from relax_core.evaluation.holdout import Score
 
     hidden = [score for score in found if isinstance(score, Score)]
     return _hidden_scores(hidden) if hidden else _forward_scores([s for s in found if not isinstance(s, Score)])

@@ -5,15 +5,16 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from relax_core.errors import InputError
-from relax_core.model.input import edge_roles, records
-from relax_core.model.input.frame import Source
-from relax_core.model.input.layout import Layout
-from relax_core.model.input.other_shapes import SIF_FIX
-from relax_core.model.schema import Header
-from relax_producer.files.decoding import decoded
+from relax_core.ingest import attributes
+from relax_core.ingest.frames.frame import Source
+from relax_core.ingest.frames.layout import Layout
+from relax_core.ingest.roles import edge_roles
+from relax_core.ingest.roles.other_shapes import SIF_FIX
+from relax_core.task.schema import Header
+from relax_producer.files.access.decoding import decoded
+from relax_producer.files.access.sources import JSON, TABLES, is_file, is_folder, kind, opened, shown
 from relax_producer.files.json_tasks import JsonStream, read_json
-from relax_producer.files.sources import JSON, TABLES, is_file, is_folder, kind, opened, shown
-from relax_producer.files.tables import read_bytes, read_frame
+from relax_producer.files.tables.formats import read_bytes, read_frame
 
 _AS_EDGES = "Export it as GraphML, or as a table with a row for each edge."
 _AS_TABLE = "Save it as CSV, xlsx or Parquet."
@@ -44,7 +45,7 @@ def read_graphs(
     place = None
     for place, value in read_json(name, layout.encoding):
         try:
-            yield place, value if isinstance(value, InputError) else records.read_task(value, overrides)
+            yield place, value if isinstance(value, InputError) else attributes.read_task(value, overrides)
         except InputError as error:
             yield place, error.at(place)
     if place is None and isinstance(name, str) and name != "-":
@@ -81,7 +82,7 @@ def _read_one(name: str, layout: Layout) -> Source:
         return Source(read_frame(name, layout, edge_roles.wanted(layout), data))
     try:
         graph = graph_formats.read_graph(format, data, lambda: decoded(data, layout.encoding), layout.id_column)
-        source = records.graph_of(graph.nodes, graph.edges, graph.directed)
+        source = attributes.graph_of(graph.nodes, graph.edges, graph.directed)
         if graph.directions:
             edge_roles.add_directions(source.edges, graph.directions)
         return source

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from relax_core.errors import InputError, TooLarge
-from relax_core.model import limits
-from relax_core.model.schema import Digits
-from relax_producer.files.sources import check_room, opened, refuse_database, shown, too_large
+from relax_core.task import limits
+from relax_core.task.schema import Digits
+from relax_producer.files.access.sources import check_room, opened, refuse_database, shown, too_large
 
 _PIECE = 2**22
 _OBJECT_BYTES = 300

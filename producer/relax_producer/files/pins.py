@@ -4,11 +4,13 @@ import re
 from collections.abc import Callable
 
 from relax_core.errors import InputError, Message
-from relax_core.model.arrays import NONE
-from relax_core.model.input import known_labels, markers, node_roles
-from relax_core.model.input.ids import IdColumn, read_ids
-from relax_core.model.input.layout import Layout
-from relax_producer.files.tables import read_frame
+from relax_core.ingest.frames import markers
+from relax_core.ingest.frames.layout import Layout
+from relax_core.ingest.ids.numbering import IdColumn, read_ids
+from relax_core.ingest.roles import node_roles
+from relax_core.ingest.values import known_labels
+from relax_core.task.arrays import NONE
+from relax_producer.files.tables.formats import read_frame
 
 _HEADER = "Begin it with the line id,label."
 _CORRECT_IT = "Correct the file: one table, headed id,label, with each id spelt in one way."

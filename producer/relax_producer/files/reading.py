@@ -6,19 +6,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from relax_core.errors import InputError
-from relax_core.model import limits
-from relax_core.model.input import node_roles, records
-from relax_core.model.input.frame import Frame, Source
-from relax_core.model.input.layout import Layout
-from relax_core.model.input.normalise import normalise
-from relax_core.model.schema import Header, Task
-from relax_core.model.task import TaskArrays
+from relax_core.ingest import attributes
+from relax_core.ingest.frames.frame import Frame, Source
+from relax_core.ingest.frames.layout import Layout
+from relax_core.ingest.normalise import normalise
+from relax_core.ingest.roles import node_roles
+from relax_core.task import limits
+from relax_core.task.schema import Header, Task
+from relax_core.task.task import TaskArrays
+from relax_producer.common.frames import DataFrame, frame_of
+from relax_producer.common.telling import Teller
+from relax_producer.files.access.sources import FileName, refuse_address
 from relax_producer.files.graph_sources import read_graphs, refuse_format
 from relax_producer.files.json_tasks import JsonStream
-from relax_producer.files.sources import FileName, refuse_address
-from relax_producer.files.tables import read_frame
-from relax_producer.files.telling import Teller
-from relax_producer.frames import DataFrame, frame_of
+from relax_producer.files.tables.formats import read_frame
 
 Input = FileName | JsonStream | DataFrame | Task | Mapping[str, Any]
 Placed = tuple[str, TaskArrays | InputError]
@@ -61,7 +62,7 @@ def _graphs(
         tabular = bool(has_tables or layout.link or layout.task_column or layout.every or layout.source)
         yield from read_graphs(os.fspath(given), layout, overrides, tabular)
     elif isinstance(given, Task | Mapping):
-        yield "", records.read_task(given, overrides)
+        yield "", attributes.read_task(given, overrides)
     else:
         yield "edges", (Source(frame_of(given, "edges")), Header.parse(overrides))
 

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from relax_core.errors import InputError
-from relax_core.model.input import records
-from relax_core.model.input.cells import as_text, is_gap, is_plain, text_of, tidy
-from relax_core.model.input.frame import Source
-from relax_producer.frames import DataFrame, frame_of
+from relax_core.ingest import attributes
+from relax_core.ingest.frames.cells import as_text, is_gap, is_plain, text_of, tidy
+from relax_core.ingest.frames.frame import Source
+from relax_producer.common.frames import DataFrame, frame_of
 
 
 class NetworkX(Protocol):
@@ -34,7 +34,9 @@ def read_edges(edges: Any, nodes: list[Hashable] | None) -> tuple[Source, list[H
         return _matrix(edges, nodes)
     if not hasattr(edges, "columns"):
         raise InputError(f"a {type(edges).__name__} is not a NetworkX graph, a sparse matrix or a frame of edges.")
-    listed = None if nodes is None else records.graph_of({"id": _ids(nodes)}, {"source": [], "target": []}, True).nodes
+    listed = (
+        None if nodes is None else attributes.graph_of({"id": _ids(nodes)}, {"source": [], "target": []}, True).nodes
+    )
     return Source(frame_of(edges, "edges"), listed), nodes
 
 
@@ -44,12 +46,14 @@ def _networkx(graph: Any, first: list[Hashable]) -> tuple[Source, list[Hashable]
     ids = dict(zip(order, _ids(order), strict=True))
     links = list(graph.edges(data=True))
     nodes = _attributes([graph.nodes.get(node, {}) for node in order], {"id": list(ids.values())})
-    ends = {role: [ids[link[k]] for link in links] for k, role in enumerate(records.EDGE_KEYS)}
-    return records.graph_of(nodes, _attributes([link[2] for link in links], ends), graph.is_directed()), first or order
+    ends = {role: [ids[link[k]] for link in links] for k, role in enumerate(attributes.EDGE_KEYS)}
+    return attributes.graph_of(
+        nodes, _attributes([link[2] for link in links], ends), graph.is_directed()
+    ), first or order
 
 
 def _attributes(items: Sequence[dict[Any, Any]], own: dict[str, list[str]]) -> dict[str, list[Any]]:
-    found = records.transposed(items, ())
+    found = attributes.transposed(items, ())
     return {**own, **{f"{name} attribute" if name in own else name: values for name, values in found.items()}}
 
 
@@ -64,7 +68,7 @@ def _matrix(matrix: Any, nodes: list[Hashable] | None) -> tuple[Source, list[Has
     kept = slice(None) if directed else entries.row < entries.col
     ids = pl.Series(np.arange(size) if nodes is None else _ids(nodes))
     ends = {"source": ids.gather(entries.row[kept]), "target": ids.gather(entries.col[kept])}
-    graph = records.graph_of({"id": ids}, {**ends, "weight": entries.data[kept].astype(np.float64)}, directed)
+    graph = attributes.graph_of({"id": ids}, {**ends, "weight": entries.data[kept].astype(np.float64)}, directed)
     return graph, list(range(size)) if nodes is None else nodes
 
 

@@ -8,17 +8,17 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from relax_core.errors import InputError
-from relax_core.model.input.cells import text_of, tidy
-from relax_core.model.input.normalise import normalise
-from relax_core.model.input.reading import Reading
-from relax_core.model.result import ResultArrays
-from relax_core.model.schema import Header
-from relax_core.model.task import TaskArrays
-from relax_producer.frames import DataFrame, is_pandas, own_columns
-from relax_producer.keywords import GraphKeywords, split
+from relax_core.ingest.frames.cells import text_of, tidy
+from relax_core.ingest.normalise import normalise
+from relax_core.ingest.values.reading import Reading
+from relax_core.task.result import ResultArrays
+from relax_core.task.schema import Header
+from relax_core.task.task import TaskArrays
+from relax_producer.common.frames import DataFrame, is_pandas, own_columns
+from relax_producer.common.keywords import GraphKeywords, split
+from relax_producer.common.tasks import logged
 from relax_producer.objects.edges import Edges, SparseMatrix, distinct_values, listed, read_edges
 from relax_producer.objects.nodes import Given, Matcher
-from relax_producer.tasks import logged
 
 if TYPE_CHECKING:
     import pandas as pd

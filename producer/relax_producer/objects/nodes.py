@@ -10,12 +10,12 @@ import numpy as np
 import polars as pl
 
 from relax_core.errors import InputError
-from relax_core.model import arrays
-from relax_core.model.input.cells import as_text, is_gap, text_of
-from relax_core.model.input.frame import Frame
-from relax_core.model.input.headers import USUAL, Role
-from relax_core.model.input.layout import Layout
-from relax_producer.frames import frame_of, is_pandas, named_frame, names_of, own_columns
+from relax_core.ingest.frames.cells import as_text, is_gap, text_of
+from relax_core.ingest.frames.frame import Frame
+from relax_core.ingest.frames.headers import USUAL, Role
+from relax_core.ingest.frames.layout import Layout
+from relax_core.task import arrays
+from relax_producer.common.frames import frame_of, is_pandas, named_frame, names_of, own_columns
 from relax_producer.objects.edges import listed
 
 # Up to this width, or past this share of cells that are not 0, each of a matrix's columns is one of its own.

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from relax_core.errors import InputError, RelaxError
-from relax_core.model.input.layout import Layout
+from relax_core.ingest.frames.layout import Layout
 from relax_core.run import run
-from relax_producer.client import Client
-from relax_producer.files.sources import FileName
+from relax_producer.api.client import Client
+from relax_producer.common.stores import StoreName, opened
+from relax_producer.files.access.sources import FileName
 from relax_producer.opinions.corrections import read_targets
-from relax_producer.opinions.reviews import Columns, read_products
-from relax_producer.stores import StoreName, opened
+from relax_producer.opinions.reviews import ReviewColumns, read_products
 
 if TYPE_CHECKING:
     from relax_producer.opinions.products import Polarity
@@ -56,7 +56,7 @@ def label_opinions(
     if lexicon and sentiment_model:
         raise InputError("a word list takes the place of the model.", "Pass {lexicon} or {sentiment_model}, not both.")
     layout = Layout(encoding=encoding)
-    columns = Columns([text_column] if isinstance(text_column, str) else text_column or (), product_column)
+    columns = ReviewColumns([text_column] if isinstance(text_column, str) else text_column or (), product_column)
     products = read_products([os.fspath(name) for name in files], columns, layout, say)
     given = read_targets(os.fspath(targets), layout) if targets else {}
     if absent := sorted(given.keys() - {product.name for product in products}):

@@ -12,8 +12,8 @@ import numpy as np
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
-from relax_core.model.arrays import Array
-from relax_core.solver.rows import softmax
+from relax_core.learn.inputs.probabilities import softmax
+from relax_core.task.arrays import Array
 
 FILES = ("config.json", "model.safetensors")
 # Either set will do. transformers 5 writes only the second.

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from relax_core.errors import InputError
-from relax_core.model.input import names as cells
-from relax_core.model.input.headers import Role
-from relax_core.model.input.layout import Layout
-from relax_producer.files.tables import read_table, table_if_it_fits
+from relax_core.ingest.frames import names as cells
+from relax_core.ingest.frames.headers import Role
+from relax_core.ingest.frames.layout import Layout
+from relax_producer.files.tables.formats import read_table, table_if_it_fits
 
 LABELS = ("entity", "aspect", "nil")
 

@@ -7,12 +7,12 @@ from typing import Any
 import polars as pl
 
 from relax_core.errors import InputError
-from relax_core.model import limits
-from relax_core.model.input.frame import Frame
-from relax_core.model.input.headers import Role
-from relax_core.model.input.layout import Layout
+from relax_core.ingest.frames.frame import Frame
+from relax_core.ingest.frames.headers import Role
+from relax_core.ingest.frames.layout import Layout
+from relax_core.task import limits
+from relax_producer.files.access.sources import shown
 from relax_producer.files.json_tasks import JsonStream, read_json
-from relax_producer.files.sources import shown
 
 _LISTS_OF_ROWS = ("data", "items", "results", "products")
 

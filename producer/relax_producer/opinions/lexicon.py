@@ -8,8 +8,8 @@ from spacy.tokens import Span, Token
 from vaderSentiment.vaderSentiment import SentimentIntensityAnalyzer
 
 from relax_core.errors import InputError
-from relax_producer.files.decoding import decoded
-from relax_producer.files.sources import read_whole
+from relax_producer.files.access.decoding import decoded
+from relax_producer.files.access.sources import read_whole
 
 _NEGATORS = {"no", "not", "never", "hardly", "barely", "without", "neither", "n't", "dont", "doesnt", "isnt"}
 _NOBODY = {"nobody", "none", "noone"}

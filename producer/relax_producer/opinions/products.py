@@ -7,13 +7,13 @@ from functools import partial
 import polars as pl
 from spacy.tokens import Span
 
-from relax_core.knowledge.browsing import census
-from relax_core.knowledge.snapshot import Snapshot, read
-from relax_core.model.arrays import NONE
-from relax_core.model.input.records import from_json
-from relax_core.model.result import ResultArrays
-from relax_core.model.task import TaskArrays
+from relax_core.ingest.attributes import from_json
+from relax_core.knowledge.reading.browsing import census
+from relax_core.knowledge.stored.snapshot import Snapshot, read
 from relax_core.stores.base import Store
+from relax_core.task.arrays import NONE
+from relax_core.task.result import ResultArrays
+from relax_core.task.task import TaskArrays
 from relax_producer.opinions import clues, relations
 from relax_producer.opinions.corrections import LABELS, Given
 from relax_producer.opinions.figures import figures_of

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import polars as pl
 
 from relax_core.errors import InputError
-from relax_core.model.input import names as cells
-from relax_core.model.input.frame import Frame
-from relax_core.model.input.headers import Role, is_header, plain
-from relax_core.model.input.layout import Layout
-from relax_core.model.schema import checked_name
-from relax_producer.files.decoding import decoded
-from relax_producer.files.sources import JSON, TABLES, kind, shown
-from relax_producer.files.tables import read_bytes, read_table
+from relax_core.ingest.frames import names as cells
+from relax_core.ingest.frames.frame import Frame
+from relax_core.ingest.frames.headers import Role, is_header, plain
+from relax_core.ingest.frames.layout import Layout
+from relax_core.task.schema import checked_name
+from relax_producer.files.access.decoding import decoded
+from relax_producer.files.access.sources import JSON, TABLES, kind, shown
+from relax_producer.files.tables.formats import read_bytes, read_table
 from relax_producer.opinions.json_reviews import json_table
 
 _USUAL = ["text", "reviewtext", "reviewbody"]
@@ -35,14 +35,16 @@ def product_name(name: str) -> str:
     return checked_name(Path(name).name.split(".")[0], f"{name}: the name up to the first dot")
 
 
-class Columns(NamedTuple):
+class ReviewColumns(NamedTuple):
     """As the user names them: headers of a table, or keys of JSON."""
 
     text: Sequence[str] = ()
     product: str | None = None
 
 
-def read_products(names: Sequence[str], columns: Columns, layout: Layout, say: Callable[[str], None]) -> list[Product]:
+def read_products(
+    names: Sequence[str], columns: ReviewColumns, layout: Layout, say: Callable[[str], None]
+) -> list[Product]:
     """In the order in which they first come."""
     products: dict[str, Product] = {}
     for name in names:
@@ -55,7 +57,7 @@ def read_products(names: Sequence[str], columns: Columns, layout: Layout, say: C
     return list(products.values())
 
 
-def _reviews(name: str, columns: Columns, layout: Layout, say: Callable[[str], None]) -> list[tuple[str, str]]:
+def _reviews(name: str, columns: ReviewColumns, layout: Layout, say: Callable[[str], None]) -> list[tuple[str, str]]:
     """Each with its product."""
     if kind(name) in (".xls", ".docx", ".pdf"):
         raise InputError(
@@ -86,7 +88,7 @@ def _reviews(name: str, columns: Columns, layout: Layout, say: Callable[[str], N
     ]
 
 
-def _table(name: str, data: bytes, columns: Columns, layout: Layout) -> Frame | None:
+def _table(name: str, data: bytes, columns: ReviewColumns, layout: Layout) -> Frame | None:
     """None for plain text."""
 
     def wanted(usual: Sequence[str]) -> list[Role]:

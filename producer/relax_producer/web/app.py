@@ -9,10 +9,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp
 
-from relax_producer.web import errors, pages
+from relax_producer.web import pages
 from relax_producer.web.api import events, jobs, knowledge, submitting
+from relax_producer.web.common import errors
+from relax_producer.web.common.service import Service
 from relax_producer.web.guard import OPEN_PATH, Guard
-from relax_producer.web.service import Service
 
 
 async def _refusal(request: Request, error: Exception) -> Response:

@@ -11,9 +11,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from relax_producer.web.caller import Caller
-from relax_producer.web.errors import refusal
-from relax_producer.web.service import Service
+from relax_producer.web.common.caller import Caller
+from relax_producer.web.common.errors import refusal
+from relax_producer.web.common.service import Service
 
 SMALL_BODY = 2**16
 OPEN_PATH = "/api/health"  # It needs no token.

@@ -9,11 +9,11 @@ from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse, RedirectResponse, Response
 
 from relax_core.errors import InputError, NotFound
-from relax_producer.knowledge import KnowledgeBase
-from relax_producer.web import errors
-from relax_producer.web.choices import choices
-from relax_producer.web.service import Id, KbName, Serving, address
-from relax_producer.web.templating import render
+from relax_producer.api.knowledge import KnowledgeBase
+from relax_producer.web.common import errors
+from relax_producer.web.common.choices import choices
+from relax_producer.web.common.service import Id, KbName, Serving, address
+from relax_producer.web.common.templating import render
 
 router = APIRouter()
 _UP_NEXT, _FOUND = 8, 50

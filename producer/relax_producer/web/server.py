@@ -11,13 +11,13 @@ import uvicorn
 
 from relax_core import resources
 from relax_core.errors import InputError, RelaxError
+from relax_core.graph import threads
 from relax_core.settings import Settings
-from relax_core.solver.kernels import threads
-from relax_producer.client import BaseClient, Client
-from relax_producer.local_client import LocalClient
+from relax_producer.api.client import BaseClient, Client
+from relax_producer.api.local_client import LocalClient
 from relax_producer.web import connections
 from relax_producer.web.app import make_app
-from relax_producer.web.service import Service
+from relax_producer.web.common.service import Service
 
 _GRACE_SECONDS = 5
 _HEAD_BYTES = 2**19  # of a request's line and headers: room for the longest ids, percent-encoded

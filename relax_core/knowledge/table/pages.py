@@ -8,7 +8,7 @@ A range is two bounds on a row's first three columns: the lower is inside it, an
 import numpy as np
 
 from relax_core.compiled import inlined, kernel, load_word, store_word
-from relax_core.model.arrays import Array
+from relax_core.task.arrays import Array
 
 KIND, KEY, A, B, C, COUNT = range(6)
 COLUMNS, BOUND = 6, 3

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from relax_core.knowledge.records import Records
 from relax_core.knowledge.table import pages
 from relax_core.knowledge.table.pages import BOUND, COUNT, HIGHEST, KEY, KIND, LOWEST, A
+from relax_core.knowledge.table.records import Records
 from relax_core.knowledge.table.segments import ALL, EVERYTHING, NO_ROWS, Segment
-from relax_core.model.arrays import Array
+from relax_core.task.arrays import Array
 
 # A read of more ranges than this is done in turns, and would only push other pages out of the cache.
 RANGES_AT_ONCE = 8192
@@ -70,7 +70,7 @@ def _merged(lists: Sequence[Array]) -> Array:
     return rows
 
 
-class Table(NamedTuple):
+class LsmTree(NamedTuple):
     segments: tuple[Segment, ...]  # the smallest first
     source: Records
 

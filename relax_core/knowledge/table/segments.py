@@ -8,13 +8,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from relax_core.errors import Damaged
-from relax_core.knowledge import records
-from relax_core.knowledge.head import Listed
-from relax_core.knowledge.records import Records
-from relax_core.knowledge.table import pages
+from relax_core.knowledge.table import pages, records
+from relax_core.knowledge.table.listed import Listed
 from relax_core.knowledge.table.pages import BOUND, COLUMNS, COUNT, HIGHEST, LOWEST
-from relax_core.model.arrays import Array
+from relax_core.knowledge.table.records import Records
 from relax_core.stores.base import Part
+from relax_core.task.arrays import Array
 
 NO_ROWS = np.empty((0, COLUMNS), np.int64)
 ALL = 2**60

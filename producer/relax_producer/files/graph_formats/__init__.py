@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 
 from relax_core.errors import InputError
-from relax_core.model import limits
+from relax_core.task import limits
 from relax_producer.files.graph_formats import edge_list, gexf, gml, graphml, matrix_market, pajek
 from relax_producer.files.graph_formats.graph_data import GraphData
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from relax_core.errors import InputError
-from relax_core.model import limits
+from relax_core.task import limits
 
 Row = dict[str, Any]
 Columns = dict[str, Sequence[Any] | NDArray[Any]]

@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element, fromstring
 from xml.parsers import expat
 
 from relax_core.errors import InputError
-from relax_core.model import limits
+from relax_core.task import limits
 from relax_producer.files.graph_formats.graph_data import Row
 
 

@@ -11,10 +11,10 @@ import polars as pl
 from fastapi import Depends, HTTPException, Query, Request
 from fastapi.responses import Response, StreamingResponse
 
-from relax_core.model.result import ResultArrays
-from relax_producer.files.writing import with_task, write_table
+from relax_core.task.result import ResultArrays
+from relax_producer.files.output.writing import with_task, write_table
 from relax_producer.web.api.negotiation import preferred
-from relax_producer.web.errors import headers_of
+from relax_producer.web.common.errors import headers_of
 
 JSON = "application/json"
 FormatName = Literal["json", "csv", "tsv", "xlsx", "parquet"]

@@ -10,8 +10,8 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.requests import ClientDisconnect
 
 from relax_core.errors import InputError
-from relax_producer.files.sources import Nameless
-from relax_producer.web.caller import Caller
+from relax_producer.files.access.sources import Nameless
+from relax_producer.web.common.caller import Caller
 
 _EXTENSION = re.compile(r"(\.[A-Za-z0-9]{1,10})?(\.gz)?\Z", re.IGNORECASE)
 

@@ -11,10 +11,10 @@ from fastapi import APIRouter, Header, Query
 from fastapi.responses import StreamingResponse
 
 from relax_core.errors import RelaxError, StoreError
-from relax_core.jobs.records import Events, event_place
+from relax_core.jobs.job import Events, event_place
 from relax_core.retrying import pauses
-from relax_producer.web import errors
-from relax_producer.web.service import Service, Serving
+from relax_producer.web.common import errors
+from relax_producer.web.common.service import Service, Serving
 
 router = APIRouter(tags=["jobs"])
 _QUIET_SECONDS = 15  # Proxies close a connection that says nothing for long.

@@ -5,14 +5,14 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, HTTPException, Query, Response
 
 from relax_core.errors import StoreError
+from relax_core.jobs.job import Job
 from relax_core.jobs.overview import Overview
-from relax_core.jobs.records import Job
-from relax_core.model.schema import Result, checked_name
-from relax_producer.client import Ticket
-from relax_producer.web import errors
+from relax_core.task.schema import Result, checked_name
+from relax_producer.api.client import Ticket
 from relax_producer.web.api import answers
 from relax_producer.web.api.answers import AS_TABLE, Format
-from relax_producer.web.service import Calling, Id, Serving, Wait
+from relax_producer.web.common import errors
+from relax_producer.web.common.service import Calling, Id, Serving, Wait
 
 router = APIRouter(tags=["jobs"])
 

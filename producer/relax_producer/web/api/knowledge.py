@@ -5,18 +5,18 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, ConfigDict, StrictBool
 
-from relax_core.jobs.records import Job
-from relax_core.knowledge.browsing import Census
-from relax_core.knowledge.current import CurrentLabel
-from relax_core.knowledge.inspect import KnowledgeDetails, KnowledgeSummary
-from relax_core.model.schema import Name, Result
-from relax_core.review.profile import NodeProfile
-from relax_core.review.queue import ReviewQueue
-from relax_producer.knowledge import KnowledgeBase
+from relax_core.explain.review.profile import NodeProfile
+from relax_core.explain.review.queue import ReviewQueue
+from relax_core.jobs.job import Job
+from relax_core.knowledge.reading.browsing import Census
+from relax_core.knowledge.reading.current import CurrentLabel
+from relax_core.knowledge.reading.inspect import KnowledgeDetails, KnowledgeSummary
+from relax_core.task.schema import Name, Result
+from relax_producer.api.knowledge import KnowledgeBase
 from relax_producer.web.api import answers
 from relax_producer.web.api.answers import AS_TABLE, Format
 from relax_producer.web.api.jobs import shown
-from relax_producer.web.service import Calling, Id, KbName, Serving, Wait
+from relax_producer.web.common.service import Calling, Id, KbName, Serving, Wait
 
 router = APIRouter(prefix="/kbs", tags=["knowledge bases"])
 Limit = Annotated[int, Query(ge=1, le=10_000)]

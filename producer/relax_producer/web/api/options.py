@@ -7,10 +7,10 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from relax_core.errors import InputError
-from relax_core.model.input.layout import DateOrder, DecimalMark, Every, Ids, Layout
-from relax_core.model.schema import Method
-from relax_producer.keywords import FileKeywords, split
-from relax_producer.web.service import LONGEST_WAIT
+from relax_core.ingest.frames.layout import DateOrder, DecimalMark, Every, Ids, Layout
+from relax_core.task.schema import Method
+from relax_producer.common.keywords import FileKeywords, split
+from relax_producer.web.common.service import LONGEST_WAIT
 
 _LISTS = ("only", "link", "ignore", "use", "unknown")
 

@@ -16,20 +16,21 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from relax_core.errors import BacklogFull, InputError, Message, RelaxError, TooLarge
-from relax_core.jobs.records import State
-from relax_core.model.schema import Result
-from relax_core.model.task import TaskArrays
+from relax_core.jobs.job import State
 from relax_core.retrying import retried
-from relax_producer.client import Ticket
+from relax_core.task.schema import Result
+from relax_core.task.task import TaskArrays
+from relax_producer.api.client import Ticket
+from relax_producer.common.telling import Teller
 from relax_producer.files.json_tasks import JsonStream
 from relax_producer.files.reading import Placed, read_placed
-from relax_producer.files.telling import Teller
-from relax_producer.web import errors, guard
+from relax_producer.web import guard
 from relax_producer.web.api.answers import JSON, spooled
 from relax_producer.web.api.bodies import Body, uploads_of
 from relax_producer.web.api.options import JobOptions
-from relax_producer.web.caller import Caller
-from relax_producer.web.service import Calling, Service, Serving
+from relax_producer.web.common import errors
+from relax_producer.web.common.caller import Caller
+from relax_producer.web.common.service import Calling, Service, Serving
 
 router = APIRouter(tags=["jobs"])
 MOST_TASKS, _MOST_FILES, _MOST_NOTES = 100_000, 100, 50

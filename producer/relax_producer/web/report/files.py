@@ -9,7 +9,7 @@ from typing import Any
 from markupsafe import Markup
 
 from relax_core.errors import InputError
-from relax_producer.web.templating import render
+from relax_producer.web.common.templating import render
 
 
 def checked_path(output: Path) -> Path:

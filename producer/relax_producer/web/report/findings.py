@@ -6,20 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relax_core.backtest import Forward
 from relax_core.errors import InputError, NotFound
-from relax_core.explain import Explainer
-from relax_core.knowledge.browsing import LabelCount
-from relax_core.knowledge.snapshot import Snapshot, read
-from relax_core.model.arrays import NONE, Array
-from relax_core.model.result import ResultArrays
-from relax_core.model.task import TaskArrays
-from relax_core.review.profile import NodeProfile, profile
-from relax_core.review.solved import Solved
+from relax_core.evaluation.backtest import Forward
+from relax_core.explain.explainer import Explainer
+from relax_core.explain.review.profile import NodeProfile, profile
+from relax_core.explain.review.solved import Solved
+from relax_core.graph.sweep import Progress
+from relax_core.knowledge.reading.browsing import LabelCount
+from relax_core.knowledge.stored.snapshot import Snapshot, read
 from relax_core.run import remember, run
-from relax_core.solver.kernels.sweep import Progress
 from relax_core.stores.base import Store
 from relax_core.stores.sqlite import SqliteStore
+from relax_core.task.arrays import NONE, Array
+from relax_core.task.result import ResultArrays
+from relax_core.task.task import TaskArrays
 from relax_producer.web.report.quality import Quality, quality
 
 EXPLAINED = 1000

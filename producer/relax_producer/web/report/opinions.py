@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from relax_core.model.input import names, numbers
-from relax_core.model.input.frame import Frame
-from relax_core.model.input.headers import Role
-from relax_core.model.input.layout import Layout
-from relax_producer.files.sources import TABLES, kind
-from relax_producer.files.tables import table_if_it_fits
+from relax_core.ingest.frames import names
+from relax_core.ingest.frames.frame import Frame
+from relax_core.ingest.frames.headers import Role
+from relax_core.ingest.frames.layout import Layout
+from relax_core.ingest.values import numbers
+from relax_producer.files.access.sources import TABLES, kind
+from relax_producer.files.tables.formats import table_if_it_fits
 from relax_producer.web.report.files import offline
 
 _NEEDED = ("product", "target", "label", "mentions", "positive", "negative")

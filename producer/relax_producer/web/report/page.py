@@ -12,12 +12,12 @@ import numpy as np
 import polars as pl
 from pydantic_core import to_json
 
-from relax_core.model import arrays
-from relax_core.model.arrays import NONE, Array
-from relax_core.review.solved import Solved
+from relax_core.explain.review.solved import Solved
+from relax_core.task import arrays
+from relax_core.task.arrays import NONE, Array
+from relax_producer.web.common.templating import percent, render
 from relax_producer.web.report.files import offline
 from relax_producer.web.report.findings import EXPLAINED, Findings
-from relax_producer.web.templating import percent, render
 
 _FIRST, _SEARCHED, _NEIGHBOURS, _POINTS = 10, 500_000, 8, 120
 Point = tuple[float, float]  # in percent of the chart, from its top left

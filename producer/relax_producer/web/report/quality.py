@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from relax_core import evaluate as hiding
-from relax_core.backtest import CHANCE, COMMONEST, Forward, ForwardScore, backtest, can_walk_forward
 from relax_core.errors import InputError
-from relax_core.evaluate import ALONE, AUTO, CLASSIC, NO_COLUMNS, NO_GRAPH, PRIOR, Score
-from relax_core.model.input.reading import counted
-from relax_core.model.task import TaskArrays
-from relax_core.solver.kernels.sweep import Progress
-from relax_producer.web.templating import percent
+from relax_core.evaluation import holdout as hiding
+from relax_core.evaluation.backtest import CHANCE, COMMONEST, Forward, ForwardScore, backtest, can_walk_forward
+from relax_core.evaluation.holdout import ALONE, AUTO, CLASSIC, NO_COLUMNS, NO_GRAPH, PRIOR, Score
+from relax_core.graph.sweep import Progress
+from relax_core.ingest.values.reading import counted
+from relax_core.task.task import TaskArrays
+from relax_producer.web.common.templating import percent
 
 _NAMES = {
     AUTO: "All the evidence",

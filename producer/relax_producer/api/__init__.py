@@ -1,0 +1,1 @@
+"""The Python API. Import it from `relax_producer`."""

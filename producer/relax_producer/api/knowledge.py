@@ -1,0 +1,229 @@
+"""Knowledge bases in Python: a method for each `relax kb` command."""
+
+import builtins
+import logging
+import os
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from datetime import date, datetime
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from relax_core.errors import InputError, StoreError
+from relax_core.explain.review.profile import NodeProfile, look_up
+from relax_core.explain.review.queue import ReviewQueue, review_queue
+from relax_core.ingest.frames.cells import is_gap, text_of, tidy
+from relax_core.ingest.ids.numbering import id_of
+from relax_core.knowledge.reading import browsing, current, inspect, updating
+from relax_core.knowledge.reading.browsing import Census
+from relax_core.knowledge.reading.current import CurrentLabel
+from relax_core.knowledge.reading.inspect import KnowledgeDetails, KnowledgeSummary
+from relax_core.knowledge.stored.head import Window
+from relax_core.knowledge.stored.snapshot import read
+from relax_core.knowledge.writing import archive, checking, editing, erasing
+from relax_core.knowledge.writing import pins as pinning
+from relax_core.knowledge.writing.archive import Manifest
+from relax_core.knowledge.writing.checking import Findings
+from relax_core.migration import first_format
+from relax_core.migration.sqlite import remove_copy_holding, remove_copy_with_tasks
+from relax_core.opening import ledger_of
+from relax_core.stores.base import Store
+from relax_core.stores.sqlite import SqliteStore
+from relax_core.task.result import ResultArrays
+from relax_core.task.schema import checked_name
+from relax_core.task.task import TaskArrays
+from relax_producer.common.stores import StoreName, opened
+from relax_producer.files.access import sources
+from relax_producer.files.access.sources import FileName
+from relax_producer.files.output.drafts import whole_file
+from relax_producer.files.output.writing import table_file
+
+_log = logging.getLogger("relax.store")
+
+
+class KnowledgeBase:
+    """One knowledge base of a store (default: RELAX_STORE). It holds no connection, so threads may share it."""
+
+    def __init__(self, name: str, store: StoreName = None, *, prefix: str | None = None) -> None:
+        self.name, self._store, self._prefix = checked_name(name, "a knowledge base's name"), store, prefix
+
+    @staticmethod
+    def list(store: StoreName = None, *, prefix: str | None = None) -> "builtins.list[KnowledgeSummary]":
+        with opened(store, prefix) as found:
+            return inspect.summarise(found)
+
+    @staticmethod
+    def backup(output: FileName, store: StoreName = None, *, prefix: str | None = None) -> None:
+        """Copy a whole SQLite store, safely while it is in use."""
+        with opened(store, prefix) as found:
+            if not isinstance(found, SqliteStore):
+                raise InputError("only a SQLite store is one file. Export a knowledge base, or back Redis up itself.")
+            if Path(output).exists():
+                # It might be a store in use, whose log would then be applied to the copy.
+                raise InputError(f"{output} exists. Name a new file.")
+            with whole_file(Path(output), named=True) as stream:
+                found.database.back_up(Path(stream.name))
+
+    @staticmethod
+    def import_(
+        file: FileName, name: str | None = None, store: StoreName = None, *, prefix: str | None = None
+    ) -> Manifest:
+        """Read an export into a store, under `name` or the name that it had."""
+        with opened(store, prefix) as found, sources.opened(os.fspath(file)) as stream:
+            try:
+                return archive.restore(found, stream, name, first_format.export)
+            except InputError as error:
+                raise error.at(os.fspath(file)) from None
+
+    def show(self, *nodes: Hashable) -> KnowledgeDetails:
+        """Its latest tasks, and what it holds about these nodes."""
+        with self._opened() as found:
+            return inspect.describe(found, self.name, self._spelt(found, nodes))
+
+    def get(self, *nodes: Hashable) -> "builtins.list[CurrentLabel]":
+        """Each node's label today, with no solving."""
+        with self._opened() as found:
+            ids = self._spelt(found, nodes)
+            return read(found, self.name, lambda snapshot: current.get(snapshot, ids))
+
+    def seen(self, node: Hashable) -> CurrentLabel:
+        """The same for one node. Raises NotFound if no task or pin names it."""
+        if not (found := self.get(node)[0]).seen:
+            raise current.no_node(self.name, found.id)
+        return found
+
+    def labels(self, output: FileName | None = None) -> pl.DataFrame:
+        """The same for every node. `output` is a file to write as well."""
+        with self._opened() as found, table_file(Path(output)) if output else nullcontext() as write:
+            table = read(found, self.name, current.labels)
+            if write:
+                write(table)
+            return table
+
+    def latest(self) -> ResultArrays:
+        """The newest task's result, as it was last solved, with today's pins. It has `frame()` and `model()`."""
+        with self._opened() as found:
+            return read(found, self.name, updating.newest_result)
+
+    def census(self) -> Census:
+        """How many nodes have each label today."""
+        with self._opened() as found:
+            return read(found, self.name, browsing.census)
+
+    def search(self, text: str, most: int = 50) -> "builtins.list[str]":
+        """The ids that hold this text, whatever its case."""
+        with self._opened() as found:
+            return read(found, self.name, lambda snapshot: browsing.search(snapshot, tidy(text), most))
+
+    def node(self, node: Hashable) -> NodeProfile:
+        """A node's label and how that changed, with its reasons, columns and neighbours. Nothing is solved."""
+        with self._opened() as found:
+            [name] = self._spelt(found, [node])
+            return read(found, self.name, lambda snapshot: look_up(snapshot, name))
+
+    def queue(self, most: int = 20, *, after: Hashable | None = None) -> ReviewQueue:
+        """What to review next in the newest task: the top of its ranking, or the nodes that would teach most."""
+        with self._opened() as found:
+            start = None if after is None else self._spelt(found, [after])[0]
+            return read(found, self.name, lambda snapshot: review_queue(snapshot, most, start))
+
+    def label_again(self) -> ResultArrays:
+        """Label the newest task again, in this process, with the pins so far."""
+        from relax_core.run import run  # The solver is slow to load, and no other method needs it.
+
+        with self._opened() as found:
+            return run(TaskArrays.labelling_again(self.name), found)
+
+    def pin(self, pins: Mapping[Any, Any], *, new_label: bool = False) -> None:
+        """Make each node's label known in every later task."""
+        named = {tidy(_id(node)): tidy(text_of(label)) for node, label in pins.items() if not is_gap(label)}
+        with self._opened() as found:
+            pinning.pin(found, self.name, named, new_label=new_label)
+
+    def unpin(self, *nodes: Hashable) -> None:
+        with self._opened() as found:
+            pinning.unpin(found, self.name, self._spelt(found, nodes))
+
+    def forget(self, *tasks: str, before: date | str | None = None) -> int:
+        """Take out these tasks, or those from before a time. Returns how many."""
+        if bool(tasks) == bool(before):
+            raise InputError("give the ids of the tasks to forget,", "or {before}.")
+        with self._opened() as found:
+            if before:
+                gone = editing.forget_before(found, ledger_of(found), self.name, _moment(before))
+            else:
+                gone = editing.forget(found, ledger_of(found), self.name, list(tasks))
+            self._clear_files(found, gone)
+            return len(gone)
+
+    def erase(self, node: Hashable) -> int:
+        """Remove every trace of a node. Returns how many tasks held it."""
+        with self._opened() as found:
+            count = 0
+            for name in {_id(node), tidy(_id(node))}:
+                count += erasing.erase(found, ledger_of(found), self.name, name)
+                if isinstance(found, SqliteStore) and (copy := remove_copy_holding(found.database.path, name)):
+                    _log.warning("removed %s, the copy from before the store's migration, which held the node.", copy)
+            found.compact()
+            return count
+
+    def keep(self, *, days: float | None = None, tasks: int | None = None, forever: bool = False) -> int:
+        """Set a window, back from the newest task, or remove it. Returns how many tasks are left."""
+        if (days is not None) + (tasks is not None) + forever != 1:
+            raise InputError("a window needs one measure.", "Pass {days}, {tasks} or {forever}.")
+        with self._opened() as found:
+            return editing.keep(found, self.name, None if forever else Window(days, tasks))
+
+    def check(self, *, repair: bool = False) -> Findings:
+        """Hold the counts against the contributions, and look for stray records."""
+        with self._opened() as found:
+            return checking.check(found, self.name, repair)
+
+    def drop(self) -> None:
+        with self._opened() as found:
+            editing.drop(found, ledger_of(found), self.name)
+            self._clear_files(found, None)
+
+    def export(self, output: FileName) -> Manifest:
+        if Path(output).suffix.lower() != ".zip":
+            raise InputError(f"{output}: an export is a zip file. End its name with .zip.")
+        with self._opened() as found, whole_file(Path(output)) as stream:
+            return archive.export(found, self.name, stream)
+
+    def _clear_files(self, store: Store, task_ids: Sequence[str] | None) -> None:
+        """Of forgotten tasks, or with None of the whole knowledge base."""
+        if isinstance(store, SqliteStore) and (
+            copy := remove_copy_with_tasks(store.database.path, self.name, task_ids)
+        ):
+            _log.warning("removed %s, the copy from before the store's migration, which held that data.", copy)
+        try:
+            store.compact()
+        except StoreError as error:
+            # Making room must go on working on a full disk, and on a Redis that lets no user rewrite its files.
+            _log.warning("%s", error)
+
+    def _spelt(self, store: Store, nodes: Sequence[Hashable]) -> "builtins.list[str]":
+        """The ids as input would spell them; but as given, where format 1 stored them so."""
+        ids = [_id(node) for node in nodes]
+        odd = [name for name in ids if name != tidy(name)]
+        seen = read(store, self.name, lambda snapshot: current.get(snapshot, odd)) if odd else []
+        stored = {node.id for node in seen if node.seen}
+        return [name if name in stored else tidy(name) for name in ids]
+
+    def _opened(self) -> AbstractContextManager[Store]:
+        return opened(self._store, self._prefix)
+
+
+def _id(node: object) -> str:
+    if not isinstance(node, Hashable):
+        raise InputError(f"a node's id cannot be a {type(node).__name__}. Give each id as an argument of its own.")
+    return id_of(node)
+
+
+def _moment(when: date | str) -> datetime:
+    try:
+        return datetime.fromisoformat(str(when))
+    except ValueError:
+        raise InputError(f"{when!r:.60} is not a date. Write it as 2026-05-31.") from None

@@ -1,0 +1,34 @@
+"""Reading tasks in Python, as the commands do."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import Unpack
+
+from relax_core.errors import InputError
+from relax_core.task.task import TaskArrays
+from relax_producer.common.frames import DataFrame
+from relax_producer.common.keywords import FileKeywords, split
+from relax_producer.common.tasks import logged
+from relax_producer.files.access.sources import FileName
+from relax_producer.files.reading import Input, Placed, read_placed
+
+
+def read_tasks(
+    *inputs: Input,
+    nodes: FileName | DataFrame | Sequence[FileName | DataFrame] | None = None,
+    **keywords: Unpack[FileKeywords],
+) -> Iterator[TaskArrays]:
+    """The tasks in files of any format, in frames of edges, or in dicts. A bad one raises InputError.
+
+    `nodes` is a node table, or several. The other keywords are the flags of `relax label`.
+    """
+    layout, overrides = split(keywords, FileKeywords.__annotations__)
+    nodes = () if nodes is None else nodes
+    tables = nodes if isinstance(nodes, Sequence) and not isinstance(nodes, str | os.PathLike) else [nodes]
+    return map(_or_raise, read_placed(inputs, tables, layout, overrides, logged()))
+
+
+def _or_raise(placed: Placed) -> TaskArrays:
+    if isinstance(task := placed[1], InputError):
+        raise task
+    return task

@@ -1,0 +1,1 @@
+"""Opens files and streams, and turns their bytes into text."""

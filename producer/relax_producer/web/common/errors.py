@@ -1,0 +1,83 @@
+"""Words an error for HTTP, where an option is a query parameter, and gives it its status."""
+
+import json
+from typing import Any
+from urllib.parse import quote
+
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, ValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import HTMLResponse, PlainTextResponse, Response
+
+from relax_core import errors
+from relax_core.errors import Message, RelaxError
+from relax_producer.web.common.templating import render
+
+_STATUSES: dict[type[Exception], int] = {
+    errors.NotFound: 404,
+    errors.TaskConflict: 409,
+    errors.JobActive: 409,
+    errors.WrongState: 409,
+    errors.JobFailed: 409,
+    errors.WaitTimeout: 409,
+    errors.EventGap: 410,
+    errors.TooLarge: 413,
+    errors.InputError: 422,
+    errors.JobRefused: 422,
+    errors.BacklogFull: 429,
+    RelaxError: 503,
+}
+_SPELT = {
+    "cancel": "POST /api/jobs/ID/cancel",
+    "retry": "POST /api/jobs/ID/retry",
+    "status": "GET /api/jobs",
+    "label": "`relax label`",
+    "nodes": "`nodes`",
+    "store": "the server's --store",
+    "url": "the server's --store",
+    "new_label": '"new_label": true',
+    **{name: f"{name}=true" for name in ("replace", "no_header", "undirected")},
+}
+HANDLED = (RelaxError, HTTPException, RequestValidationError, ClientDisconnect)
+
+
+class Problem(BaseModel):
+    detail: str  # the cause, and what to do
+
+
+def worded(message: Message) -> str:
+    def parameter(name: str, value: Any) -> str:
+        return _SPELT.get(name) or (
+            f"the parameter {name}" if value is None else f"{name}={quote(str(value), safe=':,/')}"
+        )
+
+    return message.worded(parameter)
+
+
+def status_and_cause(error: Exception) -> tuple[int, str]:
+    if isinstance(error, RelaxError):
+        return next(_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES), worded(error.message)
+    if isinstance(error, RequestValidationError | ValidationError):
+        fault = error.errors()[0]
+        if fault["loc"] == ("body",) or fault["type"] == "json_invalid":
+            return 422, "the body must be a JSON object, sent with Content-Type: application/json."
+        where = ".".join(str(part) for part in fault["loc"] if part not in ("query", "path"))
+        return 422, f"{where:.100}: {fault['msg']}."
+    return (error.status_code, error.detail) if isinstance(error, HTTPException) else (400, "the body was cut short.")
+
+
+def headers_of(status: int) -> dict[str, str]:
+    if status == 408:
+        return {"Connection": "close"}
+    return {"Retry-After": "1"} if status in (429, 503) else {}
+
+
+def refusal(request: Request, error: Exception) -> Response:
+    status, cause = status_and_cause(error)
+    headers = {**headers_of(status), **(getattr(error, "headers", None) or {})}
+    if request.scope["path"].startswith("/api/"):
+        return Response(json.dumps({"detail": cause}) + "\n", status, headers, "application/json")
+    if status in (401, 403):  # The page's style sheet would be refused too.
+        return PlainTextResponse(f"relax: {cause}\n", status, headers)
+    return HTMLResponse(render("error.html", status=status, cause=cause), status, headers)

@@ -1,0 +1,63 @@
+"""Fills the templates, which escape all text."""
+
+from datetime import datetime
+from typing import Any
+
+import jinja2
+from rich import filesize
+
+from relax_core.ingest.values.reading import counted
+
+
+def percent(share: float | None) -> str:
+    """Rounding makes nothing certain, or impossible.
+
+    >>> percent(0.999), percent(1), percent(0.001), percent(0.25)
+    ('>99%', '100%', '<1%', '25%')
+    """
+    if share is None:
+        return "–"
+    return ">99%" if 0.995 <= share < 1 else "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+
+
+def shortened(text: str, most: int) -> str:
+    """Both ends stay, since ids often differ only in the last characters.
+
+    >>> shortened("account:100042", 9)
+    'acco…0042'
+    """
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - (most + 1) // 2 :]}"
+
+
+def _when(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M}"
+
+
+def _duration(seconds: float) -> str:
+    size, unit = next(
+        each for each in ((86_400, "day"), (3600, "hour"), (60, "minute"), (1, "second")) if each[0] <= max(seconds, 1)
+    )
+    return counted(round(seconds / size), unit)
+
+
+_environment = jinja2.Environment(
+    loader=jinja2.PackageLoader("relax_producer.web"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_environment.filters |= {
+    "percent": percent,
+    "number": "{:,}".format,
+    "counted": counted,
+    "shortened": shortened,
+    "when": _when,
+    "duration": _duration,
+    "bytes": filesize.decimal,
+    "sentence": lambda text: text[:1].upper() + text[1:],
+}
+
+
+def render(template: str, /, **values: Any) -> str:
+    return _environment.get_template(template).render(**values)

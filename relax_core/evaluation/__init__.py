@@ -1,0 +1,1 @@
+"""Measures the methods on a user's own tasks."""

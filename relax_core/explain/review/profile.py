@@ -1,0 +1,120 @@
+"""All that there is to say of one node. Its cost follows the node's edges, and not the knowledge base's size."""
+
+import numpy as np
+from pydantic import BaseModel
+
+from relax_core.explain.review import reasons
+from relax_core.explain.review.neighbours import Linked, described, neighbours
+from relax_core.explain.review.reasons import Reason
+from relax_core.explain.review.solved import Solved
+from relax_core.knowledge.reading import browsing, current
+from relax_core.knowledge.reading.browsing import Spell
+from relax_core.knowledge.reading.current import CurrentLabel
+from relax_core.knowledge.reading.updating import updated
+from relax_core.knowledge.stored import latest
+from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.task.arrays import NONE
+
+_NEIGHBOURS = 12
+
+
+class InTask(BaseModel):
+    """The node in a task's result. Its label is that of today's pins."""
+
+    task: str
+    label: str | None
+    known: bool
+    confidence: float | None
+    labels: list[str]  # those that it chose among
+    probabilities: dict[str, float]  # empty where only the order has a meaning
+    rank: str | None  # the label that the task is ranked by
+    place: int | None  # from 1, if the ranking lists it
+    listed: int  # nodes in the result
+    outdated: bool = False  # whether it had its label from a pin that has been removed since
+
+
+class NodeProfile(CurrentLabel):
+    pinned: bool  # whether it has a pin that holds
+    newest: InTask | None  # None if the newest task does not have it
+    reasons: list[Reason]
+    columns: dict[str, str | None]  # as of the newest task
+    neighbours: list[Linked]  # the most telling
+    neighbour_count: int
+    history: list[Spell]
+
+
+def look_up(snapshot: Snapshot, node: str) -> NodeProfile:
+    solved = latest.remembered(snapshot, Solved) if snapshot.existing().head.latest else None
+    if not (found := profile(snapshot, solved, node)).seen:
+        raise current.no_node(snapshot.kb, node)
+    return found
+
+
+def profile(snapshot: Snapshot, solved: Solved | None, node: str) -> NodeProfile:
+    [held], history = current.of(snapshot, [node]), browsing.history(snapshot, node)
+    at = solved.index(node) if solved else None
+    if solved and at is not None:
+        return _in_newest(snapshot, solved, at, held, history)
+    label, pinned = (solved and solved.rank) or held.label, held.pin is not None and held.task is None
+    near, said = neighbours(snapshot, solved, node, label), list(reasons.of_verdicts(held, pinned, None))
+    if history:
+        said.append(Reason(text=f"It is not in the newest task. The last to have it was {history[0].last_task}."))
+    return NodeProfile(
+        **dict(held),
+        pinned=pinned,
+        newest=None,
+        reasons=[*said, *reasons.of_neighbours(near, label, bool(solved and solved.result.ordered_only))],
+        columns={},
+        neighbours=[described(each, None, None) for each in near[:_NEIGHBOURS]],
+        neighbour_count=len(near),
+        history=history,
+    )
+
+
+def _in_newest(snapshot: Snapshot, solved: Solved, at: int, held: CurrentLabel, history: list[Spell]) -> NodeProfile:
+    newest, given = _in_task(solved, at), solved.given(at)
+    today, is_guess = updated(snapshot, solved.task, solved.result, np.array([at])), not newest.known
+    pinned, label = bool(today.pinned[0]), solved.rank or (newest.label if is_guess else today.label[0])
+    said = list(reasons.of_verdicts(held, pinned, given))
+    if pinned and not solved.lists(held.pin):
+        said.append(Reason(text="The task's list of labels lacks it, so its other nodes learn nothing from the pin."))
+    if today.changed[0]:
+        now = {"label": today.label[0], "known": bool(today.known[0]), "outdated": not today.known[0]}
+        newest = newest.model_copy(
+            update=now | {"confidence": None, "probabilities": newest.probabilities if is_guess else {}}
+        )
+    if newest.outdated:
+        said.append(Reason(text="It was pinned when the task was labelled, and is not now. Label again to update it."))
+    if pinned and label not in (None, held.pin):
+        said.append(Reason(text=f"What follows is for and against {label}, and takes no account of the pin."))
+    near = neighbours(snapshot, solved, held.id, label)
+    said += reasons.of_task(solved, at, label) if is_guess else ()
+    said += reasons.of_neighbours(near, label, solved.result.ordered_only)
+    if is_guess and label is not None:
+        said += [*reasons.of_values(solved, at, label), *reasons.of_history(history, solved.task.id, label)]
+    return NodeProfile(
+        **dict(held),
+        pinned=pinned,
+        newest=newest,
+        reasons=said,
+        columns={column.name: column.shown(at) for column in solved.columns.shown},
+        neighbours=[described(each, solved, at) for each in near[:_NEIGHBOURS]],
+        neighbour_count=len(near),
+        history=history,
+    )
+
+
+def _in_task(solved: Solved, at: int) -> InTask:
+    result, label = solved.result, int(solved.result.label[at])
+    p = [float(str(value)) for value in result.probabilities[at]]  # By text, so that a float32 keeps its short form.
+    return InTask(
+        task=solved.task.id,
+        label=solved.name(label),
+        known=bool(solved.known[at] != NONE),
+        confidence=p[label] if result.calibrated and label != NONE else None,
+        labels=list(solved.labels),
+        probabilities={} if result.ordered_only else dict(zip(solved.labels, p, strict=True)),
+        rank=solved.rank,
+        place=int(solved.places[at]) or None if solved.rank is not None else None,
+        listed=len(result.order),
+    )

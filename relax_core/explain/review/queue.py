@@ -1,0 +1,95 @@
+"""What to review next in a knowledge base's newest task."""
+
+from datetime import datetime
+
+import numpy as np
+from pydantic import BaseModel
+
+from relax_core.explain.review.solved import Solved
+from relax_core.knowledge.reading.updating import updated
+from relax_core.knowledge.stored import latest, stated
+from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.task import arrays
+from relax_core.task.arrays import NONE
+from relax_core.task.times import moment
+
+_LISTED = 10
+
+
+class Candidate(BaseModel):
+    id: str
+    label: str | None  # the one to confirm. In a ranking, the one that it is ranked by
+    confidence: float | None
+    place: int | None  # in a ranking, from 1
+
+
+class Verdict(BaseModel):
+    id: str
+    label: str
+    time: datetime
+
+
+class Clash(BaseModel):
+    """A pin that the task cannot use, since it gave the node another label afterwards, or does not list this one."""
+
+    id: str
+    pin: str
+    label: str | None  # the one given
+
+
+class ReviewQueue(BaseModel):
+    task: str
+    version: str  # changes whenever the order does
+    rank: str | None
+    labels: list[str]
+    left: int  # nodes with no verdict
+    nodes: list[Candidate]
+    stale: bool  # whether a pin was set or removed since the task was labelled
+    new_verdicts: int  # pins that were set since then
+    verdicts: list[Verdict]  # the latest, newest first
+    clashes: int
+    first_clashes: list[Clash]
+    notes: list[str]
+
+
+def review_queue(snapshot: Snapshot, most: int, after: str | None = None) -> ReviewQueue:
+    """Nodes with a pin are left out. With `after`, so is all up to that node, if it is in the order."""
+    solved, kept = latest.remembered(snapshot, Solved), snapshot.head.latest
+    assert kept
+    pinned, times = stated.pins(snapshot)
+    ids, labels = list(pinned), list(pinned.values())
+    at = arrays.search(arrays.text_column(ids), solved.task.ids)
+    here, is_open = np.flatnonzero(at != NONE), np.ones(len(solved.task.ids), bool)
+    today = updated(snapshot, solved.task, solved.result, at[here])
+    is_open[at[here]] = ~today.known
+
+    order, start = solved.to_review, None if after is None else solved.index(after)
+    left = np.flatnonzero(is_open[order])
+    first = next(iter(np.flatnonzero(order == start) + 1), 0) if start is not None else 0
+    is_listed = np.array([solved.lists(labels[k]) for k in here], bool)
+    clashes = here[np.where(today.pinned, ~is_listed, today.known)]
+    return ReviewQueue(
+        task=solved.task.id,
+        version=kept.record.removeprefix("latest-"),
+        rank=solved.rank,
+        labels=list(solved.labels),
+        left=len(left),
+        nodes=[candidate(solved, node) for node in order[left[left.searchsorted(first) :][:most]].tolist()],
+        stale=snapshot.head.pinned_at > kept.pins_until,
+        new_verdicts=int(np.count_nonzero(times > kept.pins_until)),
+        verdicts=[Verdict(id=ids[k], label=labels[k], time=moment(times[k])) for k in np.argsort(-times)[:_LISTED]],
+        clashes=len(clashes),
+        first_clashes=[Clash(id=ids[k], pin=labels[k], label=solved.given(at[k])) for k in clashes[:_LISTED]],
+        notes=solved.result.summary.notes,
+    )
+
+
+def candidate(solved: Solved, node: int) -> Candidate:
+    result, ranked = solved.result, solved.rank is not None
+    label = solved.labels.index(solved.rank) if solved.rank is not None else int(result.label[node])
+    return Candidate(
+        id=solved.task.ids[node],
+        label=solved.name(label),
+        confidence=float(result.probabilities[node, label]) if result.calibrated and label != NONE else None,
+        place=int(solved.places[node]) or None if ranked else None,
+    )

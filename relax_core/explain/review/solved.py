@@ -1,0 +1,53 @@
+"""A task with its result, and the indexes that make one node quick to look at."""
+
+import dataclasses
+from functools import cached_property
+
+import numpy as np
+
+from relax_core.explain.links import EdgeIndex
+from relax_core.explain.review import order
+from relax_core.explain.review.columns import ColumnEvidence
+from relax_core.learn.inputs.evidence import gather_evidence
+from relax_core.learn.inputs.memory import Memory
+from relax_core.task import arrays
+from relax_core.task.arrays import NONE, Array
+from relax_core.task.result import ResultArrays
+from relax_core.task.task import TaskArrays
+
+
+class Solved:
+    def __init__(self, task: TaskArrays, result: ResultArrays) -> None:
+        self.task, self.result, self.labels, self.rank = task, result, result.labels, result.summary.rank
+        # A ranking from a list of cases labels only the nodes that are known, now or from before.
+        self.known = np.where(result.known | result.ordered_only, result.label, np.int16(NONE))
+        self.evidence = dataclasses.replace(gather_evidence(task, Memory(self.labels)), known=self.known)
+        self.links = EdgeIndex(self.evidence, result.ordered_only)
+        self.columns = ColumnEvidence(task, result)
+
+    def index(self, node: str) -> int | None:
+        [at] = arrays.search(arrays.text_column([node]), self.task.ids).tolist()
+        return None if at == NONE else int(at)
+
+    def name(self, label: int) -> str | None:
+        return None if label == NONE else self.labels[label]
+
+    def given(self, node: int) -> str | None:
+        """Its label in the input."""
+        return None if self.task.known[node] == NONE else self.task.labels[self.task.known[node]]
+
+    def lists(self, label: str | None) -> bool:
+        """Whether it could have a node with this label, were it labelled again."""
+        return label in self.labels or self.task.header.labels is None
+
+    @cached_property
+    def places(self) -> Array:
+        """Each node's place in the result, from 1; 0 if it is not listed."""
+        places = np.zeros(len(self.task.ids), np.int32)
+        places[self.result.order] = np.arange(len(self.result.order)) + 1
+        return places
+
+    @cached_property
+    def to_review(self) -> Array:
+        """The nodes that are not known, in the order in which to check them."""
+        return self.result.order if self.rank is not None else order.most_telling(self.task.edges, self.result)

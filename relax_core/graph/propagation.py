@@ -1,0 +1,254 @@
+"""The sweeps of the views. Each serves all folds at once: arrays are (nodes, folds, padded labels)."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from relax_core.compiled import add_4, kernel
+from relax_core.graph import threads
+from relax_core.graph.adjacency import Adjacency
+from relax_core.graph.sweep import Progress, aligned, gather, table_run
+from relax_core.task.arrays import Array
+
+NOTHING = np.empty((0, 0, 0), np.float32)
+Done = Callable[[Array], bool]  # whether more sweeps would be of no use
+_TINY = 1e-25  # Smaller floats are slow.
+
+
+class Monitor:
+    """Counts sweeps and lets the caller stop the solver. Nothing that it holds changes a result."""
+
+    def __init__(self, progress: Progress, most_sweeps: int, expected: int, explaining: bool) -> None:
+        self._progress, self._most, self._expected, self._done = progress, most_sweeps, expected, 0
+        self.longest = 0  # the sweeps of the longest view, had max_iterations not cut it
+        self.explaining = explaining
+
+    def tick(self) -> None:
+        self._progress(min(self._done, self._expected), self._expected)
+        self._done += 1
+
+    def allowed(self, sweeps: int) -> int:
+        self.longest = max(self.longest, sweeps)
+        return min(sweeps, self._most)
+
+
+class Propagator:
+    """Sweeps over one graph."""
+
+    def __init__(self, graph: Adjacency, monitor: Monitor) -> None:
+        self.graph, self._monitor = graph, monitor
+
+    def run(self, step: Callable[..., None], now: Array, out: Array | None, *arguments: object) -> Array:
+        self._monitor.tick()
+        out = aligned(now.shape) if out is None else out
+        work = (len(self.graph.neighbour) + len(now)) * now.shape[1] * now.shape[2]
+        threads.over_rows(step, len(now), work, now, out, *self.graph[:3], *arguments)
+        return out
+
+    def mean(self, now: Array, out: Array | None = None) -> Array:
+        """WP: the weighted mean of each node's neighbours."""
+        return self.run(_spread, now, out, NOTHING, 1.0)
+
+    def spread(self, seeds: Array, keep: float, sweeps: int, done: Done | None = None) -> Array:
+        """WU, after sweeps of U ← seeds + keep · WU."""
+        now, spare, graph, sweeps = seeds, None, self.graph, self._monitor.allowed(sweeps)
+        if not done and sweeps * (len(graph.neighbour) + len(seeds)) * seeds[0].size < threads.WORTH_SHARING:
+            self._monitor.tick()
+            return _spread_at_once(seeds, graph.start, graph.neighbour, graph.share, keep, sweeps)
+        for _ in range(sweeps - 1):
+            now, spare = self.run(_spread, now, spare, seeds, keep), None if now is seeds else now
+            if done and done(now):
+                break
+        return self.mean(now, spare)
+
+    def sharpen(
+        self, start: Array, fixed: Array, scale: Callable[[Array], Array], sweeps: int, done: Done | None
+    ) -> Array:
+        """P ← ½P + ½ scaled((WP)² · scale(P)). It overwrites `start`."""
+        now, spare = start, None
+        for _ in range(self._monitor.allowed(sweeps)):
+            now, spare = self.run(_sharpen, now, spare, fixed, scale(now)), now
+            if done and done(now):
+                break
+        return now
+
+    def through(self, now: Array, tables: Array, out: Array | None = None) -> Array:
+        """Σ_j w(j | i) Σ_z tables[t, fold, z, y] P_j(z), where t is the edge's table."""
+        return self.run(_through, now, out, self.graph.table, tables)
+
+
+@kernel
+def _spread(
+    first: int,
+    end: int,
+    now: Array,
+    out: Array,
+    start: Array,
+    neighbour: Array,
+    share: Array,
+    seeds: Array,
+    keep: float,
+) -> None:
+    width, factor = now.shape[1] * now.shape[2], np.float32(keep)
+    flat, into, added = now.reshape(-1), out.reshape(-1), seeds.reshape(-1)
+    mean = np.empty(width, np.float32)
+    for i in range(first, end):
+        gather(mean, flat, neighbour, share, start[i], start[i + 1])
+        for c in range(width):
+            at = np.uintp(i * width + c)
+            value = factor * mean[c] + (added[at] if len(added) else np.float32(0))
+            into[at] = value if abs(value) > _TINY else 0
+
+
+@kernel
+def _spread_at_once(seeds: Array, start: Array, neighbour: Array, share: Array, keep: float, sweeps: int) -> Array:
+    """All of `Propagator.spread` in one call, for graphs so small that a call costs more than a sweep."""
+    now, out = seeds.copy(), np.empty_like(seeds)
+    top = len(now) * 0  # A literal 0 would have its own type, and compile _spread again.
+    for sweep in range(sweeps):
+        last = sweep == sweeps - 1
+        _spread(top, len(now), now, out, start, neighbour, share, seeds[:0] if last else seeds, 1.0 if last else keep)
+        now, out = out, now
+    return now
+
+
+@kernel
+def _sharpen(
+    first: int,
+    end: int,
+    now: Array,
+    out: Array,
+    start: Array,
+    neighbour: Array,
+    share: Array,
+    fixed: Array,
+    scale: Array,
+) -> None:
+    folds, width = now.shape[1:]
+    flat, mean = now.reshape(-1), np.empty(folds * width, np.float32)
+    for i in range(first, end):
+        gather(mean, flat, neighbour, share, start[i], start[i + 1])
+        for f in range(folds):
+            total = 0.0
+            for y in range(width):
+                support = mean[np.uintp(f * width + y)] + np.float32(1e-6)
+                out[i, f, y] = support * support * scale[f, y]
+                total += out[i, f, y]
+            moves = total > 0 and not fixed[i, f]
+            kept, half = np.float32(0.5 if moves else 1), np.float32(0.5 / total if moves else 0)
+            for y in range(width):
+                out[i, f, y] = kept * now[i, f, y] + half * out[i, f, y]
+
+
+@kernel
+def _through(
+    first: int,
+    end: int,
+    now: Array,
+    out: Array,
+    start: Array,
+    neighbour: Array,
+    share: Array,
+    table: Array,
+    tables: Array,
+) -> None:
+    folds, width = now.shape[1:]
+    flat, mean = now.reshape(-1), np.empty(folds * width, np.float32)
+    total = np.empty(folds * width, np.float32)
+    for i in range(first, end):
+        for c in range(folds * width):
+            total[c] = 0
+        s, stop = start[i], start[i + 1]
+        while s < stop:
+            t, run = table_run(table, s, stop)
+            gather(mean, flat, neighbour, share, s, run)
+            for f in range(folds):
+                for z in range(tables.shape[2]):
+                    at = ((t * folds + f) * tables.shape[2] + z) * width
+                    for y in range(0, width, 4):
+                        add_4(total, f * width + y, tables, at + y, mean[f * width + z])
+            s = run
+        for f in range(folds):
+            for y in range(width):
+                out[i, f, y] = total[np.uintp(f * width + y)]
+
+
+@kernel
+def totals(rows: Array, weight: Array) -> Array:
+    """Σ_i weight[i] · rows[i], in one order whatever the thread count."""
+    flat = rows.reshape(len(rows), -1)
+    total = np.zeros(flat.shape[1])
+    for i in range(len(flat)):
+        for c in range(len(total)):
+            total[c] += weight[i] * flat[i, c]
+    return total.reshape(rows.shape[1], rows.shape[2])
+
+
+@kernel
+def rescale(rows: Array, factor: Array) -> None:
+    """Multiply each fold's columns by factor[fold], then scale rows to 1. Empty rows stay empty."""
+    for i in range(len(rows)):
+        for f in range(rows.shape[1]):
+            total = 0.0
+            for y in range(rows.shape[2]):
+                total += rows[i, f, y] * factor[f, y]
+            scale = 1 / total if total > 0 else 0.0
+            for y in range(rows.shape[2]):
+                rows[i, f, y] = rows[i, f, y] * factor[f, y] * scale
+
+
+@kernel
+def extremes(start: Array, neighbour: Array, values: Array, rows: Array) -> Array:
+    """The least, then the greatest, of each column over each row's neighbours; 0 where it has none."""
+    width = values.shape[1]
+    found = np.zeros((len(rows), 2 * width), np.float32)
+    for k in range(len(rows)):
+        for s in range(start[rows[k]], start[rows[k] + 1]):
+            for c in range(width):
+                value, first = values[neighbour[s], c], s == start[rows[k]]
+                found[k, c] = value if first else min(found[k, c], value)
+                found[k, width + c] = value if first else max(found[k, width + c], value)
+    return found
+
+
+@kernel
+def extend(
+    start: Array, neighbour: Array, share: Array, table: Array, tables: Array, rows: Array, informed: Array
+) -> Array:
+    """Carry distributions outwards, ring by ring, to nodes that no view reached. Returns who has one now."""
+    labels = rows.shape[1]
+    ring = np.empty(len(informed), np.int64)
+    queue, queued = np.empty(len(informed), np.int64), 0
+    for i in range(len(informed)):
+        ring[i] = 0 if informed[i] else -1
+        if informed[i]:
+            queue[queued] = i
+            queued += 1
+    row, at = np.empty(labels), 0
+    while at < queued:
+        i = queue[at]
+        at += 1
+        total = 0.0
+        for y in range(labels):
+            row[y] = 0
+        for s in range(start[i], start[i + 1]):
+            j = neighbour[s]
+            if ring[j] < 0:
+                ring[j], queue[queued] = ring[i] + 1, j
+                queued += 1
+            elif ring[j] < ring[i]:
+                total += share[s]
+                t = table[s] if len(table) else 0
+                for z in range(labels):
+                    if t == 0:
+                        row[z] += share[s] * rows[j, z]
+                    else:
+                        for y in range(labels):
+                            row[y] += share[s] * rows[j, z] * tables[t, z, y]
+        if total > 0:
+            # Certainty fades with distance, but slowly enough that the label stays.
+            keep = ring[i] / (ring[i] + 0.5)
+            for y in range(labels):
+                rows[i, y] = keep * row[y] / total + (1 - keep) / labels
+    reached: Array = ring >= 0
+    return reached

@@ -1,0 +1,1 @@
+"""The ids of nodes and tasks."""

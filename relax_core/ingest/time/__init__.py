@@ -1,0 +1,1 @@
+"""Dates, durations and periods, and which rows and labels each task has."""

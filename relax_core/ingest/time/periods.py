@@ -1,0 +1,126 @@
+"""Reads columns of times, and cuts a log into hours, days, weeks or months."""
+
+from datetime import UTC, datetime
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import polars as pl
+
+from relax_core.errors import InputError
+from relax_core.ingest.frames import markers, names
+from relax_core.ingest.frames.ambiguity import Cells
+from relax_core.ingest.frames.cells import as_text
+from relax_core.ingest.frames.frame import Frame
+from relax_core.ingest.frames.interning import interned
+from relax_core.ingest.frames.layout import Layout
+from relax_core.ingest.time import dates, zones
+from relax_core.task.arrays import Array
+from relax_core.task.times import DAY, milliseconds
+
+# For each length of period: polars' name for it, and the form of its id.
+_PERIODS = {
+    "hour": ("1h", "%Y-%m-%dT%H"),
+    "day": ("1d", "%Y-%m-%d"),
+    "week": ("1w", "%G-W%V"),
+    "month": ("1mo", "%Y-%m"),
+}
+# A number above this is a Unix time. One below is a spreadsheet's day, or a date such as 20260531.
+_UNIX = 1e8
+_NOT_A_TIME = "which is not a date or a time. Write it as 2026-05-31 or 2026-05-31 08:00, or as Unix seconds."
+_FUTURE = "which is more than two days from now. Correct it, or this machine's clock."
+# With a spreadsheet's day numbers.
+_PAST_MIDNIGHT = r"[1-9]\d?:\d\d|\d:\d?[1-9]|^\d{5}[.,]\d*[1-9]"
+
+
+class Periods(NamedTuple):
+    ids: list[str]  # in order
+    starts: list[int]  # each one's first millisecond
+    times: list[int]  # and its last
+    of_row: Array
+
+
+def read_times(frame: Frame, at: int, layout: Layout) -> Array:
+    """Milliseconds since 1970 as floats, with NaN for an empty cell."""
+    column, zone = frame.columns[at], _zone(frame, at, layout)
+    if column.dtype in (pl.Date, pl.Datetime):
+        has_zone = getattr(column.dtype, "time_zone", None) is not None
+        return (1000 * zones.to_utc(dates.seconds_of(column), 0 if has_zone else zone)).round().to_numpy()
+    levels, [rows] = interned([names.text(frame, at).str.strip_chars()])
+    levels = levels.set(pl.Series(markers.marked(levels, ["", *layout.unknown]), dtype=pl.Boolean), None)
+    cells = Cells(frame, at, levels, rows)
+    numbers = (levels.str.replace(",", ".") if layout.decimal == "," else levels).cast(pl.Float64, strict=False)
+    if 2 * numbers.count() > levels.count():
+        seconds = _from_numbers(numbers)
+        seconds = seconds.zip_with(numbers > _UNIX, zones.to_utc(seconds, zone))
+    else:
+        seconds = dates.written_dates(cells, layout, zone) if levels.count() else numbers
+    cells.refuse(seconds.is_null() & levels.is_not_null(), _NOT_A_TIME)
+    found: Array = np.append((1000 * seconds).round().to_numpy(), np.nan)[rows]
+    return found
+
+
+def cut(frame: Frame, layout: Layout) -> Periods:
+    if not len(frame):
+        raise InputError(f"{frame.name}: it has no rows, so there is no task in it.")
+    times = read_times(frame, at := frame.at["time"], layout)
+    frame.refuse_empty(np.isnan(times), at)
+    frame.refuse(times > _latest(), at, _FUTURE)
+    (length, form), zone = _PERIODS[layout.every or "day"], layout.time_zone or "UTC"
+    moments = pl.Series(times).cast(pl.Int64).cast(pl.Datetime("ms", "UTC"))
+    local = moments.dt.convert_time_zone(zone).dt.replace_time_zone(None)
+    _check_precision(frame, times, local, layout)
+    start = local.dt.truncate(length)
+    starts = start.unique().sort()
+    first, after = (
+        [milliseconds(time.replace(tzinfo=ZoneInfo(zone))) for time in times]
+        for times in (starts, starts.dt.offset_by(length))
+    )
+    of_row = starts.search_sorted(start).to_numpy().astype(np.int32)
+    return Periods(starts.dt.strftime(form).to_list(), first, [time - 1 for time in after], of_row)
+
+
+def check_time(time: datetime | None) -> None:
+    """Refuse a task's own time if it lies ahead, since that task would stay the newest."""
+    if time and milliseconds(time) > _latest():
+        raise InputError(f"its time is {time.replace(tzinfo=None)}, {_FUTURE}".replace(" 00:00:00", ""))
+
+
+def _latest() -> int:
+    """With room for any zone, and for a clock that is off."""
+    return milliseconds(datetime.now(UTC)) + 2 * DAY
+
+
+def _zone(frame: Frame, at: int, layout: Layout) -> zones.Zone:
+    """That of the times that name none: the header's, or else the user's. A column of whole days has no other."""
+    stated = zones.in_header(frame.headers[at], layout.time_zone)
+    if stated is None or not names.text(frame, at).str.contains(_PAST_MIDNIGHT).any():
+        return layout.time_zone or 0
+    if stated in zones.AMBIGUOUS:
+        raise InputError(f"{frame.name}: its times are headed {frame.headers[at]!r}, {zones.FAULT}", zones.FIX)
+    return stated
+
+
+def _check_precision(frame: Frame, times: Array, local: pl.Series, layout: Layout) -> None:
+    """Refuse periods that are shorter than the column can tell apart, since all would land in the first."""
+    at = frame.at["time"]
+    first = as_text(frame.columns[at][:1]).str.strip_chars()
+    if layout.every == "hour":
+        # A spreadsheet gives its dates the time 00:00, but so does the first hour of a real log.
+        midnight = not (times.astype(np.int64) % DAY).any() or not (local.dt.epoch("ms") % DAY).max()
+        if midnight and (np.ptp(times) or not first.str.contains(r":|\d{9}").any()):
+            fix = "Join the date and the time in one column, or pass {every:day}."
+            raise InputError(
+                f"{frame.cell(0, at)}, and no row has a time of day, so it cannot be cut by the hour.", fix
+            )
+    if layout.every != "month" and first.str.contains(dates.MONTH).any():
+        cause = f"{frame.cell(0, at)}, a whole month, so it cannot be cut by the {layout.every}."
+        raise InputError(cause, "Pass {every:month}.")
+
+
+def _from_numbers(numbers: pl.Series) -> pl.Series:
+    """Null for each one that does not fit, so that the error can name a row."""
+    if (seconds := dates.from_counts(numbers)) is not None:
+        return seconds
+    usual = numbers.set(~(numbers / numbers.median()).is_between(0.5, 2).fill_null(False), None)
+    return seconds if (seconds := dates.from_counts(usual)) is not None else numbers.clear(len(numbers))

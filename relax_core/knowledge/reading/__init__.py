@@ -1,0 +1,1 @@
+"""What a knowledge base says of a task or a node."""

@@ -1,0 +1,161 @@
+"""What each node's label is today, with no solving."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+
+from relax_core.errors import NotFound
+from relax_core.knowledge.stored import latest
+from relax_core.knowledge.stored.keys import Keys
+from relax_core.knowledge.stored.rows import (
+    KEPT,
+    KNOWN,
+    LABEL_BITS,
+    LABEL_MASK,
+    LABELLED,
+    NAME,
+    PIN,
+    TASK_NAME,
+    UNLABELLED,
+    last_rows,
+)
+from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.knowledge.table.pages import COLUMNS, KEY, KIND, A, B, C
+from relax_core.knowledge.table.reading import of_kind, ranges, whole
+from relax_core.labels import overrules
+from relax_core.task import arrays
+from relax_core.task.arrays import NONE, Array
+from relax_core.task.result import ResultArrays
+from relax_core.task.schema import checked_name
+from relax_core.task.task import TaskArrays
+from relax_core.task.times import moment
+
+_AT_ONCE = 100_000
+_TIME = pl.Datetime("ms", "UTC")
+
+
+class CurrentLabel(BaseModel):
+    id: str
+    seen: bool  # whether a task or a pin names it
+    label: str | None  # the latest that a task gave it; or its pin, if that holds
+    probability: float | None
+    task: str | None  # None for a pin. With no label, the latest task that had the node
+    time: datetime | None
+    known: str | None  # the latest known label
+    known_task: str | None
+    known_time: datetime | None
+    pin: str | None
+    pin_time: datetime | None
+
+
+class Facts(NamedTuple):
+    """The fields of CurrentLabel as columns. A time or a probability that is missing is NaN."""
+
+    seen: Array
+    label: pl.Series
+    probability: Array
+    task: pl.Series
+    time: Array
+    known: pl.Series
+    known_task: pl.Series
+    known_time: Array
+    pin: pl.Series
+    pin_time: Array
+    pinned: Array  # whether its pin holds
+
+    def is_stated(self) -> Array:
+        """Whether each label was given or pinned, and not worked out."""
+        found: Array = self.pinned | (self.label == self.known).fill_null(False).to_numpy()
+        return found
+
+    def shown(self) -> dict[str, Array | pl.Series]:
+        return {name: column for name, column in self._asdict().items() if name in CurrentLabel.model_fields}
+
+
+def get(snapshot: Snapshot, nodes: Sequence[str]) -> list[CurrentLabel]:
+    return of(snapshot.existing(), nodes)
+
+
+def of(snapshot: Snapshot, nodes: Sequence[str]) -> list[CurrentLabel]:
+    """The knowledge base may be empty."""
+    ids = arrays.text_column([checked_name(node, "a node's id") for node in nodes])
+    columns = {name: list(values) for name, values in facts(snapshot, Keys.of(ids).key, ids).shown().items()}
+    for name in ("time", "known_time", "pin_time"):
+        columns[name] = [None if np.isnan(time) else moment(time) for time in columns[name]]
+    # As text, so that a float32 keeps its short form.
+    columns["probability"] = [None if np.isnan(p) else str(p) for p in columns["probability"]]
+    rows = zip(nodes, *columns.values(), strict=True)
+    return [CurrentLabel(**dict(zip(("id", *columns), each, strict=True))) for each in rows]
+
+
+def no_node(kb: str, node: str) -> NotFound:
+    return NotFound(f"{kb!r} has no node {node!r:.200}.")
+
+
+def labels(snapshot: Snapshot) -> pl.DataFrame:
+    """The same facts for every node, in the order of their ids."""
+    table = snapshot.existing().table
+    keys = np.concatenate([np.empty(0, np.int64), *(rows[rows[:, A] == 0, KEY] for rows in table.scan(whole(NAME)))])
+    frames = [
+        pl.DataFrame(
+            {"node": (ids := snapshot.names(NAME, some)), **facts(snapshot, some, ids).shown()}, nan_to_null=True
+        )
+        for some in np.array_split(keys, 1 + len(keys) // _AT_ONCE)
+    ]
+    times = pl.col("time", "known_time", "pin_time").cast(pl.Int64).cast(_TIME)
+    return pl.concat(frames).drop("seen").with_columns(times).sort("node")
+
+
+def facts(snapshot: Snapshot, keys: Array, ids: pl.Series) -> Facts:
+    distinct, kinds = arrays.distinct(keys), (PIN, KEPT, KNOWN, LABELLED, UNLABELLED)
+    found = snapshot.table.rows(np.concatenate([ranges(kind, distinct) for kind in kinds]), 1)
+
+    def newest(*kinds: int) -> Array:
+        """A row for each key; one of zeros where there is none."""
+        rows = last_rows(*(of_kind(found, kind) for kind in kinds))
+        return np.concatenate([rows, np.zeros((1, COLUMNS), np.int64)])[arrays.find(keys, rows[:, KEY])]
+
+    pin, known, last = newest(PIN), newest(KEPT, KNOWN), newest(KEPT, LABELLED)
+    last = np.where(last[:, [KIND]] > 0, last, newest(UNLABELLED))
+    pinned = (pin[:, KIND] > 0) & ~overrules(_time(known), _time(pin), known[:, C] & LABEL_MASK != pin[:, C])
+    last = np.where(pinned[:, None], pin, last)
+
+    code = np.where(last[:, KIND] == UNLABELLED, 0, last[:, C] & LABEL_MASK)
+    probability = (last[:, C] >> LABEL_BITS).astype(np.int32).view(np.float32)
+    probability = np.where(last[:, KIND] == LABELLED, probability, np.where(code > 0, 1, np.nan)).astype(np.float32)
+    label = snapshot.label_names(code)
+    if (kept := snapshot.head.latest) and kept.revised:
+        result = latest.remembered(snapshot, _result)
+        at = arrays.search(ids, result.ids)
+        rows = np.flatnonzero((at != NONE) & ~pinned)
+        # What it took as known is in the table already, or was a pin that has gone since.
+        rows = rows[(result.label[at[rows]] != NONE) & ~result.known[at[rows]] & (not result.ordered_only)]
+        label = label.scatter(rows, arrays.text_column(result.labels).gather(result.label[at[rows]]))
+        probability[rows] = result.probabilities[at[rows], result.label[at[rows]]]
+        last[rows, A], last[rows, B] = -kept.time, -kept.stamp
+    tasks = snapshot.names(TASK_NAME, -np.concatenate([last[:, B], known[:, B]]))
+    return Facts(
+        seen=last[:, KIND] > 0,
+        label=label,
+        probability=probability,
+        task=tasks[: len(keys)],
+        time=_time(last),
+        known=snapshot.label_names(known[:, C] & LABEL_MASK),
+        known_task=tasks[len(keys) :],
+        known_time=_time(known),
+        pin=snapshot.label_names(pin[:, C]),
+        pin_time=_time(pin),
+        pinned=pinned,
+    )
+
+
+def _result(task: TaskArrays, result: ResultArrays) -> ResultArrays:
+    return result
+
+
+def _time(rows: Array) -> Array:
+    return np.where(rows[:, KIND] > 0, -rows[:, A], np.nan)

@@ -1,0 +1,68 @@
+"""Keeps erased nodes out of the tasks that come afterwards. Only salted hashes of them are stored, with a time."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from relax_core.knowledge.stored.keys import salted
+from relax_core.knowledge.stored.rows import ERASED
+from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.knowledge.table.pages import A, B
+from relax_core.knowledge.table.reading import ranges
+from relax_core.task import arrays, mentions
+from relax_core.task.arrays import NONE, Array
+from relax_core.task.dated import UNDATED
+from relax_core.task.task import TaskArrays
+
+# The keys of the ERASED rows that name no task: for a node, and for its id as the value of a column.
+NODE, MENTION = 0, 1
+_NEVER = UNDATED
+
+
+def keep_out(snapshot: Snapshot, task: TaskArrays, held: Sequence[int], began: int) -> TaskArrays:
+    """The task without what was erased. It is the same object if that is nothing.
+
+    A node comes back only with an edge or a label from after its erasure. `began` is the earliest time that the
+    task's edges may have, and `held` are the hashes of the nodes that were erased from this very task.
+    """
+    if not (snapshot.head.erased_at or held):
+        return task
+    if absent := task.absent:
+        erased_at = _times(snapshot, NODE, salted(absent.ids, snapshot.head.salt))
+        if len(kept := np.flatnonzero(absent.since >= erased_at)) < len(absent):
+            task = dataclasses.replace(task, absent=absent.take(kept))
+
+    hashes = salted(task.ids, snapshot.head.salt)
+    erased_at, since = _times(snapshot, NODE, hashes), UNDATED if task.since is None else task.since
+    is_erased, is_relabelled = erased_at > _NEVER, since > erased_at
+    stays_out = np.isin(hashes, held) | (is_erased & (erased_at >= began))
+    if is_erased.any():
+        # A table of nodes is a status list, so a row of it is no sign that the node is active again.
+        stays_out |= is_erased & ~is_relabelled & ~_is_active(task)
+        is_old = is_erased & ~is_relabelled & (task.known != NONE) & (task.is_period | (since > UNDATED))
+        task = task.without_labels(is_old) if is_old.any() else task
+    task = task.keeping(~stays_out) if stays_out.any() else task
+    return mentions.without_mentions(task, lambda texts: _is_mention(snapshot, texts))
+
+
+def _is_active(task: TaskArrays) -> Array:
+    """Whether each node has an edge. In a task with no edge at all, it is enough to be listed."""
+    found = np.full(len(task.ids), not len(task.edges))
+    found[task.edges.source] = found[task.edges.target] = True
+    return found
+
+
+def _is_mention(snapshot: Snapshot, texts: pl.Series) -> Array:
+    # Format 2 kept only the id as it was spelt.
+    asked = ((MENTION, texts.str.to_lowercase()), (NODE, texts))
+    return np.logical_or(*(_times(snapshot, key, salted(each, snapshot.head.salt)) > _NEVER for key, each in asked))
+
+
+def _times(snapshot: Snapshot, key: int, hashes: Array) -> Array:
+    """When each was erased."""
+    distinct = arrays.distinct(hashes)
+    found = snapshot.table.rows(ranges(ERASED, np.full(len(distinct), key), distinct))
+    times: Array = np.append(found[:, B], _NEVER)[arrays.find(hashes, found[:, A])]
+    return times

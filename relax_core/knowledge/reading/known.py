@@ -1,0 +1,119 @@
+"""What is known of some nodes as of a task's time: their pins, and their last known labels."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from relax_core.knowledge.stored.keys import Keys
+from relax_core.knowledge.stored.rows import KEPT, KNOWN, LABEL_MASK, PIN, last_rows
+from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.knowledge.table.pages import HIGHEST, KEY, A, C
+from relax_core.knowledge.table.reading import of_kind, ranges
+from relax_core.knowledge.table.segments import NO_ROWS
+from relax_core.labels import overrules, stated_at
+from relax_core.task import arrays
+from relax_core.task.arrays import NONE, Array
+from relax_core.task.dated import UNDATED, DatedLabels
+from relax_core.task.task import TaskArrays
+
+# An undated label is stored again by each task that has it. So many are read to find when it first came.
+_MOST_REPEATS = 64
+
+
+class KnownLabels(NamedTuple):
+    label: Array  # (k,) int16: the last known label, or NONE
+    since: Array  # (k,) int64: when it arrived, or the time of the last task that had it
+    pin: Array  # (k,) int16: NONE too where a known label has overruled it
+    pinned_at: Array
+    lost: Array  # (k,) bool: whether that label has no date, so that the user may not know that it came later
+
+
+class Given(NamedTuple):
+    """The labels that a task brings, of its own nodes and of absent ones."""
+
+    keys: Array  # sorted
+    label: Array
+    since: Array
+    time: int  # at which the task states those that have no date
+
+    @classmethod
+    def of(cls, task: TaskArrays, own: Keys, absent: Keys | None, labels: tuple[str, ...], time: int) -> "Given":
+        given, keys = task.given(), own.key[task.known != NONE]
+        keys = np.append(keys, absent.key) if absent else keys
+        order = np.argsort(keys)
+        return cls(keys[order], given.among(labels)[order], given.since[order], time)
+
+
+def read_known(
+    snapshot: Snapshot, keys: Array, labels: tuple[str, ...], time: int | None, candidates: Array | None = None
+) -> KnownLabels:
+    """For distinct keys. Only the `candidates` among them can have a known label, if that is given."""
+    order, head, positions = np.argsort(keys), snapshot.head, snapshot.positions(labels)
+    ordered, some = keys[order], keys[order] if candidates is None else keys[order][candidates[order]]
+    asked: list[tuple[int, Any]] = [
+        (PIN, ordered if head.pins else ()),
+        (KEPT, some if head.kept else ()),
+        (KNOWN, some),
+    ]
+    bounds = [_until(kind, each, time) for kind, each in asked if len(each)]
+    found = snapshot.table.rows(np.concatenate(bounds), 1) if bounds else NO_ROWS
+
+    # As codes, since a label that the task does not list overrules a pin all the same.
+    (label, pin), (since, pinned_at) = np.zeros((2, len(keys)), np.int64), np.full((2, len(keys)), UNDATED)
+    for codes, times, rows in (
+        (label, since, last_rows(of_kind(found, KEPT), of_kind(found, KNOWN))),
+        (pin, pinned_at, of_kind(found, PIN)),
+    ):
+        at = order[ordered.searchsorted(rows[:, KEY])]
+        codes[at], times[at] = rows[:, C] & LABEL_MASK, -rows[:, A]
+    pin[overrules(since, pinned_at, label != pin)] = 0
+    positions = positions.astype(np.int16)
+    return KnownLabels(positions[label], since, positions[pin], pinned_at, np.zeros(len(keys), bool))
+
+
+def with_given(known: KnownLabels, keys: Array, given: Given, time: int, skipped: int = 0) -> KnownLabels:
+    """With a task's own labels in their place. The first few keys are `skipped`: they only lose overruled pins."""
+    at = arrays.find(keys, given.keys)
+    nodes = np.flatnonzero(at != NONE)
+    label, since, pin = given.label[at[nodes]], given.since[at[nodes]], known.pin[nodes]
+    lost = overrules(stated_at(since, len(nodes), given.time), known.pinned_at[nodes], (pin != NONE) & (pin != label))
+    known.pin[nodes[lost]], known.lost[nodes] = NONE, lost & (since == UNDATED)
+    # An undated label has been known since a task first had it.
+    since = np.where(since > UNDATED, since, np.where(known.label[nodes] == label, known.since[nodes], time))
+    others = nodes >= skipped
+    known.label[nodes[others]], known.since[nodes[others]] = label[others], since[others]
+    return known
+
+
+def known_of(
+    snapshot: Snapshot, task: TaskArrays, keys: Array, given: Given | None, labels: tuple[str, ...], candidates: Array
+) -> KnownLabels:
+    """Of a task's nodes, as the past has them, and then of borrowed ones, for which the task may have later word."""
+    known = read_known(snapshot, keys, labels, task.time, candidates)
+    return with_given(known, keys, given, task.time or 0, len(task.ids)) if given else known
+
+
+def first_known(snapshot: Snapshot, keys: Array, time: int | None) -> Array:
+    """For sorted keys: since when each node's last known label has stood, or HIGHEST if no task has had one."""
+    rows, since = snapshot.table.rows(_until(KNOWN, keys, time), _MOST_REPEATS), np.full(len(keys), HIGHEST)
+    if len(rows):
+        starts, node = arrays.run_starts(rows[:, KEY]), keys.searchsorted(rows[:, KEY])
+        changes = np.cumsum(np.diff(rows[:, C], prepend=rows[0, C]) != 0)
+        standing = changes == np.repeat(changes[starts], np.diff(starts, append=len(rows)))
+        np.minimum.at(since, node[standing], -rows[standing, A])
+    return since
+
+
+def news(snapshot: Snapshot, absent: DatedLabels, keys: Keys, time: int) -> Array:
+    """The absent nodes whose labels the knowledge base lacks, or that overrule a pin. Only these need be stored."""
+    known = read_known(snapshot, keys.key, tuple(dict.fromkeys((*absent.labels, *snapshot.head.named_labels()))), time)
+    differs = (known.label != absent.label) | ((absent.since > UNDATED) & (known.since != absent.since))
+    clashes = (known.pin != NONE) & (known.pin != absent.label)
+    return np.flatnonzero(differs | overrules(stated_at(absent.since, len(absent), time), known.pinned_at, clashes))
+
+
+def _until(kind: int, keys: Any, time: int | None) -> Array:
+    bounds = ranges(kind, keys)
+    if time is not None:
+        bounds[::2, A] = -time
+    return bounds

@@ -1,0 +1,153 @@
+"""Reads what a knowledge base holds about one task, leaving out that task's own contribution."""
+
+import itertools
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from relax_core.errors import InputError
+from relax_core.ingest.frames.markers import check_doubtful
+from relax_core.knowledge.reading import examples, known, periods
+from relax_core.knowledge.reading.borrowing import borrow
+from relax_core.knowledge.reading.counts import read_counts
+from relax_core.knowledge.reading.known import Given
+from relax_core.knowledge.reading.periods import Correction
+from relax_core.knowledge.reading.status import TaskStatus, status_of
+from relax_core.knowledge.stored import rows
+from relax_core.knowledge.stored.contribution import Contribution
+from relax_core.knowledge.stored.keys import Keys, shared_key
+from relax_core.knowledge.stored.rows import OLDEST, PIN, Entry
+from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.knowledge.table.pages import A, C
+from relax_core.knowledge.table.reading import whole
+from relax_core.labels import NOW
+from relax_core.learn.inputs.memory import Memory, keeps_examples
+from relax_core.task import limits
+from relax_core.task.dated import DatedLabels
+from relax_core.task.task import TaskArrays
+
+# A task is solved without the tasks after its time, unless they have more nodes and edges than this, and than
+# so many times its own. Leaving them out takes about as long as adding them did.
+_MOST_LATER, _TIMES_ITS_SIZE, _MOST_LATER_TASKS = 5_000_000, 100, 5000
+
+
+class Recalled(NamedTuple):
+    """All that is read for a task. By the end of its solve, the snapshot's records may be gone."""
+
+    memory: Memory | None  # None for a period whose stored result stands, or that is skipped
+    snapshot: Snapshot
+    status: TaskStatus
+    keys: Keys  # of the status's task
+    previous: Contribution | None  # the one that has its id
+    is_newest: bool = False  # whether that is the knowledge base's newest
+    news: DatedLabels | None = None  # its absent labels that the knowledge base lacks
+    notes: tuple[str, ...] = ()
+    correction: Correction | None = None  # of a skipped period
+
+
+def recall(
+    snapshot: Snapshot, task: TaskArrays, *, replace: bool | None = None, arrived: int = NOW, naming: bool = False
+) -> Recalled:
+    """`replace` is None if the task is to be solved whatever is stored of it. For `arrived`, see `status`.
+
+    `naming` also reads the ids of borrowed nodes, which only an explanation needs.
+    """
+    found = status_of(snapshot, task, arrived)
+    task, own = found.task, list[tuple[int, Contribution]]()
+    if replace is not None and periods.is_skipped(found, replace):
+        return Recalled(
+            None, snapshot, found, Keys.of(task.ids[:0]), None, correction=periods.correction(snapshot, found)
+        )
+    check_doubtful(task, snapshot.head.named_labels())
+    if found.record is not None:
+        own = [(found.record, snapshot.contribution(found.record))]
+        if own[0][1].task_id != task.id:
+            raise shared_key(task.id)
+    previous, notes = own[0][1] if own else None, tuple[str, ...]()
+    is_newest = found.record is not None and snapshot.newest(1)[0].record == found.record
+    if previous and replace is False and task.is_period:
+        if periods.stands(snapshot, found, previous):
+            return Recalled(None, snapshot, found, previous.keys, previous, is_newest)
+        notes = periods.check_whole(previous, task) if task.header.learn else ()
+
+    later, of_later = _later(snapshot, task, found.record)
+    others = snapshot.without(itertools.chain(own, snapshot.each(later))) if own or later else snapshot
+    keys, absent = _distinct_keys(task), Keys.of(task.absent.ids) if task.absent else None
+    # A stored task that only comes again states nothing anew.
+    is_repeated = previous and not replace and task.has_content(previous.digest)
+    time = previous.time if previous and is_repeated else NOW if task.time is None else task.time
+    news = task.absent.take(known.news(others, task.absent, absent, time)) if task.absent and absent else None
+    memory = _memory(others, task, keys, absent, time, naming)
+    return Recalled(memory, snapshot, found, keys, previous, is_newest, news, (*notes, *of_later))
+
+
+def _later(snapshot: Snapshot, task: TaskArrays, own: int | None) -> tuple[list[Entry], tuple[str, ...]]:
+    """The tasks after its time that are to be left out, and what to say of them."""
+    if task.time is None:
+        return [], ()
+    found = snapshot.table.rows(whole(OLDEST, task.time + 1), _MOST_LATER_TASKS + 1)
+    later = [entry for entry in rows.entries(found) if entry.record != own]
+    if len(later) > _MOST_LATER_TASKS or sum(e.size for e in later) > max(_MOST_LATER, _TIMES_ITS_SIZE * task.size):
+        return [], (
+            "the knowledge base holds later tasks, too many to leave out, so their edges and counts were used.",
+        )
+    return later, ("it was solved again, without the later tasks that the knowledge base holds.",) * bool(own and later)
+
+
+def check_label_count(name: str, stored: Collection[str], more: Iterable[str]) -> None:
+    """Refuse labels that would take a knowledge base past the limit. Every later task has to choose among them."""
+    if (new := set(more) - set(stored)) and len(stored) + len(new) > limits.LABELS:
+        raise InputError(
+            f"{name!r} has {len(stored):,} labels, and {len(new):,} more ({min(new)!r:.60}, ...) would pass the "
+            f"limit of {limits.LABELS:,}. Check that they are labels and not ids, or use another knowledge base."
+        )
+
+
+def _distinct_keys(task: TaskArrays) -> Keys:
+    keys = Keys.of(task.ids)
+    ordered = np.sort(keys.key)
+    for key in ordered[1:][ordered[1:] == ordered[:-1]]:
+        raise shared_key(task.ids[int(np.argmax(keys.key == key))])
+    return keys
+
+
+def _memory(snapshot: Snapshot, task: TaskArrays, keys: Keys, absent: Keys | None, time: int, naming: bool) -> Memory:
+    remembered, tasks, options = _labels(snapshot, task.time), snapshot.head.tasks, task.header.options
+    labels = task.choices(remembered)
+    if task.header.learn or task.header.labels is None:
+        check_label_count(snapshot.kb, remembered, task.labels)
+    if len(labels) > limits.LABELS:  # An earlier release let a knowledge base pass the limit.
+        cause = f"{task.kb!r} has {len(labels):,} labels, over the limit of {limits.LABELS:,}."
+        raise InputError(cause, "Forget the tasks that brought them, or list this task's own with {labels}.")
+    limits.check_shape(len(task.ids), len(labels))
+    if not (labels and (remembered or tasks)):
+        return Memory(labels, tasks)
+
+    is_dated, is_taught = task.is_period or task.since is not None, options.method == "auto" and keeps_examples(task)
+    given = Given.of(task, keys, absent, labels, time) if is_dated or is_taught or snapshot.head.pins else None
+    if options.method == "classic":
+        counts = read_counts(snapshot, task.ids, keys, labels, keys.key[:0], task.edges)
+        # Its equations use no past known label. One matters only to a ranking, or against a pin.
+        candidates = counts.ever_known & bool(options.rank is not None or snapshot.head.pins)
+        found = known.known_of(snapshot, task, keys.key, given, labels, candidates)
+        return Memory(
+            labels, tasks, found.pin, counts.final, counts.pairs, once_known=found.label, lost_pins=found.lost.sum()
+        )
+    found, past = borrow(snapshot, task, keys, given, labels, naming)
+    taught = examples.gather(snapshot, task, keys, given, labels) if given and is_taught else None
+    return Memory(
+        labels, tasks, found.pin, past=past, once_known=found.label, lessons=taught, lost_pins=found.lost.sum()
+    )
+
+
+def _labels(snapshot: Snapshot, time: int | None) -> list[str]:
+    """Those of the knowledge base, but for any that only later pins have brought."""
+    head = snapshot.head
+    if time is None or time >= head.pinned_at or not head.pins:
+        return head.named_labels()
+    pins = snapshot.table.everything(PIN)
+    later = np.bincount(pins[-pins[:, A] > time, C], minlength=len(head.labels) + 1)[1:]
+    return sorted(
+        label for label, all_of, late in zip(head.labels, head.mentions, later, strict=True) if label and all_of > late
+    )

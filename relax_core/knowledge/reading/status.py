@@ -1,0 +1,67 @@
+"""What a knowledge base already says of a task: whether it was learned, was let go, or has erased nodes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from relax_core.knowledge.reading import erased
+from relax_core.knowledge.stored import rows
+from relax_core.knowledge.stored.keys import key_of
+from relax_core.knowledge.stored.rows import ERASED, FORGOTTEN, RETIRED, TASK
+from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.knowledge.table.pages import HIGHEST, KEY, LOWEST, A, B
+from relax_core.knowledge.table.reading import of_kind
+from relax_core.knowledge.upkeep import window
+from relax_core.labels import NOW
+from relax_core.task.arrays import Array
+from relax_core.task.task import TaskArrays
+
+
+class TaskStatus(NamedTuple):
+    task: TaskArrays  # under the id that it is stored by, and without what was erased
+    record: int | None  # of the contribution that has that id
+    digest: str | None
+    # These three are False for a task that has a contribution.
+    retired: bool  # It has left the window, with this very content
+    too_old: bool  # Its time is before the window
+    forgotten: bool
+    retired_rows: int  # of a period that has left the window, with whatever content; 0 if that is not known
+    lost_nodes: int  # to erasures
+    bounds: Array  # what was read, and what was found. While that stands, so does all of this
+    rows: Array
+
+    @property
+    def is_let_go(self) -> bool:
+        """Whether it is not to be learned, unless the user insists."""
+        return self.retired or self.too_old or self.forgotten or self.retired_rows > 0
+
+
+def status_of(snapshot: Snapshot, task: TaskArrays, arrived: int = NOW) -> TaskStatus:
+    """Every erasure from the time `arrived` on applies to the task, whatever time that has itself."""
+    keys = {name: key_of(name) for name in (task.id, *task.aliases)}
+    contents = {rows.retired_key(name, digest) for name in keys for digest in (task.digest, task.first_digest or "")}
+    asked = [(kind, key) for kind in (TASK, ERASED) for key in keys.values()] + [(RETIRED, key) for key in contents]
+    asked += [(RETIRED, keys[task.id])] * task.is_period
+    bounds = np.array([(kind, key, end) for kind, key in sorted(asked) for end in (LOWEST, HIGHEST)])
+    found = snapshot.table.rows(bounds)
+    listed = found.tolist()
+
+    record = digest = None
+    for name, key in keys.items():
+        if at := [k for k, row in enumerate(listed) if row[:2] == [TASK, key]]:
+            stored = rows.digest_of(found[at[0]])
+            if name == task.id or task.is_alias(stored):
+                task, record, digest = task if name == task.id else task.renamed(name), listed[at[0]][A], stored
+                break
+
+    gone = of_kind(found, RETIRED).tolist() if record is None else []
+    left = [row for row in gone if row[A] != FORGOTTEN]
+    retired, size = any(row[KEY] in contents for row in left), max((row[B] for row in left), default=0)
+    is_early = record is None and not left and task.time is not None and task.time < snapshot.head.forgotten_before
+    too_old = record is None and window.is_before(snapshot, task.time)
+
+    is_old = any(row[KEY] in contents for row in gone)
+    times = [arrived, *(time for time in (task.start, task.time) if time is not None), *[LOWEST] * is_old]
+    kept = erased.keep_out(snapshot, task, [row[A] for row in listed if row[0] == ERASED], min(times))
+    forgotten, lost = is_early or len(left) < len(gone), len(task.ids) - len(kept.ids)
+    return TaskStatus(kept, record, digest, retired, too_old, forgotten, size, lost, bounds, found)

@@ -1,0 +1,80 @@
+"""The one thing in a knowledge base that changes: what it is made of now."""
+
+import time
+from typing import NamedTuple, Self
+
+from pydantic_core import from_json, to_json
+
+from relax_core.errors import Damaged
+from relax_core.knowledge.table.listed import Listed
+from relax_core.knowledge.table.records import new_number
+from relax_core.task.dated import UNDATED
+
+NANOSECONDS = 10**6  # in a millisecond
+
+
+class Window(NamedTuple):
+    days: float | None = None
+    tasks: int | None = None
+
+
+class Latest(NamedTuple):
+    """The newest task, whose input and result are kept."""
+
+    time: int
+    stamp: int
+    pins_until: int  # Its result knew the pins that were set by this time
+    revised: bool  # whether that result is a later one than its contribution has, as after new pins
+    record: str = ""
+
+
+class Head(NamedTuple):
+    salt: str = ""  # for the hashes of erased ids. It also tells this knowledge base from a dropped one of its name
+    # Rows give a label as its place here plus 1. A place is free again once nothing mentions its label.
+    labels: tuple[str | None, ...] = ()
+    mentions: tuple[int, ...] = ()  # by contributions, pins and kept labels
+    segments: tuple[Listed, ...] = ()  # the smallest first
+    tasks: int = 0
+    pins: int = 0
+    kept: int = 0  # known labels of tasks that have left the window
+    edits: int = 0  # changes that did more than add rows
+    clock: int = 0  # the latest stamp
+    erased_at: int = 0  # the time of the latest erasure
+    pinned_at: int = 0  # and of the latest change of a pin
+    forgotten_before: int = UNDATED  # No task from before this time is learned again
+    window: Window | None = None
+    latest: Latest | None = None
+    unfinished: str = ""  # names a `forget` that has taken effect, until it has also made room
+
+    @property
+    def is_empty(self) -> bool:
+        """With no task and no pin, it may still hold what was erased or forgotten."""
+        return not (self.tasks or self.labels or self.segments)
+
+    def named_labels(self) -> list[str]:
+        return sorted(label for label in self.labels if label is not None)
+
+    def next_stamp(self) -> int:
+        """Nanoseconds since 1970, and later than all before even if this host's clock is behind. It names a commit."""
+        return max(time.time_ns(), self.clock + 1) + new_number() % 100_000
+
+    def to_bytes(self) -> bytes:
+        """A line of JSON, then the segments that are inside it."""
+        segments = [(*listed[:-1], len(listed.data)) for listed in self.segments]
+        line = to_json(self._asdict() | {"segments": segments})
+        return b"".join([line, b"\n", *(listed.data for listed in self.segments)])
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        if not data:
+            return cls()
+        try:
+            fields, at, segments = from_json(data[: (end := data.index(b"\n"))]), end + 1, []
+            for name, rows, negative, claimed, length in fields["segments"]:
+                segments.append(Listed(name, rows, negative, claimed, data[at : (at := at + length)]))
+            for name, kind in (("window", Window), ("latest", Latest)):
+                fields[name] = fields[name] and kind(*fields[name])
+            lists = {"segments": segments, "labels": fields["labels"], "mentions": fields["mentions"]}
+            return cls(**fields | {name: tuple(values) for name, values in lists.items()})
+        except (ValueError, TypeError, LookupError) as error:
+            raise Damaged("the knowledge base's head is damaged. Restore it from a backup.") from error

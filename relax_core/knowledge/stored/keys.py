@@ -1,0 +1,51 @@
+"""Ids as numbers. A hash needs no agreement between writers, so no commit waits for another."""
+
+from collections.abc import Iterable
+from hashlib import blake2b
+from typing import NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from relax_core.errors import InputError
+from relax_core.task import arrays
+from relax_core.task.arrays import Array
+
+
+class Keys(NamedTuple):
+    key: Array  # (n,) int64
+    check: Array  # (n,) int32: more of the hash, by which two ids with one key are noticed and refused
+
+    @classmethod
+    def of(cls, ids: pl.Series) -> Self:
+        words = _hashed(_encoded(ids), 12).view([("key", "<i8"), ("check", "<i4")])
+        return cls(words["key"].copy(), words["check"].copy())
+
+    def take(self, rows: Array) -> Self:
+        return type(self)(self.key[rows], self.check[rows])
+
+
+def key_of(text: str) -> int:
+    return int.from_bytes(blake2b(text.encode(), digest_size=12).digest()[:8], "little", signed=True)
+
+
+def salted(ids: pl.Series, salt: str) -> Array:
+    """What is kept of an erased id. No table made beforehand, or for another knowledge base, gives the id back."""
+    return _hashed(_encoded(ids), 8, salt.encode()).view("<i8")
+
+
+def shared_key(node: str) -> InputError:
+    return InputError(f"the id {node!r:.200} has the same 64-bit hash as another id, which is very rare. Rename it.")
+
+
+def _encoded(ids: pl.Series) -> list[bytes]:
+    return arrays.join(ids).split(arrays.SEPARATOR.encode()) if len(ids) else []
+
+
+def _hashed(texts: Iterable[bytes], size: int, salt: bytes = b"") -> Array:
+    start = blake2b(digest_size=size, key=salt).copy  # Copying a hash is quicker than making one.
+    digests = bytearray()
+    for text in texts:
+        (made := start()).update(text)
+        digests += made.digest()
+    return np.frombuffer(digests, np.uint8)

@@ -1,0 +1,242 @@
+"""What each row of the table means, and the rows that a contribution adds to it.
+
+Labels are codes (see Head.labels), and 0 is none. Times are milliseconds. A time and a stamp are negated
+where the newest should come first. A task's stamp is unique, so it also stands for the task.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from relax_core.compiled import inlined, kernel, load_word
+from relax_core.knowledge.stored.contribution import Contribution
+from relax_core.knowledge.stored.keys import key_of
+from relax_core.knowledge.table.pages import COLUMNS, COUNT, KEY, KIND, A, B, C
+from relax_core.labels import last_stated, stated_at
+from relax_core.task import arrays
+from relax_core.task.arrays import Array
+from relax_core.task.dated import UNDATED
+
+# fmt: off
+#                  key                 a              b                 c
+TASK = 1         # its id              its record     its digest's two halves
+ERASED = 2       # a task's id, 0 or 1 a salted id    with 0 or 1 (see erased.py), the time
+RETIRED = 3      # see `of_retired`    1 if forgotten  a period's rows
+NEWEST = 4       # -time               -stamp         size              record
+OLDEST = 5       # time                stamp          size              record
+TASK_NAME = 6    # stamp               which piece    16 bytes of the id
+ENDED = 7        # node                its check      final label       known label << 16 | own label
+PIN = 8          # node                -time                            label
+KEPT = 9         # node                -time          -stamp            as KNOWN, from a task that has left
+KNOWN = 10       # node                -time          -stamp            known label, and DATED if it has its own time
+LABELLED = 11    # node                -time          -stamp            its probability's bits << 16 | final label
+UNLABELLED = 12  # node                -time          -stamp            the label of the pin that it had, if any
+LINK = 13        # node                other node     y << 16 | z       1 if later tasks may borrow the edge
+NAME = 14        # node                which piece    16 bytes of the id
+# fmt: on
+# A LINK has the pair's final labels, y and z, only at the end with the lower key, and only if both have one.
+
+# These say what no contribution says. All other rows are the sum of the contributions' and of these rows' names.
+STATED = (ERASED, RETIRED, PIN, KEPT)
+LABEL_BITS, LABEL_MASK = 16, 0xFFFF
+DATED = 1 << LABEL_BITS
+FORGOTTEN = 1
+_PIECE = 16
+_AT_ONCE = 2**17
+
+
+class Entry(NamedTuple):
+    """A contribution's place in the order of tasks."""
+
+    time: int
+    stamp: int
+    size: int
+    record: int
+
+
+def made(kind: int, key: Any, a: Any = 0, b: Any = 0, c: Any = 0, count: Any = 1) -> Array:
+    rows = np.empty((len(key), COLUMNS), np.int64)
+    rows[:, KIND], rows[:, KEY], rows[:, A], rows[:, B], rows[:, C], rows[:, COUNT] = kind, key, a, b, c, count
+    return rows
+
+
+def negated(rows: Array) -> Array:
+    rows = rows.copy()
+    rows[:, COUNT] *= -1
+    return rows
+
+
+def entries(rows: Array) -> list[Entry]:
+    """From NEWEST or OLDEST rows."""
+    sign = {NEWEST: -1, OLDEST: 1}
+    return [Entry(sign[kind] * key, sign[kind] * a, b, c) for kind, key, a, b, c, _ in rows.tolist()]
+
+
+def retired_key(task_id: str, digest: str) -> int:
+    return key_of(f"{task_id}{arrays.SEPARATOR}{digest}")
+
+
+def of_retired(found: Contribution, forgotten: bool) -> Array:
+    """What stays of a task that is let go: a hash of its id and digest, and for a period one of its id alone."""
+    rows = made(RETIRED, [retired_key(found.task_id, found.digest), key_of(found.task_id)], FORGOTTEN * forgotten)
+    rows[1, B] = found.answer.rows or len(found.edges) if found.answer else 0
+    return rows[: 1 + bool(found.answer)]
+
+
+def of_kept(keys: Array, since: Array, task_time: int, stamp: Any) -> Array:
+    """KEPT rows, as yet without their labels."""
+    return made(KEPT, keys, -stated_at(since, len(keys), task_time), -stamp, DATED * (since > UNDATED))
+
+
+def last_rows(*lists: Array) -> Array:
+    """Of rows that start with a node, a negated time and a negated stamp: the last stated for each node."""
+    rows = np.concatenate(lists)
+    return rows[last_stated(rows[:, KEY], -rows[:, A], -rows[:, B])]
+
+
+def digest_of(row: Array) -> str:
+    """From a TASK row."""
+    return row[B : C + 1].tobytes().hex()
+
+
+def of_contribution(found: Contribution, record: int, codes: Array, count: int) -> Iterator[Array]:
+    """In sorted chunks. `codes` has the code of each of its labels, then 0."""
+    time, stamp, size = found.time, found.stamp, found.size
+    digest = np.frombuffer(bytes.fromhex(found.digest), np.int64).tolist()
+    yield np.array(
+        [
+            (TASK, key_of(found.task_id), record, *digest, count),
+            (NEWEST, -time, -stamp, size, record, count),
+            (OLDEST, time, stamp, size, record, count),
+        ]
+    )
+    yield of_name(TASK_NAME, stamp, found.task_id, count)
+
+    order = np.argsort(found.keys.key)
+    keys, marks = found.keys.key[order], codes[found.marks[order]]
+    parts = [slice(at, at + _AT_ONCE) for at in range(0, len(order), _AT_ONCE)]
+    checks, chances = found.keys.check[order], found.probability.view(np.int32)[order]
+    since = np.full(len(order), UNDATED) if found.since is None else found.since[order]
+    pinned = np.zeros(len(order), bool) if found.pinned is None else found.pinned[order]
+    columns = keys, checks, marks, chances, stated_at(since, len(order), time), since > UNDATED, pinned
+    for kind in (ENDED, KNOWN, LABELLED, UNLABELLED):
+        for part in parts:
+            yield _node_rows(kind, time, stamp, count, *(column[part] for column in columns))
+
+    edges = found.edges
+    pairs = _both_ways(arrays.inverse(order), edges.source, edges.target, edges.relation, found.tabled)
+    pairs.sort()
+    for at in range(0, len(pairs), _AT_ONCE):
+        yield _link_rows(pairs, at, min(at + _AT_ONCE, len(pairs)), keys, marks, count)
+
+    text, ends = _joined(arrays.join(found.ids))
+    for part in parts:
+        yield _name_rows(NAME, keys[part], order[part], text, ends, count)
+
+
+def of_name(kind: int, key: int, name: str, count: int) -> Array:
+    return _name_rows(kind, np.array([key]), np.zeros(1, np.int64), *_joined(name.encode()), count)
+
+
+def of_names(kind: int, keys: Array, names: pl.Series, counts: Array) -> Array:
+    """For distinct keys, in any order."""
+    order = np.argsort(keys)
+    rows = _name_rows(kind, keys[order], order, *_joined(arrays.join(names)), 1)
+    rows[:, COUNT] = counts[order][np.cumsum(rows[:, A] == 0) - 1]
+    return rows
+
+
+def names(rows: Array) -> pl.Series:
+    """From NAME or TASK_NAME rows: one for each key."""
+    text = np.zeros((len(rows), 1 + _PIECE), np.uint8)
+    text[1:, 0] = (rows[1:, A] == 0) * ord(arrays.SEPARATOR)
+    text[:, 1:] = np.ascontiguousarray(rows[:, B : C + 1]).view(np.uint8)
+    return arrays.split(text[text != 0].tobytes())  # No id holds a zero byte.
+
+
+def _joined(joined: bytes) -> tuple[Array, Array]:
+    """With room to read a whole piece at the end; and where each name ends."""
+    text = np.frombuffer(bytearray().join([joined, arrays.SEPARATOR.encode(), bytes(_PIECE)]), np.uint8)
+    return text, (text == ord(arrays.SEPARATOR)).nonzero()[0]
+
+
+@inlined
+def _put(rows: Array, at: int, kind: int, key: int, a: int, b: int, c: int, count: int) -> int:
+    rows[at, KIND], rows[at, KEY], rows[at, A] = kind, key, a
+    rows[at, B], rows[at, C], rows[at, COUNT] = b, c, count
+    return at + 1
+
+
+@kernel
+def _node_rows(
+    kind: int,
+    time: int,
+    stamp: int,
+    count: int,
+    keys: Array,
+    checks: Array,
+    marks: Array,
+    probability: Array,
+    since: Array,
+    dated: Array,
+    pinned: Array,
+) -> Array:
+    rows, at = np.empty((len(keys), COLUMNS), np.int64), 0
+    for i in range(len(keys)):
+        final, known, own = marks[i, 0], marks[i, 1], marks[i, 2]
+        # A pin may be removed, so what it gave is no label of the task's.
+        label = known if pinned[i] else final
+        if kind == ENDED:
+            at = _put(rows, at, kind, keys[i], checks[i], final, known << LABEL_BITS | own, count)
+        elif kind == KNOWN and known:
+            at = _put(rows, at, kind, keys[i], -since[i], -stamp, known | DATED * dated[i], count)
+        elif kind == LABELLED and label:
+            at = _put(rows, at, kind, keys[i], -time, -stamp, np.int64(probability[i]) << LABEL_BITS | label, count)
+        elif kind == UNLABELLED and not label:
+            at = _put(rows, at, kind, keys[i], -time, -stamp, final, count)
+    return rows[:at]
+
+
+@kernel
+def _both_ways(rank: Array, source: Array, target: Array, relation: Array, tabled: Array) -> Array:
+    """Each edge from each end as one number: the two ranks, and last whether it had a given table."""
+    pairs = np.empty(2 * len(source), np.int64)
+    for edge in range(len(source)):
+        i, j, given = np.int64(rank[source[edge]]), np.int64(rank[target[edge]]), np.int64(tabled[relation[edge]])
+        pairs[2 * edge], pairs[2 * edge + 1] = i << 32 | j << 1 | given, j << 32 | i << 1 | given
+    return pairs
+
+
+@kernel
+def _link_rows(pairs: Array, first: int, end: int, keys: Array, marks: Array, count: int) -> Array:
+    rows, at = np.empty((end - first, COLUMNS), np.int64), 0
+    for k in range(first, end):
+        i, j, link = pairs[k] >> 32, (pairs[k] & 0xFFFFFFFF) >> 1, 1 - (pairs[k] & 1)
+        # Several relations may join one pair, which counts once.
+        if i != j and not (k and pairs[k] >> 1 == pairs[k - 1] >> 1):
+            ended = marks[i, 0] << LABEL_BITS | marks[j, 0] if i < j and marks[i, 0] and marks[j, 0] else 0
+            if ended or link:
+                at = _put(rows, at, LINK, keys[i], keys[j], ended, link, count)
+    return rows[:at]
+
+
+@inlined
+def _word(text: Array, at: int, end: int) -> int:
+    half = 4 * min(max(end - at, 0), 8)
+    word: int = load_word(text, at) & ~(-1 << half << half)
+    return word
+
+
+@kernel
+def _name_rows(kind: int, keys: Array, order: Array, text: Array, ends: Array, count: int) -> Array:
+    total = 0
+    for i in order:
+        total += (ends[i] - (ends[i - 1] + 1 if i else 0) + _PIECE - 1) // _PIECE
+    rows, at = np.empty((total, COLUMNS), np.int64), 0
+    for k, i in enumerate(order):
+        for piece, start in enumerate(range(ends[i - 1] + 1 if i else 0, ends[i], _PIECE)):
+            first, second = _word(text, start, ends[i]), _word(text, start + 8, ends[i])
+            at = _put(rows, at, kind, keys[k], piece, first, second, count)
+    return rows

@@ -1,0 +1,1 @@
+"""Work that follows a change: compaction and the window."""

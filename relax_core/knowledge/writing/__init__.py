@@ -1,0 +1,1 @@
+"""Every change that a task or a user makes to a knowledge base."""

@@ -1,0 +1,94 @@
+"""Removes every trace of a node, and keeps it out of the tasks that had it."""
+
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+import numpy as np
+
+from relax_core.knowledge.reading.erased import MENTION, NODE
+from relax_core.knowledge.stored import latest, rows, stated
+from relax_core.knowledge.stored.contribution import Contribution
+from relax_core.knowledge.stored.draft import Draft, edit
+from relax_core.knowledge.stored.head import NANOSECONDS
+from relax_core.knowledge.stored.keys import key_of, salted
+from relax_core.knowledge.stored.rows import ERASED, KEPT, LABELLED, OLDEST, PIN, TASK_NAME, UNLABELLED
+from relax_core.knowledge.stored.snapshot import no_such
+from relax_core.knowledge.table.pages import KEY, A, B
+from relax_core.knowledge.table.reading import LsmTree, ranges
+from relax_core.knowledge.table.segments import Segment
+from relax_core.knowledge.upkeep import compaction
+from relax_core.knowledge.writing.editing import Jobs
+from relax_core.stores.base import Moved, Store
+from relax_core.task import arrays, mentions
+from relax_core.task.schema import checked_name
+
+
+def erase(store: Store, jobs: Jobs, kb: str, node: str) -> int:
+    """Returns how many tasks held it. The store's files are left for `compact`."""
+    checked_name(node, "a node's id")
+    if not (store.head(kb).version or jobs.ids(kb)):
+        raise no_such(kb)
+    holding = jobs.holding(kb, node)
+    edit(store, kb, lambda draft: None, locked=False, force=True)  # A knowledge base that has only jobs gets its salt.
+    # First of all, so that no task that is queued or being solved can commit the node from here on.
+    edit(store, kb, lambda draft: _begin(draft, node, holding), locked=False, force=True)
+    count = edit(store, kb, lambda draft: _take_out(draft, node), force=True)
+    jobs.scrub(kb, holding, node)
+    compaction.merge_all(store, kb)
+    # Whatever others have staged may hold the node too. They start again.
+    store.collect(kb, revoke=True)
+    return count
+
+
+def _begin(draft: Draft, node: str, job_ids: Iterable[str]) -> None:
+    head = draft.snapshot.head
+    # Each erasure has a time of its own, by which a task that is being solved notices it.
+    now = max(time.time_ns() // NANOSECONDS, head.erased_at + 1)
+    draft.require(lambda snapshot: snapshot.head.erased_at == head.erased_at)
+    for key, texts in ((NODE, arrays.text_column([node])), (MENTION, mentions.spellings(node))):
+        hashes = np.sort(salted(texts, head.salt))
+        keys = np.full(len(hashes), key)
+        draft.add_rows([rows.negated(draft.read(ranges(ERASED, keys, hashes)))])
+        draft.add_rows([rows.made(ERASED, keys, hashes, now)])
+    draft.set(erased_at=now)
+    _keep_out(draft, node, job_ids)
+
+
+def _keep_out(draft: Draft, node: str, task_ids: Iterable[str]) -> None:
+    [hashed] = salted(arrays.text_column([node]), draft.snapshot.head.salt)
+    keys = np.unique(np.array([key_of(task_id) for task_id in task_ids], np.int64))
+    present = draft.read(ranges(ERASED, keys, np.full(len(keys), hashed)))
+    draft.add_rows([rows.made(ERASED, np.setdiff1d(keys, present[:, KEY]), hashed)])
+
+
+def _take_out(draft: Draft, node: str) -> int:
+    snapshot, key = draft.snapshot, [key_of(node)]
+    seen = snapshot.table.rows(np.concatenate([ranges(kind, key) for kind in (LABELLED, UNLABELLED)]))
+    times, stamps = -seen[np.lexsort((-seen[:, B], -seen[:, A])), A : B + 1].T
+    task_ids = set()
+    for record, found in snapshot.each(rows.entries(snapshot.table.rows(ranges(OLDEST, times, stamps)))):
+        if (at := found.ids.index_of(node)) is not None:
+            _rewrite(draft, record, found, at)
+            task_ids.add(found.task_id)
+    # The newest task may name it only in its absent labels or its columns, which its contribution need not have.
+    newest = None
+    with suppress(Moved):  # A commit has removed it already. Starting again for each would never end on a busy store.
+        newest = latest.read(snapshot)
+    if snapshot.head.latest and newest and (task := mentions.erased(newest[0], node)) is not newest[0]:
+        draft.offer_latest(snapshot.head.latest, latest.to_bytes(task, newest[1].without(node)))
+    kept = draft.read(ranges(KEPT, key))
+    task_ids.update(snapshot.names(TASK_NAME, -kept[:, B]))
+    for found_rows in (kept, draft.read(ranges(PIN, key))):
+        stated.take_out(draft, found_rows)
+
+    _keep_out(draft, node, task_ids)
+    return len(task_ids)
+
+
+def _rewrite(draft: Draft, record: int, old: Contribution, node: int) -> None:
+    new, codes, snapshot = old.without(node), draft.codes(old.labels), draft.snapshot
+    draft.release(record, old)
+    # Nearly all their rows cancel, and only the rest are written.
+    both = rows.of_contribution(old, record, codes, -1), rows.of_contribution(new, draft.keep(new), codes, 1)
+    draft.add_rows(LsmTree(tuple(map(Segment.of, both)), snapshot.records).scan())

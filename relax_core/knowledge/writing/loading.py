@@ -1,0 +1,59 @@
+"""Makes a whole knowledge base from its contents, in one step. Imports and migrations both end here."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from relax_core.knowledge.stored import rows, stated
+from relax_core.knowledge.stored.contribution import Contribution
+from relax_core.knowledge.stored.draft import Draft
+from relax_core.knowledge.stored.head import Latest, Window
+from relax_core.knowledge.stored.keys import Keys
+from relax_core.knowledge.stored.rows import DATED, KEPT
+from relax_core.knowledge.table.segments import NO_ROWS
+from relax_core.knowledge.writing import pins
+from relax_core.task import arrays
+from relax_core.task.arrays import Array
+from relax_core.task.dated import UNDATED
+
+
+class KeptLabel(NamedTuple):
+    node: str
+    task: str
+    label: str
+    time: int
+    stamp: int
+    dated: bool  # whether the time is the label's own
+
+
+class Contents(NamedTuple):
+    contributions: Callable[[], Iterator[Contribution]]
+    pins: dict[str, str]
+    pin_times: Sequence[int]
+    kept: Sequence[KeptLabel] = ()
+    hashes: Array = NO_ROWS  # its ERASED and RETIRED rows
+    salt: str = ""
+    erased_at: int = 0
+    forgotten_before: int = UNDATED
+    window: Window | None = None
+    latest: tuple[Latest, bytes] | None = None  # with its input and result
+
+
+def load(draft: Draft, contents: Contents) -> None:
+    draft.exact = True
+    for found in contents.contributions():
+        draft.add(found)
+        if contents.latest and contents.latest[0].stamp == found.stamp:
+            draft.offer_latest(*contents.latest)
+    pins.put(draft, contents.pins, contents.pin_times)
+    if contents.kept:
+        nodes, tasks, labels, times, stamps, dated = zip(*contents.kept, strict=True)
+        ids = arrays.text_column(nodes)
+        kept = rows.made(KEPT, Keys.of(ids).key, -np.array(times), -np.array(stamps), DATED * np.array(dated))
+        stated.put(draft, kept, ids, arrays.text_column(tasks), arrays.text_column(labels), 1)
+    draft.add_rows([contents.hashes])
+    draft.set(pinned_at=max(contents.pin_times, default=0), forgotten_before=contents.forgotten_before)
+    draft.set(
+        window=contents.window, erased_at=contents.erased_at, **({"salt": contents.salt} if contents.salt else {})
+    )

@@ -1,0 +1,82 @@
+"""Pins: a user's corrections, each with its time."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from relax_core.errors import InputError, NotFound
+from relax_core.knowledge.reading.recall import check_label_count
+from relax_core.knowledge.stored import latest, rows, stated
+from relax_core.knowledge.stored.draft import Draft, edit
+from relax_core.knowledge.stored.head import NANOSECONDS
+from relax_core.knowledge.stored.keys import Keys
+from relax_core.knowledge.stored.rows import PIN
+from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.knowledge.table.pages import KEY
+from relax_core.knowledge.table.reading import ranges
+from relax_core.knowledge.upkeep import compaction
+from relax_core.stores.base import Store
+from relax_core.task import arrays, limits
+from relax_core.task.arrays import NONE
+from relax_core.task.schema import checked_name
+
+
+def pin(store: Store, kb: str, pins: Mapping[str, str], *, new_label: bool = False) -> None:
+    """Make each node's label known in all later tasks."""
+    checked = {checked_name(node, "a node's id"): checked_name(label, "a label") for node, label in pins.items()}
+    checked_name(kb, "a knowledge base's name")
+    limits.check_length(max(checked, key=len, default=""), limits.ID_LENGTH, "a node's id")
+    limits.check_length(max(checked.values(), key=len, default=""), limits.LABEL_LENGTH, "a label")
+    limits.check_length(kb, limits.NAME_LENGTH, "a knowledge base's name")
+
+    def plan(draft: Draft) -> None:
+        head = draft.snapshot.head
+        if new_label:
+            check_label_count(kb, head.named_labels(), checked.values())
+            spelt = {label.casefold(): label for label in head.named_labels()}
+            for label in sorted(set(checked.values()) - set(head.labels)):
+                if (other := spelt.setdefault(label.casefold(), label)) != label:
+                    raise InputError(f"the labels {label!r} and {other!r} differ only in case. Spell them alike.")
+        else:
+            labels = draft.snapshot.existing().head.named_labels()
+            if head.latest and not set(checked.values()) <= set(labels):
+                # A ranking from a list of cases has a label for the others, which no node need have yet.
+                labels = sorted({*labels, *latest.required(draft.snapshot)[1].labels})
+            spelt = {label.casefold(): label for label in labels}
+            for label in sorted(set(checked.values()) - set(labels)):
+                if (other := spelt.get(label.casefold(), label)) != label:
+                    raise InputError(
+                        f"{label!r} differs only in case from {other!r}, which {kb!r} has. Spell it {other!r}.",
+                        "A label that is new needs another name, and {new_label}.",
+                    )
+                raise InputError(
+                    f"{kb!r} has only the labels {', '.join(labels):.200}, and not {label!r}.",
+                    "To add it, pass {new_label}.",
+                )
+        stamp = head.next_stamp()
+        put(draft, checked, stamp // NANOSECONDS)
+        draft.update(lambda head: head._replace(clock=max(head.clock, stamp), pinned_at=stamp // NANOSECONDS))
+
+    edit(store, kb, plan, locked=False)
+    compaction.after_commit(Snapshot(store, kb))
+
+
+def put(draft: Draft, pins: Mapping[str, str], times: int | Sequence[int]) -> None:
+    nodes = arrays.text_column(list(pins))
+    keys = Keys.of(nodes).key
+    stated.take_out(draft, draft.read(ranges(PIN, np.sort(keys))))
+    stated.put(draft, rows.made(PIN, keys, -np.asarray(times)), nodes, None, arrays.text_column(list(pins.values())), 1)
+
+
+def unpin(store: Store, kb: str, nodes: Sequence[str]) -> None:
+    keys = Keys.of(arrays.text_column([checked_name(node, "a node's id") for node in nodes])).key
+
+    def plan(draft: Draft) -> None:
+        found = draft.read(ranges(PIN, arrays.distinct(keys)))
+        for at in np.flatnonzero(arrays.find(keys, found[:, KEY]) == NONE).tolist():
+            raise NotFound(f"{nodes[at]!r} has no pin in {kb!r}, so nothing was changed. Check the id.")
+        stated.take_out(draft, found)
+        draft.set(pinned_at=draft.snapshot.head.next_stamp() // NANOSECONDS)
+
+    edit(store, kb, plan, locked=False, force=True)
+    compaction.after_commit(Snapshot(store, kb))

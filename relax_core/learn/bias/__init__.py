@@ -1,0 +1,1 @@
+"""Diagnoses known labels that are no random sample."""

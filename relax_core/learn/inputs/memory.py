@@ -1,0 +1,108 @@
+"""What the solver is told of past tasks. Borrowed nodes are numbered after the task's own."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from relax_core.task import arrays
+from relax_core.task.arrays import NONE, Array
+from relax_core.task.task import TaskArrays
+
+MOST_EXAMPLES, MOST_EXAMPLE_CELLS = 10_000, 500_000
+
+
+class Links(NamedTuple):
+    source: Array  # int32
+    target: Array  # int32
+    weight: Array  # float64
+
+
+class OutOfFold(NamedTuple):
+    """Each view's scores for known nodes while their labels were hidden."""
+
+    labels: tuple[str, ...]
+    views: tuple[str, ...]
+    node: Array  # (k,)
+    truth: Array  # (k,) positions in labels
+    scores: Array  # (k, views, labels)
+
+    def take(self, rows: Array | slice) -> Self:
+        return self._replace(node=self.node[rows], truth=self.truth[rows], scores=self.scores[rows])
+
+
+class Examples(NamedTuple):
+    """A sample of a task's nodes as they looked then: numbers only, so that no user's text is kept."""
+
+    inputs: tuple[str, ...]
+    node: Array  # (k,)
+    values: Array  # (k, inputs) float32
+    share: Array  # (k,) float32: each node's chance of being in the sample
+
+    def take(self, rows: Array | slice) -> Self:
+        return self._replace(node=self.node[rows], values=self.values[rows], share=self.share[rows])
+
+    def bounded(self) -> Self:
+        step = max(-(-len(self.node) // MOST_EXAMPLES), -(-self.values.size // MOST_EXAMPLE_CELLS), 1)
+        some = self.take(slice(None, None, step))
+        return some._replace(node=some.node.astype(np.int32), share=some.share / np.float32(step))
+
+
+class Lessons(NamedTuple):
+    """Past tasks' examples, newest first. The arrays have a row for each, one task's after another's."""
+
+    samples: list[Examples]
+    node: Array  # a number for each node; today's have their own
+    age: Array  # in tasks, from 1
+    label: Array  # what is known of the node today, or NONE
+    delay: Array  # how many tasks after this one that became known
+
+    def values(self, inputs: Sequence[str]) -> Array:
+        """(examples, inputs), with NaN for an input that a task did not have."""
+        values, first = np.full((len(self.node), len(inputs)), np.nan, np.float32), 0
+        for sample in self.samples:
+            at = arrays.positions(inputs, sample.inputs)
+            values[first : first + len(sample.node), at != NONE] = sample.values[:, at[at != NONE]]
+            first += len(sample.node)
+        return values
+
+    @property
+    def share(self) -> Array:
+        return np.concatenate([sample.share for sample in self.samples])
+
+
+@dataclass(frozen=True)
+class Past:
+    """The part of memory that `auto` reads. Counts are (all nodes, labels) float32."""
+
+    borrowed: pl.Series | None  # the ids of the nodes that are not the task's, if they were asked for
+    known: Array  # 1 at the label that was last known, however long ago
+    times_known: Array  # how often each label was known
+    seen: Array  # (all nodes,) how many tasks had each
+    own: Array  # how often a task gave it on its own evidence
+    links: Links  # weighted by the number of tasks that had the pair
+    recent_links: Links  # of the last few tasks, with their own weights, decayed
+    recent_known: Array  # decayed counts
+    recent_own: Array
+    latest_known: Array  # (all nodes,) the same as a position, or NONE
+    out_of_fold: list[OutOfFold]
+
+
+@dataclass(frozen=True)
+class Memory:
+    labels: tuple[str, ...]  # the labels to choose among, sorted
+    tasks: int = 0
+    pins: Array | None = None  # (all nodes,) int16: those that hold, also against the task's own labels; or NONE
+    final: Array | None = None  # (n, labels): C_i(y), how often i ended as y
+    pairs: Array | None = None  # (k, 5): i < j, y, z and C_ij(y, z), how often they were linked and ended so
+    past: Past | None = None
+    once_known: Array | None = None  # (all nodes,) int16: the last known label, or NONE
+    lessons: Lessons | None = None
+    lost_pins: int = 0  # that the task has just overruled with labels that have no date
+
+
+def keeps_examples(task: TaskArrays) -> bool:
+    """Whether it keeps examples, and learns from others'. A bare graph's shape alone says too little of a label."""
+    return bool(task.columns or task.edge_columns or task.header.options.rank is not None)

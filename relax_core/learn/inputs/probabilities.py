@@ -1,0 +1,53 @@
+"""Operations on rows of probabilities or scores, with the labels on the last axis."""
+
+import numpy as np
+
+from relax_core.task.arrays import Array
+
+# Added before a logarithm, so that no one view can rule a label out.
+FLOOR = 0.01
+# Agreement counts in full from a tenth of the way between chance and perfect; and starts as if this many rows agreed.
+_CLEAR_KAPPA, _ASSUMED_ROWS = 0.1, 10
+
+
+def logs(rows: Array, floor: float = FLOOR) -> Array:
+    """log(rows + floor), in place."""
+    rows += np.float32(floor)
+    return np.log(rows, out=rows)
+
+
+def sums(rows: Array) -> Array:
+    """Row sums, as a column. Quicker than sum() on short rows."""
+    total: Array = np.einsum("...l->...", rows)[..., None]
+    return total
+
+
+def scaled(rows: Array) -> Array:
+    """Rows scaled to 1, in place. Empty rows stay empty."""
+    rows /= np.maximum(sums(rows), np.float32(1e-30))
+    return rows
+
+
+def softmax(logits: Array) -> Array:
+    """In place."""
+    logits -= np.take_along_axis(logits, logits.argmax(axis=1)[:, None], axis=1)
+    np.exp(logits, out=logits)
+    logits /= sums(logits)
+    return logits
+
+
+def agreement(rows: Array, label: Array, at_best: float = 1.0) -> float:
+    """1 if the distributions clearly favour these labels, down to 0 at chance. A few rows prove little."""
+    if not len(label):
+        return 1.0
+    chance = rows.mean(axis=0)[label].mean()
+    kappa = (rows[np.arange(len(label)), label].mean() - chance + 1e-3) / max(at_best - chance + 1e-3, 1e-3)
+    return float((len(label) * np.clip(kappa / _CLEAR_KAPPA, 0, 1) + _ASSUMED_ROWS) / (len(label) + _ASSUMED_ROWS))
+
+
+def area_under_curve(scores: Array, others: Array) -> float:
+    """The chance that one of the scores is above one of the others, with a tie as a half."""
+    ordered = np.sort(others)
+    return float(
+        (ordered.searchsorted(scores, "left") + ordered.searchsorted(scores, "right")).mean() / 2 / len(others)
+    )

@@ -1,0 +1,82 @@
+"""Learns from how past nodes looked before they were confirmed. Only the knowledge base knows both."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from relax_core.features import transferable
+from relax_core.features.transferable import Input
+from relax_core.learn.inputs.memory import Lessons
+from relax_core.learn.ranking.order import Order, of_learner
+from relax_core.learn.stack.context import Context
+from relax_core.learn.stack.teaching import Lesson, teach
+from relax_core.task.arrays import NONE, Array
+
+# An example is positive if it was confirmed within so many tasks; more, where confirmations are slower than that.
+_SOON, _USUAL_DELAY = 3, 75  # the second is a percentile
+_FADING = 0.9  # for each third of that
+_FEWEST_CONFIRMED, _HALF_TRUSTED = 5, 20
+_MOST_NEGATIVES, _CLEARED_WEIGHT = 3000, 3.0
+_SUMMED = {"least": np.fmin, "greatest": np.fmax}
+
+
+class Outcomes(NamedTuple):
+    """Past examples that had no label then."""
+
+    rows: Array  # of the lessons
+    hit: Array  # bool: confirmed soon afterwards
+    weight: Array
+    confirmed: int  # distinct nodes among the hits
+
+
+def outcomes(lessons: Lessons | None, label: int) -> Outcomes | None:
+    if lessons is None:
+        return None
+    unknown = (lessons.values([transferable.KNOWN])[:, 0] == 0) & ((lessons.label == NONE) | (lessons.delay > 0))
+    later = unknown & (lessons.label == label)
+    # Each node's last example before its label says how long confirming takes.
+    _, last = np.unique(lessons.node[later], return_index=True)
+    if len(last) < _FEWEST_CONFIRMED:
+        return None
+    soon = max(_SOON, float(np.percentile(lessons.delay[later][last], _USUAL_DELAY)))
+    hit = later & (lessons.delay <= soon)
+    weight = _FADING ** (lessons.age * _SOON / soon) / lessons.share
+    # A recent example may only be waiting for its label.
+    weight *= np.where(lessons.label == NONE, np.minimum(lessons.age / soon, 1), 1)
+    weight *= np.where((lessons.label != NONE) & (lessons.label != label), _CLEARED_WEIGHT, 1)
+    negatives = np.flatnonzero(unknown & ~hit)
+    # Drawn by their weights, which then need not differ as much.
+    chance = (
+        np.minimum(weight[negatives] * _MOST_NEGATIVES / weight[negatives].sum(), 1)
+        if len(negatives) > _MOST_NEGATIVES
+        else np.ones(len(negatives))
+    )
+    drawn = np.random.default_rng(0).random(len(negatives)) < chance
+    weight[negatives] /= chance
+    rows = np.concatenate([np.flatnonzero(hit), negatives[drawn]])
+    return Outcomes(rows, hit[rows], weight[rows], len(np.unique(lessons.node[hit]))) if drawn.any() else None
+
+
+def so_far(inputs: Sequence[Input], lessons: Lessons | None) -> Iterator[Input]:
+    """Each summary of a node's edges over all its tasks, carried on from its last example."""
+    today = [found for found in inputs if found.origin.of == "edges"]
+    if not today:
+        return
+    before = np.full((len(today[0].values), len(today)), np.nan, np.float32)
+    if lessons is not None:
+        nodes, last = np.unique(lessons.node, return_index=True)
+        here = nodes < len(before)
+        before[nodes[here]] = lessons.values([f"{found.name} so far" for found in today])[last[here]]
+    for found, earlier in zip(today, before.T, strict=True):
+        combine = _SUMMED.get(found.name.split()[0], lambda a, b: (np.fmin(a, b) + np.fmax(a, b)) / 2)
+        yield Input(f"{found.name} so far", found.origin, combine(found.values, earlier))
+
+
+def views(context: Context, inputs: Sequence[Input], past: Outcomes | None) -> Iterator[Order]:
+    if not (past and (lessons := context.memory.lessons)):
+        return
+    lesson = Lesson(lessons.values([found.name for found in inputs])[past.rows], past.hit * 1, past.weight)
+    learners = teach(lesson, transferable.matrix(inputs), [found.origin for found in inputs], 2, context.monitor)
+    for name, found in zip(("regression", "forest"), learners, strict=False):
+        yield of_learner(f"hindsight: {name}", found, past.confirmed / (past.confirmed + _HALF_TRUSTED))

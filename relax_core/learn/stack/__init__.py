@@ -1,0 +1,1 @@
+"""What views are made from, and how they are blended and calibrated."""

@@ -1,0 +1,152 @@
+"""Array types, and operations on node ids and node pairs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+# No id or label may hold this character, so it can join them without escaping.
+SEPARATOR = "\x1f"
+NONE = -1
+
+# Below this many items, Python is quicker than waking polars' thread pool.
+FEW = 2000
+_TEXT = pl.String()
+_WORTH_A_KERNEL = 100_000
+
+
+def text_column(values: Sequence[str | None]) -> pl.Series:
+    return pl.Series("id", values, dtype=_TEXT)
+
+
+def join(ids: pl.Series) -> bytes:
+    joined: str = SEPARATOR.join(ids.to_list()) if len(ids) < FEW else ids.str.join(SEPARATOR).item()
+    return joined.encode()
+
+
+def split(joined: bytes) -> pl.Series:
+    return text_column(joined.decode().split(SEPARATOR) if joined else [])
+
+
+def take(ids: pl.Series, rows: Array) -> pl.Series:
+    if len(ids) >= FEW:
+        return ids.gather(rows).alias("id")
+    names = ids.to_list()
+    return text_column([names[row] for row in rows.tolist()])
+
+
+def sorting(ids: pl.Series) -> Array:
+    """The order that sorts them. Python's order of code points is that of UTF-8's bytes."""
+    if len(ids) >= FEW:
+        return ids.arg_sort().to_numpy().view(np.int32)
+    return np.array(sorted(range(len(ids)), key=ids.to_list().__getitem__), np.int32)
+
+
+def longest(ids: pl.Series) -> str:
+    """Nulls are passed over."""
+    if len(ids) < FEW:
+        return str(max(filter(None, ids.to_list()), key=len, default=""))
+    found: str = ids[ids.str.len_chars().arg_max() or 0]
+    return found
+
+
+def locate(wanted: pl.Series, among: pl.Series) -> Array:
+    """The position of each wanted id among distinct ids, or NONE."""
+    if len(wanted) + len(among) < FEW:
+        return positions(wanted.to_list(), among.to_list())
+    numbered = among.alias("id").to_frame().with_row_index("at")
+    found = wanted.alias("id").to_frame().join(numbered, on="id", how="left", maintain_order="left")
+    return found["at"].cast(pl.Int32).fill_null(NONE).to_numpy(writable=True)
+
+
+def search(wanted: pl.Series, ordered: pl.Series) -> Array:
+    """As `locate` among sorted ids, in a time that follows the number wanted."""
+    if not len(ordered):
+        return np.full(len(wanted), NONE)
+    at = np.minimum(ordered.search_sorted(wanted).to_numpy(), len(ordered) - 1).astype(np.int64)
+    return np.where((ordered.gather(at) == wanted).to_numpy(), at, NONE)
+
+
+def numbered(values: pl.Series) -> tuple[pl.Series, Array]:
+    """The distinct values as they first appear, and each row's position in them. Null is NONE."""
+    if len(values) > _WORTH_A_KERNEL:
+        from relax_core.task import hashing
+
+        found, codes = hashing.numbered(values)
+        if not found.has_nulls():
+            return found, codes
+        given = found.is_not_null().to_numpy()
+        return found.drop_nulls(), np.where(given, np.cumsum(given) - 1, NONE).astype(np.int32)[codes]
+    at: dict[object, int] = {}
+    codes = np.array([NONE if v is None else at.setdefault(v, len(at)) for v in values.to_list()], np.int32)
+    return pl.Series("id", list(at), values.dtype), codes
+
+
+def extended(ids: pl.Series, names: pl.Series) -> tuple[pl.Series, Array]:
+    """Distinct ids with the new names after them, and the position of each name."""
+    distinct, codes = numbered(ids.clone().append(names))
+    return distinct, codes[len(ids) :]
+
+
+def find(keys: Array, ordered: Array) -> Array:
+    """The position of each key among sorted, distinct ones, or NONE."""
+    at = np.minimum(ordered.searchsorted(keys), len(ordered) - 1)
+    return np.where(ordered[at] == keys, at, NONE) if len(ordered) else at
+
+
+def positions(wanted: Sequence[str | None], among: Sequence[str]) -> Array:
+    at: dict[str | None, int] = {name: i for i, name in enumerate(among)}
+    return np.array([at.get(name, NONE) for name in wanted], np.int32)
+
+
+def translate(codes: Array, new: Array) -> Array:
+    """new[code] for each code; NONE stays NONE."""
+    return np.append(new, NONE).astype(codes.dtype)[codes]
+
+
+def inverse(order: Array) -> Array:
+    rank = np.empty(len(order), np.int32)
+    rank[order] = np.arange(len(order), dtype=np.int32)
+    return rank
+
+
+def pair_keys(a: Array, b: Array) -> Array:
+    """One sortable number for each unordered pair of nodes."""
+    keys: Array = np.minimum(a, b).astype(np.int64) << 32 | np.maximum(a, b)
+    return keys
+
+
+def pair_ends(keys: Array) -> tuple[Array, Array]:
+    return (keys >> 32).astype(np.int32), (keys & 0xFFFFFFFF).astype(np.int32)
+
+
+def run_starts(ordered: Array) -> Array:
+    """Where each run of equal values begins."""
+    first = np.ones(len(ordered), bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=first[1:])
+    return np.flatnonzero(first)
+
+
+def distinct(keys: Array) -> Array:
+    ordered = np.sort(keys)
+    return ordered[run_starts(ordered)]
+
+
+def sum_by_key(keys: Array, values: Array) -> tuple[Array, Array]:
+    """The distinct keys in order, and the sum of each one's values."""
+    if not len(keys):
+        return keys, values
+    if (values == 1).all():
+        # Sorting keys alone is several times quicker than sorting their positions.
+        ordered = np.sort(keys)
+        if len(starts := run_starts(ordered)) == len(keys):
+            return ordered, np.ones(len(keys))
+        return ordered[starts], np.diff(starts, append=len(keys)).astype(np.float64)
+    order = np.argsort(keys)
+    ordered = keys[order]
+    starts = run_starts(ordered)
+    return ordered[starts], np.add.reduceat(values[order], starts)

@@ -1,0 +1,54 @@
+"""Versioned binary records: a small JSON header, then raw arrays. Nothing is pickled."""
+
+import json
+import math
+import struct
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from pydantic_core import to_json
+
+from relax_core.errors import Damaged, StoreError
+from relax_core.task.arrays import Array
+
+_MAGIC = b"RLAX"
+_PREFIX = struct.Struct("<4sII")
+
+
+def pack(header: Mapping[str, Any], arrays: Mapping[str, Array | bytes | None], version: int = 1) -> bytes:
+    layout, parts = {}, list[bytes | memoryview]()
+    for name, value in arrays.items():
+        if value is not None:
+            array = np.frombuffer(value, np.uint8) if isinstance(value, bytes) else value
+            layout[name] = (array.dtype.str, array.shape)
+            parts += [np.ascontiguousarray(array).data, bytes(-array.nbytes % 8)]
+    head = to_json([header, layout])
+    head += b" " * (-(_PREFIX.size + len(head)) % 8)
+    return b"".join([_PREFIX.pack(_MAGIC, version, len(head)), head, *parts])
+
+
+def unpack(record: bytes, newest: int = 1) -> tuple[dict[str, Any], dict[str, Array]]:
+    try:
+        magic, version, length = _PREFIX.unpack_from(record)
+        if magic != _MAGIC:
+            raise ValueError("it has another format")
+        check_version(version, newest, "a stored record")
+        at = _PREFIX.size + length
+        header, layout = json.loads(record[_PREFIX.size : at])
+        # Kernels are compiled for writable arrays; a read-only one would compile them again.
+        buffer, arrays = bytearray(record), {}
+        for name, (dtype, shape) in layout.items():
+            array = np.frombuffer(buffer, dtype, math.prod(shape), at)
+            arrays[name] = array.reshape(shape)
+            at += array.nbytes + -array.nbytes % 8
+    except (struct.error, ValueError, TypeError) as error:
+        raise Damaged.record(str(error)) from error
+    return header, arrays
+
+
+def check_version(found: int, known: int, what: str) -> None:
+    if found > known:
+        raise StoreError(
+            f"{what} has format version {found}, and this release reads up to {known}. Upgrade lifelong-relax."
+        )

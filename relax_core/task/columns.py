@@ -1,0 +1,135 @@
+"""The columns of nodes or edges, as arrays that do not depend on the format they came in."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+import polars as pl
+
+from relax_core.task import arrays
+from relax_core.task.arrays import NONE, Array
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+ColumnType = Literal["number", "date", "category", "text"]
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: ColumnType
+    # Numbers are float32, and dates float64 seconds since 1970, with NaN for a gap.
+    # Categories and text are int32 positions in `levels`, with NONE for a gap.
+    values: Array
+    levels: pl.Series | None = None  # sorted, and each is used
+
+    @classmethod
+    def coded(cls, name: str, type: ColumnType, levels: pl.Series, codes: Array) -> Self:
+        """From distinct levels in any order, used or not."""
+        order = levels.arg_sort()
+        return cls(
+            name, type, arrays.translate(codes, arrays.inverse(order.to_numpy())), levels.gather(order)
+        )._compact()
+
+    @property
+    def gap(self) -> float:
+        return np.nan if self.levels is None else NONE
+
+    def filled(self) -> Array:
+        found: Array = ~np.isnan(self.values) if self.levels is None else self.values != NONE
+        return found
+
+    def take(self, rows: Array) -> Self:
+        """These rows; NONE gives a gap."""
+        values = self.values[rows]
+        values[rows == NONE] = self.gap
+        return dataclasses.replace(self, values=values)._compact()
+
+    def _compact(self) -> Self:
+        if self.levels is None:
+            return self
+        used = arrays.distinct(self.values[self.values != NONE])
+        if len(used) == len(self.levels):
+            return self
+        values = np.where(self.values == NONE, NONE, np.searchsorted(used, self.values)).astype(np.int32)
+        return dataclasses.replace(self, values=values, levels=self.levels.gather(used))
+
+    def shown(self, row: int) -> str | None:
+        """One value as a person would write it."""
+        value = self.values[row]
+        if self.levels is not None:
+            return None if value == NONE else str(self.levels[int(value)])
+        if np.isnan(value):
+            return None
+        if self.type == "number":
+            return str(value).removesuffix(".0")
+        return f"{_EPOCH + timedelta(seconds=float(value)):%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
+
+
+@dataclass(frozen=True)
+class Columns:
+    named: tuple[Column, ...] = ()
+    matrix: "csr_array | None" = None  # (rows, width) float32: numbers too many and too sparse to be named
+
+    def __bool__(self) -> bool:
+        return bool(self.named) or self.matrix is not None
+
+    def take(self, rows: Array) -> Self:
+        """These rows, without the columns that are then empty. NONE gives a row of gaps."""
+        named = (column.take(rows) for column in self.named)
+        matrix = self.matrix
+        if matrix is not None:
+            matrix = matrix[rows]
+            matrix.data[np.repeat(rows == NONE, np.diff(matrix.indptr))] = 0
+            matrix.eliminate_zeros()
+            matrix.sort_indices()
+        return type(self)(tuple(column for column in named if column.filled().any()), matrix)
+
+    def described(self) -> dict[str, Any]:
+        """With `parts`, all that `restored` needs."""
+        shape = None if self.matrix is None else [int(size) for size in self.matrix.shape]
+        return {"named": [(column.name, column.type) for column in self.named], "matrix": shape}
+
+    def parts(self, prefix: str) -> Iterator[tuple[str, Array | bytes]]:
+        for k, column in enumerate(self.named):
+            yield f"{prefix} {k}", column.values
+            if column.levels is not None:
+                yield f"{prefix} {k} levels", arrays.join(column.levels)
+        if self.matrix is not None:
+            yield f"{prefix} data", self.matrix.data
+            yield f"{prefix} indices", self.matrix.indices.astype(np.int32, copy=False)
+            yield f"{prefix} indptr", self.matrix.indptr.astype(np.int32, copy=False)
+
+    @classmethod
+    def restored(cls, described: Mapping[str, Any], prefix: str, parts: Mapping[str, Array]) -> Self:
+        named, matrix = [], None
+        for k, (name, type) in enumerate(described["named"]):
+            levels = parts.get(f"{prefix} {k} levels")
+            levels_of = None if levels is None else arrays.split(levels.tobytes())
+            named.append(Column(name, type, parts[f"{prefix} {k}"], levels_of))
+        if shape := described["matrix"]:
+            from scipy.sparse import csr_array
+
+            matrix = csr_array(tuple(parts[f"{prefix} {name}"] for name in ("data", "indices", "indptr")), tuple(shape))
+        return cls(tuple(named), matrix)
+
+
+@dataclass(frozen=True)
+class EdgeColumns:
+    """Repeated edges are merged in the graph, but each of the input's rows keeps its own values here."""
+
+    edge: Array  # (rows,) int32, sorted: the row's position in the task's edges
+    backward: Array  # (rows,) bool: the row runs from that edge's target to its source
+    columns: Columns
+
+    def of_edges(self, kept: Array) -> "EdgeColumns | None":
+        """The rows of the edges that a mask keeps."""
+        rows = np.flatnonzero(kept[self.edge])
+        if not (columns := self.columns.take(rows)):
+            return None
+        return EdgeColumns((np.cumsum(kept, dtype=np.int32) - 1)[self.edge[rows]], self.backward[rows], columns)

@@ -1,0 +1,115 @@
+"""Finds a node's id among the values of columns, such as another node's `referrer`, and takes it out.
+
+An id such as `card` or `1224` may mean something else too, so it is taken out only of columns that refer to nodes.
+A distinctive one, such as `ann@example.com`, is taken out of any category or text.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from relax_core.task import arrays
+from relax_core.task.arrays import NONE, Array
+from relax_core.task.columns import Column, Columns, EdgeColumns
+from relax_core.task.task import TaskArrays
+
+# Says of each text whether it is an id that has to go.
+Matcher = Callable[[pl.Series], Array]
+
+_KIND = r"^[^\W\d][^:/]*:([^/].*)"
+_ITEM = r"[^,;|\s](?:[^,;|]*[^,;|\s])?"  # of a list, or else the whole cell
+_WORD = r"\w+(?:[@.+:/-]+\w+)+|\w*[\d_]\w*"  # that is not all letters
+_SHORTEST_DISTINCTIVE = 6
+# These are the codes and counts of any table, and point to nobody.
+_SMALL_NUMBER = r"^\d\d?$"
+# A column refers to nodes if this share of a sample of its other values are ids. A period has only some of the nodes.
+_SHARE_OF_IDS, _SAMPLE = 0.1, 300
+
+
+def spellings(node: str) -> pl.Series:
+    """How a column may hold an id: in any case, without the kind that a link puts in front of it, or as a number."""
+    return _spellings(arrays.text_column([node])).unique().sort()
+
+
+def erased(task: TaskArrays, node: str) -> TaskArrays:
+    """Without the node, wherever it is named. It is the same object if there was nothing to take out."""
+    task, spelt = task.without(node) if task.has(node) else task, spellings(node).implode()
+    return without_mentions(task, lambda texts: texts.str.to_lowercase().is_in(spelt).to_numpy())
+
+
+def without_mentions(task: TaskArrays, matches: Matcher) -> TaskArrays:
+    """The same object if no column has such an id."""
+    cleaner = _Cleaner(task, matches)
+    if (columns := cleaner.columns(task.columns)) is not task.columns:
+        task = dataclasses.replace(task, columns=columns)
+    if (rows := task.edge_columns) and (columns := cleaner.columns(rows.columns)) is not rows.columns:
+        left = EdgeColumns(rows.edge, rows.backward, columns) if columns else None
+        task = dataclasses.replace(task, edge_columns=left)
+    return task
+
+
+class _Cleaner:
+    def __init__(self, task: TaskArrays, matches: Matcher) -> None:
+        self._task, self._matches = task, matches
+
+    def columns(self, columns: Columns) -> Columns:
+        named = [self._texts(each) if each.levels is not None else self._numbers(each) for each in columns.named]
+        if all(new is old for new, old in zip(named, columns.named, strict=True)):
+            return columns
+        return Columns(tuple(column for column in named if column.filled().any()), columns.matrix)
+
+    def _numbers(self, column: Column) -> Column:
+        values = column.values[column.filled()]
+        if column.type != "number" or (values % 1).any():
+            return column
+        texts = _as_texts(pl.Series(values := arrays.distinct(values)))
+        if not (self._refers(texts) and (found := self._found(texts)).any()):
+            return column
+        gone = np.isin(column.values, values[found])
+        return dataclasses.replace(column, values=np.where(gone, np.float32(np.nan), column.values))
+
+    def _texts(self, column: Column) -> Column:
+        levels = pl.Series(column.levels)
+        items, words = (levels.str.extract_all(part).explode(empty_as_null=False).unique() for part in (_ITEM, _WORD))
+        items = pl.concat([items, levels.filter(levels.str.contains("[,;|]"))])
+        texts = pl.concat([items if self._refers(items.sort()) else _distinctive(items), _distinctive(words)])
+        if not len(found := texts.filter(self._found(texts))):
+            return column
+        # The longest first, so that an id with its kind goes as a whole.
+        either = "|".join(pl.escape_regex(text) for text in sorted(found, key=len, reverse=True))
+        left = levels.str.replace_all(rf"\b{{start-half}}(?:{either})\b{{end-half}}", "").str.strip_chars(" ,;|")
+        distinct, codes = arrays.numbered(left.set(left == "", None))
+        values = np.where(column.values == NONE, NONE, codes[column.values]).astype(np.int32)
+        return Column.coded(column.name, column.type, distinct, values)
+
+    def _found(self, texts: pl.Series) -> Array:
+        found: Array = self._matches(texts) & ~texts.str.contains(_SMALL_NUMBER).to_numpy()
+        return found
+
+    def _refers(self, texts: pl.Series) -> bool:
+        sample = texts.gather_every(1 + len(texts) // _SAMPLE)
+        others = sample.filter(~self._matches(sample)).str.to_lowercase()
+        telling = others.filter(~others.str.contains(_SMALL_NUMBER)).implode()
+        return bool(self._ids.filter(self._ids.is_in(telling)).n_unique() >= _SHARE_OF_IDS * len(others))
+
+    @cached_property
+    def _ids(self) -> pl.Series:
+        return _spellings(pl.concat([self._task.ids, self._task.absent.ids]) if self._task.absent else self._task.ids)
+
+
+def _spellings(ids: pl.Series) -> pl.Series:
+    bare = (ids := ids.str.to_lowercase()).str.replace(_KIND, "$1")
+    # A column of numbers keeps only seven digits.
+    long = bare.filter(bare.str.contains(r"^\d{8,18}$")).cast(pl.Float32)
+    return pl.concat([ids, bare.filter(bare != ids), _as_texts(long)])
+
+
+def _as_texts(numbers: pl.Series) -> pl.Series:
+    return numbers.cast(pl.Int64, strict=False).cast(pl.String).fill_null("inf")
+
+
+def _distinctive(texts: pl.Series) -> pl.Series:
+    return texts.filter((texts.str.len_chars() >= _SHORTEST_DISTINCTIVE) & texts.str.contains(r"\P{L}"))

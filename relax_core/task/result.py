@@ -1,0 +1,122 @@
+"""A result as arrays, and its forms as a table, as JSON and as a model."""
+
+import dataclasses
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from relax_core.task import arrays, codec
+from relax_core.task.arrays import NONE, Array
+from relax_core.task.schema import Header, Result, Summary
+from relax_core.task.task import renumbered
+
+_CELLS_AT_ONCE = 600_000
+_LEAD = "lead of "
+
+
+@dataclass(frozen=True)
+class ResultArrays:
+    summary: Summary
+    ids: pl.Series  # (n,) text
+    order: Array  # the nodes to show, in the order to show them
+    labels: tuple[str, ...]
+    label: Array  # (n,) int16: a position in labels, or NONE
+    known: Array  # (n,) bool
+    probabilities: Array  # (n, labels) float32
+    calibrated: bool  # whether a label's probability is the chance that it is right
+    ordered_only: bool = False  # whether only the order of the probabilities has a meaning
+    reused: bool = False  # whether this process had it from the knowledge base, unsolved; not stored
+    leads: Mapping[str, Array] = field(default_factory=dict)  # by source: (n,) float16, as in solver/leads.py
+    skipped: bool = False  # whether it stands for a period that was not solved, and so has no nodes
+
+    @classmethod
+    def of_skipped(cls, summary: Summary) -> Self:
+        order, label, known = (np.empty(0, kind) for kind in (np.int32, np.int16, bool))
+        return cls(
+            summary, arrays.text_column([]), order, (), label, known, np.empty((0, 0), np.float32), False, skipped=True
+        )
+
+    def top(self, count: int | None) -> Self:
+        return self if count is None else dataclasses.replace(self, order=self.order[:count])
+
+    def again(self, header: Header, notes: Sequence[str] = ()) -> Self:
+        """A copy for a task that may have other `meta`, or be in a copy of the knowledge base."""
+        used = self.summary.kb and self.summary.kb.model_copy(update={"name": header.kb})
+        changes = {"meta": header.meta, "kb": used, "notes": [*self.summary.notes, *notes]}
+        return dataclasses.replace(self, summary=self.summary.model_copy(update=changes))
+
+    def frame(self, rows: slice = slice(None)) -> pl.DataFrame:
+        """The columns node, label, known and confidence, then p_LABEL for each label."""
+        shown = self.order[rows]
+        label, p = self.label[shown], self.probabilities[shown]
+        rated = (label != NONE) & self.calibrated
+        confidence = np.full(len(shown), np.nan, np.float32)
+        confidence[rated] = p[rated, label[rated]]
+        names = arrays.text_column([None, *self.labels])
+        columns = [
+            self.ids.gather(shown).alias("node"),
+            names.gather(label + 1).alias("label"),
+            pl.Series("known", self.known[shown]),
+            pl.Series("confidence", confidence, nan_to_null=True),
+        ]
+        return pl.DataFrame(columns + [pl.Series(f"p_{name}", p[:, k]) for k, name in enumerate(self.labels)])
+
+    def json(self) -> Iterator[str]:
+        """One line of JSON, in pieces."""
+        head = self.summary.model_dump()
+        head = {
+            key: value for key, value in head.items() if key not in ("meta", "notes", "rank") or value not in (None, [])
+        }
+        yield json.dumps(head, ensure_ascii=False, separators=(",", ":"))[:-1] + ',"nodes":['
+        for start in range(0, len(self.order), step := _CELLS_AT_ONCE // (len(self.labels) + 4)):
+            columns = self.frame(slice(start, start + step)).get_columns()
+            # Series, not expressions, since polars reads a name such as ^a$ as a pattern.
+            shares = pl.DataFrame([p.alias(name) for p, name in zip(columns[4:], self.labels, strict=True)])
+            by_label = shares.to_struct() if self.labels else pl.Series([{}] * len(columns[0]), dtype=pl.Struct([]))
+            nodes = pl.DataFrame([columns[0].alias("id"), *columns[1:4], by_label.alias("probabilities")])
+            yield ("," if start else "") + nodes.write_json()[1:-1]
+        yield "]}\n"
+
+    def model(self) -> Result:
+        return Result.model_validate_json("".join(self.json()))
+
+    def without(self, name: str) -> Self:
+        if (node := self.ids.index_of(name)) is None:
+            return self
+        kept = np.arange(len(self.ids)) != node
+        return dataclasses.replace(
+            self,
+            ids=self.ids.filter(kept),
+            order=renumbered(self.order, kept),
+            label=np.delete(self.label, node),
+            known=np.delete(self.known, node),
+            probabilities=np.delete(self.probabilities, node, axis=0),
+            leads={source: np.delete(lead, node) for source, lead in self.leads.items()},
+        )
+
+    def to_bytes(self) -> bytes:
+        header = {"summary": self.summary.model_dump(), "labels": self.labels, "calibrated": self.calibrated}
+        header |= {"ordered only": True} if self.ordered_only else {}
+        header |= {"skipped": True} if self.skipped else {}
+        columns = {name: getattr(self, name) for name in ("order", "label", "known", "probabilities")}
+        columns |= {_LEAD + source: lead for source, lead in self.leads.items()}
+        return codec.pack(header, {"ids": arrays.join(self.ids), **columns})
+
+    @classmethod
+    def from_bytes(cls, record: bytes) -> Self:
+        header, columns = codec.unpack(record)
+        return cls(
+            summary=Summary.model_validate(header["summary"]),
+            ids=arrays.split(columns.pop("ids").tobytes()),
+            labels=tuple(header["labels"]),
+            calibrated=header["calibrated"],
+            ordered_only="ordered only" in header,
+            reused=False,
+            skipped="skipped" in header,
+            leads={name.removeprefix(_LEAD): columns.pop(name) for name in list(columns) if name.startswith(_LEAD)},
+            **columns,
+        )

@@ -1,0 +1,263 @@
+"""A task as arrays, in one form whatever file it came from."""
+
+import dataclasses
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from relax_core.errors import InputError
+from relax_core.task import arrays, codec
+from relax_core.task.arrays import NONE, Array
+from relax_core.task.columns import Column, Columns, EdgeColumns
+from relax_core.task.dated import UNDATED, DatedLabels
+from relax_core.task.schema import Header
+from relax_core.task.times import milliseconds
+
+PAYLOAD_VERSION = 2
+_AGAIN = "(label again)"
+_NAME_LISTS = ("labels", "relations", "aliases", "doubtful")
+_OPTIONAL = ("start", "rows", "skipped", "again")
+
+
+@dataclass(frozen=True)
+class Edges:
+    """Distinct edges, sorted. One with no relation runs from its lower node to its higher."""
+
+    source: Array  # (m,) int32
+    target: Array  # (m,) int32
+    weight: Array  # (m,) float64, above 0
+    relation: Array  # (m,) int16: 0 for none, else 1 + the position in the task's relations
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def columns(self) -> dict[str, Array]:
+        return dict(vars(self))
+
+    @classmethod
+    def of(cls, columns: dict[str, Array]) -> Self:
+        return cls(columns["source"], columns["target"], columns["weight"], columns["relation"])
+
+    def where(self, keep: Array) -> Self:
+        return self.of({name: column[keep] for name, column in self.columns().items()})
+
+    def within(self, nodes: Array) -> Array:
+        """Which edges have both ends in a mask of nodes."""
+        kept: Array = nodes[self.source] & nodes[self.target]
+        return kept
+
+    def keeping(self, nodes: Array) -> Self:
+        """The edges that are left, when the nodes outside a mask are taken out of the numbering."""
+        kept = self.where(self.within(nodes))
+        return dataclasses.replace(kept, source=renumbered(kept.source, nodes), target=renumbered(kept.target, nodes))
+
+
+NO_EDGES = Edges(*(np.empty(0, kind) for kind in (np.int32, np.int32, np.float64, np.int16)))
+
+
+@dataclass(frozen=True)
+class TaskArrays:
+    """Nodes, labels and relations are sorted by name, so no result depends on the input's order."""
+
+    id: str
+    header: Header
+    digest: str  # of the content: the graph, labels, priors, tables, columns, kinds and time
+    ids: pl.Series  # (n,) text
+    order: Array  # (n,) int32: the nodes in input order
+    labels: tuple[str, ...]  # those that the task lists or mentions
+    known: Array  # (n,) int16: a position in labels, or NONE
+    prior: Array | None  # (n, labels) float32, as given; NaN where left out
+    relations: tuple[str, ...]
+    edges: Edges
+    forward: Array | None = None  # (m,) float32: the share of an edge's weight that runs from source to target
+    columns: Columns = field(default_factory=Columns)  # of the nodes
+    edge_columns: EdgeColumns | None = None
+    kinds: Column | None = None
+    first_digest: str | None = None  # the digest that format 1 gave the same input, whose columns it did not read
+    aliases: tuple[str, ...] = ()  # other ids under which the same input may have been stored
+    doubtful: tuple[str, ...] = ()  # labels that may mean "unknown", which the knowledge base has to settle
+    since: Array | None = None  # (n,) int64: when each known label arrived, if any has a date
+    absent: DatedLabels | None = None  # a period's other known labels: those of nodes with no edge in it
+    history: DatedLabels | None = None  # every label of the input, later ones too. Only a backtest sees it
+    known_only: tuple[Column, ...] = ()  # columns that only known nodes have. Only an evaluation sees them
+    start: int | None = None  # a period's first millisecond
+    rows: int = 0  # of the log, in a period; 0 if that is not known
+    skipped: bool = False  # A period that its knowledge base has let go. Only its labels are left, as `absent`
+    again: bool = False  # It has no graph, and stands for its knowledge base's newest task, to be labelled again
+
+    @classmethod
+    def labelling_again(cls, kb: str) -> Self:
+        none = np.empty(0, np.int32)
+        header, ids = Header.parse({"id": _AGAIN, "kb": kb}), arrays.text_column([])
+        return cls(_AGAIN, header, "0" * 32, ids, none, (), none.astype(np.int16), None, (), NO_EDGES, again=True)
+
+    @property
+    def kb(self) -> str | None:
+        return self.header.kb
+
+    @property
+    def size(self) -> int:
+        return len(self.ids) + len(self.edges)
+
+    @property
+    def time(self) -> int | None:
+        """Its own time, in milliseconds since 1970."""
+        return None if self.header.time is None else milliseconds(self.header.time)
+
+    @property
+    def is_period(self) -> bool:
+        """Whether it was cut from a log by time. It then takes its own place when its content changes."""
+        return self.absent is not None
+
+    def has(self, node: str) -> bool:
+        return node in self.ids or bool(self.absent and node in self.absent.ids)
+
+    def tabled(self) -> Array:
+        """For each relation code, whether the task gives it a table."""
+        given = (self.header.relations.get(name) for name in self.relations)
+        return np.array([False, *(bool(r and (r.source_given_target or r.target_given_source)) for r in given)])
+
+    def has_content(self, digest: str) -> bool:
+        """Whether a stored digest, of any format, is this task's."""
+        return digest in (self.digest, self.first_digest)
+
+    def is_alias(self, stored_digest: str) -> bool:
+        """Whether what is stored under one of its aliases is this task. A default id stands only for its content."""
+        return self.header.id is not None or self.has_content(stored_digest)
+
+    def renamed(self, alias: str) -> Self:
+        return dataclasses.replace(self, id=alias, aliases=())
+
+    def changed(self, **fields: object) -> Self:
+        """The same task with other header fields."""
+        return dataclasses.replace(self, header=self.header.model_copy(update=fields))
+
+    def without(self, name: str) -> Self:
+        if name not in self.ids:
+            return dataclasses.replace(self, absent=self.absent and self.absent.without(name))
+        return self.keeping((self.ids != name).to_numpy())
+
+    def keeping(self, nodes: Array) -> Self:
+        """With only the nodes of a mask."""
+        others, kept = np.flatnonzero(nodes), self.edges.within(nodes)
+        return dataclasses.replace(
+            self,
+            ids=self.ids.gather(others),
+            order=renumbered(self.order, nodes),
+            known=self.known[others],
+            prior=None if self.prior is None else self.prior[others],
+            edges=self.edges.keeping(nodes),
+            forward=None if self.forward is None else self.forward[kept],
+            columns=self.columns.take(others),
+            edge_columns=self.edge_columns and self.edge_columns.of_edges(kept),
+            kinds=self.kinds and self.kinds.take(others),
+            since=None if self.since is None else self.since[others],
+        )
+
+    def without_labels(self, nodes: Array) -> Self:
+        """With the nodes of a mask no longer known."""
+        since = None if self.since is None else np.where(nodes, UNDATED, self.since)
+        return dataclasses.replace(self, known=np.where(nodes, np.int16(NONE), self.known), since=since)
+
+    def given(self) -> DatedLabels:
+        """Every known label that it brings: those of its own nodes, and then those of absent ones."""
+        at, absent = np.flatnonzero(self.known != NONE), self.absent
+        since = np.full(len(at), UNDATED) if self.since is None else self.since[at]
+        ids, label = arrays.take(self.ids, at), self.known[at]
+        if absent:
+            ids, since = pl.concat([ids, absent.ids]), np.append(since, absent.since)
+            label = np.append(label, absent.among(self.labels))
+        return DatedLabels(ids, self.labels, label, since)
+
+    def skipping(self) -> Self:
+        """A period with nothing but its labels."""
+        return dataclasses.replace(self.keeping(np.zeros(len(self.ids), bool)), absent=self.given(), skipped=True)
+
+    def known_among(self, labels: tuple[str, ...]) -> Array:
+        """Known labels as positions in `labels`."""
+        if labels == self.labels:
+            return self.known
+        return arrays.translate(self.known, arrays.positions(self.labels, labels))
+
+    def choices(self, remembered: Iterable[str] = ()) -> tuple[str, ...]:
+        """The labels to choose among, sorted."""
+        labels = {*self.labels, *(remembered if self.header.labels is None else ())}
+        rank = self.header.options.rank
+        if rank is not None and self.is_period and self.header.labels is None:
+            labels.add(rank)  # An early period may be from before the first such label.
+        if labels == {rank}:
+            labels.add(f"not {rank}")
+        return tuple(sorted(labels))
+
+    def to_bytes(self) -> bytes:
+        header = {name: getattr(self, name) for name in ("id", "digest", "first_digest", *_NAME_LISTS)}
+        header |= {name: value for name in _OPTIONAL if (value := getattr(self, name))}
+        header["header"] = self.header.model_dump(mode="json", exclude_defaults=True)
+        parts = {name: getattr(self, name) for name in ("order", "known", "prior", "forward", "since")}
+        parts |= self.edges.columns()
+        if self.absent is not None:
+            header["absent"] = self.absent.labels, self.absent.kinds
+            parts |= self.absent.parts()
+        tables = {"node": self.columns, "kind": Columns((self.kinds,) if self.kinds else ())}
+        if rows := self.edge_columns:
+            tables["edge"] = rows.columns
+            parts |= {"row edge": rows.edge, "row backward": rows.backward}
+        header["columns"] = {name: table.described() for name, table in tables.items() if table}
+        for name, table in tables.items():
+            parts.update(table.parts(name))
+        return codec.pack(header, {"ids": arrays.join(self.ids), **parts}, PAYLOAD_VERSION)
+
+    @classmethod
+    def from_bytes(cls, record: bytes) -> Self:
+        header, parts = codec.unpack(record, PAYLOAD_VERSION)
+        tables = {name: Columns.restored(found, name, parts) for name, found in header["columns"].items()}
+        rows = EdgeColumns(parts["row edge"], parts["row backward"], tables["edge"]) if "edge" in tables else None
+        labels, relations, aliases, doubtful = (tuple(header[name]) for name in _NAME_LISTS)
+        return cls(
+            id=header["id"],
+            header=Header.parse(header["header"]),
+            digest=header["digest"],
+            ids=arrays.split(parts["ids"].tobytes()),
+            order=parts["order"],
+            labels=labels,
+            known=parts["known"],
+            prior=parts.get("prior"),
+            relations=relations,
+            edges=Edges.of(parts),
+            forward=parts.get("forward"),
+            columns=tables.get("node", Columns()),
+            edge_columns=rows,
+            kinds=tables["kind"].named[0] if "kind" in tables else None,
+            first_digest=header["first_digest"],
+            aliases=aliases,
+            doubtful=doubtful,
+            since=parts.get("since"),
+            absent=DatedLabels.restored(header["absent"], parts) if "absent" in header else None,
+            **{name: header[name] for name in _OPTIONAL if name in header},
+        )
+
+
+def check_labels(labels: tuple[str, ...], rank: str | None) -> None:
+    if rank is not None and labels and rank not in labels:
+        raise InputError(f"cannot rank by {rank!r}, which is not one of the labels: {', '.join(labels):.200}.")
+    if len(labels) == 1:
+        raise InputError(
+            f"a task needs two labels or more, and this one has only {labels[0]!r}.",
+            "To order the nodes by how likely that is, pass {rank}; or list the others with {labels}.",
+            rank=labels[0],
+        )
+    if not labels:
+        raise InputError(
+            "a task needs two labels or more, and this one has none.",
+            "Give some nodes a known label or a prior (see {nodes} and {label_column}), or list the labels "
+            "with {labels}.",
+        )
+
+
+def renumbered(nodes: Array, kept: Array) -> Array:
+    """Those of these nodes that a mask keeps, as they are numbered without the others."""
+    found: Array = (np.cumsum(kept, dtype=np.int32) - 1)[nodes[kept[nodes]]]
+    return found

@@ -1,0 +1,182 @@
+"""A task that is submitted again ends once, whenever its job ends. This process is the worker, on each ledger."""
+
+import itertools
+import uuid
+from contextlib import closing
+from datetime import UTC, datetime
+
+import polars as pl
+import pytest
+
+from builders import overlapping
+from logs import DAILY, made_log
+from relax_core.errors import LeaseLost, StoreUnavailable
+from relax_core.ingest.attributes import from_json
+from relax_core.jobs.events import Follower
+from relax_core.jobs.ledger import Ledger
+from relax_core.jobs.local_events import LocalFollower
+from relax_core.knowledge.writing import learning
+from relax_core.opening import ledger_of, open_store
+from relax_core.run import run
+from relax_core.settings import Settings
+from relax_core.stores.server import Server
+from relax_core.task.task import TaskArrays
+from relax_producer import KnowledgeBase, read_tasks
+from relax_producer.api.streaming import submit_one
+
+
+class Worker:
+    """With a connection of its own."""
+
+    def __init__(self):
+        self.store = open_store(Settings.load())
+        self.ledger = ledger_of(self.store)
+        self.on_redis = isinstance(self.ledger, Ledger)
+
+    def claim(self):
+        if self.on_redis:
+            return self.ledger.claim(uuid.uuid4().hex, "here:1", "default", unasked=True)
+        return self.ledger.claim_next("here:1")
+
+    def finish(self, claimed, before_commit=lambda: None):
+        def commit(result, change):
+            before_commit()
+            with self.ledger.completing(claimed.claim, result.to_bytes()) as complete:
+                learning.commit(change, complete) if change else complete(None)
+
+        return run(TaskArrays.from_bytes(claimed.payload), self.store, replace=claimed.replace, commit=commit)
+
+    def drain(self):
+        return [self.finish(claimed) for claimed in iter(self.claim, None)]
+
+    def endings(self):
+        follower = Follower(self.store.server, "0") if self.on_redis else LocalFollower(self.store.database, "0")
+        return [(event.kb, event.id) for event in follower.read(0)]
+
+    def close(self):
+        self.store.close()
+
+
+@pytest.fixture
+def worker(store):
+    with closing(Worker()) as started:
+        yield started
+
+
+def period(kb, start=None):
+    log, cases = made_log(0, days=1, caught=4)
+    log = log.with_columns(time=pl.lit(start)) if start else log
+    cases = cases.select("id", label=pl.Series(["A", "B", "A", "B"]))
+    return next(iter(read_tasks(log, nodes=cases, **DAILY | {"kb": kb, "method": "classic"})))
+
+
+KINDS = {
+    "task": lambda kb: from_json(overlapping(0, kb=kb)),
+    "only reads": lambda kb: from_json(overlapping(0, kb=kb, learn=False)),
+    "period": period,
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("is_first", [True, False])
+def test_a_job_ends_once_between_whichever_reads_of_a_second_submission_it_ends(
+    store, worker, monkeypatch, kind, is_first
+):
+    ledger, reads, ending = ledger_of(store), [], {}
+
+    def counted(read):
+        def call(self, *arguments):
+            found = read(self, *arguments)
+            if self not in (worker.store, worker.ledger) and not is_writing():
+                reads.append(read)
+                if claimed := ending.pop(len(reads), None):
+                    worker.finish(claimed)
+            return found
+
+        return call
+
+    def is_writing():
+        return not worker.on_redis and store.database.connection().in_transaction
+
+    for owner, name in ((type(store), "head"), (type(store), "fetch"), (type(ledger), "_stored")):
+        monkeypatch.setattr(owner, name, counted(getattr(owner, name)))
+
+    for number in itertools.count(1):
+        task = KINDS[kind](kb := f"k{number}")
+        if not is_first:
+            run(from_json(overlapping(1, kb=kb, time="2020-01-01")), worker.store)
+        ledger.submit(task)
+        reads.clear()
+        ending[number] = worker.claim()
+        ledger.submit(task)
+        late = [worker.finish(claimed) for claimed in ending.values()]
+        assert (worker.drain(), worker.endings().count((kb, task.id))) == ([], 1)
+        if late:
+            break
+    assert number > 2
+
+
+def submitted_twice(worker, task):
+    """How many times the second submission has it solved."""
+    worker.ledger.submit(task)
+    worker.drain()
+    worker.ledger.submit(task)
+    return len(worker.drain())
+
+
+def test_a_task_that_only_reads_is_solved_again_only_for_a_change_after_it_started(worker):
+    reading = from_json(overlapping(0, learn=False))
+    worker.ledger.submit(from_json(overlapping(1)), ordered=True)
+    assert submitted_twice(worker, reading) == 0
+    run(from_json(overlapping(2)), worker.store)
+    worker.ledger.submit(reading)
+    assert [result.summary.kb.tasks for result in worker.drain()] == [2]
+
+
+def test_a_task_from_before_the_window_ends_once(worker):
+    run(from_json(overlapping(1, time="2026-01-20")), worker.store)
+    KnowledgeBase("k").keep(days=3)
+    assert submitted_twice(worker, from_json(overlapping(0, time="2026-01-01"))) == 0
+
+
+def test_an_open_period_is_solved_again_only_for_a_pin_after_it_was_solved(worker):
+    run(from_json(overlapping(1, time="2020-01-01")), worker.store)
+    KnowledgeBase("k").pin({"1": "A"})
+    today = period("k", datetime.now(UTC))
+    assert submitted_twice(worker, today) == 0
+    KnowledgeBase("k").pin({"2": "A"})
+    worker.ledger.submit(today)
+    assert [result.reused for result in worker.drain()] == [False]
+
+
+def test_labelling_again_starts_anew_if_it_is_asked_for_after_a_pin_that_it_missed(worker):
+    node = next(node.id for node in run(from_json(overlapping(1)), worker.store).model().nodes if node.label != "C")
+    worker.ledger.submit(again := TaskArrays.labelling_again("k"), replace=True)
+
+    def pin_and_ask():
+        KnowledgeBase("k").pin({node: "C"})
+        worker.ledger.submit(again, replace=True)
+
+    with pytest.raises(LeaseLost):
+        worker.finish(worker.claim(), pin_and_ask)
+    assert [result.model().labels[node] for result in worker.drain()] == ["C"]
+    assert len(worker.endings()) == 1
+    if worker.on_redis:
+        assert sum(map(len, worker.store.server.scan(worker.store.server.key("blob", record="*")))) == 1
+
+
+@pytest.mark.parametrize("replace", [False, True])
+def test_a_submission_whose_answer_is_lost_is_not_queued_again_after_its_job_has_ended(client, monkeypatch, replace):
+    call, lost = Server.call, []
+
+    def losing(server, script, *arguments):
+        reply = call(server, script, *arguments)
+        if script == "submit" and not lost:
+            lost.append(worker.drain() if replace else worker.ledger.cancel("t0", "k"))
+            raise StoreUnavailable("timed out")
+        return reply
+
+    monkeypatch.setattr(Server, "call", losing)
+    with closing(Worker()) as worker:
+        assert submit_one(client, "", from_json(overlapping(0)), ordered=False, replace=replace).id == "t0"
+        assert (worker.drain(), worker.endings()) == ([], [("k", "t0")])
