@@ -2,7 +2,7 @@
 
     python benchmarks/ablation.py FOLDER... [--parts NAME...]
 
-A name is a part below, or a pattern for views, such as "graph: *". real_sets.py gives the folders' layout.
+A name is a part below, or a pattern for views, such as "graph.*". real_sets.py gives the folders' layout.
 A set is not run again for a view that it never made.
 """
 
@@ -16,32 +16,29 @@ from unittest.mock import patch
 import numpy as np
 
 from real_sets import RealSet
-from relax_core.learn import auto, views
-from relax_core.learn.stack import blend, calibration, remembered
+from relax_core.learn import stacking, views
+from relax_core.learn.objectives import classes
+from relax_core.learn.stack import blend, past
+from relax_core.learn.stack.calibration import Calibration
 
 PARTS = {
-    "calibration": lambda: patch.object(calibration, "calibrate"),
+    "calibration": lambda: patch.object(Calibration, "apply"),
     "earlier tasks' scores": lambda: patch.object(blend, "pooled", lambda own, *_: [own]),
     "fitted weights": lambda: patch.object(blend, "FEWEST_TO_FIT", 10**9),
-    "far nodes": lambda: patch.object(auto, "_graphs", lambda *_: []),
-    "trust in memory": lambda: patch.object(remembered, "trust", lambda *_: 1.0),
-    "once known": lambda: patch.object(remembered, "with_once_known", lambda *_: None),
+    "far nodes": lambda: patch.object(classes, "_graphs", lambda *_: []),
+    "trust in memory": lambda: patch.object(past, "trust", lambda *_: 1.0),
+    "once known": lambda: patch.object(past, "once_known", lambda *_: None),
 }
 
 
 @contextmanager
 def without_views(pattern: str, made: set[str]) -> Iterator[None]:
-    def filtered(family: views.Family) -> views.Family:
-        def kept(context):
-            for view in filter(None, family(context)):
-                made.add(view.name)
-                if not fnmatch(view.name, pattern):
-                    yield view
+    def watched(*arguments):
+        made.update((context := with_views(*arguments)).earlier)
+        return context
 
-        return kept
-
-    every = views.families
-    with patch.object(views, "families", lambda stage: list(map(filtered, every(stage)))):
+    kept, with_views = tuple(view for view in views.every() if not fnmatch(view.id, pattern)), stacking.with_views
+    with patch.object(views, "every", lambda: kept), patch.object(stacking, "with_views", watched):
         yield
 
 

@@ -19,7 +19,7 @@ from relax_core.knowledge.stored import draft, rows
 from relax_core.knowledge.table import reading, records, segments
 from relax_core.knowledge.upkeep import compaction
 from relax_core.knowledge.writing import learning
-from relax_core.learn.stack import teaching
+from relax_core.learn.stack import training_sets
 from relax_core.opening import open_store
 from relax_core.settings import Settings
 from relax_core.stores import server
@@ -123,7 +123,7 @@ def slicing(request, monkeypatch):
 @pytest.fixture
 def few_trees(monkeypatch):
     """As many as a large task gets. On tiny tasks, setting up each tree is most of the time."""
-    monkeypatch.setattr(teaching, "_MOST_TREES", teaching._FEWEST_TREES)
+    monkeypatch.setattr(training_sets, "_MOST_TREES", training_sets._FEWEST_TREES)
 
 
 @pytest.fixture

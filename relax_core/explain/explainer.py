@@ -8,11 +8,11 @@ from pydantic import BaseModel
 
 from relax_core.errors import NotFound
 from relax_core.explain.neighbours import Neighbour, Neighbourhood
+from relax_core.features.feature import Origin, Whose
 from relax_core.graph.sweep import Progress, unwatched
 from relax_core.learn.inputs.memory import Memory
-from relax_core.learn.stack.remembered import MEMORY_SOURCES
-from relax_core.learn.stack.view import Origin, Whose
-from relax_core.run import result_of, solve
+from relax_core.learn.solving import result_of, solve
+from relax_core.learn.stacking import sources
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.result import ResultArrays
 from relax_core.task.schema import NodeResult
@@ -125,7 +125,7 @@ class Explainer:
     def _parts(self, i: int) -> dict[str, Array]:
         parts: dict[str, Array] = defaultdict(lambda: np.zeros(len(self._memory.labels)))
         for name, scores in self._solution.attributions.parts.items() if self._solution.attributions else ():
-            parts[name.split(":")[0]] += scores[i] - (0 if self._solution.ordered_only else scores[i].mean())
+            parts[name] += scores[i] - (0 if self._solution.ordered_only else scores[i].mean())
         if self._solution.ordered_only:
             return dict(parts)
         total = np.log(self._solution.probabilities[i].astype(np.float64) + 1e-30)
@@ -169,7 +169,10 @@ class Explainer:
         def counts(rows: Array | None) -> dict[str, int]:
             return {} if rows is None else {label: int(n) for label, n in self._by_label(rows[i]).items() if n}
 
-        added = sum((parts[source] for source in MEMORY_SOURCES if source in parts), np.zeros(len(memory.labels)))
+        added = sum(
+            (parts[name] for name, source in sources().items() if source.is_memory and name in parts),
+            np.zeros(len(memory.labels)),
+        )
         return Remembered(
             counts=counts(past.own if past else memory.final),
             known=counts(past.times_known if past else None),

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from relax_core.learn.inputs.edge_types import EdgeTypes, find_types
+from relax_core.features.edge_types import EdgeTypes, find_types
 from relax_core.learn.inputs.evidence import Evidence
 from relax_core.learn.inputs.probabilities import scaled
 from relax_core.learn.stack import blend

@@ -7,7 +7,8 @@ import numpy as np
 from relax_core.compiled import add_4, kernel
 from relax_core.graph import threads
 from relax_core.graph.adjacency import Adjacency
-from relax_core.graph.sweep import Progress, aligned, gather, table_run
+from relax_core.graph.states import States
+from relax_core.graph.sweep import Progress, aligned, gather, pad, table_run
 from relax_core.task.arrays import Array
 
 NOTHING = np.empty((0, 0, 0), np.float32)
@@ -18,9 +19,9 @@ _TINY = 1e-25  # Smaller floats are slow.
 class Monitor:
     """Counts sweeps and lets the caller stop the solver. Nothing that it holds changes a result."""
 
-    def __init__(self, progress: Progress, most_sweeps: int, expected: int, explaining: bool) -> None:
+    def __init__(self, progress: Progress, most_sweeps: int, expected: int = 0, explaining: bool = False) -> None:
         self._progress, self._most, self._expected, self._done = progress, most_sweeps, expected, 0
-        self.longest = 0  # the sweeps of the longest view, had max_iterations not cut it
+        self._longest = 0  # the sweeps of the longest view, had max_iterations not cut it
         self.explaining = explaining
 
     def tick(self) -> None:
@@ -28,53 +29,137 @@ class Monitor:
         self._done += 1
 
     def allowed(self, sweeps: int) -> int:
-        self.longest = max(self.longest, sweeps)
+        self._longest = max(self._longest, sweeps)
         return min(sweeps, self._most)
+
+    @property
+    def sweeps(self) -> int:
+        return min(self._longest, self._most)
+
+    @property
+    def converged(self) -> bool:
+        return self._longest <= self._most
 
 
 class Propagator:
-    """Sweeps over one graph."""
+    """Sweeps over one graph, of which the task may have only a part.
 
-    def __init__(self, graph: Adjacency, monitor: Monitor) -> None:
-        self.graph, self._monitor = graph, monitor
+    A node with a stored state also has the neighbours that it had then. They count as one more, which has their
+    whole weight and their stored mean. Each sweep names the part of the state that holds that mean, and writes it anew.
+    """
 
-    def run(self, step: Callable[..., None], now: Array, out: Array | None, *arguments: object) -> Array:
+    def __init__(self, graph: Adjacency, monitor: Monitor, states: States | None = None, id: str = "") -> None:
+        self.graph, self.id, self._monitor, self._states = graph, id, monitor, states
+        self.count: Array = graph.start[1:] - graph.start[:-1]  # of each node's neighbours
+        self.stored_share: Array | None = None  # of each node's weight, that of its stored neighbours
+        if states and (stored := states.read(f"{id}.degree")) is not None:
+            share, degree, self.count, self.stored_share = _with_stored(
+                *graph[:3], graph.degree, stored.copy(), states.has
+            )
+            self.graph = graph._replace(share=share, degree=degree)
+        if states and states.recording:
+            states.write(f"{id}.degree", np.column_stack([self.graph.degree, self.count]))
+
+    def mean(self, now: Array, state: str | None = None, out: Array | None = None) -> Array:
+        """WP: the weighted mean of each node's neighbours."""
+        return self._completed(self._run(_spread, now, out, NOTHING, 1.0), state)
+
+    def mean_of(self, values: Array, state: str | None = None) -> Array:
+        """The same for (nodes, width) values, which have no folds."""
+        return self.mean(pad(values[:, None]), state)[:, 0, : values.shape[1]] if values.shape[1] else values
+
+    def spread(self, seeds: Array, keep: float, sweeps: int, state: str | None, done: Done | None = None) -> Array:
+        """WU, after sweeps of U ← seeds + keep · WU."""
+        if len(stored := self._stored(state)):
+            seeds = seeds + np.float32(keep) * stored
+        now, spare, graph, sweeps = seeds, None, self.graph, self._monitor.allowed(sweeps)
+        if not done and sweeps * (len(graph.neighbour) + len(seeds)) * seeds[0].size < threads.WORTH_SHARING:
+            self._monitor.tick()
+            return self._completed(_spread_at_once(seeds, *graph[:3], keep, sweeps), state)
+        for _ in range(sweeps - 1):
+            now, spare = self._run(_spread, now, spare, seeds, keep), None if now is seeds else now
+            if done and done(now):
+                break
+        return self.mean(now, state, spare)
+
+    def sharpen(
+        self, start: Array, fixed: Array, scale: Callable[[Array], Array], sweeps: int, state: str, done: Done | None
+    ) -> Array:
+        """P ← ½P + ½ scaled((WP)² · scale(P)). It overwrites `start`."""
+        now, spare, stored = start, None, self._stored(state)
+        for _ in range(self._monitor.allowed(sweeps)):
+            now, spare = self._run(_sharpen, now, spare, fixed, scale(now), stored), now
+            if done and done(now):
+                break
+        if self._states and self._states.recording:
+            self.mean(now, state, spare)
+        return now
+
+    def smooth(self, start: Array, from_others: Array, restart: float, sweeps: int, state: str) -> Array:
+        """X ← restart · start + (1 − restart)(a · WX + (1 − a) X), where a is `from_others`. It has no folds."""
+        width, start = start.shape[1], pad(start[:, None])
+        moving = np.float32(1 - restart) * from_others[:, None, None]
+        now, spare, added = start.copy(), None, np.float32(restart) * start
+        if len(stored := self._stored(state)):
+            added += moving * stored
+        for _ in range(self._monitor.allowed(sweeps)):
+            now, spare = self._run(_smooth, now, spare, added, moving.ravel(), 1 - restart), now
+        if self._states and self._states.recording:
+            self.mean(now, state, spare)
+        return now[:, 0, :width]
+
+    def through(self, now: Array, tables: Array, state: str, out: Array | None = None) -> Array:
+        """Σ_j w(j | i) Σ_z tables[t, fold, z, y] P_j(z), where t is the edge's table."""
+        return self._completed(self._run(_through, now, out, self.graph.table, tables), state)
+
+    def extremes(self, values: Array, rows: Array, means: Array) -> Array:
+        """The least, then the greatest, of each column over each row's neighbours. With none in the task, `means`."""
+        return _extremes(self.graph.start, self.graph.neighbour, values, rows, np.tile(means[rows], 2))
+
+    def _run(self, step: Callable[..., None], now: Array, out: Array | None, *arguments: object) -> Array:
         self._monitor.tick()
         out = aligned(now.shape) if out is None else out
         work = (len(self.graph.neighbour) + len(now)) * now.shape[1] * now.shape[2]
         threads.over_rows(step, len(now), work, now, out, *self.graph[:3], *arguments)
         return out
 
-    def mean(self, now: Array, out: Array | None = None) -> Array:
-        """WP: the weighted mean of each node's neighbours."""
-        return self.run(_spread, now, out, NOTHING, 1.0)
+    def _stored(self, state: str | None) -> Array:
+        """(nodes, 1, width): what stored neighbours add to a mean. Empty if nothing."""
+        if self.stored_share is None or not self._states or (means := self._states.read(f"{self.id}.{state}")) is None:
+            return NOTHING
+        added: Array = (self.stored_share[:, None] * means)[:, None]
+        return added
 
-    def spread(self, seeds: Array, keep: float, sweeps: int, done: Done | None = None) -> Array:
-        """WU, after sweeps of U ← seeds + keep · WU."""
-        now, spare, graph, sweeps = seeds, None, self.graph, self._monitor.allowed(sweeps)
-        if not done and sweeps * (len(graph.neighbour) + len(seeds)) * seeds[0].size < threads.WORTH_SHARING:
-            self._monitor.tick()
-            return _spread_at_once(seeds, graph.start, graph.neighbour, graph.share, keep, sweeps)
-        for _ in range(sweeps - 1):
-            now, spare = self.run(_spread, now, spare, seeds, keep), None if now is seeds else now
-            if done and done(now):
-                break
-        return self.mean(now, spare)
+    def _completed(self, means: Array, state: str | None) -> Array:
+        if state and self._states:
+            if len(stored := self._stored(state)):
+                means += stored
+            self._states.write(f"{self.id}.{state}", means[:, 0])
+        return means
 
-    def sharpen(
-        self, start: Array, fixed: Array, scale: Callable[[Array], Array], sweeps: int, done: Done | None
-    ) -> Array:
-        """P ← ½P + ½ scaled((WP)² · scale(P)). It overwrites `start`."""
-        now, spare = start, None
-        for _ in range(self._monitor.allowed(sweeps)):
-            now, spare = self.run(_sharpen, now, spare, fixed, scale(now)), now
-            if done and done(now):
-                break
-        return now
 
-    def through(self, now: Array, tables: Array, out: Array | None = None) -> Array:
-        """Σ_j w(j | i) Σ_z tables[t, fold, z, y] P_j(z), where t is the edge's table."""
-        return self.run(_through, now, out, self.graph.table, tables)
+@kernel
+def _with_stored(
+    start: Array, neighbour: Array, share: Array, degree: Array, stored: Array, has: Array
+) -> tuple[Array, Array, Array, Array]:
+    """The shares, degrees and counts with the `stored` weight and count of each node; and the stored share.
+
+    An edge between two nodes that both have a state is taken for one that they had, so that it does not count twice.
+    """
+    share, degree = share.copy(), degree.copy()
+    count, stored_share = np.empty(len(degree), np.int64), np.zeros(len(degree), np.float32)
+    for i in range(len(degree)):
+        weight, others = np.float64(stored[i, 0]), np.float64(stored[i, 1])
+        for s in range(start[i], start[i + 1]):
+            if has[neighbour[s]]:
+                weight, others = weight - share[s] * degree[i], others - 1
+        count[i] = start[i + 1] - start[i] + max(others, 0)
+        if weight > 0:
+            degree[i] += weight
+            stored_share[i] = weight / degree[i]
+            for s in range(start[i], start[i + 1]):
+                share[s] *= 1 - weight / degree[i]
+    return share, degree, count, stored_share
 
 
 @kernel
@@ -123,6 +208,7 @@ def _sharpen(
     share: Array,
     fixed: Array,
     scale: Array,
+    stored: Array,
 ) -> None:
     folds, width = now.shape[1:]
     flat, mean = now.reshape(-1), np.empty(folds * width, np.float32)
@@ -132,12 +218,34 @@ def _sharpen(
             total = 0.0
             for y in range(width):
                 support = mean[np.uintp(f * width + y)] + np.float32(1e-6)
+                support += stored[i, 0, y] if len(stored) else np.float32(0)
                 out[i, f, y] = support * support * scale[f, y]
                 total += out[i, f, y]
             moves = total > 0 and not fixed[i, f]
             kept, half = np.float32(0.5 if moves else 1), np.float32(0.5 / total if moves else 0)
             for y in range(width):
                 out[i, f, y] = kept * now[i, f, y] + half * out[i, f, y]
+
+
+@kernel
+def _smooth(
+    first: int,
+    end: int,
+    now: Array,
+    out: Array,
+    start: Array,
+    neighbour: Array,
+    share: Array,
+    added: Array,
+    moving: Array,
+    keep: float,
+) -> None:
+    flat, mean = now.reshape(-1), np.empty(now.shape[2], np.float32)
+    for i in range(first, end):
+        gather(mean, flat, neighbour, share, start[i], start[i + 1])
+        moved, staying = moving[i], np.float32(keep) - moving[i]
+        for c in range(len(mean)):
+            out[i, 0, c] = added[i, 0, c] + moved * mean[c] + staying * now[i, 0, c]
 
 
 @kernel
@@ -198,10 +306,8 @@ def rescale(rows: Array, factor: Array) -> None:
 
 
 @kernel
-def extremes(start: Array, neighbour: Array, values: Array, rows: Array) -> Array:
-    """The least, then the greatest, of each column over each row's neighbours; 0 where it has none."""
+def _extremes(start: Array, neighbour: Array, values: Array, rows: Array, found: Array) -> Array:
     width = values.shape[1]
-    found = np.zeros((len(rows), 2 * width), np.float32)
     for k in range(len(rows)):
         for s in range(start[rows[k]], start[rows[k] + 1]):
             for c in range(width):

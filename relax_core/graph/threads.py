@@ -7,13 +7,17 @@ from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
+
 from relax_core.resources import cores
+from relax_core.task.arrays import Array
 
 T = TypeVar("T")
 
 # Under this many multiplications, handing work to a thread costs more than it saves.
 WORTH_SHARING = 1_000_000
 _BLOCKS_PER_THREAD = 8
+_BLAS_ALONE = 8192  # BLAS itself shares no smaller product
 _count: int | None = None
 
 
@@ -45,8 +49,23 @@ def _libraries() -> Any:
 
 def each(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
     """The function of each item, in order. It must not use the pool itself."""
-    count = _count or cores()
+    count = 1 if len(items := list(items)) < 2 else _count or cores()
     return list(map(function, items) if count == 1 else _pool(count, os.getpid()).map(function, items))
+
+
+def product(values: Any, weights: Array) -> Array:
+    """values @ weights, for dense or sparse values. BLAS would round by its own thread count, so it is kept to one."""
+    if not isinstance(values, np.ndarray) or values.size * weights.shape[1] < _BLAS_ALONE:
+        return np.asarray(values @ weights, np.float32)
+    with _blas().limit(limits=1):
+        return np.asarray(values @ weights, np.float32)
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
 
 
 def over_rows(kernel: Callable[..., T], rows: int, work: int, *arguments: Any) -> list[T]:

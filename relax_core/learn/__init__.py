@@ -1,1 +1,1 @@
-"""Relaxation labelling on arrays. Nothing here reads or writes anything."""
+"""Labels a task from arrays: it fits a model or uses a stored one. There is no I/O here."""

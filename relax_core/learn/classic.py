@@ -44,7 +44,7 @@ def solve(
     if not explaining:
         return solution
     prior, remembered, final = (np.log(rows + 1e-30) for rows in (own_start, start, solution.probabilities))
-    parts = {"prior: own": prior, "counts: all": remembered - prior, "graph: sweeps": final - remembered}
+    parts = {"prior": prior, "counts": remembered - prior, "graph": final - remembered}
     return solution._replace(attributions=Attributions(parts))
 
 

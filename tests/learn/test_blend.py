@@ -9,11 +9,12 @@ import pytest
 from builders import learn, task
 from graphs import ALIKE, UNLIKE, Planted
 from relax_core.knowledge.writing import pins
+from relax_core.learn import views
 from relax_core.learn.inputs.memory import OutOfFold
 from relax_core.learn.inputs.probabilities import softmax
-from relax_core.learn.stack import blend, weights
-from relax_core.learn.stack.calibration import calibrate
-from relax_core.learn.stack.view import View
+from relax_core.learn.stack import blend
+from relax_core.learn.stack.calibration import Calibration
+from relax_core.learn.stack.scores import factors
 from relax_core.stores.sqlite import SqliteStore
 
 
@@ -56,19 +57,21 @@ def test_calibration_mends_too_sure_a_blend_and_keeps_the_order():
     logits = rng.normal(size=(4000, 3)).astype(np.float32)
     truth = (softmax(logits.copy()).cumsum(axis=1) > rng.random((4000, 1))).argmax(axis=1)
     p = softmax(3 * logits)
-    calibrate(p, blend.Blend(np.ones(1), np.zeros(3), (3 * logits, truth, np.ones(4000))))
+    Calibration.fit(blend.Blend(np.ones(1), np.zeros(3), blend.LeftOut(3 * logits, truth, np.ones(4000)))).apply(p)
     assert p.max(axis=1).mean() == pytest.approx(np.mean(p.argmax(axis=1) == truth), abs=0.02)
     assert np.array_equal(p.argsort(axis=1), logits.argsort(axis=1))
 
 
 def test_default_weights_follow_the_situation():
-    names = ("graph: even", "past edges: even", "someone's: new")
-    found = {name: View(name, np.zeros((1, 2))) for name in names}
+    defaults = {view.id: view.default for view in views.every()}
     alone, guessed, remembered = (
-        weights.default_weights(found, weights.factors(*situation, 0))
+        [
+            defaults[id].given(factors(*situation, 0))
+            for id in ("graph.even", "past_edges.even", "learned_tables.spread")
+        ]
         for situation in ((0, 0, False), (1, 0, False), (0, 1, True))
     )
-    assert alone.tolist() == [0.7, 0, 0]
+    assert alone == [0.7, 0, 0]
     assert guessed[0] < 0.2 > remembered[0]
     assert remembered[1] > 0.4
 
@@ -103,7 +106,7 @@ def test_results_are_calibrated(monkeypatch):
     def too_sure(*arguments):
         found = fit(*arguments)
         logits, truth, importance = found.left_out
-        return blend.Blend(3 * found.weights, 3 * found.bias, (3 * logits, truth, importance))
+        return blend.Blend(3 * found.weights, 3 * found.bias, blend.LeftOut(3 * logits, truth, importance))
 
     monkeypatch.setattr(blend, "fit", too_sure)
     result = learn(SqliteStore(None), data)

@@ -159,26 +159,26 @@ def test_a_task_with_no_columns_loads_no_learner():
 def test_a_tiny_task_trains_no_trees():
     planted = Planted(ALIKE, nodes=200, share=0.3)
     names = set(made(planted.graph(planted.numbers(1, 3)).task))
-    assert ("columns: own" in names, [name for name in names if "trees" in name]) == (True, [])
+    assert ("columns.own" in names, [name for name in names if "trees" in name]) == (True, [])
 
 
 def test_a_view_that_earns_nothing_on_a_sample_is_not_finished(monkeypatch):
-    every, planted = views.families, Planted(ALIKE, nodes=4000, share=0.5)
-    monkeypatch.setattr(views, "families", lambda stage: every(stage) if stage <= Stage.NODES else [])
+    every, planted = views.every(), Planted(ALIKE, nodes=4000, share=0.5)
+    monkeypatch.setattr(views, "every", lambda: tuple(view for view in every if view.stage <= Stage.NODES))
     useful, useless = (
-        sum("columns: own" in made(planted.graph(planted.numbers(strength, 3), degree=3).task) for _ in range(8))
+        sum("columns.own" in made(planted.graph(planted.numbers(strength, 3), degree=3).task) for _ in range(8))
         for strength in (1, 0)
     )
     # Noise earns a little weight now and then.
     assert useful == 8 > 2 * useless
 
 
-def test_where_sweeps_are_dear_fewer_are_made_and_little_is_lost(monkeypatch):
+def test_where_sweeps_are_expensive_fewer_are_made_and_little_is_lost(monkeypatch):
     planted = Planted(np.eye(8) + 0.08, nodes=30_000, share=0.08)
     graph, steps = planted.graph(None, degree=9), []
     monkeypatch.setattr(context.Monitor, "tick", lambda _: steps.append(0))
     whole, cost = planted.accuracy(label(graph)), len(steps)
-    monkeypatch.setattr(context, "_DEAR", 0)
+    monkeypatch.setattr(context, "_EXPENSIVE", 0)
     assert planted.accuracy(label(graph)) > whole - 0.005
     assert len(steps) - cost < 0.6 * cost
 

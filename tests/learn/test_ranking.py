@@ -9,7 +9,7 @@ from logs import DAILY, labelled, made_log
 from relax_core.evaluation.holdout import average_precision
 from relax_core.ingest.attributes import from_json
 from relax_core.knowledge.stored.snapshot import Snapshot
-from relax_core.learn.ranking import method
+from relax_core.learn.objectives import ranking as method
 from relax_producer import InputError, KnowledgeBase, evaluate, explain, label, label_graph, read_tasks
 
 pytestmark = pytest.mark.usefixtures("few_trees")
@@ -54,14 +54,11 @@ def test_pins_turn_past_nodes_into_examples_too(store):
 def test_a_view_that_has_stopped_helping_is_turned_down(monkeypatch):
     log, cases = made_log(1, days=14, nodes=100, rows=150, caught=3)
     weights, weigh = [], method._weights
-    monkeypatch.setattr(
-        method,
-        "_weights",
-        lambda views, *more: weights.append((views, weigh(views, *more), weigh(views, None, None))) or weights[-1][1],
-    )
+    monkeypatch.setattr(method, "_weights", lambda context: weights.append((context, weigh(context))) or weights[-1][1])
     labelled(log, cases, rank="fraud")
-    views, fitted, default = weights[-1]
-    useless = np.array([not view.name.startswith("hindsight") for view in views])
+    context, fitted = weights[-1]
+    default = context.default_weights / context.default_weights.sum()
+    useless = np.array([not id.startswith("hindsight") for id in context.earlier])
     assert fitted[useless].sum() < default[useless].sum() / 2
 
 

@@ -12,23 +12,17 @@ from builders import learn
 from graphs import ALIKE, UNLIKE, UNRELATED, Planted
 from relax_core.ingest.attributes import from_json
 from relax_core.learn import views
-from relax_core.learn.stack import weights
-from relax_core.run import remember, run, solve
+from relax_core.learn.objectives.classes import Classes
+from relax_core.learn.solving import solve
+from relax_core.run import remember, run
 from relax_core.stores.sqlite import SqliteStore
 
 
 def made(task, store=None):
-    """Every view of a task, by name."""
-    found = {}
-
-    def watched(family):
-        for view in filter(None, family):
-            found[view.name] = view
-            yield view
-
-    every = views.families
+    """The scores of every view of a task, by its id."""
+    found, fit = {}, Classes.fit
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(views, "families", lambda stage: [lambda c, f=f: watched(f(c)) for f in every(stage)])
+        patch.setattr(Classes, "fit", lambda self, context: found.update(context.earlier) or fit(self, context))
         solve(*remember(task, store or SqliteStore(None)))
     return found
 
@@ -36,7 +30,7 @@ def made(task, store=None):
 def accuracies(planted, task, store=None, of_known=False):
     task = from_json(task) if isinstance(task, dict) else task
     truth, rows = planted.truth[task.ids.cast(pl.Int64).to_numpy()], (task.known >= 0) == of_known
-    return {name: np.mean(view.scores.argmax(axis=1)[rows] == truth[rows]) for name, view in made(task, store).items()}
+    return {name: np.mean(view.values.argmax(axis=1)[rows] == truth[rows]) for name, view in made(task, store).items()}
 
 
 def alike():
@@ -112,28 +106,28 @@ def guessed_stream():
 
 # The least accuracy of each view alone. Chance is a half or a third.
 FINDS = {
-    alike: {"graph: spread": 0.85, "graph: spread further": 0.85, "graph: even": 0.9},
-    unlike: {"learned tables: spread": 0.9},
-    hubs: {"no graph: degree": 0.9},
-    priors: {"prior: own": 0.8, "neighbours' priors: spread": 0.85},
-    given_tables: {"given tables: anchored": 0.9},
-    other_graph: {"past graphs: regression": 0.85, "past graphs: forest": 0.85},
+    alike: {"graph.spread": 0.85, "graph.spread_further": 0.85, "graph.even": 0.9},
+    unlike: {"learned_tables.spread": 0.9},
+    hubs: {"no_graph.degree": 0.9},
+    priors: {"prior.own": 0.8, "neighbours_priors.spread": 0.85},
+    given_tables: {"given_tables.anchored": 0.9},
+    other_graph: {"past_graphs.regression": 0.85, "past_graphs.forest": 0.85},
     columns: {
-        "columns: own": 0.85,
-        "neighbours' columns: guesses": 0.9,
-        "neighbours' columns: hops": 0.9,
-        "neighbours' columns: smoothed": 0.9,
+        "columns.own": 0.85,
+        "neighbours_columns.guesses": 0.9,
+        "neighbours_columns.hops": 0.9,
+        "neighbours_columns.smoothed": 0.9,
     },
     thresholds: {
-        "trees: forest": 0.7,
-        "trees: boosting": 0.75,
-        "trees: own columns": 0.85,
-        "neighbours' columns: kernel": 0.7,
+        "trees.forest": 0.7,
+        "trees.boosting": 0.75,
+        "trees.own_columns": 0.85,
+        "neighbours_columns.kernel": 0.7,
     },
-    words: {"columns: words": 0.9},
-    shared_friends: {"links: rows": 0.9},
-    stream: {f"{source} edges: {name}": 0.75 for source in ("past", "recent") for name in ("spread further", "even")},
-    guessed_stream: {"counts: all": 0.85, "counts: recent": 0.85, "counts of neighbours: spread": 0.85},
+    words: {"columns.words": 0.9},
+    shared_friends: {"links.rows": 0.9},
+    stream: {f"{source}_edges.{name}": 0.75 for source in ("past", "recent") for name in ("spread_further", "even")},
+    guessed_stream: {"counts.all": 0.85, "counts.recent": 0.85, "counts_of_neighbours.spread": 0.85},
 }
 
 
@@ -143,8 +137,10 @@ def test_each_view_finds_the_labels_by_itself(scene):
     assert {name: found.get(name, 0) for name, least in FINDS[scene].items() if found.get(name, 0) < least} == {}
 
 
-def test_every_default_weight_is_of_a_view_that_is_tested_here():
-    assert set(weights.DEFAULTS) == {name for least in FINDS.values() for name in least}
+def test_every_view_of_classes_is_tested_here():
+    assert {view.id for view in views.every() if view.objective == Classes.id} == {
+        name for least in FINDS.values() for name in least
+    }
 
 
 @cache
@@ -162,12 +158,12 @@ def test_no_view_knows_the_label_of_a_node_that_it_is_scored_on():
     assert {name: share for name, share in found.items() if share > 0.42} == {}
 
 
-def test_the_order_of_the_families_changes_nothing(monkeypatch):
+def test_the_order_of_the_views_changes_nothing(monkeypatch):
     _, task, store = noise()
-    expected, every = made(task, store), views.families
-    monkeypatch.setattr(views, "families", lambda stage: every(stage)[::-1])
+    expected, every = made(task, store), views.every()
+    monkeypatch.setattr(views, "every", lambda: every[::-1])
     for name, view in made(task, store).items():
-        np.testing.assert_allclose(view.scores, expected[name].scores, atol=1e-3, err_msg=name)
+        np.testing.assert_allclose(view.values, expected[name].values, atol=1e-3, err_msg=name)
 
 
 def test_a_new_file_is_a_new_view_that_earns_its_weight(monkeypatch):
@@ -175,7 +171,7 @@ def test_a_new_file_is_a_new_view_that_earns_its_weight(monkeypatch):
     page = (Path(__file__).parents[2] / "docs/internals.md").read_text()
     Path("id_length.py").write_text(page.split("```python\n")[1].split("```")[0])
     monkeypatch.setattr(views, "__path__", [*views.__path__, str(Path.cwd())])
-    monkeypatch.setattr(views, "families", cache(views.families.__wrapped__))
+    monkeypatch.setattr(views, "every", cache(views.every.__wrapped__))
     planted = Planted(np.ones((2, 2)), share=0.3)
     planted.truth = (np.arange(900) < 100).astype(int)
     assert planted.accuracy(learn(SqliteStore(None), planted.task())) > 0.97

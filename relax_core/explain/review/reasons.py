@@ -14,28 +14,8 @@ from relax_core.ingest.values.reading import counted
 from relax_core.knowledge.reading.browsing import Spell
 from relax_core.knowledge.reading.current import CurrentLabel
 from relax_core.learn.inputs.evidence import TIE
+from relax_core.learn.stacking import sources
 
-_NEIGHBOURS, _COLUMNS, _BOTH = "its neighbours", "its columns", "the columns around it"
-_SOURCES = {
-    **dict.fromkeys(("graph", "learned tables", "given tables", "links", "neighbours' priors"), _NEIGHBOURS),
-    **dict.fromkeys(("neighbours' columns", "trees"), _BOTH),
-    **dict.fromkeys(("past edges", "recent edges", "counts of neighbours"), "its links over all tasks so far"),
-    **dict.fromkeys(("counts", "once known"), "its labels in earlier tasks"),
-    "columns": _COLUMNS,
-    "prior": "its prior",
-    "past graphs": "its likeness to known nodes of earlier tasks",
-    "walks": "its nearness to confirmed nodes",
-    "verdicts": "its likeness to confirmed nodes",
-    "hindsight": "its likeness to nodes just before they were confirmed",
-    "labels": "its likeness to the known nodes",
-}
-_LACKING = {
-    _SOURCES["walks"]: "its distance from confirmed nodes",
-    _SOURCES["verdicts"]: "how little it resembles confirmed nodes",
-    _SOURCES["hindsight"]: "how little it resembles nodes just before they were confirmed",
-    _SOURCES["labels"]: "what the known nodes suggest",
-    _SOURCES["past graphs"]: "what earlier tasks suggest",
-}
 # A source is named if its lead is this large, and this share of the largest.
 _LEAST_LEAD, _LEAST_SHARE = 0.1, 0.25
 _CLOSE = 0.1  # between the probabilities of the two likeliest labels
@@ -70,10 +50,11 @@ def of_task(solved: Solved, at: int, label: str | None) -> Iterator[Reason]:
     if solved.rank is not None and not solved.places[at]:
         yield Reason(text="The ranking lists only some kinds of node, or only its top, and leaves this one out.")
         return
-    leads: Counter[str] = Counter()
-    for source, lead in solved.result.leads.items():
-        if source in _SOURCES:
-            leads[_SOURCES[source]] += float(lead[at])  # type: ignore[assignment]
+    leads, named = Counter[str](), {name: source for name, source in sources().items() if source.reason}
+    for name, lead in solved.result.leads.items():
+        if name in named:
+            leads[named[name].reason] += float(lead[at])  # type: ignore[assignment]
+    lacking = {source.reason: source.lacking or source.reason for source in named.values()}
     least = max([_LEAST_LEAD, *(_LEAST_SHARE * abs(lead) for lead in leads.values())])
     helped = [name for name, lead in leads.most_common() if lead >= least][:_MOST_NAMED]
     hindered = [name for name, lead in leads.most_common()[::-1] if lead <= -least][:_MOST_NAMED]
@@ -86,7 +67,7 @@ def of_task(solved: Solved, at: int, label: str | None) -> Iterator[Reason]:
     if solved.result.ordered_only:
         if hindered:
             yield Reason(
-                text=f"It would rank higher but for {_listed([_LACKING.get(name, name) for name in hindered])}.",
+                text=f"It would rank higher but for {_listed([lacking[name] for name in hindered])}.",
                 stance="against",
             )
         return

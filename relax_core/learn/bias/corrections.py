@@ -15,7 +15,7 @@ from relax_core.task.arrays import NONE, Array
 
 NOTE = "the labels given so far are mostly corrections, so they are not taken as a sample of the other nodes."
 # Inputs of stored examples only: labels, as hashes. The name of the prior's tells whether the task set `verdicts`.
-_PRIOR, _RESULT = {False: "prior then", True: "prior then, for verdicts"}, "label then"
+_PRIOR, _RESULT = {False: "prior_then", True: "prior_then_for_verdicts"}, "label_then"
 # From so many pins, priors that are merely weak can be told from priors whose mistakes were picked out:
 # only the latter do far worse than chance.
 _MANY, _SHARE_OF_CHANCE = 30, 0.6

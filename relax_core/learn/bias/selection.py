@@ -99,7 +99,7 @@ def compare(context: Context) -> Sample:
         return Sample(hidden[:0], unknown[:0], few and context.prior is None)
 
     rows, is_known = np.append(hidden, unknown), np.repeat([True, False], [len(hidden), len(unknown)])
-    own = np.log1p(np.diff(context.graph.start)[rows])[:, None]
+    own = np.log1p(context.graph.count[rows])[:, None]
     if context.features:
         own = np.hstack([own, context.features.encoded.numbers.values[rows, :_MOST_COLUMNS]])
     area = _told_apart(np.hstack([np.sqrt(near[rows]), own]), is_known)
@@ -210,7 +210,7 @@ def correct(bias: Bias, sample: Sample, context: Context, p: Array, label: Array
 
 def _comparable(context: Context, known: Array) -> Array:
     """The nodes that could have been known: those with edges, and of the known ones' kinds."""
-    compared: Array = context.graph.degree > 0
+    compared: Array = context.graph.graph.degree > 0
     if kinds := context.evidence.task.kinds:
         compared &= np.isin(kinds.values, kinds.values[known])
     if (columns := context.evidence.task.columns.named) and (filled := np.any([c.filled() for c in columns], axis=0))[

@@ -6,7 +6,6 @@ and so that a node without ties is a case.
 
 import numpy as np
 
-from relax_core.features import transferable
 from relax_core.learn.stack.context import Context
 from relax_core.task.arrays import NONE, Array
 
@@ -22,11 +21,11 @@ _PLAIN = (-1 / 2) ** 3
 
 def nearness(context: Context, marked: Array) -> Array:
     """(n, 2): the share of the (n, folds) marked nodes one and two steps away. No hidden node counts for itself."""
-    folds, graph, nodes = context.folds, context.on(context.graph), np.arange(context.evidence.nodes)
-    one = transferable.mean(graph, marked)
+    folds, graph, nodes = context.folds, context.graph, np.arange(context.evidence.nodes)
+    one = graph.mean_of(marked)
     # Unknown nodes are read from copies that hide some labels too, or they would all seem nearer.
     copy = np.where(folds.copy > 0, folds.copy, 1 + nodes % (folds.count - 1))
-    return np.stack([step[nodes, copy] for step in (one, transferable.mean(graph, one))], axis=1)
+    return np.stack([step[nodes, copy] for step in (one, graph.mean_of(one))], axis=1)
 
 
 def beyond_suspects(context: Context, label: int, known: Array, unknown: Array, to_known: Array) -> Array | None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from relax_core.features.transferable import kind_input
+from relax_core.features.transferable import kind_id
 from relax_core.learn.inputs.evidence import Evidence
 from relax_core.learn.inputs.memory import Memory
 from relax_core.task.arrays import NONE, Array
@@ -23,7 +23,7 @@ def labelled_kinds(evidence: Evidence, memory: Memory) -> tuple[str, ...] | None
     found = {kinds[code] for code in np.unique(task.kinds.values[known]) if code != NONE}
     found.update(task.absent.kinds if task.absent else ())
     if lessons := memory.lessons:
-        had = (lessons.values(list(map(kind_input, kinds)))[lessons.label != NONE] == 1).any(axis=0)
+        had = (lessons.values(list(map(kind_id, kinds)))[lessons.label != NONE] == 1).any(axis=0)
         found.update(kind for kind, labelled in zip(kinds, had, strict=True) if labelled)
     return tuple(sorted(found)) or None
 

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
+from relax_core.learn.inputs.model import Start
 from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.task import TaskArrays
@@ -34,7 +35,7 @@ class OutOfFold(NamedTuple):
 
 
 class Examples(NamedTuple):
-    """A sample of a task's nodes as they looked then: numbers only, so that no user's text is kept."""
+    """A sample of a task's nodes, by their transferable features: numbers only, so that no user's text is kept."""
 
     inputs: tuple[str, ...]
     node: Array  # (k,)
@@ -101,6 +102,16 @@ class Memory:
     once_known: Array | None = None  # (all nodes,) int16: the last known label, or NONE
     lessons: Lessons | None = None
     lost_pins: int = 0  # that the task has just overruled with labels that have no date
+    start: Start | None = None  # if the task is to be labelled by a stored model
+
+    def last_known(self, known: Array) -> Array:
+        """For a task's nodes and the borrowed ones: today's `known` label, else the pin, else the last known one."""
+        if self.once_known is None or self.pins is None:
+            return known
+        count = len(known if self.past is None else self.pins)
+        found: Array = np.where(self.pins == NONE, self.once_known, self.pins)[:count]
+        found[: len(known)] = np.where(known == NONE, found[: len(known)], known)
+        return found
 
 
 def keeps_examples(task: TaskArrays) -> bool:

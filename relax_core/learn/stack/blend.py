@@ -8,7 +8,7 @@ import numpy as np
 from relax_core.learn.inputs.memory import OutOfFold
 from relax_core.learn.inputs.probabilities import softmax
 from relax_core.learn.stack.fitting import Fit, minimise
-from relax_core.learn.stack.view import View
+from relax_core.learn.stack.scores import Scores
 from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
 
@@ -18,11 +18,11 @@ FEWEST_TO_FIT = 8
 FEWEST_TO_CALIBRATE = 50
 # Past this many labels, no task has the known nodes to fit a bias for each, or a table of their pairs.
 MOST_LABELS = 64
-NO_EVIDENCE = "no graph"  # the source of views that say nothing of a node in particular
+_NO_GRAPH = "no_graph"  # the group of views that say nothing of a node in particular
 
-# How far the fit may stray from the defaults, as variances: each weight, the views of one source
-# together (so that a source that fails is turned down as a whole), and each label's bias.
-_WEIGHT_VARIANCE, _SOURCE_VARIANCE, _BIAS_VARIANCE = 0.1, 0.3, 0.3
+# How far the fit may stray from the defaults, as variances: each weight, the views of one group
+# together (so that evidence that fails is turned down as a whole), and each label's bias.
+_WEIGHT_VARIANCE, _GROUP_VARIANCE, _BIAS_VARIANCE = 0.1, 0.3, 0.3
 # A view keeps this share of its default, so that it still decides where nothing else does.
 _LEAST_SHARE = 0.01
 # Earlier tasks' scores lag behind a stream that changes, so they fade, and are used only while scores are few.
@@ -31,24 +31,35 @@ _FADING, _ENOUGH = 0.85, 300
 _RECURRING = 0.25
 
 
+class LeftOut(NamedTuple):
+    """The pooled nodes, the task's own first, as if each had been left out of the fit."""
+
+    logits: Array
+    truth: Array
+    importance: Array  # 0 for a node that nothing reached. It gets no label, so it says nothing about those that do
+
+
 class Blend(NamedTuple):
     weights: Array  # (views,)
     bias: Array  # (labels,)
-    # If there were nodes enough: their logits as if each had been left out of the fit, truth and importance.
-    left_out: tuple[Array, Array, Array] | None = None
+    left_out: LeftOut | None = None  # if there were nodes enough
 
-    def logits(self, views: Iterable[View], count: int, rows: Array | slice = slice(None)) -> Array:
+    def plus(self, weight: float) -> "Blend":
+        """With one more view, which was fitted apart."""
+        return self._replace(weights=np.append(self.weights, weight))
+
+    def logits(self, views: Iterable[Scores], count: int, rows: Array | slice = slice(None)) -> Array:
         total = np.tile(self.bias.astype(np.float32), (count, 1))
         for view, weight in zip(views, self.weights, strict=True):
             if weight:
-                total += np.float32(weight) * view.scores[rows]
+                total += np.float32(weight) * view.values[rows]
         return total
 
 
-def out_of_fold(views: Mapping[str, View], labels: tuple[str, ...], nodes: Array, truth: Array) -> OutOfFold:
+def out_of_fold(views: Mapping[str, Scores], labels: tuple[str, ...], nodes: Array, truth: Array) -> OutOfFold:
     scores = np.empty((len(nodes), len(views), len(labels)), np.float32)
     for k, view in enumerate(views.values()):
-        scores[:, k] = view.scores[nodes]
+        scores[:, k] = view.values[nodes]
     return OutOfFold(labels, tuple(views), nodes, truth, scores - scores.mean(axis=2, keepdims=True))
 
 
@@ -75,9 +86,9 @@ def fit(default: Array, pool: Sequence[OutOfFold]) -> Blend:
     if not views or len(repeats) < FEWEST_TO_FIT or (truth == truth[0]).all():
         return Blend(default, np.zeros(labels))
 
-    sources = np.array([name.partition(":")[0] for name in pool[0].views])
-    together = (sources[:, None] == sources) & (sources != NO_EVIDENCE)
-    variance = _WEIGHT_VARIANCE * np.eye(views) + _SOURCE_VARIANCE * np.outer(default, default) * together
+    groups = np.array([id.partition(".")[0] for id in pool[0].views])
+    together = (groups[:, None] == groups) & (groups != _NO_GRAPH)
+    variance = _WEIGHT_VARIANCE * np.eye(views) + _GROUP_VARIANCE * np.outer(default, default) * together
     biases = labels if labels <= MOST_LABELS else 0
     precision = np.eye(views + biases) / _BIAS_VARIANCE
     precision[:views, :views] = np.linalg.inv(variance)
@@ -91,9 +102,8 @@ def fit(default: Array, pool: Sequence[OutOfFold]) -> Blend:
         return fitted
 
     logits = _left_out(scores, truth, importance * np.sqrt(repeats[which]), fitted, found, lowest)
-    # A node that nothing reached gets no label, so it says nothing about those that do.
-    reached = (np.abs(scores[:, sources != NO_EVIDENCE]) > 1e-3).any(axis=(1, 2))
-    return fitted._replace(left_out=(logits[reached], truth[reached], importance[reached]))
+    reached = (np.abs(scores[:, groups != _NO_GRAPH]) > 1e-3).any(axis=(1, 2))
+    return fitted._replace(left_out=LeftOut(logits, truth, importance * reached))
 
 
 def _left_out(scores: Array, truth: Array, importance: Array, fitted: Blend, found: Fit, lowest: Array) -> Array:

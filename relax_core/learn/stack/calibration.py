@@ -4,6 +4,9 @@ The blend is fitted on all labels' probabilities, and on the very nodes that wou
 best one is mapped once more (Platt scaling), on what each node would get from a fit without it.
 """
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 
 from relax_core.compiled import kernel
@@ -12,6 +15,7 @@ from relax_core.learn.inputs.probabilities import softmax
 from relax_core.learn.stack.blend import Blend
 from relax_core.learn.stack.fitting import minimise
 from relax_core.task.arrays import Array
+from relax_core.task.storable import storable
 
 # How far the map may stray from changing nothing, and the least slope that it may have.
 _VARIANCE, _FLATTEST = 0.15, 0.2
@@ -21,17 +25,27 @@ _CLEAR_LEAD = 0.05
 _KEPT_LEAD = 0.1
 
 
-def calibrate(p: Array, fitted: Blend) -> None:
-    """In place. The order of each node's labels stays."""
-    if not fitted.left_out:
-        return
-    logits, truth, importance = fitted.left_out
-    tried = softmax(logits.copy())
-    scores = np.zeros((len(truth), 2, 2), np.float32)
-    scores[:, 0, 0], scores[:, 1, 0] = _log_odds(tried.max(axis=1)), 1
-    wrong, unchanged, lowest = tried.argmax(axis=1) != truth, np.array([1.0, 0.0]), np.array([_FLATTEST, -np.inf])
-    slope, shift = minimise(scores, wrong, importance, unchanged, np.eye(2) / _VARIANCE, lowest).parameters
-    threads.over_rows(_mapped, len(p), p.size, p, slope, shift)
+@storable("calibration")
+@dataclass(frozen=True)
+class Calibration:
+    slope: float
+    shift: float
+
+    @classmethod
+    def fit(cls, blend: Blend) -> Self | None:
+        """None if too few nodes are known."""
+        if not blend.left_out:
+            return None
+        logits, truth, importance = blend.left_out
+        tried = softmax(logits.copy())
+        scores = np.zeros((len(truth), 2, 2), np.float32)
+        scores[:, 0, 0], scores[:, 1, 0] = _log_odds(tried.max(axis=1)), 1
+        wrong, unchanged, lowest = tried.argmax(axis=1) != truth, np.array([1.0, 0.0]), np.array([_FLATTEST, -np.inf])
+        return cls(*minimise(scores, wrong, importance, unchanged, np.eye(2) / _VARIANCE, lowest).parameters.tolist())
+
+    def apply(self, p: Array) -> None:
+        """In place. The order of each node's labels stays."""
+        threads.over_rows(_mapped, len(p), p.size, p, float(self.slope), float(self.shift))
 
 
 @kernel

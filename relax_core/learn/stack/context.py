@@ -1,33 +1,37 @@
-"""All that a view may use. No view changes it; each stage gets a new one, with the views so far."""
+"""All that a view may use. No view changes it; each stage gets a new one, with the scores so far."""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cache, cached_property
-from types import MappingProxyType
-from typing import Self
+from functools import cached_property, partial
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from relax_core.features.source import FeatureSource
-from relax_core.features.transferable import Input, looks
+from relax_core.features.edge_types import EdgeTypeEncoder, EdgeTypes
+from relax_core.features.encoders import Encoders
+from relax_core.features.feature import Feature
+from relax_core.features.nodes import NodeFeatures
+from relax_core.features.transferable import transferable
 from relax_core.graph import adjacency
 from relax_core.graph.adjacency import Adjacency
 from relax_core.graph.propagation import Done, Monitor, Propagator
-from relax_core.learn.bias import corrections
-from relax_core.learn.inputs.edge_types import EdgeTypes, find_types
+from relax_core.graph.states import States
 from relax_core.learn.inputs.evidence import Evidence, fix_known
 from relax_core.learn.inputs.folds import FOR_BLENDING, FOR_TRAINING, Folds, Plateau
 from relax_core.learn.inputs.memory import Memory, OutOfFold
 from relax_core.learn.inputs.probabilities import scaled, softmax
-from relax_core.learn.stack import blend, weights
-from relax_core.learn.stack.view import View
+from relax_core.learn.stack import blend
+from relax_core.learn.stack.blend import Blend
+from relax_core.learn.stack.scores import Scores, When, factors
 from relax_core.task.arrays import NONE, Array
-from relax_core.task.task import Edges
+from relax_core.task.task import Edges, TaskArrays
 
-OWN_COLUMNS = "columns: own"
+T = TypeVar("T")
+
+OWN_COLUMNS, OWN_PRIOR, PAST_EDGES = "columns.own", "prior.own", "past_edges"
 # Multiplications in one sweep; and the hidden nodes that it takes to measure a small gain.
-_DEAR, _MANY_HIDDEN = 6e7, 2000
+_EXPENSIVE, _MANY_HIDDEN = 6e7, 2000
 
 
 @dataclass(frozen=True)
@@ -35,55 +39,99 @@ class Context:
     evidence: Evidence
     memory: Memory
     monitor: Monitor
+    encoders: Encoders
+    states: States
     edges: Edges  # those with no given table, which alone may say that their ends are alike
-    graph: Adjacency  # of those edges
+    graph: Propagator  # of those edges
     types: EdgeTypes | None  # their relations, directions or columns, where these tell edges apart
     folds: Folds
     seeds: Array  # (n, folds, padded labels): 1 at each label that a fold knows
     fixed: Array  # (n, folds): whether it knows it
     counts: Array  # (labels,) of the known nodes
     all_counts: Array  # the same, with nodes that were known earlier and borrowed ones
-    features: FeatureSource | None  # None if the task has no columns
+    features: NodeFeatures | None  # None if the task has no columns
     prior: Array | None  # if any node has one. A hidden node's is never one that was trained on it
-    shared_looks: Callable[[], list[Input]]  # made once for all stages, when first asked for
     corrected: bool  # whether the known labels are only corrections, on which nothing may be trained or checked
-    earlier: Mapping[str, View] = field(default_factory=dict)
+    earlier: Mapping[str, Scores] = field(default_factory=dict)  # by the view's id
+    given_blend: Blend | None = None  # of those, if it is not to be fitted on the hidden labels
     trust: float = 0.0  # how far memory agrees with today's own labels; set for the memory stage
+    of_task: dict[str, Any] = field(default_factory=dict)  # see `shared`
 
     @classmethod
-    def of(cls, evidence: Evidence, memory: Memory, monitor: Monitor) -> Self:
-        task, known, labels = evidence.task, evidence.known, len(evidence.labels)
+    def of(
+        cls, evidence: Evidence, memory: Memory, monitor: Monitor, states: States | None = None, corrected: bool = False
+    ) -> Self:
+        """With the encoders of `memory.start`, if there is one. No label is then hidden."""
+        task, known, labels, start = evidence.task, evidence.known, len(evidence.labels), memory.start
+        encoders, states = Encoders(start.model.encoders if start else None), states or States(evidence.nodes, False)
+        on = partial(_on, monitor, states)
         alike = evidence.table_of[task.edges.relation] == 0 if len(evidence.tables) > 1 else None
         edges = task.edges if alike is None else task.edges.where(alike)
-        graph = adjacency.plain(evidence.nodes, edges.source, edges.target, edges.weight)
-        types = find_types(task, known, alike) if labels <= blend.MOST_LABELS else None
-        directed = bool(types and types.directed)
-        has_columns = task.columns or task.edge_columns or directed
-        features = FeatureSource(task, graph, directed, monitor) if has_columns else None
-        if corrected := task.header.options.rank is None and corrections.are_known(evidence, memory):
-            folds, types = Folds.hiding_none(known, labels), None
+        graph = on("graph", adjacency.plain(evidence.nodes, edges.source, edges.target, edges.weight))
+        few = labels <= blend.MOST_LABELS
+        typing = encoders.get("edge_types", lambda: EdgeTypeEncoder.fit(task, known, alike) if few else None)
+        types, directed = (
+            typing.transform(task, alike) if typing and not corrected else None,
+            bool(typing and typing.directed),
+        )
+        has_columns = encoders.get("has_columns", lambda: bool(task.columns or task.edge_columns or directed))
+        features = NodeFeatures(task, graph, on, directed, encoders, states) if has_columns else None
+        if corrected or start:
+            folds = Folds.hiding_none(known, labels)
         else:
-            folds = Folds.plan(known, labels, len(graph.neighbour), FOR_TRAINING if features else FOR_BLENDING)
+            folds = Folds.plan(known, labels, len(graph.graph.neighbour), FOR_TRAINING if features else FOR_BLENDING)
         counts = np.bincount(known[known != NONE], minlength=labels)
         all_counts = counts if memory.past is None else _with_past(memory.past.times_known, known, memory.pins)
         prior = evidence.prior if evidence.has_prior.any() else None
-        lazy = cache(lambda: looks(task, Propagator(graph, monitor)))
         of_labels = (folds, *folds.seeds(), counts, all_counts)
-        return cls(evidence, memory, monitor, edges, graph, types, *of_labels, features, prior, lazy, corrected)
+        return cls(
+            evidence, memory, monitor, encoders, states, edges, graph, types, *of_labels, features, prior, corrected
+        )
 
-    def after(self, views: Iterable[View]) -> Self:
-        found = {view.name: view for view in views}
-        return dataclasses.replace(self, earlier=MappingProxyType({**self.earlier, **found})) if found else self
+    def after(self, scores: Mapping[str, Scores], given_blend: Blend | None = None) -> Self:
+        if not (scores or given_blend):
+            return self
+        return self.changed(earlier={**self.earlier, **scores}, given_blend=given_blend)
 
-    def on(self, graph: Adjacency) -> Propagator:
-        return Propagator(graph, self.monitor)
+    def only(self, ids: Iterable[str]) -> Self:
+        return self.changed(earlier={id: self.earlier[id] for id in ids}, given_blend=None)
 
-    def is_expensive(self, graph: Adjacency) -> bool:
+    def changed(self, **fields: Any) -> Self:
+        return dataclasses.replace(self, **fields)
+
+    def shared(self, key: str, make: Callable[[], T], keep: bool = False) -> T:
+        """Work that several views need, done once. It is let go with the stage, unless it is to be kept."""
+        done = self.of_task if keep else self._of_stage
+        if key not in done:
+            done[key] = make()
+        found: T = done[key]
+        return found
+
+    def on(self, id: str, graph: Adjacency) -> Propagator:
+        """Another graph of the task's nodes. Its id names its parts of the nodes' states."""
+        return _on(self.monitor, self.states, id, graph)
+
+    def is_expensive(self, graph: Propagator) -> bool:
         """Whether sweeps cost enough to be saved, and there are hidden nodes enough to tell which can be."""
-        return len(graph.neighbour) * self.seeds[0].size >= _DEAR and len(self.folds.hidden) >= _MANY_HIDDEN
+        return len(self.folds.hidden) >= _MANY_HIDDEN and len(graph.graph.neighbour) * self.seeds[0].size >= _EXPENSIVE
 
-    def plateau(self, graph: Adjacency) -> Done | None:
+    def plateau(self, graph: Propagator) -> Done | None:
         return Plateau(self.folds) if self.is_expensive(graph) else None
+
+    @property
+    def task(self) -> TaskArrays:
+        return self.evidence.task
+
+    @property
+    def node_features(self) -> NodeFeatures:
+        """For a view that has seen that there are some."""
+        assert self.features
+        return self.features
+
+    @property
+    def asked(self) -> Array:
+        """The nodes that a stored model has to score: all but those that keep what they had."""
+        return self.shared("asked", lambda: np.delete(np.arange(self.evidence.nodes), self.states.kept), keep=True)
 
     @property
     def learnable(self) -> bool:
@@ -92,38 +140,35 @@ class Context:
         return enough and bool(np.count_nonzero(self.counts) > 1)
 
     def last_known(self) -> Array:
-        """For its nodes and the borrowed ones: today's known label, else the pin, else the last known one."""
-        known, memory = self.evidence.known, self.memory
-        if memory.once_known is None or memory.pins is None:
-            return known
-        count = len(known if memory.past is None else memory.pins)
-        found: Array = np.where(memory.pins == NONE, memory.once_known, memory.pins)[:count]
-        found[: len(known)] = np.where(known == NONE, found[: len(known)], known)
-        return found
+        return self.memory.last_known(self.evidence.known)
 
     @cached_property
     def examples_to_learn_from(self) -> Array:
-        """Rows of the lessons that have a label, and share most of today's columns. None is of a hidden node."""
-        none, task = np.empty(0, np.intp), self.evidence.task
+        """Rows of the past examples that have a label, and share most of today's columns. None is of a hidden node."""
+        none, task = np.empty(0, np.intp), self.task
         if not (lessons := self.memory.lessons) or not (task.columns or task.edge_columns):
             return none
-        own = {found.name for found in self.looks if found.origin.of in ("node", "edges")}
+        own = {each.id for each in self.transferable if each.origin and each.origin.of in ("node", "edges")}
         alike = [2 * len(own.intersection(sample.inputs)) > len(own) for sample in lessons.samples]
         usable = np.repeat(alike, [len(sample.node) for sample in lessons.samples]) & (lessons.label != NONE)
         rows = np.flatnonzero(usable & ~np.isin(lessons.node, self.folds.hidden))
         return rows if len(rows) >= blend.FEWEST_TO_FIT and len(np.unique(lessons.label[rows])) > 1 else none
 
     @property
-    def looks(self) -> list[Input]:
-        return self.shared_looks()
+    def transferable(self) -> list[Feature]:
+        return self.shared("transferable", lambda: transferable(self.task, self.graph), keep=True)
 
     @cached_property
-    def situation(self) -> dict[str, float]:
-        guessed = float(self.evidence.has_prior.mean()) * ("prior: own" in self.earlier)
+    def situation(self) -> dict[When, float]:
+        guessed = float(self.evidence.has_prior.mean()) if OWN_PRIOR in self.earlier else 0.0
         if (columns := self.earlier.get(OWN_COLUMNS)) and self.features:
             guessed = max(guessed, columns.reliability * float(self.features.encoded.filled.mean()))
-        past_edges = any(view.source == "past edges" for view in self.earlier.values())
-        return weights.factors(guessed, self.trust, past_edges, int(self.counts.sum()))
+        past_edges = any(id.startswith(PAST_EDGES) for id in self.earlier)
+        return factors(guessed, self.trust, past_edges, int(self.counts.sum()))
+
+    @cached_property
+    def default_weights(self) -> Array:
+        return np.array([each.default.given(self.situation) * each.reliability for each in self.earlier.values()])
 
     @cached_property
     def out_of_fold(self) -> OutOfFold:
@@ -134,17 +179,26 @@ class Context:
         return blend.out_of_fold(self.earlier, self.evidence.labels, hidden, known[hidden])
 
     @cached_property
-    def blend(self) -> "blend.Blend":
+    def blend(self) -> Blend:
         """Of the views so far. Once memory is among them, earlier tasks' scores help to fit it."""
+        if self.given_blend:
+            return self.given_blend
         past = self.memory.past.out_of_fold if self.memory.past and self.trust else ()
-        default = weights.default_weights(self.earlier, self.situation)
-        return blend.fit(default, blend.pooled(self.out_of_fold, past, default))
+        return blend.fit(self.default_weights, blend.pooled(self.out_of_fold, past, self.default_weights))
 
     def logits(self, rows: Array | slice = slice(None)) -> Array:
         return self.blend.logits(self.earlier.values(), len(self.folds.known[rows]), rows)
 
     def probabilities(self, rows: Array | slice = slice(None)) -> Array:
         return softmax(self.logits(rows))
+
+    @cached_property
+    def _of_stage(self) -> dict[str, Any]:
+        return {}
+
+
+def _on(monitor: Monitor, states: States, id: str, graph: Adjacency) -> Propagator:
+    return Propagator(graph, monitor, states, id)
 
 
 def _with_past(past: Array, known: Array, pins: Array | None) -> Array:

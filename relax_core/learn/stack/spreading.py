@@ -1,15 +1,15 @@
-"""Label spreading and its variants, which several families of views use, each on its own graph."""
+"""Label spreading and its variants, which several views use, each on its own graph."""
 
-from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from relax_core.graph.adjacency import Adjacency
-from relax_core.graph.propagation import rescale, totals
+from relax_core.graph.propagation import Propagator, rescale, totals
 from relax_core.graph.sweep import aligned
 from relax_core.learn.inputs.probabilities import agreement, logs, scaled, sums
 from relax_core.learn.stack.context import Context
-from relax_core.learn.stack.view import View
+from relax_core.learn.stack.scores import Scores
 from relax_core.task.arrays import Array
 
 SWEEPS = 12
@@ -18,46 +18,87 @@ _KEEP_LABEL, _KEEP_GUESS = 0.9, 0.8
 _GUESS_SWEEPS = 10
 # A node far from every known one has little mass, and is pulled towards this share of the whole graph's mean.
 _PULL = 0.03
-# Where sweeps are dear, the even relaxation starts from so many. If it then finds this much more of the hidden
-# labels than they did, plain spreading is not finished.
+# Where sweeps are expensive, the class-balanced relaxation starts from so many. If it then finds this much more of
+# the hidden labels than they did, plain spreading is not finished.
 _FIRST_SWEEPS, _FAR_AHEAD = 4, 0.1
 
 
-def root_degree(graph: Adjacency) -> Array:
+def root_degree(context: Context, graph: Propagator) -> Array:
     """√degree, in units of the mean. With it, W = D⁻¹A does the work of D^-½ A D^-½."""
-    relative = graph.degree / (graph.degree.mean() or 1)
-    root: Array = np.sqrt(np.clip(relative, 1e-9, None)).astype(np.float32)
+    mean = context.encoders.get(f"{graph.id}.mean_degree", lambda: graph.graph.degree.mean() or 1.0)
+    root: Array = np.sqrt(np.maximum(graph.graph.degree / mean, 1e-9)).astype(np.float32)
     return root
 
 
-def spread(context: Context, graph: Adjacency, seeds: Array, keep: float, sweeps: int) -> Array:
+def spread(context: Context, graph: Propagator, seeds: Array, keep: float, sweeps: int, state: str | None) -> Array:
     """Label spreading (Zhou et al. 2004), without each node's own seed."""
-    root = root_degree(graph)[:, None, None]
-    mass = context.on(graph).spread(
-        np.divide(seeds, root, out=aligned(seeds.shape)), keep, sweeps, context.plateau(graph)
-    )
+    root = context.shared(f"{graph.id} root", lambda: root_degree(context, graph)[:, None, None], keep=True)
+    mass = graph.spread(np.divide(seeds, root, out=aligned(seeds.shape)), keep, sweeps, state, context.plateau(graph))
     mass *= root
     return mass
 
 
-def from_known(
-    context: Context, source: str, graph: Adjacency, seeds: Array, fixed: Array, nearby: bool = False
-) -> Iterator[View]:
-    """How known labels carry over a graph: with no label let grow too large; far; and, if asked, `nearby`."""
-    folds, dear = context.folds, context.is_expensive(graph)
-    mass = spread(context, graph, seeds, _KEEP_LABEL, _FIRST_SWEEPS if dear else SWEEPS)
-    found, reached = folds.recall(mass) if dear else 0, sums(folds.read(mass)) > 0
-    even = _evenly(context, graph, mass if dear else mass.copy(), seeds, fixed)
-    yield View(f"{source}: even", logs(folds.read(even) * reached), reached[:, 0])
-    if dear:
-        if folds.recall(even) > found + _FAR_AHEAD:
-            return  # More sweeps would not bring plain spreading level with it.
-        mass = spread(context, graph, seeds, _KEEP_LABEL, SWEEPS)
-    if nearby:
-        own = folds.read(mass)
+class KnownLabelSpreading:
+    """Class-balanced, long-range and short-range propagation of known labels. The three share their first sweeps.
+
+    Each takes its predictor, or None to fit one.
+    """
+
+    def __init__(self, context: Context, graph: Propagator, seeds: Array, fixed: Array) -> None:
+        self._context, self._graph, self._seeds, self._fixed = context, graph, seeds, fixed
+        self._folds, self._is_expensive = context.folds, context.is_expensive(graph)
+
+    def even(self, predictor: Any) -> Scores:
+        return self._fitted_even[0] if predictor is None else self._even(predictor)[0]
+
+    def spread(self, pull: Any) -> Scores | None:
+        if (mass := self._mass) is None:
+            return None
+        pull, own = _PULL * _mean(mass) if pull is None else pull, self._folds.read(mass)
         reached = sums(own) > 0
-        yield View(f"{source}: spread", logs(scaled(own + folds.each(_PULL * _mean(mass)))) * reached, reached[:, 0])
-    yield View(f"{source}: spread further", logs(scaled(folds.read(spread(context, graph, mass, 1.0, SWEEPS)))))
+        return Scores(logs(scaled(own + self._folds.each(pull))) * reached, reached[:, 0], predictor=pull[:1])
+
+    def spread_further(self, predictor: Any) -> Scores | None:
+        if self._mass is None:
+            return None
+        return Scores(
+            logs(scaled(self._folds.read(spread(self._context, self._graph, self._mass, 1.0, SWEEPS, "further"))))
+        )
+
+    def _sweeps(self, count: int) -> Array:
+        return spread(self._context, self._graph, self._seeds, _KEEP_LABEL, count, "spread")
+
+    @cached_property
+    def _mass(self) -> Array | None:
+        """None if more sweeps would not bring plain spreading level with the class-balanced relaxation."""
+        return None if self._is_expensive and self._fitted_even[1] > _FAR_AHEAD else self._sweeps(SWEEPS)
+
+    @cached_property
+    def _fitted_even(self) -> tuple[Scores, float]:
+        return self._even(None)
+
+    def _even(self, predictor: dict[str, Array] | None) -> tuple[Scores, float]:
+        """A relaxation in which each label is divided by its share of the edges; and its lead over its start."""
+        folds, graph, seeds, expensive = self._folds, self._graph, self._seeds, self._is_expensive
+        mass = self._sweeps(_FIRST_SWEEPS) if expensive else np.array(self._mass)
+        before, reached = folds.recall(mass) if expensive else 0, sums(folds.read(mass)) > 0
+        share = predictor["share"] if predictor else scaled(_mean(mass) + _mean(seeds))
+        rescale(mass, np.where(share > 0, 1 / np.maximum(share, 1e-9), 0))
+        at = np.nonzero(self._fixed)
+        mass[at] = seeds[at]
+        scales = [predictor["scale"]] if predictor else []
+        degree = graph.graph.degree
+        volume = None if predictor else (degree * (sums(mass[:, 0])[:, 0] > 0) / (degree.sum() or 1)).astype(np.float32)
+
+        def scale(now: Array) -> Array:
+            if volume is not None:
+                scales.append(((share > 0) / np.maximum(totals(now, volume), 1e-6)).astype(np.float32))
+            return scales[-1]
+
+        even = graph.sharpen(mass, self._fixed, scale, SWEEPS, "even", self._context.plateau(graph))
+        fitted = {"share": share[:1], "scale": scales[-1][:1]}
+        scores = Scores(logs(folds.read(even) * reached), reached[:, 0], predictor=fitted)
+        return scores, folds.recall(even) - before if expensive else 0
 
 
 def _mean(rows: Array) -> Array:
@@ -65,30 +106,16 @@ def _mean(rows: Array) -> Array:
     return found
 
 
-def _evenly(context: Context, graph: Adjacency, mass: Array, seeds: Array, fixed: Array) -> Array:
-    """A relaxation from `mass`, which it overwrites. Each label is divided by its share of the edges."""
-    share = scaled(_mean(mass) + _mean(seeds))
-    rescale(mass, np.where(share > 0, 1 / np.maximum(share, 1e-9), 0))
-    at = np.nonzero(fixed)
-    mass[at] = seeds[at]
-    volume = (graph.degree * (sums(mass[:, 0])[:, 0] > 0) / (graph.degree.sum() or 1)).astype(np.float32)
-
-    def scale(now: Array) -> Array:
-        found: Array = ((share > 0) / np.maximum(totals(now, volume), 1e-6)).astype(np.float32)
-        return found
-
-    return context.on(graph).sharpen(mass, fixed, scale, SWEEPS, context.plateau(graph))
-
-
-def from_guesses(context: Context, name: str, graph: Adjacency, guesses: Array) -> View:
+def of_guesses(context: Context, graph: Propagator, guesses: Array, state: str | None) -> Scores:
     """What neighbours' guesses say, with known labels in their place. A row is empty where there is no guess."""
     folds = context.folds
-    seeds, _ = folds.seeds(guesses, graph.nodes)
-    near = folds.read(context.on(graph).mean(seeds))
-    both = (sums(near) * sums(guesses[: len(near)]))[:, 0] > 0
-    own = scaled(guesses[: len(near)][both])
-    # Where neighbours' guesses agree no more than chance, the view starts from no weight.
-    reliability = agreement(scaled(near[both]), own.argmax(axis=1), own.max(axis=1).mean() if len(own) else 1)
-    mass = folds.read(spread(context, graph, seeds, _KEEP_GUESS, _GUESS_SWEEPS))
-    reached = sums(mass)[:, 0] > 0
-    return View(name, logs(scaled(mass)), reached, reliability)
+    seeds, _ = folds.seeds(context.states.own(state, guesses) if state else guesses, graph.graph.nodes)
+    mass = folds.read(spread(context, graph, seeds, _KEEP_GUESS, _GUESS_SWEEPS, state))
+    reached, reliability = sums(mass)[:, 0] > 0, 1.0
+    if not context.memory.start:
+        # Where neighbours' guesses agree no more than chance, the view starts from no weight.
+        near = folds.read(graph.mean(seeds))
+        both = (sums(near) * sums(guesses[: len(near)]))[:, 0] > 0
+        own = scaled(guesses[: len(near)][both])
+        reliability = agreement(scaled(near[both]), own.argmax(axis=1), own.max(axis=1).mean() if len(own) else 1)
+    return Scores(logs(scaled(mass)), reached, reliability)

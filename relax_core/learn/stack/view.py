@@ -1,16 +1,16 @@
 """A view: one way to score every node for every label, from one source of evidence."""
 
-from collections.abc import Callable, Mapping
 from enum import IntEnum
-from typing import Literal, NamedTuple
+from typing import Any
 
-from relax_core.task.arrays import Array
+from relax_core.learn.stack.context import Context
+from relax_core.learn.stack.scores import Default, Scores, Source
 
-Whose = Literal["node", "neighbours", "edges", "graph"]  # the last is for what no column says, such as activity
+CLASSES, RANKING = "classes", "ranking"  # the ids of the objectives
 
 
 class Stage(IntEnum):
-    """When a family of views is made. It sees the views of earlier stages, and none of its own stage."""
+    """When a view is made. It sees the views of earlier stages, and none of its own stage."""
 
     LABELS = 1  # the graph and the known labels alone
     NODES = 2  # each node's own prior and columns
@@ -20,24 +20,23 @@ class Stage(IntEnum):
     MEMORY = 6  # past tasks
 
 
-class Origin(NamedTuple):
-    """What a learner's input comes from."""
+class View:
+    """Either method gives None if the task lacks the view's evidence."""
 
-    column: str
-    of: Whose = "node"
-    word: str | None = None
+    # "group.name". Models and out-of-fold scores are matched by it, so it must never change.
+    # The blend turns the views of one group up or down together.
+    id: str
+    source: Source
+    stage: Stage
+    default = Default()
+    objective = CLASSES
+    in_models = True  # False if it cannot score a node that comes later
+    needs_fit = True  # False if it also serves, at its default weight, beside a model that was fitted without it
 
+    def fit(self, context: Context) -> Scores | None:
+        """Scores for all nodes, which are out of fold for the hidden ones; with a predictor, if anything was fitted."""
+        return self.predict(context, None)
 
-class View(NamedTuple):
-    # "source: name". It is stored with the view's out-of-fold scores, and names its default weight.
-    name: str
-    # (n, labels) float32, as log probabilities: only differences within a row matter.
-    # The row of a node in `folds.hidden` must not depend on that node's label.
-    scores: Array
-    reached: Array | None = None  # (n,) bool: the nodes that it has evidence about
-    reliability: float = 1.0  # from 0 to 1; scales its default weight
-    effects: Callable[[int], Mapping[Origin, Array]] | None = None  # what each column adds to a node's scores
-
-    @property
-    def source(self) -> str:
-        return self.name.partition(":")[0]
+    def predict(self, context: Context, predictor: Any) -> Scores | None:
+        """Scores for the nodes in `context.asked`. The other rows may hold anything finite."""
+        raise NotImplementedError

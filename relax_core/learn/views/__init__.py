@@ -1,20 +1,16 @@
-"""One file for each family of views. Each has a `STAGE`, and a function `views(context)` that yields them.
+"""One file for each group of views, which lists them in `VIEWS`. The files are found by themselves.
 
-Files are found by themselves. A family imports a heavy library only once it knows that it will use it.
+A view imports a heavy library only once it knows that it will use it.
 """
 
 import pkgutil
-from collections.abc import Callable, Iterable
 from functools import cache
 from importlib import import_module
 
-from relax_core.learn.stack.context import Context
-from relax_core.learn.stack.view import Stage, View
-
-Family = Callable[[Context], Iterable[View | None]]
+from relax_core.learn.stack.view import View
 
 
 @cache
-def families(stage: Stage) -> list[Family]:
+def every() -> tuple[View, ...]:
     modules = (import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__))
-    return [module.views for module in modules if module.STAGE is stage]
+    return tuple(view for module in modules for view in module.VIEWS)

@@ -1,20 +1,72 @@
-"""A logistic regression on each node's own columns."""
+"""What a node's own columns say of it."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from relax_core.learn.stack import training
+from relax_core.features.feature import Block
+from relax_core.learn.predictors.learners import Learner, logistic
+from relax_core.learn.stack.blend import FEWEST_TO_CALIBRATE
 from relax_core.learn.stack.context import OWN_COLUMNS, Context
-from relax_core.learn.stack.view import Stage, View
+from relax_core.learn.stack.cross_fitting import Inputs, LearnedView, training_nodes
+from relax_core.learn.stack.scores import Default, Scores, Source
+from relax_core.learn.stack.view import Stage
 
-STAGE = Stage.NODES
+_SOURCE = Source("columns", "its columns")
+_SMOOTHINGS = (0.1, 0.6, 3)
 
 
-def views(context: Context) -> Iterator[View]:
-    if not (features := context.features) or np.count_nonzero(context.all_counts) < 2:
-        return
-    given, filled = training.examples(context), features.encoded.filled
-    if view := training.learned_view(context, OWN_COLUMNS, features.own.rows, training.logistic(0.04, 0.3, 2.5), given):
+class Own(LearnedView):
+    """A logistic regression."""
+
+    id, source, stage = OWN_COLUMNS, _SOURCE, Stage.NODES
+    default = Default(0.5)  # As a prior, but other views repeat some of it.
+
+    def inputs(self, context: Context) -> Inputs:
+        return context.node_features.own.rows
+
+    def learners(self, context: Context) -> Sequence[Learner]:
+        return logistic(0.04, 0.3, 2.5) if context.features and np.count_nonzero(context.all_counts) > 1 else ()
+
+    def fit(self, context: Context) -> Scores | None:
+        if not (scores := super().fit(context)):
+            return None
         # Having no value at all is evidence only if some example has none either.
-        yield view._replace(reached=filled | ~filled[given.nodes].all())
+        filled = context.node_features.encoded.filled
+        gaps_tell = not filled[training_nodes(context).nodes].all()
+        return scores._replace(reached=filled | gaps_tell, predictor=(scores.predictor, gaps_tell))
+
+    def predict(self, context: Context, predictor: Any) -> Scores | None:
+        scores = super().predict(context, predictor[0])
+        return scores and scores._replace(reached=context.node_features.encoded.filled | predictor[1])
+
+
+class Words(LearnedView):
+    """Naive Bayes, which learns rare words from fewer examples than a regression does."""
+
+    id, source, stage = "columns.words", _SOURCE, Stage.NODES
+    default = Default(0.05)  # It is far too sure of itself, and the regression says most of it.
+    fewest = FEWEST_TO_CALIBRATE
+
+    def inputs(self, context: Context) -> Inputs:
+        return Block.side_by_side(self._texts(context)).rows
+
+    def learners(self, context: Context) -> Sequence[Learner]:
+        if not context.features or not self._texts(context):
+            return ()
+        from sklearn.naive_bayes import MultinomialNB
+
+        return [partial(MultinomialNB, alpha=alpha) for alpha in _SMOOTHINGS]
+
+    def _texts(self, context: Context) -> list[Block]:
+        # A sparse matrix of features may hold numbers that are no counts.
+        texts = context.node_features.encoded.texts
+        counts = context.encoders.get(
+            "counts_of_words", lambda: [k for k, t in enumerate(texts) if t.values.min() >= 0]
+        )
+        return [texts[k] for k in counts]
+
+
+VIEWS = [Own(), Words()]

@@ -1,56 +1,85 @@
 """What the columns of a node's neighbours say of it."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from relax_core.features.block import Block
+from relax_core.features.feature import Block
 from relax_core.learn.inputs.probabilities import FLOOR
-from relax_core.learn.stack import training
+from relax_core.learn.predictors.learners import KernelRegression, Learner, logistic
 from relax_core.learn.stack.blend import FEWEST_TO_CALIBRATE
 from relax_core.learn.stack.context import OWN_COLUMNS, Context
-from relax_core.learn.stack.spreading import from_guesses
+from relax_core.learn.stack.cross_fitting import Inputs, LearnedView, training_nodes
+from relax_core.learn.stack.scores import COLUMNS_AROUND, Default, Scores, Source
+from relax_core.learn.stack.spreading import of_guesses
 from relax_core.learn.stack.view import Stage, View
-from relax_core.task.arrays import Array
 
-STAGE = Stage.NEIGHBOURS
-_SOURCE = "neighbours' columns"
+_SOURCE = Source("neighbours' columns", COLUMNS_AROUND)
 # With fewer inputs, the direction of a smoothed row says little.
 _FEWEST_TO_SMOOTH = 32
 _FEWEST_FOR_A_KERNEL, _MOST_FOR_A_KERNEL = 400, 200_000
-# The examples that every node is compared with; and how fast likeness falls, for inputs whose variances add up to 1.
+# How many landmarks every node is compared with; and how fast likeness falls, for inputs whose variances add up to 1.
 _LANDMARKS, _FALL = 300, 0.7
 
 
-def views(context: Context) -> Iterator[View | None]:
-    if not (features := context.features) or not len(context.edges):
-        return
-    if own := context.earlier.get(OWN_COLUMNS):
-        guesses = np.maximum(np.exp(own.scores) - np.float32(FLOOR), 0) * features.encoded.filled[:, None]
-        view = from_guesses(context, f"{_SOURCE}: guesses", context.graph, guesses)
-        yield view._replace(reliability=view.reliability * own.reliability)
-    if len((given := training.examples(context)).nodes) < FEWEST_TO_CALIBRATE / 2:
-        return
+class Guesses(View):
+    """The regression on each node's own columns, spread like priors."""
 
-    def inputs(rows: Array) -> Block:
-        return Block.side_by_side([block.rows(rows) for block in (*features.hops, features.shape)])
+    id, source, stage = "neighbours_columns.guesses", _SOURCE, Stage.NEIGHBOURS
+    default = Default(0.3)
 
-    yield training.learned_view(context, f"{_SOURCE}: hops", inputs, training.logistic(0.02, 0.15, 1.2), given)
-    if len(given.nodes) >= _FEWEST_FOR_A_KERNEL and context.evidence.nodes <= _MOST_FOR_A_KERNEL:
-        spread = float(inputs(given.nodes).values.var(axis=0).sum())
-        yield training.learned_view(context, f"{_SOURCE}: kernel", inputs, _kernels(spread), given)
-    if features.dense.width >= _FEWEST_TO_SMOOTH:
-        name = f"{_SOURCE}: smoothed"
-        yield training.learned_view(context, name, features.smoothed.rows, training.logistic(1, 4, 16), given)
+    def fit(self, context: Context) -> Scores | None:
+        return self.predict(context, None) if len(context.edges) else None
+
+    def predict(self, context: Context, predictor: None) -> Scores | None:
+        if not (own := context.earlier.get(OWN_COLUMNS)):
+            return None
+        guesses = np.maximum(np.exp(own.values) - np.float32(FLOOR), 0) * context.node_features.encoded.filled[:, None]
+        scores = of_guesses(context, context.graph, guesses, "guesses")
+        return scores._replace(reliability=scores.reliability * own.reliability)
 
 
-def _kernels(spread: float) -> list[training.Learner]:
-    """Logistic regressions on a node's likeness to some of the examples, which can draw curved borders."""
-    from sklearn.kernel_approximation import Nystroem
-    from sklearn.pipeline import make_pipeline
+class Hops(LearnedView):
+    """A regression on its columns, their means one and two steps away, and the degrees around it."""
 
-    def learner(regression: training.Learner) -> training.Learner:
-        gamma = _FALL / (spread or 1)
-        return lambda: make_pipeline(Nystroem(gamma=gamma, n_components=_LANDMARKS, random_state=0), regression())
+    id, source, stage = "neighbours_columns.hops", _SOURCE, Stage.NEIGHBOURS
+    default = Default(0.1)  # It has many inputs, so it needs many known labels.
+    fewest = FEWEST_TO_CALIBRATE // 2
 
-    return list(map(learner, training.logistic(3, 30)))
+    def inputs(self, context: Context) -> Inputs:
+        blocks = (*context.node_features.hops, context.node_features.shape)
+        return lambda rows: Block.side_by_side([block.rows(rows) for block in blocks])
+
+    def learners(self, context: Context) -> Sequence[Learner]:
+        return logistic(0.02, 0.15, 1.2) if context.features and len(context.edges) else ()
+
+
+class Kernel(Hops):
+    """The same with a Gaussian kernel: the only curved classifier for many labels and columns."""
+
+    id = "neighbours_columns.kernel"
+
+    def learners(self, context: Context) -> Sequence[Learner]:
+        if not super().learners(context) or context.evidence.nodes > _MOST_FOR_A_KERNEL:
+            return ()
+        if len(nodes := training_nodes(context).nodes) < _FEWEST_FOR_A_KERNEL:
+            return ()
+        gamma = _FALL / (float(self.inputs(context)(nodes).values.var(axis=0).sum()) or 1)
+        return [partial(KernelRegression, regression, gamma, _LANDMARKS) for regression in logistic(3, 30)]
+
+
+class Smoothed(Hops):
+    id = "neighbours_columns.smoothed"
+    default = Default(0.2)  # It learns from few labels where neighbours are alike.
+
+    def inputs(self, context: Context) -> Inputs:
+        return context.node_features.smoothed.rows
+
+    def learners(self, context: Context) -> Sequence[Learner]:
+        if not super().learners(context) or len(training_nodes(context).nodes) < self.fewest:
+            return ()
+        return logistic(1, 4, 16) if context.node_features.dense.width >= _FEWEST_TO_SMOOTH else ()
+
+
+VIEWS = [Guesses(), Hops(), Kernel(), Smoothed()]

@@ -1,20 +1,22 @@
 """Trees on all the other views' answers, the columns, and the neighbourhood. They learn when to believe which."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
-from relax_core.features.block import Block
-from relax_core.features.source import FeatureSource
-from relax_core.learn.inputs.evidence import fix_known
+from relax_core.features.feature import Block
 from relax_core.learn.inputs.probabilities import softmax
-from relax_core.learn.stack import training
-from relax_core.learn.stack.blend import MOST_LABELS, NO_EVIDENCE
+from relax_core.learn.predictors.learners import Learner
+from relax_core.learn.stack.blend import MOST_LABELS
 from relax_core.learn.stack.context import Context
+from relax_core.learn.stack.cross_fitting import Inputs, TrainingNodes, cross_fit, predicted, training_nodes
+from relax_core.learn.stack.scores import COLUMNS_AROUND, NO_GRAPH, Default, Scores, Source
 from relax_core.learn.stack.view import Stage, View
 from relax_core.task.arrays import Array
+from relax_core.task.storable import storable
 
-STAGE = Stage.STACKED
 _FEWEST = 150
 # Boosting grows a tree for each label in each round.
 _MOST_BOOSTED_LABELS = 5
@@ -25,60 +27,148 @@ _MOST_ANSWERS, _MOST_NUMBERS, _MOST_SUMMED, _OTHERS = 400, 256, 32, 16
 _MANY_EXAMPLES = 3000
 
 
-def views(context: Context) -> Iterator[View | None]:
-    if not (features := context.features) or len((given := training.examples(context, stacked=True)).nodes) < _FEWEST:
-        return
-    if not features.dense.width or context.folds.labels > MOST_LABELS:
-        return
-    from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
+@storable("stacking")
+@dataclass(frozen=True)
+class Stacking:
+    """The blend of the views before the trees."""
 
-    def forest() -> ExtraTreesClassifier:
-        tried = min(max(round(0.3 * width), 1), 40)
-        return ExtraTreesClassifier(48, min_samples_leaf=3, max_features=tried, random_state=0)
+    weights: dict[str, float]  # the heaviest first
+    bias: Array
+    answers: tuple[str, ...]  # the views whose probabilities are inputs
+    least_sure: float  # A node whose best label is likelier than this is not asked about
 
-    def boosting(share: float) -> training.Learner:
-        leaves = 15 if len(given.nodes) >= _MANY_EXAMPLES else 8
-        settings = {"max_iter": 60, "learning_rate": 0.1, "min_samples_leaf": 10, "max_bins": 127, "random_state": 0}
-        return lambda: HistGradientBoostingClassifier(
-            max_leaf_nodes=leaves, max_features=share, early_stopping=False, **settings
+    @classmethod
+    def fit(cls, context: Context) -> "Stacking":
+        weights = dict(sorted(zip(context.earlier, context.blend.weights, strict=True), key=lambda pair: -pair[1]))
+        answers = [id for id in weights if context.earlier[id].source != NO_GRAPH][
+            : _MOST_ANSWERS // context.folds.labels
+        ]
+        sure = context.probabilities().max(axis=1) if context.evidence.nodes > _MOST_ASKED else None
+        least_sure = 1.0 if sure is None else float(np.partition(sure, _MOST_ASKED)[_MOST_ASKED])
+        return cls(weights, context.blend.bias, tuple(answers), least_sure)
+
+
+class _Stacked:
+    """What the three views share."""
+
+    def __init__(self, context: Context) -> None:
+        self._stacking = stacking = context.encoders.get("stacking", lambda: Stacking.fit(context))
+        self._context, self._features = context, context.node_features
+        logits = np.tile(stacking.bias.astype(np.float32), (context.evidence.nodes, 1))
+        for id in stacking.weights:
+            logits += np.float32(stacking.weights[id]) * context.earlier[id].values if id in context.earlier else 0
+        self.p = softmax(logits)
+        self.wanted = self.p.max(axis=1) <= stacking.least_sure if stacking.least_sure < 1 else None
+
+    @cached_property
+    def given(self) -> TrainingNodes:
+        given = training_nodes(self._context, stacked=True)
+        if self.wanted is None:
+            return given
+        # Examples that no tree will be asked about teach little, so a sample of them will do.
+        kept = self.wanted[given.nodes] | (np.arange(len(given.nodes)) % -(-len(given.nodes) // _MANY_EXAMPLES) == 0)
+        return TrainingNodes(*(values[kept] for values in given))
+
+    @cached_property
+    def own_numbers(self) -> Inputs:
+        return self._features.encoded.numbers.first(_MOST_NUMBERS).rows
+
+    @cached_property
+    def everything(self) -> Inputs:
+        context, features, labels = self._context, self._features, self._context.folds.labels
+        # With two labels, one probability says it all.
+        some, numbers, absent = slice(labels == 2, labels), features.encoded.numbers.width, np.zeros_like(self.p)
+        answers = [context.earlier[id].values if id in context.earlier else absent for id in self._stacking.answers]
+        near = context.graph.mean_of(context.seeds[:, 0, :labels], "known")
+        counts = Block.plain(np.hstack([near, np.log1p(near * context.graph.count[:, None], dtype=np.float32)]))
+        own, *around = features.hops
+        summed = own.first(min(numbers, _MOST_SUMMED))
+        values, means = np.ascontiguousarray(summed.values), around[0].values[:, : summed.width]
+        blocks = [
+            Block.plain(self.p[:, some]),
+            own.first(min(numbers, _MOST_NUMBERS) + _OTHERS),
+            counts,
+            features.shape,
+        ]
+        blocks += [block.first(summed.width + _OTHERS * (k != 1)) for k, block in enumerate(around)]
+
+        def inputs(rows: Array) -> Block:
+            p = (
+                softmax(np.stack([each[rows] for each in answers], axis=1).reshape(-1, labels))[:, some]
+                if answers
+                else absent[:0]
+            )
+            extremes = summed.of_neighbours(context.graph.extremes(values, rows, means))
+            return Block.side_by_side(
+                [Block.plain(p.reshape(len(rows), -1)), *(block.rows(rows) for block in blocks), extremes]
+            )
+
+        return inputs
+
+
+class _Trees(View):
+    source, stage = Source("trees", COLUMNS_AROUND), Stage.STACKED
+    most_labels = MOST_LABELS
+
+    def inputs(self, stacked: _Stacked) -> Inputs:
+        return stacked.everything
+
+    def learner(self, stacked: _Stacked) -> Learner:
+        raise NotImplementedError
+
+    def fit(self, context: Context) -> Scores | None:
+        if not context.features or len(training_nodes(context, stacked=True).nodes) < _FEWEST:
+            return None
+        if not context.features.dense.width or context.folds.labels > self.most_labels:
+            return None
+        stacked = context.shared("stacked", lambda: _Stacked(context))
+        return cross_fit(context, self.inputs(stacked), [self.learner(stacked)], stacked.given, stacked.wanted)
+
+    def predict(self, context: Context, predictor: Any) -> Scores:
+        stacked = context.shared("stacked", lambda: _Stacked(context))
+        rows = context.asked if stacked.wanted is None else context.asked[stacked.wanted[context.asked]]
+        return predicted(context, self.inputs(stacked), predictor, rows, stacked.p.copy(), stacked.wanted)
+
+
+class Forest(_Trees):
+    id = "trees.forest"
+    default = Default(0.25)  # The best single view on most tables, and steady.
+
+    def learner(self, stacked: _Stacked) -> Learner:
+        from sklearn.ensemble import ExtraTreesClassifier
+
+        tried = min(max(round(0.3 * stacked.everything(stacked.given.nodes[:1]).width), 1), 40)
+        return partial(ExtraTreesClassifier, 48, min_samples_leaf=3, max_features=tried, random_state=0)
+
+
+class Boosting(_Trees):
+    id, most_labels = "trees.boosting", _MOST_BOOSTED_LABELS
+    default = Default(0.1)  # Sharper than the forest, and noisier.
+    share_tried = 0.3
+
+    def learner(self, stacked: _Stacked) -> Learner:
+        from sklearn.ensemble import HistGradientBoostingClassifier
+
+        return partial(
+            HistGradientBoostingClassifier,
+            max_iter=60,
+            learning_rate=0.1,
+            max_leaf_nodes=15 if len(stacked.given.nodes) >= _MANY_EXAMPLES else 8,
+            min_samples_leaf=10,
+            max_features=self.share_tried,
+            max_bins=127,
+            early_stopping=False,
+            random_state=0,
         )
 
-    p, wanted = context.probabilities(), None
-    if len(p) > _MOST_ASKED:
-        wanted = (sure := p.max(axis=1)) <= np.partition(sure, _MOST_ASKED)[_MOST_ASKED]
-        # Examples that no tree will be asked about teach little, so a sample of them will do.
-        kept = wanted[given.nodes] | (np.arange(len(given.nodes)) % -(-len(given.nodes) // _MANY_EXAMPLES) == 0)
-        given = training.Examples(*(values[kept] for values in given))
-    inputs = _inputs(context, features, p)
-    width = inputs(given.nodes[:1]).width
-    yield training.learned_view(context, "trees: forest", inputs, [forest], given, wanted)
-    if context.folds.labels <= _MOST_BOOSTED_LABELS:
-        yield training.learned_view(context, "trees: boosting", inputs, [boosting(0.3)], given, wanted)
-        own = features.encoded.numbers.first(_MOST_NUMBERS)
-        yield training.learned_view(context, "trees: own columns", own.rows, [boosting(0.5)], given, wanted)
+
+class OwnNumbers(Boosting):
+    """It finds thresholds that are lost among all the other inputs."""
+
+    id, share_tried = "trees.own_columns", 0.5
+
+    def inputs(self, stacked: _Stacked) -> Inputs:
+        return stacked.own_numbers
 
 
-def _inputs(context: Context, features: FeatureSource, p: Array) -> training.Inputs:
-    labels, numbers = context.folds.labels, features.encoded.numbers
-    # With two labels, one probability says it all.
-    some = slice(labels == 2, labels)
-    weighted = zip(context.earlier.values(), context.blend.weights, strict=True)
-    views = [view for view, _ in sorted(weighted, key=lambda pair: -pair[1]) if view.source != NO_EVIDENCE]
-    views = views[: _MOST_ANSWERS // labels]
-
-    known = np.zeros_like(p)
-    fix_known(known, context.folds.known)
-    near = features.mean(known)
-    counts = Block.plain(np.hstack([near, np.log1p(near * np.diff(context.graph.start)[:, None], dtype=np.float32)]))
-    own, *around = features.hops
-    summed = own.first(min(numbers.width, _MOST_SUMMED))
-    summed = summed._replace(values=np.ascontiguousarray(summed.values))
-    width = summed.width + _OTHERS
-    blocks = [Block.plain(p[:, some]), own.first(min(numbers.width, _MOST_NUMBERS) + _OTHERS), counts, features.shape]
-    blocks += [block.first(summed.width if k == 1 else width) for k, block in enumerate(around)]
-
-    def inputs(rows: Array) -> Block:
-        answers = [Block.plain(softmax(view.scores[rows])[:, some]) for view in views]
-        return Block.side_by_side([*answers, *(block.rows(rows) for block in blocks), features.extremes(summed, rows)])
-
-    return inputs
+VIEWS = [Forest(), Boosting(), OwnNumbers()]

@@ -3,44 +3,54 @@
 import numpy as np
 
 from relax_core.graph import adjacency
-from relax_core.graph.adjacency import Adjacency
+from relax_core.graph.propagation import Propagator
 from relax_core.learn.inputs.evidence import fix_known
 from relax_core.learn.inputs.memory import Links, Past
 from relax_core.learn.inputs.probabilities import agreement, scaled, softmax, sums
 from relax_core.learn.stack import blend
-from relax_core.learn.stack.context import Context
+from relax_core.learn.stack.context import PAST_EDGES, Context
 from relax_core.learn.stack.fitting import minimise
-from relax_core.learn.stack.view import View
+from relax_core.learn.stack.scores import Scores, Source, When
 from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
 
-MEMORY_SOURCES = (
-    "past edges",
-    "recent edges",
-    "counts",
-    "counts of neighbours",
-    "once known",
-    "past graphs",
-    "hindsight",
-)
+EARLIER_LINKS, EARLIER_LABELS = "its links over all tasks so far", "its labels in earlier tasks"
+ONCE_KNOWN = Source("once known", EARLIER_LABELS, is_memory=True)
 # What a node's last known label adds to its log probability, and how firmly that is held.
 _ONCE_KNOWN, _FIRMNESS = 6.0, 0.15
 # Beside priors it keeps this share, so that a prior that is all but certain can outweigh a past label.
 _BESIDE_PRIORS = 0.6
 
 
-def joined(context: Context, past: Past, borrowed: Links, weighted: bool = False) -> Adjacency:
-    """Today's edges with borrowed ones. Unweighted, each of today's pairs counts as one more task."""
-    today = context.edges
+def past_graph(context: Context) -> Propagator:
+    """Today's edges with borrowed ones, weighted by the number of tasks that had each pair."""
+    past = context.memory.past
+    return context.shared(
+        "past graph", lambda: _joined(context, PAST_EDGES, past.links if past else None, False), keep=True
+    )
+
+
+def recent_graph(context: Context) -> Propagator:
+    past = context.memory.past
+    return _joined(context, "recent_edges", past.recent_links if past else None, True)
+
+
+def _joined(context: Context, id: str, borrowed: Links | None, weighted: bool) -> Propagator:
+    today, past = context.edges, context.memory.past
     keys, weight = arrays.sum_by_key(arrays.pair_keys(today.source, today.target), today.weight)
-    keys = np.concatenate([keys, arrays.pair_keys(borrowed.source, borrowed.target)])
-    weight = np.concatenate([weight if weighted else np.ones(len(weight)), borrowed.weight])
-    keys, weight = arrays.sum_by_key(keys, weight)
-    return adjacency.plain(len(past.known), *arrays.pair_ends(keys), weight)
+    weight = weight if weighted else np.ones(len(weight))
+    if borrowed:
+        keys = np.concatenate([keys, arrays.pair_keys(borrowed.source, borrowed.target)])
+        keys, weight = arrays.sum_by_key(keys, np.concatenate([weight, borrowed.weight]))
+    return context.on(
+        id, adjacency.plain(len(past.known) if past else context.evidence.nodes, *arrays.pair_ends(keys), weight)
+    )
 
 
-def past_seeds(context: Context, rows: Array) -> tuple[Array, Array]:
+def past_seeds(context: Context, rows: Array | None) -> tuple[Array, Array]:
     """Seeds from today's known labels and past ones. A hidden node's past label is hidden too."""
+    if rows is None:
+        return context.seeds, context.fixed
     folds, n, rows = context.folds, context.evidence.nodes, rows.copy()
     rows[folds.hidden] = 0
     if context.memory.pins is not None:
@@ -66,19 +76,17 @@ def trust(past: Past, own: Array) -> float:
     return agreement(scaled(past.own[both]), own[both])
 
 
-def with_once_known(context: Context, past: Past, logits: Array) -> View | None:
-    """What nodes' own past known labels add to `logits`.
+def once_known(context: Context) -> Scores | None:
+    """What nodes' own past known labels add to the blend's logits.
 
     This is fitted apart. Where the same nodes are known in every task, it would look perfect in the
     main blend, and push out the views that the unknown nodes depend on.
     """
-    folds, n = context.folds, context.evidence.nodes
-    has, latest = past.latest_known[:n] != NONE, past.known[:n]
-    if not (has & (folds.known == NONE)).any():
+    folds, n, past = context.folds, context.evidence.nodes, context.memory.past
+    if past is None or not ((has := past.latest_known[:n] != NONE) & (folds.known == NONE)).any():
         return None
-    weights = np.append(1, _ONCE_KNOWN * context.trust * max(context.situation["no guesses"], _BESIDE_PRIORS))
+    weights = np.append(1, _ONCE_KNOWN * context.trust * max(context.situation[When.NO_GUESSES], _BESIDE_PRIORS))
     if len(tried := folds.hidden[has[folds.hidden]]) >= blend.FEWEST_TO_FIT / 2:
-        scores = np.stack([logits[tried], latest[tried]], axis=1)
-        precision = np.diag([1e6, _FIRMNESS])
+        scores, precision = np.stack([context.logits(tried), past.known[tried]], axis=1), np.diag([1e6, _FIRMNESS])
         weights = minimise(scores, folds.known[tried], np.ones(len(tried)), weights, precision, np.zeros(2)).parameters
-    return View("once known: label", (weights[1] * latest).astype(np.float32))
+    return Scores((weights[1] * past.known[:n]).astype(np.float32), source=ONCE_KNOWN)

@@ -1,22 +1,21 @@
-"""Learns from how past nodes looked before they were confirmed. Only the knowledge base knows both."""
+"""Past nodes' features before they were confirmed or not. Only the knowledge base knows both."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from relax_core.features import transferable
-from relax_core.features.transferable import Input
+from relax_core.features.feature import Feature
+from relax_core.learn.inputs.examples import KNOWN
 from relax_core.learn.inputs.memory import Lessons
-from relax_core.learn.ranking.order import Order, of_learner
+from relax_core.learn.ranking.cases import Cases
 from relax_core.learn.stack.context import Context
-from relax_core.learn.stack.teaching import Lesson, teach
 from relax_core.task.arrays import NONE, Array
 
 # An example is positive if it was confirmed within so many tasks; more, where confirmations are slower than that.
 _SOON, _USUAL_DELAY = 3, 75  # the second is a percentile
 _FADING = 0.9  # for each third of that
-_FEWEST_CONFIRMED, _HALF_TRUSTED = 5, 20
+_FEWEST_CONFIRMED = 5
 _MOST_NEGATIVES, _CLEARED_WEIGHT = 3000, 3.0
 _SUMMED = {"least": np.fmin, "greatest": np.fmax}
 
@@ -33,7 +32,7 @@ class Outcomes(NamedTuple):
 def outcomes(lessons: Lessons | None, label: int) -> Outcomes | None:
     if lessons is None:
         return None
-    unknown = (lessons.values([transferable.KNOWN])[:, 0] == 0) & ((lessons.label == NONE) | (lessons.delay > 0))
+    unknown = (lessons.values([KNOWN])[:, 0] == 0) & ((lessons.label == NONE) | (lessons.delay > 0))
     later = unknown & (lessons.label == label)
     # Each node's last example before its label says how long confirming takes.
     _, last = np.unique(lessons.node[later], return_index=True)
@@ -58,25 +57,29 @@ def outcomes(lessons: Lessons | None, label: int) -> Outcomes | None:
     return Outcomes(rows, hit[rows], weight[rows], len(np.unique(lessons.node[hit]))) if drawn.any() else None
 
 
-def so_far(inputs: Sequence[Input], lessons: Lessons | None) -> Iterator[Input]:
+def so_far(inputs: Sequence[Feature], lessons: Lessons | None) -> Iterator[Feature]:
     """Each summary of a node's edges over all its tasks, carried on from its last example."""
-    today = [found for found in inputs if found.origin.of == "edges"]
+    today = [found for found in inputs if found.origin and found.origin.of == "edges"]
     if not today:
         return
     before = np.full((len(today[0].values), len(today)), np.nan, np.float32)
     if lessons is not None:
         nodes, last = np.unique(lessons.node, return_index=True)
         here = nodes < len(before)
-        before[nodes[here]] = lessons.values([f"{found.name} so far" for found in today])[last[here]]
+        before[nodes[here]] = lessons.values([f"{found.id}_so_far" for found in today])[last[here]]
     for found, earlier in zip(today, before.T, strict=True):
-        combine = _SUMMED.get(found.name.split()[0], lambda a, b: (np.fmin(a, b) + np.fmax(a, b)) / 2)
-        yield Input(f"{found.name} so far", found.origin, combine(found.values, earlier))
+        combine = _SUMMED.get(found.id.split("_")[0], lambda a, b: (np.fmin(a, b) + np.fmax(a, b)) / 2)
+        yield Feature(f"{found.id}_so_far", found.origin, combine(found.values, earlier))
 
 
-def views(context: Context, inputs: Sequence[Input], past: Outcomes | None) -> Iterator[Order]:
-    if not (past and (lessons := context.memory.lessons)):
-        return
-    lesson = Lesson(lessons.values([found.name for found in inputs])[past.rows], past.hit * 1, past.weight)
-    learners = teach(lesson, transferable.matrix(inputs), [found.origin for found in inputs], 2, context.monitor)
-    for name, found in zip(("regression", "forest"), learners, strict=False):
-        yield of_learner(f"hindsight: {name}", found, past.confirmed / (past.confirmed + _HALF_TRUSTED))
+def features(context: Context) -> list[Feature]:
+    """Those that a ranking's examples keep."""
+
+    def made() -> list[Feature]:
+        return [*context.transferable, *so_far(context.transferable, context.memory.lessons), *Cases.of(context).inputs]
+
+    return context.shared("ranking features", made, keep=True)
+
+
+def past_outcomes(context: Context) -> Outcomes | None:
+    return context.shared("outcomes", lambda: outcomes(context.memory.lessons, Cases.of(context).label), keep=True)

@@ -1,21 +1,17 @@
-"""The views of a ranking that need only today's verdicts: walks, priors, and learners that tell the confirmed."""
-
-from collections.abc import Iterator
+"""Ranks nodes by random walks from the confirmed ones."""
 
 import numpy as np
 
-from relax_core.features import transferable
-from relax_core.features.block import Block
 from relax_core.learn.inputs.probabilities import FLOOR, area_under_curve
-from relax_core.learn.ranking.cases import CLEARED, CONFIRMED, Cases
-from relax_core.learn.ranking.order import Order, of_learner
+from relax_core.learn.ranking.cases import CONFIRMED, Cases
+from relax_core.learn.ranking.orders import OrderView, of_order
 from relax_core.learn.stack import blend
 from relax_core.learn.stack.context import Context
 from relax_core.learn.stack.fitting import minimise
-from relax_core.learn.stack.teaching import Lesson, teach
+from relax_core.learn.stack.scores import Default, Scores, Source
 from relax_core.task.arrays import NONE, Array
 
-_MOST_UNKNOWN, _MOST_COLUMNS = 5000, 64
+_MOST_UNKNOWN = 5000
 # For degree, each walk's logarithm and its log1p, and a constant: the default weight, its precision, and its least.
 _DEFAULT = np.array([0.3, 1.0, 0.3, 0.2, 0.2, 0.0])
 _PRECISION, _LOWEST = np.diag([10.0] * 5 + [1e-3]), np.array([-1, 0.1, 0, 0, 0, -np.inf])
@@ -25,24 +21,30 @@ _FAR_WEIGHT = 0.01
 _CLEAR_LEAD, _ASSUMED = 0.3, 1
 # PageRank's greatest share of the walks' weight.
 _FOR_HUBS = 2 / 3
-# The learners take so many unknown nodes for negatives, or so many for each confirmed one. A cleared one weighs more.
-_FEWEST_CONFIRMED, _NEGATIVES, _NEGATIVES_EACH, _CLEARED_WEIGHT = 5, 600, 3, 3.0
 
 
-def views(context: Context, cases: Cases, label: int, listed: Array) -> Iterator[Order]:
-    confirmed, unknown = (
-        cases.hidden[cases.verdict[cases.hidden] == CONFIRMED],
-        np.flatnonzero(listed & (cases.verdict == NONE)),
-    )
-    if cases.long[:, CONFIRMED].any():
-        walks = _fitted_walk(cases, confirmed, unknown), cases.long[:, CONFIRMED] * cases.degree
-        hubs = _FOR_HUBS * _are_hubs(cases.degree, confirmed, unknown)
-        for name, scores, share in zip(("fitted", "PageRank"), walks, (1 - hubs, hubs), strict=True):
-            yield Order(f"walks: {name}", scores, share * _reliability(scores, confirmed, unknown))
-    if (prior := context.prior) is not None:
-        yield Order("prior: own", np.where(context.evidence.has_prior, prior[:, label], np.nan))
-    if len(confirmed) >= _FEWEST_CONFIRMED and len(unknown) >= len(confirmed) / 4:
-        yield from _learned(context, cases, unknown)
+class FittedWalk(OrderView):
+    id, default = "walks.fitted", Default(0.3)  # It needs few confirmed nodes, and no column.
+    source = Source("walks", "its nearness to confirmed nodes", "its distance from confirmed nodes")
+
+    def fit(self, context: Context) -> Scores | None:
+        if not (cases := Cases.of(context)).long[:, CONFIRMED].any():
+            return None
+        confirmed, unknown = cases.confirmed, np.flatnonzero(cases.open)
+        order, share = self._order(cases, unknown, _FOR_HUBS * _are_hubs(cases.degree, confirmed, unknown))
+        return of_order(context, order, share * _reliability(order, confirmed, unknown))
+
+    def _order(self, cases: Cases, unknown: Array, for_hubs: float) -> tuple[Array, float]:
+        return _fitted_walk(cases, cases.confirmed, unknown), 1 - for_hubs
+
+
+class PageRank(FittedWalk):
+    """It favours hubs, which is right where the active are caught most."""
+
+    id = "walks.PageRank"
+
+    def _order(self, cases: Cases, unknown: Array, for_hubs: float) -> tuple[Array, float]:
+        return cases.long[:, CONFIRMED] * cases.degree, for_hubs
 
 
 def _reliability(scores: Array, confirmed: Array, unknown: Array) -> float:
@@ -81,17 +83,4 @@ def _fitted_walk(cases: Cases, confirmed: Array, unknown: Array) -> Array:
     return np.where(reach > np.log(2e-30), score, -np.inf)
 
 
-def _learned(context: Context, cases: Cases, unknown: Array) -> Iterator[Order]:
-    inputs = [*cases.inputs, *transferable.shape(context.evidence.task, context.on(context.graph))]
-    blocks = [Block(transferable.matrix(inputs), [found.origin for found in inputs])]
-    if (features := context.features) and features.dense.width:
-        blocks += [block.first(_MOST_COLUMNS) for block in features.hops[:2]]
-    block = Block.side_by_side(blocks)
-    count = max(_NEGATIVES, _NEGATIVES_EACH * np.count_nonzero(cases.verdict[cases.hidden] == CONFIRMED))
-    nodes = np.concatenate([cases.hidden, np.random.default_rng(0).permutation(unknown)[:count]])
-    verdict = cases.verdict[nodes]
-    lesson = Lesson(block.values[nodes], (verdict == CONFIRMED) * 1, np.where(verdict == CLEARED, _CLEARED_WEIGHT, 1))
-    for name, found in zip(
-        ("regression", "forest"), teach(lesson, block.values, block.origins, 2, context.monitor), strict=False
-    ):
-        yield of_learner(f"verdicts: {name}", found)
+VIEWS = [FittedWalk(), PageRank()]

@@ -1,0 +1,89 @@
+"""Features, one by one and side by side, each with the column that it comes from."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from relax_core.task.arrays import Array
+
+Whose = Literal["node", "neighbours", "edges", "graph"]  # the last is for what no column says, such as activity
+
+
+class Origin(NamedTuple):
+    """What a feature comes from, in the words of a reason."""
+
+    column: str
+    of: Whose = "node"
+    word: str | None = None
+
+
+class Feature(NamedTuple):
+    id: str  # Models and stored examples match features by it, so it must never change
+    origin: Origin | None
+    values: Array  # (rows,), with NaN for a gap
+
+
+class Block(NamedTuple):
+    """A learner's inputs."""
+
+    values: Any  # (rows, inputs) float32, dense or CSR. 0 is a usual or missing value
+    origins: Callable[[], Sequence[Origin | None]]  # Made only for an explanation, since a text has thousands
+
+    @classmethod
+    def plain(cls, values: Any, origin: Origin | None = None) -> "Block":
+        return cls(values, lambda: [origin] * values.shape[1])
+
+    @classmethod
+    def side_by_side(cls, blocks: Sequence["Block"]) -> "Block":
+        if len(blocks := [block for block in blocks if block.width] or blocks[:1]) == 1:
+            return blocks[0]
+        if all(isinstance(block.values, np.ndarray) for block in blocks):
+            values = np.concatenate([block.values for block in blocks], axis=1, dtype=np.float32)
+        else:
+            from scipy import sparse
+
+            values = sparse.hstack([sparse.csr_array(block.values) for block in blocks], "csr", np.float32)
+        parts = [block.origins for block in blocks]
+        return cls(values, lambda: [origin for part in parts for origin in part()])
+
+    @property
+    def width(self) -> int:
+        return int(self.values.shape[1])
+
+    def first(self, count: int) -> "Block":
+        return self if count >= self.width else Block(self.values[:, :count], lambda: self.origins()[:count])
+
+    def columns(self, order: Array) -> "Block":
+        origins = self.origins
+        return Block(self.values.take(order, axis=1), lambda: list(map(origins().__getitem__, order)))
+
+    def rows(self, rows: Array) -> "Block":
+        return Block(self.values[rows], self.origins)
+
+    def dense(self) -> "Block":
+        return self if isinstance(self.values, np.ndarray) else Block(self.values.toarray(), self.origins)
+
+    def of_neighbours(self, values: Array) -> "Block":
+        """Other values in place of its own, which sum up those of each node's neighbours."""
+        times, origins = values.shape[1] // max(self.width, 1), self.origins
+        return Block(values, lambda: [origin and Origin(origin.column, "neighbours") for origin in origins()] * times)
+
+    def features(self, id: str) -> list[Feature]:
+        """Numbered under one id, and so only as stable as the encoder that made them."""
+        columns = zip(self.origins(), self.dense().values.T, strict=True)
+        return [Feature(f"{id}_{k}", origin, values) for k, (origin, values) in enumerate(columns)]
+
+
+def matrix(features: Sequence[Feature], rows: Array | slice = slice(None)) -> Array:
+    return np.stack([feature.values[rows] for feature in features], axis=1, dtype=np.float32)
+
+
+def unit_rows(values: Any) -> Any:
+    """Each row at length 1, dense or CSR. In place."""
+    if isinstance(values, np.ndarray):
+        values /= np.maximum(np.sqrt(np.einsum("nd,nd->n", values, values)), np.float32(1e-12))[:, None]
+    else:
+        row = np.repeat(np.arange(values.shape[0]), np.diff(values.indptr))
+        values.data /= np.maximum(np.sqrt(np.bincount(row, values.data**2)), 1e-12)[row]
+    return values

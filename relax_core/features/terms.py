@@ -1,0 +1,83 @@
+"""Levels and words, known only by their hashes, so that a model holds none of a user's text."""
+
+import dataclasses
+import re
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from relax_core.task import arrays
+from relax_core.task.arrays import NONE, Array
+from relax_core.task.columns import Column
+from relax_core.task.storable import storable
+
+WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\p{L}\p{N}\p{M}&&[^\p{Han}\p{Hiragana}\p{Katakana}]]+"
+# A key is a 32-bit hash, or this for a gap. The bits above them may say which column it is of.
+_GAP, COLUMN_BIT = 2**32, 33
+_SPELT = re.compile(r"(?:[^\W\d_]|[ -]){3,}\.*")
+
+
+def hashes(texts: Iterable[str]) -> Array:
+    return np.array([zlib.crc32(text.encode()) for text in texts], np.int64)
+
+
+def level_keys(column: Column) -> Array:
+    """One for each level, then one for a gap. Case and a full stop matter in a code, but not in a word."""
+    levels = () if column.levels is None else column.levels.to_list()
+    return np.append(hashes(map(_one_spelling, levels)), _GAP)
+
+
+def _one_spelling(level: str) -> str:
+    return level.lower().rstrip(".") if _SPELT.fullmatch(level) else level
+
+
+class WordCounts(NamedTuple):
+    words: Sequence[str]
+    keys: Array  # of those words
+    counts: Any  # (texts, words) CSR. The last text is empty
+    text: Array  # (rows,): which of them each row has
+
+    @classmethod
+    def of(cls, column: Column) -> Self:
+        from scipy import sparse
+
+        found = pl.Series(column.levels, dtype=pl.String).str.to_lowercase().str.extract_all(WORD)
+        distinct, codes = arrays.numbered(found.explode(empty_as_null=False))
+        words, starts = distinct.to_list(), np.cumsum([0, *found.list.len().to_list(), 0])
+        counts = sparse.csr_array((np.ones(len(codes), np.float32), codes, starts), (len(found) + 1, len(words)))
+        counts.sum_duplicates()
+        return cls(words, hashes(words), counts, np.where(column.values == NONE, len(found), column.values))
+
+
+@storable("vocabulary")
+@dataclass(frozen=True)
+class Vocabulary:
+    keys: Array  # the commonest first. An erased one is NONE
+    rows: Array  # how many had each
+
+    @classmethod
+    def fit(cls, keys: Array, rows: Array, fewest: int, most: int | None = None) -> Self:
+        keys, rows = arrays.sum_by_key(keys, rows)
+        kept = np.argsort(-rows, kind="stable")[: np.count_nonzero(rows >= max(fewest, 1))][:most]
+        return cls(keys[kept], rows[kept].astype(np.float32))
+
+    def find(self, keys: Array) -> Array:
+        """The position of each, or NONE."""
+        ordered, positions = self._index
+        found: Array = positions[arrays.find(keys, ordered)]
+        return found
+
+    def without(self, texts: Sequence[str]) -> Self:
+        """These then count as unseen, as a level or as a word."""
+        unwanted = hashes(form for text in texts for form in (_one_spelling(text), text.lower()))
+        return dataclasses.replace(self, keys=np.where(np.isin(self.keys % 2**COLUMN_BIT, unwanted), NONE, self.keys))
+
+    @cached_property
+    def _index(self) -> tuple[Array, Array]:
+        order = np.argsort(self.keys)
+        return self.keys[order], np.append(order, NONE).astype(np.int32)

@@ -1,0 +1,96 @@
+"""Labels nodes that come late, with a stored model and their neighbours' states. No learner is fitted."""
+
+import dataclasses
+
+import numpy as np
+
+from relax_core.graph.propagation import Monitor
+from relax_core.graph.states import States
+from relax_core.graph.sweep import Progress
+from relax_core.learn import stacking
+from relax_core.learn.inputs.evidence import Evidence, fix_known
+from relax_core.learn.inputs.memory import Memory
+from relax_core.learn.inputs.model import Start
+from relax_core.learn.inputs.probabilities import scaled
+from relax_core.learn.inputs.solution import Attributions, Solution
+from relax_core.learn.objectives.classes import Classes
+from relax_core.learn.objectives.objective import Objective
+from relax_core.learn.objectives.ranking import Ranking
+from relax_core.learn.stack import past
+from relax_core.learn.stack.context import Context
+from relax_core.task import arrays
+from relax_core.task.arrays import NONE, Array
+from relax_core.task.task import TaskArrays
+
+OBJECTIVES: dict[str, type[Objective]] = {Classes.id: Classes, Ranking.id: Ranking}
+
+
+def with_relations(task: TaskArrays, start: Start) -> TaskArrays:
+    """A relation has the tables that it had in training, unless the task gives its own."""
+    if not task.relations:
+        return task
+    return task.changed(relations=stacking.RELATIONS.validate_json(start.model.relations) | task.header.relations)
+
+
+def described(task: TaskArrays) -> Array:
+    """For each node, whether the task says anything of it but its label and its edges."""
+    found: Array = np.zeros(len(task.ids), bool)
+    if task.prior is not None:
+        found |= ~np.isnan(task.prior).all(axis=1)
+    for column in task.columns.named:
+        found |= column.filled()
+    return found if task.columns.matrix is None else found | (np.diff(task.columns.matrix.indptr) > 0)
+
+
+def solve(evidence: Evidence, memory: Memory, start: Start, progress: Progress, explaining: bool) -> Solution:
+    model, states, last_known = start.model, States(evidence.nodes, True), memory.last_known(evidence.known)
+    states.load(model.layout, start.states, described(evidence.task))
+    monitor = Monitor(progress, evidence.task.header.options.max_iterations, 0, explaining)
+    at = arrays.positions(model.labels, evidence.labels)
+    # A label that was once known counts as known, since a neighbour that is only named could not show otherwise.
+    narrowed = _narrowed(dataclasses.replace(evidence, known=last_known), model.labels, at)
+    context = Context.of(narrowed, Memory(model.labels, start=start), monitor, states)
+    solution = stacking.predict(context, OBJECTIVES[model.objective], model)
+    solution = _widened(solution, evidence.labels, at) if len(at) < len(evidence.labels) else solution
+    past.favour(solution.probabilities, last_known)
+    fix_known(solution.probabilities, evidence.known)
+    label, own = (
+        np.where(last_known == NONE, solution.label, last_known),
+        np.where(last_known == NONE, solution.own, np.int16(NONE)),
+    )
+    return solution._replace(label=label, own=own, iterations=monitor.sweeps, converged=monitor.converged)
+
+
+def _narrowed(evidence: Evidence, labels: tuple[str, ...], at: Array) -> Evidence:
+    """To the model's labels, which lie `at` these places among the task's."""
+    if len(labels) == len(evidence.labels):
+        return evidence
+    return dataclasses.replace(
+        evidence,
+        labels=labels,
+        known=arrays.translate(evidence.known, arrays.positions(evidence.labels, labels)),
+        prior=None if evidence.prior is None else scaled(evidence.prior.take(at, axis=1) + np.float32(1e-9)),
+        tables=scaled(evidence.tables.take(at, axis=1).take(at, axis=2)),
+    )
+
+
+def _widened(solution: Solution, labels: tuple[str, ...], at: Array) -> Solution:
+    def wide(values: Array) -> Array:
+        found = np.zeros((*values.shape[:-1], len(labels)), values.dtype)
+        found[..., at] = values
+        return found
+
+    if (narrow := solution.attributions) and (effects := narrow.effects):
+        parts = {source: wide(part) for source, part in narrow.parts.items()}
+        attributions = Attributions(parts, lambda node: {key: wide(each) for key, each in effects(node).items()})
+        solution = solution._replace(attributions=attributions)
+    new = ", ".join(map(repr, np.delete(np.array(labels, object), at)))
+    return solution._replace(
+        probabilities=wide(solution.probabilities),
+        label=arrays.translate(solution.label, at),
+        own=arrays.translate(solution.own, at),
+        notes=(
+            *solution.notes,
+            f"the model has not learned {new:.200}, and gives that to no node. Run `relax kb train`.",
+        ),
+    )

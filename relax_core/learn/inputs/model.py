@@ -1,0 +1,62 @@
+"""A model: all that was fitted on a task, and that a node which comes later is labelled by."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+from relax_core.features.terms import Vocabulary
+from relax_core.graph.states import PackedStates, StateLayout
+from relax_core.task import storable
+from relax_core.task.arrays import Array
+
+# The parts of a node's state that are no view's: its probabilities; and whether it had a label, and whether those
+# probabilities were made without knowing it.
+ANSWER, FLAGS = "answer", "flags"
+IS_LABELLED, IS_HELD_OUT = 0, 1
+
+
+@storable.storable("model")
+@dataclass(frozen=True)
+class Model:
+    """Only arrays, and the names of labels, columns and relations. It has no node's id, and no text of any."""
+
+    labels: tuple[str, ...]
+    rank: str | None  # the label that its task was ranked by
+    objective: str
+    relations: str  # its task's given tables, as JSON
+    encoders: dict[str, Any]
+    predictors: dict[str, Any]  # by the id of their view, in the order of the weights
+    weights: Array
+    bias: Array
+    decision: Any  # what its objective needs to turn the blend into probabilities and labels
+    layout: StateLayout
+
+    def without(self, texts: Sequence[str]) -> Self:
+        """With no hash of these levels or words."""
+        found: Self = storable.mapped(self, lambda part: part.without(texts) if isinstance(part, Vocabulary) else part)
+        return found
+
+
+class HeldOut(NamedTuple):
+    """Nodes whose outcome is known, and the probabilities that they got without it."""
+
+    node: Array
+    truth: Array  # positions in the labels
+    probabilities: Array
+
+
+class Trained(NamedTuple):
+    """A new model, with what is needed to judge it."""
+
+    model: Model
+    states: PackedStates  # of all the task's nodes
+    held_out: HeldOut
+    known: int  # how many of the task's nodes were
+
+
+class Start(NamedTuple):
+    """A stored model, and the states that it has for a task's nodes."""
+
+    name: str
+    model: Model
+    states: PackedStates

@@ -1,0 +1,1 @@
+"""What the views are fitted for: a label for each node, or an order of the nodes."""

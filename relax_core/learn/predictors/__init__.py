@@ -1,0 +1,1 @@
+"""Fitted classifiers as plain arrays. They need no scikit-learn, so they outlive the version that fitted them."""

@@ -1,0 +1,207 @@
+"""Makes a view from a scikit-learn classifier: each known node is scored by one that was fitted without it."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from relax_core.features.feature import Block, Origin
+from relax_core.graph import threads
+from relax_core.learn.inputs.folds import dealt
+from relax_core.learn.inputs.probabilities import FLOOR, agreement, logs
+from relax_core.learn.predictors.learners import Learner, fitted, fitting
+from relax_core.learn.predictors.linear import Predictor, averaged
+from relax_core.learn.predictors.trees import Trees
+from relax_core.learn.stack import blend
+from relax_core.learn.stack.context import Context
+from relax_core.learn.stack.scores import Scores
+from relax_core.learn.stack.view import View
+from relax_core.task.arrays import NONE, Array
+
+# With few examples, each classifier is worth training on more of them.
+_FOLDS, _FOLDS_IF_FEW = 5, 10
+_MOST_EXAMPLES = 20_000
+# From this many examples, two folds are sample enough to tell if a view is worth finishing.
+_SAMPLED, _SAMPLE = 1500, (0, 1)
+# To be worth finishing, it must lower the blend's log loss on those by so much, and by such a share of it.
+_LEAST_GAIN, _LEAST_SHARE, _SHARE_IF_LARGE = 0.5, 0.0005, 0.02
+# The examples on which a setting is chosen, if there are so many.
+_CHOOSING = 600
+# With more nodes to score, a view must add more, and one fold's classifier scores them all.
+LARGE = 200_000
+# A model keeps as many folds' trees as fit in so many bytes, and at least one's.
+_STORED_TREES = 2**22
+_ROWS_AT_ONCE = 16_384
+_MOST_EXPLAINED = 2000
+
+Inputs = Callable[[Array], Block]  # for some nodes
+
+
+class TrainingNodes(NamedTuple):
+    nodes: Array
+    label: Array
+    fold: Array
+
+    @property
+    def folds(self) -> range:
+        return range(self.fold.max() + 1)
+
+
+class LearnedView(View):
+    """A view that only has to name its inputs, and the classifiers to choose among."""
+
+    fewest = 0  # training nodes
+
+    def inputs(self, context: Context) -> Inputs:
+        raise NotImplementedError
+
+    def learners(self, context: Context) -> Sequence[Learner]:
+        """None, if the task lacks the view's evidence."""
+        raise NotImplementedError
+
+    def fit(self, context: Context) -> Scores | None:
+        if not (learners := self.learners(context)) or len((given := training_nodes(context)).nodes) < self.fewest:
+            return None
+        return cross_fit(context, self.inputs(context), learners, given)
+
+    def predict(self, context: Context, predictor: Predictor) -> Scores | None:
+        return predicted(context, self.inputs(context), predictor, context.asked)
+
+
+def training_nodes(context: Context, stacked: bool = False) -> TrainingNodes:
+    """Known nodes, and those whose label was once known. `stacked`: not those whose label other views saw."""
+
+    def chosen() -> TrainingNodes:
+        label, past = context.folds.known.copy(), context.memory.past
+        if past is not None:
+            label = np.where(label == NONE, past.latest_known[: len(label)], label)
+        if context.corrected:
+            label[:] = NONE
+        seen = (context.folds.known != NONE) & (context.folds.copy == 0)
+        others = np.flatnonzero((label != NONE) & (context.folds.copy == 0) & ~(seen & stacked))
+        room = max(_MOST_EXAMPLES - len(context.folds.hidden), 0)
+        nodes = np.sort(np.append(context.folds.hidden, np.random.default_rng(0).permutation(others)[:room]))
+        folds = _FOLDS if stacked or len(nodes) >= _SAMPLED else _FOLDS_IF_FEW
+        return TrainingNodes(nodes, label[nodes], dealt(label[nodes], folds))
+
+    return context.shared(f"training nodes {stacked}", chosen, keep=True)
+
+
+def cross_fit(
+    context: Context, inputs: Inputs, learners: Sequence[Learner], given: TrainingNodes, wanted: Array | None = None
+) -> Scores | None:
+    """By the best of the learners, or None if it is not worth finishing.
+
+    A node that is no example is scored by the mean over the folds. One that is not `wanted` keeps the probabilities
+    of the views so far.
+    """
+    if not len(given.nodes) or (given.label == given.label[0]).all() or not (block := inputs(given.nodes)).width:
+        return None
+    with fitting():
+        training = _Training(context, block.values, given)
+        if (fits := training.finish(learners)) is None:
+            return None
+        members = [fit.predictor for fit in fits[: 1 if wanted is None and context.evidence.nodes > LARGE else None]]
+        if len(given.nodes) < blend.FEWEST_TO_FIT:  # on all of them, since none can be spared
+            members = [training.fit(learners[len(learners) // 2], NONE).predictor]
+        rest = np.ones(context.evidence.nodes, bool) if wanted is None else wanted.copy()
+        rest[given.nodes] = False
+        others = None if wanted is None else context.probabilities()
+        scores = predicted(context, inputs, averaged(members), np.flatnonzero(rest), others, wanted)
+    tried = np.empty((len(given.nodes), context.folds.labels), np.float32)
+    for fold, fit in enumerate(fits):
+        tried[given.fold == fold] = fit.held_out
+    kept = slice(None) if wanted is None else wanted[given.nodes]
+    scores.values[given.nodes[kept]] = logs(tried[kept].copy())
+    stored = members[: max(_STORED_TREES // members[0].size, 1)] if isinstance(members[0], Trees) else members
+    return scores._replace(reliability=agreement(tried, given.label), predictor=averaged(stored))
+
+
+def predicted(
+    context: Context,
+    inputs: Inputs,
+    predictor: Predictor,
+    rows: Array,
+    others: Array | None = None,
+    wanted: Array | None = None,
+    floor: float = FLOOR,
+) -> Scores:
+    """For these nodes. The rest have the probabilities `others`, which are overwritten."""
+    p = np.zeros((context.evidence.nodes, context.folds.labels), np.float32) if others is None else others
+
+    def predict(first: int) -> None:
+        context.monitor.tick()
+        some = rows[first : first + _ROWS_AT_ONCE]
+        p[some] = predictor.predict(inputs(some).values)
+
+    def effects(node: int) -> dict[Origin, Array]:
+        return effects_of(inputs(np.array([node])), predictor) if wanted is None or wanted[node] else {}
+
+    threads.each(predict, range(0, len(rows), _ROWS_AT_ONCE))
+    return Scores(logs(p, floor), effects=effects if context.monitor.explaining else None)
+
+
+class _Fit(NamedTuple):
+    predictor: Predictor
+    held_out: Array  # its probabilities for the examples of its own fold
+
+
+class _Training:
+    def __init__(self, context: Context, values: Any, given: TrainingNodes) -> None:
+        self._context, self._values, self._given = context, values, given
+        self._fits: dict[tuple[Learner, int], _Fit] = {}
+
+    def finish(self, learners: Sequence[Learner]) -> list[_Fit] | None:
+        """The best learner's fit for each fold; or None if a first try on a sample adds nothing."""
+        given, learner = self._given, learners[len(learners) // 2]
+        if (size := len(given.nodes)) >= _SAMPLED:
+            scores = np.concatenate([fit.held_out for fit in threads.each(partial(self.fit, learner), _SAMPLE)])
+            nodes = np.concatenate([given.nodes[given.fold == k] for k in _SAMPLE])
+            if not self._adds_enough(nodes, logs(scores)):
+                return None
+        if size >= blend.FEWEST_TO_CALIBRATE:
+            learner = self._best(learners, given.folds[: -(-_CHOOSING * len(given.folds) // size)])
+        return threads.each(partial(self.fit, learner), given.folds)
+
+    def fit(self, learner: Learner, fold: int) -> _Fit:
+        if (learner, fold) not in self._fits:
+            self._context.monitor.tick()
+            train, held_out = (np.flatnonzero((self._given.fold == fold) == side) for side in (False, True))
+            predictor = fitted(learner, self._values[train], self._given.label[train], self._context.folds.labels)
+            self._fits[learner, fold] = _Fit(predictor, predictor.predict(self._values[held_out]))
+        return self._fits[learner, fold]
+
+    def _best(self, learners: Sequence[Learner], folds: Sequence[int]) -> Learner:
+        def loss(pair: tuple[Learner, int]) -> float:
+            p, truth = self.fit(*pair).held_out, self._given.label[self._given.fold == pair[1]]
+            return -float(np.log(p[np.arange(len(truth)), truth] + FLOOR).sum())
+
+        losses = threads.each(loss, [(learner, fold) for learner in learners for fold in folds])
+        return learners[int(np.reshape(losses, (len(learners), -1)).sum(axis=1).argmin())]
+
+    def _adds_enough(self, nodes: Array, scores: Array) -> bool:
+        """Whether out-of-fold scores for these nodes add to the views so far."""
+        context = self._context
+        if np.count_nonzero(hidden := context.folds.copy[nodes] > 0) < blend.FEWEST_TO_CALIBRATE:
+            return True
+        loss, gain = blend.gain(context.logits(nodes[hidden]), scores[hidden], context.folds.known[nodes[hidden]])
+        return gain >= max(_LEAST_GAIN, loss * (_SHARE_IF_LARGE if context.evidence.nodes > LARGE else _LEAST_SHARE))
+
+
+def effects_of(row: Block, predictor: Predictor) -> dict[Origin, Array]:
+    """What each column, and each word, adds to the log probabilities: the change when its inputs are set to 0."""
+    from scipy import sparse
+
+    values, origins = sparse.csr_array(row.values), row.origins()
+    groups: dict[Origin, list[int]] = {}
+    for k, at in enumerate(values.indices.tolist()):
+        if origin := origins[at]:
+            for key in {origin, origin._replace(word=None)}:
+                groups.setdefault(key, []).append(k)
+    keys = sorted(groups, key=lambda key: (key.word is not None, key.column, key.of, key.word))[:_MOST_EXPLAINED]
+    without = values[np.zeros(len(keys) + 1, int)]
+    for k, key in enumerate(keys):
+        without.data[without.indptr[k + 1] + np.array(groups[key])] = 0
+    scores = logs(predictor.predict(without.toarray() if isinstance(row.values, np.ndarray) else without), FLOOR**2)
+    return {key: scores[0] - scores[k + 1] for k, key in enumerate(keys)}

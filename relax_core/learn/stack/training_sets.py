@@ -1,0 +1,72 @@
+"""A forest and a logistic regression, for examples that need no folds: those of past tasks, or of a ranking."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from relax_core.features.feature import Block, Feature
+from relax_core.features.ranks import Ranks, logit
+from relax_core.graph import threads
+from relax_core.learn.predictors.learners import Learner, fitted, fitting
+from relax_core.learn.predictors.linear import Predictor
+from relax_core.learn.stack.context import Context
+from relax_core.learn.stack.cross_fitting import Inputs
+from relax_core.task.arrays import Array
+from relax_core.task.storable import storable
+
+REGRESSION, FOREST = "regression", "forest"
+# A task with fewer nodes trains no forest.
+_FEWEST_FOR_A_FOREST = 30
+# A forest's trees see so many examples in all, for each node that is to be labelled; but their number has bounds.
+_EFFORT, _FEWEST_TREES, _MOST_TREES = 200, 30, 120
+_MOST_TRIED = 16  # inputs at each split
+
+
+class TrainingSet(NamedTuple):
+    ids: Sequence[str]  # of the features
+    values: Array  # (examples, features), with NaN for a gap
+    label: Array
+    weight: Array
+    strength: float = 0.1  # scikit-learn's C. It is low where the negatives are only presumed
+
+
+@storable("on_ranks")
+@dataclass(frozen=True)
+class OnRanks:
+    """A classifier on the ranks of features among its examples, so that every task is on one scale."""
+
+    ranks: Ranks
+    predictor: Predictor
+
+    def inputs(self, features: Sequence[Feature]) -> Inputs:
+        def of(rows: Array) -> Block:
+            return self.ranks.transform(features, len(rows), rows)
+
+        return of
+
+
+def fit_both(context: Context, examples: TrainingSet, labels: int) -> dict[str, OnRanks]:
+    """The regression, and the forest if the task is large enough. Neither, if no feature varies."""
+    from sklearn.ensemble import ExtraTreesClassifier
+    from sklearn.linear_model import LogisticRegression
+
+    features = [Feature(id, None, values) for id, values in zip(examples.ids, examples.values.T, strict=True)]
+    ranks, nodes = Ranks.fit(features, logit), context.evidence.nodes
+    if not ranks.ids:
+        return {}
+    inputs, weight = ranks.transform(features, len(examples.label)).values, examples.weight / examples.weight.mean()
+    learners: dict[str, Learner] = {REGRESSION: partial(LogisticRegression, C=examples.strength, tol=1e-3, max_iter=60)}
+    if nodes >= _FEWEST_FOR_A_FOREST:
+        trees = int(np.clip(_EFFORT * nodes / len(inputs), _FEWEST_TREES, _MOST_TREES))
+        tried = min(-(-inputs.shape[1] // 2), _MOST_TRIED)
+        learners[FOREST] = partial(ExtraTreesClassifier, trees, min_samples_leaf=10, max_features=tried, random_state=0)
+
+    def fit(learner: Learner) -> OnRanks:
+        context.monitor.tick()
+        return OnRanks(ranks, fitted(learner, inputs, examples.label, labels, weight))
+
+    with fitting():
+        return dict(zip(learners, threads.each(fit, learners.values()), strict=True))

@@ -1,0 +1,141 @@
+"""The one stack: it makes the views stage by stage, for any objective, either to fit them or from a stored model."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import cache
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from relax_core.features.feature import Origin
+from relax_core.learn import views
+from relax_core.learn.inputs.model import ANSWER, FLAGS, Model, Trained
+from relax_core.learn.inputs.probabilities import scaled
+from relax_core.learn.inputs.solution import Attributions, Solution
+from relax_core.learn.objectives.objective import Fitted, Objective
+from relax_core.learn.stack.blend import Blend
+from relax_core.learn.stack.context import Context
+from relax_core.learn.stack.past import ONCE_KNOWN
+from relax_core.learn.stack.scores import NO_GRAPH, Scores, Source
+from relax_core.learn.stack.view import Stage, View
+from relax_core.task.arrays import NONE, Array
+from relax_core.task.schema import Relation
+
+RELATIONS = TypeAdapter(dict[str, Relation])
+_LARGEST_MARGIN = 1000  # so that it fits in a float16
+
+
+def sources() -> dict[str, Source]:
+    """By name."""
+    return {source.name: source for source in (ONCE_KNOWN, *(view.source for view in views.every()))}
+
+
+def with_views(context: Context, objective: str, stage: Stage) -> Context:
+    found = ((view, view.fit(context)) for view in _of_stage(views.every(), objective, stage))
+    return context.after({view.id: _named(scores, view) for view, scores in found if scores})
+
+
+def fit(context: Context, objective: Objective) -> Solution:
+    """The known nodes' labels and probabilities are not yet fixed."""
+    for stage in Stage:
+        context = with_views(objective.before(stage, context), objective.id, stage)
+    fitted = objective.fit(context)
+    solution = _explained(fitted.context, objective, fitted.solution)
+    return solution._replace(trained=_trained(fitted, objective)) if context.states.recording else solution
+
+
+def predict(context: Context, objective: type[Objective], model: Model) -> Solution:
+    """A view that the model lacks, and that needs no fit, has its default weight. Confidence is then unknown."""
+    weights = dict(zip(model.predictors, model.weights.tolist(), strict=True))
+    for stage in Stage:
+        listed = _of_stage(views.every(), objective.id, stage)
+        used = [view for view in listed if view.id in weights or not view.needs_fit]
+        found = ((view, view.predict(context, model.predictors.get(view.id))) for view in used)
+        context = context.after({view.id: _named(scores, view) for view, scores in found if scores})
+    in_order = np.array([weights.get(id, scores.default.weight) for id, scores in context.earlier.items()])
+    context, states = context.after({}, Blend(in_order, model.bias)), context.states
+    solution = objective.predict(context, model.decision)
+    solution = solution._replace(calibrated=solution.calibrated and context.earlier.keys() <= weights.keys())
+    if len(kept := states.kept) and (answers := states.read(ANSWER)) is not None:
+        solution.probabilities[kept], solution.own[kept] = scaled(answers[kept]), NONE
+    _write_answers(context, solution, context.evidence.known == NONE)
+    return _explained(context, objective, solution)._replace(states=states.pack(model.layout, context.asked))
+
+
+@cache
+def _of_stage(every: tuple[View, ...], objective: str, stage: Stage) -> list[View]:
+    return [view for view in every if view.objective == objective and view.stage is stage]
+
+
+def _named(scores: Scores, view: View) -> Scores:
+    return scores._replace(source=view.source, default=view.default)
+
+
+def _trained(fitted: Fitted, objective: Objective) -> Trained | None:
+    context, solution, held_out = fitted
+    stored = {view.id for view in views.every() if view.in_models}
+    if held_out is None or not (ids := [id for id in context.earlier if id in stored]):
+        return None
+    context, decision = objective.for_model(context if len(ids) == len(context.earlier) else context.only(ids))
+    # A held-out node keeps what it got without its label, so that a later model can be judged against this one.
+    answers, is_held_out = solution.probabilities.copy(), context.last_known()[: context.evidence.nodes] == NONE
+    answers[held_out.node], is_held_out[held_out.node] = held_out.probabilities, True
+    _write_answers(context, solution._replace(probabilities=answers), is_held_out)
+    header, layout = context.task.header, context.states.layout()
+    model = Model(
+        labels=context.evidence.labels,
+        rank=header.options.rank,
+        objective=objective.id,
+        relations=RELATIONS.dump_json(header.relations).decode(),
+        encoders=context.encoders.fitted,
+        predictors={id: scores.predictor for id, scores in context.earlier.items()},
+        weights=context.blend.weights,
+        bias=context.blend.bias,
+        decision=decision,
+        layout=layout,
+    )
+    return Trained(model, context.states.pack(layout), held_out, int(context.counts.sum()))
+
+
+def _write_answers(context: Context, solution: Solution, is_held_out: Array) -> None:
+    context.states.write(ANSWER, solution.probabilities)
+    context.states.write(FLAGS, np.column_stack([solution.label != NONE, is_held_out]))
+
+
+def _explained(context: Context, objective: Objective | type[Objective], solution: Solution) -> Solution:
+    """With each source's margins, which a knowledge base keeps; and with all attributions, if they were asked for."""
+    if context.task.kb is None and not context.monitor.explaining:
+        return solution
+    nodes, labels = solution.probabilities.shape
+    weighted = [
+        (scores, np.float32(weight))
+        for scores, weight in zip(context.earlier.values(), context.blend.weights, strict=True)
+    ]
+    first, second = (np.arange(nodes) * labels + label for label in objective.compared(context, solution))
+    margins: dict[str, Array] = defaultdict(lambda: np.zeros(nodes, np.float32))
+    for scores, weight in weighted:
+        if weight:
+            margins[scores.source.name] += weight * (scores.values.take(first) - scores.values.take(second))
+    for margin in margins.values():
+        margin[context.states.kept] = 0
+        np.minimum(np.maximum(margin, -_LARGEST_MARGIN, out=margin), _LARGEST_MARGIN, out=margin)
+    solution = solution._replace(margins={source: margin.astype(np.float16) for source, margin in margins.items()})
+    if not context.monitor.explaining:
+        return solution
+
+    parts: dict[str, Array] = defaultdict(lambda: np.zeros((nodes, labels), np.float32))
+    for scores, weight in weighted:
+        parts[scores.source.name] += weight * scores.values
+    if not solution.ordered_only:
+        parts[NO_GRAPH.name] += context.blend.bias
+    for part in parts.values():
+        part[context.states.kept] = 0
+
+    def effects(node: int) -> Mapping[Origin, Array]:
+        total: dict[Origin, Array] = defaultdict(lambda: np.zeros(labels))
+        for scores, weight in weighted if node not in context.states.kept else ():
+            for origin, effect in scores.effects(node).items() if scores.effects and weight else ():
+                total[origin] += weight * effect
+        return total
+
+    return solution._replace(attributions=Attributions(dict(parts), effects))
