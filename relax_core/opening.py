@@ -13,7 +13,7 @@ from relax_core.stores.base import Store
 from relax_core.stores.sqlite import SqliteStore
 
 if TYPE_CHECKING:
-    from relax_core.knowledge.writing.editing import Jobs
+    from relax_core.jobs.ledger import Ledger
     from relax_core.stores.server import Server
 
 
@@ -39,16 +39,16 @@ def open_server(settings: Settings) -> "Server":
     return Server(settings, _migrate_server)
 
 
-def ledger_of(store: Store) -> "Jobs":
+def ledger_of(store: Store) -> "Ledger":
     if isinstance(store, SqliteStore):
-        from relax_core.jobs.local import LocalLedger
+        from relax_core.jobs.sqlite import SqliteLedger
 
-        return LocalLedger(store, Settings.load())
-    from relax_core.jobs.ledger import Ledger
+        return SqliteLedger(store, Settings.load())
+    from relax_core.jobs.redis import RedisLedger
     from relax_core.stores.redis import RedisStore
 
     assert isinstance(store, RedisStore)
-    return Ledger(store.server)
+    return RedisLedger(store.server)
 
 
 def _migrate_file(path: Path) -> None:

@@ -26,7 +26,7 @@ from relax_core.stores import server
 from relax_producer import Client
 from relax_producer.cli.main import main
 from relax_producer.web.server import listening
-from relax_worker.runner import Runner
+from relax_worker.process import PoolProcess
 from servers import BIN, FAULTY, HAS_REDIS, NEEDED, FakeRedisServer, RedisServer, Worker
 
 settings.register_profile(
@@ -177,9 +177,9 @@ def serve():
 
 def _work(settings, server):
     """A worker's pool process, without the seconds that Celery takes to start."""
-    runner = Runner(settings)
+    process = PoolProcess(settings)
     while not server.should_exit:
-        runner.run(settings.queue)
+        process.run(settings.queue)
         time.sleep(0.01)
 
 

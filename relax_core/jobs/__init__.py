@@ -1,1 +1,1 @@
-"""The ledger of jobs. In Redis it is the truth that Celery messages only point to."""
+"""The job queue: one ledger protocol with its Redis and SQLite versions, and the runner of a claimed job."""

@@ -15,10 +15,6 @@ def name(record: Fields) -> str:
     return record.get("result") or record["payload"]
 
 
-def holds(record: Fields, blob: bytes | None, node: str) -> bool:
-    return without(record, blob, node) is not None
-
-
 def without(record: Fields, blob: bytes | None, node: str) -> tuple[bytes, str] | None:
     found: ResultArrays | TaskArrays
     left: ResultArrays | TaskArrays

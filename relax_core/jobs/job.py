@@ -1,68 +1,25 @@
-"""Jobs and events as users see them."""
+"""Jobs, their events and the state of the queue, as users see them."""
 
 import json
 import re
-import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, Literal, NamedTuple, Protocol, Self
+from typing import Any, Literal, Protocol, Self
 
 from pydantic import BaseModel, Field
 
-from relax_core.errors import EventGap, InputError, Message, NotFound, WrongState
-from relax_core.stores.base import Stored, Swap
+from relax_core.errors import EventGap, InputError, Message
 from relax_core.task.times import moment
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
-Action = Literal["renew", "give back", "refuse", "stop", "fail"]
 Fields = dict[str, str]  # a job's record as it is stored
-# Ends a job as done and makes a swap, both or neither. It answers as Store.swap does.
-Complete = Callable[[Swap | None], Stored]
 
 DROPPED = "its knowledge base was dropped"
-EVENTS_AT_ONCE = 100
+EVENTS_AT_ONCE, FAILURES_SHOWN = 100, 20
 
 
-class Claim(NamedTuple):
-    """A worker's hold on a job. The token is what a stale holder lacks."""
-
-    name: str
-    token: str
-
-    @classmethod
-    def on(cls, name: str) -> "Claim":
-        return cls(name, uuid.uuid4().hex)
-
-
-class Claimed(NamedTuple):
-    claim: Claim
-    payload: bytes | None
-    replace: bool
-    waited: float  # seconds since it was submitted
-    head: Stored | None = None  # of its knowledge base, as it was just then
-
-
-def no_job(job_id: str, kb: str | None) -> NotFound:
-    where = f" in the knowledge base {kb!r}" if kb else ""
-    return NotFound(f"there is no job {job_id!r}{where}.", "Check the id and {kb}; a done job may have expired.")
-
-
-def check_cancelled(job: "Job") -> "Job":
-    if job.state != "cancelled":
-        raise WrongState(f"the job {job.id!r} is {job.state}, so it cannot be cancelled.")
-    return job
-
-
-def check_retried(job_id: str, state: str) -> None:
-    """`state` is the one that it had, or "emptied" if its task has gone."""
-    if state == "emptied":
-        raise WrongState(f"the job {job_id!r} no longer has its task. Submit it again.")
-    if state == "done":
-        raise WrongState(f"the job {job_id!r} is done.", "To solve it anew, submit it with {replace}.")
-
-
-def event_place(event: str) -> tuple[int, int]:
-    """An event's time and number, from its id."""
+def parse_event_id(event: str) -> tuple[int, int]:
+    """Its time and sequence number."""
     if not re.fullmatch(r"[0-9]{1,15}(-[0-9]{1,15})?", event):
         raise InputError(f"{event!r:.60} is not an event id. Give one such as 1767139200000-0, or 0 for all.")
     time, _, number = event.partition("-")
@@ -136,12 +93,35 @@ class Event(BaseModel):
 
 
 class Events(Protocol):
-    """A place in the stream of events."""
+    """A cursor in the stream of events."""
 
     @property
     def after(self) -> str:
         """The id to resume from."""
 
-    def read(self, wait: float) -> list[Event]: ...
+    def read(self, wait: float) -> list[Event]:
+        """The next events, waiting up to that many seconds for one."""
 
-    def acknowledge(self, event: Event) -> None: ...
+    def acknowledge(self, event: Event) -> None:
+        """Only a consumer group keeps track of that."""
+        return
+
+
+class Backlog(BaseModel):
+    queue: str
+    jobs: int
+    oldest_seconds: float | None
+
+
+class Overview(BaseModel):
+    time: datetime
+    backlog: list[Backlog]
+    workers: list[str]  # "host:pid (queues)"
+    unfit: dict[str, str] = {}  # those of them that cannot do a job, with the reason
+    running: list[Job]
+    failed: int
+    latest_failures: list[Job]
+    totals: dict[str, int]  # endings of each kind, and attempts that were retried
+
+    def serves(self, queue: str) -> bool:
+        return any(queue in worker.rpartition("(")[2].rstrip(")").split() for worker in self.workers)

@@ -1,4 +1,4 @@
-"""Keeps the lease of the job in hand, from a thread, while the solver runs; and holds the job to its time limit."""
+"""Renews a running job's lease from a thread, and enforces its time limit."""
 
 import logging
 import os
@@ -7,23 +7,17 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Protocol
 
 from relax_core.errors import StoreError
-from relax_core.jobs.job import Action, Claim
-from relax_core.settings import Settings
+from relax_core.jobs.ledger import Claim, Ledger
 
 log = logging.getLogger("relax")
 _RENEWALS_PER_LEASE = 15
 
 
 def process_name(pid: int | None = None) -> str:
-    """How the ledger names this process, or another here. A worker's check of its health reads the host from it."""
+    """How the ledger names this process, or another here. A worker's health check reads the host from it."""
     return f"{socket.gethostname()}:{pid or os.getpid()}"
-
-
-class Holding(Protocol):
-    def hold(self, claim: Claim, action: Action, text: str = "", fix: str = "") -> str: ...
 
 
 @dataclass
@@ -34,16 +28,13 @@ class Lease:
     waiting: bool = False  # for the store, which does not count towards the time limit
     worked: float = 0.0  # seconds
 
-    def sweeping(self, done: int, most: int) -> None:
-        self.progress = f"sweep {done} of at most {most}"
 
-
-class Keeper:
+class Renewer:
     """One thread for a process's whole life, since a thread for each job would slow small jobs."""
 
-    def __init__(self, ledger: Holding, settings: Settings) -> None:
+    def __init__(self, ledger: Ledger) -> None:
         self.lease: Lease | None = None
-        self._ledger, self._settings = ledger, settings
+        self.ledger, self._settings = ledger, ledger.settings
         threading.Thread(target=self._run, name="lease", daemon=True).start()
 
     def _run(self) -> None:
@@ -53,15 +44,15 @@ class Keeper:
             if lease := self.lease:
                 lease.worked += pause * (not lease.waiting)
                 with suppress(StoreError):  # The sweep allows for Redis having been away.
-                    self._keep(lease)
+                    self._renew(lease)
 
-    def _keep(self, lease: Lease) -> None:
+    def _renew(self, lease: Lease) -> None:
         limit = self._settings.time_limit_seconds
         if lease.worked > limit + self._settings.lease_seconds and lease.lost and self.lease is lease:
-            # The solver looks up only between sweeps, and it has not. In a worker, Celery starts another process.
+            # A job is interrupted only between steps, and none has come. In a worker, Celery starts another process.
             log.error("job=%s does not stop, so its process ends", lease.claim.name)
             os._exit(1)
         if lease.worked > limit:
             reason = f"it ran for more than the limit of {limit:g} s (RELAX_TIME_LIMIT_SECONDS)"
-            self._ledger.hold(lease.claim, "stop", reason)
-        lease.lost = self._ledger.hold(lease.claim, "renew", lease.progress) == "lost"
+            self.ledger.update(lease.claim, "fail", reason)
+        lease.lost = self.ledger.update(lease.claim, "renew", lease.progress) == "lost"

@@ -17,11 +17,13 @@ Lookup = Callable[[str, str | None], Fields]  # a job's record by its id and kno
 class Submission(NamedTuple):
     task: TaskArrays  # under the id that it is stored by, and without nodes that were erased from it
     fields: Fields  # of its record
-    record: Fields  # the one that this was decided by, which must still stand when the job is queued
-    is_there: bool  # whether that job is this one already
+    record: Fields  # the record that this rests on, which must be unchanged when the job is queued
+    is_duplicate: bool  # whether that job is this one, so that nothing is queued
 
 
-class _Known(NamedTuple):
+class _Learned(NamedTuple):
+    """What the knowledge base has of a task."""
+
     task: TaskArrays
     digest: str | None = None  # of its contribution
     is_settled: bool = False  # whether running it again would teach nothing
@@ -32,8 +34,8 @@ def submission(store: Store, lookup: Lookup, task: TaskArrays, settings: Setting
     # The records first. A job ends in the step that commits it, so what is read next has all that a done job taught.
     # If a record changes after this, the ledger finds that out as it queues the job, and asks again.
     records = {name: lookup(name, task.kb) for name in (task.id, *task.aliases)}
-    known = _known(store, task, replace)
-    task, record = _job(records, known)
+    learned = _learned(store, task, replace)
+    task, record = _job(records, learned)
     # What changes the result, but is not content: with other settings a job is run again.
     described = task.header.model_dump_json(include={"labels", "options", "learn", "meta"}).encode()
     directions = [task.forward, task.edge_columns.backward if task.edge_columns else None]
@@ -51,13 +53,13 @@ def submission(store: Store, lookup: Lookup, task: TaskArrays, settings: Setting
     }
 
     state, same = record.get("state"), all(record.get(name) == fields[name] for name in ("digest", "settings"))
-    standing = [record["digest"] if state in ("queued", "running", "done") else None, known.digest if learns else None]
-    if not (replace or task.is_period) and not all(task.has_content(digest) for digest in standing if digest):
+    digests = [record["digest"] if state in ("queued", "running", "done") else None, learned.digest if learns else None]
+    if not (replace or task.is_period) and not all(task.has_content(digest) for digest in digests if digest):
         raise TaskConflict.about(task.id)
     # A claim notes the version. A task that only reads its knowledge base has another answer once that has changed.
-    is_unchanged = record.get("kb_version", "") == known.version
+    is_unchanged = record.get("kb_version", "") == learned.version
     if state not in ("queued", "running"):
-        is_current = known.is_settled if learns else is_unchanged
+        is_current = learned.is_settled if learns else is_unchanged
         return Submission(task, fields, record, state == "done" and same and is_current and not replace)
     if task.again and state == "running" and not is_unchanged:
         return Submission(task, fields, record, False)  # It may have missed a pin, so it starts again.
@@ -77,31 +79,31 @@ def backlog_full(settings: Settings, kb: str | None) -> BacklogFull:
     )
 
 
-def _known(store: Store, task: TaskArrays, replace: bool) -> _Known:
+def _learned(store: Store, task: TaskArrays, replace: bool) -> _Learned:
     if task.kb is None or not (stored := store.head(task.kb)).version:
-        return _Known(task)
+        return _Learned(task)
     # These load numba, which a producer with no knowledge base does without.
     from relax_core.knowledge.reading.periods import is_outdated, is_skipped
     from relax_core.knowledge.reading.status import status_of
     from relax_core.knowledge.stored.snapshot import Snapshot, read
 
-    def reader(snapshot: Snapshot) -> _Known:
+    def reader(snapshot: Snapshot) -> _Learned:
         found = status_of(snapshot, task)
         if found.record is None:
             is_settled = found.is_let_go
         else:
             is_settled = task.has_content(found.digest or "") and not (task.is_period and is_outdated(snapshot, found))
-        # What the knowledge base has let go must not come back into the store in a job.
+        # A period that was forgotten or has left the window must not return to the store in a job's payload.
         queued = found.task.skipping() if is_skipped(found, replace) else found.task
-        return _Known(queued, found.digest, is_settled, snapshot.stored.version)
+        return _Learned(queued, found.digest, is_settled, snapshot.stored.version)
 
     return read(store, task.kb, reader, stored)
 
 
-def _job(records: dict[str, Fields], known: _Known) -> tuple[TaskArrays, Fields]:
+def _job(records: dict[str, Fields], learned: _Learned) -> tuple[TaskArrays, Fields]:
     """A task that is not learned yet may be queued under one of its aliases."""
-    task = known.task
-    if (record := records[task.id]) or known.digest or not task.kb:
+    task = learned.task
+    if (record := records[task.id]) or learned.digest or not task.kb:
         return task, record
     for alias in task.aliases:
         if (other := records[alias]) and task.is_alias(other["digest"]):

@@ -5,7 +5,7 @@ from contextlib import closing
 from functools import partial
 
 from relax_core.errors import Damaged, StoreError, StoreUnsafe
-from relax_core.jobs.ledger import Ledger
+from relax_core.jobs.redis import RedisLedger
 from relax_core.migration import first_format
 from relax_core.settings import Settings
 from relax_core.stores import conditions
@@ -84,7 +84,7 @@ def _queues(server: Server) -> list[str]:
 
 
 def _move_jobs(server: Server) -> None:
-    ledger, start = Ledger(server), server.key("job", job="")
+    ledger, start = RedisLedger(server), server.key("job", job="")
     # Its messages named jobs. Each job that is ready gets a new one below.
     for queue in _queues(server):
         server.redis.unlink(server.key("messages", queue=queue))

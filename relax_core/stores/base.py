@@ -1,7 +1,7 @@
 """The narrow interface that SQLite and Redis stand behind.
 
-For each knowledge base a store keeps one head, which is swapped, and records, which never change. A record is
-numbered parts of bytes. One too large for a swap is staged first, under a lease, and goes if that lease lapses.
+For each knowledge base a store keeps one head, which changes by compare-and-swap, and immutable records. A record is
+numbered parts of bytes. One too large for a swap is staged first, under a lease, and is garbage if that lease expires.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ LOCK, WRITE, READ = "lock", "write", "read"
 
 
 class Moved(Exception):
-    """What was read or staged has changed or gone. Start again from the head."""
+    """A conflict: what was read or staged has changed or gone. Start again from the head."""
 
 
 class Part(NamedTuple):
@@ -65,19 +65,19 @@ class Store(Protocol):
     def release(self, kb: str, token: str) -> None: ...
 
     def stage(self, kb: str, token: str, parts: Sequence[Part], force: bool) -> None:
-        """Raises Moved if the lease was taken away."""
+        """Raises Moved if the lease was revoked."""
 
     def swap(self, swap: Swap) -> Stored:
-        """Atomic. Returns the head, which is another's if the version was not the expected one.
+        """Atomic compare-and-swap. Returns the head, which is another's if the version was not the expected one.
 
-        Raises Moved if the lease was taken away.
+        Raises Moved if the lease was revoked.
         """
 
     def acknowledge(self) -> None:
-        """Return once what is stored now is as safe as a swap would have made it."""
+        """Return once what is stored now is as durable as a swap would have made it."""
 
     def collect(self, kb: str, revoke: bool = False) -> bool:
-        """Remove dead records, and those staged under leases that have ended. `revoke` ends all leases first.
+        """Garbage-collect dead records, and those staged under leases that have ended. `revoke` ends all leases first.
 
         Returns whether there were any.
         """

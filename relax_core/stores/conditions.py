@@ -1,4 +1,4 @@
-"""What a Redis server must be like, and what only its operator's commands can tell or do."""
+"""Checks a Redis server's eviction and persistence settings, and rewrites its files, with administrative commands."""
 
 import time
 from contextlib import suppress
@@ -19,7 +19,7 @@ def memory(client: Any) -> dict[str, Any]:
 
 
 def check_safe(client: Any, address: Address, settings: Settings) -> None:
-    """Refuse a server that would lose what it is given. The operator's word counts only where it says nothing."""
+    """Refuse a server that would lose what it is given. RELAX_ settings count only where Redis does not say."""
     found = _memory(client)
     if (policy := found.get("maxmemory_policy")) is None and not settings.no_eviction:
         raise StoreUnsafe(
@@ -38,12 +38,12 @@ def check_safe(client: Any, address: Address, settings: Settings) -> None:
         "Or, if it has a replica, end its URL with ?replicas=1; or, if the data may be lost, "
         "set RELAX_ALLOW_DATA_LOSS=true."
     )
-    if (is_logged := _has_append_only_file(client)) is None and not settings.append_only:
+    if (has_file := _has_append_only_file(client)) is None and not settings.append_only:
         raise StoreUnsafe(
             f"Redis at {address} does not tell this user whether it keeps an append-only file, without which a crash "
             f"loses data. See that it has appendonly yes, and say so with RELAX_APPEND_ONLY=true. {otherwise}"
         )
-    if is_logged is False:
+    if has_file is False:
         raise StoreUnsafe(
             f"Redis at {address} keeps no append-only file, so a crash would lose jobs and knowledge. Turn that on "
             "with `redis-cli config set appendonly yes`, and from then on start it with `--appendonly yes "
@@ -51,7 +51,7 @@ def check_safe(client: Any, address: Address, settings: Settings) -> None:
         )
 
 
-def cautions(client: Any, address: Address) -> list[str]:
+def durability_warnings(client: Any, address: Address) -> list[str]:
     """What a crash or a failover could still lose, as far as Redis says."""
     found = []
     if _info(client, "replication").get("connected_slaves") and not address.replicas:

@@ -17,7 +17,7 @@ from relax_core.task import codec
 
 _APPLICATION = int.from_bytes(b"RLAX")
 _OLDEST_SQLITE = (3, 35)  # for RETURNING, and upserts that name no key
-_QUIET_SECONDS = 2
+_WARN_AFTER_SECONDS = 2
 _LOG_BYTES = 2**22  # A longer write-ahead log is checkpointed, as SQLite would at 1,000 pages.
 _FULL_SYNC = "PRAGMA fullfsync = ON"  # On macOS, a plain sync stops at the drive's cache.
 _log = logging.getLogger("relax.store")
@@ -32,14 +32,14 @@ class Database:
     def __init__(self, path: Path | None, migrate: Callable[[Path], None] | None = None) -> None:
         self.path, self._migrate = path, migrate
         self._db: sqlite3.Connection | None = None
-        self._turn = threading.RLock()
-        self._made = self._written = False
+        self._lock = threading.RLock()
+        self._tables_exist = self._is_wal = False
         self._file = ":memory:"
 
     @contextmanager
     def transaction(self, writing: bool = False, synced: bool = True) -> Iterator[sqlite3.Connection]:
         """One inside another is part of it. What is not `synced` reaches the disk with the next that is."""
-        with self._turn, self.errors():
+        with self._lock, self.errors():
             if self._db and self._db.in_transaction:
                 yield self._db
                 return
@@ -90,14 +90,14 @@ class Database:
         return int(patiently(db, "PRAGMA user_version").fetchone()[0])
 
     def compact(self) -> None:
-        with self._turn, self.errors():
+        with self._lock, self.errors():
             patiently(self.connection(), "VACUUM")
             # The first fills the file. Only a reader that starts after that lets the second empty the log.
             while self._checkpoint("FULL") or self._checkpoint("TRUNCATE"):
                 time.sleep(0.01)  # Another process is still reading the old pages, or writing.
 
     def back_up(self, copy: Path) -> None:
-        """Write one whole state, with what is still in the write-ahead log, while others go on working."""
+        """Write a consistent snapshot, with what is still in the write-ahead log, while others go on working."""
         if not (self.path and self.path.exists()):
             raise NotFound(f"there is no store {self.path}.", "Check {store}.")
         with self.transaction() as db, closing(sqlite3.connect(copy)) as target:
@@ -141,23 +141,23 @@ class Database:
             return bool(patiently(self.connection(), f"PRAGMA wal_checkpoint({mode})").fetchone()[0])
 
     def _prepare(self, db: sqlite3.Connection, synced: bool) -> None:
-        if not self._written:
+        if not self._is_wal:
             self.version(db)
             # One sync for each commit, and readers do not hold writers up.
             patiently(db, "PRAGMA journal_mode = WAL")
-            self._written = True
+            self._is_wal = True
         patiently(db, f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
 
     def _has_tables(self, db: sqlite3.Connection) -> bool:
-        version = patiently(db, "PRAGMA user_version").fetchone()[0] if self._made else self.version(db)
+        version = patiently(db, "PRAGMA user_version").fetchone()[0] if self._tables_exist else self.version(db)
         codec.check_version(version, FORMAT, str(self.path))
-        self._made = bool(version)
-        return self._made
+        self._tables_exist = bool(version)
+        return self._tables_exist
 
 
 def patiently(db: sqlite3.Connection, statement: str) -> sqlite3.Cursor:
-    """Wait for other processes in short spells, since SQLite's own waiting ignores Ctrl-C."""
-    say_at = time.monotonic() + _QUIET_SECONDS
+    """Execute, retrying while the database is busy. SQLite's own busy timeout ignores Ctrl-C."""
+    warn_at = time.monotonic() + _WARN_AFTER_SECONDS
     while True:
         try:
             return db.execute(statement)
@@ -165,9 +165,9 @@ def patiently(db: sqlite3.Connection, statement: str) -> sqlite3.Cursor:
             # The higher bits give the kind of busy, such as recovering the write-ahead log.
             if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
                 raise
-        if time.monotonic() > say_at:
+        if time.monotonic() > warn_at:
             _log.warning("waiting for another process that is using the SQLite store.")
-            say_at = math.inf
+            warn_at = math.inf
 
 
 def is_migrating(db: sqlite3.Connection) -> bool:

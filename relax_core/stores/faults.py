@@ -1,4 +1,4 @@
-"""Classes Redis's errors. One that passes is a StoreUnavailable, and is worth waiting out; any other lasts."""
+"""Classifies Redis's errors. A transient one is a StoreUnavailable, and is worth retrying; any other is permanent."""
 
 import re
 
@@ -9,11 +9,11 @@ from relax_core.stores.address import Address
 from relax_core.stores.base import FORMAT
 from relax_core.task import codec
 
-_PASSING_KINDS = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, redis.exceptions.MasterDownError)
+_TRANSIENT_TYPES = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, redis.exceptions.MasterDownError)
 # As the server's codes, which a script may have put inside its own message.
-_PASSING = re.compile(r"\b(MISCONF|BUSY|READONLY|LOADING|NOREPLICAS|MASTERDOWN|UNBLOCKED)\b")
+_TRANSIENT = re.compile(r"\b(MISCONF|BUSY|READONLY|LOADING|NOREPLICAS|MASTERDOWN|UNBLOCKED)\b")
 # How servers say that they spread keys over shards, or want a script's keys named before it runs.
-_SHARDED_KINDS = (redis.exceptions.AskError, redis.exceptions.ClusterDownError, redis.exceptions.ClusterCrossSlotError)
+_SHARDED_TYPES = (redis.exceptions.AskError, redis.exceptions.ClusterDownError, redis.exceptions.ClusterCrossSlotError)
 _SHARDED = re.compile(r"cluster (node|mode|is down)|same slot|undeclared key|without any input keys")
 
 
@@ -47,12 +47,12 @@ def translated(error: Exception, address: Address) -> StoreError:
             "announce-hostnames yes`, monitor the primary by name, and give each server its name as "
             "replica-announce-ip. Or add the addresses to the certificates."
         )
-    if isinstance(error, (OSError, *_PASSING_KINDS)) or _PASSING.search(text):
+    if isinstance(error, (OSError, *_TRANSIENT_TYPES)) or _TRANSIENT.search(text):
         return StoreUnavailable(
             f"cannot reach Redis at {address} ({text.rstrip('.')}).",
             "Check that it is running, and that {url} or RELAX_STORE names it.",
         )
-    if isinstance(error, _SHARDED_KINDS) or _SHARDED.search(text):
+    if isinstance(error, _SHARDED_TYPES) or _SHARDED.search(text):
         return StoreError(
             f"the server at {address} does not let scripts use undeclared keys, which this store needs. Redis "
             "Cluster, ElastiCache Serverless and Dragonfly are like that. Use one Redis or Valkey server with cluster "

@@ -8,8 +8,8 @@ from urllib.parse import quote, unquote
 
 PATTERNS = {
     "format": "format",  # string: the format version
-    "clock": "clock",  # string: a counter for tickets and places
-    "nothing": "nothing",  # never exists
+    "clock": "clock",  # string: a counter, for sequence numbers
+    "nothing": "nothing",  # never exists: see needs_no_room in lib_base.lua
     "migrating": "migrating",  # string: exists while an older format is being brought up to date
     # Knowledge
     "bases": "bases",  # set of the names that have a head
@@ -19,7 +19,7 @@ PATTERNS = {
     "bytes": "base:{kb}:bytes",  # string: their sum
     "leases": "base:{kb}:leases",  # sorted set: token by the end of its lease
     "marks": "base:{kb}:marks",  # hash: token → its last staged write
-    "owners": "base:{kb}:owners",  # set of those that have unpublished records
+    "owners": "base:{kb}:owners",  # set of the leases that have unpublished records
     "unpublished": "base:{kb}:unpublished:{owner}",  # hash whose fields are staged or dead records
     # Jobs
     "job": "job:{job}",  # hash: the record
@@ -31,10 +31,10 @@ PATTERNS = {
     "messages": "celery:{queue}",  # list: the Celery queue
     "waiting": "waiting:{queue}",  # sorted set: queued job by time of submission
     "backlog": "backlog:{queue}:{kb}",  # set: those of one knowledge base
-    "ready": "ready:{queue}:{kb}",  # sorted set: those of them that may start, by ticket
-    "turns": "turns:{queue}",  # sorted set: knowledge base that has such a job, by the ticket of its last turn
+    "ready": "ready:{queue}:{kb}",  # sorted set: those of them that may start, by sequence number
+    "turns": "turns:{queue}",  # sorted set: knowledge base that has such a job, in round-robin order
     "unwoken": "unwoken",  # hash: queue → since when it has had such a job and no message
-    "line": "line:{kb}",  # sorted set: unended ordered job by place
+    "line": "line:{kb}",  # sorted set: ordered job that has not ended, by sequence number
     "running": "running",  # sorted set: job by the end of its lease
     "taken": "taken:{worker}",  # string: the token and job of a process's last claim, expiring
     "failed": "failed",  # sorted set: job by time
@@ -43,7 +43,7 @@ PATTERNS = {
     "swept": "swept",  # string: the time of the last sweep
     "workers": "workers",  # sorted set: worker by the end of its heartbeat
     "unfit": "unfit",  # hash: worker → why it cannot do a job
-    "probed": "probed:{probe}",  # string: the answer to a worker's test of itself, or a process's pulse, expiring
+    "probed": "probed:{probe}",  # string: the answer to a health probe, or a pool process's heartbeat, expiring
     "events": "events",  # stream
     "expired": "expired",  # string: the id of the last event that expired
 }
@@ -74,7 +74,7 @@ class KeyNames:
         return f"{self.prefix}:{PATTERNS[kind].format(**parts)}"
 
     def lua(self, script: str) -> str:
-        """The keys that a script uses, as a table of Lua functions: K.node(kb, node)."""
+        """The keys that a script uses, as a table of Lua functions: K.record(kb, record)."""
         lines = ["local K = {}"]
         for kind, pattern in PATTERNS.items():
             if f"K.{kind}(" not in script:

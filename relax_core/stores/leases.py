@@ -40,6 +40,6 @@ def leased(store: Store, kb: str, kind: str, wait: bool = True) -> Iterator[str]
     finally:
         ended.set()
         thread.join()
-        with suppress(StoreError):  # Then it lapses, and the next writer collects.
+        with suppress(StoreError):  # Then it expires, and the next writer collects.
             store.release(kb, token)
             store.collect(kb)

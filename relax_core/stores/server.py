@@ -20,10 +20,10 @@ from relax_core.stores.base import FORMAT
 from relax_core.stores.faults import translated
 from relax_core.stores.keys import KeyNames, escaped
 
-# The scripts that add to what is stored, and those whose answer is a promise to the user.
+# The scripts that add to what is stored, and those whose writes must be durable before they return.
 _ADDING = frozenset(("submit", "stage_blob", "stage", "swap", "complete", "write"))
-_ACKNOWLEDGED = frozenset(("submit", "swap", "complete", "drop", "manage", "write"))
-_MARK = "redis.call('DEL', ARGV[1]) return redis.call('INCR', ARGV[2])"  # The first lets it pass in a full Redis.
+_DURABLE = frozenset(("submit", "swap", "complete", "drop", "manage", "write"))
+_TOUCH = "redis.call('DEL', ARGV[1]) return redis.call('INCR', ARGV[2])"  # With DEL first, a full Redis allows it.
 _WAIT_MS = int(800 * TIMEOUT)
 _CHUNK = 2**20
 _STAGED_SECONDS = 3600
@@ -103,7 +103,7 @@ class Server:
     def _run(self, script: str, arguments: dict[str, Any], payloads: tuple[bytes, ...]) -> Any:
         arguments = arguments if self._migrate else arguments | {"migrating": True}
         present = to_json({name: value for name, value in arguments.items() if value is not None})
-        send = self._replicated if self.address.replicas and script in _ACKNOWLEDGED else self.redis.execute_command
+        send = self._replicated if self.address.replicas and script in _DURABLE else self.redis.execute_command
         source, digest = self._script(script)
         try:
             return send("EVALSHA", digest, b"0", present, *payloads)
@@ -114,7 +114,7 @@ class Server:
         """WAIT only covers its own connection's writes, and a script that is repeated may make none. So one follows."""
         pipeline, wanted = self.redis.pipeline(transaction=False), wanted or self.address.replicas
         pipeline.execute_command(*command)
-        pipeline.execute_command("EVAL", _MARK, b"0", self.key("nothing"), self.key("clock"))
+        pipeline.execute_command("EVAL", _TOUCH, b"0", self.key("nothing"), self.key("clock"))
         *replies, reached = pipeline.wait(wanted, _WAIT_MS).execute(raise_on_error=False)
         for error in (reply for reply in (*replies, reached) if isinstance(reply, Exception)):
             raise error

@@ -130,7 +130,7 @@ class SqliteStore:
         self.database.close()
 
     def _writing(self) -> AbstractContextManager[sqlite3.Connection]:
-        """For what a power failure may undo: only a swap or a drop promises anything."""
+        """A write that a power failure may undo: only a swap or a drop has to be durable."""
         return self.database.transaction(writing=True, synced=False)
 
 

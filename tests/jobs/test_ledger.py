@@ -1,163 +1,169 @@
-"""The ledger's rules, step by step, with this process in the worker's place."""
+"""The contract of `Ledger`, step by step, on Redis and on SQLite."""
 
 import time
-import uuid
 
 import pytest
 
 from builders import overlapping, stored, tally
-from relax_core.errors import BacklogFull, EventGap, LeaseLost, NotFound
-from relax_core.jobs.ledger import Ledger
-from relax_core.knowledge.writing import learning
-from relax_core.opening import open_server
-from relax_core.run import run
-from relax_core.settings import Settings
-from relax_core.stores import redis
-from relax_core.stores.server import Server
-from relax_core.task.task import TaskArrays
-from relax_producer import Client
+from relax_core.errors import (
+    BacklogFull,
+    EventGap,
+    InputError,
+    JobActive,
+    LeaseLost,
+    NotFound,
+    TaskConflict,
+    WrongState,
+)
+from relax_producer import KnowledgeBase
 from servers import until
+from stepping import Stepper
 
+pytestmark = pytest.mark.usefixtures("store")
 POOL = [f"n{k}" for k in range(60)]
 
 
-@pytest.fixture
-def server(on_redis, monkeypatch):
-    monkeypatch.setenv("RELAX_LEASE_SECONDS", "1")
-    return open_server(Settings.load())
+def test_jobs_outlive_their_connection_and_are_counted_once_in_order(slicing):
+    for number in (0, 1, 0, 2):
+        Stepper().submit(number)
+    worker = Stepper()
+    results = [result.model() for result in worker.drain()]
+    assert [(result.id, result.kb.tasks) for result in results] == [("t0", 0), ("t1", 1), ("t2", 2)]
+    worker.submit(1)
+    assert (worker.claim(), Stepper().ledger.result("t1", "k")[1].model()) == (None, results[1])
+    assert stored(worker.store, POOL) == tally((overlapping(k), result.labels) for k, result in enumerate(results))
+    assert (worker.blobs(), worker.ledger.overview().totals) == (3, {"done": 3})
 
 
-def take(server):
-    return Ledger(server).claim(uuid.uuid4().hex, "here:1", "default", unasked=True)
+def test_a_queued_job_is_not_overwritten():
+    (worker := Stepper()).submit(0)
+    for error, keys in ((TaskConflict, {"size": 5}), (JobActive, {"method": "auto"})):
+        with pytest.raises(error):
+            worker.submit(0, **keys)
+    assert len(worker.drain()) == 1
 
 
-def work(server, name):
-    claimed, store = take(server), redis.RedisStore(server)
-    claim, task = claimed.claim, TaskArrays.from_bytes(claimed.payload)
-    assert claim.name == name
-
-    def commit(result, change):
-        with Ledger(server).completing(claim, result.to_bytes()) as complete:
-            learning.commit(change, complete)
-
-    return lambda: run(task, store, commit=commit)
-
-
-def test_a_stale_holder_cannot_commit(server, client):
-    ticket = client.submit(overlapping(0))
-    stale = work(server, "k:t0")
-    assert take(server) is None
-    assert until(lambda: Ledger(server).sweep("here")) == [("k:t0", "queued")]
-    fresh = work(server, "k:t0")
-    with pytest.raises(LeaseLost):
-        stale()
-    assert redis.RedisStore(server).names() == []
-    fresh()
-    assert client.status(ticket).state == "done"
-
-
-def test_a_lost_message_is_sent_again_once(server, client):
-    for number in range(3):
-        client.submit(overlapping(number))
-    messages = server.key("messages", queue="default")
-    server.redis.delete(messages)
-    assert until(lambda: Ledger(server).sweep("here")) == [("k:t0", "sent again")]
-    for _ in range(3):
-        time.sleep(0.11)
-        assert Ledger(server).sweep("here") == []
-    assert server.redis.llen(messages) == 3
-
-
-def test_knowledge_bases_take_turns_and_each_keeps_its_order(server, client):
-    for kb, count in (("busy", 4), ("other", 2), (None, 1)):
-        for number in range(count):
-            client.submit(overlapping(number, kb=kb))
-    names = [take(server).claim.name for _ in range(7)]
-    assert names == ["busy:t0", "other:t0", ":t0", "busy:t1", "other:t1", "busy:t2", "busy:t3"]
-    assert take(server) is None
-
-
-def test_a_blocked_line_that_fills_its_backlog_holds_back_no_other(server, monkeypatch):
-    monkeypatch.setenv("RELAX_BACKLOG", "3")
-    client = Client()
-    client.submit(overlapping(0), ordered=True)
-    take(server)
-    for number in (1, 2, 3):
-        client.submit(overlapping(number), ordered=True)
+def test_a_blocked_knowledge_base_that_fills_its_backlog_holds_back_no_other(monkeypatch):
+    monkeypatch.setenv("RELAX_BACKLOG", "2")
+    (worker := Stepper()).submit(0, ordered=True)
+    worker.claim()
+    for number in (1, 2):
+        worker.submit(number, ordered=True)
     with pytest.raises(BacklogFull, match="of 'k'"):
-        client.submit(overlapping(4), ordered=True)
-    client.submit(overlapping(0, kb="other"))
-    assert (take(server).claim.name, take(server)) == ("other:t0", None)
+        worker.submit(3, ordered=True)
+    for kb in ("other", None):
+        worker.submit(0, kb=kb)
+    assert [claimed.claim.name for claimed in iter(worker.claim, None)] == ["other:t0", ":t0"]
 
 
-def test_every_script_is_safe_to_run_twice(server, slicing, monkeypatch):
-    once = Server.call
+def test_a_job_whose_lease_has_run_out_runs_again_and_its_old_token_is_refused(monkeypatch):
+    monkeypatch.setenv("RELAX_LEASE_SECONDS", "1")
+    (worker := Stepper()).submit(0)
+    stale = worker.claim()
+    fresh = until(lambda: (worker.sweep(), worker.claim())[1])
+    with pytest.raises(LeaseLost):
+        worker.finish(stale)
+    assert (worker.ledger.update(stale.claim, "fail", "why"), worker.store.names()) == ("lost", [])
+    worker.finish(fresh)
+    assert ((job := worker.ledger.job("t0", "k")).state, job.attempts, len(worker.endings())) == ("done", 2, 1)
 
-    def twice(*arguments):
-        once(*arguments)
-        return once(*arguments)
 
-    monkeypatch.setattr(Server, "call", twice)
-    client, tasks = Client(), [overlapping(number) for number in range(3)]
-    tickets = [client.submit(data) for data in tasks]
+@pytest.mark.parametrize(
+    ("actions", "attempts"), [(["give back", "retry", "retry", "retry"], 3), (["fail"], 1), (["refuse"], 1)]
+)
+def test_how_a_job_fails_and_is_sent_again(actions, attempts):
+    ledger = (worker := Stepper()).ledger
+    worker.submit(0)
+    states = [ledger.update(worker.claim().claim, action, "why") for action in actions]
+    assert (states, worker.claim()) == (["queued"] * (len(actions) - 1) + ["failed"], None)
+    job = ledger.job("t0", "k")
+    assert (job.error, job.attempts, job.refused) == ("why", attempts, actions == ["refuse"])
+    assert (ledger.failed(), ledger.overview().latest_failures) == ([("k", "t0")], [job])
+    job = ledger.retry("t0", "k")
+    assert (job.state, job.error, job.attempts, job.refused, ledger.failed()) == ("queued", None, 0, False, [])
+    assert len(worker.drain()) == 1
+
+
+def test_any_job_that_is_not_done_can_be_cancelled():
+    ledger = (worker := Stepper()).ledger
+    done, failed, running, queued = (worker.submit(number) for number in range(4))
+    worker.finish(worker.claim())
+    ledger.update(worker.claim().claim, "refuse", "why")
+    claimed = worker.claim()
+    jobs = [ledger.cancel(job_id, "k") for job_id in (failed, running, queued, queued)]
+    assert {(job.state, job.refused, job.error) for job in jobs} == {("cancelled", False, None)}
+    with pytest.raises(LeaseLost):
+        worker.finish(claimed)
+    assert (worker.claim(), len(worker.endings())) == (None, 5)
+    for step in (ledger.cancel, ledger.retry):
+        with pytest.raises(WrongState, match="done"):
+            step(done, "k")
+        with pytest.raises(NotFound):
+            step("unknown", "k")
+
+
+def test_the_overview_has_the_backlog_and_each_running_jobs_progress():
+    worker = Stepper()
     for number in range(3):
-        work(server, f"k:t{number}")()
-    solved = [(data, client.result(ticket).labels) for data, ticket in zip(tasks, tickets, strict=True)]
-    assert stored(redis.RedisStore(server), POOL) == tally(solved)
-    assert client.overview().totals == {"done": 3}
+        worker.submit(number)
+    assert worker.ledger.update(worker.claim().claim, "renew", "half way") == "running"
+    state = worker.ledger.overview()
+    assert [(queue.queue, queue.jobs) for queue in state.backlog] == [("default", 2)]
+    assert [(job.id, job.progress, job.worker) for job in state.running] == [("t0", "half way", "here:1")]
 
 
-def finish(server, client, *numbers):
-    for number in numbers:
-        client.submit(overlapping(number))
-        work(server, f"k:t{number}")()
+def test_an_id_alone_names_a_job_only_if_one_knowledge_base_has_it():
+    (worker := Stepper()).submit(0)
+    assert worker.ledger.find("t0") == "k"
+    worker.submit(0, kb="other")
+    with pytest.raises(InputError, match="k, other"):
+        worker.ledger.find("t0")
 
 
-def ids(events):
-    return [event.id for event in events]
+def test_events_start_from_now_or_resume_from_an_id():
+    ledger = (worker := Stepper()).ledger
+    for number in (0, 1):
+        ledger.cancel(worker.submit(number), "k")
+    live = ledger.events(None)
+    ledger.cancel(worker.submit(2, meta={"hour": 3}), "k")
+    first, *others = ledger.events("0").read(0)
+    assert (first.id, ledger.events(first.event).read(0), live.read(0)) == ("t0", others, others[1:])
+    assert (others[1].id, others[1].meta, live.after, live.read(0)) == ("t2", {"hour": 3}, others[1].event, [])
 
 
-def test_watch_resumes_from_an_event(server, client):
-    finish(server, client, 0, 1)
-    live = client.watch(timeout=0)
-    finish(server, client, 2)
-    first = next(client.watch("0"))
-    assert (first.id, ids(client.watch(first.event, timeout=0)), ids(live)) == ("t0", ["t1", "t2"], ["t2"])
-
-
-def test_a_group_gets_again_what_it_did_not_acknowledge(server, client):
-    finish(server, client, 0, 1, 2)
-    crashing = client.watch(group="g")
-    assert ids([next(crashing), next(crashing)]) == ["t0", "t1"]
-    assert ids(client.watch(group="g", timeout=0)) == ["t1", "t2"]
-    assert ids(client.watch(group="g", timeout=0)) == []
-    assert len(ids(client.watch(group="other", timeout=0))) == 3
-
-
-def test_done_jobs_and_events_expire_and_a_gap_is_an_error(server, monkeypatch):
+def test_done_jobs_and_events_expire_and_a_gap_is_an_error(monkeypatch):
     monkeypatch.setenv("RELAX_KEEP_SECONDS", "1")
-    client = Client()
-    finish(server, client, 0, 1)
-    first = next(client.watch(group="unacknowledged"))
-    client.follower(None, "behind", None)
+    worker = Stepper()
+    for number in (0, 1):
+        worker.submit(number)
+    worker.drain()
+    first = worker.ledger.events("0").read(0)[0]
     time.sleep(1.1)
-    Ledger(client.server).sweep("here")
+    assert (worker.sweep(), worker.claim(), worker.blobs(), worker.store.names()) == ([], None, 0, ["k"])
     with pytest.raises(NotFound):
-        client.status(client.find("t0"))
-    assert not any(server.scan(server.key("blob", record="*")))
-    assert redis.RedisStore(server).names() == ["k"]
-
-    finish(server, client, 2)
-    for follow in ({"after": first.event}, {"group": "behind"}, {"group": "unacknowledged"}):
-        with pytest.raises(EventGap):
-            next(client.watch(**follow))
-        assert ids(client.watch(**follow | {"after": "0"}, timeout=0)) == ["t2"]
-    assert ids(client.watch(group="unacknowledged", timeout=0)) == []
+        worker.ledger.job("t0", "k")
+    worker.ledger.cancel(worker.submit(2), "k")
+    with pytest.raises(EventGap):
+        worker.ledger.events(first.event).read(0)
+    assert worker.endings() == [("k", "t2")]
 
 
-def test_a_job_that_is_given_back_during_an_overview_is_not_shown_as_running(client, monkeypatch):
-    ledger, jobs = Ledger(client.server), Ledger.jobs
-    client.submit(overlapping(1, id="t", kb=None))
-    claim = take(client.server).claim
-    monkeypatch.setattr(Ledger, "jobs", lambda self, names: ledger.hold(claim, "give back") and jobs(self, names))
-    assert client.overview().running == []
+def test_erase_forget_and_drop_reach_the_jobs(slicing):
+    worker, kb = Stepper(), KnowledgeBase("k")
+    for number in range(4):
+        worker.submit(number, pool=12)
+    worker.finish(worker.claim())
+    running = worker.claim()
+    assert len(worker.ledger.holding("k", "n11")) == 4
+    kb.erase("n11")
+    assert worker.ledger.holding("k", "n11") == []
+    with pytest.raises(LeaseLost):
+        worker.finish(running)
+    assert len(worker.finish(worker.claim()).ids) == len(worker.ledger.result("t0", "k")[1].ids) == 11
+    kb.forget("t0")
+    with pytest.raises(NotFound):
+        worker.ledger.job("t0", "k")
+    kb.drop()
+    assert (worker.claim(), worker.ledger.job("t3", "k").state, worker.blobs()) == (None, "cancelled", 0)
+    with pytest.raises(WrongState, match="no longer has its task"):
+        worker.ledger.retry("t3", "k")

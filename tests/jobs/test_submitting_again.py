@@ -1,7 +1,6 @@
 """A task that is submitted again ends once, whenever its job ends. This process is the worker, on each ledger."""
 
 import itertools
-import uuid
 from contextlib import closing
 from datetime import UTC, datetime
 
@@ -12,54 +11,18 @@ from builders import overlapping
 from logs import DAILY, made_log
 from relax_core.errors import LeaseLost, StoreUnavailable
 from relax_core.ingest.attributes import from_json
-from relax_core.jobs.events import Follower
-from relax_core.jobs.ledger import Ledger
-from relax_core.jobs.local_events import LocalFollower
-from relax_core.knowledge.writing import learning
-from relax_core.opening import ledger_of, open_store
+from relax_core.opening import ledger_of
 from relax_core.run import run
-from relax_core.settings import Settings
 from relax_core.stores.server import Server
 from relax_core.task.task import TaskArrays
 from relax_producer import KnowledgeBase, read_tasks
 from relax_producer.api.streaming import submit_one
-
-
-class Worker:
-    """With a connection of its own."""
-
-    def __init__(self):
-        self.store = open_store(Settings.load())
-        self.ledger = ledger_of(self.store)
-        self.on_redis = isinstance(self.ledger, Ledger)
-
-    def claim(self):
-        if self.on_redis:
-            return self.ledger.claim(uuid.uuid4().hex, "here:1", "default", unasked=True)
-        return self.ledger.claim_next("here:1")
-
-    def finish(self, claimed, before_commit=lambda: None):
-        def commit(result, change):
-            before_commit()
-            with self.ledger.completing(claimed.claim, result.to_bytes()) as complete:
-                learning.commit(change, complete) if change else complete(None)
-
-        return run(TaskArrays.from_bytes(claimed.payload), self.store, replace=claimed.replace, commit=commit)
-
-    def drain(self):
-        return [self.finish(claimed) for claimed in iter(self.claim, None)]
-
-    def endings(self):
-        follower = Follower(self.store.server, "0") if self.on_redis else LocalFollower(self.store.database, "0")
-        return [(event.kb, event.id) for event in follower.read(0)]
-
-    def close(self):
-        self.store.close()
+from stepping import Stepper
 
 
 @pytest.fixture
 def worker(store):
-    with closing(Worker()) as started:
+    with closing(Stepper()) as started:
         yield started
 
 
@@ -98,7 +61,7 @@ def test_a_job_ends_once_between_whichever_reads_of_a_second_submission_it_ends(
     def is_writing():
         return not worker.on_redis and store.database.connection().in_transaction
 
-    for owner, name in ((type(store), "head"), (type(store), "fetch"), (type(ledger), "_stored")):
+    for owner, name in ((type(store), "head"), (type(store), "fetch"), (type(ledger), "record")):
         monkeypatch.setattr(owner, name, counted(getattr(owner, name)))
 
     for number in itertools.count(1):
@@ -160,9 +123,7 @@ def test_labelling_again_starts_anew_if_it_is_asked_for_after_a_pin_that_it_miss
     with pytest.raises(LeaseLost):
         worker.finish(worker.claim(), pin_and_ask)
     assert [result.model().labels[node] for result in worker.drain()] == ["C"]
-    assert len(worker.endings()) == 1
-    if worker.on_redis:
-        assert sum(map(len, worker.store.server.scan(worker.store.server.key("blob", record="*")))) == 1
+    assert (len(worker.endings()), worker.blobs()) == (1, 1)
 
 
 @pytest.mark.parametrize("replace", [False, True])
@@ -177,6 +138,6 @@ def test_a_submission_whose_answer_is_lost_is_not_queued_again_after_its_job_has
         return reply
 
     monkeypatch.setattr(Server, "call", losing)
-    with closing(Worker()) as worker:
+    with closing(Stepper()) as worker:
         assert submit_one(client, "", from_json(overlapping(0)), ordered=False, replace=replace).id == "t0"
         assert (worker.drain(), worker.endings()) == ([], [("k", "t0")])

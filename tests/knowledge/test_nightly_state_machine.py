@@ -30,7 +30,7 @@ from relax_core.opening import open_store
 from relax_core.settings import Settings
 from relax_producer import Client, InputError, JobFailed, KnowledgeBase, label, read_tasks
 from relax_producer.api.local_client import LocalClient
-from relax_worker.runner import Runner
+from relax_worker.process import PoolProcess
 from servers import DURABLE
 
 ACCOUNTS = [f"account-number-{k}" for k in range(8)]
@@ -233,7 +233,7 @@ class Nights(RuleBasedStateMachine):
 @contextmanager
 def with_a_worker(settings):
     """A client, whose jobs a thread runs."""
-    stop, runner = threading.Event(), Runner(settings)
+    stop, runner = threading.Event(), PoolProcess(settings)
 
     def work():
         while not stop.wait(0.005):

@@ -11,7 +11,7 @@ from chaos import Chaos
 from relax_core.errors import StoreUnavailable
 from relax_core.stores.address import Address
 from relax_core.stores.base import WRITE, Moved, Part
-from relax_core.stores.conditions import cautions
+from relax_core.stores.conditions import durability_warnings
 from relax_core.stores.leases import leased
 from relax_core.stores.redis import RedisStore
 from relax_producer import Client, KnowledgeBase
@@ -94,10 +94,10 @@ def test_after_a_restore_a_job_that_was_running_runs_again_and_counts_once(own_r
 
 def test_replicas_that_are_not_waited_for_are_warned_of(own_redis):
     replica, primary = own_redis(), own_redis(*DURABLE, "--repl-diskless-sync-delay", 0)
-    assert cautions(primary.client, Address.parse(primary.url)) == []
+    assert durability_warnings(primary.client, Address.parse(primary.url)) == []
     replica.client.replicaof("127.0.0.1", primary.port)
-    assert "?replicas=1" in until(lambda: cautions(primary.client, Address.parse(primary.url)))[0]
-    assert cautions(primary.client, Address.parse(f"{primary.url}?replicas=1")) == []
+    assert "?replicas=1" in until(lambda: durability_warnings(primary.client, Address.parse(primary.url)))[0]
+    assert durability_warnings(primary.client, Address.parse(f"{primary.url}?replicas=1")) == []
 
 
 def test_erase_has_the_files_of_every_replica_rewritten(tmp_path, relax):

@@ -10,7 +10,7 @@ import redis
 
 from builders import ROOT, overlapping, write
 from relax_core.errors import StoreError, StoreUnsafe
-from relax_core.stores.conditions import cautions
+from relax_core.stores.conditions import durability_warnings
 from relax_producer import Client, KnowledgeBase
 from servers import BIN, DURABLE, LIMITED_USER, free_port, until
 
@@ -135,7 +135,7 @@ def test_what_a_service_hides_stops_neither_a_workers_start_nor_a_migration(own_
     shutil.copy(ROOT / "tests/stored/redis-1.rdb", "dump.rdb")
     own_redis("--dir", Path.cwd()).client.config_set("appendonly", "yes")
     server = Client().server
-    assert cautions(server.redis, server.address) == []
+    assert durability_warnings(server.redis, server.address) == []
     server.check()
 
 

@@ -6,7 +6,7 @@
     {"fault": "spin", "until": PATH}              computes in one long step until that file exists
     {"seconds": 0.01}                             takes that much longer, deaf to any call to stop
 
-While a file called `broken` exists, the worker's test of itself fails.
+While a file called `broken` exists, the worker's health probe fails.
 GRACE sets how long a job may go on after SIGTERM.
 With UNGUARDED set, a commit checks neither its lease nor that the task is new.
 """
@@ -18,16 +18,17 @@ from contextlib import closing
 from pathlib import Path
 
 from builders import learn, overlapping
+from relax_core.jobs.runner import Runner
 from relax_core.knowledge.stored.draft import Draft
 from relax_core.run import run
 from relax_core.stores import server
 from relax_core.stores.sqlite import SqliteStore
-from relax_worker import runner
+from relax_worker import pool, process
 from relax_worker.main import main
 
 
 def faulty(task, store, *, progress=None, commit=None, **how):
-    if not commit:  # The worker's test of itself.
+    if not commit:  # The worker's health probe.
         if Path("broken").exists():
             raise ImportError("a library is missing")
         return None  # Loading the solver for it would take each test a second or two.
@@ -61,15 +62,15 @@ def unguarded(script, source=server._source):
     return "\n".join(line for line in source(script).splitlines() if not any(guard in line for guard in guards))
 
 
-runner.run = faulty  # On import, since that is all that a spawned pool process does.
-runner.GRACE_SECONDS = float(os.environ.get("GRACE", runner.GRACE_SECONDS))
+process.run = faulty  # On import, since that is all that a spawned pool process does.
+pool.GRACE_SECONDS = float(os.environ.get("GRACE", pool.GRACE_SECONDS))
 if "RELAX_TIME_LIMIT_SECONDS" in os.environ:  # A short limit must not be spent on loading the kernels.
     with closing(SqliteStore(None)) as scratch:
         for number in range(2):
             learn(scratch, overlapping(number))
 if os.environ.get("UNGUARDED"):
     server._source = unguarded
-    Draft.expect = runner.Runner._check = lambda *_: None
+    Draft.expect = Runner.check = lambda *_: None
 
 if __name__ == "__main__":
     main()

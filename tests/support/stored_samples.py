@@ -59,7 +59,7 @@ def learn(store, log, cases):
 
 def write(folder):
     from relax_core.ingest.attributes import from_json
-    from relax_core.jobs.local import LocalLedger
+    from relax_core.jobs.sqlite import SqliteLedger
     from relax_core.opening import open_file
     from relax_core.settings import Settings
     from relax_core.stores.base import FORMAT
@@ -76,7 +76,7 @@ def write(folder):
     KnowledgeBase("services", file).pin({"audit": "accounts"})
     learn(file, log, cases)
     with closing(open_file(settings)) as store:
-        LocalLedger(store, settings).submit(from_json(QUEUED))
+        SqliteLedger(store, settings).submit(from_json(QUEUED))
     KnowledgeBase("services", file).export(folder / f"export-{FORMAT}.zip")
     for name in ("log", "graphs"):
         KnowledgeBase(name, file).export(taught / f"{name}.zip")

@@ -172,7 +172,7 @@ def test_waiting_for_replicas_costs_a_job_no_attempt_and_none_of_its_time(own_re
     assert client.status(ticket).attempts == 1
 
 
-def test_a_job_over_the_time_limit_fails_once_and_its_line_goes_on(client, faulty):
+def test_a_job_over_the_time_limit_fails_once_and_its_ordered_stream_goes_on(client, faulty):
     faulty(lease_seconds=2, time_limit_seconds=2)
     tasks = [with_fault("hold"), overlapping(1, meta={"seconds": 600}), overlapping(2)]
     *slow, last = (client.submit(data, ordered=True) for data in tasks)

@@ -51,12 +51,12 @@ def main(
         os.environ.setdefault("POLARS_MAX_THREADS", str(threads))  # Read when polars is imported.
 
         from relax_core.stores.server import Server
-        from relax_worker.migrating import migrate_apart
-        from relax_worker.recovery import check_fit
+        from relax_worker.migrating import migrate_in_subprocess
+        from relax_worker.recovery import check_health
 
-        server = Server(settings, migrate_apart)
+        server = Server(settings, migrate_in_subprocess)
         if check:
-            check_fit(server)
+            check_health(server)
             return
 
         from relax_worker.service import serve

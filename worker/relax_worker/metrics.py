@@ -8,20 +8,23 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from relax_core.errors import InputError, StoreError
-from relax_core.jobs.overview import LATENCY_BOUNDS, latencies, overview
+from relax_core.jobs.job import texts
+from relax_core.jobs.redis import RedisLedger
 from relax_core.knowledge.reading.inspect import summarise
 from relax_core.stores.redis import RedisStore
 from relax_core.stores.server import Server
 
+_LATENCY_BOUNDS = [4**k / 1000 for k in range(12)]  # seconds
 
-class _Ledger(Collector):
+
+class _Collector(Collector):
     def __init__(self, server: Server) -> None:
         self._server = server
 
     def collect(self) -> Iterator[Metric]:
         up = GaugeMetricFamily("relax_store_up", "Whether Redis answered.")
         try:
-            state, (counts, seconds) = overview(self._server), latencies(self._server)
+            state, (counts, seconds) = RedisLedger(self._server).overview(), self._latencies()
             bases = list(self._knowledge())
         except StoreError:
             up.add_metric([], 0)
@@ -36,7 +39,7 @@ class _Ledger(Collector):
         ended = CounterMetricFamily("relax_jobs_ended", "Endings of jobs.", labels=["state"])
         for kind in ("done", "failed", "cancelled"):
             ended.add_metric([kind], state.totals.get(kind, 0))
-        buckets = list(zip([*map(str, LATENCY_BOUNDS), "+Inf"], itertools.accumulate(counts), strict=True))
+        buckets = list(zip([*map(str, _LATENCY_BOUNDS), "+Inf"], itertools.accumulate(counts), strict=True))
         yield from (up, backlog, oldest, ended)
         yield CounterMetricFamily("relax_attempts_retried", "Attempts that went wrong.", state.totals.get("retried", 0))
         yield GaugeMetricFamily("relax_running_jobs", "Jobs running.", len(state.running))
@@ -49,6 +52,13 @@ class _Ledger(Collector):
             unfit.add_metric([worker, reason], 1)
         yield from (unfit, *bases)
         yield HistogramMetricFamily("relax_job_seconds", "Time from submission to done.", buckets, seconds)
+
+    def _latencies(self) -> tuple[list[int], float]:
+        """How many jobs were done within each bound, then past the last; and their seconds in all."""
+        with self._server.errors():
+            found = texts(self._server.redis.hgetall(self._server.key("latency")))
+        milliseconds, counts = found.pop("sum", 0), [int(found.pop(str(k), 0)) for k in range(len(_LATENCY_BOUNDS))]
+        return [*counts, sum(map(int, found.values()))], int(milliseconds) / 1000
 
     def _knowledge(self) -> Iterator[Metric]:
         store = RedisStore(self._server)
@@ -69,7 +79,7 @@ class _Ledger(Collector):
 
 def serve_metrics(server: Server, host: str, port: int) -> None:
     registry = CollectorRegistry()
-    registry.register(_Ledger(server))
+    registry.register(_Collector(server))
     try:
         start_http_server(port, host, registry)
     except OSError as error:

@@ -13,7 +13,7 @@ from relax_core.opening import open_server
 from relax_core.settings import Settings
 
 
-def migrate_apart(settings: Settings) -> None:
+def migrate_in_subprocess(settings: Settings) -> None:
     # The settings hold a password, so they are not arguments. If this call is interrupted, `run` kills the process.
     command = [sys.executable, "-P", "-m", __name__]
     done = subprocess.run(command, input=settings.model_dump_json(), stdout=subprocess.PIPE, encoding="utf-8")

@@ -1,4 +1,4 @@
-"""What a pool process does, whether it was forked or spawned. Celery imports this in each."""
+"""Celery's tasks and hooks, which it imports in each pool process, whether that was forked or spawned."""
 
 import logging
 import signal
@@ -9,11 +9,14 @@ from celery import current_app, shared_task, signals
 
 from relax_core.graph import threads
 from relax_core.stores import messages
-from relax_worker.runner import Runner
+from relax_worker.liveness import start_heartbeat
+from relax_worker.process import PoolProcess
 
 log = logging.getLogger("relax")
 # The worker sends this to its pool when it is shutting down.
 STOP_SIGNAL = signal.SIGUSR2
+# How long a job may go on after SIGTERM. Docker waits 10 seconds before it kills.
+GRACE_SECONDS = 5.0
 
 
 def _is_shown(record: logging.LogRecord) -> bool:
@@ -32,23 +35,23 @@ def set_up_logging(**_: Any) -> None:
 
 
 @cache
-def _runner() -> Runner:
+def _process() -> PoolProcess:
     threads.use(current_app.conf.relax.threads)
-    runner = Runner(current_app.conf.relax)
-    runner.start_pulse()
-    return runner
+    process = PoolProcess(current_app.conf.relax)
+    start_heartbeat(process.ledger, lambda: process.runner.steps)
+    return process
 
 
 @signals.worker_process_init.connect  # type: ignore[untyped-decorator]
 def _begin(**_: Any) -> None:
-    signal.signal(STOP_SIGNAL, lambda *_: _runner().stop_soon())
+    signal.signal(STOP_SIGNAL, lambda *_: _process().runner.stop_after(GRACE_SECONDS))
 
 
 @shared_task(name=messages.RUN)  # type: ignore[untyped-decorator]
 def run(queue: str) -> None:
-    _runner().run(queue)
+    _process().run(queue)
 
 
 @shared_task(name=messages.PROBE)  # type: ignore[untyped-decorator]
 def probe(name: str) -> None:
-    _runner().probe(name)
+    _process().probe(name)

@@ -1,4 +1,4 @@
-"""The sweep that every worker shares, and the worker's test of itself, whose outcome goes with its heartbeat."""
+"""Recovers lost jobs, as every worker does, and probes this worker's health, which its heartbeat reports."""
 
 import logging
 import socket
@@ -10,13 +10,12 @@ from contextlib import suppress
 
 from relax_core.errors import RelaxError, StoreError
 from relax_core.jobs.lease import process_name
-from relax_core.jobs.ledger import Ledger
-from relax_core.jobs.overview import overview
+from relax_core.jobs.redis import RedisLedger
 from relax_core.stores.server import Server
-from relax_worker.pulse import Pulses
+from relax_worker.liveness import Watchdog
 
 log = logging.getLogger("relax")
-FIT = "ok"  # a probe's answer, if nothing is wrong
+HEALTHY = "ok"  # a probe's answer, if nothing is wrong
 _SWEEPS_PER_LEASE, _PROBES_PER_LEASE = 8, 4
 _STARTING = "it is starting"
 _HUNG = "it hung, and its worker was stopped"
@@ -24,7 +23,7 @@ _STALLED = "a test message has not come through Celery to its pool. Its log may 
 
 
 class Recovery(threading.Thread):
-    """Health means that a job could be taken and finished. So a probe goes a job's way, in a queue of its own."""
+    """Health means that a job could be taken and finished. So a probe takes a job's path, in its own queue."""
 
     def __init__(
         self,
@@ -34,24 +33,24 @@ class Recovery(threading.Thread):
         busy: Callable[[], dict[int, str]],
         ready: Callable[[], None],
     ) -> None:
-        """`busy` is as for `Pulses.listen`. `ready` is called when the worker is first found fit."""
+        """`busy` is as for `Watchdog.listen`. `ready` is called when the worker is first found healthy."""
         super().__init__(name="sweep", daemon=True)
-        self._server, self._ledger, self._stopped = server, Ledger(server), threading.Event()
+        self._server, self._ledger, self._stopped = server, RedisLedger(server), threading.Event()
         self._worker, self._ready = f"{process_name()} ({' '.join(queues)})", ready
-        self._processes, self._busy, self._pulses = processes, busy, Pulses(self._ledger)
+        self._processes, self._busy, self._watchdog = processes, busy, Watchdog(self._ledger)
         self._lease, self.probe_queue = server.settings.lease_seconds, f"probe:{uuid.uuid4().hex}"
-        self._answer, self._said = _STARTING, _STARTING
+        self._answer, self._reported = _STARTING, _STARTING
         self._heard = self._reconnected = time.monotonic()
 
     def run(self) -> None:
         while not self._stopped.is_set():
             try:
-                self._say(problem := self._problem())
+                self._report(problem := self._problem())
                 for name, outcome in self._ledger.sweep(self._worker, problem):
                     log.warning("job=%s recovered: %s", name, outcome)
             except StoreError as error:
-                self._pulses.start_over()
-                self._say(str(error))
+                self._watchdog.reset()
+                self._report(str(error))
             self._stopped.wait(0.05 if self._answer == _STARTING else self._lease / _SWEEPS_PER_LEASE)
 
     def is_stalled(self) -> bool:
@@ -68,7 +67,7 @@ class Recovery(threading.Thread):
         with suppress(StoreError):  # Then their leases run out.
             for pid in pids:
                 for claim in self._ledger.claims(process_name(pid)):
-                    state = self._ledger.hold(claim, "fail" if pid in self._pulses.hung else "give back", _HUNG)
+                    state = self._ledger.update(claim, "retry" if pid in self._watchdog.hung else "give back", _HUNG)
                     log.warning("job=%s does not stop, so its process is killed: state=%s", claim.name, state)
 
     def stop(self) -> None:
@@ -81,34 +80,34 @@ class Recovery(threading.Thread):
     def _problem(self) -> str:
         is_due = self._answer == _STARTING or time.monotonic() - self._heard > self._lease / _PROBES_PER_LEASE / 2
         self._server.follow_primary()
-        self._pulses.listen(busy := self._busy())  # First, so that a process found idle has given its answer.
+        self._watchdog.listen(busy := self._busy())  # First, so that a process found idle has given its answer.
         if answer := self._ledger.probe(self.probe_queue, send=is_due):
             self._answer, self._heard = answer, time.monotonic()
         try:
             self._server.check_writing()
         except StoreError as error:
             return str(error)
-        if self._pulses.hung:
+        if self._watchdog.hung:
             return (
-                f"its process {process_name(self._pulses.hung[0])} is hung: it has taken no step and used no "
+                f"its process {process_name(self._watchdog.hung[0])} is hung: it has taken no step and used no "
                 f"processor time for over {self._lease:g} s. Restart the worker"
             )
-        if len(busy) >= self._processes:  # Then the jobs in hand are the test, and the probe waits its turn.
-            return "" if self._answer in (FIT, _STARTING) else self._answer
+        if len(busy) >= self._processes:  # Then the running jobs are the test, and the probe waits its turn.
+            return "" if self._answer in (HEALTHY, _STARTING) else self._answer
         if time.monotonic() - self._heard > self._lease:
             return _STALLED
-        return "" if self._answer == FIT else self._answer
+        return "" if self._answer == HEALTHY else self._answer
 
-    def _say(self, problem: str) -> None:
-        if problem and problem != self._said:
+    def _report(self, problem: str) -> None:
+        if problem and problem != self._reported:
             log.warning("it cannot do a job: %s", problem)
-        elif not problem and self._said:
+        elif not problem and self._reported:
             self._ready()
-        self._said = problem
+        self._reported = problem
 
 
-def check_fit(server: Server) -> None:
-    state = overview(server)
+def check_health(server: Server) -> None:
+    state = RedisLedger(server).overview()
     if not (here := [worker for worker in state.workers if worker.rpartition(":")[0] == socket.gethostname()]):
         raise RelaxError(f"no worker on this host has a heartbeat at {server.address}. Start one, or see its log.")
     if all(worker in state.unfit for worker in here):

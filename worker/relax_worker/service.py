@@ -1,4 +1,4 @@
-"""Starts a Celery worker, with the sweep beside it."""
+"""Starts a Celery worker, with its recovery thread."""
 
 import gc
 import logging
@@ -19,11 +19,10 @@ from relax_worker import pool
 from relax_worker.app import configured, consumer
 from relax_worker.metrics import serve_metrics
 from relax_worker.recovery import Recovery
-from relax_worker.runner import GRACE_SECONDS
 
 log = logging.getLogger("relax")
 # A job that has not given itself back by then is hung, or in one long step. Celery would wait for it for ever.
-_KILL_SECONDS = GRACE_SECONDS + 2
+_KILL_SECONDS = pool.GRACE_SECONDS + 2
 
 
 def serve(server: Server, queues: list[str], concurrency: int, threads: int, metrics: tuple[str, int] | None) -> int:
@@ -35,8 +34,8 @@ def serve(server: Server, queues: list[str], concurrency: int, threads: int, met
     server.check()
     server.check_safe()
     with server.errors():
-        for caution in conditions.cautions(server.redis, server.address):
-            log.warning(caution)
+        for warning in conditions.durability_warnings(server.redis, server.address):
+            log.warning(warning)
     if metrics:
         serve_metrics(server, *metrics)
 

@@ -5,18 +5,36 @@ thousands of jobs can be awaited at once. Cancelling a call never cancels the jo
 """
 
 import asyncio
-from collections.abc import AsyncIterator
-from functools import partial
-from typing import Self
+from collections.abc import AsyncIterator, Callable, Coroutine
+from functools import partial, wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypedDict, TypeVar, Unpack
 
 from relax_core.errors import BacklogFull
-from relax_core.jobs.job import Event, Job
-from relax_core.jobs.overview import Overview
+from relax_core.jobs.job import Event
 from relax_core.retrying import pauses
 from relax_core.task.result import ResultArrays
 from relax_core.task.schema import Result
 from relax_producer.api.client import Client, Ticket, not_ended, through_outage
 from relax_producer.common.tasks import TaskLike, as_arrays
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class _SubmitKeywords(TypedDict, total=False):
+    ordered: bool
+    replace: bool
+    outage: float | None
+
+
+def _in_thread(
+    method: Callable[Concatenate[Client, P], T],
+) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+    @wraps(method)
+    async def call(self: "AsyncClient", /, *arguments: P.args, **keywords: P.kwargs) -> T:
+        return await asyncio.to_thread(method, self._client, *arguments, **keywords)
+
+    return call
 
 
 class AsyncClient:
@@ -27,28 +45,22 @@ class AsyncClient:
     ) -> None:
         self._client = Client(url, queue=queue, prefix=prefix, backlog=backlog)
 
-    async def submit(
-        self,
-        task: TaskLike,
-        *,
-        ordered: bool = False,
-        replace: bool = False,
-        timeout: float | None = 0,
-        outage: float | None = 0,
-    ) -> Ticket:
+    status = _in_thread(Client.status)
+    overview = _in_thread(Client.overview)
+    cancel = _in_thread(Client.cancel)
+    retry = _in_thread(Client.retry)
+    label_again = _in_thread(Client.label_again)
+    close = _in_thread(Client.close)
+
+    async def submit(self, task: TaskLike, *, timeout: float | None = 0, **keywords: Unpack[_SubmitKeywords]) -> Ticket:
         ready = await asyncio.to_thread(as_arrays, task)
         for pause in pauses(timeout):
             await asyncio.sleep(pause)
             try:
-                return await asyncio.to_thread(
-                    self._client.submit, ready, ordered=ordered, replace=replace, outage=outage
-                )
+                return await asyncio.to_thread(self._client.submit, ready, **keywords)
             except BacklogFull as error:
                 full = error
         raise full
-
-    async def label_again(self, kb: str) -> Ticket:
-        return await asyncio.to_thread(self._client.label_again, kb)
 
     async def result(self, ticket: Ticket, *, timeout: float | None = None) -> Result:
         return await asyncio.to_thread((await self.arrays(ticket, timeout=timeout)).model)
@@ -56,22 +68,10 @@ class AsyncClient:
     async def arrays(self, ticket: Ticket, *, timeout: float | None = None) -> ResultArrays:
         for pause in pauses(timeout):
             await asyncio.sleep(pause)
-            patience = self._client.patience(timeout)
-            if found := await asyncio.to_thread(through_outage, partial(self._client.poll, ticket), patience):
+            outage = self._client.outage_seconds(timeout)
+            if found := await asyncio.to_thread(through_outage, partial(self._client.poll, ticket), outage):
                 return found
         raise not_ended(ticket)
-
-    async def status(self, ticket: Ticket) -> Job:
-        return await asyncio.to_thread(self._client.status, ticket)
-
-    async def overview(self) -> Overview:
-        return await asyncio.to_thread(self._client.overview)
-
-    async def cancel(self, ticket: Ticket) -> Job:
-        return await asyncio.to_thread(self._client.cancel, ticket)
-
-    async def retry(self, ticket: Ticket) -> Job:
-        return await asyncio.to_thread(self._client.retry, ticket)
 
     async def watch(
         self,
@@ -85,16 +85,13 @@ class AsyncClient:
         while True:
             for pause in pauses(timeout):
                 await asyncio.sleep(pause)
-                if events := await asyncio.to_thread(follower.read, 0):
+                if events := await asyncio.to_thread(through_outage, partial(follower.read, 0)):
                     break
             else:
                 return
             for event in events:
                 yield event
                 await asyncio.to_thread(follower.acknowledge, event)
-
-    async def close(self) -> None:
-        self._client.close()
 
     async def __aenter__(self) -> Self:
         return self

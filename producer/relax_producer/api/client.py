@@ -19,17 +19,14 @@ from relax_core.errors import (
     StoreUnavailable,
     WaitTimeout,
 )
-from relax_core.jobs.events import Follower, GroupFollower
-from relax_core.jobs.job import Event, Events, Job
+from relax_core.jobs.job import Event, Events, Job, Overview
 from relax_core.jobs.ledger import Ledger
-from relax_core.jobs.local import LocalLedger
-from relax_core.jobs.overview import Overview, overview
+from relax_core.jobs.redis import RedisLedger
 from relax_core.knowledge.stored.head import Head
 from relax_core.opening import open_server
 from relax_core.retrying import pauses, retried
 from relax_core.settings import Settings
 from relax_core.stores.base import Store
-from relax_core.stores.redis import RedisStore
 from relax_core.task.result import ResultArrays
 from relax_core.task.schema import Result
 from relax_core.task.task import TaskArrays, check_labels
@@ -48,7 +45,7 @@ class Ticket(NamedTuple):
 
 
 def through_outage(call: Callable[[], T], seconds: float | None = None) -> T:
-    """Outlives a restart or a failover of Redis. One that is full, or set to evict, is an error at once."""
+    """Retries through a restart or a failover of Redis. One that is full, or set to evict, is an error at once."""
     limit = _OUTAGE_SECONDS if seconds is None else min(seconds, _OUTAGE_SECONDS)
     said: list[Exception] = []
 
@@ -71,25 +68,16 @@ class BaseClient(ABC):
 
     @property
     @abstractmethod
-    def store(self) -> Store: ...
+    def ledger(self) -> Ledger: ...
 
     @property
-    @abstractmethod
-    def _ledger(self) -> Ledger | LocalLedger: ...
-
-    @abstractmethod
-    def overview(self) -> Overview: ...
-
-    @abstractmethod
-    def follower(self, after: str | None, group: str | None = None, consumer: str | None = None) -> Events: ...
-
-    @abstractmethod
-    def close(self) -> None: ...
+    def store(self) -> Store:
+        return self.ledger.store
 
     def _queued(self) -> None:  # noqa: B027
         """Called when a job has been queued, for a ledger that wakes no worker itself."""
 
-    def patience(self, timeout: float | None) -> float | None:
+    def outage_seconds(self, timeout: float | None) -> float | None:
         """How long to wait for a store that is away."""
         return timeout
 
@@ -109,9 +97,9 @@ class BaseClient(ABC):
         ready = as_arrays(task)
         if (ready.kb is None and not ready.is_period) or ready.header.labels is not None:
             check_labels(ready.choices(), ready.header.options.rank)
-        submit = partial(self._ledger.submit, ready, replace=replace, ordered=ordered, request=uuid.uuid4().hex)
-        in_turn = partial(retried, submit, lambda error: isinstance(error, BacklogFull), timeout)
-        job_id = through_outage(in_turn, outage)
+        submit = partial(self.ledger.submit, ready, replace=replace, ordered=ordered, request=uuid.uuid4().hex)
+        when_room = partial(retried, submit, lambda error: isinstance(error, BacklogFull), timeout)
+        job_id = through_outage(when_room, outage)
         self._queued()
         return Ticket(job_id, ready.kb)
 
@@ -130,13 +118,13 @@ class BaseClient(ABC):
         """As `result`, with no object for each node. Its `frame()` is a polars frame."""
         for pause in pauses(timeout):
             time.sleep(pause)
-            if found := through_outage(partial(self.poll, ticket), self.patience(timeout)):
+            if found := through_outage(partial(self.poll, ticket), self.outage_seconds(timeout)):
                 return found
         raise not_ended(ticket)
 
     def poll(self, ticket: Ticket) -> ResultArrays | None:
         """The job's result, or None while it is queued or running."""
-        job, found = self._ledger.result(*ticket)
+        job, found = self.ledger.result(*ticket)
         if job.state == "cancelled" and job.error:
             raise JobCancelled(f"the job {job.id!r} was cancelled, since {job.error}.")
         if job.state == "cancelled":
@@ -149,21 +137,24 @@ class BaseClient(ABC):
         return found
 
     def status(self, ticket: Ticket) -> Job:
-        return self._ledger.job(*ticket)
+        return self.ledger.job(*ticket)
+
+    def overview(self) -> Overview:
+        return self.ledger.overview()
 
     def find(self, job_id: str) -> Ticket:
         """The ticket of the one job that has this id, in whichever knowledge base."""
-        return Ticket(job_id, self._ledger.find(job_id))
+        return Ticket(job_id, self.ledger.find(job_id))
 
     def failed(self) -> list[Ticket]:
         """The jobs that have failed, oldest first."""
-        return [Ticket(job_id, kb) for kb, job_id in self._ledger.failed()]
+        return [Ticket(job_id, kb) for kb, job_id in self.ledger.failed()]
 
     def cancel(self, ticket: Ticket) -> Job:
-        return self._ledger.cancel(*ticket)
+        return self.ledger.cancel(*ticket)
 
     def retry(self, ticket: Ticket) -> Job:
-        job = self._ledger.retry(*ticket)
+        job = self.ledger.retry(*ticket)
         self._queued()
         return job
 
@@ -174,6 +165,9 @@ class BaseClient(ABC):
             with suppress(InputError):
                 jobs.append(self.retry(ticket))
         return jobs
+
+    def follower(self, after: str | None, group: str | None = None, consumer: str | None = None) -> Events:
+        return self.ledger.events(after, group, consumer)
 
     def watch(
         self,
@@ -200,6 +194,9 @@ class BaseClient(ABC):
 
         return events()
 
+    def close(self) -> None:
+        self.store.close()
+
     def __enter__(self) -> Self:
         return self
 
@@ -214,33 +211,15 @@ class Client(BaseClient):
     """
 
     def __init__(
-        self,
-        url: str | None = None,
-        *,
-        queue: str | None = None,
-        prefix: str | None = None,
-        backlog: int | None = None,
+        self, url: str | None = None, *, queue: str | None = None, prefix: str | None = None, backlog: int | None = None
     ) -> None:
         self.settings = Settings.load(store=url, queue=queue, prefix=prefix, backlog=backlog)
         self.server = open_server(self.settings)
 
     @cached_property
-    def store(self) -> RedisStore:
-        return RedisStore(self.server)
+    def ledger(self) -> RedisLedger:
+        return RedisLedger(self.server)
 
-    @cached_property
-    def _ledger(self) -> Ledger:
-        return Ledger(self.server)
-
-    def overview(self) -> Overview:
-        return overview(self.server)
-
-    def follower(self, after: str | None, group: str | None = None, consumer: str | None = None) -> Follower:
-        return GroupFollower(self.server, group, consumer, after) if group else Follower(self.server, after)
-
-    def patience(self, timeout: float | None) -> float | None:
+    def outage_seconds(self, timeout: float | None) -> float | None:
         """It does not wait for one that has never answered, whose address is likelier to be wrong."""
         return timeout if self.server.was_reached else 0
-
-    def close(self) -> None:
-        self.server.close()

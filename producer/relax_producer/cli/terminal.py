@@ -11,8 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from relax_core.ingest.values.reading import counted
-from relax_core.jobs.job import Job
-from relax_core.jobs.overview import Overview
+from relax_core.jobs.job import Job, Overview
 from relax_core.task.result import ResultArrays
 from relax_producer.cli.wording import printable, worded
 

@@ -60,16 +60,15 @@ def listening(settings: Settings, host: str, port: int) -> Iterator[Server]:
         raise InputError("RELAX_READ_TOKEN is for readers only. Set RELAX_TOKEN too, to another value.")
     threads.use(settings.threads)
     resources.allow_more_files()
-    with closing(_bound(host, port, guarded=settings.token is not None)) as listener, _client(settings) as client:
+    with closing(_bound(host, port, has_token=settings.token is not None)) as listener, _client(settings) as client:
         yield Server(Service(client, settings), listener)
 
 
-def _bound(host: str, port: int, guarded: bool) -> socket.socket:
+def _bound(host: str, port: int, has_token: bool) -> socket.socket:
     try:
-        family, *_, address = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)[
-            0
-        ]
-        if not (guarded or ipaddress.ip_address(address[0]).is_loopback):
+        found = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
+        family, *_, address = found[0]
+        if not (has_token or ipaddress.ip_address(address[0]).is_loopback):
             raise InputError(
                 f"other machines could reach {address[0]}, and there is no token. Set RELAX_TOKEN to a long secret,",
                 "or leave out {host}.",

@@ -1,5 +1,5 @@
 -- uses: records
--- Takes away the leases that have lapsed, or all if a.revoke. Returns the owners whose records can go.
+-- Revokes the leases that have expired, or all if a.revoke. Returns the owners whose records can go.
 needs_no_room()
 call('ZREMRANGEBYSCORE', K.leases(a.kb), '-inf', a.revoke and '+inf' or now())
 for _, token in ipairs(call('HKEYS', K.marks(a.kb))) do

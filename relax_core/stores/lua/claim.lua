@@ -1,6 +1,6 @@
 -- uses: records jobs
 -- Gives the next job of a.queue to the holder of a.token. Knowledge bases take turns, so no backlog starves another.
--- A caller that was not woken by a message, a.unasked, takes one too. Returns the fields of a Claimed.
+-- With a.take_message, it also takes a message off the queue. Returns the fields of a Claimed.
 local token, name = string.match(call('GET', K.taken(a.worker)) or '', '^(%S+) (.*)$')
 local time = now()
 if token ~= a.token then
@@ -10,7 +10,7 @@ if token ~= a.token then
   needs_no_room()
   call('ZADD', K.turns(a.queue), call('INCR', K.clock()), kb)
   dequeue(name, a.queue)
-  if a.unasked then call('RPOP', K.messages(a.queue)) end
+  if a.take_message then call('RPOP', K.messages(a.queue)) end
   call('SET', K.taken(a.worker), a.token .. ' ' .. name, 'PX', a.ms)
   call('HSET', K.job(name), 'state', 'running', 'token', a.token, 'worker', a.worker, 'started', time)
   call('HSET', K.job(name), 'kb_version', call('HGET', K.head(kb), 'version') or '')

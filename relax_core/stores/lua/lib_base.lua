@@ -1,6 +1,6 @@
 -- Before every script. K spells the keys (see keys.py), and `a` holds the arguments.
 -- Lua has no rollback, so a script makes all its checks before its first write.
--- Every script is safe to run twice.
+-- Every script is idempotent, since a call whose answer is lost is repeated.
 local call = redis.call
 local a = cjson.decode(ARGV[1])
 

@@ -1,4 +1,4 @@
--- The steps of a job. It has a token only while it runs, and once it is done.
+-- A job's transitions. It has a fencing token only while it runs, and once it is done.
 local ATTEMPTS = 3
 local LONGEST_KEPT = 100 * 365 * 24 * 3600
 
@@ -10,15 +10,15 @@ local function wake(queue)
   call('LPUSH', key, message(RUN, queue, key, string.format('%d', call('INCR', K.clock()))))
 end
 
--- Lets a job start, after the others of its knowledge base; or before them, with a ticket under 0.
-local function offer(name, queue, ticket)
-  ticket = ticket or call('INCR', K.clock())
-  call('ZADD', K.ready(queue, kb_of(name)), ticket, name)
-  call('ZADD', K.turns(queue), ticket < 0 and 'LT' or 'NX', ticket, kb_of(name))
+-- Lets a job start, after the others of its knowledge base; or before them, with a sequence number under 0.
+local function make_ready(name, queue, sequence)
+  sequence = sequence or call('INCR', K.clock())
+  call('ZADD', K.ready(queue, kb_of(name)), sequence, name)
+  call('ZADD', K.turns(queue), sequence < 0 and 'LT' or 'NX', sequence, kb_of(name))
   wake(queue)
 end
 
--- An ordered job is offered only when it is first in its line.
+-- An ordered job is made ready only when it is first in `line`, its knowledge base's FIFO queue.
 local function enqueue(name, urgent)
   local key = K.job(name)
   local queue, line, submitted = unpack(call('HMGET', key, 'queue', 'line', 'submitted'))
@@ -28,7 +28,7 @@ local function enqueue(name, urgent)
   call('ZADD', K.waiting(queue), submitted, name)
   call('SADD', K.backlog(queue, kb_of(name)), name)
   if line then call('ZADD', K.line(line), 'NX', call('INCR', K.clock()), name) end
-  if not line or call('ZRANK', K.line(line), name) == 0 then offer(name, queue, urgent and -call('INCR', K.clock())) end
+  if not line or call('ZRANK', K.line(line), name) == 0 then make_ready(name, queue, urgent and -call('INCR', K.clock())) end
 end
 
 local function dequeue(name, queue)
@@ -68,11 +68,11 @@ local function finish(name, state, reason)
     local first = call('ZRANK', K.line(line), name) == 0
     call('ZREM', K.line(line), name)
     local following = first and call('ZRANGE', K.line(line), 0, 0)[1]
-    if following then offer(following, call('HGET', K.job(following), 'queue')) end
+    if following then make_ready(following, call('HGET', K.job(following), 'queue')) end
   end
 end
 
--- After an attempt that went wrong.
+-- After a failed attempt.
 local function try_again(name, reason)
   if tonumber(call('HGET', K.job(name), 'attempts')) >= ATTEMPTS then
     finish(name, 'failed', reason)
@@ -86,19 +86,19 @@ end
 
 local function is_active(state) return state == 'queued' or state == 'running' end
 
--- A job's two lines in the index.
-local function index_lines(name)
+-- A job's two entries in the index.
+local function index_entries(name)
   local kb, id = string.match(name, '^(.-):(.*)$')
   return 'kb ' .. name, 'id ' .. id .. ':' .. kb
 end
 
 local function index(name)
-  local by_kb, by_id = index_lines(name)
+  local by_kb, by_id = index_entries(name)
   call('ZADD', K.index(), 0, by_kb, 0, by_id)
 end
 
 local function unindex(name)
-  call('ZREM', K.index(), index_lines(name))
+  call('ZREM', K.index(), index_entries(name))
   call('ZREM', K.expiring(), name)
 end
 

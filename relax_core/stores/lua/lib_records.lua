@@ -4,7 +4,7 @@ local DEAD, DROPPED = 'dead', 'dropped'
 -- A swap that has more dead records than this leaves them to `collect`.
 local REMOVED_AT_ONCE = 100
 
--- The tokens of the leases that have not lapsed, and their kinds, as one set.
+-- The tokens of the leases that have not expired, and their kinds, as one set.
 local function live_leases()
   local live = {}
   if call('EXISTS', K.leases(a.kb)) == 1 then
@@ -74,7 +74,7 @@ local function is_revoked()
   return not call('ZSCORE', K.leases(a.kb), a.lease) or not (mark == a.previous or (mark and mark == a.mark))
 end
 
--- Puts the head that follows the parts in ARGV in the place of version a.expected, with the fields of a Swap.
+-- Compare-and-swap: puts the head, which follows the parts in ARGV, in the place of version a.expected. `a` is a Swap.
 local function swap()
   local version, live = call('HGET', K.head(a.kb), 'version') or '', live_leases()
   if version == a.version then return {'ok', flags(live)} end

@@ -5,6 +5,7 @@ local state, payload, result = unpack(call('HMGET', key, 'state', 'payload', 're
 if a.action == 'cancel' and (is_active(state) or state == 'failed') then
   needs_no_room()
   call('ZREM', K.failed(), a.name)
+  call('HDEL', key, 'refused', 'fix')
   finish(a.name, 'cancelled')
 elseif a.action == 'retry' and (state == 'failed' or state == 'cancelled') then
   if call('EXISTS', K.blob(payload)) == 0 then return 'emptied' end
@@ -44,10 +45,10 @@ elseif a.action == 'index' and state then
   local left = call('PTTL', key)
   if left > 0 then call('ZADD', K.expiring(), now() + left, a.name) end
   if state == 'queued' then
-    -- For a migration. a.ticket is its place in the queue, unless it is behind another in its line.
+    -- For a migration. a.ticket is its place in the queue, unless it waits for an earlier ordered job.
     local queue = call('HGET', key, 'queue')
     call('SADD', K.backlog(queue, kb_of(a.name)), a.name)
-    if a.ticket then offer(a.name, queue, a.ticket) end
+    if a.ticket then make_ready(a.name, queue, a.ticket) end
   end
 end
 return state

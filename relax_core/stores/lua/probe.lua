@@ -1,5 +1,5 @@
 -- uses: jobs
--- A worker's test of itself. Without a.answer, it sends the message a.probe unless one is waiting, and returns the
+-- A worker's health probe. Without a.answer, it sends the message a.probe unless one is waiting, and returns the
 -- last answer. The pool process that gets that message calls this with a.answer.
 needs_no_room()
 if a.answer then return call('SET', K.probed(a.probe), a.answer, 'PX', a.ms) end

@@ -1,5 +1,5 @@
 -- uses: jobs
--- Records a job and sends its message, if its record still has a.state and a.payload, by which that was decided.
+-- Records a job and sends its message, if its record still has the a.state and a.payload that the caller read.
 -- ARGV[2] is the first chunk of its payload, a.record.
 local key = K.job(a.name)
 local state, payload = unpack(call('HMGET', key, 'state', 'payload'))

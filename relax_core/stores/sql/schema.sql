@@ -14,7 +14,7 @@ CREATE TABLE parts (part INTEGER PRIMARY KEY, data BLOB NOT NULL);
 
 CREATE TABLE leases (kb TEXT, token TEXT, until REAL NOT NULL, PRIMARY KEY (kb, token)) WITHOUT ROWID;
 
--- See jobs/local.py. A job with no knowledge base has the kb ''. `fields` is JSON.
+-- See jobs/sqlite.py. A job with no knowledge base has the kb ''. `fields` is JSON.
 -- `due` is the end of a running job's lease, or the time at which an ended one expires.
 CREATE TABLE jobs (
     place INTEGER PRIMARY KEY, kb TEXT NOT NULL, id TEXT NOT NULL, state TEXT NOT NULL, due INTEGER,
@@ -28,5 +28,5 @@ CREATE INDEX jobs_by_due ON jobs (due) WHERE due IS NOT NULL;
 
 CREATE INDEX backlog ON jobs (kb, state) WHERE state = 'queued';
 
--- See jobs/local_events.py.
+-- See jobs/sqlite_events.py.
 CREATE TABLE events (time INTEGER, number INTEGER, fields TEXT NOT NULL, PRIMARY KEY (time, number)) WITHOUT ROWID;

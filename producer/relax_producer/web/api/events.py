@@ -11,7 +11,7 @@ from fastapi import APIRouter, Header, Query
 from fastapi.responses import StreamingResponse
 
 from relax_core.errors import RelaxError, StoreError
-from relax_core.jobs.job import Events, event_place
+from relax_core.jobs.job import Events, parse_event_id
 from relax_core.retrying import pauses
 from relax_producer.web.common import errors
 from relax_producer.web.common.service import Service, Serving
@@ -42,7 +42,7 @@ class _Feed:
 
     def __init__(self, service: Service, after: str | None, kb: str | None, timeout: float) -> None:
         if after is not None:
-            event_place(after)
+            parse_event_id(after)
         self._service, self._after, self._kb, self._timeout = service, after, kb, timeout
         self._follower: Events | None = None
         self._deadline, self._is_away = time.monotonic() + timeout, False

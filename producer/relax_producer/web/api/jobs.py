@@ -5,8 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, HTTPException, Query, Response
 
 from relax_core.errors import StoreError
-from relax_core.jobs.job import Job
-from relax_core.jobs.overview import Overview
+from relax_core.jobs.job import Job, Overview
 from relax_core.task.schema import Result, checked_name
 from relax_producer.api.client import Ticket
 from relax_producer.web.api import answers

@@ -4,12 +4,12 @@ import json
 import sqlite3
 import time
 
-from relax_core.jobs.job import EVENTS_AT_ONCE, Event, Fields, event_place, events_expired
+from relax_core.jobs.job import EVENTS_AT_ONCE, Event, Events, Fields, events_expired, parse_event_id
 from relax_core.retrying import pauses
 from relax_core.stores.database import Database
 from relax_core.task.times import moment
 
-# The newest event that has expired stays, with this for its fields, so that a gap can be told.
+# The newest expired event stays as a tombstone, with this for its fields, so that a reader can detect a gap.
 _EXPIRED = ""
 
 
@@ -22,23 +22,20 @@ def add(db: sqlite3.Connection, record: Fields, now: int, keep_seconds: int) -> 
         db.execute("UPDATE events SET fields = ? WHERE (time, number) = (?, ?)", (_EXPIRED, *expired))
 
 
-class LocalFollower:
-    """Events after an id: by default from now on, and with "0" from the oldest that is kept."""
-
+class SqliteEvents(Events):
     def __init__(self, database: Database, after: str | None = None) -> None:
         self._database = database
         with database.transaction() as db:
-            self._after = _newest(db) if after is None else event_place(after)
+            self._after = _newest(db) if after is None else parse_event_id(after)
             oldest = db.execute("SELECT * FROM events ORDER BY time, number LIMIT 1").fetchone()
         if after == "0" and oldest and oldest[2] == _EXPIRED:
             self._after = oldest[:2]
 
     @property
     def after(self) -> str:
-        return _name(self._after)
+        return _event_id(self._after)
 
     def read(self, wait: float) -> list[Event]:
-        """The next events, waiting up to that many seconds for one."""
         query = "SELECT * FROM events WHERE (time, number) > (?, ?) ORDER BY time, number LIMIT ?"
         for pause in pauses(wait):
             time.sleep(pause)
@@ -48,12 +45,9 @@ class LocalFollower:
         else:
             return []
         if found[0][2] == _EXPIRED:
-            raise events_expired(self.after, _name(found[0][:2]))
+            raise events_expired(self.after, _event_id(found[0][:2]))
         self._after = found[-1][:2]
         return [_event(*row) for row in found]
-
-    def acknowledge(self, event: Event) -> None:
-        pass
 
 
 def _newest(db: sqlite3.Connection, before: int = 2**62) -> tuple[int, int]:
@@ -61,10 +55,10 @@ def _newest(db: sqlite3.Connection, before: int = 2**62) -> tuple[int, int]:
     return db.execute(query, (before,)).fetchone() or (0, 0)
 
 
-def _name(place: tuple[int, int]) -> str:
-    return "{}-{}".format(*place)
+def _event_id(position: tuple[int, int]) -> str:
+    return "{}-{}".format(*position)
 
 
 def _event(when: int, number: int, text: str) -> Event:
     fields = json.loads(text)
-    return Event(**fields | {"meta": json.loads(fields["meta"])}, event=_name((when, number)), time=moment(when))
+    return Event(**fields | {"meta": json.loads(fields["meta"])}, event=_event_id((when, number)), time=moment(when))

@@ -1,5 +1,5 @@
 -- uses: jobs
--- What the holder of a running job may do besides complete it.
+-- Ledger.update: what the holder of a running job's token may do besides complete it.
 local key = K.job(a.name)
 local state, token = unpack(call('HMGET', key, 'state', 'token'))
 if state ~= 'running' or token ~= a.token then return 'lost' end
@@ -13,7 +13,7 @@ elseif a.action == 'give back' then
   call('HINCRBY', key, 'attempts', '-1')
   enqueue(a.name, true)
   return 'queued'
-elseif a.action == 'refuse' or a.action == 'stop' then
+elseif a.action == 'refuse' or a.action == 'fail' then
   if a.action == 'refuse' then call('HSET', key, 'refused', '1', 'fix', a.fix) end
   finish(a.name, 'failed', a.text)
   return 'failed'

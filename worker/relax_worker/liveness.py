@@ -1,4 +1,4 @@
-"""Tells a busy pool process from a hung one. Each says through Redis that it is moving, and the worker listens."""
+"""Tells a busy pool process from a hung one. Each sends heartbeats through Redis while it makes progress."""
 
 import threading
 import time
@@ -7,16 +7,16 @@ from contextlib import suppress
 
 from relax_core.errors import StoreError
 from relax_core.jobs.lease import process_name
-from relax_core.jobs.ledger import Ledger
+from relax_core.jobs.redis import RedisLedger
 
-_PULSES_PER_LEASE = 4
-# More processor time than the threads that renew leases use between two pulses: in seconds, and as a share.
+_HEARTBEATS_PER_LEASE = 4
+# More processor time than the threads that renew leases use between two heartbeats: in seconds, and as a share.
 _IDLE_SECONDS, _IDLE_SHARE = 0.02, 0.005
 
 
-def start_pulse(ledger: Ledger, steps: Callable[[], int]) -> None:
-    """A process moves if its job has taken a step, or if it has used the processor, as one long step does."""
-    pause = ledger.server.settings.lease_seconds / _PULSES_PER_LEASE
+def start_heartbeat(ledger: RedisLedger, steps: Callable[[], int]) -> None:
+    """Progress is a step of its job, or use of the processor, as in one long step."""
+    pause = ledger.settings.lease_seconds / _HEARTBEATS_PER_LEASE
 
     def beat() -> None:
         while True:
@@ -26,14 +26,14 @@ def start_pulse(ledger: Ledger, steps: Callable[[], int]) -> None:
                 with suppress(StoreError):
                     ledger.probe(process_name(), answer="moving")
 
-    threading.Thread(target=beat, name="pulse", daemon=True).start()
+    threading.Thread(target=beat, name="heartbeat", daemon=True).start()
 
 
-class Pulses:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger, self._lease = ledger, ledger.server.settings.lease_seconds
+class Watchdog:
+    def __init__(self, ledger: RedisLedger) -> None:
+        self._ledger, self._lease = ledger, ledger.settings.lease_seconds
         self._heard: dict[tuple[int, str], float] = {}
-        self.hung: list[int] = []  # the processes that have had a message in hand, and no pulse, for a whole lease
+        self.hung: list[int] = []  # the processes that have been busy, and sent no heartbeat, for a whole lease
 
     def listen(self, busy: dict[int, str]) -> None:
         """`busy` has the id of each busy process's message."""
@@ -44,6 +44,6 @@ class Pulses:
                 self._heard[pid, message] = now
         self.hung = [pid for (pid, _), heard in self._heard.items() if now - heard > self._lease]
 
-    def start_over(self) -> None:
-        """For when Redis has been away, so that no pulse could come."""
+    def reset(self) -> None:
+        """For when Redis has been away, so that no heartbeat could come."""
         self._heard = {}
