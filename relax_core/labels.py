@@ -14,7 +14,7 @@ from relax_core.task.dated import UNDATED
 NOW = -UNDATED
 
 
-def stated_at(since: Array | None, count: int, task_time: int) -> Array:
+def stated_at(since: Array | None, count: int, task_time: int | Array) -> Array:
     """When each of a task's labels was stated. `since` is None if none of them has a date."""
     return np.full(count, task_time) if since is None else np.where(since > UNDATED, since, task_time)
 

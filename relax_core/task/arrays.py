@@ -92,6 +92,18 @@ def extended(ids: pl.Series, names: pl.Series) -> tuple[pl.Series, Array]:
     return distinct, codes[len(ids) :]
 
 
+def union(lists: Sequence[pl.Series]) -> tuple[pl.Series, Array]:
+    """Of sorted, distinct ids: all of them in order, and the position of each, one list's after another's.
+
+    The first list, which may be by far the longest, is not sorted again.
+    """
+    first, rest = lists[0].alias("id"), pl.concat([text_column([]), *lists[1:]], rechunk=True)
+    new = rest.filter(search(rest, first) == NONE).unique().sort()
+    order = np.insert(np.arange(len(first)), first.search_sorted(new).to_numpy(), len(first) + np.arange(len(new)))
+    ids = pl.concat([first, new], rechunk=True).gather(order)
+    return ids, np.append(np.flatnonzero(order < len(first)), search(rest, ids)).astype(np.int32)
+
+
 def find(keys: Array, ordered: Array) -> Array:
     """The position of each key among sorted, distinct ones, or NONE."""
     at = np.minimum(ordered.searchsorted(keys), len(ordered) - 1)

@@ -1,7 +1,7 @@
 """The columns of nodes or edges, as arrays that do not depend on the format they came in."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -58,6 +58,18 @@ class Column:
             return self
         values = np.where(self.values == NONE, NONE, np.searchsorted(used, self.values)).astype(np.int32)
         return dataclasses.replace(self, values=values, levels=self.levels.gather(used))
+
+    def as_type(self, type: ColumnType) -> Self:
+        """A value that cannot be read so becomes a gap."""
+        if type == self.type or (self.levels is not None and type in ("category", "text")):
+            return dataclasses.replace(self, type=type)
+        texts = arrays.text_column([self.shown(row) for row in range(len(self.values))])
+        if type in ("category", "text"):
+            return self.coded(self.name, type, *arrays.numbered(texts))
+        if type == "number":
+            values = texts.cast(pl.Float32, strict=False).to_numpy()
+            return dataclasses.replace(self, type=type, values=np.where(np.isinf(values), np.nan, values), levels=None)
+        return dataclasses.replace(self, type=type, values=np.array(list(map(_seconds, texts))), levels=None)
 
     def shown(self, row: int) -> str | None:
         """One value as a person would write it."""
@@ -133,3 +145,53 @@ class EdgeColumns:
         if not (columns := self.columns.take(rows)):
             return None
         return EdgeColumns((np.cumsum(kept, dtype=np.int32) - 1)[self.edge[rows]], self.backward[rows], columns)
+
+
+def stacked(tables: Sequence[Columns], places: Sequence[Array], count: int) -> Columns:
+    """One table of `count` rows, given where each table's rows go.
+
+    A later value replaces an earlier one, and a gap does not. A column has the type that it had first.
+    """
+    by_name: dict[str, list[tuple[Column, Array]]] = {}
+    for table, at in zip(tables, places, strict=True):
+        for column in table.named:
+            by_name.setdefault(column.name, []).append((column, at))
+    matrices = [(table.matrix, at) for table, at in zip(tables, places, strict=True) if table.matrix is not None]
+    named = tuple(_stacked_column(pieces, count) for pieces in by_name.values())
+    return Columns(named, _stacked_matrix(matrices, count) if matrices else None)
+
+
+def _stacked_column(pieces: Sequence[tuple[Column, Array]], count: int) -> Column:
+    first = pieces[0][0]
+    columns = [column if column.type == first.type else column.as_type(first.type) for column, _ in pieces]
+    given = Column(first.name, first.type, np.concatenate([column.values for column in columns]), first.levels)
+    filled, levels = given.filled(), None
+    found = given.values[filled]
+    if lists := [column.levels for column in columns if column.levels is not None]:
+        levels, codes = arrays.union(lists)
+        starts = np.cumsum([0, *map(len, lists[:-1])])
+        found = codes[found + np.repeat(starts, [len(column.values) for column in columns])[filled]]
+    values = np.full(count, first.gap, first.values.dtype)
+    values[np.concatenate([at for _, at in pieces])[filled]] = found
+    return Column(first.name, first.type, values, levels)._compact()
+
+
+def _stacked_matrix(pieces: Sequence[tuple["csr_array", Array]], count: int) -> "csr_array | None":
+    from scipy.sparse import csr_array
+
+    lengths = np.concatenate([np.diff(matrix.indptr) for matrix, _ in pieces])
+    data, indices = (np.concatenate([getattr(matrix, part) for matrix, _ in pieces]) for part in ("data", "indices"))
+    # With an empty row at the end, for the nodes that have none.
+    starts, width = np.cumsum(np.concatenate([[0], lengths, [0]])), max(matrix.shape[1] for matrix, _ in pieces)
+    rows = np.full(count, len(lengths))
+    rows[np.concatenate([at for _, at in pieces])[lengths > 0]] = np.flatnonzero(lengths)
+    whole = csr_array((data, indices.astype(np.int32), starts.astype(np.int32)), (len(lengths) + 1, width))
+    return Columns(matrix=whole).take(rows).matrix
+
+
+def _seconds(text: str | None) -> float:
+    try:
+        time = datetime.fromisoformat(text or "")
+    except ValueError:
+        return np.nan
+    return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()

@@ -5,8 +5,8 @@ A distinctive one, such as `ann@example.com`, is taken out of any category or te
 """
 
 import dataclasses
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -36,13 +36,33 @@ def spellings(node: str) -> pl.Series:
 
 def erased(task: TaskArrays, node: str) -> TaskArrays:
     """Without the node, wherever it is named. It is the same object if there was nothing to take out."""
-    task, spelt = task.without(node) if task.has(node) else task, spellings(node).implode()
-    return without_mentions(task, lambda texts: texts.str.to_lowercase().is_in(spelt).to_numpy())
+    return next(erased_from([task], node))
+
+
+def erased_from(tasks: Sequence[TaskArrays], node: str) -> Iterator[TaskArrays]:
+    """The same for the tasks of one graph, whose columns may refer to each other's nodes."""
+    spelt, ids = spellings(node), cache(lambda: _ids_of(tasks))
+    texts, numbers = spelt.to_list(), spelt.cast(pl.Float32, strict=False).drop_nulls().to_numpy()
+
+    def may_hold(column: Column) -> bool:
+        """A quick test, since the tasks may be thousands."""
+        if column.levels is None:
+            return any((column.values == number).any() for number in numbers)
+        return len(column.levels) > arrays.FEW or any(t in level.lower() for level in column.levels for t in texts)
+
+    for task in tasks:
+        task = task.without(node) if task.has(node) else task
+        if any(map(may_hold, (*task.columns.named, *(task.edge_columns.columns.named if task.edge_columns else ())))):
+            task = _cleaned(task, _Cleaner(ids, lambda found: found.str.to_lowercase().is_in(texts).to_numpy()))
+        yield task
 
 
 def without_mentions(task: TaskArrays, matches: Matcher) -> TaskArrays:
     """The same object if no column has such an id."""
-    cleaner = _Cleaner(task, matches)
+    return _cleaned(task, _Cleaner(cache(lambda: _ids_of([task])), matches))
+
+
+def _cleaned(task: TaskArrays, cleaner: "_Cleaner") -> TaskArrays:
     if (columns := cleaner.columns(task.columns)) is not task.columns:
         task = dataclasses.replace(task, columns=columns)
     if (rows := task.edge_columns) and (columns := cleaner.columns(rows.columns)) is not rows.columns:
@@ -52,8 +72,8 @@ def without_mentions(task: TaskArrays, matches: Matcher) -> TaskArrays:
 
 
 class _Cleaner:
-    def __init__(self, task: TaskArrays, matches: Matcher) -> None:
-        self._task, self._matches = task, matches
+    def __init__(self, ids: Callable[[], pl.Series], matches: Matcher) -> None:
+        self._ids, self._matches = ids, matches
 
     def columns(self, columns: Columns) -> Columns:
         named = [self._texts(each) if each.levels is not None else self._numbers(each) for each in columns.named]
@@ -93,11 +113,12 @@ class _Cleaner:
         sample = texts.gather_every(1 + len(texts) // _SAMPLE)
         others = sample.filter(~self._matches(sample)).str.to_lowercase()
         telling = others.filter(~others.str.contains(_SMALL_NUMBER)).implode()
-        return bool(self._ids.filter(self._ids.is_in(telling)).n_unique() >= _SHARE_OF_IDS * len(others))
+        return bool(self._ids().filter(self._ids().is_in(telling)).n_unique() >= _SHARE_OF_IDS * len(others))
 
-    @cached_property
-    def _ids(self) -> pl.Series:
-        return _spellings(pl.concat([self._task.ids, self._task.absent.ids]) if self._task.absent else self._task.ids)
+
+def _ids_of(tasks: Sequence[TaskArrays]) -> pl.Series:
+    absent = [task.absent.ids for task in tasks if task.absent]
+    return _spellings(pl.concat([*(task.ids for task in tasks), *absent], rechunk=True))
 
 
 def _spellings(ids: pl.Series) -> pl.Series:

@@ -17,7 +17,7 @@ from relax_core.task.schema import Header
 from relax_core.task.times import milliseconds
 
 PAYLOAD_VERSION = 2
-_AGAIN = "(label again)"
+AGAIN = "(label again)"
 _NAME_LISTS = ("labels", "relations", "aliases", "doubtful")
 _OPTIONAL = ("start", "rows", "skipped", "again")
 
@@ -83,16 +83,17 @@ class TaskArrays:
     absent: DatedLabels | None = None  # a period's other known labels: those of nodes with no edge in it
     history: DatedLabels | None = None  # every label of the input, later ones too. Only a backtest sees it
     known_only: tuple[Column, ...] = ()  # columns that only known nodes have. Only an evaluation sees them
+    has_row: Array | None = None  # (n,) bool: whether a table or list of nodes has it, if that is known
     start: int | None = None  # a period's first millisecond
     rows: int = 0  # of the log, in a period; 0 if that is not known
     skipped: bool = False  # A period that its knowledge base has let go. Only its labels are left, as `absent`
-    again: bool = False  # It has no graph, and stands for its knowledge base's newest task, to be labelled again
+    again: bool = False  # It has no graph, and stands for its knowledge base's current graph, to be labelled again
 
     @classmethod
     def labelling_again(cls, kb: str) -> Self:
         none = np.empty(0, np.int32)
-        header, ids = Header.parse({"id": _AGAIN, "kb": kb}), arrays.text_column([])
-        return cls(_AGAIN, header, "0" * 32, ids, none, (), none.astype(np.int16), None, (), NO_EDGES, again=True)
+        header, ids = Header.parse({"id": AGAIN, "kb": kb}), arrays.text_column([])
+        return cls(AGAIN, header, "0" * 32, ids, none, (), none.astype(np.int16), None, (), NO_EDGES, again=True)
 
     @property
     def kb(self) -> str | None:
@@ -155,7 +156,23 @@ class TaskArrays:
             edge_columns=self.edge_columns and self.edge_columns.of_edges(kept),
             kinds=self.kinds and self.kinds.take(others),
             since=None if self.since is None else self.since[others],
+            has_row=None if self.has_row is None else self.has_row[others],
         )
+
+    def only_in_edges(self) -> Array:
+        """For each node, whether an edge is all that names it: it has no row, label, prior or value of its own."""
+        found = np.zeros(len(self.ids), bool)
+        found[self.edges.source] = found[self.edges.target] = True
+        found &= self.known == NONE
+        if self.has_row is not None:  # Only a row gives a prior or a value.
+            return found & ~self.has_row
+        if self.prior is not None:
+            found &= np.isnan(self.prior).all(axis=1)
+        if self.columns.matrix is not None:
+            found &= np.diff(self.columns.matrix.indptr) == 0
+        for column in self.columns.named:
+            found &= ~column.filled()
+        return found
 
     def without_labels(self, nodes: Array) -> Self:
         """With the nodes of a mask no longer known."""
@@ -196,7 +213,7 @@ class TaskArrays:
         header = {name: getattr(self, name) for name in ("id", "digest", "first_digest", *_NAME_LISTS)}
         header |= {name: value for name in _OPTIONAL if (value := getattr(self, name))}
         header["header"] = self.header.model_dump(mode="json", exclude_defaults=True)
-        parts = {name: getattr(self, name) for name in ("order", "known", "prior", "forward", "since")}
+        parts = {name: getattr(self, name) for name in ("order", "known", "prior", "forward", "since", "has_row")}
         parts |= self.edges.columns()
         if self.absent is not None:
             header["absent"] = self.absent.labels, self.absent.kinds
@@ -235,6 +252,7 @@ class TaskArrays:
             aliases=aliases,
             doubtful=doubtful,
             since=parts.get("since"),
+            has_row=parts.get("has_row"),
             absent=DatedLabels.restored(header["absent"], parts) if "absent" in header else None,
             **{name: header[name] for name in _OPTIONAL if name in header},
         )

@@ -10,7 +10,7 @@ import pytest
 from builders import learn, task, write
 from relax_core import run
 from relax_core.ingest.attributes import from_json
-from relax_core.knowledge.stored import latest
+from relax_core.knowledge.reading import graph
 from relax_core.knowledge.stored.keys import key_of
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.writing import erasing
@@ -142,7 +142,7 @@ def test_it_does_not_start_again_because_a_commit_replaced_the_latest_task(store
 
     monkeypatch.setattr(erasing, "_rewrite", overtaken)
     assert KnowledgeBase("k").erase(SECRET) == 1
-    assert latest.read(Snapshot(store, "k"))[0].id == "other"
+    assert graph.newest(Snapshot(store, "k"))[0].id == "other"
 
 
 def test_examples_are_bounded_and_lose_its_row(store, monkeypatch):
@@ -164,7 +164,7 @@ def test_examples_are_bounded_and_lose_its_row(store, monkeypatch):
     KnowledgeBase("k").erase(SECRET)
     assert MOST_EXAMPLES / 2 < len(examples("wide")) <= MOST_EXAMPLES
     assert examples("m0") == {"b": 1, "x": 1, "y": 1}
-    given, result = latest.read(Snapshot(store, "k"))
+    given, result = graph.newest(Snapshot(store, "k"))
     assert given.ids.to_list() == result.ids.to_list() == ["b", "x", "y"]
     assert (len(given.edges), given.columns.named[0].levels.to_list()) == (2, ["well"])
 

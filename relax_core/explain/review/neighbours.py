@@ -10,7 +10,6 @@ from pydantic import BaseModel
 from relax_core.explain.links import Stance, stance
 from relax_core.explain.review.solved import Solved
 from relax_core.knowledge.reading import browsing, current
-from relax_core.knowledge.reading.updating import updated
 from relax_core.knowledge.stored.keys import Keys
 from relax_core.knowledge.stored.rows import NAME
 from relax_core.knowledge.stored.snapshot import Snapshot
@@ -74,7 +73,7 @@ def _in_task(snapshot: Snapshot, solved: Solved, node: int, label: str | None) -
 
 def _today_in_task(snapshot: Snapshot, solved: Solved, nodes: arrays.Array) -> tuple[list[str | None], list[bool]]:
     """Each one's label, and whether that is known."""
-    today = updated(snapshot, solved.task, solved.result, nodes)
+    today = solved.today(snapshot, nodes)
     return today.label.to_list(), np.where(today.changed, today.known, solved.known[nodes] != NONE).tolist()
 
 

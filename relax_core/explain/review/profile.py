@@ -7,11 +7,10 @@ from relax_core.explain.review import reasons
 from relax_core.explain.review.neighbours import Linked, described, neighbours
 from relax_core.explain.review.reasons import Reason
 from relax_core.explain.review.solved import Solved
-from relax_core.knowledge.reading import browsing, current
+from relax_core.knowledge.reading import browsing, current, graph
 from relax_core.knowledge.reading.browsing import Spell
 from relax_core.knowledge.reading.current import CurrentLabel
-from relax_core.knowledge.reading.updating import updated
-from relax_core.knowledge.stored import latest
+from relax_core.knowledge.stored import inputs
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.task.arrays import NONE
 
@@ -35,16 +34,16 @@ class InTask(BaseModel):
 
 class NodeProfile(CurrentLabel):
     pinned: bool  # whether it has a pin that holds
-    newest: InTask | None  # None if the newest task does not have it
+    newest: InTask | None  # None if the current graph does not have it
     reasons: list[Reason]
-    columns: dict[str, str | None]  # as of the newest task
+    columns: dict[str, str | None]  # as of the current graph
     neighbours: list[Linked]  # the most telling
     neighbour_count: int
     history: list[Spell]
 
 
 def look_up(snapshot: Snapshot, node: str) -> NodeProfile:
-    solved = latest.remembered(snapshot, Solved) if snapshot.existing().head.latest else None
+    solved = graph.cached(snapshot, Solved.of) if inputs.are_kept(snapshot.existing()) else None
     if not (found := profile(snapshot, solved, node)).seen:
         raise current.no_node(snapshot.kb, node)
     return found
@@ -58,7 +57,7 @@ def profile(snapshot: Snapshot, solved: Solved | None, node: str) -> NodeProfile
     label, pinned = (solved and solved.rank) or held.label, held.pin is not None and held.task is None
     near, said = neighbours(snapshot, solved, node, label), list(reasons.of_verdicts(held, pinned, None))
     if history:
-        said.append(Reason(text=f"It is not in the newest task. The last to have it was {history[0].last_task}."))
+        said.append(Reason(text=f"It is not in the current graph. The last to have it was {history[0].last_task}."))
     return NodeProfile(
         **dict(held),
         pinned=pinned,
@@ -73,7 +72,7 @@ def profile(snapshot: Snapshot, solved: Solved | None, node: str) -> NodeProfile
 
 def _in_newest(snapshot: Snapshot, solved: Solved, at: int, held: CurrentLabel, history: list[Spell]) -> NodeProfile:
     newest, given = _in_task(solved, at), solved.given(at)
-    today, is_guess = updated(snapshot, solved.task, solved.result, np.array([at])), not newest.known
+    today, is_guess = solved.today(snapshot, np.array([at])), not newest.known
     pinned, label = bool(today.pinned[0]), solved.rank or (newest.label if is_guess else today.label[0])
     said = list(reasons.of_verdicts(held, pinned, given))
     if pinned and not solved.lists(held.pin):
@@ -91,7 +90,7 @@ def _in_newest(snapshot: Snapshot, solved: Solved, at: int, held: CurrentLabel, 
     said += reasons.of_task(solved, at, label) if is_guess else ()
     said += reasons.of_neighbours(near, label, solved.result.ordered_only)
     if is_guess and label is not None:
-        said += [*reasons.of_values(solved, at, label), *reasons.of_history(history, solved.task.id, label)]
+        said += [*reasons.of_values(solved, at, label), *reasons.of_history(history, newest.task, label)]
     return NodeProfile(
         **dict(held),
         pinned=pinned,
@@ -108,10 +107,10 @@ def _in_task(solved: Solved, at: int) -> InTask:
     result, label = solved.result, int(solved.result.label[at])
     p = [float(str(value)) for value in result.probabilities[at]]  # By text, so that a float32 keeps its short form.
     return InTask(
-        task=solved.task.id,
+        task=solved.task_of(at),
         label=solved.name(label),
         known=bool(solved.known[at] != NONE),
-        confidence=p[label] if result.calibrated and label != NONE else None,
+        confidence=p[label] if solved.is_calibrated(at) and label != NONE else None,
         labels=list(solved.labels),
         probabilities={} if result.ordered_only else dict(zip(solved.labels, p, strict=True)),
         rank=solved.rank,

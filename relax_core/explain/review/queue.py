@@ -1,4 +1,4 @@
-"""What to review next in a knowledge base's newest task."""
+"""What to review next in a knowledge base's current graph."""
 
 from datetime import datetime
 
@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from relax_core.explain.review.solved import Solved
-from relax_core.knowledge.reading.updating import updated
-from relax_core.knowledge.stored import latest, stated
+from relax_core.knowledge.reading import graph
+from relax_core.knowledge.stored import stated
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.task import arrays
 from relax_core.task.arrays import NONE
@@ -38,13 +38,14 @@ class Clash(BaseModel):
 
 
 class ReviewQueue(BaseModel):
-    task: str
+    task: str  # the first of the current graph
+    later_tasks: int  # the small ones that extend it
     version: str  # changes whenever the order does
     rank: str | None
     labels: list[str]
     left: int  # nodes with no verdict
     nodes: list[Candidate]
-    stale: bool  # whether a pin was set or removed since the task was labelled
+    stale: bool  # whether a pin was set or removed since a part of the graph was labelled
     new_verdicts: int  # pins that were set since then
     verdicts: list[Verdict]  # the latest, newest first
     clashes: int
@@ -54,13 +55,14 @@ class ReviewQueue(BaseModel):
 
 def review_queue(snapshot: Snapshot, most: int, after: str | None = None) -> ReviewQueue:
     """Nodes with a pin are left out. With `after`, so is all up to that node, if it is in the order."""
-    solved, kept = latest.remembered(snapshot, Solved), snapshot.head.latest
-    assert kept
+    solved = graph.cached(snapshot, Solved.of)
+    assert solved.graph
+    pins_until = solved.graph.pins_until
     pinned, times = stated.pins(snapshot)
     ids, labels = list(pinned), list(pinned.values())
     at = arrays.search(arrays.text_column(ids), solved.task.ids)
     here, is_open = np.flatnonzero(at != NONE), np.ones(len(solved.task.ids), bool)
-    today = updated(snapshot, solved.task, solved.result, at[here])
+    today = solved.today(snapshot, at[here])
     is_open[at[here]] = ~today.known
 
     order, start = solved.to_review, None if after is None else solved.index(after)
@@ -70,13 +72,14 @@ def review_queue(snapshot: Snapshot, most: int, after: str | None = None) -> Rev
     clashes = here[np.where(today.pinned, ~is_listed, today.known)]
     return ReviewQueue(
         task=solved.task.id,
-        version=kept.record.removeprefix("latest-"),
+        later_tasks=len(solved.graph.members) - 1,
+        version=solved.graph.version,
         rank=solved.rank,
         labels=list(solved.labels),
         left=len(left),
         nodes=[candidate(solved, node) for node in order[left[left.searchsorted(first) :][:most]].tolist()],
-        stale=snapshot.head.pinned_at > kept.pins_until,
-        new_verdicts=int(np.count_nonzero(times > kept.pins_until)),
+        stale=snapshot.head.pinned_at > pins_until,
+        new_verdicts=int(np.count_nonzero(times > pins_until)),
         verdicts=[Verdict(id=ids[k], label=labels[k], time=moment(times[k])) for k in np.argsort(-times)[:_LISTED]],
         clashes=len(clashes),
         first_clashes=[Clash(id=ids[k], pin=labels[k], label=solved.given(at[k])) for k in clashes[:_LISTED]],
@@ -90,6 +93,6 @@ def candidate(solved: Solved, node: int) -> Candidate:
     return Candidate(
         id=solved.task.ids[node],
         label=solved.name(label),
-        confidence=float(result.probabilities[node, label]) if result.calibrated and label != NONE else None,
+        confidence=float(result.probabilities[node, label]) if solved.is_calibrated(node) and label != NONE else None,
         place=int(solved.places[node]) or None if ranked else None,
     )

@@ -8,6 +8,9 @@ import numpy as np
 from relax_core.explain.links import EdgeIndex
 from relax_core.explain.review import order
 from relax_core.explain.review.columns import ColumnEvidence
+from relax_core.knowledge.reading.graph import CurrentGraph
+from relax_core.knowledge.reading.updating import Updated, updated
+from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.learn.inputs.evidence import gather_evidence
 from relax_core.learn.inputs.memory import Memory
 from relax_core.task import arrays
@@ -17,13 +20,28 @@ from relax_core.task.task import TaskArrays
 
 
 class Solved:
-    def __init__(self, task: TaskArrays, result: ResultArrays) -> None:
+    def __init__(self, task: TaskArrays, result: ResultArrays, graph: CurrentGraph | None = None) -> None:
+        self.graph = graph
         self.task, self.result, self.labels, self.rank = task, result, result.labels, result.summary.rank
         # A ranking from a list of cases labels only the nodes that are known, now or from before.
         self.known = np.where(result.known | result.ordered_only, result.label, np.int16(NONE))
         self.evidence = dataclasses.replace(gather_evidence(task, Memory(self.labels)), known=self.known)
         self.links = EdgeIndex(self.evidence, result.ordered_only)
         self.columns = ColumnEvidence(task, result)
+
+    @classmethod
+    def of(cls, graph: CurrentGraph) -> "Solved":
+        return cls(graph.task, graph.result, graph)
+
+    def task_of(self, node: int) -> str:
+        """The id of the task that its result is from."""
+        return self.graph.members[int(self.graph.source[node])].id if self.graph else self.task.id
+
+    def is_calibrated(self, node: int) -> bool:
+        return self.graph.members[int(self.graph.source[node])].calibrated if self.graph else self.result.calibrated
+
+    def today(self, snapshot: Snapshot, nodes: Array) -> Updated:
+        return updated(snapshot, self.task, self.result, nodes, is_stored=self.graph is not None)
 
     def index(self, node: str) -> int | None:
         [at] = arrays.search(arrays.text_column([node]), self.task.ids).tolist()
@@ -50,4 +68,8 @@ class Solved:
     @cached_property
     def to_review(self) -> Array:
         """The nodes that are not known, in the order in which to check them."""
-        return self.result.order if self.rank is not None else order.most_telling(self.task.edges, self.result)
+        if self.rank is not None:
+            return self.result.order
+        found = order.most_telling(self.task.edges, self.result)
+        # A small task may have guessed the label of a node that another task gives one.
+        return found.compress(self.task.known[found] == NONE)

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from relax_core.knowledge.reading import current
 from relax_core.knowledge.stored import rows
 from relax_core.knowledge.stored.keys import key_of
-from relax_core.knowledge.stored.rows import KNOWN, LABEL_MASK, LABELLED, LINK, NAME, TASK_NAME, UNLABELLED
+from relax_core.knowledge.stored.rows import KNOWN, LABEL_MASK, LABELLED, LINK, NAME, ONLY_NAMED, TASK_NAME, UNLABELLED
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table.pages import COUNT, KEY, KIND, LOWEST, A, B, C
 from relax_core.knowledge.table.reading import of_kind, ranges, whole
@@ -86,7 +86,7 @@ def history(snapshot: Snapshot, node: str) -> list[Spell]:
     """From the node's latest few hundred tasks, the newest first."""
     bounds = np.concatenate([ranges(kind, [key_of(node)]) for kind in (KNOWN, LABELLED, UNLABELLED)])
     found = snapshot.table.rows(bounds, _MOST_TASKS)
-    ended = found[found[:, KIND] != KNOWN]
+    ended = found[(found[:, KIND] != KNOWN) & (found[:, C] != ONLY_NAMED)]
     ended = ended[np.lexsort((ended[:, B], ended[:, A]))][:_MOST_TASKS]
     known, labels = set(of_kind(found, KNOWN)[:, B].tolist()), (None, *snapshot.head.labels)
     runs = [

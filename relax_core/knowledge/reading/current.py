@@ -9,7 +9,9 @@ import polars as pl
 from pydantic import BaseModel
 
 from relax_core.errors import NotFound
-from relax_core.knowledge.stored import latest
+from relax_core.knowledge.reading import graph
+from relax_core.knowledge.reading.graph import CurrentGraph
+from relax_core.knowledge.stored import inputs
 from relax_core.knowledge.stored.keys import Keys
 from relax_core.knowledge.stored.rows import (
     KEPT,
@@ -29,9 +31,7 @@ from relax_core.knowledge.table.reading import of_kind, ranges, whole
 from relax_core.labels import overrules
 from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
-from relax_core.task.result import ResultArrays
 from relax_core.task.schema import checked_name
-from relax_core.task.task import TaskArrays
 from relax_core.task.times import moment
 
 _AT_ONCE = 100_000
@@ -128,15 +128,13 @@ def facts(snapshot: Snapshot, keys: Array, ids: pl.Series) -> Facts:
     probability = (last[:, C] >> LABEL_BITS).astype(np.int32).view(np.float32)
     probability = np.where(last[:, KIND] == LABELLED, probability, np.where(code > 0, 1, np.nan)).astype(np.float32)
     label = snapshot.label_names(code)
-    if (kept := snapshot.head.latest) and kept.revised:
-        result = latest.remembered(snapshot, _result)
-        at = arrays.search(ids, result.ids)
+    if inputs.any_revised(snapshot):
+        revised = graph.cached(snapshot, _Revised.of)
+        at = arrays.search(ids, revised.ids)
         rows = np.flatnonzero((at != NONE) & ~pinned)
-        # What it took as known is in the table already, or was a pin that has gone since.
-        rows = rows[(result.label[at[rows]] != NONE) & ~result.known[at[rows]] & (not result.ordered_only)]
-        label = label.scatter(rows, arrays.text_column(result.labels).gather(result.label[at[rows]]))
-        probability[rows] = result.probabilities[at[rows], result.label[at[rows]]]
-        last[rows, A], last[rows, B] = -kept.time, -kept.stamp
+        rows = rows[revised.label[at[rows]] != NONE]
+        label = label.scatter(rows, revised.labels.gather(revised.label[at[rows]]))
+        probability[rows], last[rows, A : B + 1] = revised.probability[at[rows]], -revised.position[at[rows]]
     tasks = snapshot.names(TASK_NAME, -np.concatenate([last[:, B], known[:, B]]))
     return Facts(
         seen=last[:, KIND] > 0,
@@ -153,8 +151,25 @@ def facts(snapshot: Snapshot, keys: Array, ids: pl.Series) -> Facts:
     )
 
 
-def _result(task: TaskArrays, result: ResultArrays) -> ResultArrays:
-    return result
+class _Revised(NamedTuple):
+    """The labels that the current graph has, and its contributions lack, since it was labelled again."""
+
+    ids: pl.Series
+    labels: pl.Series
+    label: Array  # NONE for a node whose label is the one in the table
+    probability: Array
+    position: Array  # (n, 2): of each node's task
+
+    @classmethod
+    def of(cls, found: CurrentGraph) -> "_Revised":
+        result, kept = found.result, [member.kept for member in found.members]
+        # What it took as known was given, or was a pin that may have gone since.
+        guess = np.full_like(result.label, NONE) if result.ordered_only else result.label
+        label = np.where(result.known, found.task.known_among(result.labels), guess)
+        label[~np.array([each.revised for each in kept])[found.source]] = NONE
+        probability = np.where(result.known, np.float32(1), result.probabilities.max(axis=1, initial=0))
+        position = np.array([each.position for each in kept])[found.source]
+        return cls(result.ids, arrays.text_column(result.labels), label, probability, position)
 
 
 def _time(rows: Array) -> Array:

@@ -47,6 +47,12 @@ def keep_out(snapshot: Snapshot, task: TaskArrays, held: Sequence[int], began: i
     return mentions.without_mentions(task, lambda texts: _is_mention(snapshot, texts))
 
 
+def erased_since(snapshot: Snapshot, ids: pl.Series, times: Array) -> Array:
+    """Whether each node was erased at its time or later."""
+    found: Array = _times(snapshot, NODE, salted(ids, snapshot.head.salt)) >= times
+    return found
+
+
 def _is_active(task: TaskArrays) -> Array:
     """Whether each node has an edge. In a task with no edge at all, it is enough to be listed."""
     found = np.full(len(task.ids), not len(task.edges))

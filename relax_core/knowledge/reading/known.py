@@ -34,14 +34,16 @@ class Given(NamedTuple):
     keys: Array  # sorted
     label: Array
     since: Array
-    time: int  # at which the task states those that have no date
+    time: Array  # at which the task states those that have no date
 
     @classmethod
-    def of(cls, task: TaskArrays, own: Keys, absent: Keys | None, labels: tuple[str, ...], time: int) -> "Given":
+    def of(
+        cls, task: TaskArrays, own: Keys, absent: Keys | None, labels: tuple[str, ...], time: int | Array
+    ) -> "Given":
         given, keys = task.given(), own.key[task.known != NONE]
         keys = np.append(keys, absent.key) if absent else keys
         order = np.argsort(keys)
-        return cls(keys[order], given.among(labels)[order], given.since[order], time)
+        return cls(keys[order], given.among(labels)[order], given.since[order], np.full(len(keys), time)[order])
 
 
 def read_known(
@@ -76,7 +78,8 @@ def with_given(known: KnownLabels, keys: Array, given: Given, time: int, skipped
     at = arrays.find(keys, given.keys)
     nodes = np.flatnonzero(at != NONE)
     label, since, pin = given.label[at[nodes]], given.since[at[nodes]], known.pin[nodes]
-    lost = overrules(stated_at(since, len(nodes), given.time), known.pinned_at[nodes], (pin != NONE) & (pin != label))
+    stated = stated_at(since, len(nodes), given.time[at[nodes]])
+    lost = overrules(stated, known.pinned_at[nodes], (pin != NONE) & (pin != label))
     known.pin[nodes[lost]], known.lost[nodes] = NONE, lost & (since == UNDATED)
     # An undated label has been known since a task first had it.
     since = np.where(since > UNDATED, since, np.where(known.label[nodes] == label, known.since[nodes], time))

@@ -50,11 +50,11 @@ def stands(snapshot: Snapshot, status: TaskStatus, previous: Contribution) -> bo
 def is_outdated(snapshot: Snapshot, status: TaskStatus) -> bool:
     """Whether a stored period has to be solved again, though it has not changed."""
     task, time = status.task, status.task.time or 0
-    stamps = [e.stamp for e in rows.entries(snapshot.table.rows(ranges(OLDEST, [time]))) if e.record == status.record]
     # If it was still open when it was solved, a pin may have reached it since.
-    if any(stamp // NANOSECONDS <= min(snapshot.head.pinned_at, time) for stamp in stamps):
+    entries = rows.entries(snapshot.table.rows(ranges(OLDEST, [time]))) if snapshot.head.pinned_at else []
+    if any(e.record == status.record and e.stamp // NANOSECONDS <= min(snapshot.head.pinned_at, time) for e in entries):
         return True
-    if not task.absent or snapshot.newest(1)[0].record != status.record:
+    if not (task.absent and status.is_newest):
         return False
     # The newest brings back the labels that went with a forgotten period, and that the input still gives.
     stored = known.read_known(snapshot, Keys.of(task.absent.ids).key, task.absent.labels, time)

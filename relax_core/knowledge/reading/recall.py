@@ -8,14 +8,16 @@ import numpy as np
 
 from relax_core.errors import InputError
 from relax_core.ingest.frames.markers import check_doubtful
-from relax_core.knowledge.reading import examples, known, periods
+from relax_core.knowledge.reading import erased, examples, known, periods
 from relax_core.knowledge.reading.borrowing import borrow
 from relax_core.knowledge.reading.counts import read_counts
+from relax_core.knowledge.reading.graph import CurrentGraph, current_graph
 from relax_core.knowledge.reading.known import Given
 from relax_core.knowledge.reading.periods import Correction
 from relax_core.knowledge.reading.status import TaskStatus, status_of
-from relax_core.knowledge.stored import rows
+from relax_core.knowledge.stored import inputs, rows
 from relax_core.knowledge.stored.contribution import Contribution
+from relax_core.knowledge.stored.head import NANOSECONDS
 from relax_core.knowledge.stored.keys import Keys, shared_key
 from relax_core.knowledge.stored.rows import OLDEST, PIN, Entry
 from relax_core.knowledge.stored.snapshot import Snapshot
@@ -24,8 +26,10 @@ from relax_core.knowledge.table.reading import whole
 from relax_core.labels import NOW
 from relax_core.learn.inputs.memory import Memory, keeps_examples
 from relax_core.task import limits
+from relax_core.task.arrays import NONE, Array
 from relax_core.task.dated import DatedLabels
 from relax_core.task.task import TaskArrays
+from relax_core.task.times import moment
 
 # A task is solved without the tasks after its time, unless they have more nodes and edges than this, and than
 # so many times its own. Leaving them out takes about as long as adding them did.
@@ -40,37 +44,93 @@ class Recalled(NamedTuple):
     status: TaskStatus
     keys: Keys  # of the status's task
     previous: Contribution | None  # the one that has its id
-    is_newest: bool = False  # whether that is the knowledge base's newest
     news: DatedLabels | None = None  # its absent labels that the knowledge base lacks
     notes: tuple[str, ...] = ()
     correction: Correction | None = None  # of a skipped period
+    # A period's stamp tells which pins it may have missed, and those include any set during the solve.
+    stamp: int | None = None
+    graph: CurrentGraph | None = None  # if the task is the current graph's tasks, merged
+
+    def is_small(self) -> bool:
+        """Whether the task extends the current graph."""
+        task, replaced = self.status.task, self.previous.stamp if self.previous else None
+        position = NOW if task.time is None else task.time, NOW
+        return inputs.role_of(self.snapshot, position, task.size, replaced) == "small"
+
+    def only_named(self) -> Array:
+        """The nodes that are to keep what the knowledge base has of them, since a small task only links to them."""
+        task, past = self.status.task, self.memory.past if self.memory else None
+        count = len(task.ids)
+        if not (past and self.is_small()):  # `classic` reads no `past`, and counts every node.
+            return np.zeros(count, bool)
+        found: Array = task.only_in_edges() & ((past.seen[:count] > 0) | (past.latest_known[:count] != NONE))
+        return found
 
 
-def recall(
-    snapshot: Snapshot, task: TaskArrays, *, replace: bool | None = None, arrived: int = NOW, naming: bool = False
-) -> Recalled:
-    """`replace` is None if the task is to be solved whatever is stored of it. For `arrived`, see `status`.
-
-    `naming` also reads the ids of borrowed nodes, which only an explanation needs.
-    """
+def recall(snapshot: Snapshot, task: TaskArrays, *, replace: bool = False, arrived: int = NOW) -> Recalled:
+    """For a task that has come. A period may need no solving. For `arrived`, see `status_of`."""
     found = status_of(snapshot, task, arrived)
-    task, own = found.task, list[tuple[int, Contribution]]()
-    if replace is not None and periods.is_skipped(found, replace):
-        return Recalled(
-            None, snapshot, found, Keys.of(task.ids[:0]), None, correction=periods.correction(snapshot, found)
-        )
-    check_doubtful(task, snapshot.head.named_labels())
-    if found.record is not None:
-        own = [(found.record, snapshot.contribution(found.record))]
-        if own[0][1].task_id != task.id:
-            raise shared_key(task.id)
-    previous, notes = own[0][1] if own else None, tuple[str, ...]()
-    is_newest = found.record is not None and snapshot.newest(1)[0].record == found.record
-    if previous and replace is False and task.is_period:
+    task = found.task
+    if periods.is_skipped(found, replace):
+        correction = periods.correction(snapshot, found)
+        return Recalled(None, snapshot, found, Keys.of(task.ids[:0]), None, correction=correction)
+    previous, notes = _previous(snapshot, found), tuple[str, ...]()
+    if previous and task.is_period and not replace:
         if periods.stands(snapshot, found, previous):
-            return Recalled(None, snapshot, found, previous.keys, previous, is_newest)
+            return Recalled(None, snapshot, found, previous.keys, previous)
         notes = periods.check_whole(previous, task) if task.header.learn else ()
+    return _recalled(snapshot, found, previous, replace=replace, notes=notes)
 
+
+def recall_to_solve(snapshot: Snapshot, task: TaskArrays, naming: bool = False) -> Recalled:
+    """With a memory, whatever is stored of the task. `naming` also reads the ids of borrowed nodes, to explain."""
+    found = status_of(snapshot, task)
+    return _recalled(snapshot, found, _previous(snapshot, found), naming=naming)
+
+
+def recall_graph(snapshot: Snapshot) -> tuple[Recalled, bool]:
+    """The current graph with every pin so far, and whether its contributions must stay as they are.
+
+    They must if it has small tasks; if a pin is later than the task, or later tasks would learn from their future;
+    and for a ranking, whose examples show how nodes looked before their verdicts.
+    """
+    graph, head = current_graph(snapshot), snapshot.head
+    task = graph.task
+    if is_late := task.time is not None and task.time < head.pinned_at:
+        task = task.changed(time=moment(head.pinned_at))
+    if [member.kept for member in graph.members] == [head.latest]:
+        return recall_to_solve(snapshot, task), is_late or task.is_period or task.header.options.rank is not None
+
+    stated = graph.stated
+    if head.erased_at:  # An erasure may have begun, and not have reached the inputs yet.
+        gone = erased.erased_since(snapshot, task.ids, np.array(graph.stamps)[graph.source] // NANOSECONDS)
+        stated = np.delete(np.full(len(task.given()), stated), np.flatnonzero(gone[task.known != NONE]))
+        task = task.keeping(~gone) if gone.any() else task
+    others = snapshot.without(snapshot.each(inputs.entries(snapshot, [member.kept for member in graph.members])))
+    keys, absent = Keys.of(task.ids), Keys.of(task.absent.ids) if task.absent else None
+    memory = _memory(others, task, keys, absent, stated, naming=False)
+    return Recalled(memory, snapshot, TaskStatus(task), keys, None, graph=graph), True
+
+
+def _previous(snapshot: Snapshot, found: TaskStatus) -> Contribution | None:
+    check_doubtful(found.task, snapshot.head.named_labels())
+    previous = None if found.record is None else snapshot.contribution(found.record)
+    if previous and previous.task_id != found.task.id:
+        raise shared_key(found.task.id)
+    return previous
+
+
+def _recalled(
+    snapshot: Snapshot,
+    found: TaskStatus,
+    previous: Contribution | None,
+    *,
+    replace: bool = False,
+    naming: bool = False,
+    notes: tuple[str, ...] = (),
+) -> Recalled:
+    task, own = found.task, [(found.record, previous)] if previous and found.record is not None else []
+    stamp = snapshot.head.next_stamp() if task.is_period else None
     later, of_later = _later(snapshot, task, found.record)
     others = snapshot.without(itertools.chain(own, snapshot.each(later))) if own or later else snapshot
     keys, absent = _distinct_keys(task), Keys.of(task.absent.ids) if task.absent else None
@@ -79,7 +139,7 @@ def recall(
     time = previous.time if previous and is_repeated else NOW if task.time is None else task.time
     news = task.absent.take(known.news(others, task.absent, absent, time)) if task.absent and absent else None
     memory = _memory(others, task, keys, absent, time, naming)
-    return Recalled(memory, snapshot, found, keys, previous, is_newest, news, (*notes, *of_later))
+    return Recalled(memory, snapshot, found, keys, previous, news, (*notes, *of_later), stamp=stamp)
 
 
 def _later(snapshot: Snapshot, task: TaskArrays, own: int | None) -> tuple[list[Entry], tuple[str, ...]]:
@@ -112,7 +172,9 @@ def _distinct_keys(task: TaskArrays) -> Keys:
     return keys
 
 
-def _memory(snapshot: Snapshot, task: TaskArrays, keys: Keys, absent: Keys | None, time: int, naming: bool) -> Memory:
+def _memory(
+    snapshot: Snapshot, task: TaskArrays, keys: Keys, absent: Keys | None, time: int | Array, naming: bool
+) -> Memory:
     remembered, tasks, options = _labels(snapshot, task.time), snapshot.head.tasks, task.header.options
     labels = task.choices(remembered)
     if task.header.learn or task.header.labels is None:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from relax_core.knowledge.reading import current
-from relax_core.knowledge.stored import latest, stated
+from relax_core.knowledge.reading import current, graph
+from relax_core.knowledge.stored import stated
 from relax_core.knowledge.stored.keys import Keys
 from relax_core.knowledge.stored.rows import PIN
 from relax_core.knowledge.stored.snapshot import Snapshot
@@ -29,17 +29,18 @@ class Updated(NamedTuple):
     probability: Array  # of the label where it has changed, or NaN
 
 
-def updated(snapshot: Snapshot, task: TaskArrays, result: ResultArrays, nodes: Array) -> Updated:
+def updated(snapshot: Snapshot, task: TaskArrays, result: ResultArrays, nodes: Array, is_stored: bool) -> Updated:
+    """The task of a report need not be stored, and the knowledge base may then lack its labels."""
     ids, names = arrays.take(task.ids, nodes), arrays.text_column([None, *result.labels])
     label, known = arrays.take(names, result.label[nodes] + 1), result.known[nodes]
-    is_given, had_pin = task.known[nodes] != NONE, _had_pin(task, result, nodes)
+    is_given, had_pin = (task.known[nodes] != NONE) & known, _had_pin(task, result, nodes)
     if not (had_pin.any() or (snapshot.head.pins and _has_a_pin(snapshot, ids))):
         return Updated(label, known, had_pin, had_pin, np.full(len(nodes), np.nan))
 
     given = arrays.take(arrays.text_column([None, *task.labels]), task.known[nodes] + 1)
     facts = current.facts(snapshot, Keys.of(ids).key, ids)
-    # The facts know this task's labels only if it is stored, which that of a report need not be.
     is_new = is_given & facts.known_task.ne_missing(task.id).to_numpy() & facts.pin.ne_missing(given).to_numpy()
+    is_new &= not is_stored
     times = stated_at(None if task.since is None else task.since[nodes], len(nodes), task.time or NOW)
     pinned = facts.pinned & ~overrules(times, facts.pin_time, is_new)
     fallback = given.zip_with(pl.Series(is_given), facts.label)
@@ -49,10 +50,10 @@ def updated(snapshot: Snapshot, task: TaskArrays, result: ResultArrays, nodes: A
 
 
 def newest_result(snapshot: Snapshot) -> ResultArrays:
-    task, result = latest.required(snapshot)
+    task, result = graph.newest(snapshot)
     pinned = arrays.search(arrays.text_column(list(stated.pins(snapshot)[0])), task.ids)
     nodes = np.union1d(pinned[pinned != NONE], np.flatnonzero(_had_pin(task, result)))
-    found = updated(snapshot, task, result, nodes)
+    found = updated(snapshot, task, result, nodes, is_stored=True)
     if not found.changed.any():
         return result
 

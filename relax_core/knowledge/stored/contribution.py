@@ -72,6 +72,8 @@ class Contribution:
     since: Array | None = None  # (n,) int64: when each known label arrived, if any has a date
     answer: Answer | None = None
     pinned: Array | None = None  # (n,) bool: whether the final label came from a pin, if any did
+    # (n,) bool: the nodes that keep what the knowledge base had of them, if there are any. They have no marks.
+    only_named: Array | None = None
 
     @classmethod
     def of(cls, evidence: Evidence, keys: Keys, solution: Solution, stamp: int) -> Self:
@@ -102,6 +104,19 @@ class Contribution:
             pinned=pinned if pinned.any() else None,
         )
 
+    def only_naming(self, nodes: Array) -> Self:
+        """With nothing of the nodes of a mask but their edges."""
+        if not nodes.any():
+            return self
+        return dataclasses.replace(
+            self,
+            marks=np.where(nodes[:, None], np.int16(NONE), self.marks),
+            out_of_fold=self.out_of_fold and _outside(self.out_of_fold, nodes),
+            examples=self.examples and _outside(self.examples, nodes),
+            pinned=None if self.pinned is None else self.pinned & ~nodes,
+            only_named=nodes,
+        )
+
     def of_period(self, task: TaskArrays, result: ResultArrays, absent: DatedLabels | None) -> Self:
         """With its result, and with the labels of absent nodes that are to be stored."""
         answer = Answer(Answer.settings_of(task), result, task.rows)
@@ -118,7 +133,8 @@ class Contribution:
             probability=np.append(self.probability, np.ones(len(absent), np.float32)),
             since=np.append(since, absent.since),
             answer=answer,
-            pinned=None if self.pinned is None else np.append(self.pinned, np.zeros(len(absent), bool)),
+            pinned=None if self.pinned is None else np.pad(self.pinned, (0, len(absent))),
+            only_named=None if self.only_named is None else np.pad(self.only_named, (0, len(absent))),
         )
 
     @property
@@ -134,8 +150,11 @@ class Contribution:
     def has_labels_of(self, result: ResultArrays) -> bool:
         """Whether a result of its task gives every node the same label, with the same probability."""
         count, probability = len(result.ids), result.probabilities.max(axis=1, initial=0)
+        if count > len(self.ids):
+            return False
         label = self.marks_among(result.labels)[:count, 0]
-        return np.array_equal(label, result.label) and np.array_equal(self.probability[:count], probability)
+        same = (label == result.label) & (self.probability[:count] == probability)
+        return bool((same if self.only_named is None else same | self.only_named[:count]).all())
 
     def links(self) -> Edges:
         """The edges that later tasks may borrow. One with a given table does not say "alike"."""
@@ -155,12 +174,13 @@ class Contribution:
             since=None if self.since is None else self.since[others],
             answer=self.answer and Answer(self.answer.settings, self.answer.result.without(self.ids[node])),
             pinned=None if self.pinned is None else self.pinned[others],
+            only_named=None if self.only_named is None else self.only_named[others],
         )
 
     def to_bytes(self) -> bytes:
         header = {name: getattr(self, name) for name in ("task_id", "digest", "time", "stamp", "labels", "relations")}
         columns = {
-            name: getattr(self, name) for name in ("marks", "probability", "tabled", "since", "pinned")
+            name: getattr(self, name) for name in ("marks", "probability", "tabled", "since", "pinned", "only_named")
         } | self.edges.columns()
         # Most graphs have neither, and they would be over half of the record.
         if (self.edges.weight == 1).all():
@@ -208,6 +228,7 @@ class Contribution:
                 since=columns.get("since"),
                 answer=answer,
                 pinned=columns.get("pinned"),
+                only_named=columns.get("only_named"),
             )
         except (LookupError, ValueError, TypeError) as error:
             raise Damaged.record("a contribution") from error
@@ -219,8 +240,9 @@ class Contribution:
         ranges = [(edges.source, n), (edges.target, n), (edges.relation, len(self.tabled))]
         ranges += [(self.marks + 1, len(self.labels) + 1)]
         ranges += [(sample.node, n) for sample in (self.out_of_fold, self.examples) if sample]
+        by_node = *self.keys, self.probability, self.since, self.pinned, self.only_named
         if (
-            any(len(each) != n for each in (*self.keys, self.probability, self.since, self.pinned) if each is not None)
+            any(len(each) != n for each in by_node if each is not None)
             or self.marks.shape != (n, 3)
             or len({*map(len, edges.columns().values())}) > 1
             or any(values.size and not 0 <= values.min() <= values.max() < end for values, end in ranges)
@@ -254,6 +276,10 @@ def _thinned(found: OutOfFold) -> OutOfFold | None:
     found = found.take(slice(None, None, step))
     scores = np.clip(found.scores, -1000, 1000).astype(np.float16)
     return found._replace(node=found.node.astype(np.int32), scores=scores)
+
+
+def _outside(sample: Rows, nodes: Array) -> Rows | None:
+    return None if nodes[sample.node].all() else sample.take(~nodes[sample.node])
 
 
 def _without(sample: Rows, node: int) -> Rows:

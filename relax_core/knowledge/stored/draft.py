@@ -5,7 +5,7 @@ import random
 import secrets
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any, TypeVar
@@ -14,15 +14,15 @@ import numpy as np
 
 from relax_core.knowledge.stored import rows
 from relax_core.knowledge.stored.contribution import Contribution, record_name
-from relax_core.knowledge.stored.head import Head, Latest
-from relax_core.knowledge.stored.rows import OLDEST
+from relax_core.knowledge.stored.head import Head, KeptInput, Position
+from relax_core.knowledge.stored.rows import INPUT, OLDEST
 from relax_core.knowledge.stored.snapshot import Snapshot, segment_name
 from relax_core.knowledge.table import records, segments
 from relax_core.knowledge.table.listed import Listed
 from relax_core.knowledge.table.pages import KEY, A
 from relax_core.knowledge.table.reading import ranges, total
 from relax_core.knowledge.table.records import Staging, as_parts, new_number
-from relax_core.knowledge.table.segments import WHOLE_ROWS
+from relax_core.knowledge.table.segments import NO_ROWS, WHOLE_ROWS
 from relax_core.stores.base import LOCK, Moved, Part, Store, Stored, Swap
 from relax_core.stores.leases import leased
 from relax_core.task.arrays import Array
@@ -54,7 +54,8 @@ class Draft:
         self._removed: list[tuple[int, ...]] = []
         self._reads: list[tuple[Array, Array]] = []
         self._conditions: list[Callable[[Snapshot], bool]] = []
-        self._offered: Latest | None = None
+        self._offered: KeptInput | None = None
+        self._gone: set[Position] = set()  # the tasks that it removes, whose inputs go too
         self._updates: list[Callable[[Head], Head]] = []
 
     def read(self, bounds: Array) -> Array:
@@ -124,9 +125,7 @@ class Draft:
         self.release(record, found)
         self.mentions.subtract(found.labels)
         self.totals["tasks"] -= 1
-        self.update(
-            lambda head: head._replace(latest=None) if head.latest and head.latest.stamp == found.stamp else head
-        )
+        self._gone.add((found.time, found.stamp))
 
     def release(self, record: int, found: Contribution) -> None:
         """Lets go of a contribution's record, which must still be in use at the commit."""
@@ -134,10 +133,39 @@ class Draft:
         self.dead.append(record_name(record))
         self.totals["edits"] = 1
 
-    def offer_latest(self, latest: Latest, data: bytes) -> None:
-        """Keeps a task's input and result, unless there is a newer task's by the time of the commit."""
-        self._offered = latest._replace(record=f"latest-{new_number():x}")
-        self.put(self._offered.record, data)
+    def keep_large(self, kept: KeptInput, data: bytes) -> None:
+        """Keeps a task's input and result, unless a later large task has come by the time of the commit."""
+        self._offered = self._with_record(kept, data)
+
+    def keep_small(self, kept: KeptInput, data: bytes) -> None:
+        self.add_rows([rows.of_inputs([self._with_record(kept, data)], 1)])
+        self.totals["small"] += 1
+
+    def drop_small(self, kept: Sequence[KeptInput]) -> None:
+        """They must still be kept at the commit."""
+        if kept:
+            found = rows.of_inputs(kept, 1)
+            self.expect(ranges(INPUT, found[:, KEY], found[:, A]), found)
+            self.add_rows([rows.negated(found)])
+            self.dead += [each.record for each in kept]
+            self.totals["small"] -= len(kept)
+            self.totals["edits"] = 1
+
+    def rewrite_inputs(self, changes: Iterable[tuple[KeptInput, KeptInput, bytes]]) -> None:
+        """Each change is a kept input, what it becomes, and its new record."""
+        small = []
+        for old, new, data in changes:
+            if old == self.snapshot.head.latest:
+                self.keep_large(new, data)
+            else:
+                small.append(old)
+                self.keep_small(new, data)
+        self.drop_small(small)
+
+    def _with_record(self, kept: KeptInput, data: bytes) -> KeptInput:
+        kept = kept._replace(record=rows.input_name(new_number()))
+        self.put(kept.record, data)
+        return kept
 
     def drop_segments(self, names: Iterable[str]) -> None:
         self._replaced.update(names)
@@ -145,6 +173,10 @@ class Draft:
     def commit(self, publish: Publish | None = None) -> Snapshot:
         """Raises Moved, and changes nothing, if the draft no longer holds. Returns the state that it made."""
         store, kb, snapshot, staging = self.snapshot.store, self.snapshot.kb, self.snapshot, self._staging
+        if self._gone:
+            bounds = ranges(INPUT, *np.array(sorted(self._gone)).T)
+            self.expect(bounds, found := snapshot.table.rows(bounds) if snapshot.head.small else NO_ROWS)
+            self.drop_small(rows.inputs(found))
         if len(new := self._take_rows()) > WHOLE_ROWS:
             self._write(None, [new])
             new = new[:0]
@@ -224,13 +256,19 @@ class Draft:
             mentions=mentions,
             **{name: getattr(head, name) + more for name, more in self.totals.items()},
         )
-        inputs = {head.latest, self._offered}
+        inputs = {each.record for each in (head.latest, self._offered) if each}
+        head = self._with_large(head)
         for update in self._updates:
             head = update(head)
-        offers = filter(None, (self._offered, head.latest))
-        head = head._replace(latest=max(offers, key=lambda latest: (latest.time, latest.stamp), default=None))
         gone -= {listed.name for listed in snapshot.head.segments if listed.data}
-        return head, parts, [*gone, *(latest.record for latest in inputs - {head.latest} if latest)]
+        return head, parts, [*gone, *inputs - {"", head.latest.record if head.latest else ""}]
+
+    def _with_large(self, head: Head) -> Head:
+        old, new = head.latest, self._offered
+        is_same = bool(old and new and old.record and old.stamp == new.stamp)
+        if new and (not old or is_same or old == self.snapshot.head.latest or new.position > old.position):
+            return head._replace(latest=new, superseded=head.small > 0 and (head.superseded or not is_same))
+        return head._replace(latest=old._replace(record="")) if old and old.position in self._gone else head
 
     def _labels(self, head: Head) -> tuple[tuple[str | None, ...], tuple[int, ...]]:
         places = dict(enumerate(zip(head.labels, head.mentions, strict=True), 1))

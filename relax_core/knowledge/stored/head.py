@@ -11,6 +11,7 @@ from relax_core.knowledge.table.records import new_number
 from relax_core.task.dated import UNDATED
 
 NANOSECONDS = 10**6  # in a millisecond
+Position = tuple[int, int]  # in the order of tasks: a time and a stamp
 
 
 class Window(NamedTuple):
@@ -18,14 +19,19 @@ class Window(NamedTuple):
     tasks: int | None = None
 
 
-class Latest(NamedTuple):
-    """The newest task, whose input and result are kept."""
+class KeptInput(NamedTuple):
+    """Names the record that has a task's input and result."""
 
     time: int
     stamp: int
     pins_until: int  # Its result knew the pins that were set by this time
     revised: bool  # whether that result is a later one than its contribution has, as after new pins
-    record: str = ""
+    record: str = ""  # empty once a large task has gone. It still says where the current graph starts
+    size: int = 0  # of a large task: its nodes and edges
+
+    @property
+    def position(self) -> Position:
+        return self.time, self.stamp
 
 
 class Head(NamedTuple):
@@ -43,7 +49,9 @@ class Head(NamedTuple):
     pinned_at: int = 0  # and of the latest change of a pin
     forgotten_before: int = UNDATED  # No task from before this time is learned again
     window: Window | None = None
-    latest: Latest | None = None
+    latest: KeptInput | None = None  # of the latest large task
+    small: int = 0  # small tasks whose inputs are kept
+    superseded: bool = False  # whether some of those may be from before the large task
     unfinished: str = ""  # names a `forget` that has taken effect, until it has also made room
 
     @property
@@ -72,7 +80,7 @@ class Head(NamedTuple):
             fields, at, segments = from_json(data[: (end := data.index(b"\n"))]), end + 1, []
             for name, rows, negative, claimed, length in fields["segments"]:
                 segments.append(Listed(name, rows, negative, claimed, data[at : (at := at + length)]))
-            for name, kind in (("window", Window), ("latest", Latest)):
+            for name, kind in (("window", Window), ("latest", KeptInput)):
                 fields[name] = fields[name] and kind(*fields[name])
             lists = {"segments": segments, "labels": fields["labels"], "mentions": fields["mentions"]}
             return cls(**fields | {name: tuple(values) for name, values in lists.items()})

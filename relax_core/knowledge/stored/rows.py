@@ -4,7 +4,7 @@ Labels are codes (see Head.labels), and 0 is none. Times are milliseconds. A tim
 where the newest should come first. A task's stamp is unique, so it also stands for the task.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ import polars as pl
 
 from relax_core.compiled import inlined, kernel, load_word
 from relax_core.knowledge.stored.contribution import Contribution
+from relax_core.knowledge.stored.head import KeptInput
 from relax_core.knowledge.stored.keys import key_of
 from relax_core.knowledge.table.pages import COLUMNS, COUNT, KEY, KIND, A, B, C
 from relax_core.labels import last_stated, stated_at
@@ -32,17 +33,19 @@ PIN = 8          # node                -time                            label
 KEPT = 9         # node                -time          -stamp            as KNOWN, from a task that has left
 KNOWN = 10       # node                -time          -stamp            known label, and DATED if it has its own time
 LABELLED = 11    # node                -time          -stamp            its probability's bits << 16 | final label
-UNLABELLED = 12  # node                -time          -stamp            the label of the pin that it had, if any
+UNLABELLED = 12  # node                -time          -stamp            the label of its pin, if any; or ONLY_NAMED
 LINK = 13        # node                other node     y << 16 | z       1 if later tasks may borrow the edge
 NAME = 14        # node                which piece    16 bytes of the id
+INPUT = 15       # time                stamp          its record        see `of_inputs`; only a small task has one
 # fmt: on
 # A LINK has the pair's final labels, y and z, only at the end with the lower key, and only if both have one.
 
 # These say what no contribution says. All other rows are the sum of the contributions' and of these rows' names.
-STATED = (ERASED, RETIRED, PIN, KEPT)
+STATED = (ERASED, RETIRED, PIN, KEPT, INPUT)
 LABEL_BITS, LABEL_MASK = 16, 0xFFFF
-DATED = 1 << LABEL_BITS
+DATED = ONLY_NAMED = 1 << LABEL_BITS
 FORGOTTEN = 1
+_INPUT = "input-"
 _PIECE = 16
 _AT_ONCE = 2**17
 
@@ -72,6 +75,22 @@ def entries(rows: Array) -> list[Entry]:
     """From NEWEST or OLDEST rows."""
     sign = {NEWEST: -1, OLDEST: 1}
     return [Entry(sign[kind] * key, sign[kind] * a, b, c) for kind, key, a, b, c, _ in rows.tolist()]
+
+
+def input_name(record: int) -> str:
+    return f"{_INPUT}{record:x}"
+
+
+def of_inputs(kept: Sequence[KeptInput], count: int) -> Array:
+    found = [
+        (INPUT, *each.position, int(each.record.removeprefix(_INPUT), 16), each.pins_until << 1 | each.revised, count)
+        for each in kept
+    ]
+    return np.array(sorted(found), np.int64).reshape(-1, COLUMNS)
+
+
+def inputs(rows: Array) -> list[KeptInput]:
+    return [KeptInput(time, stamp, c >> 1, bool(c & 1), input_name(b)) for _, time, stamp, b, c, _ in rows.tolist()]
 
 
 def retired_key(task_id: str, digest: str) -> int:
@@ -119,8 +138,8 @@ def of_contribution(found: Contribution, record: int, codes: Array, count: int) 
     parts = [slice(at, at + _AT_ONCE) for at in range(0, len(order), _AT_ONCE)]
     checks, chances = found.keys.check[order], found.probability.view(np.int32)[order]
     since = np.full(len(order), UNDATED) if found.since is None else found.since[order]
-    pinned = np.zeros(len(order), bool) if found.pinned is None else found.pinned[order]
-    columns = keys, checks, marks, chances, stated_at(since, len(order), time), since > UNDATED, pinned
+    masks = [np.zeros(len(order), bool) if mask is None else mask[order] for mask in (found.pinned, found.only_named)]
+    columns = keys, checks, marks, chances, stated_at(since, len(order), time), since > UNDATED, *masks
     for kind in (ENDED, KNOWN, LABELLED, UNLABELLED):
         for part in parts:
             yield _node_rows(kind, time, stamp, count, *(column[part] for column in columns))
@@ -182,20 +201,21 @@ def _node_rows(
     since: Array,
     dated: Array,
     pinned: Array,
+    only_named: Array,
 ) -> Array:
     rows, at = np.empty((len(keys), COLUMNS), np.int64), 0
     for i in range(len(keys)):
         final, known, own = marks[i, 0], marks[i, 1], marks[i, 2]
         # A pin may be removed, so what it gave is no label of the task's.
         label = known if pinned[i] else final
-        if kind == ENDED:
+        if kind == ENDED and not only_named[i]:
             at = _put(rows, at, kind, keys[i], checks[i], final, known << LABEL_BITS | own, count)
         elif kind == KNOWN and known:
             at = _put(rows, at, kind, keys[i], -since[i], -stamp, known | DATED * dated[i], count)
         elif kind == LABELLED and label:
             at = _put(rows, at, kind, keys[i], -time, -stamp, np.int64(probability[i]) << LABEL_BITS | label, count)
         elif kind == UNLABELLED and not label:
-            at = _put(rows, at, kind, keys[i], -time, -stamp, final, count)
+            at = _put(rows, at, kind, keys[i], -time, -stamp, final | ONLY_NAMED * only_named[i], count)
     return rows[:at]
 
 

@@ -1,9 +1,10 @@
-"""Work that follows a change and that nobody waits for: merging segments, the window, and collecting dead records."""
+"""Work that follows a change and that nobody waits for: merging segments, the window, and removing what is dead."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 
 from relax_core.errors import StoreUnavailable
+from relax_core.knowledge.stored import inputs, rows
 from relax_core.knowledge.stored.draft import SMALL_ROWS, Draft, attempt, drafting, edit
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table.listed import Listed
@@ -44,17 +45,30 @@ def _tidy(snapshot: Snapshot, urgent: bool) -> None:
         store.collect(kb)
     while True:
         chosen, free = _to_merge(snapshot), urgent or not snapshot.stored.locked
-        rows = sum(listed.rows for listed in chosen)
-        if free and ((leaving := bool(window.due(snapshot))) or rows > _QUICK_ROWS):
+        count = sum(listed.rows for listed in chosen)
+        if free and snapshot.head.superseded:
+            with drafting(snapshot, force=True) as draft:
+                _drop_superseded(draft)
+                snapshot = draft.commit()
+            if snapshot.stored.collectable:
+                store.collect(kb)
+        elif free and ((leaving := bool(window.due(snapshot))) or count > _QUICK_ROWS):
             with leased(store, kb, LOCK, wait=urgent) as lock:
                 attempt(store, kb, _retire if leaving else _merge_due, lock, urgent, claim=not leaving)
             snapshot = Snapshot.loaded(store, kb)
-        elif 0 < rows <= _QUICK_ROWS:
+        elif 0 < count <= _QUICK_ROWS:
             with drafting(snapshot, force=urgent) as draft:
                 _merge(draft, chosen)
                 snapshot = draft.commit()
         else:
             return
+
+
+def _drop_superseded(draft: Draft) -> None:
+    """The inputs of the small tasks from before the large one. Its own commit would race with a stream of them."""
+    large = draft.snapshot.head.latest
+    draft.drop_small(rows.inputs(inputs.small_rows(draft.snapshot, end=large.position)) if large else [])
+    draft.update(lambda head: head._replace(superseded=head.superseded and head.latest != large))
 
 
 def _retire(draft: Draft) -> None:

@@ -13,10 +13,10 @@ from pydantic import BaseModel, Field
 
 from relax_core import resources
 from relax_core.errors import InputError, StoreError, TooLarge
-from relax_core.knowledge.stored import stated
+from relax_core.knowledge.stored import inputs, stated
 from relax_core.knowledge.stored.contribution import Contribution
 from relax_core.knowledge.stored.draft import Draft, edit
-from relax_core.knowledge.stored.head import Latest, Window
+from relax_core.knowledge.stored.head import KeptInput, Window
 from relax_core.knowledge.stored.keys import Keys
 from relax_core.knowledge.stored.rows import DATED, ERASED, KEPT, RETIRED
 from relax_core.knowledge.stored.snapshot import Snapshot, read
@@ -48,7 +48,9 @@ class _Rest(BaseModel):
     erased_at: int
     forgotten_before: int = UNDATED
     window: Window | None
-    latest: Latest | None  # the task whose input and result are in the file
+    latest: KeptInput | None  # the large task, whose input and result are in the file
+    large_has_gone: bool = False
+    small: list[tuple[_Whole, _Whole, Annotated[int, Field(ge=0, lt=2**62)], bool]] = []  # as KeptInput
 
 
 class _Archive(zipfile.ZipFile):
@@ -86,6 +88,7 @@ def export(store: Store, kb: str, stream: BinaryIO) -> Manifest:
         nodes, tasks, labels = stated.named(snapshot, kept)
         times_of_kept = (*(-kept[:, A : B + 1]).T.tolist(), (kept[:, C] & DATED > 0).tolist())
         named = [] if tasks is None else zip(nodes, tasks, labels, *times_of_kept, strict=True)
+        small = [each for each in inputs.current(snapshot) if each != head.latest]
         rest = _Rest(
             pin_times=times.tolist(),
             kept=list(named),
@@ -94,6 +97,8 @@ def export(store: Store, kb: str, stream: BinaryIO) -> Manifest:
             forgotten_before=head.forgotten_before,
             window=head.window,
             latest=head.latest and head.latest._replace(record=""),
+            large_has_gone=bool(head.latest and not head.latest.record),
+            small=[each[:4] for each in small],
         )
         stream.seek(0)
         stream.truncate()
@@ -101,8 +106,10 @@ def export(store: Store, kb: str, stream: BinaryIO) -> Manifest:
             archive.writestr("manifest.json", manifest.model_dump_json())
             archive.writestr("rest.json", rest.model_dump_json())
             archive.writestr("hashes", b"".join(table.everything(kind).tobytes() for kind in (ERASED, RETIRED)))
-            if head.latest:
-                archive.writestr("latest", snapshot.records.whole([head.latest.record], lambda _, data: data)[0])
+            if head.latest and head.latest.record:
+                archive.writestr("latest", inputs.raw(snapshot, [head.latest])[0])
+            for number, each in enumerate(small):
+                archive.writestr(f"inputs/{number}", inputs.raw(snapshot, [each])[0])
             for number, (_, found) in enumerate(snapshot.each(snapshot.entries())):
                 archive.writestr(f"contributions/{number}", found.to_bytes())
         return manifest
@@ -166,6 +173,8 @@ def _contents(archive: zipfile.ZipFile, manifest: Manifest) -> Contents:
     hashes = np.unique(np.frombuffer(archive.read("hashes"), np.int64).reshape(-1, COLUMNS), axis=0)
     if len(rest.pin_times) != len(manifest.pins) or not np.isin(hashes[:, KIND], (ERASED, RETIRED)).all():
         raise ValueError("its parts do not agree")
+    kept = {f"inputs/{number}": KeptInput(*each) for number, each in enumerate(rest.small)}
+    kept |= {"latest": rest.latest} if rest.latest and not rest.large_has_gone else {}
     return Contents(
         contributions=contributions,
         pins=manifest.pins,
@@ -176,5 +185,6 @@ def _contents(archive: zipfile.ZipFile, manifest: Manifest) -> Contents:
         erased_at=rest.erased_at,
         forgotten_before=rest.forgotten_before,
         window=rest.window,
-        latest=None if rest.latest is None else (rest.latest, archive.read("latest")),
+        large=rest.latest,
+        inputs={each.stamp: (each, archive.read(name)) for name, each in kept.items()},
     )

@@ -10,10 +10,11 @@ import numpy as np
 from pydantic import BaseModel, computed_field
 
 from relax_core.errors import Damaged
-from relax_core.knowledge.stored import latest, rows, stated
+from relax_core.knowledge.stored import inputs, rows, stated
 from relax_core.knowledge.stored.contribution import record_name
 from relax_core.knowledge.stored.draft import Draft, drafting
-from relax_core.knowledge.stored.rows import DATED, KEPT, PIN, STATED
+from relax_core.knowledge.stored.head import KeptInput, Position
+from relax_core.knowledge.stored.rows import DATED, INPUT, KEPT, PIN, STATED
 from relax_core.knowledge.stored.snapshot import Snapshot, no_such
 from relax_core.knowledge.table import records
 from relax_core.knowledge.table.pages import COUNT, KEY, C
@@ -82,12 +83,13 @@ class _Audit:
         self._mentions: Counter[str] = Counter()
         self._totals: Counter[str] = Counter()
         self._stamps: dict[str, int] = {}  # by task id
+        self._positions: set[Position] = set()
 
     def findings(self) -> Findings:
         head, draft = self._snapshot.head, self._draft
         # Negated, so that a sound table cancels them.
         expected = gathered(itertools.chain(self._of_contributions(), ([each] for each in self._stated())))
-        self._check_latest()
+        self._check_large()
         wrong = 0
 
         def corrections() -> Iterator[Array]:
@@ -100,7 +102,7 @@ class _Audit:
         self._mentions.subtract(
             {label: count for label, count in zip(head.labels, head.mentions, strict=True) if label}
         )
-        self._totals.subtract({"tasks": head.tasks, "pins": head.pins, "kept": head.kept})
+        self._totals.subtract({"tasks": head.tasks, "pins": head.pins, "kept": head.kept, "small": head.small})
         draft.codes(self._mentions)
         draft.mentions.update(self._mentions)
         draft.totals.update(self._totals, edits=1)
@@ -135,6 +137,7 @@ class _Audit:
         if found.task_id not in self._stamps:
             self._strays.discard(record_name(record))
             self._stamps[found.task_id] = found.stamp
+            self._positions.add((found.time, found.stamp))
             self._mentions.update(found.labels)
             self._totals["tasks"] += 1
             yield rows.of_contribution(found, record, self._draft.codes(found.labels), -1)
@@ -155,16 +158,23 @@ class _Audit:
                 yield from stated.name_rows(found, nodes, tasks, -1) if len(found) else ()
                 self._mentions.update(labels)
                 self._totals["pins" if kind == PIN else "kept"] += len(found)
+            elif kind == INPUT:
+                found = rows.of_inputs(list(filter(self._is_sound, rows.inputs(found))), 1)
+                self._totals["small"] += len(found)
             yield rows.negated(found)
 
-    def _check_latest(self) -> None:
-        if not (kept := self._snapshot.head.latest):
-            return
-        self._strays.discard(kept.record)
+    def _check_large(self) -> None:
+        if (kept := self._snapshot.head.latest) and kept.record and not self._is_sound(kept):
+            gone = kept._replace(record="")
+            self._draft.update(lambda head: head._replace(latest=gone) if head.latest == kept else head)
+            self._strays.discard(kept.record)  # It goes with the head's name for it.
+
+    def _is_sound(self, kept: KeptInput) -> bool:
+        """Whether an input can be read, and has its contribution."""
         try:
-            [data] = self._snapshot.records.whole([kept.record], lambda _, data: data)
-            latest.from_bytes(data, NO_EDGES, self._snapshot.kb)
+            inputs.from_bytes(inputs.raw(self._snapshot, [kept])[0], NO_EDGES, self._snapshot.kb)
         except Damaged:
             self._damaged.add(kept.record)
-        if kept.record in self._damaged or kept.stamp not in self._stamps.values():
-            self._draft.update(lambda head: head._replace(latest=None) if head.latest == kept else head)
+        if kept.record in self._damaged or kept.position in self._positions:
+            self._strays.discard(kept.record)
+        return kept.record not in self._damaged and kept.position in self._positions

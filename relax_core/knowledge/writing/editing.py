@@ -3,7 +3,7 @@
 import hashlib
 import json
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import Protocol
 
@@ -13,7 +13,7 @@ from relax_core.errors import InputError, NotFound
 from relax_core.knowledge.stored import rows, stated
 from relax_core.knowledge.stored.contribution import Contribution
 from relax_core.knowledge.stored.draft import Draft, edit
-from relax_core.knowledge.stored.head import NANOSECONDS, Window
+from relax_core.knowledge.stored.head import NANOSECONDS, Head, Window
 from relax_core.knowledge.stored.keys import key_of
 from relax_core.knowledge.stored.rows import FORGOTTEN, KEPT, OLDEST, RETIRED, TASK, TASK_NAME, Entry
 from relax_core.knowledge.stored.snapshot import no_such, read
@@ -24,6 +24,7 @@ from relax_core.stores.base import Store
 from relax_core.task import arrays
 from relax_core.task.arrays import Array
 from relax_core.task.schema import checked_name
+from relax_core.task.task import AGAIN
 from relax_core.task.times import milliseconds
 
 _MOST_DAYS = 3_000_000
@@ -61,7 +62,7 @@ def forget(store: Store, jobs: Jobs, kb: str, task_ids: Sequence[str]) -> list[s
             if wanted[key] not in keeping and snapshot.head.unfinished != request:
                 snapshot.existing()
                 raise NotFound(f"{kb!r} has no task {wanted[key]!r}, so nothing was changed. See `relax kb show {kb}`.")
-        jobs.discard(kb, list(wanted.values()))
+        jobs.discard(kb, [*wanted.values(), AGAIN])
         _take_out(draft, ((record, snapshot.contribution(record)) for record in found[:, A].tolist()), kept)
         draft.set(unfinished=request)
 
@@ -81,7 +82,7 @@ def forget_before(store: Store, jobs: Jobs, kb: str, when: datetime) -> list[str
         kept = snapshot.table.everything(KEPT)
         kept = kept[-kept[:, A] < limit]
         task_ids = snapshot.names(TASK_NAME, np.append(_stamps(entries), -kept[:, B])).unique().to_list()
-        jobs.discard(kb, task_ids)
+        jobs.discard(kb, [*task_ids, AGAIN])
         _take_out(draft, snapshot.each(entries), kept)
         # A limit in the future must not keep out the tasks that are still to come.
         passed = min(limit, time.time_ns() // NANOSECONDS)
@@ -137,12 +138,30 @@ def _take_out(draft: Draft, contributions: Iterable[tuple[int, Contribution]], k
     # Of a task that has left the window, only the id is known.
     left = draft.snapshot.names(TASK_NAME, arrays.distinct(-kept[:, B]))
     marks = [rows.made(RETIRED, np.array([key_of(task_id) for task_id in left], np.int64), FORGOTTEN)]
+    stamps = set((-kept[:, B]).tolist())
     for record, found in contributions:
         draft.remove(record, found)
+        stamps.add(found.stamp)
         marks.append(rows.of_retired(found, forgotten=True))
     draft.add_rows([np.unique(np.concatenate(marks), axis=0)])
     draft.expect(ranges(KEPT, kept[:, KEY]), kept)
     stated.take_out(draft, kept)
+    without_large(draft, stamps)
+
+
+def without_large(draft: Draft, stamps: Collection[int]) -> None:
+    """If the large task is one of these, which are taken back, the small ones that are left give the graph's size."""
+    if not (large := draft.snapshot.head.latest):
+        return
+    gone, size = large._replace(record=""), large.size
+    if large.stamp in stamps:
+        later = rows.entries(draft.snapshot.table.rows(whole(OLDEST, large.time)))
+        size = sum(entry.size for entry in later if entry[:2] > large.position and entry.stamp not in stamps)
+
+    def resized(head: Head) -> Head:
+        return head._replace(latest=gone._replace(size=size) if head.small else None) if head.latest == gone else head
+
+    draft.update(resized)
 
 
 def _finish(store: Store, kb: str) -> None:

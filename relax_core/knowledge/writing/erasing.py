@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 from relax_core.knowledge.reading.erased import MENTION, NODE
-from relax_core.knowledge.stored import latest, rows, stated
+from relax_core.knowledge.stored import inputs, rows, stated
 from relax_core.knowledge.stored.contribution import Contribution
 from relax_core.knowledge.stored.draft import Draft, edit
 from relax_core.knowledge.stored.head import NANOSECONDS
@@ -71,12 +71,7 @@ def _take_out(draft: Draft, node: str) -> int:
         if (at := found.ids.index_of(node)) is not None:
             _rewrite(draft, record, found, at)
             task_ids.add(found.task_id)
-    # The newest task may name it only in its absent labels or its columns, which its contribution need not have.
-    newest = None
-    with suppress(Moved):  # A commit has removed it already. Starting again for each would never end on a busy store.
-        newest = latest.read(snapshot)
-    if snapshot.head.latest and newest and (task := mentions.erased(newest[0], node)) is not newest[0]:
-        draft.offer_latest(snapshot.head.latest, latest.to_bytes(task, newest[1].without(node)))
+    _clean_inputs(draft, node)
     kept = draft.read(ranges(KEPT, key))
     task_ids.update(snapshot.names(TASK_NAME, -kept[:, B]))
     for found_rows in (kept, draft.read(ranges(PIN, key))):
@@ -84,6 +79,24 @@ def _take_out(draft: Draft, node: str) -> int:
 
     _keep_out(draft, node, task_ids)
     return len(task_ids)
+
+
+def _clean_inputs(draft: Draft, node: str) -> None:
+    """A task may name the node only in its absent labels or its columns, which its contribution need not have."""
+    snapshot, large = draft.snapshot, draft.snapshot.head.latest
+    kept = rows.inputs(inputs.small_rows(snapshot))
+    found = list(inputs.read(snapshot, kept))
+    if large and large.record:
+        # A commit may have removed it already. Starting again for each would never end on a busy store.
+        with suppress(Moved):
+            found += list(inputs.read(snapshot, [large]))
+            kept.append(large)
+    cleaned = mentions.erased_from([task for task, _, _ in found], node)
+    draft.rewrite_inputs(
+        (each, each, inputs.to_bytes(task, result.without(node)))
+        for each, (old, result, _), task in zip(kept, found, cleaned, strict=True)
+        if task is not old
+    )
 
 
 def _rewrite(draft: Draft, record: int, old: Contribution, node: int) -> None:

@@ -1,5 +1,6 @@
 """Commits a solved task to its knowledge base."""
 
+import dataclasses
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -9,14 +10,17 @@ import numpy as np
 from relax_core.knowledge.reading import periods
 from relax_core.knowledge.reading.recall import Recalled
 from relax_core.knowledge.reading.status import status_of
-from relax_core.knowledge.stored import latest, rows
+from relax_core.knowledge.stored import inputs, rows
 from relax_core.knowledge.stored.contribution import Contribution
 from relax_core.knowledge.stored.draft import Draft, Publish, drafting
-from relax_core.knowledge.stored.head import Latest
+from relax_core.knowledge.stored.head import KeptInput
 from relax_core.knowledge.stored.rows import RETIRED
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table.reading import of_kind
 from relax_core.knowledge.upkeep import window
+from relax_core.knowledge.writing import editing, revising
+from relax_core.learn.inputs.evidence import Evidence
+from relax_core.learn.inputs.solution import Solution
 from relax_core.stores.base import Moved
 from relax_core.task.result import ResultArrays
 from relax_core.task.times import moment
@@ -33,12 +37,38 @@ class Change(NamedTuple):
     recalled: Recalled
     new: Contribution | None  # takes the previous one's place. None if that stays, and only its result is new
     result: ResultArrays
-    revised: bool = False  # see Latest
+    revised: bool = False  # see KeptInput
+
+
+def learned(
+    recalled: Recalled, evidence: Evidence, solution: Solution, whole: ResultArrays, result: ResultArrays
+) -> Change:
+    """For a task that is to get a contribution. `whole` is its result with no cut and no note of this run."""
+    task, stamp = recalled.status.task, recalled.stamp or recalled.snapshot.head.next_stamp()
+    new = Contribution.of(evidence, recalled.keys, solution, stamp).only_naming(recalled.only_named())
+    return Change(recalled, new.of_period(task, whole, recalled.news) if task.is_period else new, result)
+
+
+def relearned(recalled: Recalled, evidence: Evidence, solution: Solution, result: ResultArrays) -> Change:
+    """For a task that was labelled again. It keeps its time, so that it does not pass a task that came meanwhile."""
+    assert recalled.previous
+    new = Contribution.of(evidence, recalled.keys, solution, recalled.snapshot.head.next_stamp())
+    return Change(recalled, dataclasses.replace(new, time=recalled.previous.time), result)
+
+
+def repeated(recalled: Recalled, result: ResultArrays) -> Change | None:
+    """For a stored task that only came again. The newest and the large one are kept as they were last solved."""
+    previous, large = recalled.previous, recalled.snapshot.head.latest
+    if not (previous and (recalled.status.is_newest or (large and large.stamp == previous.stamp))):
+        return None
+    return Change(recalled, None, result, revised=not (result.reused or previous.has_labels_of(result)))
 
 
 def commit(change: Change, publish: Publish | None = None) -> Snapshot:
     """Raises Moved, and changes nothing, if the task's status has changed since it was recalled."""
     snapshot, status = change.recalled.snapshot, change.recalled.status
+    if change.recalled.graph:
+        return revising.commit(snapshot, change.recalled.graph, change.result, publish)
     while True:
         with suppress(Moved), drafting(snapshot) as draft:
             _plan(draft, change)
@@ -69,14 +99,14 @@ def _plan(draft: Draft, change: Change) -> None:
         periods.correct(draft, status.task.id, change.recalled.correction)
     if not new:
         if previous:
-            _offer(draft, previous, change)
+            _keep_input(draft, previous, change)
         return
     if previous and status.record is not None:
         draft.remove(status.record, previous)
     draft.add(new)
     if len(status.rows):
         draft.add_rows([rows.negated(of_kind(status.rows, RETIRED))])
-    _offer(draft, new, change)
+    _keep_input(draft, new, change)
     if snapshot.head.window and new.size <= _SMALL and not snapshot.stored.locked:
         draft.exact = True
         leaving = window.due(snapshot, new.time, status.record)
@@ -84,17 +114,25 @@ def _plan(draft: Draft, change: Change) -> None:
             window.retire(draft, leaving)
 
 
-def _offer(draft: Draft, found: Contribution, change: Change) -> None:
-    kept, previous = draft.snapshot.head.latest, change.recalled.previous
-    if change.result.reused and kept and kept.revised:
-        return  # The stored result is older than this one.
-    stamp = previous and previous.stamp
-    # If the newest task's result is gone, or is the one being replaced, the order of tasks says which is the newest.
-    others = [kept] if kept and kept.stamp != stamp else [e for e in draft.snapshot.newest(2) if e.stamp != stamp]
-    if all((other.time, other.stamp) < (found.time, found.stamp) for other in others):
-        task, pins_until = change.recalled.status.task, change.recalled.snapshot.head.pinned_at
-        if task.time is not None:
-            pins_until = min(pins_until, max(task.time, 0))
-            task = task.changed(time=moment(found.time)) if change.revised else task
-        offered = Latest(found.time, found.stamp, pins_until, change.revised)
-        draft.offer_latest(offered, latest.to_bytes(task, change.result))
+def _keep_input(draft: Draft, found: Contribution, change: Change) -> None:
+    snapshot, task, previous = draft.snapshot, change.recalled.status.task, change.recalled.previous
+    position, replaced, size = (found.time, found.stamp), previous.stamp if previous else None, task.size
+    old = inputs.at(snapshot, position) if found is previous else None
+    if old and old.revised and change.result.reused:
+        return  # The result in hand is older than the kept one.
+    if old and old != snapshot.head.latest:
+        role = "small"
+        draft.drop_small([old])
+    else:
+        role = inputs.role_of(snapshot, position, size, replaced)
+        draft.require(lambda later: (inputs.role_of(later, position, size, replaced) == "small") == (role == "small"))
+    if role == "past":
+        if previous and change.new:
+            editing.without_large(draft, [previous.stamp])
+        return
+    pins_until = change.recalled.snapshot.head.pinned_at
+    if task.time is not None:
+        pins_until = min(pins_until, max(task.time, 0))
+        task = task.changed(time=moment(found.time)) if change.revised else task
+    keep = draft.keep_large if role == "large" else draft.keep_small
+    keep(KeptInput(*position, pins_until, change.revised, size=size), inputs.to_bytes(task, change.result))

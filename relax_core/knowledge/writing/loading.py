@@ -1,6 +1,6 @@
 """Makes a whole knowledge base from its contents, in one step. Imports and migrations both end here."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from relax_core.knowledge.stored import rows, stated
 from relax_core.knowledge.stored.contribution import Contribution
 from relax_core.knowledge.stored.draft import Draft
-from relax_core.knowledge.stored.head import Latest, Window
+from relax_core.knowledge.stored.head import KeptInput, Window
 from relax_core.knowledge.stored.keys import Keys
 from relax_core.knowledge.stored.rows import DATED, KEPT
 from relax_core.knowledge.table.segments import NO_ROWS
@@ -37,15 +37,20 @@ class Contents(NamedTuple):
     erased_at: int = 0
     forgotten_before: int = UNDATED
     window: Window | None = None
-    latest: tuple[Latest, bytes] | None = None  # with its input and result
+    large: KeptInput | None = None
+    inputs: Mapping[int, tuple[KeptInput, bytes]] = {}  # by stamp, each with its record; the large task's among them
 
 
 def load(draft: Draft, contents: Contents) -> None:
-    draft.exact = True
+    draft.exact, large = True, contents.large
     for found in contents.contributions():
         draft.add(found)
-        if contents.latest and contents.latest[0].stamp == found.stamp:
-            draft.offer_latest(*contents.latest)
+        if large and found.stamp in contents.inputs:
+            named, data = contents.inputs[found.stamp]
+            keep = draft.keep_large if found.stamp == large.stamp else draft.keep_small
+            keep(named._replace(time=found.time), data)
+    # The large task may have gone, and still say where the current graph starts.
+    draft.update(lambda head: head._replace(latest=head.latest or (large and large._replace(record=""))))
     pins.put(draft, contents.pins, contents.pin_times)
     if contents.kept:
         nodes, tasks, labels, times, stamps, dated = zip(*contents.kept, strict=True)

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from relax_core.errors import InputError, NotFound
+from relax_core.knowledge.reading.graph import current_graph
 from relax_core.knowledge.reading.recall import check_label_count
-from relax_core.knowledge.stored import latest, rows, stated
+from relax_core.knowledge.stored import inputs, rows, stated
 from relax_core.knowledge.stored.draft import Draft, edit
 from relax_core.knowledge.stored.head import NANOSECONDS
 from relax_core.knowledge.stored.keys import Keys
@@ -39,9 +40,9 @@ def pin(store: Store, kb: str, pins: Mapping[str, str], *, new_label: bool = Fal
                     raise InputError(f"the labels {label!r} and {other!r} differ only in case. Spell them alike.")
         else:
             labels = draft.snapshot.existing().head.named_labels()
-            if head.latest and not set(checked.values()) <= set(labels):
+            if not set(checked.values()) <= set(labels) and inputs.are_kept(draft.snapshot):
                 # A ranking from a list of cases has a label for the others, which no node need have yet.
-                labels = sorted({*labels, *latest.required(draft.snapshot)[1].labels})
+                labels = sorted({*labels, *current_graph(draft.snapshot).result.labels})
             spelt = {label.casefold(): label for label in labels}
             for label in sorted(set(checked.values()) - set(labels)):
                 if (other := spelt.get(label.casefold(), label)) != label:

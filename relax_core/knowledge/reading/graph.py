@@ -1,0 +1,123 @@
+"""The current graph: the latest large task with all the small ones since, as one task and one result."""
+
+import dataclasses
+import threading
+from collections.abc import Callable
+from hashlib import blake2b
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from relax_core.errors import NotFound
+from relax_core.knowledge.stored import inputs
+from relax_core.knowledge.stored.head import KeptInput
+from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.task.arrays import NONE, Array
+from relax_core.task.merging import SolvedTask, merged
+from relax_core.task.result import ResultArrays
+from relax_core.task.task import TaskArrays
+
+T = TypeVar("T")
+
+_MOST_CACHED = 8
+
+
+class Member(NamedTuple):
+    """One of the graph's tasks."""
+
+    kept: KeptInput
+    id: str
+    calibrated: bool
+
+
+class CurrentGraph(NamedTuple):
+    task: TaskArrays  # with the id and the options of its first task, and the time of its last
+    result: ResultArrays
+    members: tuple[Member, ...]  # oldest first
+    source: Array  # (n,): the member that each node's result is from
+    stated: int | Array  # when each of `task.given()` was stated, if it has no date
+
+    @property
+    def stamps(self) -> list[int]:
+        return [member.kept.stamp for member in self.members]
+
+    @property
+    def version(self) -> str:
+        return blake2b("".join(member.kept.record for member in self.members).encode(), digest_size=8).hexdigest()
+
+    @property
+    def pins_until(self) -> int:
+        """All of its results knew the pins that were set by this time."""
+        return min(member.kept.pins_until for member in self.members)
+
+
+class _Cached(NamedTuple):
+    rows: tuple[KeptInput | None, bytes]  # what names its records
+    graph: CurrentGraph
+    whole: SolvedTask
+    made: dict[object, Any]
+
+
+_cached: dict[str, _Cached] = {}
+_loading = threading.RLock()
+
+
+def current_graph(snapshot: Snapshot) -> CurrentGraph:
+    """Raises NotFound if no input is kept. It is read anew each time; a server asks `cached`."""
+    return _load(snapshot, None).graph
+
+
+def cached(snapshot: Snapshot, make: Callable[[CurrentGraph], T]) -> T:
+    """What `make` gives for the current graph. A large one takes seconds to read, so only new small tasks are."""
+    found = _cached.get(snapshot.kb)
+    if not found or found.rows != _rows(snapshot) or make not in found.made:
+        with _loading:
+            found = None  # Its memory goes before the next one's is taken.
+            found = _cached[snapshot.kb] = _load(snapshot, _cached.pop(snapshot.kb, None))
+            if make not in found.made:
+                found.made[make] = make(found.graph)
+            if len(_cached) > _MOST_CACHED:
+                del _cached[next(iter(_cached))]
+    made: T = found.made[make]
+    return made
+
+
+def newest(snapshot: Snapshot) -> tuple[TaskArrays, ResultArrays]:
+    """The newest task alone."""
+    entries = snapshot.existing().newest(1)
+    if not (kept := inputs.at(snapshot, entries[0][:2]) if entries else None):
+        raise _no_result(snapshot.kb)
+    [(task, result, _)] = inputs.read(snapshot, [kept])
+    return task, result
+
+
+def _rows(snapshot: Snapshot) -> tuple[KeptInput | None, bytes]:
+    return snapshot.head.latest, inputs.small_rows(snapshot).tobytes()
+
+
+def _load(snapshot: Snapshot, earlier: _Cached | None) -> _Cached:
+    if not (kept := inputs.current(snapshot.existing())):
+        raise _no_result(snapshot.kb)
+    members, parts = list[Member](), list[SolvedTask]()
+    if earlier and [member.kept for member in earlier.graph.members] == kept[: len(earlier.graph.members)]:
+        if len(earlier.graph.members) == len(kept):
+            return earlier._replace(rows=_rows(snapshot))
+        members, parts = list(earlier.graph.members), [earlier.whole]
+    del earlier
+    new = kept[len(members) :]
+    for each, (task, result, found) in zip(new, inputs.read(snapshot, new), strict=True):
+        only_named = None if found.only_named is None else found.only_named[: len(task.ids)]
+        if only_named is not None and not each.revised:
+            # Where no other member has such a node, its label is still the one from before the graph.
+            result = dataclasses.replace(
+                result, label=np.where(only_named & ~result.known, np.int16(NONE), result.label)
+            )
+        parts.append(SolvedTask(task, result, each.time, each.time, len(members), only_named))
+        members.append(Member(each, task.id, result.calibrated))
+    whole = merged(parts)
+    result, source = whole.result.top(whole.task.header.options.top), np.broadcast_to(whole.source, len(whole.task.ids))
+    return _Cached(_rows(snapshot), CurrentGraph(whole.task, result, tuple(members), source, whole.stated), whole, {})
+
+
+def _no_result(kb: str) -> NotFound:
+    return NotFound(f"{kb!r} has no result of its newest task. Label a task first, or run the last command again.")
