@@ -99,7 +99,8 @@ def union(lists: Sequence[pl.Series]) -> tuple[pl.Series, Array]:
     """
     first, rest = lists[0].alias("id"), pl.concat([text_column([]), *lists[1:]], rechunk=True)
     new = rest.filter(search(rest, first) == NONE).unique().sort()
-    order = np.insert(np.arange(len(first)), first.search_sorted(new).to_numpy(), len(first) + np.arange(len(new)))
+    before = first.search_sorted(new).to_numpy().astype(np.intp)
+    order = np.insert(np.arange(len(first)), before, len(first) + np.arange(len(new)))
     ids = pl.concat([first, new], rechunk=True).gather(order)
     return ids, np.append(np.flatnonzero(order < len(first)), search(rest, ids)).astype(np.int32)
 

@@ -1,4 +1,4 @@
-"""Commits, replacing, forgetting, erasing, pins, the window, imports and kills, against plain dictionaries."""
+"""Commits, edits, pins, the window, the current graph, imports and kills, against plain dictionaries."""
 
 import copy
 import io
@@ -14,7 +14,8 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from builders import learn, listed, overlapping, stored, tally
 from kills import killed
 from readers import agreed
-from relax_core.knowledge.reading import current
+from relax_core.knowledge.reading import current, graph
+from relax_core.knowledge.stored import inputs
 from relax_core.knowledge.stored.head import Window
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.upkeep import compaction
@@ -25,12 +26,28 @@ from relax_producer import KnowledgeBase
 
 POOL = [f"n{k}" for k in range(10)]
 START = datetime(2020, 1, 1, tzinfo=UTC)
+TIMES_SMALLER = 3  # in place of ten, so that a large task can be quick
+EVIDENCE = st.sampled_from([{"prior": {"B": 0.6}}, {"prior": {"C": 0.6}}, {"label": "A"}])
 NODES, KILLS = st.sampled_from(POOL), st.one_of(st.just(10**6), st.integers(0, 16))
 
 
 def without(data, nodes):
     edges = [edge for edge in data["edges"] if not nodes.intersection(edge.values())]
-    return data | {"nodes": [node for node in data["nodes"] if node["id"] not in nodes], "edges": edges}
+    listed = [node for node in data["nodes"] if node["id"] not in nodes]
+    alone = names_in(data) - nodes - names_in({"nodes": listed, "edges": edges})
+    return data | {"nodes": [*listed, *({"id": name} for name in sorted(alone))], "edges": edges}
+
+
+def names_in(data):
+    return {node["id"] for node in data["nodes"]}.union(*(edge.values() for edge in data["edges"]))
+
+
+def pairs_in(data):
+    return {frozenset(edge.values()) for edge in data["edges"]}
+
+
+def size_of(data):
+    return len(names_in(data)) + len(pairs_in(data))
 
 
 @dataclass
@@ -40,6 +57,41 @@ class Model:
     kept: dict = field(default_factory=dict)  # node → ((day, commit), label, task id)
     erased: set = field(default_factory=set)
     window: Window | None = None
+    large: tuple | None = None  # ((day, commit), size): where the current graph starts, even if that task has gone
+    members: set = field(default_factory=set)  # the (day, commit) of each task whose input was kept
+
+    def graph(self):
+        return [name for name in self.in_order() if self.large and self.large[0] <= self.tasks[name][0] in self.members]
+
+    def commit(self, name, when, data, final):
+        size, old = size_of(data), self.tasks[name][0] if name in self.tasks else None
+        others = {other: found for other, found in self.tasks.items() if other != name}
+        start = self.large[0] if self.large else (99,)
+        if self.large and old != start and (when > start or self.graph()):
+            is_kept, is_small = when > start, when > start and TIMES_SMALLER * size < self.large[1]
+        else:
+            is_kept, is_small = not any(when < each[0] < start for each in others.values()), False
+        if is_small and data["options"]["method"] == "auto":
+            had = {node for node in POOL if any(self.counts(node, *each) for each in others.values() if each[0] < when)}
+            had |= {node for node, (then, _, _) in self.kept.items() if then < when}
+            named = had & set().union(*pairs_in(data)) - {node["id"] for node in data["nodes"]}
+            data, final = data | {"only named": named}, final | dict.fromkeys(named)
+        self.tasks[name] = when, data, final
+        self.members |= {when} if is_kept else set()
+        if is_kept and not is_small:
+            self.large = when, size
+        elif not is_kept and old:
+            self.take_back([old])
+
+    @staticmethod
+    def counts(node, when, data, final):
+        return node in final and node not in data.get("only named", ())
+
+    def take_back(self, whens):
+        if self.large and self.large[0] in whens:
+            self.large = self.large[0], sum(size_of(self.tasks[name][1]) for name in self.graph())
+        if not self.graph():
+            self.large = None
 
     def in_order(self):
         return sorted(self.tasks, key=lambda name: self.tasks[name][0])
@@ -63,8 +115,11 @@ class Model:
                 self.kept[node["id"]] = max((when, node["label"], name), self.kept.get(node["id"], ()))
 
     def forget(self, names):
+        whens = [when for name, (when, _, _) in self.tasks.items() if name in names]
+        whens += [when for when, _, name in self.kept.values() if name in names]
         self.tasks = {name: found for name, found in self.tasks.items() if name not in names}
         self.kept = {node: found for node, found in self.kept.items() if found[2] not in names}
+        self.take_back(whens)
 
     def erase(self, node):
         for name, (when, data, final) in self.tasks.items():
@@ -90,7 +145,13 @@ class Model:
             last = (None, self.pins[node], None) if node in self.pins else last
             if last:
                 today[node] = (*last[1:], *max(given + kept, default=(None, None, None))[1:], self.pins.get(node))
-        return self.in_order(), counts, today
+        members = [self.tasks[name][1] for name in self.graph()]
+        whole = self.graph(), set().union(*map(names_in, members)), set().union(*map(pairs_in, members))
+        return self.in_order(), counts, today, whole
+
+
+def as_it_is(found):
+    return found
 
 
 class Machine(RuleBasedStateMachine):
@@ -105,7 +166,16 @@ class Machine(RuleBasedStateMachine):
             today = {n.id: tuple(getattr(n, name) for name in facts) for n in current.get(snapshot, POOL) if n.seen}
             assert {row[0]: row[1:] for row in current.labels(snapshot).select("node", *facts).rows()} == today
         order = [snapshot.contribution(entry.record).task_id for entry in snapshot.entries()]
-        return order, stored(self.store, POOL, self.kb), today
+        whole = [], set(), set()
+        if inputs.are_kept(snapshot):
+            found = graph.cached(snapshot, as_it_is)
+            ends = (found.task.ids.gather(end) for end in (found.task.edges.source, found.task.edges.target))
+            whole = (
+                [each.id for each in found.members],
+                set(found.task.ids),
+                set(map(frozenset, zip(*ends, strict=True))),
+            )
+        return order, stored(self.store, POOL, self.kb), today, whole
 
     def do(self, work, change, kill, slides=False):
         """If it is killed, it has happened or it has not; and doing it again finishes it."""
@@ -122,14 +192,25 @@ class Machine(RuleBasedStateMachine):
     def commit_or_replace(self, number, seed, day, auto, kill):
         time, name = (START + timedelta(days=day)).isoformat(), f"t{number}"
         data = overlapping(seed, pool=10, size=6, method="auto" if auto else "classic", kb=self.kb, id=name, time=time)
-        if len(without(data, self.model.erased)["nodes"]) < 2:
-            return
+        if len(without(data, self.model.erased)["nodes"]) >= 2:
+            self.commit(name, day, data, kill)
+
+    @precondition(lambda self: self.model.tasks)
+    @rule(number=st.integers(4, 9), node=NODES, other=NODES, later=st.integers(0, 1), given=EVIDENCE, kill=KILLS)
+    def commit_a_small_task(self, number, node, other, later, given, kill):
+        day, name = max(when[0] for when, _, _ in self.model.tasks.values()) + later, f"t{number}"
+        data = overlapping(0, method="auto", kb=self.kb, id=name, time=(START + timedelta(days=day)).isoformat())
+        data |= {"nodes": [{"id": node} | given], "edges": [{"source": node, "target": other}]}
+        if node != other and not self.model.erased & {node, other}:
+            self.commit(name, day, data, kill)
+
+    def commit(self, name, day, data, kill):
         final = learn(self.store, data | {"learn": False}).labels
         self.commits += 1
 
         def change(model):
             if not model.is_too_old(name, day):
-                model.tasks[name] = (day, self.commits), without(data, model.erased), final
+                model.commit(name, (day, self.commits), without(data, model.erased), final)
 
         def work(store):
             # After a kill that came too late to stop it, only the upkeep is left to do.
@@ -203,6 +284,7 @@ class Machine(RuleBasedStateMachine):
             editing.drop(self.store, self.jobs, self.kb)
 
 
-def test_a_knowledge_base_behaves_as_the_model(store, slicing):
+def test_a_knowledge_base_behaves_as_the_model(store, slicing, monkeypatch):
+    monkeypatch.setattr(inputs, "_TIMES_SMALLER", TIMES_SMALLER)
     chosen = settings(max_examples=8, stateful_step_count=25, phases=[Phase.generate])
     run_state_machine_as_test(lambda: Machine(store), settings=chosen)

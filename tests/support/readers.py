@@ -1,6 +1,12 @@
 """Asks everything that shows a node's label, and holds the answers against each other."""
 
+from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_producer import NotFound
+
+
+def is_small(kb):
+    with kb._opened() as store:
+        return Snapshot(store, kb.name).head.small > 0
 
 
 def agreed(kb, nodes):
@@ -10,9 +16,14 @@ def agreed(kb, nodes):
     assert {row[0]: row[1] for row in kb.labels().rows() if row[0] in nodes} == labels
     assert {name for name in kb.search("", 10_000) if name in nodes} == set(today)
     try:
-        latest = {node.id: node for node in kb.latest().model().nodes}
+        result = kb.latest().model()
+        latest, newest = {node.id: node for node in result.nodes}, result.id
     except NotFound:
-        latest = {}
+        latest, newest = {}, None
+    # A small task's own result also labels the nodes that it only names, and they keep what they had.
+    if latest and is_small(kb):
+        labelled = {name for name, node in today.items() if node.label and node.task in (None, newest)}
+        latest = {name: node for name, node in latest.items() if name in labelled}
 
     for name, node in today.items():
         page, pinned = kb.node(name), node.pin is not None and node.task is None

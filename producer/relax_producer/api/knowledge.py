@@ -124,13 +124,13 @@ class KnowledgeBase:
             return read(found, self.name, lambda snapshot: look_up(snapshot, name))
 
     def queue(self, most: int = 20, *, after: Hashable | None = None) -> ReviewQueue:
-        """What to review next in the newest task: the top of its ranking, or the nodes that would teach most."""
+        """What to review next in the current graph: the top of its ranking, or the nodes that would teach most."""
         with self._opened() as found:
             start = None if after is None else self._spelt(found, [after])[0]
             return read(found, self.name, lambda snapshot: review_queue(snapshot, most, start))
 
     def label_again(self) -> ResultArrays:
-        """Label the newest task again, in this process, with the pins so far."""
+        """Label the current graph again, in this process, with the pins so far."""
         from relax_core.run import run  # The solver is slow to load, and no other method needs it.
 
         with self._opened() as found:

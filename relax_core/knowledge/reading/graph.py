@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from relax_core.errors import NotFound
+from relax_core.knowledge.reading.merging import SolvedTask, merged
 from relax_core.knowledge.stored import inputs
 from relax_core.knowledge.stored.head import KeptInput
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.task.arrays import NONE, Array
-from relax_core.task.merging import SolvedTask, merged
 from relax_core.task.result import ResultArrays
 from relax_core.task.task import TaskArrays
 

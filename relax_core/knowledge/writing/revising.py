@@ -3,13 +3,13 @@
 import numpy as np
 
 from relax_core.knowledge.reading.graph import CurrentGraph
+from relax_core.knowledge.reading.merging import share_of
 from relax_core.knowledge.stored import inputs
 from relax_core.knowledge.stored.draft import Draft, Publish, drafting
 from relax_core.knowledge.stored.head import Head, KeptInput
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.stores.base import LOCK, Moved
 from relax_core.stores.leases import leased
-from relax_core.task.merging import share_of
 from relax_core.task.result import ResultArrays
 
 

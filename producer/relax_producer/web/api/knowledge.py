@@ -72,7 +72,7 @@ def node(service: Serving, name: KbName, node_id: Id, reasons: bool = True) -> N
 
 @router.get("/{kb}/queue")
 def queue(service: Serving, name: KbName, limit: Limit = 20, after: str | None = None) -> ReviewQueue:
-    """What to review next in the newest task: the top of its ranking, or the nodes that would teach most."""
+    """What to review next in the current graph: the top of its ranking, or the nodes that would teach most."""
     return service.knowledge(name).queue(limit, after=after or None)
 
 
@@ -93,7 +93,7 @@ def unpin(service: Serving, name: KbName, node_id: Id) -> None:
 
 @router.post("/{kb}/label-again", responses={202: {"model": Job, "description": "It has not ended yet"}})
 async def label_again(service: Serving, caller: Calling, name: KbName, response: Response, wait: Wait = 0) -> Job:
-    """A job that labels the newest task again, with the pins so far."""
+    """A job that labels the current graph again, with the pins so far."""
     ticket = await service.slowly(caller, lambda: service.client.label_again(name))
     job = await service.ended(caller, ticket, wait)
     response.status_code = 202 if job.active else 200
