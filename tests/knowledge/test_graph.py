@@ -4,9 +4,12 @@ import dataclasses
 import io
 
 import numpy as np
+import polars as pl
 import pytest
 
 from builders import learn, task
+from in_thread import with_a_worker
+from logs import DAILY, day
 from readers import agreed
 from relax_core import run
 from relax_core.ingest.attributes import from_json
@@ -15,7 +18,9 @@ from relax_core.knowledge.stored import inputs
 from relax_core.knowledge.stored.draft import edit
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.writing import archive
-from relax_producer import KnowledgeBase, NotFound
+from relax_core.settings import Settings
+from relax_producer import KnowledgeBase, NotFound, label, read_tasks
+from relax_producer.api.local_client import LocalClient
 
 SIDES = [f"{side}{k}" for side in "ab" for k in range(15)]
 EVERYONE = [*SIDES, "a", "b", "lone", "twin", "x", "y"]
@@ -153,8 +158,8 @@ def test_a_forgotten_large_task_no_longer_makes_others_small(kb, store):
 
 def test_it_goes_by_the_tasks_own_times(store):
     learn(store, large(time="2026-03-05"))
-    for node, day in (("x", 9), ("early", 1), ("y", 7)):
-        learn(store, small(node, "a1", time=f"2026-03-0{day}"))
+    for node, date in (("x", 9), ("early", 1), ("y", 7)):
+        learn(store, small(node, "a1", time=f"2026-03-0{date}"))
     assert members(store) == ["large", "y", "x"]
     learn(store, large("middle", time="2026-03-08"))
     assert (members(store), kept_records(store)) == (["middle", "x"], 2)
@@ -193,3 +198,41 @@ def test_the_server_reads_only_the_tasks_that_are_new(kb, store, monkeypatch):
     monkeypatch.setattr(inputs, "read", lambda snapshot, kept: counts.append(len(kept)) or read(snapshot, kept))
     learn(store, small("z", "y"))
     assert (kb.queue().later_tasks, kb.node("z").newest.task, counts) == (3, "z", [1])
+    kb.keep(tasks=3)
+    kb.queue()
+    learn(store, small("w", "z"))
+    assert (kb.queue().task, counts) == ("y", [1, 3, 1])
+
+
+def test_a_short_last_period_extends_the_day_before_until_it_is_full(store):
+    def night(*days):
+        rows = [(node[0], node, day(number + 0.5)) for number, nodes in enumerate(days) for node in nodes]
+        cases = pl.DataFrame({"id": ["a", "b"], "label": ["A", "B"], "known_from": [day(0)] * 2})
+        for period in read_tasks(pl.DataFrame(rows, ["source", "target", "time"], orient="row"), nodes=cases, **DAILY):
+            label(period, store=store)
+        return len(members(store))
+
+    kb = KnowledgeBase("k")
+    assert [night(SIDES, ["anew"]) for _ in range(2)] == [2, 2]
+    kb.pin({"b1": "A"})
+    again = kb.label_again().model().labels
+    assert (again["anew"], again["b1"], again["b2"], agreed(kb, again)) == ("A", "A", "B", again)
+    assert (night(SIDES, ["anew", *SIDES]), kept_records(store), kb.check().ok) == (1, 1, True)
+
+
+def test_a_large_task_of_format_2_has_its_size_only_in_the_table(store):
+    learn(store, large())
+    edit(store, "k", lambda draft: draft.set(latest=draft.snapshot.head.latest._replace(size=0)))
+    learn(store, small("x", "a1"))
+    assert members(store) == ["large", "x"]
+
+
+@pytest.mark.parametrize("kind", ["sqlite", pytest.param("redis", marks=pytest.mark.server)])
+def test_a_job_labels_it_again(kind, request):
+    if kind == "redis":
+        request.getfixturevalue("on_redis")
+    with (with_a_worker if kind == "redis" else LocalClient)(Settings.load()) as client:
+        for data in (large(), small("x", "lone")):
+            label(data)
+        (kb := KnowledgeBase("k")).pin({"twin": "B"})
+        assert client.result(client.label_again("k"), timeout=60).labels["x"] == kb.get("x")[0].label == "B"

@@ -4,8 +4,6 @@ After each step every reader gives the same label, and what was erased or forgot
 """
 
 import random
-import threading
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from unittest import mock
 
@@ -22,15 +20,15 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from in_thread import with_a_worker
 from logs import DAILY, day
 from readers import agreed
 from relax_core import run
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.opening import open_store
 from relax_core.settings import Settings
-from relax_producer import Client, InputError, JobFailed, KnowledgeBase, label, read_tasks
+from relax_producer import InputError, JobFailed, KnowledgeBase, label, read_tasks
 from relax_producer.api.local_client import LocalClient
-from relax_worker.process import PoolProcess
 from servers import DURABLE
 
 ACCOUNTS = [f"account-number-{k}" for k in range(8)]
@@ -228,22 +226,6 @@ class Nights(RuleBasedStateMachine):
         assert self.kb.check().ok
         self.kb.drop()
         self.store.close()
-
-
-@contextmanager
-def with_a_worker(settings):
-    """A client, whose jobs a thread runs."""
-    stop, runner = threading.Event(), PoolProcess(settings)
-
-    def work():
-        while not stop.wait(0.005):
-            runner.run(settings.queue)
-
-    with ExitStack() as stack:
-        (thread := threading.Thread(target=work)).start()
-        stack.callback(thread.join)
-        stack.callback(stop.set)
-        yield stack.enter_context(Client())
 
 
 @pytest.mark.parametrize("kind", ["sqlite", pytest.param("redis", marks=pytest.mark.server)])

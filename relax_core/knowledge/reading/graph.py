@@ -2,7 +2,7 @@
 
 import dataclasses
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from hashlib import blake2b
 from typing import Any, NamedTuple, TypeVar
 
@@ -56,6 +56,8 @@ class _Cached(NamedTuple):
     graph: CurrentGraph
     whole: SolvedTask
     made: dict[object, Any]
+    # With a window, its small tasks: once the oldest leaves, the others are merged again, but need not be read again.
+    small: dict[KeptInput, SolvedTask]
 
 
 _cached: dict[str, _Cached] = {}
@@ -72,8 +74,10 @@ def cached(snapshot: Snapshot, make: Callable[[CurrentGraph], T]) -> T:
     found = _cached.get(snapshot.kb)
     if not found or found.rows != _rows(snapshot) or make not in found.made:
         with _loading:
-            found = None  # Its memory goes before the next one's is taken.
-            found = _cached[snapshot.kb] = _load(snapshot, _cached.pop(snapshot.kb, None))
+            found = _cached.pop(snapshot.kb, None)
+            if found and found.rows[0] != snapshot.head.latest:
+                found = None  # Its memory goes before the next one's is taken.
+            found = _cached[snapshot.kb] = _load(snapshot, found)
             if make not in found.made:
                 found.made[make] = make(found.graph)
             if len(_cached) > _MOST_CACHED:
@@ -98,25 +102,31 @@ def _rows(snapshot: Snapshot) -> tuple[KeptInput | None, bytes]:
 def _load(snapshot: Snapshot, earlier: _Cached | None) -> _Cached:
     if not (kept := inputs.current(snapshot.existing())):
         raise _no_result(snapshot.kb)
-    members, parts = list[Member](), list[SolvedTask]()
+    members, parts, read = list[Member](), list[SolvedTask](), dict(earlier.small if earlier else {})
     if earlier and [member.kept for member in earlier.graph.members] == kept[: len(earlier.graph.members)]:
         if len(earlier.graph.members) == len(kept):
             return earlier._replace(rows=_rows(snapshot))
         members, parts = list(earlier.graph.members), [earlier.whole]
-    del earlier
     new = kept[len(members) :]
-    for each, (task, result, found) in zip(new, inputs.read(snapshot, new), strict=True):
+    read.update(_parts(snapshot, [each for each in new if each not in read]))
+    for each in new:
+        parts.append(read[each]._replace(source=len(members)))
+        members.append(Member(each, read[each].task.id, read[each].result.calibrated))
+    whole = merged(parts)
+    result, source = whole.result.top(whole.task.header.options.top), np.broadcast_to(whole.source, len(whole.task.ids))
+    graph = CurrentGraph(whole.task, result, tuple(members), source, whole.stated)
+    small = {each: read[each] for each in kept if each in read and each != snapshot.head.latest}
+    return _Cached(_rows(snapshot), graph, whole, {}, small if snapshot.head.window else {})
+
+
+def _parts(snapshot: Snapshot, kept: Sequence[KeptInput]) -> Iterator[tuple[KeptInput, SolvedTask]]:
+    for each, (task, result, found) in zip(kept, inputs.read(snapshot, kept), strict=True):
         only_named = None if found.only_named is None else found.only_named[: len(task.ids)]
         if only_named is not None and not each.revised:
             # Where no other member has such a node, its label is still the one from before the graph.
-            result = dataclasses.replace(
-                result, label=np.where(only_named & ~result.known, np.int16(NONE), result.label)
-            )
-        parts.append(SolvedTask(task, result, each.time, each.time, len(members), only_named))
-        members.append(Member(each, task.id, result.calibrated))
-    whole = merged(parts)
-    result, source = whole.result.top(whole.task.header.options.top), np.broadcast_to(whole.source, len(whole.task.ids))
-    return _Cached(_rows(snapshot), CurrentGraph(whole.task, result, tuple(members), source, whole.stated), whole, {})
+            label = np.where(only_named & ~result.known, np.int16(NONE), result.label)
+            result = dataclasses.replace(result, label=label)
+        yield each, SolvedTask(task, result, each.time, each.time, 0, only_named)
 
 
 def _no_result(kb: str) -> NotFound:
