@@ -11,6 +11,7 @@ from relax_core.task import arrays, limits
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.columns import Column, Columns
 from relax_core.task.dated import UNDATED, DatedLabels
+from relax_core.task.raw import Doubt, InputOptions
 from relax_core.task.schema import Header
 from relax_core.task.task import TaskArrays
 
@@ -28,6 +29,8 @@ def assemble(
     doubtful: tuple[str, ...] = (),
     absent: DatedLabels | None = None,
     history: DatedLabels | None = None,
+    options: InputOptions | None = None,
+    doubts: tuple[Doubt, ...] = (),
 ) -> TaskArrays:
     """`ids` are distinct, and in the order that results should have. `kinds` has a row for each.
 
@@ -53,6 +56,8 @@ def assemble(
     ordered, node = arrays.take(ids, by_name), rank[nodes.node]
     known, prior = _evidence(labels, ordered, node, nodes)
     merged = merge_edges(header, ordered, rank[edges.source], rank[edges.target], edges)
+    has_row = np.zeros(len(ids), bool)
+    has_row[node] = True
     task = TaskArrays(
         *("", header, "", ordered, rank, labels, known, prior, merged.relations, merged.edges),
         forward=merged.forward,
@@ -64,6 +69,10 @@ def assemble(
         since=_since(nodes, node, len(ids)),
         absent=absent,
         history=history,
+        has_row=has_row,
+        input_options=options or InputOptions(),
+        raw=(*(table.moved(node) for table in nodes.raw), *merged.raw),
+        doubts=doubts,
     )
     return identified(task)
 

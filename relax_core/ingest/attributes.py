@@ -40,7 +40,11 @@ def read_task(data: object, overrides: Mapping[str, Any] | None = None) -> tuple
     # Under "edges", a number that no node has is a node of its own, unless no node has a number.
     linked = isinstance(data, Mapping) and "links" in data
     numbered = numbered and (linked or not any(str(name).isdecimal() for name in nodes["id"]))
-    graph = graph_of(_as_written(nodes), _as_written(edges), task.directed)._replace(maybe_positions=numbered)
+    written = _as_written(nodes), _as_written(edges)
+    graph = graph_of(*written, task.directed)._replace(maybe_positions=numbered)
+    for frame, given, digits in zip((graph.nodes, graph.edges), (nodes, edges), written, strict=True):
+        assert frame is not None
+        frame.numeric = [name for name in given if digits[name] is not given[name]]
     return graph, Header.model_construct(**{name: getattr(task, name) for name in Header.model_fields})
 
 

@@ -1,5 +1,7 @@
 """Rows of edges, from a frame whose roles have been found."""
 
+import dataclasses
+
 import numpy as np
 
 from relax_core.errors import Message
@@ -10,6 +12,7 @@ from relax_core.ingest.frames.interning import Categories
 from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.frames.parsed import EdgeRows, stacked
 from relax_core.ingest.ids.numbering import IdColumn, Ids
+from relax_core.ingest.raw_tables import raw_table
 from relax_core.ingest.roles.edge_roles import links, undirected_rows
 from relax_core.ingest.values import numbers
 from relax_core.ingest.values.reading import FrameReading, Reading
@@ -28,8 +31,10 @@ def ends(frame: Frame, layout: Layout) -> list[IdColumn]:
     return linked or [IdColumn(frame, frame.at[role], needed=frame.keyed or ragged) for role in ("source", "target")]
 
 
-def read_edges(frame: Frame, ids: Ids, layout: Layout, reading: Reading) -> tuple[EdgeRows, Array | None]:
-    """The edges; and the frame's row for each, unless they are the same."""
+def read_edges(
+    frame: Frame, ids: Ids, layout: Layout, reading: Reading, for_model: bool
+) -> tuple[EdgeRows, Array | None]:
+    """The edges; and the frame's row for each, unless they are the same. `for_model`: with their raw cells."""
     edges, origin = (_linked if layout.link else _plain)(frame, ids.ends, layout)
     # What stands in a row that joins nothing is not read, so it can spoil no column.
     joins = np.any([np.minimum(*pair) != NONE for pair in zip(ids.ends[::2], ids.ends[1::2], strict=True)], axis=0)
@@ -37,18 +42,24 @@ def read_edges(frame: Frame, ids: Ids, layout: Layout, reading: Reading) -> tupl
     if not joins.all():
         read, rows = frame.take(np.flatnonzero(joins)), np.where(joins, np.cumsum(joins) - 1, NONE)
         rows = rows if origin is None else rows[origin]
-    screened = screen(read, layout)
+    screened = screen(read, layout, for_model)
+    reading.doubts += screened.doubts
     reading.frames.append(FrameReading.of(read, screened))
     weight = numbers.amounts(read, frame.at["weight"], layout, 1) if "weight" in frame else None
     if weight is None:
         reading.remarks += _on_weights(frame, screened.columns)
     columns = Columns(stacked([screened.columns], [len(read)]))
+    raw = (raw_table(read, layout, "edge", screened.eligible),) if for_model and screened.eligible else ()
+    if raw and rows is not None:
+        edge_rows = np.flatnonzero(rows != NONE)
+        raw = (dataclasses.replace(raw[0].take(rows[edge_rows].tolist()), owner=edge_rows.tolist()),)
     if rows is not None:
         weight, columns = None if weight is None else np.append(weight, 0)[rows], columns.take(rows)
     reading.edges = len(read if origin is None else origin)
     undirected = undirected_rows(frame) if reading.directed else None
     undirected = undirected if undirected is None or origin is None else undirected[origin]
-    return EdgeRows(edges.source, edges.target, weight, edges.relation, columns, reading.directed, undirected), origin
+    found = EdgeRows(edges.source, edges.target, weight, edges.relation, columns, reading.directed, undirected, raw)
+    return found, origin
 
 
 def _plain(frame: Frame, ends: list[Array], layout: Layout) -> tuple[EdgeRows, Array | None]:

@@ -1,5 +1,6 @@
 """Adds up repeated edges, keeping which way they ran and each row's columns."""
 
+import dataclasses
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from relax_core.ingest.frames.parsed import EdgeRows
 from relax_core.task import arrays, limits
 from relax_core.task.arrays import Array
 from relax_core.task.columns import Columns, EdgeColumns
+from relax_core.task.raw import RawTable
 from relax_core.task.schema import Header
 from relax_core.task.task import Edges
 
@@ -22,6 +24,7 @@ class Merged(NamedTuple):
     edges: Edges
     forward: Array | None
     columns: EdgeColumns | None
+    raw: tuple[RawTable, ...]
 
 
 def merge_edges(header: Header, ids: pl.Series, source: Array, target: Array, rows: EdgeRows) -> Merged:
@@ -47,6 +50,7 @@ def merge_edges(header: Header, ids: pl.Series, source: Array, target: Array, ro
         if not np.isfinite(2 * weight.sum()):
             raise InputError("the weights are too large to add up. Scale them down.")
     columns = _sorted_rows(keys, np.flatnonzero(keep), rows.columns) if rows.columns else None
+    raw = tuple(_by_edge(table, keys, keep) for table in rows.raw)
     if rows.undirected is not None:  # Half of such an edge's weight runs each way.
         halved = rows.undirected[keep]
         weight = np.where(halved, weight / 2, weight)
@@ -65,7 +69,7 @@ def merge_edges(header: Header, ids: pl.Series, source: Array, target: Array, ro
         keys, weight, forward = keys[single], weight[single], forward[single]
     ends = _field(keys, _SOURCE, 24, np.int32), _field(keys, _TARGET, 24, np.int32)
     edges = Edges(*ends, weight, _field(keys, _RELATION, 14, np.int16))
-    return Merged(relations, edges, forward if rows.directed else None, columns)
+    return Merged(relations, edges, forward if rows.directed else None, columns, raw)
 
 
 def _keys(source: Array, target: Array) -> Array:
@@ -81,6 +85,18 @@ def _field(keys: Array, shift: int, bits: int, dtype: type[np.integer]) -> Array
     found: Array = np.right_shift(keys, shift, out=np.empty(len(keys), dtype), casting="unsafe")
     found &= (1 << bits) - 1
     return found
+
+
+def _by_edge(table: RawTable, keys: Array, kept: Array) -> RawTable:
+    """With edges as its owners, in place of rows. `keys` are those of the rows that the mask keeps."""
+    table = table.keeping(kept)
+    table = dataclasses.replace(table, backward=(keys[table.owner] & 1).astype(bool).tolist())
+    return table.moved(arrays.distinct(keys >> 1).searchsorted(keys >> 1))
+
+
+def edge_columns(edge: Array, backward: Array, columns: Columns) -> EdgeColumns | None:
+    """From rows in any order."""
+    return _sorted_rows(edge.astype(np.int64) << 1 | backward, np.arange(len(edge)), columns)
 
 
 def _sorted_rows(keys: Array, rows: Array, columns: Columns) -> EdgeColumns | None:

@@ -11,12 +11,13 @@ from relax_core.ingest.frames.interning import Categories, joined
 from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.frames.parsed import EdgeRows, NodeRows, stacked
 from relax_core.ingest.ids.numbering import Ids
+from relax_core.ingest.raw_tables import raw_table
 from relax_core.ingest.roles import node_roles
 from relax_core.ingest.values import numbers
 from relax_core.ingest.values.known_labels import Known
 from relax_core.ingest.values.leakage import gives_away
 from relax_core.ingest.values.reading import FrameReading, Reading, listed
-from relax_core.ingest.values.screening import screen
+from relax_core.ingest.values.screening import FEWEST_TO_JUDGE, screen
 from relax_core.task import limits
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.columns import Columns
@@ -27,9 +28,19 @@ _MOST_CHECKED = 200
 
 
 def read_nodes(
-    frames: Sequence[Frame], ids: Ids, edges: EdgeRows, known: Known, layout: Layout, header: Header, reading: Reading
+    frames: Sequence[Frame],
+    ids: Ids,
+    edges: EdgeRows,
+    known: Known,
+    layout: Layout,
+    header: Header,
+    reading: Reading,
+    for_model: bool,
 ) -> tuple[NodeRows, Columns]:
-    """Also the columns that only an evaluation can use, since no node that lacks a label has them."""
+    """Also the columns that only an evaluation can use, since no node that lacks a label has them.
+
+    `for_model`: with their raw cells.
+    """
     mentioned = header.labels or known.labels.names
     frames = [node_roles.with_priors(frame, layout, mentioned, header.labels is not None) for frame in frames]
     _check_for_labels(frames, header, reading)
@@ -42,11 +53,15 @@ def read_nodes(
     reading.nodes, reading.known = int(used.sum()), int(np.count_nonzero(label != NONE))
     reading.labels, is_known = known.labels.names, (label != NONE) | ~used
 
-    parts, spare = [], []
+    parts, spare, raw, first_row = [], [], [], 0
     for frame, rows in zip(frames, ids.nodes, strict=True):
-        screened = screen(frame, layout, rows, is_known)
+        screened = screen(frame, layout, for_model, rows, is_known)
+        reading.doubts += [*frame.doubts, *screened.doubts]
+        if for_model and (screened.eligible or frame.label_is_guessed or "kind" in frame):
+            raw.append(raw_table(frame, layout, "node", screened.eligible, first_row))
+        first_row += len(frame)
         aside = screened.known_only if screened.known_only and _all_known(node, rows, is_known, ids) else []
-        if aside:
+        if aside and not (for_model and len(frame) < FEWEST_TO_JUDGE):
             named = listed(column.name for column in aside)
             cause = f"{frame.name}: every row has a label, so {named} can help no other node."
             reading.remarks.append(Message(f"{cause} Only an evaluation, which hides labels, uses such a column."))
@@ -63,7 +78,8 @@ def read_nodes(
                 reading.remarks.append(Message(cause, fix, {"ignore": column.name}))
     lengths = [len(frame) for frame in frames]
     columns = Columns(stacked(parts, lengths), _matrix(frames).matrix)
-    return NodeRows(node, known.labels, _priors(frames, layout, header), columns), Columns(stacked(spare, lengths))
+    found = NodeRows(node, known.labels, _priors(frames, layout, header), columns, raw=tuple(raw))
+    return found, Columns(stacked(spare, lengths))
 
 
 def names_in(frames: Sequence[Frame], role: str, layout: Layout) -> Categories:

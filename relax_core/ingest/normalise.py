@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from relax_core.errors import InputError, Message
-from relax_core.ingest import edge_frames, node_frames
+from relax_core.ingest import edge_frames, node_frames, raw_tables
 from relax_core.ingest.assemble import assemble, by_node
 from relax_core.ingest.frames import markers
 from relax_core.ingest.frames.cells import tidy
@@ -30,9 +30,12 @@ from relax_core.task import arrays
 from relax_core.task.arrays import Array
 from relax_core.task.columns import Column, Columns
 from relax_core.task.dated import UNDATED
+from relax_core.task.raw import InputOptions
 from relax_core.task.schema import Header, checked_name
 from relax_core.task.task import TaskArrays
 from relax_core.task.times import milliseconds, moment
+
+_ROLE_OPTIONS = {"weight": "weight", "relation": "relation", "label": "label_column", "kind": "kind_column"}
 
 
 class Normalised(NamedTuple):
@@ -55,9 +58,9 @@ def normalise(graph: Source, tables: Sequence[Frame], layout: Layout, header: He
     graph = by_attribute(graph._replace(edges=edges), layout)
     tables = [matching.with_header(table, node_roles.wanted(layout)) for table in tables]
     edges = graph.edges
-    frames = node_roles.find_roles(
-        [*([graph.nodes] if graph.nodes is not None else []), *tables], layout, header.labels
-    )
+    frames = [*([graph.nodes] if graph.nodes is not None else []), *tables]
+    for_model = header.kb is not None and raw_tables.is_small([edges, *frames])
+    frames = node_roles.find_roles(frames, layout, header.labels, for_model)
     _check_named(edges, frames, layout, reading)
     reading.remarks += [remark for frame in (edges, *frames) for remark in frame.remarks]
 
@@ -71,8 +74,9 @@ def normalise(graph: Source, tables: Sequence[Frame], layout: Layout, header: He
     reading.remarks += matching.check_nodes(frames, edges, ids, known, layout, header.kb is not None)
 
     reading.directed = graph.directed and edge_roles.is_directed(edges, layout)
-    edge_rows, origin = edge_frames.read_edges(edges, ids, layout, reading)
-    node_rows, known_only = node_frames.read_nodes(frames, ids, edge_rows, known, layout, header, reading)
+    edge_rows, origin = edge_frames.read_edges(edges, ids, layout, reading, for_model)
+    node_rows, known_only = node_frames.read_nodes(frames, ids, edge_rows, known, layout, header, reading, for_model)
+    options, doubts = _options(layout, reading), tuple(reading.doubts)
     doubtful = _doubtful(frames, known, node_rows, header)
     kinds = _kinds(frames, ids, node_rows, layout)
 
@@ -112,6 +116,8 @@ def normalise(graph: Source, tables: Sequence[Frame], layout: Layout, header: He
             doubtful=doubtful,
             absent=absent,
             history=dated.history if dated else None,
+            options=options,
+            doubts=doubts,
         )
         if part.time is not None:
             found = dataclasses.replace(found, start=part.start, rows=len(source))
@@ -128,6 +134,22 @@ def normalise(graph: Source, tables: Sequence[Frame], layout: Layout, header: He
                 yield part.id, error
 
     return Normalised(reading, tasks())
+
+
+def _options(layout: Layout, reading: Reading) -> InputOptions:
+    edges, *nodes = reading.frames
+    roles = {
+        option: frame.roles[role]
+        for frame in reading.frames
+        for role, option in _ROLE_OPTIONS.items()
+        if role in frame.roles and frame.has_header
+    }
+    kinds = tuple(sorted({end.kind for link in edge_roles.links(layout) for end in link}))
+    left_out = tuple(dict.fromkeys(name for frame in nodes for name in frame.left_out)), tuple(edges.left_out)
+    with_gaps = tuple(name for frame in nodes for name in frame.with_gaps)
+    return InputOptions(
+        layout.unknown, layout.decimal, layout.dates, layout.time_zone, roles, kinds, *left_out, with_gaps
+    )
 
 
 def _agreed(columns: Columns, ids: pl.Series, node: Array) -> tuple[Column, ...]:

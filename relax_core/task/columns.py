@@ -20,6 +20,32 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
+class Notation:
+    """How a column's cells were written, where one cell alone may not show it."""
+
+    header: str | None = None  # if that is not the column's name
+    item: tuple[int, int] | None = None  # in a list of numbers: its position, and the list's length
+    conventions: tuple[
+        str, ...
+    ] = ()  # the decimal marks or orders of dates that give these values; () if none was needed
+    currency: str = ""
+    suffixes: tuple[tuple[str, float], ...] = ()  # units, scales and signs, with what each multiplies by
+    duration: tuple[bool, bool] | None = None  # whether 3m is minutes, and whether 3:45 is minutes and seconds
+    gap: str | None = None  # the marker, such as NA, that stands for a gap among categories or text
+
+    @classmethod
+    def restored(cls, described: Mapping[str, Any]) -> Self:
+        return cls(**{name: _as_tuples(value) for name, value in described.items()})
+
+
+def _as_tuples(value: Any) -> Any:
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
+
+
+PLAIN = Notation()
+
+
+@dataclass(frozen=True)
 class Column:
     name: str
     type: ColumnType
@@ -27,14 +53,20 @@ class Column:
     # Categories and text are int32 positions in `levels`, with NONE for a gap.
     values: Array
     levels: pl.Series | None = None  # sorted, and each is used
+    notation: Notation = PLAIN
 
     @classmethod
-    def coded(cls, name: str, type: ColumnType, levels: pl.Series, codes: Array) -> Self:
+    def coded(cls, name: str, type: ColumnType, levels: pl.Series, codes: Array, notation: Notation = PLAIN) -> Self:
         """From distinct levels in any order, used or not."""
-        order = levels.arg_sort()
-        return cls(
-            name, type, arrays.translate(codes, arrays.inverse(order.to_numpy())), levels.gather(order)
-        )._compact()
+        order = arrays.sorting(levels)
+        values = arrays.translate(codes, arrays.inverse(order))
+        return cls(name, type, values, arrays.take(levels, order), notation)._compact()
+
+    @classmethod
+    def of_texts(cls, name: str, type: ColumnType, texts: Sequence[str | None], notation: Notation = PLAIN) -> Self:
+        """From a few rows."""
+        levels = sorted({text for text in texts if text is not None})
+        return cls(name, type, arrays.positions(texts, levels), arrays.text_column(levels), notation)
 
     @property
     def gap(self) -> float:
@@ -105,7 +137,8 @@ class Columns:
     def described(self) -> dict[str, Any]:
         """With `parts`, all that `restored` needs."""
         shape = None if self.matrix is None else [int(size) for size in self.matrix.shape]
-        return {"named": [(column.name, column.type) for column in self.named], "matrix": shape}
+        notations = [{name: value for name, value in vars(c.notation).items() if value} for c in self.named]
+        return {"named": [(column.name, column.type) for column in self.named], "matrix": shape, "notations": notations}
 
     def parts(self, prefix: str) -> Iterator[tuple[str, Array | bytes]]:
         for k, column in enumerate(self.named):
@@ -123,7 +156,8 @@ class Columns:
         for k, (name, type) in enumerate(described["named"]):
             levels = parts.get(f"{prefix} {k} levels")
             levels_of = None if levels is None else arrays.split(levels.tobytes())
-            named.append(Column(name, type, parts[f"{prefix} {k}"], levels_of))
+            notation = Notation.restored(described["notations"][k]) if "notations" in described else PLAIN
+            named.append(Column(name, type, parts[f"{prefix} {k}"], levels_of, notation))
         if shape := described["matrix"]:
             from scipy.sparse import csr_array
 
@@ -173,7 +207,7 @@ def _stacked_column(pieces: Sequence[tuple[Column, Array]], count: int) -> Colum
         found = codes[found + np.repeat(starts, [len(column.values) for column in columns])[filled]]
     values = np.full(count, first.gap, first.values.dtype)
     values[np.concatenate([at for _, at in pieces])[filled]] = found
-    return Column(first.name, first.type, values, levels)._compact()
+    return Column(first.name, first.type, values, levels, first.notation)._compact()
 
 
 def _stacked_matrix(pieces: Sequence[tuple["csr_array", Array]], count: int) -> "csr_array | None":

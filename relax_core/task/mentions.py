@@ -5,6 +5,8 @@ A distinctive one, such as `ann@example.com`, is taken out of any category or te
 """
 
 import dataclasses
+import re
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
@@ -14,6 +16,7 @@ import polars as pl
 from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.columns import Column, Columns, EdgeColumns
+from relax_core.task.raw import Cell, RawTable
 from relax_core.task.task import TaskArrays
 
 # Says of each text whether it is an id that has to go.
@@ -52,7 +55,8 @@ def erased_from(tasks: Sequence[TaskArrays], node: str) -> Iterator[TaskArrays]:
 
     for task in tasks:
         task = task.without(node) if task.has(node) else task
-        if any(map(may_hold, (*task.columns.named, *(task.edge_columns.columns.named if task.edge_columns else ())))):
+        columns = (*task.columns.named, *(task.edge_columns.columns.named if task.edge_columns else ()))
+        if task.raw or any(map(may_hold, columns)):
             task = _cleaned(task, _Cleaner(ids, lambda found: found.str.to_lowercase().is_in(texts).to_numpy()))
         yield task
 
@@ -68,6 +72,9 @@ def _cleaned(task: TaskArrays, cleaner: "_Cleaner") -> TaskArrays:
     if (rows := task.edge_columns) and (columns := cleaner.columns(rows.columns)) is not rows.columns:
         left = EdgeColumns(rows.edge, rows.backward, columns) if columns else None
         task = dataclasses.replace(task, edge_columns=left)
+    raw = tuple(map(cleaner.table, task.raw))
+    if any(new is not old for new, old in zip(raw, task.raw, strict=True)):
+        task = dataclasses.replace(task, raw=raw, doubts=tuple(doubt.anonymous() for doubt in task.doubts))
     return task
 
 
@@ -80,6 +87,18 @@ class _Cleaner:
         if all(new is old for new, old in zip(named, columns.named, strict=True)):
             return columns
         return Columns(tuple(column for column in named if column.filled().any()), columns.matrix)
+
+    def table(self, table: RawTable) -> RawTable:
+        columns = list(map(self._cells, table.columns))
+        same = all(new is old for new, old in zip(columns, table.columns, strict=True))
+        return table if same else dataclasses.replace(table, columns=columns)
+
+    def _cells(self, cells: Sequence[Cell]) -> Sequence[Cell]:
+        texts = list(map(_cell_text, cells))
+        column = Column.of_texts("", "text", texts)
+        if not column.filled().any() or (left := self._texts(column)) is column:
+            return cells
+        return [cell if (now := left.shown(row)) == texts[row] else now for row, cell in enumerate(cells)]
 
     def _numbers(self, column: Column) -> Column:
         values = column.values[column.filled()]
@@ -103,7 +122,7 @@ class _Cleaner:
         left = levels.str.replace_all(rf"\b{{start-half}}(?:{either})\b{{end-half}}", "").str.strip_chars(" ,;|")
         distinct, codes = arrays.numbered(left.set(left == "", None))
         values = np.where(column.values == NONE, NONE, codes[column.values]).astype(np.int32)
-        return Column.coded(column.name, column.type, distinct, values)
+        return Column.coded(column.name, column.type, distinct, values, column.notation)
 
     def _found(self, texts: pl.Series) -> Array:
         found: Array = self._matches(texts) & ~texts.str.contains(_SMALL_NUMBER).to_numpy()
@@ -126,6 +145,14 @@ def _spellings(ids: pl.Series) -> pl.Series:
     # A column of numbers keeps only seven digits.
     long = bare.filter(bare.str.contains(r"^\d{8,18}$")).cast(pl.Float32)
     return pl.concat([ids, bare.filter(bare != ids), _as_texts(long)])
+
+
+def _cell_text(cell: Cell) -> str | None:
+    if isinstance(cell, list):
+        return ", ".join(filter(None, map(_cell_text, cell)))
+    # As it will be read: with single spaces, its accents composed, and a whole number without its ".0".
+    text = None if cell is None else unicodedata.normalize("NFC", " ".join(str(cell).split()))
+    return text and re.sub(r"^(\d+)\.0+$", r"\1", text)
 
 
 def _as_texts(numbers: pl.Series) -> pl.Series:

@@ -13,6 +13,7 @@ from relax_core.task import arrays, codec
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.columns import Column, Columns, EdgeColumns
 from relax_core.task.dated import UNDATED, DatedLabels
+from relax_core.task.raw import Doubt, InputOptions, RawTable
 from relax_core.task.schema import Header
 from relax_core.task.times import milliseconds
 
@@ -88,6 +89,10 @@ class TaskArrays:
     rows: int = 0  # of the log, in a period; 0 if that is not known
     skipped: bool = False  # A period that its knowledge base has let go. Only its labels are left, as `absent`
     again: bool = False  # It has no graph, and stands for its knowledge base's current graph, to be labelled again
+    input_options: InputOptions = field(default_factory=InputOptions)
+    # A small task that names a knowledge base has these two until it is known whether a model answers it.
+    raw: tuple[RawTable, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
 
     @classmethod
     def labelling_again(cls, kb: str) -> Self:
@@ -157,6 +162,8 @@ class TaskArrays:
             kinds=self.kinds and self.kinds.take(others),
             since=None if self.since is None else self.since[others],
             has_row=None if self.has_row is None else self.has_row[others],
+            raw=tuple(table.keeping(nodes if table.of == "node" else kept) for table in self.raw),
+            doubts=tuple(doubt.anonymous() for doubt in self.doubts),
         )
 
     def only_in_edges(self) -> Array:
@@ -213,6 +220,8 @@ class TaskArrays:
         header = {name: getattr(self, name) for name in ("id", "digest", "first_digest", *_NAME_LISTS)}
         header |= {name: value for name in _OPTIONAL if (value := getattr(self, name))}
         header["header"] = self.header.model_dump(mode="json", exclude_defaults=True)
+        header["input"] = self.input_options.described()
+        header |= {name: list(map(vars, found)) for name in ("raw", "doubts") if (found := getattr(self, name))}
         parts = {name: getattr(self, name) for name in ("order", "known", "prior", "forward", "since", "has_row")}
         parts |= self.edges.columns()
         if self.absent is not None:
@@ -254,6 +263,9 @@ class TaskArrays:
             since=parts.get("since"),
             has_row=parts.get("has_row"),
             absent=DatedLabels.restored(header["absent"], parts) if "absent" in header else None,
+            input_options=InputOptions.restored(header.get("input", {})),
+            raw=tuple(RawTable(**table) for table in header.get("raw", ())),
+            doubts=tuple(map(Doubt.restored, header.get("doubts", ()))),
             **{name: header[name] for name in _OPTIONAL if name in header},
         )
 

@@ -1,7 +1,7 @@
 """What every reader hands to the normaliser: columns under headers, and a way to say where a row is."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
 
@@ -12,6 +12,7 @@ from relax_core.errors import InputError, Message
 from relax_core.ingest.frames.headers import Role
 from relax_core.ingest.frames.layout import Layout
 from relax_core.task.arrays import Array
+from relax_core.task.raw import Doubt
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -28,13 +29,18 @@ class Frame:
     keyed: bool = False  # whether the format fixes the names of the roles, as JSON does
     labelled: bool = True  # whether known labels may be among its columns
     chosen: bool = False  # whether the user gave them as such, so that they are no display names
+    label_is_guessed: bool = False  # whether its labels are under a header such as `class`, which may be a column's
+    numeric: Collection[str] = ()  # the headers of text columns in which the format's own numbers stand as digits
     separator: str | None = None  # in a text file
     comments: Sequence[str] = ()  # the lines above the data
     remarks: Sequence[Message] = ()  # on what the reader left out
     withheld: Sequence[int] = ()  # the columns that repeat the known labels or their dates
+    doubts: Sequence[Doubt] = ()  # the refusals that were deferred
     priors: dict[str, int] = field(default_factory=dict)  # by label, where the format itself says which they are
     matrix: "csr_array | None" = None  # more numbers for each row
     at: dict[str, int] = field(default_factory=dict)  # the column of each role
+    # A cache: for an option such as `decimal`, the conventions that fit each text column.
+    fitting: dict[str, list[set[str]]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __len__(self) -> int:
         return len(self.columns[0]) if self.columns else 0

@@ -32,6 +32,11 @@ def plain(header: str) -> str:
     return re.sub(r"(?<=\w)\s*[(\[].*[)\]]\s*$|[\W_]", "", unicodedata.normalize("NFKC", header).casefold())
 
 
+@lru_cache(256)
+def _plain_names(headers: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(filter(None, map(plain, headers)))
+
+
 def words(header: str) -> list[str]:
     """The words of `customerId` or `Customer ID`, in lower case."""
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).casefold())
@@ -63,7 +68,7 @@ class Role(NamedTuple):
         if self.given and self.given in headers:
             return [at for at, header in enumerate(headers) if header == self.given]
         names = [plain(header) for header in headers]
-        wanted = filter(None, map(plain, [self.given] if self.given else self.spellings()))
+        wanted = _plain_names((self.given,) if self.given else tuple(self.spellings()))
         best = next((name for name in wanted if name in names), None)
         return [at for at, name in enumerate(names) if name == best]
 

@@ -1,7 +1,8 @@
 """Numbers the values of columns, with no Python object for any row."""
 
+import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -29,9 +30,21 @@ def joined(parts: Sequence[Categories | None], lengths: Sequence[int]) -> Catego
 
 def interned(columns: Sequence[pl.Series]) -> tuple[pl.Series, list[Array]]:
     """The distinct values, and each column as positions in them. Null is NONE."""
-    distinct, codes = arrays.numbered(pl.concat([column.alias("id") for column in columns], rechunk=False))
-    ends = np.cumsum([0, *map(len, columns)]).tolist()
+    ends = list(itertools.accumulate(map(len, columns), initial=0))
+    if ends[-1] < arrays.FEW:
+        found, codes = _numbered([value for column in columns for value in column.to_list()])
+        distinct = pl.Series("id", found, columns[0].dtype)
+    else:
+        distinct, codes = arrays.numbered(pl.concat([column.alias("id") for column in columns], rechunk=False))
     return distinct, [codes[ends[k] : ends[k + 1]] for k in range(len(columns))]
+
+
+def _numbered(values: list[Any]) -> tuple[list[Any], Array]:
+    """As `arrays.numbered`, for a few values, which polars takes longer to join than Python to number."""
+    distinct = dict.fromkeys(values)
+    distinct.pop(None, None)
+    code = {**dict(zip(distinct, itertools.count())), None: NONE}
+    return list(distinct), np.array(list(map(code.__getitem__, values)), np.int32)
 
 
 def merged(values: pl.Series, columns: Sequence[Array]) -> tuple[pl.Series, list[Array]]:
@@ -48,5 +61,10 @@ def in_order_of_use(node: Array, source: Array, target: Array, last: int = 0) ->
     used, begin = np.empty(len(node) + 2 * len(source), np.int32), len(node) - last
     end = len(used) - last
     used[:begin], used[begin:end:2], used[begin + 1 : end : 2], used[end:] = node[:begin], source, target, node[begin:]
-    order, new = arrays.numbered(pl.Series(used))
-    return order.to_numpy(), np.append(new[:begin], new[end:]), new[begin:end:2], new[begin + 1 : end : 2]
+    if len(used) < arrays.FEW:
+        found, new = _numbered(used.tolist())
+        order = np.array(found, np.int32)
+    else:
+        distinct, new = arrays.numbered(pl.Series(used))
+        order = distinct.to_numpy()
+    return order, np.append(new[:begin], new[end:]), new[begin:end:2], new[begin + 1 : end : 2]

@@ -13,6 +13,7 @@ from relax_core.ingest.frames.interning import Categories, interned
 from relax_core.task import arrays, limits
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.columns import Column, Columns
+from relax_core.task.raw import RawTable
 
 
 @dataclass(frozen=True)
@@ -22,14 +23,14 @@ class NodeRows:
     prior: Mapping[str, Array] = field(default_factory=dict)  # NaN where left out
     columns: Columns = field(default_factory=Columns)
     since: Array | None = None  # when each label arrived
+    raw: tuple[RawTable, ...] = ()  # whose owners are these rows
 
     def take(self, rows: Array) -> Self:
         """All the labels stay, since a task may give a node a label that only other tasks have."""
         label = self.label and self.label._replace(codes=self.label.codes[rows])
         prior = {name: values[rows] for name, values in self.prior.items()}
-        return type(self)(
-            self.node[rows], label, prior, self.columns.take(rows), None if self.since is None else self.since[rows]
-        )
+        since, raw = None if self.since is None else self.since[rows], _taken(self.raw, rows, len(self.node))
+        return type(self)(self.node[rows], label, prior, self.columns.take(rows), since, raw)
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class EdgeRows:
     columns: Columns = field(default_factory=Columns)
     directed: bool = True
     undirected: Array | None = None  # the rows that have no direction, among others that have
+    raw: tuple[RawTable, ...] = ()  # whose owners are these rows
 
     def take(self, rows: Array) -> Self:
         relation = self.relation
@@ -50,9 +52,18 @@ class EdgeRows:
             relation = Categories(names, arrays.translate(codes, arrays.positions(relation.names, names)))
         weight = None if self.weight is None else self.weight[rows]
         undirected = None if self.undirected is None else self.undirected[rows]
+        columns, raw = self.columns.take(rows), _taken(self.raw, rows, len(self.source))
         return type(self)(
-            self.source[rows], self.target[rows], weight, relation, self.columns.take(rows), self.directed, undirected
+            self.source[rows], self.target[rows], weight, relation, columns, self.directed, undirected, raw
         )
+
+
+def _taken(tables: tuple[RawTable, ...], rows: Array, count: int) -> tuple[RawTable, ...]:
+    if not tables:
+        return ()
+    position = np.full(count, NONE)
+    position[rows] = np.arange(len(rows))
+    return tuple(table.moved(position) for table in tables)
 
 
 def stacked(parts: Sequence[Sequence[Column]], lengths: Sequence[int]) -> tuple[Column, ...]:
@@ -63,9 +74,14 @@ def stacked(parts: Sequence[Sequence[Column]], lengths: Sequence[int]) -> tuple[
             name, copies = column.name, 1
             while (others := joined.get(name.casefold())) and (k in others or not _alike(column, others)):
                 name = f"{column.name} {(copies := copies + 1)}"
-            joined.setdefault(name.casefold(), {})[k] = dataclasses.replace(column, name=name)
+            joined.setdefault(name.casefold(), {})[k] = column if name == column.name else _renamed(column, name)
     limits.check(max(lengths, default=0) * len(joined), limits.COLUMN_CELLS, "nodes × columns")
     return tuple(_joined(joined[name], lengths) for name in sorted(joined, key=lambda name: (plain(name), name)))
+
+
+def _renamed(column: Column, name: str) -> Column:
+    notation = dataclasses.replace(column.notation, header=column.notation.header or column.name)
+    return dataclasses.replace(column, name=name, notation=notation)
 
 
 def _alike(column: Column, others: Mapping[int, Column]) -> bool:
@@ -84,5 +100,7 @@ def _joined(pieces: Mapping[int, Column], lengths: Sequence[int]) -> Column:
     for k, part in zip(pieces, values, strict=True):
         whole[starts[k] : starts[k + 1]] = part
     if first.levels is None:
-        return dataclasses.replace(first, values=whole)
-    return Column.coded(first.name, max(piece.type for piece in pieces.values()), levels, whole)
+        # Where the tables differ in their decimal mark or their order of dates, a later cell may have either.
+        conventions = tuple(dict.fromkeys(each for piece in pieces.values() for each in piece.notation.conventions))
+        return Column(first.name, first.type, whole, None, dataclasses.replace(first.notation, conventions=conventions))
+    return Column.coded(first.name, max(piece.type for piece in pieces.values()), levels, whole, first.notation)

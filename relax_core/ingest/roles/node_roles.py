@@ -11,6 +11,7 @@ from relax_core.ingest.frames.frame import Frame
 from relax_core.ingest.frames.headers import USUAL, Role, plain
 from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.roles import edge_roles
+from relax_core.task.raw import Doubt
 
 NAME_THEM = "Name the columns with {id_column} and {label_column}, by header or by number."
 NAME_THE_LABEL = "Name the column of known labels with {label_column}."
@@ -32,14 +33,17 @@ def wanted(layout: Layout) -> list[Role]:
     ]
 
 
-def find_roles(frames: Sequence[Frame], layout: Layout, labels: Sequence[str] | None) -> list[Frame]:
+def find_roles(
+    frames: Sequence[Frame], layout: Layout, labels: Sequence[str] | None, defer: bool = False
+) -> list[Frame]:
+    """With `defer`, a doubt about the known labels is not refused yet, since a model may know them for a column."""
     found = [_with_roles(frame, layout, len(frames) == 1) for frame in frames]
     for role in wanted(layout):
         if role.given and frames and not any(frame.called([role.given]) for frame in frames):
             frames[-1].lacks(role.given)
     if not layout.label_column and not any("label" in frame for frame in found):
         for frame in found:
-            _perhaps_label(frame, layout, labels)
+            _perhaps_label(frame, layout, labels, defer)
     return found
 
 
@@ -87,19 +91,24 @@ def _index_holds_ids(frame: Frame) -> bool:
     return not any(text.n_unique() == len(frame) and not text.str.contains(r"\d\.\d").any() for text in others)
 
 
-def _perhaps_label(frame: Frame, layout: Layout, labels: Sequence[str] | None) -> None:
+def _perhaps_label(frame: Frame, layout: Layout, labels: Sequence[str] | None, defer: bool) -> None:
     if frame.keyed or not frame.labelled:
         return
     if (at := frame.with_roles([Role("label", usual=_PERHAPS_LABELS)], layout).at.get("label")) is None:
         return
-    frame.at["label"] = at
+    frame.at["label"], frame.label_is_guessed = at, True
     if labels and set(names.categories(frame, at, layout).names) <= set(labels):
         return
     settled = frame.called([*layout.ignore, *layout.use])
     for other in frame.spare():
         if other not in settled and _could_be_labels(frame, other):
             these = f"{frame.headers[at]!r} or {frame.headers[other]!r}"
-            raise InputError(f"{frame.name}: the known labels could be in {these}.", NAME_THE_LABEL)
+            error = InputError(f"{frame.name}: the known labels could be in {these}.", NAME_THE_LABEL)
+            if not defer:
+                raise error
+            del frame.at["label"]
+            frame.doubts = [Doubt("node", frame.headers[at], error.message, about_role=True)]
+            return
 
 
 def _could_be_labels(frame: Frame, at: int) -> bool:

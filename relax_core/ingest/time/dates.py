@@ -1,11 +1,13 @@
 """Dates and times as people and programs write them."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from relax_core.ingest.frames.ambiguity import Cells, Question, choose
+from relax_core.ingest.frames import scalars
+from relax_core.ingest.frames.ambiguity import Cells, Chosen, Question, choose
 from relax_core.ingest.frames.interning import interned
 from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.time import clock, zones
@@ -33,6 +35,7 @@ _ORDERS = {
     "month-first": _YEAR_LAST | {rf"{_DAY} {_DAY} \d{{4}}": "%m %d %Y", rf"{_DAY} {_DAY} \d\d": "%m %d %y"},
     "year-first": {rf"\d\d {_DAY} {_DAY}": "%y %m %d", rf"\d\d {_NAME} {_DAY}": "%y %B %d"},
 }
+ORDERS = tuple(_ORDERS)
 _LAST_SHORT_YEAR = 2049
 # 1.2.10 and 22.04.1 are versions, where 01.02.10 and 1/2/10 are dates.
 _VERSION = r"^((\d\.\d\d?|\d\d?\.\d)\.\d\d|\d\d?\.\d\d?\.\d)$"
@@ -62,19 +65,26 @@ def seconds_of(column: pl.Series) -> pl.Series:
 def from_counts(values: pl.Series, days: bool = True) -> pl.Series | None:
     """Seconds since 1970, if the numbers are all Unix times; or, with `days`, a spreadsheet's days or 20260531."""
     numbers = values.cast(pl.Float64).fill_nan(None)
-    forms = [numbers / per_second for per_second in (1, 1e3, 1e6, 1e9)]
-    if days:
-        digits = numbers.cast(pl.Int64, strict=False).cast(pl.String).str.to_date("%Y%m%d", strict=False)
-        forms += [(numbers - _SPREADSHEET_1970) * 86_400, digits.dt.epoch("s")]
-    for seconds in forms:
-        if seconds.count() == numbers.count() > 0 and seconds.is_between(*_PLAUSIBLE).all():
-            return clock.rounded(seconds)
-    return None
+    if not numbers.count():
+        return None
+    # The forms lie far apart in size, so one number tells which to try.
+    size = numbers.drop_nulls()[0]
+    if size >= _PLAUSIBLE[0] / 2:
+        seconds = numbers / next((each for each in (1, 1e3, 1e6) if size < 10 * each * _PLAUSIBLE[1]), 1e9)
+    elif not days or size < _SPREADSHEET_1970:
+        return None
+    elif size < 1e5:
+        seconds = (numbers - _SPREADSHEET_1970) * 86_400
+    else:
+        seconds = numbers.cast(pl.Int64, strict=False).cast(pl.String).str.to_date("%Y%m%d", strict=False).dt.epoch("s")
+    fits = seconds.count() == numbers.count() and seconds.is_between(*_PLAUSIBLE).all()
+    return clock.rounded(seconds) if fits else None
 
 
-def written_dates(cells: Cells, layout: Layout, zone: zones.Zone = 0) -> pl.Series:
+def written_dates(cells: Cells, layout: Layout, zone: zones.Zone = 0, orders: Collection[str] = ORDERS) -> Chosen:
     """Seconds since 1970, null where a cell is no date. `zone` is that of the cells that name none."""
     found = parse(cells.text, layout)
+    found = found._replace(readings={order: values for order, values in found.readings.items() if order in orders})
     years = ", {dates:year-first}" if found.readings.get("year-first", pl.Series()).count() else ""
     question = Question(
         "dates",
@@ -82,15 +92,17 @@ def written_dates(cells: Cells, layout: Layout, zone: zones.Zone = 0) -> pl.Seri
         f"which may have the {'year, the ' if years else ''}day or the month first.",
         f"Pass {{dates:day-first}}{years} or {{dates:month-first}}, or write dates as 2026-05-31.",
     )
-    shown = choose(cells, found.readings, question, layout.dates)
+    shown, conventions = choose(cells, found.readings, question, layout.dates)
     if shown.count() < cells.text.count():
         unclear = cells.text.str.contains(rf"^.{{6,}}\d:\d\d\S*( ?[AP]M)? [(\[]?({'|'.join(zones.AMBIGUOUS)})\b")
-        cells.refuse(unclear & shown.is_null(), zones.FAULT, zones.FIX)
-    return found.in_utc(shown, zone)
+        cells.refuse_ambiguous(unclear & shown.is_null(), zones.FAULT, zones.FIX)
+    return Chosen(found.in_utc(shown, zone), conventions)
 
 
 def parse(text: pl.Series, layout: Layout) -> Written:
     zoned = list[tuple[zones.Zone, pl.Series]]()
+    if readings := _readings_of_few(text):
+        return Written(_without_unlikely(readings, text, layout), zoned)
     if not (iso := text.str.contains(_ISO).all()):
         text = text.str.normalize("NFKC")
         for pattern, usual in _RESPELT.items():
@@ -99,10 +111,23 @@ def parse(text: pl.Series, layout: Layout) -> Written:
     if iso or text.str.contains(_ISO).all():
         moments = text.str.replace("T", " ", literal=True).str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False)
         return Written(dict.fromkeys(_ORDERS, seconds_of(moments)), zoned)
-    readings = _readings(text)
+    return Written(_without_unlikely(_readings(text), text, layout), zoned)
+
+
+def _without_unlikely(readings: dict[str, pl.Series], text: pl.Series, layout: Layout) -> dict[str, pl.Series]:
     if not layout.dates and _year_comes_last(readings, text.str.contains(r"^\d\d\W[A-Za-z]").any()):
         del readings["year-first"]
-    return Written(readings, zoned)
+    return readings
+
+
+def _readings_of_few(text: pl.Series) -> dict[str, pl.Series] | None:
+    """A short cut, if each cell is a date in digits with no zone."""
+    if len(text) > scalars.FEW_ROWS or not all(cell and cell[-1] != "Z" for cell in text):
+        return None
+    found = {order: [scalars.date(cell, order) for cell in text] for order in _ORDERS}
+    if all(None in values for values in found.values()):
+        return None
+    return {order: pl.Series(order, values, pl.Float64) for order, values in found.items()}
 
 
 def _readings(text: pl.Series) -> dict[str, pl.Series]:

@@ -32,22 +32,26 @@ _NOT_ONE = "|".join(
 )
 
 
-def seconds(text: pl.Series) -> pl.Series:
-    """Null where a cell is neither. A time of day is what its own clock shows, in any zone."""
+def seconds(text: pl.Series, style: tuple[bool, bool] | None = None) -> tuple[pl.Series, tuple[bool, bool]]:
+    """Null where a cell is neither. A time of day is what its own clock shows, in any zone.
+
+    The style, given or inferred, is whether 3m is minutes, and whether 3:45 is minutes and seconds.
+    """
     # With no hours or seconds beside it, 3m may as well be months, metres or millions.
-    if not text.str.contains(r"(?i)\d ?(h|m?s|min)|\d:\d|^-?P").any():
+    if not (has_minutes := style[0] if style else text.str.contains(r"(?i)\d ?(h|m?s|min)|\d:\d|^-?P").any()):
         text = text.set(text.str.contains(r"(?i)\d ?m$"), None)
     text, _ = zones.split(text.set(text.str.contains(_NOT_ONE), None), None)
     parts = text.str.extract_groups(_FORM).struct.unnest()
     time = clock.seconds()
-    if _counts_minutes(parts):
+    if counts_minutes := style[1] if style else _counts_minutes(parts):
         time = pl.when(pl.col("second").is_null()).then(time / 60).otherwise(time)
     time += clock.part("fraction")
     units = pl.sum_horizontal(clock.part(name) * each for name, each in _SECONDS.items()) + 86_400 * clock.part("days")
     # Python and pandas write an hour ago as -1 day and 23 hours.
     negative = pl.when(pl.col("d").is_not_null()).then(time - units).otherwise(-time - units)
     total = pl.when(pl.col("sign").is_null()).then(units + time).otherwise(negative)
-    return parts.select(pl.when(pl.any_horizontal(pl.all().is_not_null())).then(total)).to_series()
+    values = parts.select(pl.when(pl.any_horizontal(pl.all().is_not_null())).then(total)).to_series()
+    return values, (has_minutes, counts_minutes)
 
 
 def _counts_minutes(parts: pl.DataFrame) -> bool:

@@ -54,7 +54,7 @@ def read_times(frame: Frame, at: int, layout: Layout) -> Array:
         seconds = _from_numbers(numbers)
         seconds = seconds.zip_with(numbers > _UNIX, zones.to_utc(seconds, zone))
     else:
-        seconds = dates.written_dates(cells, layout, zone) if levels.count() else numbers
+        seconds = dates.written_dates(cells, layout, zone).values if levels.count() else numbers
     cells.refuse(seconds.is_null() & levels.is_not_null(), _NOT_A_TIME)
     found: Array = np.append((1000 * seconds).round().to_numpy(), np.nan)[rows]
     return found

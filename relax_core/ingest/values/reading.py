@@ -8,6 +8,7 @@ from relax_core.errors import Message
 from relax_core.ingest.frames.frame import Frame
 from relax_core.ingest.values.screening import Screened
 from relax_core.task.columns import ColumnType
+from relax_core.task.raw import Doubt
 
 _MOST_NAMED = 30
 _PLURALS = {"number": "numbers", "date": "dates", "category": "categories", "text": "text"}
@@ -21,14 +22,16 @@ class FrameReading:
     columns: dict[str, ColumnType]
     left_out: dict[str, Message]  # with the reason
     has_header: bool
+    with_gaps: list[str]
 
     @classmethod
     def of(cls, frame: Frame, screened: Screened) -> "FrameReading":
         roles = {role: frame.headers[at] for role, at in sorted(frame.at.items(), key=lambda item: item[1])}
-        columns = {column.name: column.type for column in screened.columns}
+        unclear = {doubt.header for doubt in screened.doubts}
+        columns = {column.name: column.type for column in screened.columns if column.name not in unclear}
         if frame.matrix is not None:
             columns[f"a sparse matrix of {frame.matrix.shape[1]:,} columns"] = "number"
-        return cls(frame.name, roles, list(frame.priors), columns, screened.left_out, frame.named)
+        return cls(frame.name, roles, list(frame.priors), columns, screened.left_out, frame.named, screened.with_gaps)
 
     def messages(self) -> Iterator[Message]:
         parts = [", ".join(f"{role} = {header}" for role, header in self.roles.items())]
@@ -58,6 +61,7 @@ class Reading:
     directed: bool = True
     frames: list[FrameReading] = field(default_factory=list)
     remarks: list[Message] = field(default_factory=list)  # on what may be a slip
+    doubts: list[Doubt] = field(default_factory=list)
 
     def counts(self) -> str:
         edges = counted(self.edges, "edge" if self.directed else "undirected edge")

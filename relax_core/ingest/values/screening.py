@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from relax_core.errors import InputError, Message
+from relax_core.ingest.frames.ambiguity import Ambiguous
 from relax_core.ingest.frames.frame import Frame
 from relax_core.ingest.frames.headers import last_word, plain
 from relax_core.ingest.frames.layout import Layout
-from relax_core.ingest.values.inference import CODE_WORDS, infer
+from relax_core.ingest.values.inference import CODE_WORDS, as_written, infer
 from relax_core.task import arrays, limits
 from relax_core.task.arrays import Array
 from relax_core.task.columns import Column
+from relax_core.task.raw import Doubt
 
 _IGNORED = Message("as asked")
 _EMPTY = Message("empty")
@@ -34,18 +36,26 @@ _IDENTIFYING_IF_DISTINCT = CODE_WORDS | {"name", "address", "number", "no", "url
 # Words that all start with a capital or a digit, as in "Anna van Dijk" and "12 High Street, Leeds".
 _PROPER_NAME = r"^([\p{Lu}\d+(#]\S*( ([\p{Lu}\d(#]\S*|\p{Ll}{1,3}))*|\p{Han}{2,4})$"
 # With fewer values, that all of them differ says little.
-_FEWEST = 20
+FEWEST_TO_JUDGE = 20
 
 
 class Screened(NamedTuple):
     columns: list[Column]
     left_out: dict[str, Message]
     known_only: list[Column]  # those left out for being filled only where the label is known
+    eligible: list[int]  # the frame's columns that a model may use, though they are left out here
+    doubts: list[Doubt]
+    with_gaps: list[str]
 
 
-def screen(frame: Frame, layout: Layout, nodes: Array | None = None, known: Array | None = None) -> Screened:
-    """For a frame of nodes, `nodes` is each row's node, and `known` says which nodes have a known label."""
-    found = Screened([], {}, [])
+def screen(
+    frame: Frame, layout: Layout, defer: bool, nodes: Array | None = None, known: Array | None = None
+) -> Screened:
+    """For a frame of nodes, `nodes` is each row's node, and `known` says which nodes have a known label.
+
+    With `defer`, a column that has several readings is not refused yet, since a model may know the right one.
+    """
+    found = Screened([], {}, [], [], [], [])
     if not (spare := frame.spare()):
         return found
     limits.check(len(spare), limits.COLUMNS, "columns")
@@ -56,7 +66,16 @@ def screen(frame: Frame, layout: Layout, nodes: Array | None = None, known: Arra
         if frame.columns[at].null_count() == len(frame) and header in ("", "source", "target"):
             continue
         outcome = _IGNORED if at in ignored else (checked and _by_name(header, names, nodes is not None)) or None
-        inferred = outcome or (_LABELS if at in frame.withheld else infer(frame, at, layout))
+        if outcome in (None, _DRAWING) and at not in frame.withheld:
+            found.eligible.append(at)
+        try:
+            inferred = outcome or (_LABELS if at in frame.withheld else infer(frame, at, layout))
+        except Ambiguous as error:
+            if not defer:
+                raise
+            found.doubts.append(Doubt("edge" if nodes is None else "node", header, error.message))
+            found.columns.append(as_written(frame, at))
+            continue
         if isinstance(inferred, Message):
             if not (checked or outcome):
                 raise InputError(f"{header} cannot be used. {inferred.cause}", inferred.fix, **inferred.values)
@@ -70,6 +89,7 @@ def screen(frame: Frame, layout: Layout, nodes: Array | None = None, known: Arra
                 found.known_only.extend([column] if reason is _ONLY_KNOWN else [])
             else:
                 found.columns.append(column)
+                found.with_gaps.extend([] if len(filled) == 1 or filled.all() else [column.name])
     return found
 
 
@@ -88,10 +108,11 @@ def _by_name(header: str, names: set[str], of_nodes: bool) -> Message | None:
 def _by_values(column: Column, filled: Array, nodes: Array | None, known: Array | None) -> Message | None:
     if plain(column.name).startswith("position") and _holds_coordinates(column):
         return _DRAWING
-    # A node may have a row in each task.
-    count = int(filled.sum()) if nodes is None else len(arrays.distinct(nodes[filled]))
-    if _identifies(column, filled, count):
-        return _DISGUISED
+    if len(filled) > 1:
+        # A node may have a row in each task.
+        count = int(filled.sum()) if nodes is None else len(arrays.distinct(nodes[filled]))
+        if _identifies(column, filled, count):
+            return _DISGUISED
     if nodes is not None and known is not None and known[nodes[filled]].all() and not known.all():
         return _ONLY_KNOWN
     return None
@@ -108,14 +129,14 @@ def _identifies(column: Column, filled: Array, count: int) -> bool:
     last = last_word(column.name)
     named = bool(_IDENTIFYING_IF_DISTINCT.intersection(last))
     if column.levels is None:
-        if column.type != "number" or count < _FEWEST or last == ["rank"]:
+        if column.type != "number" or count < FEWEST_TO_JUDGE or last == ["rank"]:
             return False
         values = column.values[filled]
         numbered = values.min() in (0, 1) and values.max() - values.min() == count - 1
         if not (named or numbered) or (values != np.round(values)).any():
             return False
         return len(arrays.distinct(values)) >= (0.9 if named else 1) * count
-    if len(column.levels) < 0.9 * count or count < (2 if named else _FEWEST):
+    if len(column.levels) < 0.9 * count or count < (2 if named else FEWEST_TO_JUDGE):
         return False
     if named or column.type == "category":
         return True

@@ -63,6 +63,7 @@ def merged(parts: Sequence[SolvedTask]) -> SolvedTask:
         since=since,
         absent=absent,
         start=tasks[0].start,
+        input_options=tasks[0].input_options,
     )
     described = np.flatnonzero(~_each_node(parts, [False if p.only_named is None else p.only_named for p in parts]))
     row = np.maximum(first_row, _last_rows(node[described], count, described))

@@ -80,6 +80,8 @@ def read_frame(
     headers += [f"column {k + 1}" for k in range(len(headers), len(columns))]
     frame = Frame(shown(name), headers, list(columns), place, separator=grid.separator, comments=grid.comments)
     frame.remarks = remarks
+    if not (grid.separator or grid.typed or layout.decimal == ","):  # A workbook's numbers have become text.
+        frame.numeric = headers
     if grid.separator:
         if grid.separator != " " and not prose:
             fault = "which may be a comment or an id. Remove the row, or the space."

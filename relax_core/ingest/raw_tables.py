@@ -1,0 +1,48 @@
+"""Keeps the cells of a small input as they came, since a model may read them otherwise than they alone suggest."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from relax_core.ingest.frames.cells import as_text, is_plain
+from relax_core.ingest.frames.frame import Frame
+from relax_core.ingest.frames.layout import Layout
+from relax_core.ingest.values.numbers import may_be_plain
+from relax_core.task.raw import Cell, Owner, RawTable
+
+# A larger input shows its own types and notations, and is not worth keeping twice.
+_MOST_CELLS = 100_000
+
+
+def is_small(frames: Sequence[Frame]) -> bool:
+    return sum(len(frame) * max(len(frame.columns) - 2, 1) for frame in frames) <= _MOST_CELLS
+
+
+def raw_table(frame: Frame, layout: Layout, of: Owner, kept: Sequence[int], first_row: int = 0) -> RawTable:
+    """The columns `kept`, and those whose role a model may deny."""
+    guessed = frame.at["label"] if frame.label_is_guessed and "label" in frame else None
+    kept = sorted({*kept, *(at for at in (guessed, frame.at.get("kind")) if at is not None)})
+    headers = [frame.headers[at] for at in kept]
+    return RawTable(
+        of,
+        headers,
+        [_cells(frame.columns[at]) for at in kept],
+        list(range(first_row, first_row + len(frame))),
+        numeric=[header for header in headers if header in frame.numeric],
+        may_group=not may_be_plain(frame, layout),
+        tabular=not frame.keyed,
+        guessed_label=None if guessed is None else frame.headers[guessed],
+    )
+
+
+def _cells(column: pl.Series) -> list[Cell]:
+    dtype = column.dtype
+    if isinstance(dtype, pl.List | pl.Array) and is_plain(pl.Series(dtype=dtype.inner)):
+        return [None if row is None else _cells(row) for row in column]
+    if not is_plain(column):
+        return [None if cell is None else {} for cell in column.to_list()]
+    if isinstance(dtype, pl.Duration):
+        return (column.dt.total_microseconds() / 1e6).to_list()
+    if dtype.is_float():
+        return [None if cell != cell else cell for cell in column.to_list()]
+    return (column if dtype.is_integer() or isinstance(dtype, pl.Boolean) else as_text(column)).to_list()
