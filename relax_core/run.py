@@ -80,6 +80,10 @@ def _answer(
     else:
         learns = task.header.learn and recalled.status.is_learned(replace)
         evidence, solution = solve(task, recalled.memory, progress, learning=learns)
+        if not (learns and solution.trained and not recalled.is_small()) and not recalled.snapshot.head.has_model(
+            solution.model
+        ):
+            solution = solution._replace(model="")  # It is not kept, so its name would lead nowhere.
         whole = result_of(task, recalled.memory, evidence, solution)
         notes = [*recalled.notes, *recalled.status.notes(replace)]
         result = whole.again(task.header, notes).top(task.header.options.top)
@@ -105,10 +109,10 @@ def _skipped(task: TaskArrays, snapshot: Snapshot) -> ResultArrays:
 def _again(recalled: Recalled, revised: bool, progress: Progress) -> tuple[ResultArrays, Change | None]:
     task, memory = recalled.status.task, recalled.memory
     assert memory
-    evidence, solution = solve(task, memory, progress, learning=not revised)
+    evidence, solution = solve(task, memory, progress, learning=True)
     result = result_of(task, memory, evidence, solution).top(task.header.options.top)
     if revised:
-        return result, Change(recalled, None, result, revised)
+        return result, Change(recalled, None, result, revised, learning.new_model(recalled, solution))
     return result, learning.relearned(recalled, evidence, solution, result)
 
 

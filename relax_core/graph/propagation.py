@@ -54,7 +54,7 @@ class Propagator:
         self.stored_share: Array | None = None  # of each node's weight, that of its stored neighbours
         if states and (stored := states.read(f"{id}.degree")) is not None:
             share, degree, self.count, self.stored_share = _with_stored(
-                *graph[:3], graph.degree, stored.copy(), states.has
+                *graph[:3], graph.degree, stored.reshape(graph.nodes, 2).copy(), states.has
             )
             self.graph = graph._replace(share=share, degree=degree)
         if states and states.recording:
@@ -87,6 +87,7 @@ class Propagator:
     ) -> Array:
         """P ← ½P + ½ scaled((WP)² · scale(P)). It overwrites `start`."""
         now, spare, stored = start, None, self._stored(state)
+        stored = stored.reshape(len(start), 1, start.shape[2]) if len(stored) else stored  # The kernel checks no index.
         for _ in range(self._monitor.allowed(sweeps)):
             now, spare = self._run(_sharpen, now, spare, fixed, scale(now), stored), now
             if done and done(now):

@@ -38,6 +38,9 @@ class PackedStates(NamedTuple):
     node: Array  # (k,) the task's nodes that have one
     values: Array  # (k, stored columns) uint16
 
+    def take(self, rows: Array) -> "PackedStates":
+        return PackedStates(self.node[rows], self.values[rows])
+
 
 class States:
     """Those of one task's nodes: as they were stored, and as its views leave them."""

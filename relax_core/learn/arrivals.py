@@ -7,10 +7,10 @@ import numpy as np
 from relax_core.graph.propagation import Monitor
 from relax_core.graph.states import States
 from relax_core.graph.sweep import Progress
-from relax_core.learn import stacking
+from relax_core.learn import stacking, views
 from relax_core.learn.inputs.evidence import Evidence, fix_known
 from relax_core.learn.inputs.memory import Memory
-from relax_core.learn.inputs.model import Start
+from relax_core.learn.inputs.model import Model, Start, described
 from relax_core.learn.inputs.probabilities import scaled
 from relax_core.learn.inputs.solution import Attributions, Solution
 from relax_core.learn.objectives.classes import Classes
@@ -23,6 +23,20 @@ from relax_core.task.arrays import NONE, Array
 from relax_core.task.task import TaskArrays
 
 OBJECTIVES: dict[str, type[Objective]] = {Classes.id: Classes, Ranking.id: Ranking}
+_STATELESS = (
+    "most nodes that it links to are outside the model's graph, or have left the window, so its labels have no "
+    "confidence. To take them in, send them again in one task with enough labels, or run `relax kb train`."
+)
+
+
+def load_classes() -> None:
+    """Those that a stored model may hold. A view may bring its own."""
+    views.every()
+
+
+def can_use(model: Model) -> bool:
+    """Not if it was fitted with a view that this installation lacks."""
+    return model.objective in OBJECTIVES and model.predictors.keys() <= {view.id for view in views.every()}
 
 
 def with_relations(task: TaskArrays, start: Start) -> TaskArrays:
@@ -30,16 +44,6 @@ def with_relations(task: TaskArrays, start: Start) -> TaskArrays:
     if not task.relations:
         return task
     return task.changed(relations=stacking.RELATIONS.validate_json(start.model.relations) | task.header.relations)
-
-
-def described(task: TaskArrays) -> Array:
-    """For each node, whether the task says anything of it but its label and its edges."""
-    found: Array = np.zeros(len(task.ids), bool)
-    if task.prior is not None:
-        found |= ~np.isnan(task.prior).all(axis=1)
-    for column in task.columns.named:
-        found |= column.filled()
-    return found if task.columns.matrix is None else found | (np.diff(task.columns.matrix.indptr) > 0)
 
 
 def solve(evidence: Evidence, memory: Memory, start: Start, progress: Progress, explaining: bool) -> Solution:
@@ -58,7 +62,11 @@ def solve(evidence: Evidence, memory: Memory, start: Start, progress: Progress, 
         np.where(last_known == NONE, solution.label, last_known),
         np.where(last_known == NONE, solution.own, np.int16(NONE)),
     )
-    return solution._replace(label=label, own=own, iterations=monitor.sweeps, converged=monitor.converged)
+    if start.stateless is not None and start.stateless.sum() > len(states.kept):
+        solution = solution._replace(calibrated=False, notes=(*solution.notes, _STATELESS))
+    return solution._replace(
+        model=start.name, label=label, own=own, iterations=monitor.sweeps, converged=monitor.converged
+    )
 
 
 def _narrowed(evidence: Evidence, labels: tuple[str, ...], at: Array) -> Evidence:

@@ -57,6 +57,7 @@ def result_of(task: TaskArrays, memory: Memory, evidence: Evidence, solution: So
             *_clash(memory.lost_pins),
         ],
         rank=task.header.options.rank,
+        model=solution.model or None,
     )
     labels, label, p = memory.labels, solution.label, solution.probabilities
     known, order = evidence.known != NONE, task.order

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import cache
+from hashlib import blake2b
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -22,12 +23,13 @@ from relax_core.task.arrays import NONE, Array
 from relax_core.task.schema import Relation
 
 RELATIONS = TypeAdapter(dict[str, Relation])
+_KEPT = Source("earlier answer", is_memory=True)  # of a node that a small task only links to
 _LARGEST_MARGIN = 1000  # so that it fits in a float16
 
 
 def sources() -> dict[str, Source]:
     """By name."""
-    return {source.name: source for source in (ONCE_KNOWN, *(view.source for view in views.every()))}
+    return {source.name: source for source in (ONCE_KNOWN, _KEPT, *(view.source for view in views.every()))}
 
 
 def with_views(context: Context, objective: str, stage: Stage) -> Context:
@@ -41,7 +43,13 @@ def fit(context: Context, objective: Objective) -> Solution:
         context = with_views(objective.before(stage, context), objective.id, stage)
     fitted = objective.fit(context)
     solution = _explained(fitted.context, objective, fitted.solution)
-    return solution._replace(trained=_trained(fitted, objective)) if context.states.recording else solution
+    if fitted.held_out is None or context.task.kb is None:
+        return solution
+    # The same fit has the same name, on any machine and in any store.
+    name = blake2b(
+        context.task.digest.encode() + fitted.context.blend.weights.round(3).tobytes(), digest_size=4
+    ).hexdigest()
+    return solution._replace(model=name, trained=_trained(fitted, objective) if context.states.recording else None)
 
 
 def predict(context: Context, objective: type[Objective], model: Model) -> Solution:
@@ -130,6 +138,8 @@ def _explained(context: Context, objective: Objective | type[Objective], solutio
         parts[NO_GRAPH.name] += context.blend.bias
     for part in parts.values():
         part[context.states.kept] = 0
+    if len(kept := context.states.kept):
+        parts[_KEPT.name][kept] = np.log(solution.probabilities[kept] + 1e-30)
 
     def effects(node: int) -> Mapping[Origin, Array]:
         total: dict[Origin, Array] = defaultdict(lambda: np.zeros(labels))

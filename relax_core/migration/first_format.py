@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager
 import numpy as np
 
 from relax_core.errors import StoreFull
+from relax_core.features.transferable import as_id
 from relax_core.ingest.frames.cells import tidy
 from relax_core.jobs.job import Fields
 from relax_core.knowledge.stored.contribution import Contribution
@@ -83,7 +84,7 @@ def _contribution(record: bytes, place: int) -> Contribution:
     ids, out_of_fold = arrays.split(columns["ids"].tobytes()), None
     if "trials" in header:
         labels, views = map(tuple, header["trials"])
-        out_of_fold = OutOfFold(labels, views, columns["tried"], columns["truth"], columns["scores"])
+        out_of_fold = OutOfFold(labels, tuple(map(as_id, views)), columns["tried"], columns["truth"], columns["scores"])
     return Contribution(
         task_id=header["task_id"],
         digest=header["digest"],

@@ -69,7 +69,9 @@ class ResultArrays:
         """One line of JSON, in pieces."""
         head = self.summary.model_dump()
         head = {
-            key: value for key, value in head.items() if key not in ("meta", "notes", "rank") or value not in (None, [])
+            key: value
+            for key, value in head.items()
+            if key not in ("meta", "notes", "rank", "model") or value not in (None, [])
         }
         yield json.dumps(head, ensure_ascii=False, separators=(",", ":"))[:-1] + ',"nodes":['
         for start in range(0, len(self.order), step := _CELLS_AT_ONCE // (len(self.labels) + 4)):

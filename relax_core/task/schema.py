@@ -192,6 +192,7 @@ class Summary(BaseModel):
     meta: dict[str, Any] | None = None
     notes: list[str] = []
     rank: str | None = None  # if set, the nodes are the unknown ones, the likeliest to have this label first
+    model: str | None = None  # the knowledge base's model that answered, or that the task has fitted
 
 
 class Result(Summary):

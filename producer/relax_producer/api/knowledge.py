@@ -11,17 +11,19 @@ from typing import Any
 
 import polars as pl
 
-from relax_core.errors import InputError, StoreError
+from relax_core.errors import InputError, NotFound, StoreError
 from relax_core.explain.review.profile import NodeProfile, look_up
 from relax_core.explain.review.queue import ReviewQueue, review_queue
 from relax_core.ingest.frames.cells import is_gap, text_of, tidy
 from relax_core.ingest.ids.numbering import id_of
+from relax_core.knowledge.models import changing, listing
+from relax_core.knowledge.models.listing import ModelInfo
 from relax_core.knowledge.reading import browsing, current, inspect, updating
 from relax_core.knowledge.reading.browsing import Census
 from relax_core.knowledge.reading.current import CurrentLabel
 from relax_core.knowledge.reading.inspect import KnowledgeDetails, KnowledgeSummary
 from relax_core.knowledge.stored.head import Window
-from relax_core.knowledge.stored.snapshot import read
+from relax_core.knowledge.stored.snapshot import Snapshot, read
 from relax_core.knowledge.writing import archive, checking, editing, erasing
 from relax_core.knowledge.writing import pins as pinning
 from relax_core.knowledge.writing.archive import Manifest
@@ -136,6 +138,23 @@ class KnowledgeBase:
         with self._opened() as found:
             return run(TaskArrays.labelling_again(self.name), found)
 
+    def models(self) -> "builtins.list[ModelInfo]":
+        """The last few, newest first."""
+        with self._opened() as found:
+            return read(found, self.name, listing.models)
+
+    def use_model(self, model: str | None) -> None:
+        """Have this model answer, whatever is fitted later. None releases it."""
+        with self._opened() as found:
+            changing.hold(found, self.name, model if model is None else checked_name(model, "a model's name"))
+
+    def train(self) -> ModelInfo:
+        """Fit a model on the current graph, in this process. It takes over only if it passes its trial."""
+        from relax_core.train import train  # As in `label_again`.
+
+        with self._opened() as found:
+            return train(found, self.name)
+
     def pin(self, pins: Mapping[Any, Any], *, new_label: bool = False) -> None:
         """Make each node's label known in every later task."""
         named = {tidy(_id(node)): tidy(text_of(label)) for node, label in pins.items() if not is_gap(label)}
@@ -151,11 +170,14 @@ class KnowledgeBase:
         if bool(tasks) == bool(before):
             raise InputError("give the ids of the tasks to forget,", "or {before}.")
         with self._opened() as found:
+            answering = Snapshot(found, self.name).head.answering()[:1]
             if before:
                 gone = editing.forget_before(found, ledger_of(found), self.name, _moment(before))
             else:
                 gone = editing.forget(found, ledger_of(found), self.name, list(tasks))
             self._clear_files(found, gone)
+            if answering and not Snapshot(found, self.name).head.has_model(answering[0].name):
+                self._train_again(answering[0].name)
             return len(gone)
 
     def erase(self, node: Hashable) -> int:
@@ -191,6 +213,14 @@ class KnowledgeBase:
             raise InputError(f"{output}: an export is a zip file. End its name with .zip.")
         with self._opened() as found, whole_file(Path(output)) as stream:
             return archive.export(found, self.name, stream)
+
+    def _train_again(self, withdrawn: str) -> None:
+        try:
+            outcome = f"{(model := self.train()).name} was trained in its place"
+            outcome += f", but does not answer: {model.rejected}." if model.rejected else "."
+        except (InputError, NotFound, StoreError) as error:
+            outcome = f"no other was trained: {error}"
+        _log.warning("the model %s had learned from that, so it is withdrawn, and %s", withdrawn, outcome)
 
     def _clear_files(self, store: Store, task_ids: Sequence[str] | None) -> None:
         """Of forgotten tasks, or with None of the whole knowledge base."""

@@ -89,6 +89,43 @@ def latest(name: str, output: Path | None, store: str | None, prefix: str | None
         screen.result(_api()(name, store, prefix=prefix).latest())
 
 
+@kb.command()
+@click.argument("name")
+@options.store
+def models(name: str, store: str | None, prefix: str | None) -> None:
+    """List the last few models, newest first, with how each did on held-out labels."""
+    from relax_producer.cli import terminal
+    from relax_producer.cli.screen import show
+
+    found = _api()(name, store, prefix=prefix).models()
+    show(found, lambda: terminal.models(found))
+
+
+@kb.command("use-model")
+@click.argument("name")
+@click.argument("model", required=False)
+@click.option("--release", is_flag=True, help="Go back to the newest model that passed its trial.")
+@options.store
+def use_model(name: str, model: str | None, release: bool, store: str | None, prefix: str | None) -> None:
+    """Have one model answer until it is released, whatever is fitted later."""
+    if (model is None) != release:
+        raise InputError(f"give a MODEL, or --release. `relax kb models {name}` lists them.")
+    _api()(name, store, prefix=prefix).use_model(model)
+    _done(f"{name}: holds to {model}" if model else f"{name}: holds to no model", name=name, held=model)
+
+
+@kb.command()
+@click.argument("name")
+@options.store
+def train(name: str, store: str | None, prefix: str | None) -> None:
+    """Fit a model on the current graph, with all labels and pins so far."""
+    from relax_producer.cli import terminal
+    from relax_producer.cli.screen import show
+
+    found = _api()(name, store, prefix=prefix).train()
+    show(found, lambda: terminal.models([found]))
+
+
 def _done(text: str, **facts: object) -> None:
     from relax_producer.cli.screen import line
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from relax_core.evaluation.backtest import ForwardScore
     from relax_core.evaluation.holdout import Score
     from relax_core.explain.explainer import Explanation
+    from relax_core.knowledge.models.listing import ModelInfo
     from relax_core.knowledge.reading.current import CurrentLabel
     from relax_core.knowledge.reading.inspect import KnowledgeDetails, KnowledgeSummary
     from relax_core.knowledge.writing.checking import Findings
@@ -50,6 +51,7 @@ def result(found: ResultArrays) -> RenderableType:
     facts = [counted(len(found.order), "node"), summary.method, counted(summary.iterations, "sweep")]
     facts += [] if summary.converged else ["not converged"]
     facts += [f"from {counted(summary.kb.tasks, 'past task')} of {summary.kb.name}"] if summary.kb else []
+    facts += [f"model {summary.model}"] if summary.model else []
     facts += [f"ranked by {summary.rank}"] if summary.rank else []
     if found.ordered_only and summary.rank:
         first = found.order[:_ROWS]
@@ -141,6 +143,15 @@ def knowledge_base(kb: "KnowledgeDetails") -> RenderableType:
         )
     rows = [(name, shares(node.counts, 10), shares(node.known, 10), node.pin) for name, node in kb.nodes.items()]
     return Group(title, table(["node", "ended as", "known as", "pin"], rows))
+
+
+def models(found: "Sequence[ModelInfo]") -> RenderableType:
+    if not found:
+        return Text("It has no model. A task with enough known labels fits one, and so does `relax kb train`.")
+    rows = [(m.name, m.status, m.fitted, m.task, m.known, m.loss, m.base_loss, shares(m.views)) for m in found]
+    headings = ["model", "status", "fitted", "task", "known", "loss", "of guessing", "heaviest views"]
+    reasons = [Text(printable(f"{m.name} did not take over: {m.rejected}.")) for m in found if m.rejected]
+    return Group(table(headings, rows), *reasons)
 
 
 def explanations(found: "Sequence[Explanation]") -> RenderableType:

@@ -6,10 +6,13 @@ import numpy as np
 
 from relax_core.knowledge.reading import known
 from relax_core.knowledge.reading.known import Given
+from relax_core.knowledge.stored import rows as stored_rows
 from relax_core.knowledge.stored.contribution import Sample, read_samples
 from relax_core.knowledge.stored.head import NANOSECONDS
 from relax_core.knowledge.stored.keys import Keys
+from relax_core.knowledge.stored.rows import OLDEST, Entry
 from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.knowledge.table.reading import ranges
 from relax_core.learn.inputs.memory import Lessons
 from relax_core.task import hashing
 from relax_core.task.arrays import NONE, Array
@@ -22,7 +25,7 @@ _MOST_CELLS = 2e7
 
 
 def gather(snapshot: Snapshot, task: TaskArrays, own: Keys, given: Given, labels: tuple[str, ...]) -> Lessons | None:
-    entries, samples = snapshot.newest(_MOST_TASKS, task.time), list[tuple[int, Sample]]()
+    entries, samples = _tasks(snapshot, task.time), list[tuple[int, Sample]]()
     rows, cells = min(max(_FEWEST, _FOR_A_NODE * len(task.ids)), _MOST), _MOST_CELLS
     for age, sample in enumerate(read_samples(snapshot.records, [entry.record for entry in entries]), 1):
         if sample:
@@ -45,6 +48,15 @@ def gather(snapshot: Snapshot, task: TaskArrays, own: Keys, given: Given, labels
     return Lessons(
         [sample.examples for _, sample in samples], node, ages, label[node_of_row], ages - known_at[node_of_row]
     )
+
+
+def _tasks(snapshot: Snapshot, until: int | None) -> list[Entry]:
+    """The newest; and the large ones that many small tasks would otherwise have pushed out."""
+    entries, head = snapshot.newest(_MOST_TASKS, until), snapshot.head
+    large = {each.source for each in head.models} | ({head.latest.position} if head.latest else set())
+    if len(entries) < _MOST_TASKS or not (older := sorted(each for each in large if each < entries[-1][:2])):
+        return entries
+    return entries + stored_rows.entries(snapshot.table.rows(ranges(OLDEST, *np.array(older).T)))[::-1]
 
 
 def _outcomes(

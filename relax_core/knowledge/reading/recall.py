@@ -8,6 +8,7 @@ import numpy as np
 
 from relax_core.errors import InputError
 from relax_core.ingest.frames.markers import check_doubtful
+from relax_core.knowledge.models.choosing import start_for
 from relax_core.knowledge.reading import erased, examples, known, periods
 from relax_core.knowledge.reading.borrowing import borrow
 from relax_core.knowledge.reading.counts import read_counts
@@ -25,6 +26,7 @@ from relax_core.knowledge.table.pages import A, C
 from relax_core.knowledge.table.reading import whole
 from relax_core.labels import NOW
 from relax_core.learn.inputs.memory import Memory, keeps_examples
+from relax_core.learn.inputs.model import Start
 from relax_core.task import limits
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.dated import DatedLabels
@@ -52,15 +54,17 @@ class Recalled(NamedTuple):
     graph: CurrentGraph | None = None  # if the task is the current graph's tasks, merged
 
     def is_small(self) -> bool:
-        """Whether the task extends the current graph."""
-        task, replaced = self.status.task, self.previous.stamp if self.previous else None
-        position = NOW if task.time is None else task.time, NOW
-        return inputs.role_of(self.snapshot, position, task.size, replaced) == "small"
+        """Whether the task extends the current graph. One that a stored model answers always does."""
+        return bool(self.memory and self.memory.start) or _is_small(self.snapshot, self.status.task, self.previous)
 
     def only_named(self) -> Array:
         """The nodes that are to keep what the knowledge base has of them, since a small task only links to them."""
         task, past = self.status.task, self.memory.past if self.memory else None
         count = len(task.ids)
+        if self.memory and (start := self.memory.start):
+            seen = np.zeros(count, bool) if start.stateless is None else start.stateless.copy()
+            seen[start.states.node] = True
+            return seen & task.only_in_edges()
         if not (past and self.is_small()):  # `classic` reads no `past`, and counts every node.
             return np.zeros(count, bool)
         found: Array = task.only_in_edges() & ((past.seen[:count] > 0) | (past.latest_known[:count] != NONE))
@@ -99,7 +103,9 @@ def recall_graph(snapshot: Snapshot) -> tuple[Recalled, bool]:
     if is_late := task.time is not None and task.time < head.pinned_at:
         task = task.changed(time=moment(head.pinned_at))
     if [member.kept for member in graph.members] == [head.latest]:
-        return recall_to_solve(snapshot, task), is_late or task.is_period or task.header.options.rank is not None
+        found = status_of(snapshot, task)
+        recalled = _recalled(snapshot, found, _previous(snapshot, found), fit=True)
+        return recalled, is_late or task.is_period or task.header.options.rank is not None
 
     stated = graph.stated
     if head.erased_at:  # An erasure may have begun, and not have reached the inputs yet.
@@ -108,8 +114,13 @@ def recall_graph(snapshot: Snapshot) -> tuple[Recalled, bool]:
         task = task.keeping(~gone) if gone.any() else task
     others = snapshot.without(snapshot.each(inputs.entries(snapshot, [member.kept for member in graph.members])))
     keys, absent = Keys.of(task.ids), Keys.of(task.absent.ids) if task.absent else None
-    memory = _memory(others, task, keys, absent, stated, naming=False)
+    memory = _memory(others, task, keys, absent, _choices(others, task), stated, naming=False)
     return Recalled(memory, snapshot, TaskStatus(task), keys, None, graph=graph), True
+
+
+def _is_small(snapshot: Snapshot, task: TaskArrays, previous: Contribution | None) -> bool:
+    position = NOW if task.time is None else task.time, NOW
+    return inputs.role_of(snapshot, position, task.size, previous.stamp if previous else None) == "small"
 
 
 def _previous(snapshot: Snapshot, found: TaskStatus) -> Contribution | None:
@@ -127,6 +138,7 @@ def _recalled(
     *,
     replace: bool = False,
     naming: bool = False,
+    fit: bool = False,
     notes: tuple[str, ...] = (),
 ) -> Recalled:
     task, own = found.task, [(found.record, previous)] if previous and found.record is not None else []
@@ -138,7 +150,10 @@ def _recalled(
     is_repeated = previous and not replace and task.has_content(previous.digest)
     time = previous.time if previous and is_repeated else NOW if task.time is None else task.time
     news = task.absent.take(known.news(others, task.absent, absent, time)) if task.absent and absent else None
-    memory = _memory(others, task, keys, absent, time, naming)
+    labels, start = _choices(others, task), None
+    if snapshot.head.models and not fit:
+        start = start_for(others, task, keys.key, labels, previous, _is_small(snapshot, task, previous))
+    memory = _memory(others, task, keys, absent, labels, time, naming, start)
     return Recalled(memory, snapshot, found, keys, previous, news, (*notes, *of_later), stamp=stamp)
 
 
@@ -172,10 +187,8 @@ def _distinct_keys(task: TaskArrays) -> Keys:
     return keys
 
 
-def _memory(
-    snapshot: Snapshot, task: TaskArrays, keys: Keys, absent: Keys | None, time: int | Array, naming: bool
-) -> Memory:
-    remembered, tasks, options = _labels(snapshot, task.time), snapshot.head.tasks, task.header.options
+def _choices(snapshot: Snapshot, task: TaskArrays) -> tuple[str, ...]:
+    remembered = _labels(snapshot, task.time)
     labels = task.choices(remembered)
     if task.header.learn or task.header.labels is None:
         check_label_count(snapshot.kb, remembered, task.labels)
@@ -183,11 +196,31 @@ def _memory(
         cause = f"{task.kb!r} has {len(labels):,} labels, over the limit of {limits.LABELS:,}."
         raise InputError(cause, "Forget the tasks that brought them, or list this task's own with {labels}.")
     limits.check_shape(len(task.ids), len(labels))
-    if not (labels and (remembered or tasks)):
+    return labels
+
+
+def _memory(
+    snapshot: Snapshot,
+    task: TaskArrays,
+    keys: Keys,
+    absent: Keys | None,
+    labels: tuple[str, ...],
+    time: int | Array,
+    naming: bool,
+    start: Start | None = None,
+) -> Memory:
+    tasks, options = snapshot.head.tasks, task.header.options
+    if not (start or (labels and (tasks or _labels(snapshot, task.time)))):
         return Memory(labels, tasks)
 
-    is_dated, is_taught = task.is_period or task.since is not None, options.method == "auto" and keeps_examples(task)
+    is_dated, is_taught = (
+        task.is_period or task.since is not None,
+        options.method == "auto" and not start and keeps_examples(task),
+    )
     given = Given.of(task, keys, absent, labels, time) if is_dated or is_taught or snapshot.head.pins else None
+    if start:
+        found = known.known_of(snapshot, task, keys.key, given, labels, np.ones(len(task.ids), bool))
+        return Memory(labels, tasks, found.pin, once_known=found.label, lost_pins=found.lost.sum(), start=start)
     if options.method == "classic":
         counts = read_counts(snapshot, task.ids, keys, labels, keys.key[:0], task.edges)
         # Its equations use no past known label. One matters only to a ranking, or against a pin.

@@ -4,12 +4,15 @@ import dataclasses
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 import polars as pl
 
 from relax_core.errors import Damaged
+from relax_core.features.transferable import as_id
+from relax_core.graph.states import PackedStates
 from relax_core.knowledge.stored.head import NANOSECONDS
 from relax_core.knowledge.stored.keys import Keys
 from relax_core.knowledge.table.records import Records
@@ -22,7 +25,7 @@ from relax_core.task.dated import UNDATED, DatedLabels
 from relax_core.task.result import ResultArrays
 from relax_core.task.task import Edges, TaskArrays
 
-Rows = TypeVar("Rows", OutOfFold, Examples)
+Rows = TypeVar("Rows", OutOfFold, Examples, PackedStates)
 
 _VERSION = 3
 _NODES_KEPT, _SCORES_KEPT = 300, 100_000
@@ -74,6 +77,9 @@ class Contribution:
     pinned: Array | None = None  # (n,) bool: whether the final label came from a pin, if any did
     # (n,) bool: the nodes that keep what the knowledge base had of them, if there are any. They have no marks.
     only_named: Array | None = None
+    model: str = ""  # the stored one that answered it, if any
+    states: PackedStates | None = None  # of its new nodes, under that model
+    replaces: int = 0  # the stamp of the first contribution that had its id, if that was another
 
     @classmethod
     def of(cls, evidence: Evidence, keys: Keys, solution: Solution, stamp: int) -> Self:
@@ -102,6 +108,8 @@ class Contribution:
             examples=solution.examples and solution.examples.bounded(),
             since=task.since,
             pinned=pinned if pinned.any() else None,
+            model=solution.model if solution.states else "",
+            states=solution.states,
         )
 
     def only_naming(self, nodes: Array) -> Self:
@@ -113,6 +121,7 @@ class Contribution:
             marks=np.where(nodes[:, None], np.int16(NONE), self.marks),
             out_of_fold=self.out_of_fold and _outside(self.out_of_fold, nodes),
             examples=self.examples and _outside(self.examples, nodes),
+            states=self.states and _outside(self.states, nodes),
             pinned=None if self.pinned is None else self.pinned & ~nodes,
             only_named=nodes,
         )
@@ -136,6 +145,10 @@ class Contribution:
             pinned=None if self.pinned is None else np.pad(self.pinned, (0, len(absent))),
             only_named=None if self.only_named is None else np.pad(self.only_named, (0, len(absent))),
         )
+
+    @property
+    def first_stamp(self) -> int:
+        return self.replaces or self.stamp
 
     @property
     def size(self) -> int:
@@ -171,6 +184,7 @@ class Contribution:
             edges=self.edges.keeping(kept),
             out_of_fold=self.out_of_fold and _without(self.out_of_fold, node),
             examples=self.examples and _without(self.examples, node),
+            states=self.states and _without(self.states, node),
             since=None if self.since is None else self.since[others],
             answer=self.answer and Answer(self.answer.settings, self.answer.result.without(self.ids[node])),
             pinned=None if self.pinned is None else self.pinned[others],
@@ -190,6 +204,10 @@ class Contribution:
         if scores := self.out_of_fold:
             header["out of fold"] = scores.labels, scores.views
             columns |= {"scored": scores.node, "truth": scores.truth, "scores": scores.scores}
+        if self.states:
+            header["model"], columns["with_state"], columns["states"] = self.model, *self.states
+        if self.replaces:
+            header["replaces"] = self.replaces
         if self.answer:
             header["settings"], columns["result"] = self.answer.settings, self.answer.result.to_bytes()
             header["rows"] = self.answer.rows
@@ -209,7 +227,7 @@ class Contribution:
             usual: dict[str, Array] = {"weight": np.ones(count), "relation": np.zeros(count, np.int16)}
             if "out of fold" in header:
                 labels, views = map(tuple, header["out of fold"])
-                out_of_fold = OutOfFold(labels, views, columns["scored"], columns["truth"], columns["scores"])
+                out_of_fold = OutOfFold(labels, _ids(views), columns["scored"], columns["truth"], columns["scores"])
             if "settings" in header:
                 result = ResultArrays.from_bytes(columns["result"].tobytes())
                 answer = Answer(header["settings"], result, int(header.get("rows", 0)))
@@ -229,6 +247,9 @@ class Contribution:
                 answer=answer,
                 pinned=columns.get("pinned"),
                 only_named=columns.get("only_named"),
+                model=f"{int(header['model'], 16):08x}" if "model" in header else "",
+                states=PackedStates(columns["with_state"], columns["states"]) if "model" in header else None,
+                replaces=int(header.get("replaces", 0)),
             )
         except (LookupError, ValueError, TypeError) as error:
             raise Damaged.record("a contribution") from error
@@ -239,7 +260,7 @@ class Contribution:
         n, edges = len(self.ids), self.edges
         ranges = [(edges.source, n), (edges.target, n), (edges.relation, len(self.tabled))]
         ranges += [(self.marks + 1, len(self.labels) + 1)]
-        ranges += [(sample.node, n) for sample in (self.out_of_fold, self.examples) if sample]
+        ranges += [(sample.node, n) for sample in (self.out_of_fold, self.examples, self.states) if sample]
         by_node = *self.keys, self.probability, self.since, self.pinned, self.only_named
         if (
             any(len(each) != n for each in by_node if each is not None)
@@ -267,7 +288,15 @@ def _sample(record: bytes) -> Sample | None:
     if not (data := record[_LENGTH.size : _sample_end(record)]):
         return None
     header, parts = codec.unpack(data, _VERSION)
-    return Sample(Examples(tuple(header["inputs"]), parts["node"], parts["values"], parts["share"]), parts["keys"])
+    return Sample(
+        Examples(_ids(tuple(header["inputs"])), parts["node"], parts["values"], parts["share"]), parts["keys"]
+    )
+
+
+@lru_cache(64)
+def _ids(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Formats 1 and 2 had phrases in their place."""
+    return tuple(map(as_id, names))
 
 
 def _thinned(found: OutOfFold) -> OutOfFold | None:

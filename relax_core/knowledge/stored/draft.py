@@ -55,6 +55,7 @@ class Draft:
         self._reads: list[tuple[Array, Array]] = []
         self._conditions: list[Callable[[Snapshot], bool]] = []
         self._offered: KeptInput | None = None
+        self._for_head = set[str]()
         self._gone: set[Position] = set()  # the tasks that it removes, whose inputs go too
         self._updates: list[Callable[[Head], Head]] = []
 
@@ -80,6 +81,11 @@ class Draft:
 
     def put(self, name: str, data: bytes) -> None:
         self._staging.put(as_parts(name, data))
+
+    def put_for_head(self, name: str, parts: Iterable[Part]) -> None:
+        """A record that goes again at once, unless the new head names it."""
+        self._staging.put(parts)
+        self._for_head.add(name)
 
     def update(self, change: Callable[[Head], Head]) -> None:
         self._updates.append(change)
@@ -136,6 +142,7 @@ class Draft:
     def keep_large(self, kept: KeptInput, data: bytes) -> None:
         """Keeps a task's input and result, unless a later large task has come by the time of the commit."""
         self._offered = self._with_record(kept, data)
+        self._for_head.add(self._offered.record)
 
     def keep_small(self, kept: KeptInput, data: bytes) -> None:
         self.add_rows([rows.of_inputs([self._with_record(kept, data)], 1)])
@@ -256,12 +263,12 @@ class Draft:
             mentions=mentions,
             **{name: getattr(head, name) + more for name, more in self.totals.items()},
         )
-        inputs = {each.record for each in (head.latest, self._offered) if each}
+        named = head.records() | self._for_head
         head = self._with_large(head)
         for update in self._updates:
             head = update(head)
         gone -= {listed.name for listed in snapshot.head.segments if listed.data}
-        return head, parts, [*gone, *inputs - {"", head.latest.record if head.latest else ""}]
+        return head, parts, [*gone, *named - head.records()]
 
     def _with_large(self, head: Head) -> Head:
         old, new = head.latest, self._offered

@@ -34,6 +34,27 @@ class KeptInput(NamedTuple):
         return self.time, self.stamp
 
 
+class ListedModel(NamedTuple):
+    name: str
+    time: int  # of the latest thing that it has learned from
+    stamp: int  # It may have learned from any task that was first committed by then
+    source_time: int  # the position of the first task of its graph
+    source_stamp: int
+    known: int  # how many labels it was fitted on
+    accepted: bool  # whether it took over
+    width: int  # of a node's state
+    record: str = ""
+    states: str = ""  # empty once its graph has left the window
+    pages: int = 0
+
+    @property
+    def source(self) -> Position:
+        return self.source_time, self.source_stamp
+
+    def has_seen(self, stamp: int) -> bool:
+        return stamp <= self.stamp
+
+
 class Head(NamedTuple):
     salt: str = ""  # for the hashes of erased ids. It also tells this knowledge base from a dropped one of its name
     # Rows give a label as its place here plus 1. A place is free again once nothing mentions its label.
@@ -53,11 +74,31 @@ class Head(NamedTuple):
     small: int = 0  # small tasks whose inputs are kept
     superseded: bool = False  # whether some of those may be from before the large task
     unfinished: str = ""  # names a `forget` that has taken effect, until it has also made room
+    forgets: int = 0  # how many there have been
+    models: tuple[ListedModel, ...] = ()  # the oldest first
+    held: str = ""  # the model that the user has chosen
 
     @property
     def is_empty(self) -> bool:
         """With no task and no pin, it may still hold what was erased or forgotten."""
         return not (self.tasks or self.labels or self.segments)
+
+    def answering(self) -> list[ListedModel]:
+        """The current model, then those that a task falls back on if it may not use that."""
+        found = [each for each in reversed(self.models) if each.accepted or each.name == self.held]
+        return sorted(found, key=lambda each: each.name != self.held)
+
+    def has_model(self, name: str) -> bool:
+        return any(each.name == name for each in self.models)
+
+    def has_lost_nothing_since(self, earlier: "Head") -> bool:
+        """Whether nothing was erased, forgotten or dropped."""
+        return (self.salt, self.erased_at, self.forgets) == (earlier.salt, earlier.erased_at, earlier.forgets)
+
+    def records(self) -> set[str]:
+        """Those that it names, other than its segments'."""
+        named = {name for each in self.models for name in (each.record, each.states)}
+        return (named | {self.latest.record if self.latest else ""}) - {""}
 
     def named_labels(self) -> list[str]:
         return sorted(label for label in self.labels if label is not None)
@@ -83,6 +124,7 @@ class Head(NamedTuple):
             for name, kind in (("window", Window), ("latest", KeptInput)):
                 fields[name] = fields[name] and kind(*fields[name])
             lists = {"segments": segments, "labels": fields["labels"], "mentions": fields["mentions"]}
+            lists["models"] = [ListedModel(*each) for each in fields.get("models", ())]
             return cls(**fields | {name: tuple(values) for name, values in lists.items()})
         except (ValueError, TypeError, LookupError) as error:
             raise Damaged("the knowledge base's head is damaged. Restore it from a backup.") from error

@@ -37,6 +37,7 @@ UNLABELLED = 12  # node                -time          -stamp            the labe
 LINK = 13        # node                other node     y << 16 | z       1 if later tasks may borrow the edge
 NAME = 14        # node                which piece    16 bytes of the id
 INPUT = 15       # time                stamp          its record        see `of_inputs`; only a small task has one
+STATE = 16       # see `state_keys`    -stamp, and piece 16 bytes of the state
 # fmt: on
 # A LINK has the pair's final labels, y and z, only at the end with the lower key, and only if both have one.
 
@@ -47,6 +48,8 @@ DATED = ONLY_NAMED = 1 << LABEL_BITS
 FORGOTTEN = 1
 _INPUT = "input-"
 _PIECE = 16
+# A state's pieces are numbered in the lowest bits of its task's stamp.
+_PIECE_MASK = 2**14 - 1
 _AT_ONCE = 2**17
 
 
@@ -153,6 +156,40 @@ def of_contribution(found: Contribution, record: int, codes: Array, count: int) 
     text, ends = _joined(arrays.join(found.ids))
     for part in parts:
         yield _name_rows(NAME, keys[part], order[part], text, ends, count)
+
+    if found.states:
+        order = np.argsort(keys := state_keys(found.keys.key[found.states.node], found.model))
+        step = 1 + _AT_ONCE // state_pieces(found.states.values.shape[1])
+        for some in (order[at : at + step] for at in range(0, len(order), step)):
+            yield _state_rows(keys[some], found.states.values[some], stamp, count)
+
+
+def state_keys(keys: Array, model: str) -> Array:
+    """Each model has its own, since its states mean nothing to another."""
+    return keys ^ np.int64(int(model, 16))
+
+
+def state_pieces(width: int) -> int:
+    return -(-2 * width // _PIECE)
+
+
+def _state_rows(keys: Array, values: Array, stamp: int, count: int) -> Array:
+    pieces = state_pieces(values.shape[1])
+    padded = np.zeros((len(keys), pieces * _PIECE // 2), np.uint16)
+    padded[:, : values.shape[1]] = values
+    order = np.tile(np.arange(pieces) - (stamp | _PIECE_MASK), len(keys))
+    first, second = padded.view(np.int64).reshape(-1, 2).T
+    return made(STATE, keys.repeat(pieces), order, first, second, count)
+
+
+def states(rows: Array, width: int) -> tuple[Array, Array]:
+    """From the first `state_pieces` STATE rows of each key: the keys, and their newest states."""
+    pieces = state_pieces(width)
+    starts = arrays.run_starts(rows[:, KEY])
+    starts = starts[np.diff(starts, append=len(rows)) == pieces]
+    whole = rows[starts[:, None] + np.arange(pieces)]
+    values = np.ascontiguousarray(whole[:, :, B : C + 1]).reshape(len(starts), 2 * pieces).view(np.uint16)
+    return whole[:, 0, KEY], values[:, :width]
 
 
 def of_name(kind: int, key: int, name: str, count: int) -> Array:

@@ -4,7 +4,7 @@ import random
 import struct
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -55,7 +55,7 @@ class _Cache:
 
 
 _cache = _Cache()
-keep, forget_cached = _cache.put, _cache.clear
+cached, keep, forget_cached = _cache.get, _cache.put, _cache.clear
 
 
 def new_number() -> int:
@@ -89,6 +89,9 @@ class Records(NamedTuple):
                 found[name] = decode(name, data)
                 keep(name, found[name], len(data))
         return [found[name] for name in names]
+
+    def uncached(self, name: str) -> bytes:
+        return joined(self._part(name, 0), partial(self._part, name))
 
     def start(self, name: str, length: Callable[[bytes], int], decode: Callable[[bytes], T]) -> T:
         """Only as much of a record as its first bytes say."""
@@ -125,7 +128,7 @@ class Staging:
         self.unsent: list[Part] = []
         self._bytes = 0
 
-    def put(self, parts: Sequence[Part]) -> None:
+    def put(self, parts: Iterable[Part]) -> None:
         for part in parts:
             if self._bytes >= WRITE_BYTES:
                 self._flush()

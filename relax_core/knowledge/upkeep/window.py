@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from relax_core.knowledge.models import changing
 from relax_core.knowledge.stored import rows, stated
 from relax_core.knowledge.stored.draft import Draft
 from relax_core.knowledge.stored.head import NANOSECONDS
@@ -44,6 +45,7 @@ def retire(draft: Draft, entries: Sequence[Entry]) -> None:
     """Take these tasks out, oldest first."""
     if not entries:
         return
+    changing.drop_states(draft, entries[-1][:2])
     known, nodes, tasks, labels, retired = [], [], [], [], []
     for record, found in draft.snapshot.each(entries):
         draft.remove(record, found)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -13,10 +14,11 @@ from pydantic import BaseModel, Field
 
 from relax_core import resources
 from relax_core.errors import InputError, StoreError, TooLarge
+from relax_core.knowledge.models import states, storage
 from relax_core.knowledge.stored import inputs, stated
 from relax_core.knowledge.stored.contribution import Contribution
 from relax_core.knowledge.stored.draft import Draft, edit
-from relax_core.knowledge.stored.head import KeptInput, Window
+from relax_core.knowledge.stored.head import KeptInput, ListedModel, Window
 from relax_core.knowledge.stored.keys import Keys
 from relax_core.knowledge.stored.rows import DATED, ERASED, KEPT, RETIRED
 from relax_core.knowledge.stored.snapshot import Snapshot, read
@@ -25,6 +27,7 @@ from relax_core.knowledge.upkeep import compaction
 from relax_core.knowledge.writing.loading import Contents, KeptLabel, load
 from relax_core.stores.base import FORMAT, Store
 from relax_core.task import codec
+from relax_core.task.arrays import Array
 from relax_core.task.dated import UNDATED
 from relax_core.task.schema import Name, ShortName, checked_name
 
@@ -51,6 +54,8 @@ class _Rest(BaseModel):
     latest: KeptInput | None  # the large task, whose input and result are in the file
     large_has_gone: bool = False
     small: list[tuple[_Whole, _Whole, Annotated[int, Field(ge=0, lt=2**62)], bool]] = []  # as KeptInput
+    models: list[ListedModel] = []
+    held: str = ""
 
 
 class _Archive(zipfile.ZipFile):
@@ -99,6 +104,8 @@ def export(store: Store, kb: str, stream: BinaryIO) -> Manifest:
             latest=head.latest and head.latest._replace(record=""),
             large_has_gone=bool(head.latest and not head.latest.record),
             small=[each[:4] for each in small],
+            models=list(head.models),
+            held=head.held,
         )
         stream.seek(0)
         stream.truncate()
@@ -110,6 +117,10 @@ def export(store: Store, kb: str, stream: BinaryIO) -> Manifest:
                 archive.writestr("latest", inputs.raw(snapshot, [head.latest])[0])
             for number, each in enumerate(small):
                 archive.writestr(f"inputs/{number}", inputs.raw(snapshot, [each])[0])
+            for number, listed in enumerate(head.models):
+                archive.writestr(f"models/{number}", storage.raw(snapshot, listed))
+                if listed.states:
+                    archive.writestr(f"states/{number}", states.all_entries(snapshot, listed).tobytes())
             for number, (_, found) in enumerate(snapshot.each(snapshot.entries())):
                 archive.writestr(f"contributions/{number}", found.to_bytes())
         return manifest
@@ -187,4 +198,15 @@ def _contents(archive: zipfile.ZipFile, manifest: Manifest) -> Contents:
         window=rest.window,
         large=rest.latest,
         inputs={each.stamp: (each, archive.read(name)) for name, each in kept.items()},
+        models=[_model(archive, number, listed) for number, listed in enumerate(rest.models)],
+        held=rest.held if any(listed.name == rest.held for listed in rest.models) else "",
     )
+
+
+def _model(archive: zipfile.ZipFile, number: int, listed: ListedModel) -> tuple[ListedModel, bytes, Array | None]:
+    record = archive.read(f"models/{number}")
+    if len(storage.ModelRecord.from_bytes(record).model.layout.stored) != listed.width or not re.fullmatch(
+        "[0-9a-f]{8}", listed.name
+    ):
+        raise ValueError("a model does not fit its description")
+    return listed, record, states.checked(archive.read(f"states/{number}"), listed) if listed.states else None

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import BaseModel, computed_field
 
 from relax_core.errors import Damaged
+from relax_core.knowledge.models import changing, states, storage
 from relax_core.knowledge.stored import inputs, rows, stated
 from relax_core.knowledge.stored.contribution import record_name
 from relax_core.knowledge.stored.draft import Draft, drafting
@@ -90,6 +91,7 @@ class _Audit:
         # Negated, so that a sound table cancels them.
         expected = gathered(itertools.chain(self._of_contributions(), ([each] for each in self._stated())))
         self._check_large()
+        self._check_models()
         wrong = 0
 
         def corrections() -> Iterator[Array]:
@@ -168,6 +170,19 @@ class _Audit:
             gone = kept._replace(record="")
             self._draft.update(lambda head: head._replace(latest=gone) if head.latest == kept else head)
             self._strays.discard(kept.record)  # It goes with the head's name for it.
+
+    def _check_models(self) -> None:
+        """A damaged one is withdrawn. Another can be trained."""
+        unsound = []
+        for listed in self._snapshot.head.models:
+            self._strays -= {listed.record, listed.states}
+            try:
+                storage.ModelRecord.from_bytes(storage.raw(self._snapshot, listed))
+                states.all_entries(self._snapshot, listed)
+            except Damaged:
+                self._damaged.add(listed.record)
+                unsound.append(listed)
+        changing.withdraw(self._draft, unsound.__contains__)
 
     def _is_sound(self, kept: KeptInput) -> bool:
         """Whether an input can be read, and has its contribution."""

@@ -10,6 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from relax_core.errors import InputError, NotFound
+from relax_core.knowledge.models import changing
 from relax_core.knowledge.stored import rows, stated
 from relax_core.knowledge.stored.contribution import Contribution
 from relax_core.knowledge.stored.draft import Draft, edit
@@ -17,7 +18,7 @@ from relax_core.knowledge.stored.head import NANOSECONDS, Head, Window
 from relax_core.knowledge.stored.keys import key_of
 from relax_core.knowledge.stored.rows import FORGOTTEN, KEPT, OLDEST, RETIRED, TASK, TASK_NAME, Entry
 from relax_core.knowledge.stored.snapshot import no_such, read
-from relax_core.knowledge.table.pages import KEY, A, B
+from relax_core.knowledge.table.pages import HIGHEST, KEY, A, B
 from relax_core.knowledge.table.reading import ranges, whole
 from relax_core.knowledge.upkeep import compaction
 from relax_core.stores.base import Store
@@ -87,6 +88,8 @@ def forget_before(store: Store, jobs: Jobs, kb: str, when: datetime) -> list[str
         # A limit in the future must not keep out the tasks that are still to come.
         passed = min(limit, time.time_ns() // NANOSECONDS)
         draft.update(lambda head: head._replace(forgotten_before=max(head.forgotten_before, passed)))
+        # Their tasks may have left the window, and so be in none of those lists.
+        changing.withdraw(draft, lambda model: model.source_time < passed)
         draft.set(unfinished="before")
         return task_ids
 
@@ -139,14 +142,18 @@ def _take_out(draft: Draft, contributions: Iterable[tuple[int, Contribution]], k
     left = draft.snapshot.names(TASK_NAME, arrays.distinct(-kept[:, B]))
     marks = [rows.made(RETIRED, np.array([key_of(task_id) for task_id in left], np.int64), FORGOTTEN)]
     stamps = set((-kept[:, B]).tolist())
+    first = min(stamps, default=HIGHEST)
     for record, found in contributions:
         draft.remove(record, found)
         stamps.add(found.stamp)
+        first = min(first, found.first_stamp)
         marks.append(rows.of_retired(found, forgotten=True))
     draft.add_rows([np.unique(np.concatenate(marks), axis=0)])
     draft.expect(ranges(KEPT, kept[:, KEY]), kept)
     stated.take_out(draft, kept)
     without_large(draft, stamps)
+    changing.withdraw(draft, lambda model: model.has_seen(first))
+    draft.totals["forgets"] = bool(stamps)
 
 
 def without_large(draft: Draft, stamps: Collection[int]) -> None:

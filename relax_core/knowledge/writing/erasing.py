@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from relax_core.knowledge.models import changing
 from relax_core.knowledge.reading.erased import MENTION, NODE
 from relax_core.knowledge.stored import inputs, rows, stated
 from relax_core.knowledge.stored.contribution import Contribution
@@ -72,6 +73,7 @@ def _take_out(draft: Draft, node: str) -> int:
             _rewrite(draft, record, found, at)
             task_ids.add(found.task_id)
     _clean_inputs(draft, node)
+    changing.erase(draft, node)
     kept = draft.read(ranges(KEPT, key))
     task_ids.update(snapshot.names(TASK_NAME, -kept[:, B]))
     for found_rows in (kept, draft.read(ranges(PIN, key))):

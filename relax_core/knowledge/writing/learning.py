@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from relax_core.knowledge.models import changing, judging
+from relax_core.knowledge.models.judging import NewModel
 from relax_core.knowledge.reading import periods
 from relax_core.knowledge.reading.recall import Recalled
 from relax_core.knowledge.reading.status import status_of
 from relax_core.knowledge.stored import inputs, rows
 from relax_core.knowledge.stored.contribution import Contribution
 from relax_core.knowledge.stored.draft import Draft, Publish, drafting
-from relax_core.knowledge.stored.head import KeptInput
+from relax_core.knowledge.stored.head import NANOSECONDS, KeptInput
 from relax_core.knowledge.stored.rows import RETIRED
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table.reading import of_kind
@@ -38,6 +40,7 @@ class Change(NamedTuple):
     new: Contribution | None  # takes the previous one's place. None if that stays, and only its result is new
     result: ResultArrays
     revised: bool = False  # see KeptInput
+    model: NewModel | None = None
 
 
 def learned(
@@ -46,14 +49,34 @@ def learned(
     """For a task that is to get a contribution. `whole` is its result with no cut and no note of this run."""
     task, stamp = recalled.status.task, recalled.stamp or recalled.snapshot.head.next_stamp()
     new = Contribution.of(evidence, recalled.keys, solution, stamp).only_naming(recalled.only_named())
-    return Change(recalled, new.of_period(task, whole, recalled.news) if task.is_period else new, result)
+    new = _replacing(new.of_period(task, whole, recalled.news) if task.is_period else new, recalled.previous)
+    return Change(recalled, new, result, model=new_model(recalled, solution, new))
 
 
 def relearned(recalled: Recalled, evidence: Evidence, solution: Solution, result: ResultArrays) -> Change:
     """For a task that was labelled again. It keeps its time, so that it does not pass a task that came meanwhile."""
     assert recalled.previous
     new = Contribution.of(evidence, recalled.keys, solution, recalled.snapshot.head.next_stamp())
-    return Change(recalled, dataclasses.replace(new, time=recalled.previous.time), result)
+    new = _replacing(dataclasses.replace(new, time=recalled.previous.time), recalled.previous)
+    return Change(recalled, new, result, model=new_model(recalled, solution, new))
+
+
+def _replacing(new: Contribution, previous: Contribution | None) -> Contribution:
+    return dataclasses.replace(new, replaces=previous.first_stamp) if previous else new
+
+
+def new_model(recalled: Recalled, solution: Solution, new: Contribution | None = None) -> NewModel | None:
+    """The one that was fitted on a task with this `new` contribution; or with none, on the current graph."""
+    if not solution.trained:
+        return None
+    task, head = recalled.status.task, recalled.snapshot.head
+    if new:
+        source, stamp = (new.time, new.stamp), new.stamp
+    else:
+        assert head.latest
+        source, stamp = recalled.graph.members[0].kept.position if recalled.graph else head.latest.position, head.clock
+    time = head.next_stamp() // NANOSECONDS if task.time is None else task.time
+    return NewModel(solution.model, solution.trained, task, recalled.keys.key, time, stamp, source)
 
 
 def repeated(recalled: Recalled, result: ResultArrays) -> Change | None:
@@ -68,7 +91,7 @@ def commit(change: Change, publish: Publish | None = None) -> Snapshot:
     """Raises Moved, and changes nothing, if the task's status has changed since it was recalled."""
     snapshot, status = change.recalled.snapshot, change.recalled.status
     if change.recalled.graph:
-        return revising.commit(snapshot, change.recalled.graph, change.result, publish)
+        return revising.commit(snapshot, change.recalled.graph, change.result, change.model, publish)
     while True:
         with suppress(Moved), drafting(snapshot) as draft:
             _plan(draft, change)
@@ -83,7 +106,7 @@ def commit(change: Change, publish: Publish | None = None) -> Snapshot:
 def _stands(change: Change, snapshot: Snapshot) -> bool:
     """Whether nothing of the task was erased or forgotten while it was being solved."""
     then, now, recalled = change.recalled.snapshot.head, snapshot.head, change.recalled
-    if recalled.correction and then.edits != now.edits:
+    if (recalled.correction and then.edits != now.edits) or (change.model and then.forgets != now.forgets):
         return False
     if (then.erased_at, then.forgotten_before) == (now.erased_at, now.forgotten_before):
         return True
@@ -103,6 +126,8 @@ def _plan(draft: Draft, change: Change) -> None:
         return
     if previous and status.record is not None:
         draft.remove(status.record, previous)
+        if previous.digest != new.digest:
+            changing.withdraw(draft, lambda model: model.source_stamp in (previous.stamp, previous.first_stamp))
     draft.add(new)
     if len(status.rows):
         draft.add_rows([rows.negated(of_kind(status.rows, RETIRED))])
@@ -116,7 +141,8 @@ def _plan(draft: Draft, change: Change) -> None:
 
 def _keep_input(draft: Draft, found: Contribution, change: Change) -> None:
     snapshot, task, previous = draft.snapshot, change.recalled.status.task, change.recalled.previous
-    position, replaced, size = (found.time, found.stamp), previous.stamp if previous else None, task.size
+    position, replaced = (found.time, found.stamp), previous.stamp if previous else None
+    size = 0 if change.recalled.memory and change.recalled.memory.start else task.size  # See Recalled.is_small.
     old = inputs.at(snapshot, position) if found is previous else None
     if old and old.revised and change.result.reused:
         return  # The result in hand is older than the kept one.
@@ -134,5 +160,7 @@ def _keep_input(draft: Draft, found: Contribution, change: Change) -> None:
     if task.time is not None:
         pins_until = min(pins_until, max(task.time, 0))
         task = task.changed(time=moment(found.time)) if change.revised else task
+    if change.model and role == "large":
+        judging.offer(draft, change.model)
     keep = draft.keep_large if role == "large" else draft.keep_small
-    keep(KeptInput(*position, pins_until, change.revised, size=size), inputs.to_bytes(task, change.result))
+    keep(KeptInput(*position, pins_until, change.revised, size=task.size), inputs.to_bytes(task, change.result))

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from relax_core.knowledge.models import judging
+from relax_core.knowledge.models.judging import NewModel
 from relax_core.knowledge.reading.graph import CurrentGraph
 from relax_core.knowledge.reading.merging import share_of
 from relax_core.knowledge.stored import inputs
@@ -13,7 +15,9 @@ from relax_core.stores.leases import leased
 from relax_core.task.result import ResultArrays
 
 
-def commit(read: Snapshot, graph: CurrentGraph, result: ResultArrays, publish: Publish | None) -> Snapshot:
+def commit(
+    read: Snapshot, graph: CurrentGraph, result: ResultArrays, model: NewModel | None, publish: Publish | None
+) -> Snapshot:
     """Raises Moved, and changes nothing, if the graph has changed since it was `read`, other than by small tasks."""
     # The lock holds the window still, which a stream of small tasks would move under every try.
     with leased(read.store, read.kb, LOCK) as lock:
@@ -23,6 +27,8 @@ def commit(read: Snapshot, graph: CurrentGraph, result: ResultArrays, publish: P
         with drafting(snapshot, lock) as draft:
             draft.require(lambda later: _left(read.head, graph, later) == left)
             _plan(draft, left, result, read.head.pinned_at)
+            if model:
+                judging.offer(draft, model)
             draft.commit(publish)
     return Snapshot.loaded(read.store, read.kb)
 
@@ -32,10 +38,7 @@ def _left(then: Head, graph: CurrentGraph, snapshot: Snapshot) -> list[KeptInput
     now, kept = snapshot.head, {each.stamp: each for each in inputs.current(snapshot)}
     old = [member.kept for member in graph.members]
     left = [kept[each.stamp] for each in old if each.stamp in kept]
-    stands = left == (old[-len(left) :] if now.window else old) and (then.salt, then.erased_at) == (
-        now.salt,
-        now.erased_at,
-    )
+    stands = left == (old[-len(left) :] if now.window else old) and now.has_lost_nothing_since(then)
     return left if stands else []
 
 

@@ -4,15 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from relax_core.features.terms import Vocabulary
 from relax_core.graph.states import PackedStates, StateLayout
 from relax_core.task import storable
 from relax_core.task.arrays import Array
+from relax_core.task.task import TaskArrays
 
 # The parts of a node's state that are no view's: its probabilities; and whether it had a label, and whether those
 # probabilities were made without knowing it.
 ANSWER, FLAGS = "answer", "flags"
 IS_LABELLED, IS_HELD_OUT = 0, 1
+# With fewer known labels, a model could be neither judged nor calibrated.
+FEWEST_FOR_A_MODEL = 50
 
 
 @storable.storable("model")
@@ -44,6 +49,9 @@ class HeldOut(NamedTuple):
     truth: Array  # positions in the labels
     probabilities: Array
 
+    def take(self, rows: Array | slice) -> "HeldOut":
+        return HeldOut(*(values[rows] for values in self))
+
 
 class Trained(NamedTuple):
     """A new model, with what is needed to judge it."""
@@ -60,3 +68,14 @@ class Start(NamedTuple):
     name: str
     model: Model
     states: PackedStates
+    stateless: Array | None = None  # (n,) bool: nodes that only edges name, and that were seen but have no state
+
+
+def described(task: TaskArrays) -> Array:
+    """For each node, whether the task says anything of it but its label and its edges."""
+    found: Array = np.zeros(len(task.ids), bool)
+    if task.prior is not None:
+        found |= ~np.isnan(task.prior).all(axis=1)
+    for column in task.columns.named:
+        found |= column.filled()
+    return found if task.columns.matrix is None else found | (np.diff(task.columns.matrix.indptr) > 0)

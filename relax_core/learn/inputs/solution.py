@@ -34,5 +34,6 @@ class Solution(NamedTuple):
     # By source, (n,) float16: what it adds to the log odds of the node's label over the next likeliest; in a ranking,
     # to the node's score. These are small enough to keep, so that reasons can be given with no solving.
     margins: Mapping[str, Array] = {}
+    model: str = ""  # the name of the one that was fitted or used, if any
     trained: Trained | None = None
     states: PackedStates | None = None  # the new ones, if a stored model answered

@@ -82,11 +82,11 @@ class KnownLabelSpreading:
         folds, graph, seeds, expensive = self._folds, self._graph, self._seeds, self._is_expensive
         mass = self._sweeps(_FIRST_SWEEPS) if expensive else np.array(self._mass)
         before, reached = folds.recall(mass) if expensive else 0, sums(folds.read(mass)) > 0
-        share = predictor["share"] if predictor else scaled(_mean(mass) + _mean(seeds))
+        share = predictor["share"].reshape(seeds.shape[1:]) if predictor else scaled(_mean(mass) + _mean(seeds))
         rescale(mass, np.where(share > 0, 1 / np.maximum(share, 1e-9), 0))
         at = np.nonzero(self._fixed)
         mass[at] = seeds[at]
-        scales = [predictor["scale"]] if predictor else []
+        scales = [predictor["scale"].reshape(share.shape)] if predictor else []
         degree = graph.graph.degree
         volume = None if predictor else (degree * (sums(mass[:, 0])[:, 0] > 0) / (degree.sum() or 1)).astype(np.float32)
 

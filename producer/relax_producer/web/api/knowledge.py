@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, StrictBool
 from relax_core.explain.review.profile import NodeProfile
 from relax_core.explain.review.queue import ReviewQueue
 from relax_core.jobs.job import Job
+from relax_core.knowledge.models.listing import ModelInfo
 from relax_core.knowledge.reading.browsing import Census
 from relax_core.knowledge.reading.current import CurrentLabel
 from relax_core.knowledge.reading.inspect import KnowledgeDetails, KnowledgeSummary
@@ -55,6 +56,12 @@ def labels(service: Serving, name: KbName, format: Format) -> Response:
 def latest(service: Serving, name: KbName, format: Format) -> Response:
     """The newest task's result."""
     return answers.result(service.knowledge(name).latest(), format)
+
+
+@router.get("/{kb}/models")
+def models(service: Serving, name: KbName) -> list[ModelInfo]:
+    """The last few models, newest first."""
+    return service.knowledge(name).models()
 
 
 @router.get("/{kb}/search")

@@ -1,0 +1,95 @@
+"""Changes to the list of models. A record that the head no longer names goes in the same swap."""
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+
+from relax_core.errors import NotFound
+from relax_core.knowledge.models import states, storage
+from relax_core.knowledge.stored.draft import Draft, edit
+from relax_core.knowledge.stored.head import Head, ListedModel, Position
+from relax_core.knowledge.stored.keys import key_of
+from relax_core.knowledge.stored.snapshot import no_such
+from relax_core.knowledge.table.records import as_parts, new_number
+from relax_core.stores.base import Store
+from relax_core.task import mentions
+from relax_core.task.arrays import Array
+
+# The newest so many are kept, beside those in use.
+KEPT = 3
+
+
+def add(draft: Draft, listed: ListedModel, record: bytes, entries: Array | None) -> None:
+    """In the place of any model of its name."""
+    new = _with_record(draft, listed, record)
+    new = new._replace(states="", pages=0) if entries is None else _with_states(draft, new, entries)
+
+    def added(head: Head) -> Head:
+        head = head._replace(models=(*(each for each in head.models if each.name != new.name), new))
+        wanted = {*head.answering()[:1], *head._replace(held="").answering()[:1], *head.models[-KEPT:]}
+        return head._replace(models=tuple(each for each in head.models if each in wanted))
+
+    draft.update(added)
+
+
+def withdraw(draft: Draft, is_withdrawn: Callable[[ListedModel], bool]) -> None:
+    def without(head: Head) -> Head:
+        left = tuple(each for each in head.models if not is_withdrawn(each))
+        return head._replace(models=left, held=head.held * any(each.name == head.held for each in left))
+
+    draft.update(without)
+
+
+def drop_states(draft: Draft, until: Position) -> None:
+    """Of the models whose graphs start by then."""
+
+    def dropped(each: ListedModel) -> ListedModel:
+        return each._replace(states="", pages=0) if each.source <= until else each
+
+    draft.update(lambda head: head._replace(models=tuple(map(dropped, head.models))))
+
+
+def erase(draft: Draft, node: str) -> None:
+    """Takes out the node's state, which has its weights too, and the hash of its id where that is a level or a word."""
+    snapshot, key, cleaned = draft.snapshot, key_of(node), []
+    # As in the kept inputs, the numbers under 100 stay: they are the codes of any table.
+    texts = [text for text in (node, *mentions.spellings(node)) if not (text.isdecimal() and len(text) < 3)]
+    for listed in snapshot.head.models:
+        record = storage.ModelRecord.from_bytes(before := storage.raw(snapshot, listed))
+        model = record.model.without(texts)
+        if (after := dataclasses.replace(record, model=model).to_bytes()) != before:
+            listed = _with_record(draft, listed, after)
+        if len(states.fitted(snapshot, listed, np.array([key])).node):
+            entries = states.all_entries(snapshot, listed)
+            listed = _with_states(draft, listed, entries[entries["key"] != key])
+        cleaned.append(listed)
+    draft.require(lambda later: later.head.models == snapshot.head.models)
+    draft.set(models=tuple(cleaned))
+
+
+def hold(store: Store, kb: str, name: str | None) -> None:
+    """Have this model answer until it is released, with None."""
+
+    def plan(draft: Draft) -> None:
+        models = draft.snapshot.existing().head.models
+        if name is not None and not draft.snapshot.head.has_model(name):
+            raise NotFound(f"{kb!r} has no model {name!r:.60}. See `relax kb models {kb}`.")
+        draft.require(lambda later: later.head.models == models)
+        draft.set(held=name or "")
+
+    if not store.head(kb).version:
+        raise no_such(kb)
+    edit(store, kb, plan, locked=False, force=True)
+
+
+def _with_record(draft: Draft, listed: ListedModel, record: bytes) -> ListedModel:
+    listed = listed._replace(record=f"model-{new_number():x}")
+    draft.put_for_head(listed.record, as_parts(listed.record, record))
+    return listed
+
+
+def _with_states(draft: Draft, listed: ListedModel, entries: Array) -> ListedModel:
+    listed = listed._replace(states=f"states-{new_number():x}", pages=states.page_count(entries))
+    draft.put_for_head(listed.states, states.as_pages(listed.states, entries))
+    return listed

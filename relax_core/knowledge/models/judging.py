@@ -1,0 +1,99 @@
+"""Judges a new model on held-out labels, and stores it."""
+
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import numpy as np
+
+from relax_core.knowledge.models import changing, states, storage
+from relax_core.knowledge.models.storage import ModelRecord, Trial
+from relax_core.knowledge.stored.draft import Draft
+from relax_core.knowledge.stored.head import ListedModel, Position
+from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.learn.arrivals import OBJECTIVES
+from relax_core.learn.inputs.model import ANSWER, FEWEST_FOR_A_MODEL, FLAGS, IS_HELD_OUT, HeldOut, Trained
+from relax_core.learn.inputs.probabilities import scaled
+from relax_core.task.arrays import Array
+from relax_core.task.task import TaskArrays
+
+# A difference is clear from so many standard errors.
+_ERRORS = 2
+# Of dated labels, the newest third judge a model, if those are so many.
+_NEWEST, _FEWEST_NEWEST = 1 / 3, 4 * FEWEST_FOR_A_MODEL
+_MOST_COMPARED, _FEWEST_COMPARED = 2000, 10
+
+
+class NewModel(NamedTuple):
+    name: str
+    trained: Trained
+    task: TaskArrays
+    keys: Array  # of that task's nodes
+    time: int  # of the latest thing that it has learned from
+    stamp: int  # see ListedModel
+    source: Position  # of the graph's first task
+
+
+def offer(draft: Draft, new: NewModel) -> ModelRecord:
+    """A model that does not take over is kept all the same, so that the user can see why, and can choose it."""
+    record = ModelRecord(new.trained.model, _trial(draft.snapshot, new))
+    entries, accepted = states.as_entries(new.keys, new.trained.states), record.trial.rejected is None
+    listed = ListedModel(
+        new.name, new.time, new.stamp, *new.source, new.trained.known, accepted, entries.dtype["state"].shape[0]
+    )
+    changing.add(draft, listed, record.to_bytes(), entries)
+    return record
+
+
+def _trial(snapshot: Snapshot, new: NewModel) -> Trial:
+    losses, held_out = OBJECTIVES[new.trained.model.objective].losses, _newest(new.trained.held_out, new.task)
+    shares = np.bincount(held_out.truth, minlength=held_out.probabilities.shape[1]) / len(held_out.truth)
+    own, base = losses(held_out), losses(held_out._replace(probabilities=np.tile(shares, (len(held_out.truth), 1))))
+    trial = Trial(
+        task=new.task.id,
+        fitted=datetime.now(UTC),
+        nodes=len(new.task.ids),
+        known=new.trained.known,
+        held_out=len(held_out.node),
+        loss=own.mean() if len(own) else 0,
+        base_loss=base.mean() if len(base) else 0,
+        rejected=None if _is_clearly_above(base, own) else "it does not clearly beat guessing by the labels' shares",
+    )
+    current = next(iter(snapshot.head.answering()), None)
+    if current and current.name != new.name and (both := _with_current(snapshot, current, new, held_out)):
+        own, theirs = map(losses, both)
+        if len(own) >= _FEWEST_COMPARED:
+            trial.compared_with, trial.compared_on = current.name, len(both[0].node)
+            trial.loss_over_it = float((own - theirs).mean())
+            if not trial.rejected and _is_clearly_above(own, theirs):
+                trial.rejected = f"it is clearly worse than {current.name}"
+    return trial
+
+
+def _newest(held_out: HeldOut, task: TaskArrays) -> HeldOut:
+    if task.since is None or (count := max(int(_NEWEST * len(held_out.node)), _FEWEST_NEWEST)) >= len(held_out.node):
+        return held_out
+    since = task.since[held_out.node]
+    newest = held_out.take(since >= np.partition(since, -count)[-count])
+    # Labels of one kind, such as late reports of fraud, cannot show which model tells the kinds apart.
+    return newest if np.bincount(newest.truth).max() <= len(newest.truth) - _FEWEST_COMPARED else held_out
+
+
+def _with_current(
+    snapshot: Snapshot, current: ListedModel, new: NewModel, held_out: HeldOut
+) -> tuple[HeldOut, HeldOut] | None:
+    """Both models' probabilities, for nodes that the current one has answered without knowing their labels."""
+    old, model = storage.read(snapshot, current).model, new.trained.model
+    if (old.labels, old.rank, old.objective) != (model.labels, model.rank, model.objective):
+        return None
+    held_out = held_out.take(slice(None, None, 1 + len(held_out.node) // _MOST_COMPARED))
+    found = states.read(snapshot, current, new.keys[held_out.node])
+    parts = old.layout.unpack(found.values)
+    if not (usable := parts[FLAGS][:, IS_HELD_OUT] > 0).any():
+        return None
+    own = held_out.take(found.node[usable])
+    return own, own._replace(probabilities=scaled(parts[ANSWER][usable]))
+
+
+def _is_clearly_above(losses: Array, others: Array) -> bool:
+    difference = losses - others
+    return len(difference) > 1 and bool(difference.mean() > _ERRORS * difference.std() / np.sqrt(len(difference)))

@@ -1,0 +1,68 @@
+"""A model's record. It never changes, so a process reads it once."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from pydantic import BaseModel, ValidationError
+
+from relax_core.errors import Damaged
+from relax_core.knowledge.stored.head import ListedModel
+from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.learn.inputs.model import Model
+from relax_core.task import storable
+
+# Models are kept apart from other records, since one may be larger than all that cache.
+_MOST_CACHED = 8
+_cached: dict[str, "ModelRecord"] = {}
+
+
+class Trial(BaseModel):
+    """What a model was fitted on, and how it did on held-out labels. A lower loss is better."""
+
+    task: str  # the graph's first
+    fitted: datetime
+    nodes: int
+    known: int
+    held_out: int
+    loss: float
+    base_loss: float  # of guessing by the labels' shares
+    # Against the model that was in use, on those of the labels that it had not been fitted on either.
+    compared_with: str | None = None
+    compared_on: int = 0
+    loss_over_it: float | None = None
+    rejected: str | None = None  # why it did not take over
+
+
+@dataclass(frozen=True)
+class ModelRecord:
+    model: Model
+    trial: Trial
+
+    def to_bytes(self) -> bytes:
+        return storable.to_bytes((self.model, self.trial.model_dump_json()))
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "ModelRecord":
+        from relax_core.learn import arrivals  # The solver is slow to load, and most readers need no model.
+
+        arrivals.load_classes()
+        try:
+            model, trial = storable.from_bytes(data)
+            if not isinstance(model, Model):
+                raise TypeError
+            return cls(model, Trial.model_validate_json(trial))
+        except (TypeError, ValueError, ValidationError) as error:
+            raise Damaged.record("a model") from error
+
+
+def raw(snapshot: Snapshot, listed: ListedModel) -> bytes:
+    return snapshot.records.uncached(listed.record)
+
+
+def read(snapshot: Snapshot, listed: ListedModel) -> ModelRecord:
+    if not (found := _cached.pop(listed.record, None)):
+        found = ModelRecord.from_bytes(raw(snapshot, listed))
+    _cached[listed.record] = found
+    for name in list(_cached)[:-_MOST_CACHED]:
+        _cached.pop(name, None)
+    return found
