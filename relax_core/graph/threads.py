@@ -17,7 +17,7 @@ T = TypeVar("T")
 # Under this many multiplications, handing work to a thread costs more than it saves.
 WORTH_SHARING = 1_000_000
 _BLOCKS_PER_THREAD = 8
-_BLAS_ALONE = 8192  # BLAS itself shares no smaller product
+_FEW_ROWS = 4  # For these, limiting BLAS would take longer than doing without it.
 _count: int | None = None
 
 
@@ -55,8 +55,10 @@ def each(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
 
 def product(values: Any, weights: Array) -> Array:
     """values @ weights, for dense or sparse values. BLAS would round by its own thread count, so it is kept to one."""
-    if not isinstance(values, np.ndarray) or values.size * weights.shape[1] < _BLAS_ALONE:
+    if not isinstance(values, np.ndarray):
         return np.asarray(values @ weights, np.float32)
+    if len(values) <= _FEW_ROWS:
+        return np.asarray(np.einsum("nd,dl->nl", values, weights), np.float32)
     with _blas().limit(limits=1):
         return np.asarray(values @ weights, np.float32)
 

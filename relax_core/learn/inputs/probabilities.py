@@ -30,7 +30,7 @@ def scaled(rows: Array) -> Array:
 
 def softmax(logits: Array) -> Array:
     """In place."""
-    logits -= np.take_along_axis(logits, logits.argmax(axis=1)[:, None], axis=1)
+    logits -= logits[np.arange(len(logits)), logits.argmax(axis=1), None]  # Quicker than max() on short rows.
     np.exp(logits, out=logits)
     logits /= sums(logits)
     return logits

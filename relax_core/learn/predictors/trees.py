@@ -52,11 +52,6 @@ class Trees:
         total = _sums(values, self.roots, *nodes, *leaves, self.bias)
         return softmax(total) if self.boosted else total
 
-    @property
-    def size(self) -> int:
-        """In bytes."""
-        return sum(part.nbytes for part in vars(self).values() if isinstance(part, np.ndarray))
-
 
 @kernel
 def _sums(

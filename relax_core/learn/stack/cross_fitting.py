@@ -11,8 +11,7 @@ from relax_core.graph import threads
 from relax_core.learn.inputs.folds import dealt
 from relax_core.learn.inputs.probabilities import FLOOR, agreement, logs
 from relax_core.learn.predictors.learners import Learner, fitted, fitting
-from relax_core.learn.predictors.linear import Predictor, averaged
-from relax_core.learn.predictors.trees import Trees
+from relax_core.learn.predictors.linear import Mean, Predictor, averaged
 from relax_core.learn.stack import blend
 from relax_core.learn.stack.context import Context
 from relax_core.learn.stack.scores import Scores
@@ -30,8 +29,8 @@ _LEAST_GAIN, _LEAST_SHARE, _SHARE_IF_LARGE = 0.5, 0.0005, 0.02
 _CHOOSING = 600
 # With more nodes to score, a view must add more, and one fold's classifier scores them all.
 LARGE = 200_000
-# A model keeps as many folds' trees as fit in so many bytes, and at least one's.
-_STORED_TREES = 2**22
+# A model keeps at most so many folds' classifiers, unless they can be averaged into one; fewer, if they are large.
+_STORED_FOLDS, _STORED_BYTES = 3, 2**22
 _ROWS_AT_ONCE = 16_384
 _MOST_EXPLAINED = 2000
 
@@ -114,8 +113,14 @@ def cross_fit(
         tried[given.fold == fold] = fit.held_out
     kept = slice(None) if wanted is None else wanted[given.nodes]
     scores.values[given.nodes[kept]] = logs(tried[kept].copy())
-    stored = members[: max(_STORED_TREES // members[0].size, 1)] if isinstance(members[0], Trees) else members
-    return scores._replace(reliability=agreement(tried, given.label), predictor=averaged(stored))
+    return scores._replace(reliability=agreement(tried, given.label), predictor=_for_model(members))
+
+
+def _for_model(members: Sequence[Predictor]) -> Predictor:
+    if not isinstance(whole := averaged(members), Mean):
+        return whole
+    size = sum(part.nbytes for part in vars(members[0]).values() if isinstance(part, np.ndarray))
+    return averaged(members[: np.clip(_STORED_BYTES // size, 1, _STORED_FOLDS)])
 
 
 def predicted(
