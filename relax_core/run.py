@@ -1,15 +1,15 @@
 """Recall, solve and commit: the one function behind `relax label` and the workers."""
 
 import dataclasses
-from collections.abc import Callable
 from functools import partial
 
 from relax_core.graph.sweep import Progress, unwatched
+from relax_core.ingest.schema import settled
 from relax_core.knowledge.reading.recall import Recalled, recall, recall_graph, recall_to_solve
 from relax_core.knowledge.stored.snapshot import Snapshot, read
 from relax_core.knowledge.upkeep import compaction
 from relax_core.knowledge.writing import learning
-from relax_core.knowledge.writing.learning import Change, Dropped
+from relax_core.knowledge.writing.learning import Change, Commit, Dropped
 from relax_core.labels import NOW
 from relax_core.learn.inputs.memory import Memory
 from relax_core.learn.solving import result_of, solve
@@ -17,9 +17,6 @@ from relax_core.stores.base import Moved, Store
 from relax_core.task.result import ResultArrays
 from relax_core.task.schema import KnowledgeUsed, Summary
 from relax_core.task.task import TaskArrays
-
-# Makes a result and its change of the knowledge base visible together.
-Commit = Callable[[ResultArrays, Change | None], None]
 
 _SKIPPED = "the knowledge base has let this period go, so it was not solved."
 _DROPPED = "the knowledge base was dropped meanwhile, so the task was not learned."
@@ -67,7 +64,7 @@ def _answer(
     task: TaskArrays, recalled: Recalled | None, replace: bool, progress: Progress
 ) -> tuple[ResultArrays, Change | None]:
     if recalled is None:
-        memory = Memory(task.choices())
+        memory = Memory((task := settled(task)).choices())
         return result_of(task, memory, *solve(task, memory, progress)).top(task.header.options.top), None
     task, previous = recalled.status.task, recalled.previous
     if recalled.memory is None and not previous:
@@ -119,7 +116,7 @@ def _again(recalled: Recalled, revised: bool, progress: Progress) -> tuple[Resul
 def remember(task: TaskArrays, store: Store) -> tuple[TaskArrays, Memory]:
     """For explaining: the task as it would be solved, and its memory."""
     if task.kb is None:
-        return task, Memory(task.choices())
+        return (task := settled(task)), Memory(task.choices())
     recalled = read(store, task.kb, lambda snapshot: recall_to_solve(snapshot, task, naming=True))
     assert recalled.memory
     return recalled.status.task, recalled.memory

@@ -12,6 +12,7 @@ from relax_core.evaluation.holdout import Score
 from relax_core.explain.explainer import Explainer, Explanation
 from relax_core.graph.sweep import Progress, unwatched
 from relax_core.ingest.frames.cells import text_of, tidy
+from relax_core.ingest.schema import settled
 from relax_core.run import remember
 from relax_core.task.task import TaskArrays
 from relax_producer.common.stores import StoreName, opened
@@ -58,7 +59,7 @@ def evaluate(
     progress: Progress = unwatched,
 ) -> list[Score] | list[ForwardScore]:
     """Walk forward, if the tasks have times and the labels dates. Otherwise hide known labels, and look for them."""
-    listed = list(all_as_arrays(tasks))
+    listed = list(map(settled, all_as_arrays(tasks)))
     given = _forward(horizon, fixed, score)
     if can_walk_forward(listed):
         return backtest(listed, given, progress)
@@ -87,7 +88,9 @@ def write_report(
     from relax_producer.web.report.page import task_page
 
     with opened(store, prefix) as found, whole_file(checked_path(Path(output))) as stream:
-        findings = investigate(list(all_as_arrays(tasks)), found, task, _forward(horizon, fixed, ()), progress)
+        findings = investigate(
+            list(map(settled, all_as_arrays(tasks))), found, task, _forward(horizon, fixed, ()), progress
+        )
         stream.write(task_page(findings).encode())
 
 

@@ -17,13 +17,12 @@ from relax_core.jobs.ledger import Action, Claim, Claimed, Ledger
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.upkeep import compaction
 from relax_core.knowledge.writing import learning
-from relax_core.knowledge.writing.learning import Change
+from relax_core.knowledge.writing.learning import Change, Commit
 from relax_core.retrying import retried
 from relax_core.task.result import ResultArrays
 from relax_core.task.task import TaskArrays
 
 T = TypeVar("T")
-Commit = Callable[[ResultArrays, Change | None], None]
 log = logging.getLogger("relax")
 
 

@@ -1,7 +1,11 @@
 """Decides whether a stored model answers a task, and which."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
+from relax_core.ingest.schema import settled
 from relax_core.knowledge.models import states, storage
 from relax_core.knowledge.stored.contribution import Contribution
 from relax_core.knowledge.stored.head import ListedModel
@@ -14,29 +18,38 @@ from relax_core.task.arrays import NONE, Array
 from relax_core.task.task import TaskArrays
 
 
-def start_for(
-    snapshot: Snapshot,
-    task: TaskArrays,
-    keys: Array,
-    labels: tuple[str, ...],
-    previous: Contribution | None,
-    small: bool,
-) -> Start | None:
-    """None if the task is to be fitted. `previous` is its own contribution, and `small` its role in the graph.
+class Choice(NamedTuple):
+    task: TaskArrays  # read as the model's was, if there is one
+    start: Start | None = None  # None if the task is to be fitted
+    notes: Sequence[str] = ()
+
+
+def choose(
+    snapshot: Snapshot, task: TaskArrays, keys: Array, labels: Sequence[str], previous: Contribution | None, small: bool
+) -> Choice:
+    """`labels` are the knowledge base's, `previous` is the task's own contribution, and `small` its role in the graph.
 
     A period is always fitted: its edges are news of all its nodes, and not only of the new ones.
     """
-    if task.is_period or task.header.options.method != "auto" or task.header.options.verdicts:
-        return None
-    known = np.count_nonzero(task.known != NONE)
-    for listed in snapshot.head.answering():
+    options = task.header.options
+    for listed in () if task.is_period or options.method != "auto" or options.verdicts else snapshot.head.answering():
         # A small task's labels are enough only beside those that the model has learned from.
-        if _would_leak(listed, task, previous) or known >= max(FEWEST_FOR_A_MODEL, small * listed.known / 2):
+        enough = max(FEWEST_FOR_A_MODEL, small * listed.known / 2)
+        may_be_a_column = any(table.guessed_label for table in task.raw)
+        if _would_leak(listed, task, previous) or (_known(task) >= enough and not may_be_a_column):
             continue
-        if _suits(model := storage.read(snapshot, listed).model, task, labels):
-            start = Start(listed.name, model, states.read(snapshot, listed, keys))
-            return _with_stateless(snapshot, task, keys, start) if small or _adds_nodes(task, start) else None
-    return None
+        record = storage.read(snapshot, listed)
+        read, notes = record.schema.read(task)
+        if _known(read) < enough and _suits(record.model, read, read.choices(labels)):
+            start = Start(listed.name, record.model, states.read(snapshot, listed, keys))
+            if small or _adds_nodes(read, start):
+                return Choice(read, _with_stateless(snapshot, read, keys, start), notes)
+            break
+    return Choice(settled(task))
+
+
+def _known(task: TaskArrays) -> int:
+    return int(np.count_nonzero(task.known != NONE))
 
 
 def _would_leak(listed: ListedModel, task: TaskArrays, previous: Contribution | None) -> bool:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from relax_core.ingest.schema import Schema
 from relax_core.knowledge.models import changing, states, storage
 from relax_core.knowledge.models.storage import ModelRecord, Trial
 from relax_core.knowledge.stored.draft import Draft
@@ -35,7 +36,7 @@ class NewModel(NamedTuple):
 
 def offer(draft: Draft, new: NewModel) -> ModelRecord:
     """A model that does not take over is kept all the same, so that the user can see why, and can choose it."""
-    record = ModelRecord(new.trained.model, _trial(draft.snapshot, new))
+    record = ModelRecord(new.trained.model, Schema.of(new.task), _trial(draft.snapshot, new))
     entries, accepted = states.as_entries(new.keys, new.trained.states), record.trial.rejected is None
     listed = ListedModel(
         new.name, new.time, new.stamp, *new.source, new.trained.known, accepted, entries.dtype["state"].shape[0]

@@ -6,6 +6,7 @@ from datetime import datetime
 from pydantic import BaseModel, ValidationError
 
 from relax_core.errors import Damaged
+from relax_core.ingest.schema import Schema
 from relax_core.knowledge.stored.head import ListedModel
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.learn.inputs.model import Model
@@ -36,10 +37,13 @@ class Trial(BaseModel):
 @dataclass(frozen=True)
 class ModelRecord:
     model: Model
+    schema: Schema  # how its input was read
     trial: Trial
 
     def to_bytes(self) -> bytes:
-        return storable.to_bytes((self.model, self.trial.model_dump_json()))
+        return storable.to_bytes(
+            (self.model, self.schema.model_dump_json(exclude_defaults=True), self.trial.model_dump_json())
+        )
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "ModelRecord":
@@ -47,10 +51,10 @@ class ModelRecord:
 
         arrivals.load_classes()
         try:
-            model, trial = storable.from_bytes(data)
+            model, schema, trial = storable.from_bytes(data)
             if not isinstance(model, Model):
                 raise TypeError
-            return cls(model, Trial.model_validate_json(trial))
+            return cls(model, Schema.model_validate_json(schema), Trial.model_validate_json(trial))
         except (TypeError, ValueError, ValidationError) as error:
             raise Damaged.record("a model") from error
 

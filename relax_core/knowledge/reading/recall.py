@@ -8,7 +8,8 @@ import numpy as np
 
 from relax_core.errors import InputError
 from relax_core.ingest.frames.markers import check_doubtful
-from relax_core.knowledge.models.choosing import start_for
+from relax_core.ingest.schema import settled
+from relax_core.knowledge.models.choosing import Choice, choose
 from relax_core.knowledge.reading import erased, examples, known, periods
 from relax_core.knowledge.reading.borrowing import borrow
 from relax_core.knowledge.reading.counts import read_counts
@@ -114,7 +115,7 @@ def recall_graph(snapshot: Snapshot) -> tuple[Recalled, bool]:
         task = task.keeping(~gone) if gone.any() else task
     others = snapshot.without(snapshot.each(inputs.entries(snapshot, [member.kept for member in graph.members])))
     keys, absent = Keys.of(task.ids), Keys.of(task.absent.ids) if task.absent else None
-    memory = _memory(others, task, keys, absent, _choices(others, task), stated, naming=False)
+    memory = _memory(others, task, keys, absent, stated, naming=False)
     return Recalled(memory, snapshot, TaskStatus(task), keys, None, graph=graph), True
 
 
@@ -124,7 +125,6 @@ def _is_small(snapshot: Snapshot, task: TaskArrays, previous: Contribution | Non
 
 
 def _previous(snapshot: Snapshot, found: TaskStatus) -> Contribution | None:
-    check_doubtful(found.task, snapshot.head.named_labels())
     previous = None if found.record is None else snapshot.contribution(found.record)
     if previous and previous.task_id != found.task.id:
         raise shared_key(found.task.id)
@@ -150,10 +150,15 @@ def _recalled(
     is_repeated = previous and not replace and task.has_content(previous.digest)
     time = previous.time if previous and is_repeated else NOW if task.time is None else task.time
     news = task.absent.take(known.news(others, task.absent, absent, time)) if task.absent and absent else None
-    labels, start = _choices(others, task), None
     if snapshot.head.models and not fit:
-        start = start_for(others, task, keys.key, labels, previous, _is_small(snapshot, task, previous))
-    memory = _memory(others, task, keys, absent, labels, time, naming, start)
+        chosen = choose(
+            others, task, keys.key, _labels(others, task.time), previous, _is_small(snapshot, task, previous)
+        )
+    else:
+        chosen = Choice(settled(task))
+    check_doubtful(task := chosen.task, snapshot.head.named_labels())
+    memory = _memory(others, task, keys, absent, time, naming, chosen.start)
+    found, notes = found._replace(task=task), (*notes, *chosen.notes)
     return Recalled(memory, snapshot, found, keys, previous, news, (*notes, *of_later), stamp=stamp)
 
 
@@ -204,12 +209,11 @@ def _memory(
     task: TaskArrays,
     keys: Keys,
     absent: Keys | None,
-    labels: tuple[str, ...],
     time: int | Array,
     naming: bool,
     start: Start | None = None,
 ) -> Memory:
-    tasks, options = snapshot.head.tasks, task.header.options
+    labels, tasks, options = _choices(snapshot, task), snapshot.head.tasks, task.header.options
     if not (start or (labels and (tasks or _labels(snapshot, task.time)))):
         return Memory(labels, tasks)
 

@@ -1,6 +1,7 @@
 """Commits a solved task to its knowledge base."""
 
 import dataclasses
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -41,6 +42,10 @@ class Change(NamedTuple):
     result: ResultArrays
     revised: bool = False  # see KeptInput
     model: NewModel | None = None
+
+
+# Makes a result and its change of the knowledge base visible together.
+Commit = Callable[[ResultArrays, Change | None], None]
 
 
 def learned(
