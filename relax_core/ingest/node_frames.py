@@ -42,7 +42,9 @@ def read_nodes(
     `for_model`: with their raw cells.
     """
     mentioned = header.labels or known.labels.names
-    frames = [node_roles.with_priors(frame, layout, mentioned, header.labels is not None) for frame in frames]
+    frames = [
+        node_roles.with_priors(frame, layout, mentioned, header.labels is not None, for_model) for frame in frames
+    ]
     _check_for_labels(frames, header, reading)
     node, label = np.concatenate([np.empty(0, np.int32), *ids.nodes]), np.full(len(ids.distinct), NONE, np.int32)
     given = known.labels.codes != NONE
@@ -57,7 +59,7 @@ def read_nodes(
     for frame, rows in zip(frames, ids.nodes, strict=True):
         screened = screen(frame, layout, for_model, rows, is_known)
         reading.doubts += [*frame.doubts, *screened.doubts]
-        if for_model and (screened.eligible or frame.label_is_guessed or "kind" in frame):
+        if for_model and (screened.eligible or frame.label_is_guessed or frame.guessed_priors or "kind" in frame):
             raw.append(raw_table(frame, layout, "node", screened.eligible, first_row))
         first_row += len(frame)
         aside = screened.known_only if screened.known_only and _all_known(node, rows, is_known, ids) else []

@@ -21,7 +21,8 @@ def is_small(frames: Sequence[Frame]) -> bool:
 def raw_table(frame: Frame, layout: Layout, of: Owner, kept: Sequence[int], first_row: int = 0) -> RawTable:
     """The columns `kept`, and those whose role a model may deny."""
     guessed = frame.at["label"] if frame.label_is_guessed and "label" in frame else None
-    kept = sorted({*kept, *(at for at in (guessed, frame.at.get("kind")) if at is not None)})
+    priors = {label: at for label, at in frame.priors.items() if label in frame.guessed_priors}
+    kept = sorted({*kept, *priors.values(), *(at for at in (guessed, frame.at.get("kind")) if at is not None)})
     headers = [frame.headers[at] for at in kept]
     return RawTable(
         of,
@@ -32,6 +33,7 @@ def raw_table(frame: Frame, layout: Layout, of: Owner, kept: Sequence[int], firs
         may_group=not may_be_plain(frame, layout),
         tabular=not frame.keyed,
         guessed_label=None if guessed is None else frame.headers[guessed],
+        guessed_priors={frame.headers[at]: label for label, at in priors.items()},
     )
 
 

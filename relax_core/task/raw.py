@@ -53,6 +53,7 @@ class RawTable:
     may_group: bool = False  # whether the file's separator or an option suggests that a point groups thousands
     tabular: bool = False  # A table lists all its columns, where JSON may omit an empty one
     guessed_label: str | None = None  # the header that was taken for the known labels, for want of any other
+    guessed_priors: Mapping[str, str] = field(default_factory=dict)  # the label of each header such as p_value
 
     def take(self, rows: Sequence[int]) -> Self:
         columns = [[column[row] for row in rows] for column in self.columns]
@@ -76,7 +77,7 @@ class Doubt:
     of: Owner
     header: str
     message: Message
-    about_role: bool = False  # whether it may hold the known labels; if not, its cells have several readings
+    about_role: bool = False  # whether it may hold known labels or priors; if not, its cells have several readings
 
     def error(self) -> InputError:
         return InputError(self.message.cause, self.message.fix, **self.message.values)

@@ -256,6 +256,19 @@ def test_a_column_called_category_is_not_taken_for_the_labels_of_a_late_row(othe
         assert trained(age=[1, 2]).read(task)[0].labels == ("toys",)
 
 
+@pytest.mark.parametrize(("label", "left"), [(None, ()), ("A", ("A",)), ("0", ())])
+def test_a_column_named_like_a_prior_and_a_marker_of_training_bring_no_label(label, left):
+    nodes = pl.DataFrame({"id": ["n00", "n01"], "p_value": [0.5, 0.25]})
+    schema = schema_of(Graph(pl.DataFrame(ring(2)), features=nodes, use="p_value", unknown="0").task)
+    task = stored(late(label=label, p_value=0.125))
+    found, notes = schema.read(task)
+    assert (found.labels, found.known[0], found.prior, notes) == (left, len(left) - 1, None, [])
+    assert node_values(found, "late") == {"p_value": ("number", "0.125")}
+    if label:
+        with pytest.raises(InputError, match="looks like a prior"):
+            trained(age=[1, 2]).read(task)
+
+
 def test_kinds_and_direction_are_those_of_training():
     nodes = pl.DataFrame({"id": ["n00", "n01"], "type": ["user", "shop"]})
     schema = schema_of(Graph(pl.DataFrame(ring(2)), features=nodes, kind_column="type", undirected=True).task)

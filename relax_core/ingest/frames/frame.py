@@ -30,6 +30,7 @@ class Frame:
     labelled: bool = True  # whether known labels may be among its columns
     chosen: bool = False  # whether the user gave them as such, so that they are no display names
     label_is_guessed: bool = False  # whether its labels are under a header such as `class`, which may be a column's
+    guessed_priors: Collection[str] = ()  # the labels whose priors were found by a header, which may be a column's
     numeric: Collection[str] = ()  # the headers of text columns in which the format's own numbers stand as digits
     separator: str | None = None  # in a text file
     comments: Sequence[str] = ()  # the lines above the data

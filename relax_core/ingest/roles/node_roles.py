@@ -118,7 +118,7 @@ def _could_be_labels(frame: Frame, at: int) -> bool:
     return 0 < values.n_unique() <= min(max(len(values) / 2, 2), _MOST_LABELS)
 
 
-def with_priors(frame: Frame, layout: Layout, mentioned: Collection[str], closed: bool) -> Frame:
+def with_priors(frame: Frame, layout: Layout, mentioned: Collection[str], closed: bool, defer: bool = False) -> Frame:
     """With each column p_LABEL as a prior. `closed`: the user listed the labels, so there are no others."""
     spelling = {plain(name): name for name in mentioned} | {name: name for name in mentioned}
     spelling = {name.casefold(): name for name in mentioned} | spelling
@@ -132,14 +132,17 @@ def with_priors(frame: Frame, layout: Layout, mentioned: Collection[str], closed
     if not any(name in mentioned for name in found.values()) and (mentioned or len(found) < 2):
         # "P value" is a column like any other, and p_value might be.
         found = {at: name for at, name in found.items() if frame.headers[at][1] == "_"}
-    priors = dict(frame.priors)
+    priors, doubts = dict(frame.priors), list(frame.doubts)
     for at, name in found.items():
         if name not in mentioned and mentioned and (closed or not set(found.values()) & set(mentioned)):
-            raise InputError(
+            error = InputError(
                 f"{frame.name}: {frame.headers[at]} looks like a prior, but {name!r} is not one of the labels.",
                 "If it is a prior, list all the labels with {labels}. If not, pass {use} or {ignore}.",
                 use=frame.headers[at],
             )
-        if priors.setdefault(name, at) != at:
+            if not defer:
+                raise error
+            doubts.append(Doubt("node", frame.headers[at], error.message, about_role=True))
+        elif priors.setdefault(name, at) != at:
             raise InputError(f"{frame.name}: two columns hold the prior of {name!r}. Keep one.")
-    return dataclasses.replace(frame, priors=priors)
+    return dataclasses.replace(frame, priors=priors, guessed_priors=priors.keys() - frame.priors.keys(), doubts=doubts)

@@ -78,7 +78,7 @@ class TableReader:
         for header, cells in zip(table.headers, table.columns, strict=True):
             candidates = self._schema.named(header)
             if candidates is None or (candidates and all(each.name in taken for each in candidates)):
-                has_role = header == table.guessed_label or self._is_matrix_column(header)
+                has_role = header in (table.guessed_label, *table.guessed_priors) or self._is_matrix_column(header)
                 if not has_role and any(cell is not None for cell in cells):
                     self._new[header] = None
                 continue

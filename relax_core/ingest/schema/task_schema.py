@@ -1,7 +1,7 @@
 """The schema of a whole task: its nodes' and edges' columns, its kinds and its direction."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -10,7 +10,6 @@ from relax_core.ingest.merging import edge_columns
 from relax_core.ingest.schema.cells import name_in
 from relax_core.ingest.schema.table_reader import TableReader
 from relax_core.ingest.schema.table_schema import TableSchema
-from relax_core.task.arrays import NONE
 from relax_core.task.columns import Column, Columns
 from relax_core.task.raw import InputOptions
 from relax_core.task.task import TaskArrays
@@ -40,19 +39,35 @@ class Schema(BaseModel):
 
     def read(self, task: TaskArrays) -> tuple[TaskArrays, list[str]]:
         """The task with these columns, and notes on what differs. A doubt that this cannot settle is raised."""
-        columns_in_either = self.nodes.width or self.edges.width or task.columns or task.edge_columns or task.raw
-        if not (columns_in_either or task.doubts or self.has_kinds or task.kinds):
+        for doubt in task.doubts:
+            if doubt.about_role and self.nodes.named(doubt.header) is None:
+                raise doubt.error()
+        task = self._with_roles(task)
+        has_columns = self.nodes.width or self.edges.width or task.columns or task.edge_columns or task.raw
+        if not (has_columns or task.doubts or self.has_kinds or task.kinds):
             return self._with_direction(task), []
         nodes = TableReader(self.nodes, self.options, task, "node", one_kind=not self.has_kinds)
         edges = TableReader(self.edges, self.options, task, "edge", one_kind=not task.relations)
-        changes: dict[str, Any] = {"columns": nodes.node_columns(), "edge_columns": edges.edge_columns()}
-        changes |= {"kinds": self._kinds(task, nodes), "raw": (), "doubts": (), "known_only": ()}
-        for doubt in task.doubts:
-            if doubt.about_role and not self.nodes.named(doubt.header):
-                raise doubt.error()
-        if any(table.guessed_label and self.nodes.named(table.guessed_label) for table in task.raw):
-            changes |= _without_labels(task)
-        return self._with_direction(dataclasses.replace(task, **changes)), [*nodes.notes(), *edges.notes()]
+        task = dataclasses.replace(
+            task,
+            columns=nodes.node_columns(),
+            edge_columns=edges.edge_columns(),
+            kinds=self._kinds(task, nodes),
+            known_only=(),
+            raw=(),
+            doubts=(),
+        )
+        return self._with_direction(task), [*nodes.notes(), *edges.notes()]
+
+    def _with_roles(self, task: TaskArrays) -> TaskArrays:
+        """Without the labels and priors that training shows to be ordinary columns, or markers of a gap."""
+        labels = set(self.options.unknown).intersection(task.labels).difference(task.header.labels or ())
+        priors: set[str] = set()
+        for table in task.raw:
+            if table.guessed_label and self.nodes.named(table.guessed_label) is not None:
+                labels.update(task.labels)
+            priors |= {label for header, label in table.guessed_priors.items() if self.nodes.named(header) is not None}
+        return _without_labels(task, labels, priors) if labels or priors else task
 
     def _kinds(self, task: TaskArrays, nodes: TableReader) -> Column | None:
         if not self.has_kinds:
@@ -85,12 +100,16 @@ def settled(task: TaskArrays) -> TaskArrays:
     return dataclasses.replace(task, raw=()) if task.raw else task
 
 
-def _without_labels(task: TaskArrays) -> dict[str, Any]:
-    """The changes for a task in which a column such as `category` was mistaken for the known labels."""
-    changes: dict[str, Any] = {"known": np.full_like(task.known, NONE), "doubtful": (), "since": None}
-    if task.header.labels is not None:
-        return changes
-    if task.prior is None:
-        return changes | {"labels": ()}
-    given = ~np.isnan(task.prior).all(axis=0)
-    return changes | {"labels": tuple(np.array(task.labels)[given].tolist()), "prior": task.prior[:, given]}
+def _without_labels(task: TaskArrays, labels: set[str], priors: set[str]) -> TaskArrays:
+    """Without these known labels, and the priors of those. A label that then has neither goes, unless it is listed."""
+    names = np.array(task.labels)
+    task = task.without_labels(np.isin(task.known, np.flatnonzero(np.isin(names, list(labels)))))
+    prior = None if task.prior is None else np.where(np.isin(names, list(priors)), np.float32(np.nan), task.prior)
+    kept = ~np.isin(names, list(labels | priors)) | np.isin(np.arange(len(names)), task.known)
+    kept |= task.header.labels is not None
+    if prior is not None:
+        kept |= (given := ~np.isnan(prior).all(axis=0))
+        prior = prior[:, kept] if given.any() else None
+    left = tuple(names[kept].tolist())
+    doubtful = tuple(label for label in task.doubtful if label in left)
+    return dataclasses.replace(task, labels=left, known=task.known_among(left), prior=prior, doubtful=doubtful)
