@@ -9,7 +9,7 @@ import polars as pl
 
 from relax_core.errors import InputError
 from relax_core.ingest.frames.cells import is_gap, series_of, tidy
-from relax_core.ingest.frames.frame import Frame, Source
+from relax_core.ingest.frames.frame import Frame, GraphFrames
 from relax_core.ingest.frames.headers import plain
 from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.normalise import normalise
@@ -27,7 +27,7 @@ def from_json(data: object) -> TaskArrays:
     return normalise(graph, (), Layout(), header).only()
 
 
-def read_task(data: object, overrides: Mapping[str, Any] | None = None) -> tuple[Source, Header]:
+def read_task(data: object, overrides: Mapping[str, Any] | None = None) -> tuple[GraphFrames, Header]:
     if isinstance(data, Mapping) and data.keys() >= set(EDGE_KEYS):
         raise InputError('it is an edge, and not a task. Put the edges in {"edges": [...]}, or save them as a table.')
     task = Task.parse(data, overrides)
@@ -65,11 +65,11 @@ def transposed(items: Sequence[Mapping[Any, Any]], needed: Sequence[str]) -> dic
     return columns
 
 
-def graph_of(nodes: Attributes, edges: Attributes, directed: bool) -> Source:
+def graph_of(nodes: Attributes, edges: Attributes, directed: bool) -> GraphFrames:
     nodes, priors = _with_priors(nodes)
     node_frame = _frame("node", nodes, NODE_KEYS)
     node_frame.priors = {label: node_frame.headers.index(header) for label, header in priors.items()}
-    return Source(_frame("edge", edges, EDGE_KEYS), node_frame, directed)
+    return GraphFrames(_frame("edge", edges, EDGE_KEYS), node_frame, directed)
 
 
 def _frame(what: str, attributes: Attributes, keys: Sequence[str]) -> Frame:
@@ -87,7 +87,7 @@ def _series(name: str, values: Sequence[Any] | np.ndarray | pl.Series) -> pl.Ser
     if isinstance(values, np.ndarray | pl.Series):
         return pl.Series(values)
     if plain(name) == "weight":
-        # Graph libraries write NaN for a missing label or attribute. As a weight it is the result of a slip.
+        # Graph libraries write NaN for a missing label or attribute. As a weight it is a mistake.
         values = ["nan" if isinstance(value, float) and value != value else value for value in values]
     return series_of(values)
 

@@ -11,7 +11,7 @@ from relax_core.ingest.frames.headers import words
 from relax_core.ingest.frames.interning import Categories
 from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.frames.parsed import EdgeRows, stacked
-from relax_core.ingest.ids.numbering import IdColumn, Ids
+from relax_core.ingest.ids.numbering import IdColumn, NodeIds
 from relax_core.ingest.raw_tables import raw_table
 from relax_core.ingest.roles.edge_roles import links, undirected_rows
 from relax_core.ingest.values import numbers
@@ -32,7 +32,7 @@ def ends(frame: Frame, layout: Layout) -> list[IdColumn]:
 
 
 def read_edges(
-    frame: Frame, ids: Ids, layout: Layout, reading: Reading, for_model: bool
+    frame: Frame, ids: NodeIds, layout: Layout, reading: Reading, for_model: bool
 ) -> tuple[EdgeRows, Array | None]:
     """The edges; and the frame's row for each, unless they are the same. `for_model`: with their raw cells."""
     edges, origin = (_linked if layout.link else _plain)(frame, ids.ends, layout)

@@ -10,12 +10,12 @@ from relax_core.ingest.frames.frame import Frame
 from relax_core.ingest.frames.interning import Categories, joined
 from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.frames.parsed import EdgeRows, NodeRows, stacked
-from relax_core.ingest.ids.numbering import Ids
+from relax_core.ingest.ids.numbering import NodeIds
 from relax_core.ingest.raw_tables import raw_table
 from relax_core.ingest.roles import node_roles
 from relax_core.ingest.values import numbers
-from relax_core.ingest.values.known_labels import Known
-from relax_core.ingest.values.leakage import gives_away
+from relax_core.ingest.values.known_labels import KnownLabels
+from relax_core.ingest.values.leakage import leaks_labels
 from relax_core.ingest.values.reading import FrameReading, Reading, listed
 from relax_core.ingest.values.screening import FEWEST_TO_JUDGE, screen
 from relax_core.task import limits
@@ -29,9 +29,9 @@ _MOST_CHECKED = 200
 
 def read_nodes(
     frames: Sequence[Frame],
-    ids: Ids,
+    ids: NodeIds,
     edges: EdgeRows,
-    known: Known,
+    known: KnownLabels,
     layout: Layout,
     header: Header,
     reading: Reading,
@@ -74,7 +74,7 @@ def read_nodes(
         spare.append(aside)
         of_row = _once_each(label, rows) if screened.columns or aside else rows
         for column in (*screened.columns, *aside)[:_MOST_CHECKED]:
-            if gives_away(column, of_row):
+            if leaks_labels(column, of_row):
                 cause = f"{frame.name}: {column.name} nearly gives the known labels by itself."
                 fix = "If it was filled in from them, leave it out with {ignore}."
                 reading.remarks.append(Message(cause, fix, {"ignore": column.name}))
@@ -89,15 +89,15 @@ def names_in(frames: Sequence[Frame], role: str, layout: Layout) -> Categories:
     return joined(found, [len(frame) for frame in frames])
 
 
-def _all_known(rows: Array, own: Array, is_known: Array, ids: Ids) -> bool:
-    """Whether no table lists a node like these that has no label. If one does, these are the cases among those."""
+def _all_known(rows: Array, own: Array, is_known: Array, ids: NodeIds) -> bool:
+    """Whether every listed node of these kinds has a label. If not, having these columns would leak the label."""
     if ids.kinds:
         rows = rows[np.isin(ids.kinds.values[rows], ids.kinds.values[own])]
     return bool(is_known[rows].all())
 
 
 def _once_each(label: Array, nodes: Array) -> Array:
-    """Each row's label, but only in one row of a node, so that a node cannot vouch for itself."""
+    """Each row's label, but only in one row of a node, so that the leakage check cannot predict a node from itself."""
     row = np.empty(len(label), np.intp)
     row[nodes] = np.arange(len(nodes))
     return np.where(row[nodes] == np.arange(len(nodes)), label[nodes], NONE)

@@ -14,16 +14,16 @@ from relax_core.ingest import edge_frames, node_frames, raw_tables
 from relax_core.ingest.assemble import assemble, by_node
 from relax_core.ingest.frames import markers
 from relax_core.ingest.frames.cells import tidy
-from relax_core.ingest.frames.frame import Frame, Source
+from relax_core.ingest.frames.frame import Frame, GraphFrames
 from relax_core.ingest.frames.interning import in_order_of_use
 from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.frames.parsed import NodeRows
 from relax_core.ingest.ids import empty_rows, matching
-from relax_core.ingest.ids.numbering import IdColumn, Ids, by_attribute, read_ids
+from relax_core.ingest.ids.numbering import IdColumn, NodeIds, by_attribute, read_ids
 from relax_core.ingest.roles import edge_roles, node_roles
-from relax_core.ingest.time import arrivals, periods
-from relax_core.ingest.time.arrivals import Arrivals
-from relax_core.ingest.time.splitting import Part, by_column, by_period
+from relax_core.ingest.time import label_dates, periods
+from relax_core.ingest.time.label_dates import LabelHistory
+from relax_core.ingest.time.splitting import TaskRows, by_column, by_period
 from relax_core.ingest.values import known_labels, leakage
 from relax_core.ingest.values.reading import Reading
 from relax_core.task import arrays
@@ -50,7 +50,7 @@ class Normalised(NamedTuple):
         return task
 
 
-def normalise(graph: Source, tables: Sequence[Frame], layout: Layout, header: Header) -> Normalised:
+def normalise(graph: GraphFrames, tables: Sequence[Frame], layout: Layout, header: Header) -> Normalised:
     """`tables` are more frames of nodes, joined to the graph by id."""
     header, reading = _tidied(header), Reading()
     periods.check_time(header.time)
@@ -80,7 +80,7 @@ def normalise(graph: Source, tables: Sequence[Frame], layout: Layout, header: He
     doubtful = _doubtful(frames, known, node_rows, header)
     kinds = _kinds(frames, ids, node_rows, layout)
 
-    parts, dated = [Part()], _arrivals(frames, edges, node_rows, ids, kinds, layout, header)
+    parts, dated = [TaskRows()], _label_history(frames, edges, node_rows, ids, kinds, layout, header)
     if "task" in edges:
         parts = list(by_column(edges, origin, frames, node_rows, edge_rows, layout))
     elif "time" in edges:
@@ -90,9 +90,9 @@ def normalise(graph: Source, tables: Sequence[Frame], layout: Layout, header: He
     if dated and len(parts) > 1 and len(dated.history.since) and (dated.history.since <= UNDATED).all():
         reading.remarks.append(Message("the labels have no dates (known_from), so every period knows them all."))
     reading.tasks, distinct = len(parts), ids.distinct
-    last = sum(map(len, frames[len(frames) - len(tables) :])) if graph.leads else 0
+    last = sum(map(len, frames[len(frames) - len(tables) :])) if graph.nodes_first else 0
 
-    def task(part: Part) -> TaskArrays:
+    def task(part: TaskRows) -> TaskArrays:
         nodes, absent, named = node_rows, None, header
         if part.id:
             timed = {} if part.time is None else {"time": moment(part.time)}
@@ -103,7 +103,7 @@ def normalise(graph: Source, tables: Sequence[Frame], layout: Layout, header: He
             if part.time is not None:
                 absent = known.take(np.flatnonzero(~np.isin(of_node, np.append(links.source, links.target))))
         nodes = nodes if part.nodes is None else nodes.take(part.nodes)
-        # A period's order comes from its edges alone. That of a node table would tell who is confirmed later.
+        # A period's order comes from its edges alone. That of a node table could leak later labels.
         after = last if part.time is None else len(nodes.node)
         used, node, source, target = in_order_of_use(nodes.node, links.source, links.target, after)
         found = assemble(
@@ -161,27 +161,27 @@ def _agreed(columns: Columns, ids: pl.Series, node: Array) -> tuple[Column, ...]
     return tuple(found)
 
 
-def _arrivals(
+def _label_history(
     frames: Sequence[Frame],
     edges: Frame,
     nodes: NodeRows,
-    ids: Ids,
+    ids: NodeIds,
     kinds: Column | None,
     layout: Layout,
     header: Header,
-) -> Arrivals | None:
+) -> LabelHistory | None:
     """None if every task knows all the labels."""
     if "time" in edges and header.time:
         raise InputError("each period has its own time.", "With {every}, leave out {time}.")
-    if "time" not in edges and not any(arrivals.ROLE in frame for frame in frames):
+    if "time" not in edges and not any(label_dates.ROLE in frame for frame in frames):
         return None
-    since = arrivals.read_since(frames, layout)
+    since = label_dates.read_since(frames, layout)
     if "task" in edges and (since > UNDATED).any():
         raise InputError(
             "the labels have dates, and the tasks have none, so each would know labels from its future.",
             "In place of {task_column}, pass {time_column} and {every}; or pass {ignore:known_from}.",
         )
-    return None if "task" in edges else Arrivals(nodes, since, ids.distinct, kinds)
+    return None if "task" in edges else LabelHistory(nodes, since, ids.distinct, kinds)
 
 
 def _tidied(header: Header) -> Header:
@@ -216,7 +216,9 @@ def _check_named(edges: Frame, frames: Sequence[Frame], layout: Layout, reading:
             reading.remarks.append(Message(cause, "Check {ignore} and {use}."))
 
 
-def _doubtful(frames: Sequence[Frame], known: known_labels.Known, nodes: NodeRows, header: Header) -> tuple[str, ...]:
+def _doubtful(
+    frames: Sequence[Frame], known: known_labels.KnownLabels, nodes: NodeRows, header: Header
+) -> tuple[str, ...]:
     """Labels that may mean "unknown". A knowledge base can settle them; without one they are refused now."""
     names = known.labels.names if header.labels is None else ()
     doubtful = tuple(name for name in names if markers.is_doubtful(name) and name not in nodes.prior)
@@ -227,7 +229,7 @@ def _doubtful(frames: Sequence[Frame], known: known_labels.Known, nodes: NodeRow
     return ()
 
 
-def _kinds(frames: Sequence[Frame], ids: Ids, nodes: NodeRows, layout: Layout) -> Column | None:
+def _kinds(frames: Sequence[Frame], ids: NodeIds, nodes: NodeRows, layout: Layout) -> Column | None:
     if not any("kind" in frame for frame in frames):
         return ids.kinds
     if ids.kinds:

@@ -104,12 +104,12 @@ def tasks(
     import csv
 
     from relax_producer.common.keywords import FileKeywords, split
-    from relax_producer.common.telling import Teller
+    from relax_producer.common.reporting import InputReporter
     from relax_producer.files.reading import read_placed
 
     keywords["labels"] = None if labels is None else [name.strip() for row in csv.reader([labels]) for name in row]
     layout, overrides = split(keywords | {"learn": False if no_learn else None}, FileKeywords.__annotations__)
-    return read_placed(files, nodes, layout, overrides, Teller((lambda _: None) if quiet else say))
+    return read_placed(files, nodes, layout, overrides, InputReporter((lambda _: None) if quiet else say))
 
 
 def is_same(output: Path | None, name: str | None) -> bool:

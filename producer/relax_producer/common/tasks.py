@@ -9,7 +9,7 @@ from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.normalise import normalise
 from relax_core.task.schema import Task
 from relax_core.task.task import TaskArrays
-from relax_producer.common.telling import Teller
+from relax_producer.common.reporting import InputReporter
 
 _log = logging.getLogger("relax.input")
 
@@ -23,8 +23,8 @@ class HasTask(Protocol):
 TaskLike = Task | Mapping[str, Any] | TaskArrays | HasTask
 
 
-def logged() -> Teller:
-    return Teller(lambda said: _log.info("%s", said.worded()), lambda said: _log.warning("%s", said.worded()))
+def logged() -> InputReporter:
+    return InputReporter(lambda said: _log.info("%s", said.worded()), lambda said: _log.warning("%s", said.worded()))
 
 
 def as_arrays(task: TaskLike) -> TaskArrays:

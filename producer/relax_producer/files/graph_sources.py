@@ -6,7 +6,7 @@ from typing import Any
 
 from relax_core.errors import InputError
 from relax_core.ingest import attributes
-from relax_core.ingest.frames.frame import Source
+from relax_core.ingest.frames.frame import GraphFrames
 from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.roles import edge_roles
 from relax_core.ingest.roles.other_shapes import SIF_FIX
@@ -37,7 +37,7 @@ _ALSO_EDGE_LISTS = (".graph", ".col", ".gr")
 
 def read_graphs(
     name: str | JsonStream, layout: Layout, overrides: Mapping[str, Any], tabular: bool
-) -> Iterator[tuple[str, tuple[Source, Header] | InputError]]:
+) -> Iterator[tuple[str, tuple[GraphFrames, Header] | InputError]]:
     """Each graph with its place. `tabular`: whether the user's options imply a table, which a pipe cannot show."""
     if isinstance(name, str) and (is_folder(name) or not _is_json(name, tabular)):
         yield shown(name), (_read_one(name, layout), Header.parse(overrides))
@@ -70,16 +70,16 @@ def _is_json(name: str, tabular: bool) -> bool:
         return stream.read(100).lstrip(b"\xef\xbb\xbf\xff\xfe\x00 \t\r\n").startswith((b"{", b"["))
 
 
-def _read_one(name: str, layout: Layout) -> Source:
+def _read_one(name: str, layout: Layout) -> GraphFrames:
     from relax_producer.files import graph_formats
 
     if is_folder(name):
-        return Source(read_frame(name, layout, edge_roles.wanted(layout)))
+        return GraphFrames(read_frame(name, layout, edge_roles.wanted(layout)))
     data = read_bytes(name)
     if not (format := graph_formats.format_of(kind(name), data[:4096])):
         if not (layout.source or layout.link):
             _refuse_other(name, data)
-        return Source(read_frame(name, layout, edge_roles.wanted(layout), data))
+        return GraphFrames(read_frame(name, layout, edge_roles.wanted(layout), data))
     try:
         graph = graph_formats.read_graph(format, data, lambda: decoded(data, layout.encoding), layout.id_column)
         source = attributes.graph_of(graph.nodes, graph.edges, graph.directed)

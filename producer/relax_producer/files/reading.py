@@ -7,7 +7,7 @@ from typing import Any
 
 from relax_core.errors import InputError
 from relax_core.ingest import attributes
-from relax_core.ingest.frames.frame import Frame, Source
+from relax_core.ingest.frames.frame import Frame, GraphFrames
 from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.normalise import normalise
 from relax_core.ingest.roles import node_roles
@@ -15,7 +15,7 @@ from relax_core.task import limits
 from relax_core.task.schema import Header, Task
 from relax_core.task.task import TaskArrays
 from relax_producer.common.frames import DataFrame, frame_of
-from relax_producer.common.telling import Teller
+from relax_producer.common.reporting import InputReporter
 from relax_producer.files.access.sources import FileName, refuse_address
 from relax_producer.files.graph_sources import read_graphs, refuse_format
 from relax_producer.files.json_tasks import JsonStream
@@ -30,7 +30,7 @@ def read_placed(
     nodes: Sequence[FileName | DataFrame],
     layout: Layout,
     overrides: Mapping[str, Any],
-    teller: Teller,
+    reporter: InputReporter,
 ) -> Iterator[Placed]:
     """Each task with its place. `overrides` take the place of a task's own keys."""
     header = Header.parse(overrides)
@@ -38,7 +38,7 @@ def read_placed(
         if isinstance(given, str | os.PathLike):
             refuse_address(os.fspath(given))
     tables = [_node_frame(table, layout) for table in nodes]
-    tasks = itertools.chain.from_iterable(_tasks(each, tables, layout, overrides, teller) for each in inputs)
+    tasks = itertools.chain.from_iterable(_tasks(each, tables, layout, overrides, reporter) for each in inputs)
     if header.id is None:
         return tasks
     if layout.task_column or layout.every or len(first := list(itertools.islice(tasks, 2))) > 1:
@@ -55,7 +55,7 @@ def _node_frame(table: FileName | DataFrame, layout: Layout) -> Frame:
 
 def _graphs(
     given: Input, layout: Layout, overrides: Mapping[str, Any], has_tables: bool
-) -> Iterator[tuple[str, tuple[Source, Header] | InputError]]:
+) -> Iterator[tuple[str, tuple[GraphFrames, Header] | InputError]]:
     if isinstance(given, JsonStream):
         yield from read_graphs(given, layout, overrides, False)
     elif isinstance(given, str | os.PathLike):
@@ -64,11 +64,11 @@ def _graphs(
     elif isinstance(given, Task | Mapping):
         yield "", attributes.read_task(given, overrides)
     else:
-        yield "edges", (Source(frame_of(given, "edges")), Header.parse(overrides))
+        yield "edges", (GraphFrames(frame_of(given, "edges")), Header.parse(overrides))
 
 
 def _tasks(
-    given: Input, tables: Sequence[Frame], layout: Layout, overrides: Mapping[str, Any], teller: Teller
+    given: Input, tables: Sequence[Frame], layout: Layout, overrides: Mapping[str, Any], reporter: InputReporter
 ) -> Iterator[Placed]:
     graphs = _graphs(given, layout, overrides, bool(tables))
     name = str(given) if isinstance(given, str | os.PathLike) else ""
@@ -84,16 +84,16 @@ def _tasks(
                 yield place, error.at(place) if keyed else error
                 continue
             del graph  # Its text is most of the memory in use.
-            teller.read(place, reading)
+            reporter.read(place, reading)
             for task_id, task in tasks:
                 at = place if task_id is None else f"{place}, task {task_id}"
                 if isinstance(task, InputError):
                     yield at, task.at(" with ".join([at, *(table.name for table in tables)]))
                 else:
-                    teller.look_for_twins(at, task)
+                    reporter.warn_of_similar_ids(at, task)
                     yield at, task
     except InputError as error:
         yield name, error
     except MemoryError:
         yield name, limits.out_of_memory().at(name)
-    teller.sum_up()
+    reporter.sum_up()

@@ -9,7 +9,7 @@ import polars as pl
 from relax_core.errors import InputError
 from relax_core.ingest import attributes
 from relax_core.ingest.frames.cells import as_text, is_gap, is_plain, text_of, tidy
-from relax_core.ingest.frames.frame import Source
+from relax_core.ingest.frames.frame import GraphFrames
 from relax_producer.common.frames import DataFrame, frame_of
 
 
@@ -26,7 +26,7 @@ class SparseMatrix(Protocol):
 Edges = NetworkX | SparseMatrix | DataFrame
 
 
-def read_edges(edges: Any, nodes: list[Hashable] | None) -> tuple[Source, list[Hashable] | None]:
+def read_edges(edges: Any, nodes: list[Hashable] | None) -> tuple[GraphFrames, list[Hashable] | None]:
     """The graph; and its nodes in order, unless it is a frame, which gives them none."""
     if hasattr(edges, "is_multigraph"):
         return _networkx(edges, nodes or [])
@@ -37,10 +37,10 @@ def read_edges(edges: Any, nodes: list[Hashable] | None) -> tuple[Source, list[H
     listed = (
         None if nodes is None else attributes.graph_of({"id": _ids(nodes)}, {"source": [], "target": []}, True).nodes
     )
-    return Source(frame_of(edges, "edges"), listed), nodes
+    return GraphFrames(frame_of(edges, "edges"), listed), nodes
 
 
-def _networkx(graph: Any, first: list[Hashable]) -> tuple[Source, list[Hashable]]:
+def _networkx(graph: Any, first: list[Hashable]) -> tuple[GraphFrames, list[Hashable]]:
     listed = set(first)
     order = [*first, *(node for node in graph if node not in listed)]
     ids = dict(zip(order, _ids(order), strict=True))
@@ -57,7 +57,7 @@ def _attributes(items: Sequence[dict[Any, Any]], own: dict[str, list[str]]) -> d
     return {**own, **{f"{name} attribute" if name in own else name: values for name, values in found.items()}}
 
 
-def _matrix(matrix: Any, nodes: list[Hashable] | None) -> tuple[Source, list[Hashable]]:
+def _matrix(matrix: Any, nodes: list[Hashable] | None) -> tuple[GraphFrames, list[Hashable]]:
     size = matrix.shape[0]
     if matrix.shape != (size, size) or (nodes is not None and len(nodes) != size):
         raise InputError(f"the matrix has the shape {matrix.shape}. It needs a row and a column for each node.")

@@ -18,7 +18,7 @@ from relax_producer.common.frames import DataFrame, is_pandas, own_columns
 from relax_producer.common.keywords import GraphKeywords, split
 from relax_producer.common.tasks import logged
 from relax_producer.objects.edges import Edges, SparseMatrix, distinct_values, listed, read_edges
-from relax_producer.objects.nodes import Given, Matcher
+from relax_producer.objects.nodes import Argument, Matcher
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -68,7 +68,9 @@ class Graph:
             *([] if features is None else [matcher.features(features)]),
             *([] if priors is None else [matcher.priors(priors, classes)]),
         ]
-        found = normalise(graph._replace(leads=True), [table.frame for table in tables], layout, Header.parse(keys))
+        found = normalise(
+            graph._replace(nodes_first=True), [table.frame for table in tables], layout, Header.parse(keys)
+        )
         self.task, self.reading = found.only(), found.reading
         logged().read("the graph", self.reading)
         self._edges, self._order, self._tables = edges, order or [], tables
@@ -106,7 +108,7 @@ class Graph:
             yield _own_labels(given, readings[given.frame.name].roles.get("label"))
 
 
-def _own_labels(given: Given, header: str | None) -> Any:
+def _own_labels(given: Argument, header: str | None) -> Any:
     if given.frame.priors:
         return given.labels
     return () if header is None else given.labels[given.frame.headers.index(header)]

@@ -23,7 +23,7 @@ _NARROW, _DENSE = 256, 0.25
 _NEEDS_ORDER = "Give the nodes in that order with {nodes}."
 
 
-class Given(NamedTuple):
+class Argument(NamedTuple):
     frame: Frame
     ids: Any  # in the user's own types
     labels: Any = ()
@@ -33,7 +33,7 @@ class Matcher:
     def __init__(self, order: list[Hashable] | None, layout: Layout) -> None:
         self._order, self._layout = order, layout
 
-    def known(self, known: Any, labels: Collection[str]) -> Given:
+    def known(self, known: Any, labels: Collection[str]) -> Argument:
         """`labels` are those that the user listed."""
         if hasattr(known, "columns"):
             given = self._table(known, "known", USUAL["id"])
@@ -54,9 +54,9 @@ class Matcher:
             values = [None if not is_gap(v) and v == -1 and "-1" not in labels else v for v in values]
         frame = named_frame("known", ["id", header], [names_of(ids), names_of(values)])
         frame.at, frame.chosen = {"id": 0, "label": 1}, True
-        return Given(frame, ids, [None, values])
+        return Argument(frame, ids, [None, values])
 
-    def priors(self, priors: Any, classes: list[Hashable] | None) -> Given:
+    def priors(self, priors: Any, classes: list[Hashable] | None) -> Argument:
         if hasattr(priors, "columns"):
             given = self._table(priors, "priors", USUAL["id"][:4])
             spare = given.frame.spare()
@@ -70,7 +70,7 @@ class Matcher:
         given.frame.priors, given.frame.labelled = dict(zip(map(text_of, classes), spare, strict=True)), False
         return given._replace(labels=classes)
 
-    def features(self, features: Any) -> Given:
+    def features(self, features: Any) -> Argument:
         if hasattr(features, "columns"):
             given = self._table(features, "features", USUAL["id"][:4])
         else:
@@ -96,25 +96,25 @@ class Matcher:
         nodes = {node for node, _ in values}
         return len(nodes) == len(values) and (self._order is None or nodes <= set(self._order))
 
-    def _matrix(self, rows: np.ndarray, name: str) -> Given:
+    def _matrix(self, rows: np.ndarray, name: str) -> Argument:
         ids = self._in_order(name, len(rows))
         columns = [pl.Series(rows[:, k], nan_to_null=True) for k in range(rows.shape[1])]
         frame = named_frame(name, [*map(str, range(len(columns))), "id"], [*columns, names_of(ids)])
         frame.at = {"id": len(columns)}
-        return Given(frame, ids)
+        return Argument(frame, ids)
 
-    def _table(self, table: Any, name: str, usual: Sequence[str]) -> Given:
+    def _table(self, table: Any, name: str, usual: Sequence[str]) -> Argument:
         """By its column of ids; else by its index; else by position."""
         frame = frame_of(table, name)
         # A link's own column may hold the ids.
         linked = [name for link in self._layout.link for end in link.split(":") for name in end.split("=")]
         role = Role("id", self._layout.id_column, usual=[*linked, *usual])
         if "id" in (frame := frame.with_roles([role, role._replace(given=None)], self._layout)):
-            return Given(frame, own_columns(table)[frame.at["id"]])
+            return Argument(frame, own_columns(table)[frame.at["id"]])
         ids = self._index(table, name) if is_pandas(table) else self._in_order(name, len(table))
         frame.at["id"] = len(frame.columns)
         frame.headers, frame.columns = [*frame.headers, "its index"], [*frame.columns, names_of(ids)]
-        return Given(frame, ids)
+        return Argument(frame, ids)
 
     def _index(self, data: Any, name: str) -> list[Hashable]:
         ids = listed(data.index)

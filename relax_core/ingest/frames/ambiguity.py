@@ -19,7 +19,7 @@ class Ambiguous(InputError):
     """The cells do not show how they are to be read. An option would, and so may a model."""
 
 
-class Cells(NamedTuple):
+class TextColumn(NamedTuple):
     """A column's text, which may hold each value only once."""
 
     frame: Frame
@@ -45,8 +45,8 @@ class Chosen(NamedTuple):
     conventions: tuple[str, ...]  # all that give these values, and that nothing speaks against
 
 
-class Question(NamedTuple):
-    """What an option decides."""
+class Ambiguity(NamedTuple):
+    """A choice between conventions, and the option that makes it."""
 
     option: str
     read: Callable[[pl.Series], Readings]
@@ -54,7 +54,7 @@ class Question(NamedTuple):
     fix: str
 
 
-def choose(cells: Cells, readings: Readings, question: Question, given: str | None) -> Chosen:
+def choose(cells: TextColumn, readings: Readings, ambiguity: Ambiguity, given: str | None) -> Chosen:
     """The reading that the user gave; or the one that fits most cells, and in a tie the frame's other columns."""
     most = max(values.count() for values in readings.values())
     best = {name: values for name, values in readings.items() if values.count() == most}
@@ -62,28 +62,28 @@ def choose(cells: Cells, readings: Readings, question: Question, given: str | No
         return Chosen(readings[given or next(iter(best))], ())
     if given:
         for other in readings.values():
-            fix = f"Correct the cell, or check {{{question.option}:{given}}}."
+            fix = f"Correct the cell, or check {{{ambiguity.option}:{given}}}."
             cells.refuse(readings[given].is_null() & other.is_not_null(), "which is written another way.", fix)
         return Chosen(readings[given], (given,))
     first, *others = best.values()
     if all(map(first.equals, others)):
         return Chosen(first, tuple(best))
     agreed = set(best)
-    for fitting in _fitting(cells.frame, question):
+    for fitting in _fitting(cells.frame, ambiguity):
         agreed &= fitting or agreed
     names = tuple(name for name in best if name in agreed or not agreed)
     for name in names[1:]:
-        cells.refuse_ambiguous(best[names[0]].ne_missing(best[name]), question.fault, question.fix)
+        cells.refuse_ambiguous(best[names[0]].ne_missing(best[name]), ambiguity.fault, ambiguity.fix)
     return Chosen(best[names[0]], names)
 
 
-def _fitting(frame: Frame, question: Question) -> list[set[str]]:
+def _fitting(frame: Frame, ambiguity: Ambiguity) -> list[set[str]]:
     """For each text column, the conventions under which every cell of a sample can be read."""
-    if question.option not in frame.fitting:
+    if ambiguity.option not in frame.fitting:
         samples = [column.drop_nulls().head(_SAMPLE) for column in frame.columns if column.dtype == pl.String]
         # A cell with no digit can be read under none.
         samples = [sample.str.strip_chars() for sample in samples if len(sample) and any(map(str.isnumeric, sample[0]))]
-        frame.fitting[question.option] = [
-            {name for name, values in question.read(sample).items() if not values.has_nulls()} for sample in samples
+        frame.fitting[ambiguity.option] = [
+            {name for name, values in ambiguity.read(sample).items() if not values.has_nulls()} for sample in samples
         ]
-    return frame.fitting[question.option]
+    return frame.fitting[ambiguity.option]

@@ -124,11 +124,11 @@ class Frame:
             raise InputError(f"{place}: {self.headers[at]} is empty or missing. Fill it in, or remove the row.")
 
 
-class Source(NamedTuple):
+class GraphFrames(NamedTuple):
     """One graph, as a file or an object holds it."""
 
     edges: Frame
     nodes: Frame | None = None
     directed: bool = True
-    leads: bool = False  # whether its nodes come before those of the node tables, in the result
+    nodes_first: bool = False  # whether its nodes come before those of the node tables, in the result
     maybe_positions: bool = False  # whether the ends could be positions in `nodes`, as D3 has them

@@ -6,7 +6,7 @@ from relax_core.errors import InputError, Message
 from relax_core.ingest.frames import markers, names
 from relax_core.ingest.frames.frame import Frame
 from relax_core.ingest.frames.layout import Layout
-from relax_core.ingest.ids.numbering import Ids
+from relax_core.ingest.ids.numbering import NodeIds
 from relax_core.ingest.roles import edge_roles
 from relax_core.ingest.values.reading import counted
 from relax_core.task.arrays import NONE, Array
@@ -24,7 +24,7 @@ def with_ids(frame: Frame, remarks: list[Message]) -> Frame:
     return frame.take(np.flatnonzero(~empty))
 
 
-def with_ends(frame: Frame, ids: Ids, layout: Layout, remarks: list[Message]) -> tuple[Frame, Ids]:
+def with_ends(frame: Frame, ids: NodeIds, layout: Layout, remarks: list[Message]) -> tuple[Frame, NodeIds]:
     """A table of edges without the rows that name no node. A row with one end stays, since that end is a node."""
     if not len(frame) or min(end.min() for end in ids.ends) != NONE:
         return frame, ids

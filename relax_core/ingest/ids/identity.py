@@ -24,7 +24,7 @@ def identified(task: TaskArrays) -> TaskArrays:
         whole.update(bytes(part))
     if task.columns or task.edge_columns or task.kinds or task.header.time:
         whole.update(str(task.header.time).encode())
-        # A period's nodes have today's values, which must not reopen it when they change.
+        # A period's nodes have today's values, and a change in them must not change its digest.
         _add(whole, Columns() if task.is_period else task.columns)
         _add(whole, Columns((task.kinds,) if task.kinds and not task.is_period else ()))
         if task.edge_columns:

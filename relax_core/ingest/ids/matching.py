@@ -12,8 +12,8 @@ from relax_core.ingest.frames import markers
 from relax_core.ingest.frames.frame import Frame
 from relax_core.ingest.frames.headers import Role
 from relax_core.ingest.frames.layout import Layout
-from relax_core.ingest.ids.numbering import Ids
-from relax_core.ingest.values.known_labels import Known
+from relax_core.ingest.ids.numbering import NodeIds
+from relax_core.ingest.values.known_labels import KnownLabels
 from relax_core.task.arrays import NONE, Array
 
 _NUMBER = r"^\s*([-+]?\d[\d.,:/ T-]*|\.\d+)\s*$"
@@ -38,7 +38,7 @@ def with_header(frame: Frame, wanted: Sequence[Role]) -> Frame:
     return dataclasses.replace(frame.take(np.arange(1, len(frame))), headers=first, named=True, maybe_header=False)
 
 
-def check_first_edge(frame: Frame, ends: Sequence[int], ids: Ids) -> None:
+def check_first_edge(frame: Frame, ends: Sequence[int], ids: NodeIds) -> None:
     """Names that stand nowhere else may be a header, or a comment. So may 0, 1, as pandas writes it."""
     if not frame.maybe_header or not len(frame):
         return
@@ -72,7 +72,7 @@ def _starts_with_data(column: pl.Series) -> bool:
 
 
 def check_nodes(
-    frames: Sequence[Frame], edges: Frame, ids: Ids, known: Known, layout: Layout, remembers: bool
+    frames: Sequence[Frame], edges: Frame, ids: NodeIds, known: KnownLabels, layout: Layout, remembers: bool
 ) -> list[Message]:
     if all(frame.keyed for frame in frames):
         return []
@@ -90,7 +90,7 @@ def check_nodes(
             fix = "Remove the row, or pass {ids:exact} if it is a node."
             frame.refuse(np.arange(len(frame)) == len(frame) - 1, frame.at["id"], "so this may be a row of sums.", fix)
         if in_graph.any() and not in_graph[nodes].any():
-            remarks.append(_strangers(frame, edges, ids, nodes, in_graph))
+            remarks.append(_unmatched_ids(frame, edges, ids, nodes, in_graph))
             # With memory they may have met before, unless they lack the kind that a link puts in front.
             kindless = ids.kinds and ids.kinds.values[nodes[0]] == NONE
             if kindless or not remembers:
@@ -98,7 +98,7 @@ def check_nodes(
     return remarks
 
 
-def _strangers(frame: Frame, edges: Frame, ids: Ids, nodes: Array, in_graph: Array) -> Message:
+def _unmatched_ids(frame: Frame, edges: Frame, ids: NodeIds, nodes: Array, in_graph: Array) -> Message:
     return Message(
         f"{frame.name}: none of its ids, such as {ids.distinct[int(nodes[0])]!r}, is in {edges.name}, "
         f"which has ids such as {ids.distinct[int(in_graph.argmax())]!r}.",

@@ -10,7 +10,7 @@ import polars as pl
 from relax_core.errors import InputError, Message
 from relax_core.ingest.frames import markers
 from relax_core.ingest.frames.cells import EXACT, as_text, text_of
-from relax_core.ingest.frames.frame import Frame, Source
+from relax_core.ingest.frames.frame import Frame, GraphFrames
 from relax_core.ingest.frames.interning import interned
 from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.frames.names import Names, name_column, read_names, text
@@ -35,14 +35,14 @@ class IdColumn(NamedTuple):
     needed: bool = True  # whether an empty cell is refused
 
 
-class Ids(NamedTuple):
+class NodeIds(NamedTuple):
     distinct: pl.Series
     nodes: list[Array]  # for each column; NONE where it is empty
     ends: list[Array]
     kinds: Column | None
 
 
-def read_ids(nodes: Sequence[IdColumn], ends: Sequence[IdColumn], layout: Layout, remarks: list[Message]) -> Ids:
+def read_ids(nodes: Sequence[IdColumn], ends: Sequence[IdColumn], layout: Layout, remarks: list[Message]) -> NodeIds:
     for column in (*nodes, *ends):
         _check_type(column.frame, column.at)
         if (cells := column.frame.columns[column.at]).dtype == pl.String and cells.count():
@@ -75,7 +75,7 @@ def read_ids(nodes: Sequence[IdColumn], ends: Sequence[IdColumn], layout: Layout
     if kinds:
         levels, [codes] = interned([names.distinct.str.extract(prefix)])
         kind = Column.coded("kind", "category", levels, codes)
-    return Ids(names.distinct, names.codes[: len(nodes)], names.codes[len(nodes) :], kind)
+    return NodeIds(names.distinct, names.codes[: len(nodes)], names.codes[len(nodes) :], kind)
 
 
 def id_of(node: object) -> str:
@@ -139,7 +139,7 @@ def _unambiguous(names: Names, bare: pl.Series, layout: Layout) -> Names:
     return names
 
 
-def by_attribute(graph: Source, layout: Layout) -> Source:
+def by_attribute(graph: GraphFrames, layout: Layout) -> GraphFrames:
     """The graph with its ends as ids: of the attribute that the user named, or of the nodes at those positions."""
     if (nodes := graph.nodes) is None or not graph.edges.keyed:
         if layout.ids == "positions":
@@ -165,7 +165,7 @@ def by_attribute(graph: Source, layout: Layout) -> Source:
     return graph._replace(edges=dataclasses.replace(graph.edges, columns=columns), nodes=nodes)
 
 
-def _by_position(graph: Source, layout: Layout) -> bool:
+def _by_position(graph: GraphFrames, layout: Layout) -> bool:
     if layout.ids or not graph.maybe_positions or graph.nodes is None:
         return layout.ids == "positions"
     ends = pl.concat([text(graph.edges, graph.edges.at[role]).alias("") for role in ("source", "target")]).unique()

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from relax_core.ingest.frames import scalars
-from relax_core.ingest.frames.ambiguity import Cells, Chosen, Question, choose
+from relax_core.ingest.frames.ambiguity import Ambiguity, Chosen, TextColumn, choose
 from relax_core.ingest.frames.interning import interned
 from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.time import clock, zones
@@ -81,18 +81,18 @@ def from_counts(values: pl.Series, days: bool = True) -> pl.Series | None:
     return clock.rounded(seconds) if fits else None
 
 
-def written_dates(cells: Cells, layout: Layout, zone: zones.Zone = 0, orders: Collection[str] = ORDERS) -> Chosen:
+def written_dates(cells: TextColumn, layout: Layout, zone: zones.Zone = 0, orders: Collection[str] = ORDERS) -> Chosen:
     """Seconds since 1970, null where a cell is no date. `zone` is that of the cells that name none."""
     found = parse(cells.text, layout)
     found = found._replace(readings={order: values for order, values in found.readings.items() if order in orders})
     years = ", {dates:year-first}" if found.readings.get("year-first", pl.Series()).count() else ""
-    question = Question(
+    ambiguity = Ambiguity(
         "dates",
         lambda text: parse(text, layout).readings,
         f"which may have the {'year, the ' if years else ''}day or the month first.",
         f"Pass {{dates:day-first}}{years} or {{dates:month-first}}, or write dates as 2026-05-31.",
     )
-    shown, conventions = choose(cells, found.readings, question, layout.dates)
+    shown, conventions = choose(cells, found.readings, ambiguity, layout.dates)
     if shown.count() < cells.text.count():
         unclear = cells.text.str.contains(rf"^.{{6,}}\d:\d\d\S*( ?[AP]M)? [(\[]?({'|'.join(zones.AMBIGUOUS)})\b")
         cells.refuse_ambiguous(unclear & shown.is_null(), zones.FAULT, zones.FIX)

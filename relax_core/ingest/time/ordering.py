@@ -11,7 +11,7 @@ import polars as pl
 
 from relax_core.errors import InputError
 from relax_core.ingest.frames import names
-from relax_core.ingest.frames.ambiguity import Cells
+from relax_core.ingest.frames.ambiguity import TextColumn
 from relax_core.ingest.frames.cells import as_text
 from relax_core.ingest.frames.frame import Frame
 from relax_core.ingest.frames.interning import Categories, merged
@@ -68,7 +68,10 @@ def natural_order(frame: Frame, tasks: Categories, layout: Layout) -> tuple[list
     if complete := [written.in_utc(found) for found in written.readings.values() if not found.has_nulls()]:
         first, *others = complete
         if layout.dates or any(not found.arg_sort().equals(first.arg_sort()) for found in others):
-            first, others = dates.written_dates(Cells(frame, frame.at["task"], text, tasks.codes), layout).values, []
+            first, others = (
+                dates.written_dates(TextColumn(frame, frame.at["task"], text, tasks.codes), layout).values,
+                [],
+            )
         return first.arg_sort().to_list(), first.to_list() if all(map(first.equals, others)) else None
     if len(orders := {tuple(np.argsort(days).tolist()) for days in _part_dates(values, layout)}) > 1:
         cause = f"{frame.name}: its tasks, such as {values[0]!r}, are dates that could run in several orders."

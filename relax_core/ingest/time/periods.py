@@ -9,7 +9,7 @@ import polars as pl
 
 from relax_core.errors import InputError
 from relax_core.ingest.frames import markers, names
-from relax_core.ingest.frames.ambiguity import Cells
+from relax_core.ingest.frames.ambiguity import TextColumn
 from relax_core.ingest.frames.cells import as_text
 from relax_core.ingest.frames.frame import Frame
 from relax_core.ingest.frames.interning import interned
@@ -48,7 +48,7 @@ def read_times(frame: Frame, at: int, layout: Layout) -> Array:
         return (1000 * zones.to_utc(dates.seconds_of(column), 0 if has_zone else zone)).round().to_numpy()
     levels, [rows] = interned([names.text(frame, at).str.strip_chars()])
     levels = levels.set(pl.Series(markers.marked(levels, ["", *layout.unknown]), dtype=pl.Boolean), None)
-    cells = Cells(frame, at, levels, rows)
+    cells = TextColumn(frame, at, levels, rows)
     numbers = (levels.str.replace(",", ".") if layout.decimal == "," else levels).cast(pl.Float64, strict=False)
     if 2 * numbers.count() > levels.count():
         seconds = _from_numbers(numbers)

@@ -15,7 +15,7 @@ from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
 
 
-class Part(NamedTuple):
+class TaskRows(NamedTuple):
     """One task's rows; None for all."""
 
     id: str | None = None
@@ -26,12 +26,14 @@ class Part(NamedTuple):
     start: int | None = None  # and its first
 
 
-def by_period(frame: Frame, origin: Array | None, nodes: NodeRows, edges: EdgeRows, layout: Layout) -> Iterator[Part]:
+def by_period(
+    frame: Frame, origin: Array | None, nodes: NodeRows, edges: EdgeRows, layout: Layout
+) -> Iterator[TaskRows]:
     found = periods.cut(frame, layout)
     of_edge = found.of_row if origin is None else found.of_row[origin]
     for k, rows in enumerate(_rows_of(of_edge, len(found.ids))):
         if len(rows):
-            yield Part(
+            yield TaskRows(
                 found.ids[k], (), np.flatnonzero(_linked(nodes, edges, rows)), rows, found.times[k], found.starts[k]
             )
 
@@ -47,7 +49,7 @@ def _linked(nodes: NodeRows, edges: EdgeRows, rows: Array) -> Array:
 
 def by_column(
     frame: Frame, origin: Array | None, frames: Sequence[Frame], nodes: NodeRows, edges: EdgeRows, layout: Layout
-) -> Iterator[Part]:
+) -> Iterator[TaskRows]:
     """`origin` is the frame's row for each edge, if they differ."""
     tasks = ordering.task_ids(frame, layout)
     if not tasks.names:
@@ -59,7 +61,7 @@ def by_column(
     for k in order:
         if len(rows[k]) or (of_node == k).any():
             listed = np.where(of_node == NONE, _linked(nodes, edges, rows[k]), of_node == k)
-            yield Part(tasks.names[k], aliases[k], np.flatnonzero(listed), rows[k])
+            yield TaskRows(tasks.names[k], aliases[k], np.flatnonzero(listed), rows[k])
 
 
 def _tasks_of(frame: Frame, tasks: Categories, days: list[float] | None, layout: Layout) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from relax_core.ingest.frames import markers, names, scalars
-from relax_core.ingest.frames.ambiguity import Cells, Question, choose
+from relax_core.ingest.frames.ambiguity import Ambiguity, TextColumn, choose
 from relax_core.ingest.frames.cells import PADDING
 from relax_core.ingest.frames.frame import Frame
 from relax_core.ingest.frames.layout import Layout
@@ -49,7 +49,7 @@ def plain_numbers(frame: Frame, text: pl.Series, layout: Layout) -> pl.Series | 
     return values if values.null_count() == text.null_count() else None
 
 
-def written_numbers(cells: Cells, layout: Layout) -> tuple[pl.Series, Notation]:
+def written_numbers(cells: TextColumn, layout: Layout) -> tuple[pl.Series, Notation]:
     """Null where a cell is no number. Durations and times of day are seconds."""
     readings, currency, factors = _readings(cells.text)
     values, marks = choose(cells, readings, _DECIMAL_MARK, layout.decimal)
@@ -61,7 +61,7 @@ def written_numbers(cells: Cells, layout: Layout) -> tuple[pl.Series, Notation]:
     return values, Notation(conventions=marks, currency=currency, suffixes=tuple(sorted(factors.items())))
 
 
-def in_notation(cells: Cells, notation: Notation, marks: Collection[str]) -> pl.Series:
+def in_notation(cells: TextColumn, notation: Notation, marks: Collection[str]) -> pl.Series:
     """More cells of a column whose notation is known. Null where a cell does not fit it."""
     if notation.duration:
         return durations.seconds(cells.text, notation.duration)[0]
@@ -120,7 +120,7 @@ def _readings_of_few(text: pl.Series) -> tuple[dict[str, pl.Series], str, dict[s
     return {mark: pl.Series(values, dtype=pl.Float64) for mark, values in found.items()}, notation.currency, {}
 
 
-_DECIMAL_MARK = Question(
+_DECIMAL_MARK = Ambiguity(
     "decimal",
     lambda text: _readings(text)[0],
     "which has two readings.",
@@ -195,7 +195,7 @@ def amounts(frame: Frame, at: int, layout: Layout, empty: float) -> Array:
             text = text.str.replace_all(PADDING, "")
             text = text.set(pl.Series(markers.marked(text, ["", *layout.unknown])), None)
             if (values := plain_numbers(frame, text, layout)) is None:
-                values = written_numbers(Cells(frame, at, text), layout)[0]
+                values = written_numbers(TextColumn(frame, at, text), layout)[0]
                 fix = "Correct it, or name it with {unknown} if it means empty."
                 frame.refuse(values.is_null() & text.is_not_null(), at, "which is not a number like the others.", fix)
         column = values

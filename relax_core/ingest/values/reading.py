@@ -60,7 +60,7 @@ class Reading:
     tasks: int = 1
     directed: bool = True
     frames: list[FrameReading] = field(default_factory=list)
-    remarks: list[Message] = field(default_factory=list)  # on what may be a slip
+    remarks: list[Message] = field(default_factory=list)  # on what may be a mistake
     doubts: list[Doubt] = field(default_factory=list)
 
     def counts(self) -> str:

@@ -10,7 +10,8 @@ from relax_core.ingest.frames.ambiguity import Ambiguous
 from relax_core.ingest.frames.frame import Frame
 from relax_core.ingest.frames.headers import last_word, plain
 from relax_core.ingest.frames.layout import Layout
-from relax_core.ingest.values.inference import CODE_WORDS, as_written, infer
+from relax_core.ingest.values.column_types import CODE_WORDS
+from relax_core.ingest.values.inference import as_written, infer
 from relax_core.task import arrays, limits
 from relax_core.task.arrays import Array
 from relax_core.task.columns import Column
@@ -20,7 +21,7 @@ _IGNORED = Message("as asked")
 _EMPTY = Message("empty")
 _OUTPUT = Message("this tool's own output")
 _DRAWING = Message("for drawing")
-_DISGUISED = Message("an id in disguise")
+_IDENTIFIER = Message("an id in disguise")
 _OTHER_LABELS = Message("not the known labels, though named so")
 _LABELS = Message("the known labels, or their dates")
 _ONLY_KNOWN = Message("filled only where the label is known")
@@ -101,7 +102,7 @@ def _by_name(header: str, names: set[str], of_nodes: bool) -> Message | None:
     if name in _DRAWN or colour or (name in _DRAWN_BESIDE_A_POSITION and {"x", "y"} <= names):
         return _DRAWING
     if _IDENTIFYING.fullmatch(name) and (name or not header):
-        return _DISGUISED
+        return _IDENTIFIER
     return _OTHER_LABELS if name == "label" and of_nodes else None
 
 
@@ -112,7 +113,7 @@ def _by_values(column: Column, filled: Array, nodes: Array | None, known: Array 
         # A node may have a row in each task.
         count = int(filled.sum()) if nodes is None else len(arrays.distinct(nodes[filled]))
         if _identifies(column, filled, count):
-            return _DISGUISED
+            return _IDENTIFIER
     if nodes is not None and known is not None and known[nodes[filled]].all() and not known.all():
         return _ONLY_KNOWN
     return None

@@ -18,7 +18,7 @@ from relax_producer.files.access.decoding import as_utf8
 from relax_producer.files.access.sources import is_folder, kind, read_whole, shown
 from relax_producer.files.tables import footers
 from relax_producer.files.tables.delimited import HEAD_LINES, MARK, Grid, IsHeader, read_delimited
-from relax_producer.files.tables.parquet import Part, parts_in, read_parquet
+from relax_producer.files.tables.parquet import ParquetFile, parts_in, read_parquet
 from relax_producer.files.tables.parquet_footer import MAGIC
 
 _BLANK = r"^\s*(:?-{3,}[-+:]*\s*)?$"
@@ -100,7 +100,7 @@ def _grid(name: str, data: bytes | None, layout: Layout, is_header: IsHeader) ->
             return _parquet(parts_in(Path(name)))
         data = read_bytes(name) if data is None else data
         if kind(name) == ".parquet" or (data.startswith(MAGIC) and data.endswith(MAGIC)):
-            return _parquet([Part(data)])
+            return _parquet([ParquetFile(data)])
         if kind(name) in (".xlsx", ".xlsm"):
             return _sheet(data, layout, is_header)
         return read_delimited(as_utf8(data, layout.encoding), is_header)
@@ -111,7 +111,7 @@ def _grid(name: str, data: bytes | None, layout: Layout, is_header: IsHeader) ->
         raise limits.out_of_memory() from None
 
 
-def _parquet(parts: Sequence[Part]) -> Grid:
+def _parquet(parts: Sequence[ParquetFile]) -> Grid:
     cells = read_parquet(parts)
     return Grid(cells.columns, cells.get_columns() or [pl.Series()], 1, "row", typed=True)
 

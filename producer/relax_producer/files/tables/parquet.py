@@ -25,12 +25,12 @@ _NOT_ALL_PARTS_COUNT = {
 _VALUE_BYTES = 8
 
 
-class Part(NamedTuple):
+class ParquetFile(NamedTuple):
     data: bytes
     path: Path = Path()  # within its folder
 
 
-def parts_in(folder: Path) -> list[Part]:
+def parts_in(folder: Path) -> list[ParquetFile]:
     """In natural order. As in Spark and Arrow, a name that starts with _ or . is no part, unless it is a partition."""
     parts, size = [], 0
     for file in sorted(filter(Path.is_file, folder.rglob("*")), key=_natural):
@@ -39,7 +39,7 @@ def parts_in(folder: Path) -> list[Part]:
             raise InputError(_NOT_ALL_PARTS_COUNT[name])
         if any(re.match(r"\.|_[^=]*$|.*_\$folder\$$", name) for name in path.parts):
             continue
-        parts.append(Part(data := read_whole(str(file)), path))
+        parts.append(ParquetFile(data := read_whole(str(file)), path))
         if not data.startswith(MAGIC):
             raise InputError(f"it is a folder, and {path} in it is not Parquet.", "Name the files to read, or move it.")
         limits.check(size := size + len(data), limits.BYTES, "bytes")
@@ -48,7 +48,7 @@ def parts_in(folder: Path) -> list[Part]:
     return parts
 
 
-def read_parquet(parts: Sequence[Part]) -> pl.DataFrame:
+def read_parquet(parts: Sequence[ParquetFile]) -> pl.DataFrame:
     sizes = []
     for data, path in parts:
         try:
@@ -72,7 +72,7 @@ def read_parquet(parts: Sequence[Part]) -> pl.DataFrame:
     return pl.concat(tables, how="diagonal_relaxed", rechunk=True) if len(tables) > 1 else tables[0]
 
 
-def _table(part: Part) -> pl.DataFrame:
+def _table(part: ParquetFile) -> pl.DataFrame:
     table = _with_range_index(pl.read_parquet(part.data), pl.read_parquet_metadata(part.data).get("pandas", "{}"))
     table = pl.DataFrame(plain_columns(table))
     # As text, like the cells of a CSV file, so that 007 is not 7.
@@ -93,7 +93,7 @@ def _with_range_index(cells: pl.DataFrame, described: str) -> pl.DataFrame:
     return cells
 
 
-def _sampled_text(part: Part, size: Size) -> int:
+def _sampled_text(part: ParquetFile, size: Size) -> int:
     """By the median of a few rows, for strings whose size shows only when they are decoded."""
     rows = (pl.scan_parquet(part.data).slice(size.rows * k // 5, 1).collect() for k in range(5))
     return size.rows * sorted(sum(map(_text_size, row)) for row in rows)[2]

@@ -21,7 +21,7 @@ from relax_core.retrying import retried
 from relax_core.task.schema import Result
 from relax_core.task.task import TaskArrays
 from relax_producer.api.client import Ticket
-from relax_producer.common.telling import Teller
+from relax_producer.common.reporting import InputReporter
 from relax_producer.files.json_tasks import JsonStream
 from relax_producer.files.reading import Placed, read_placed
 from relax_producer.web import guard
@@ -117,7 +117,7 @@ class _Intake:
     def take_json(self, pairs: list[tuple[str, str]], body: Body) -> None:
         options = _options(pairs)
         stream = JsonStream(io.BufferedReader(body), "the body", self._service.settings.max_body)
-        self._take(read_placed([stream], [], *options.for_reading(), Teller(self._note)), options)
+        self._take(read_placed([stream], [], *options.for_reading(), InputReporter(self._note)), options)
 
     def take_form(self, pairs: list[tuple[str, str]], form: FormData) -> None:
         files = uploads_of(form)
@@ -125,7 +125,7 @@ class _Intake:
         self._as_sent = files.as_sent
 
         def tasks() -> Iterable[Placed]:
-            yield from read_placed(files.graphs, files.nodes, *options.for_reading(), Teller(self._note))
+            yield from read_placed(files.graphs, files.nodes, *options.for_reading(), InputReporter(self._note))
 
         self._take(tasks(), options)
 

@@ -32,7 +32,7 @@ def read_since(frames: Sequence[Frame], layout: Layout) -> Array:
     return np.concatenate(found)
 
 
-class Arrivals:
+class LabelHistory:
     """The rows that give a label, in the order of their nodes' ids and then of their times."""
 
     def __init__(self, nodes: NodeRows, since: Array, ids: pl.Series, kinds: Column | None) -> None:
@@ -58,7 +58,7 @@ class Arrivals:
         """The rows of nodes with only each node's latest label until then; those labels; and their nodes."""
         history, arrived = self.history, np.flatnonzero(self.history.since <= time)
         latest = arrived[np.diff(self._node[arrived], append=NONE) != 0]
-        # Not even the name of a label comes from the future.
+        # Labels that arrive only later are not listed, since their names would leak future data.
         labels = tuple(history.labels[code] for code in arrays.distinct(history.label[arrived]))
         label, node = history.among(labels)[latest], self._node[latest]
         codes, since = np.full(len(self._nodes.node), NONE, np.int32), np.full(len(self._nodes.node), UNDATED)

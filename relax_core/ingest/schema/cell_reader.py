@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 
 from relax_core.ingest.frames import markers, scalars
-from relax_core.ingest.frames.ambiguity import Cells
+from relax_core.ingest.frames.ambiguity import TextColumn
 from relax_core.ingest.frames.cells import text_of, tidy
 from relax_core.ingest.frames.frame import Frame
 from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.schema.table_schema import ColumnSchema
 from relax_core.ingest.time import dates
-from relax_core.ingest.values import inference, numbers
+from relax_core.ingest.values import column_types, inference, numbers
 from relax_core.task import arrays
 from relax_core.task.columns import Column
 from relax_core.task.raw import Cell, InputOptions, RawTable
@@ -39,13 +39,15 @@ class CellReader:
         """The column, and how many cells did not fit it and became gaps. A cell with several readings is refused."""
         name, type, notation = schema.name, schema.type, schema.notation
         if type in ("category", "text"):
-            coded = inference.holds_codes(schema.header)
+            coded = column_types.holds_codes(schema.header)
             texts = [None if (text := self._text(cell, coded)) == notation.gap else text for cell in cells]
             return Column.of_texts(name, type, texts, notation), cells.count({})
         if notation.item:
             cells = [self._item(cell, *notation.item) for cell in cells]
         values = self._numbers(schema, header, cells) if type == "number" else self._dates(schema, header, cells)
-        column = inference.numeric_column(name, type, [_GAP if value is None else value for value in values], notation)
+        column = column_types.numeric_column(
+            name, type, [_GAP if value is None else value for value in values], notation
+        )
         return column, values.count(None) + cells.count({})
 
     def agrees(self, schema: ColumnSchema, column: Column) -> bool:
@@ -155,7 +157,7 @@ class CellReader:
                 values[row] = value
         return values
 
-    def _cells(self, header: str, texts: dict[int, str]) -> Cells:
+    def _cells(self, header: str, texts: dict[int, str]) -> TextColumn:
         """Beside the table's other text, which may settle what the schema leaves open."""
         others = [
             arrays.text_column(found)
@@ -163,7 +165,7 @@ class CellReader:
             if (found := [cell for cell in column if isinstance(cell, str)])
         ]
         text = arrays.text_column(list(texts.values()))
-        return Cells(Frame("the task", [header], [text, *others], lambda _: "the task"), 0, text)
+        return TextColumn(Frame("the task", [header], [text, *others], lambda _: "the task"), 0, text)
 
 
 def name_in(cell: Cell, unknown: Collection[str]) -> str | None:

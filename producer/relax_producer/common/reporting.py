@@ -11,8 +11,8 @@ from relax_core.task.task import TaskArrays
 _TYPED = 50_000
 
 
-class Teller:
-    """`say` gets how the input was read, and `warn` the remarks on what may be a slip."""
+class InputReporter:
+    """`say` gets how the input was read, and `warn` the remarks on what may be a mistake."""
 
     def __init__(self, say: Callable[[Message], None], warn: Callable[[Message], None] | None = None) -> None:
         self._say, self._warn = say, warn or say
@@ -45,8 +45,8 @@ class Teller:
             self._say(Message(f"it held {self._tasks:,} tasks, with {sizes} in all."))
         self._tasks = self._nodes = self._edges = 0
 
-    def look_for_twins(self, place: str, task: TaskArrays) -> None:
-        """Ids are exact, but two that look alike are often a slip in a file small enough to be typed."""
+    def warn_of_similar_ids(self, place: str, task: TaskArrays) -> None:
+        """Ids are exact, but two that look alike are often a mistake in a file small enough to be typed."""
         if (seen := self._spellings) is None or len(seen) + len(task.ids) > _TYPED:
             self._spellings = None
             return

@@ -19,7 +19,7 @@ from relax_core.task.task import Edges
 _SOURCE, _TARGET, _RELATION = 39, 15, 1
 
 
-class Merged(NamedTuple):
+class MergedEdges(NamedTuple):
     relations: tuple[str, ...]
     edges: Edges
     forward: Array | None
@@ -27,7 +27,7 @@ class Merged(NamedTuple):
     raw: tuple[RawTable, ...]
 
 
-def merge_edges(header: Header, ids: pl.Series, source: Array, target: Array, rows: EdgeRows) -> Merged:
+def merge_edges(header: Header, ids: pl.Series, source: Array, target: Array, rows: EdgeRows) -> MergedEdges:
     weight = np.broadcast_to(1.0, len(source)) if rows.weight is None else rows.weight.astype(np.float64, copy=False)
     relations = tuple(sorted(rows.relation.names)) if rows.relation else ()
     limits.check(len(relations), limits.RELATIONS, "relations")
@@ -69,7 +69,7 @@ def merge_edges(header: Header, ids: pl.Series, source: Array, target: Array, ro
         keys, weight, forward = keys[single], weight[single], forward[single]
     ends = _field(keys, _SOURCE, 24, np.int32), _field(keys, _TARGET, 24, np.int32)
     edges = Edges(*ends, weight, _field(keys, _RELATION, 14, np.int16))
-    return Merged(relations, edges, forward if rows.directed else None, columns, raw)
+    return MergedEdges(relations, edges, forward if rows.directed else None, columns, raw)
 
 
 def _keys(source: Array, target: Array) -> Array:
