@@ -154,6 +154,50 @@ def test_an_edge_that_comes_alone_has_the_values_that_it_had_in_the_whole_table(
         assert (values(found.edge_columns.columns, 0), notes) == (values(whole.edge_columns.columns, row), [])
 
 
+@pytest.mark.parametrize("typed_later", [True, False])
+def test_a_typed_file_and_a_text_file_can_stand_in_for_each_other(typed_later):
+    rng = random.Random(0)
+    times = [moment(rng) for _ in range(ROWS)]
+    nodes = pl.DataFrame({"id": [f"n{k:02}" for k in range(ROWS)], "label": ["A", "B", None] * 10, "seen": times})
+    nodes = nodes.with_columns(
+        born=pl.col("seen").dt.date(),
+        zoned=pl.col("seen").dt.replace_time_zone("Asia/Tokyo"),
+        single=pl.Series([rng.random() for _ in times], dtype=pl.Float32),
+        exact=pl.Series([k / 4 for k in range(ROWS)]).cast(pl.Decimal(9, 2)),
+        shop_id=pl.Series([2.0, 10_000_001.0] * 15),
+        grade=pl.Series(["7", "b"] * 15, dtype=pl.Categorical),
+    )
+
+    def task(rows, typed):
+        name = "nodes.parquet" if typed else "nodes.csv"
+        (rows.write_parquet if typed else rows.write_csv)(name)
+        return next(iter(read_tasks(pl.DataFrame(ring()), nodes=name, kb="k")))
+
+    whole = task(nodes, not typed_later)
+    assert len(whole.columns.named) == 7
+    for row in (0, 2):
+        found, notes = schema_of(whole).read(stored(task(nodes[row], typed_later)))
+        assert (node_values(found, f"n{row:02}"), notes) == (node_values(whole, f"n{row:02}"), [])
+
+
+def test_each_task_of_a_log_carries_its_own_rows_from_every_table():
+    def tasks(log, cards, shops):
+        log = pl.DataFrame(log, ["batch", "card", "shop", "memo"], orient="row")
+        nodes = [pl.DataFrame(rows, [kind, "size"], orient="row") for kind, rows in (("card", cards), ("shop", shops))]
+        return list(read_tasks(log, nodes=nodes, link="card:shop", task_column="batch", kb="k"))
+
+    [large] = tasks([(1, 1, 1, "a b c d"), (1, 2, 2, "e f g")], [(1, "2,5"), (2, "3")], [(1, "big"), (2, "small")])
+    log = [(1, 1, None, "lost"), (1, 1, 1, "one"), (2, 2, 2, "two")]
+    found = [schema_of(large).read(stored(task))[0] for task in tasks(log, [(1, "1,500"), (2, "2,500")], [(2, "tiny")])]
+    assert [values(task.edge_columns.columns, 0) for task in found] == [{"memo": ("text", x)} for x in ("one", "two")]
+    assert [node_values(task, node) for task in found for node in task.ids] == [
+        {"size": ("number", "1.5")},
+        {},
+        {"size": ("number", "2.5")},
+        {"size 2": ("category", "tiny")},
+    ]
+
+
 def test_the_rows_of_edges_stay_with_their_edges():
     schema = schema_of(through_json([], [edge | {"code": ["007", "x"][k % 2]} for k, edge in enumerate(ring())]))
     rows = [("c", "a", 1), ("a", "a", 2), ("a", "b", 3), ("a", "c", 4), ("b", "c", None)]
