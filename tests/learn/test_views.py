@@ -16,6 +16,7 @@ from relax_core.learn.objectives.classes import Classes
 from relax_core.learn.solving import solve
 from relax_core.run import remember, run
 from relax_core.stores.sqlite import SqliteStore
+from relax_producer import KnowledgeBase, label
 
 
 def made(task, store=None):
@@ -166,7 +167,7 @@ def test_the_order_of_the_views_changes_nothing(monkeypatch):
         np.testing.assert_allclose(view.values, expected[name].values, atol=1e-3, err_msg=name)
 
 
-def test_a_new_file_is_a_new_view_that_earns_its_weight(monkeypatch):
+def test_a_new_file_is_a_new_view_that_earns_its_weight_and_is_in_models_and_reasons(monkeypatch):
     """The file is the example in docs/internals.md."""
     page = (Path(__file__).parents[2] / "docs/internals.md").read_text()
     Path("id_length.py").write_text(page.split("```python\n")[1].split("```")[0])
@@ -174,4 +175,9 @@ def test_a_new_file_is_a_new_view_that_earns_its_weight(monkeypatch):
     monkeypatch.setattr(views, "every", cache(views.every.__wrapped__))
     planted = Planted(np.ones((2, 2)), share=0.3)
     planted.truth = (np.arange(900) < 100).astype(int)
-    assert planted.accuracy(learn(SqliteStore(None), planted.task())) > 0.97
+    assert planted.accuracy(label(planted.task(kb="k"))) > 0.97
+    kb = KnowledgeBase("k")
+    assert next(iter(kb.models()[0].views)) == "ids.length"
+    late = label({"kb": "k", "edges": [{"source": "zz", "target": 500}, {"source": "zzz", "target": 500}]}).labels
+    assert (late["zz"], late["zzz"]) == ("1", "0")
+    assert kb.node("zz").reasons[0].text == "Its label rests on the length of its id."

@@ -1,0 +1,319 @@
+"""Stored models: which takes over, which may answer a task, and what becomes of them in every edit."""
+
+import itertools
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from builders import learn, write
+from graphs import ALIKE, UNRELATED, Planted
+from kills import killed
+from relax_core import run, train
+from relax_core.ingest.attributes import from_json
+from relax_core.knowledge.stored.draft import edit
+from relax_core.knowledge.stored.keys import key_of
+from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.stores.sqlite import SqliteStore
+from relax_producer import InputError, KnowledgeBase, NotFound, label
+from streams import Stream, answer, words
+
+
+@pytest.fixture
+def kb(store):
+    return KnowledgeBase("k")
+
+
+def plain(seed=0, share=0.3, **keys):
+    return Stream(Planted(ALIKE, nodes=400, share=share, seed=seed), late=12, **keys)
+
+
+def with_columns():
+    planted = Planted(np.eye(3) + 0.2, nodes=400, share=0.45)
+    return Stream(planted, {"about": words(planted), "size": planted.numbers(1, 1)[:, 0]}, late=12)
+
+
+def with_other_labels(stream, id, seed, **keys):
+    """The same graph, with another sample of its labels."""
+    known = np.random.default_rng(seed).random(len(stream.nodes)) < 0.3
+    nodes = [{"id": k} | ({"label": int(y)} if known[k] else {}) for k, y in enumerate(stream.planted.truth)]
+    return stream.large(id, nodes=nodes[: stream.late.start], **keys)
+
+
+def statuses(kb):
+    return [(model.name, model.status) for model in kb.models()]
+
+
+def answering(store, stream, **keys):
+    return learn(store, stream.small(stream.late[-1], learn=False, **keys)).model
+
+
+def test_a_task_with_enough_labels_leaves_a_model_and_small_tasks_name_it(relax, store, slicing):
+    stream = plain()
+    [large, *small] = relax("label", write(stream.large(), *map(stream.small, stream.late))).lines
+    [model] = relax("kb", "models", "k").lines
+    assert {line["model"] for line in (large, *small)} == {model["name"]}
+    assert (model["status"], model["task"], model["known"]) == ("current", "large", stream.planted.known.sum())
+    assert model["loss"] < model["base_loss"] / 2
+    assert relax("kb", "check", "k").lines[0]["ok"]
+    # Sent again, they count once and get the same answers.
+    assert [line["nodes"] for line in relax("label", "tasks.jsonl").lines[1:]] == [line["nodes"] for line in small]
+
+
+def test_the_queue_gives_the_same(client, workers):
+    workers()
+    stream, store = with_columns(), SqliteStore(None)
+    for data in (stream.large(), *map(stream.small, stream.late[:3])):
+        assert client.result(client.submit(data), timeout=180) == learn(store, data)
+
+
+def test_with_too_few_labels_there_is_no_model(store, kb):
+    stream = plain(share=0.08)
+    assert (learn(store, stream.large()).model, answering(store, stream), kb.models()) == (None, None, [])
+    with pytest.raises(InputError, match="a model needs 50"):
+        kb.train()
+
+
+def test_the_stream_leaves_the_other_nodes_as_they_were(store, kb):
+    stream = with_columns()
+    learn(store, stream.large())
+    before = kb.labels()
+    stream.one_by_one(store)
+    assert kb.labels().join(before, on="node", how="semi").equals(before)
+
+
+def test_many_small_tasks_wear_nothing_away():
+    stream, store = with_columns(), SqliteStore(None)
+    learn(store, stream.large())
+    first = stream.one_by_one(store, learn=False)
+    for k in range(70):
+        node = {"id": f"extra {k}", "about": "w1 w70", "size": 0}
+        learn(store, {"kb": "k", "nodes": [node], "edges": [{"source": node["id"], "target": k}]})
+    assert stream.one_by_one(store, learn=False) == first
+    # Nor what it teaches another graph, which shares no node with it and has no label.
+    other = [{"id": f"other {node['id']}", "about": node["about"], "size": node["size"]} for node in stream.nodes]
+    found = learn(store, {"kb": "k", "nodes": other})
+    assert np.mean([node.label == str(y) for node, y in zip(found.nodes, stream.planted.truth, strict=True)]) > 0.5
+
+
+def test_a_model_that_does_not_beat_guessing_does_not_take_over(store, kb):
+    stream = plain()
+    good = learn(store, stream.large()).model
+    garbled = Stream(Planted(UNRELATED, nodes=400, share=0.5, seed=1)).large("garbled")
+    for item in (*garbled["nodes"], *garbled["edges"]):
+        item.update({key: f"g{item[key]}" for key in ("id", "source", "target") if key in item})
+    bad = learn(store, garbled).model
+    assert statuses(kb) == [(bad, "rejected"), (good, "current")]
+    assert "guessing" in kb.models()[0].rejected
+    assert answering(store, stream) == good
+
+
+def test_nor_one_that_is_clearly_worse_than_the_current_one(store, kb):
+    planted = Planted(np.eye(3) + 0.3, nodes=600, share=0.3)
+    stream = Stream(planted, {f"x{k}": x for k, x in enumerate(planted.numbers(4, 3).T)}, planted.edges(8), late=12)
+    good = learn(store, stream.large()).model
+    without_columns = learn(store, with_other_labels(stream, "bare", 1)).model
+    assert statuses(kb) == [(without_columns, "rejected"), (good, "current")]
+    assert (kb.models()[0].rejected, kb.models()[0].loss_over_it > 0.1) == (f"it is clearly worse than {good}", True)
+
+
+def test_dated_labels_judge_it_by_the_newest():
+    """The graph told the older labels, and says nothing of the newer."""
+    planted, kb = Planted(ALIKE, nodes=1500, share=0.5), KnowledgeBase("k")
+    data = planted.task(kb="k")
+    for k, node in enumerate(node for node in data["nodes"] if "label" in node):
+        node |= (
+            {"known_from": "2026-02-01", "label": k // 3 % 3} if k % 3 == 0 or k < 30 else {"known_from": "2026-01-01"}
+        )
+    label(data)
+    assert [(model.status, model.held_out < model.known / 2) for model in kb.models()] == [("rejected", True)]
+
+
+def test_only_the_last_few_are_kept_and_a_held_one_answers_until_it_is_released(relax, store, kb):
+    stream = plain()
+    first = learn(store, stream.large()).model
+    relax("kb", "use-model", "k", first)
+    later = [learn(store, with_other_labels(stream, f"again {k}", k)).model for k in range(1, 5)]
+    assert statuses(kb) == [*((name, "spare") for name in later[:0:-1]), (first, "held")]
+    assert answering(store, stream) == first
+    relax("kb", "use-model", "k", "--release")
+    assert answering(store, stream) == later[-1]
+    assert sum(name.startswith(("model-", "states-")) for name in store.records("k")) == 8
+    assert "has no model 'nonesuch'" in relax("kb", "use-model", "k", "nonesuch", status=NotFound.status).err
+    assert "--release" in relax("kb", "use-model", "k", status=2).err
+
+
+def test_train_covers_the_small_tasks_and_the_pins_and_changes_no_label(relax, store, kb):
+    stream = plain(share=0.08)
+    learn(store, stream.large())
+    stream.one_by_one(store)
+    kb.pin({k: int(y) for k, y in enumerate(stream.planted.truth) if k % 4 == 0})
+    before = kb.labels()
+    [model] = relax("kb", "train", "k").lines
+    assert (model["status"], model["nodes"], model["known"] > 100, kb.labels().equals(before)) == (
+        "current",
+        400,
+        True,
+        True,
+    )
+    late = stream.late[1]
+    found = learn(store, {"kb": "k", "edges": [{"source": "newest", "target": late}]})
+    assert (found.model, found.labels["newest"], found.notes) == (model["name"], str(stream.planted.truth[late]), [])
+
+
+def test_labelling_again_fits_a_model_too(store, kb):
+    stream = plain()
+    learn(store, stream.large())
+    for late in (stream.late[:0], stream.late[:2]):
+        [learn(store, stream.small(node)) for node in late]
+        kb.pin({k: int(stream.planted.truth[k]) for k in range(len(late), 200, 7)})
+        assert kb.label_again().summary.model == kb.models()[0].name == answering(store, stream)
+    assert len(kb.models()) == 3
+
+
+def test_a_task_uses_no_model_that_has_learned_from_it_or_from_its_future(store, kb):
+    stream = plain()
+    march = learn(store, stream.large(time="2026-03-01")).model
+    node = stream.late[0]
+    first = learn(store, stream.small(node, time="2026-03-02"))
+    trained = kb.train().name
+    assert (answering(store, stream), learn(store, stream.small(node, time="2026-03-02"))) == (trained, first)
+    may = learn(store, with_other_labels(stream, "may", 1, time="2026-05-01")).model
+    times = ("2026-02-01", "2026-03-01T12:00", "2026-04-01", "2026-06-01")
+    assert [answering(store, stream, time=time) for time in times] == [None, march, trained, may]
+
+
+def test_nor_a_state_from_its_future(store):
+    stream, node = plain(), plain().late[0]
+    learn(store, stream.large(time="2026-03-01"))
+    learn(store, stream.small(node, time="2026-03-09"))
+    follower = {"kb": "k", "learn": False, "edges": [{"source": "follower", "target": node}]}
+    before, after = (
+        learn(store, follower | {"time": time}).labels["follower"] for time in ("2026-03-05", "2026-03-10")
+    )
+    assert (before, after) == (None, str(stream.planted.truth[node]))
+
+
+def test_forget_withdraws_what_the_task_trained_and_goes_back_or_trains_anew(store, kb, slicing):
+    stream = plain()
+    first = learn(store, stream.large()).model
+    learn(store, with_other_labels(stream, "second", 1))
+    kb.forget("second")
+    assert (statuses(kb), answering(store, stream)) == ([(first, "current")], first)
+
+    third = learn(store, with_other_labels(stream, "third", 2)).model
+    kb.use_model(third)
+    kb.forget("large")  # The third had its edges and labels to learn from.
+    [(new, status)] = statuses(kb)
+    assert (new not in (first, third), status, answering(store, stream)) == (True, "current", new)
+    kb.forget("third")
+    assert [name for name in store.records("k") if name.startswith(("model-", "states-"))] == []
+
+
+def test_forget_reaches_a_small_task_that_was_trained_on_and_then_replaced(store, kb):
+    stream = plain()
+    first = learn(store, stream.large()).model
+    learn(store, small := stream.small(stream.late[0]))
+    trained = kb.train().name
+    learn(store, small | {"edges": small["edges"][1:]}, replace=True)
+    kb.forget(small["id"])
+    assert (trained != first, [model.name for model in kb.models()][-1:]) == (True, [first])
+    assert trained not in dict(statuses(kb))
+
+
+def test_a_model_that_was_fitted_while_a_task_was_forgotten_is_fitted_again(store, kb):
+    stream = plain()
+    learn(store, stream.large())
+    learn(store, stream.small(stream.late[0]))
+    waiting = [f"t{stream.late[0]}"]
+    assert train.train(store, "k", lambda *_: waiting and kb.forget(waiting.pop())).nodes == stream.late.start
+
+
+def test_a_replaced_task_takes_its_model_with_it(store, kb):
+    stream = plain()
+    learn(store, stream.large())
+    learn(store, plain(share=0.05).large(), replace=True)
+    assert kb.models() == []
+
+
+def test_erase_takes_a_nodes_state_and_the_hash_of_its_id_out_of_every_model():
+    stream, kb, secret = with_columns(), KnowledgeBase("k"), "patient-zero"
+    data = stream.large()
+    data["nodes"] = [node | {"doctor": secret if node["id"] % 3 else "dr-who"} for node in data["nodes"]]
+    data["nodes"].append({"id": secret, "about": "a rare complaint", "label": 0})
+    data["edges"] = [*data["edges"], *({"source": secret, "target": k} for k in range(40))]
+    label(data)
+    label({"kb": "k", "nodes": [{"id": "late-one", "about": "w3 w5"}], "edges": [{"source": "late-one", "target": 0}]})
+    kb.train()
+
+    def traces():
+        kb.export("k.zip")
+        with zipfile.ZipFile("k.zip") as archive:
+            models = b"".join(archive.read(name) for name in archive.namelist() if name.startswith("models/"))
+        assert secret.encode() not in models and b"complaint" not in models
+        marks = [key_of(name).to_bytes(8, "little", signed=True) for name in (secret, "late-one")]
+        stored = b"".join(path.read_bytes() for path in Path().glob("relax.db*"))
+        return [mark in stored for mark in (*marks, zlib.crc32(secret.encode()).to_bytes(4, "little"))]
+
+    assert traces() == [True] * 3
+    kb.erase(secret)
+    kb.erase("late-one")
+    assert traces() == [False] * 3
+    assert (len(kb.models()), kb.check().ok) == (2, True)
+    assert stream.accuracy([answer(label(stream.small(node)), node) for node in stream.late]) > 0.7
+    assert label({"kb": "k", "edges": [{"source": "late-one", "target": "z"}]}).labels["z"] is None
+
+
+def test_a_window_drops_states_and_no_model(store, kb):
+    stream = with_columns()
+    model = learn(store, stream.large()).model
+    kb.keep(tasks=3)
+    late = stream.one_by_one(store)
+    assert ([(each.name, each.has_states) for each in kb.models()], stream.accuracy(late) > 0.6) == (
+        [(model, False)],
+        True,
+    )
+    assert not any(name.startswith("states-") for name in store.records("k"))
+    assert kb.check().ok
+
+
+def test_an_export_answers_exactly_as_the_original(store, kb, slicing):
+    stream = with_columns()
+    kb_model = learn(store, stream.large()).model
+    learn(store, stream.small(stream.late[0]))
+    kb.train()
+    kb.use_model(kb_model)
+    kb.export("k.zip")
+    KnowledgeBase.import_("k.zip", "k", "copy.db")
+    copy, follower = KnowledgeBase("k", "copy.db"), {"kb": "k", "edges": [{"source": "z", "target": stream.late[0]}]}
+    assert (copy.models(), copy.check().ok) == (kb.models(), True)
+    for data in (*map(stream.small, stream.late[1:4]), follower):
+        assert label(data, store="copy.db") == label(data)
+
+
+@pytest.mark.parametrize("record", ["record", "states"])
+def test_check_finds_a_damaged_model_and_repair_withdraws_it(store, kb, record):
+    learn(store, plain().large())
+    edit(store, "k", lambda draft: draft.dead.append(getattr(Snapshot(store, "k").head.models[0], record)))
+    store.collect("k")
+    assert kb.check().damaged_records == 1
+    kb.check(repair=True)
+    assert (kb.models(), kb.check().ok, kb.train().status) == ([], True, "current")
+
+
+@pytest.mark.parametrize("work", ["label", "train"])
+def test_a_kill_at_any_write_leaves_a_whole_model_or_none(store, kb, slicing, work):
+    stream = plain()
+    task = from_json(stream.large())
+    if work == "train":
+        run.run(task, store)
+        learn(store, stream.small(stream.late[0]))
+    do = {"label": lambda dying: run.run(task, dying), "train": lambda dying: train.train(dying, "k")}[work]
+    for steps in itertools.count(step=3):
+        if not killed(store, steps, do):
+            break
+        if Snapshot(store, "k").head.tasks:
+            assert (kb.check().ok, answering(store, stream)) == (True, kb.models()[0].name)
+    assert (steps > 0, len(kb.models())) == (True, 1 + (work == "train"))
