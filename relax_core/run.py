@@ -77,10 +77,8 @@ def _answer(
     else:
         learns = task.header.learn and recalled.status.is_learned(replace)
         evidence, solution = solve(task, recalled.memory, progress, learning=learns)
-        if not (learns and solution.trained and not recalled.is_small()) and not recalled.snapshot.head.has_model(
-            solution.model
-        ):
-            solution = solution._replace(model="")  # It is not kept, so its name would lead nowhere.
+        is_kept = recalled.snapshot.head.has_model(solution.model) or (solution.trained and recalled.role() == "large")
+        solution = solution if is_kept else solution._replace(model="")
         whole = result_of(task, recalled.memory, evidence, solution)
         notes = [*recalled.notes, *recalled.status.notes(replace)]
         result = whole.again(task.header, notes).top(task.header.options.top)

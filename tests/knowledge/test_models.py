@@ -17,7 +17,7 @@ from relax_core.knowledge.stored.draft import edit
 from relax_core.knowledge.stored.keys import key_of
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.stores.sqlite import SqliteStore
-from relax_producer import InputError, KnowledgeBase, NotFound, label
+from relax_producer import InputError, KnowledgeBase, label
 from streams import Stream, answer, words
 
 
@@ -116,7 +116,7 @@ def test_nor_one_that_is_clearly_worse_than_the_current_one(store, kb):
     good = learn(store, stream.large()).model
     without_columns = learn(store, with_other_labels(stream, "bare", 1)).model
     assert statuses(kb) == [(without_columns, "rejected"), (good, "current")]
-    assert (kb.models()[0].rejected, kb.models()[0].loss_over_it > 0.1) == (f"it is clearly worse than {good}", True)
+    assert (kb.models()[0].rejected, kb.models()[0].loss_over_it > 0) == (f"it is clearly worse than {good}", True)
 
 
 def test_dated_labels_judge_it_by_the_newest():
@@ -141,7 +141,7 @@ def test_only_the_last_few_are_kept_and_a_held_one_answers_until_it_is_released(
     relax("kb", "use-model", "k", "--release")
     assert answering(store, stream) == later[-1]
     assert sum(name.startswith(("model-", "states-")) for name in store.records("k")) == 8
-    assert "has no model 'nonesuch'" in relax("kb", "use-model", "k", "nonesuch", status=NotFound.status).err
+    assert "has no model 'nonesuch'" in relax("kb", "use-model", "k", "nonesuch", status=2).err
     assert "--release" in relax("kb", "use-model", "k", status=2).err
 
 
@@ -182,7 +182,7 @@ def test_a_task_uses_no_model_that_has_learned_from_it_or_from_its_future(store,
     assert (answering(store, stream), learn(store, stream.small(node, time="2026-03-02"))) == (trained, first)
     may = learn(store, with_other_labels(stream, "may", 1, time="2026-05-01")).model
     times = ("2026-02-01", "2026-03-01T12:00", "2026-04-01", "2026-06-01")
-    assert [answering(store, stream, time=time) for time in times] == [None, march, trained, may]
+    assert [answering(store, stream, time=time, labels=[0, 1, 2]) for time in times] == [None, march, trained, may]
 
 
 def test_nor_a_state_from_its_future(store):

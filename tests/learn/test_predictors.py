@@ -12,6 +12,7 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 
 from relax_core.errors import Damaged
+from relax_core.graph import threads
 from relax_core.learn.predictors.learners import KernelRegression, as_predictor
 from relax_core.learn.predictors.linear import Linear, averaged
 from relax_core.task import storable
@@ -36,11 +37,15 @@ def sample(seed, labels):
     return values, truth
 
 
+pytestmark = pytest.mark.filterwarnings("ignore:n_components")  # Two landmarks that are the same become one.
+
+
 @pytest.mark.parametrize("labels", [(0, 1), (1, 4), (0, 2, 3), (0, 1, 2, 3, 4)], ids=str)
 @pytest.mark.parametrize("name", LEARNERS)
 def test_it_agrees_with_its_learner(name, labels):
     values, truth = sample(len(labels), labels)
-    learner = LEARNERS[name]().fit(values[:300], truth[:300])
+    with threads.alone():
+        learner = LEARNERS[name]().fit(values[:300], truth[:300])
     expected = np.zeros((400, 5))
     if name == "kernel":
         expected[:, labels] = learner.regression.predict_proba(learner.kernel.transform(values.astype(float)))

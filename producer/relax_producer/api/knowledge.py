@@ -11,7 +11,7 @@ from typing import Any
 
 import polars as pl
 
-from relax_core.errors import InputError, NotFound, StoreError
+from relax_core.errors import InputError, StoreError
 from relax_core.explain.review.profile import NodeProfile, look_up
 from relax_core.explain.review.queue import ReviewQueue, review_queue
 from relax_core.ingest.frames.cells import is_gap, text_of, tidy
@@ -216,11 +216,14 @@ class KnowledgeBase:
 
     def _train_again(self, withdrawn: str) -> None:
         try:
-            outcome = f"{(model := self.train()).name} was trained in its place"
-            outcome += f", but does not answer: {model.rejected}." if model.rejected else "."
-        except (InputError, NotFound, StoreError) as error:
-            outcome = f"no other was trained: {error}"
-        _log.warning("the model %s had learned from that, so it is withdrawn, and %s", withdrawn, outcome)
+            self.train()
+        except (InputError, StoreError) as error:
+            _log.warning("no model could be trained on what is left: %s", error)
+        with self._opened() as found:
+            now = next((f"{each.name} answers" for each in Snapshot(found, self.name).head.answering()), "none answers")
+        _log.warning(
+            "the model %s may have learned from what was forgotten, so it is withdrawn. Now %s.", withdrawn, now
+        )
 
     def _clear_files(self, store: Store, task_ids: Sequence[str] | None) -> None:
         """Of forgotten tasks, or with None of the whole knowledge base."""

@@ -12,8 +12,8 @@ from starlette.types import ASGIApp
 from relax_producer.web import pages
 from relax_producer.web.api import events, jobs, knowledge, submitting
 from relax_producer.web.common import errors
+from relax_producer.web.common.guard import OPEN_PATH, Guard
 from relax_producer.web.common.service import Service
-from relax_producer.web.guard import OPEN_PATH, Guard
 
 
 async def _refusal(request: Request, error: Exception) -> Response:

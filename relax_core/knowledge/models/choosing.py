@@ -9,6 +9,7 @@ from relax_core.ingest.schema import settled
 from relax_core.knowledge.models import states, storage
 from relax_core.knowledge.stored.contribution import Contribution
 from relax_core.knowledge.stored.head import ListedModel
+from relax_core.knowledge.stored.inputs import is_small
 from relax_core.knowledge.stored.rows import ENDED, KEPT
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table.pages import KEY
@@ -25,14 +26,20 @@ class Choice(NamedTuple):
 
 
 def choose(
-    snapshot: Snapshot, task: TaskArrays, keys: Array, labels: Sequence[str], previous: Contribution | None, small: bool
+    snapshot: Snapshot,
+    task: TaskArrays,
+    keys: Array,
+    labels: Sequence[str],
+    previous: Contribution | None,
+    extends_graph: bool,
 ) -> Choice:
-    """`labels` are the knowledge base's, `previous` is the task's own contribution, and `small` its role in the graph.
+    """`labels` are the knowledge base's, and `previous` is the task's own contribution.
 
     A period is always fitted: its edges are news of all its nodes, and not only of the new ones.
     """
     options = task.header.options
     for listed in () if task.is_period or options.method != "auto" or options.verdicts else snapshot.head.answering():
+        small = extends_graph or is_small(task.size, listed.size)
         # A small task's labels are enough only beside those that the model has learned from.
         enough = max(FEWEST_FOR_A_MODEL, small * listed.known / 2)
         may_be_a_column = any(table.guessed_label for table in task.raw)

@@ -39,7 +39,14 @@ def offer(draft: Draft, new: NewModel) -> ModelRecord:
     record = ModelRecord(new.trained.model, Schema.of(new.task), _trial(draft.snapshot, new))
     entries, accepted = states.as_entries(new.keys, new.trained.states), record.trial.rejected is None
     listed = ListedModel(
-        new.name, new.time, new.stamp, *new.source, new.trained.known, accepted, entries.dtype["state"].shape[0]
+        new.name,
+        new.time,
+        new.stamp,
+        *new.source,
+        new.task.size,
+        new.trained.known,
+        accepted,
+        entries.dtype["state"].shape[0],
     )
     changing.add(draft, listed, record.to_bytes(), entries)
     return record

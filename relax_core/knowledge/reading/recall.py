@@ -20,6 +20,7 @@ from relax_core.knowledge.reading.status import TaskStatus, status_of
 from relax_core.knowledge.stored import inputs, rows
 from relax_core.knowledge.stored.contribution import Contribution
 from relax_core.knowledge.stored.head import NANOSECONDS
+from relax_core.knowledge.stored.inputs import Role
 from relax_core.knowledge.stored.keys import Keys, shared_key
 from relax_core.knowledge.stored.rows import OLDEST, PIN, Entry
 from relax_core.knowledge.stored.snapshot import Snapshot
@@ -54,9 +55,13 @@ class Recalled(NamedTuple):
     stamp: int | None = None
     graph: CurrentGraph | None = None  # if the task is the current graph's tasks, merged
 
-    def is_small(self) -> bool:
-        """Whether the task extends the current graph. One that a stored model answers always does."""
-        return bool(self.memory and self.memory.start) or _is_small(self.snapshot, self.status.task, self.previous)
+    @property
+    def size(self) -> int:
+        """By which its role is decided. A task that a stored model answers always extends the current graph."""
+        return 0 if self.memory and self.memory.start else self.status.task.size
+
+    def role(self) -> Role:
+        return _role(self.snapshot, self.status.task, self.size, self.previous)
 
     def only_named(self) -> Array:
         """The nodes that are to keep what the knowledge base has of them, since a small task only links to them."""
@@ -66,7 +71,7 @@ class Recalled(NamedTuple):
             seen = np.zeros(count, bool) if start.stateless is None else start.stateless.copy()
             seen[start.states.node] = True
             return seen & task.only_in_edges()
-        if not (past and self.is_small()):  # `classic` reads no `past`, and counts every node.
+        if not (past and self.role() == "small"):  # `classic` reads no `past`, and counts every node.
             return np.zeros(count, bool)
         found: Array = task.only_in_edges() & ((past.seen[:count] > 0) | (past.latest_known[:count] != NONE))
         return found
@@ -119,9 +124,9 @@ def recall_graph(snapshot: Snapshot) -> tuple[Recalled, bool]:
     return Recalled(memory, snapshot, TaskStatus(task), keys, None, graph=graph), True
 
 
-def _is_small(snapshot: Snapshot, task: TaskArrays, previous: Contribution | None) -> bool:
+def _role(snapshot: Snapshot, task: TaskArrays, size: int, previous: Contribution | None) -> Role:
     position = NOW if task.time is None else task.time, NOW
-    return inputs.role_of(snapshot, position, task.size, previous.stamp if previous else None) == "small"
+    return inputs.role_of(snapshot, position, size, previous.stamp if previous else None)
 
 
 def _previous(snapshot: Snapshot, found: TaskStatus) -> Contribution | None:
@@ -151,9 +156,8 @@ def _recalled(
     time = previous.time if previous and is_repeated else NOW if task.time is None else task.time
     news = task.absent.take(known.news(others, task.absent, absent, time)) if task.absent and absent else None
     if snapshot.head.models and not fit:
-        chosen = choose(
-            others, task, keys.key, _labels(others, task.time), previous, _is_small(snapshot, task, previous)
-        )
+        extends_graph = _role(snapshot, task, task.size, previous) == "small"
+        chosen = choose(others, task, keys.key, _labels(others, task.time), previous, extends_graph)
     else:
         chosen = Choice(settled(task))
     check_doubtful(task := chosen.task, snapshot.head.named_labels())

@@ -40,6 +40,7 @@ class ListedModel(NamedTuple):
     stamp: int  # It may have learned from any task that was first committed by then
     source_time: int  # the position of the first task of its graph
     source_stamp: int
+    size: int  # of its graph, in nodes and edges
     known: int  # how many labels it was fitted on
     accepted: bool  # whether it took over
     width: int  # of a node's state

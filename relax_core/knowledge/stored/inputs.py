@@ -30,12 +30,16 @@ _AT_ONCE = 256
 _FIRST, _LAST = (LOWEST, LOWEST), (HIGHEST, LOWEST)
 
 
+def is_small(size: int, beside: int) -> bool:
+    return _TIMES_SMALLER * size < beside
+
+
 def role_of(snapshot: Snapshot, position: Position, size: int, replaced: int | None) -> Role:
     """What a task is to the current graph. `replaced` is the stamp of the contribution that has its id."""
     large = snapshot.head.latest
     if large and large.stamp != replaced:
         if position > large.position:
-            return "small" if _TIMES_SMALLER * size < _size(snapshot, large) else "large"
+            return "small" if is_small(size, _size(snapshot, large)) else "large"
         if large.record or snapshot.head.small:
             return "past"
     # It can start the graph only if every later task's input is kept.

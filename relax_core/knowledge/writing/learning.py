@@ -146,8 +146,7 @@ def _plan(draft: Draft, change: Change) -> None:
 
 def _keep_input(draft: Draft, found: Contribution, change: Change) -> None:
     snapshot, task, previous = draft.snapshot, change.recalled.status.task, change.recalled.previous
-    position, replaced = (found.time, found.stamp), previous.stamp if previous else None
-    size = 0 if change.recalled.memory and change.recalled.memory.start else task.size  # See Recalled.is_small.
+    position, replaced, size = (found.time, found.stamp), previous.stamp if previous else None, change.recalled.size
     old = inputs.at(snapshot, position) if found is previous else None
     if old and old.revised and change.result.reused:
         return  # The result in hand is older than the kept one.

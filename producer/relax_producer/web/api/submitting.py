@@ -24,11 +24,10 @@ from relax_producer.api.client import Ticket
 from relax_producer.common.reporting import InputReporter
 from relax_producer.files.json_tasks import JsonStream
 from relax_producer.files.reading import Placed, read_placed
-from relax_producer.web import guard
 from relax_producer.web.api.answers import JSON, spooled
 from relax_producer.web.api.bodies import Body, uploads_of
 from relax_producer.web.api.options import JobOptions
-from relax_producer.web.common import errors
+from relax_producer.web.common import errors, guard
 from relax_producer.web.common.caller import Caller
 from relax_producer.web.common.service import Calling, Service, Serving
 
