@@ -29,11 +29,8 @@ class RealSet(NamedTuple):
 
     @classmethod
     def read(cls, folder: Path) -> "RealSet":
-        metric = "accuracy"
-        if (listed := folder.with_name("baselines.csv")).exists():
-            metric = next(iter(pl.read_csv(listed).filter(set=folder.name).to_dicts()), {}).get("metric", metric)
         tasks = _tables(folder) if (folder / "truth.parquet").exists() else _graphs(folder)
-        return cls(folder.name, metric, [(task, _right(task, truth)) for task, truth in tasks])
+        return cls(folder.name, metric_of(folder), [(task, _right(task, truth)) for task, truth in tasks])
 
     def score(self, **options: object) -> tuple[float, float | None]:
         """The figure, in percent; and the calibration error of `confidence`, if there is one."""
@@ -44,13 +41,25 @@ class RealSet(NamedTuple):
             hits.append(p.argmax(axis=1) == right[scored])
             confidence.append(np.where((result.label[scored] != NONE) & result.calibrated, p.max(axis=1), np.nan))
             if self.metric != "accuracy":
-                rare = np.bincount(right[scored]).argmin()
-                measure = average_precision_score if self.metric == "ap" else roc_auc_score
-                figures.append(measure(right[scored] == rare, p[:, rare]))
+                figures.append(figure_of(self.metric, p, right[scored]))
         hit, said = np.concatenate(hits), np.concatenate(confidence)
         rated = ~np.isnan(said)
         excess = np.bincount(np.minimum(10 * said[rated], 9).astype(int), said[rated] - hit[rated])
-        return 100 * np.mean(figures or hit), 100 * abs(excess).sum() / rated.sum() if rated.any() else None
+        return np.mean(figures or 100 * hit), 100 * abs(excess).sum() / rated.sum() if rated.any() else None
+
+
+def metric_of(folder: Path) -> str:
+    listed = folder.with_name("baselines.csv")
+    rows = pl.read_csv(listed).filter(set=folder.name).to_dicts() if listed.exists() else []
+    return str(next(iter(rows), {}).get("metric", "accuracy"))
+
+
+def figure_of(metric: str, probabilities: Array, right: Array) -> float:
+    """In percent. AUROC and average precision are those of the rarest label."""
+    if metric == "accuracy":
+        return float(100 * np.mean(probabilities.argmax(axis=1) == right))
+    rare, measure = np.bincount(right).argmin(), average_precision_score if metric == "ap" else roc_auc_score
+    return float(100 * measure(right == rare, probabilities[:, rare]))
 
 
 def _graphs(folder: Path) -> Iterator[tuple[TaskArrays, pl.DataFrame]]:
