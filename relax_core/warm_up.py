@@ -20,7 +20,7 @@ from relax_core.run import run
 from relax_core.stores.sqlite import SqliteStore
 from relax_core.task import hashing
 
-_NODES = 400
+_NODES, _MANY_COLUMNS = 400, 40
 
 
 def warm_up() -> None:
@@ -36,6 +36,10 @@ def warm_up() -> None:
             threads.WORTH_SHARING = usual
         with closing(SqliteStore(None)) as store:
             run(from_json(_bare()), store)
+            wide = _task(rng, {}, columns=_MANY_COLUMNS)
+            late = {"nodes": [wide["nodes"][-1] | {"id": "late"}], "edges": [{"source": "late", "target": 0}]}
+            for task in (wide, wide | late):
+                run(from_json(task), store)
     finally:
         threads.WORTH_SHARING = usual
 
@@ -54,10 +58,11 @@ def _bare() -> dict[str, Any]:
     return {"nodes": nodes, "edges": [{"source": "a", "target": "x"}]}
 
 
-def _task(rng: np.random.Generator, options: dict[str, str]) -> dict[str, Any]:
+def _task(rng: np.random.Generator, options: dict[str, str], columns: int = 1) -> dict[str, Any]:
     labels = 1 if "rank" in options else 2
     nodes = [
-        {"id": k, "label": k % labels if k < _NODES / 2 else None, "size": rng.normal(), "prior": {"0": rng.random()}}
+        {"id": k, "label": k % labels if k < _NODES / 2 else None, "prior": {"0": rng.random()}}
+        | {f"x{column}": rng.normal(k % labels) for column in range(columns)}
         for k in range(_NODES)
     ]
     ends = rng.integers(_NODES + 9, size=(4 * _NODES, 2)).tolist()
