@@ -85,6 +85,16 @@ def test_stored_graphs_teach_one_that_has_no_known_label(taught):
         assert sum(labels[node] == truth[node] for node in truth) >= 0.9 * len(truth), column
 
 
+def test_stored_graphs_answer_from_their_examples_until_a_model_is_trained_on_the_latest(taught):
+    kb = KnowledgeBase("graphs")
+    late = {"kb": "graphs", "learn": False, "nodes": [{"id": "late", "age": 62, "plan": "business", "about": "office"}]}
+    assert (kb.models(), label(late).model, label(late).labels) == ([], None, {"late": "b"})
+    model = kb.train()
+    assert (model.task, model.status) == ("graph 2", "current")
+    assert (label(late).model, label(late).labels) == (model.name, {"late": "b"})
+    assert kb.check().ok
+
+
 def test_a_stored_log_keeps_its_days_and_teaches_the_next(taught):
     log, cases = fraud_log(TAUGHT)
     *stored, _ = days(log, cases)
