@@ -14,7 +14,7 @@ from relax_core.ingest.ids.numbering import NodeIds
 from relax_core.ingest.raw_tables import raw_table
 from relax_core.ingest.roles import node_roles
 from relax_core.ingest.values import numbers
-from relax_core.ingest.values.known_labels import KnownLabels
+from relax_core.ingest.values.known_labels import LabelColumn
 from relax_core.ingest.values.leakage import leaks_labels
 from relax_core.ingest.values.reading import FrameReading, Reading, listed
 from relax_core.ingest.values.screening import FEWEST_TO_JUDGE, screen
@@ -31,7 +31,7 @@ def read_nodes(
     frames: Sequence[Frame],
     ids: NodeIds,
     edges: EdgeRows,
-    known: KnownLabels,
+    known: LabelColumn,
     layout: Layout,
     header: Header,
     reading: Reading,

@@ -217,7 +217,7 @@ def _check_named(edges: Frame, frames: Sequence[Frame], layout: Layout, reading:
 
 
 def _doubtful(
-    frames: Sequence[Frame], known: known_labels.KnownLabels, nodes: NodeRows, header: Header
+    frames: Sequence[Frame], known: known_labels.LabelColumn, nodes: NodeRows, header: Header
 ) -> tuple[str, ...]:
     """Labels that may mean "unknown". A knowledge base can settle them; without one they are refused now."""
     names = known.labels.names if header.labels is None else ()

@@ -72,7 +72,7 @@ def result_of(task: TaskArrays, memory: Memory, evidence: Evidence, solution: So
         shown = arrays.positions(listed, labels)
         labels, label, p = listed, arrays.translate(label, arrays.inverse(shown)), p[:, shown]
     rated = solution.calibrated, solution.ordered_only
-    return ResultArrays(summary, task.ids, order, labels, label, known, p, *rated, leads=solution.margins)
+    return ResultArrays(summary, task.ids, order, labels, label, known, p, *rated, margins=solution.margins)
 
 
 def _clash(count: int) -> list[str]:

@@ -15,7 +15,7 @@ from relax_core.task.schema import Header, Result, Summary
 from relax_core.task.task import renumbered
 
 _CELLS_AT_ONCE = 600_000
-_LEAD = "lead of "
+_MARGIN = "lead of "  # as stored
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,9 @@ class ResultArrays:
     calibrated: bool  # whether a label's probability is the chance that it is right
     ordered_only: bool = False  # whether only the order of the probabilities has a meaning
     reused: bool = False  # whether this process had it from the knowledge base, unsolved; not stored
-    leads: Mapping[str, Array] = field(default_factory=dict)  # by source: (n,) float16, as in solver/leads.py
+    margins: Mapping[str, Array] = field(
+        default_factory=dict
+    )  # by source: (n,) float16, what it adds for the best label
     skipped: bool = False  # whether it stands for a period that was not solved, and so has no nodes
 
     @classmethod
@@ -97,7 +99,7 @@ class ResultArrays:
             label=np.delete(self.label, node),
             known=np.delete(self.known, node),
             probabilities=np.delete(self.probabilities, node, axis=0),
-            leads={source: np.delete(lead, node) for source, lead in self.leads.items()},
+            margins={source: np.delete(margin, node) for source, margin in self.margins.items()},
         )
 
     def to_bytes(self) -> bytes:
@@ -105,7 +107,7 @@ class ResultArrays:
         header |= {"ordered only": True} if self.ordered_only else {}
         header |= {"skipped": True} if self.skipped else {}
         columns = {name: getattr(self, name) for name in ("order", "label", "known", "probabilities")}
-        columns |= {_LEAD + source: lead for source, lead in self.leads.items()}
+        columns |= {_MARGIN + source: margin for source, margin in self.margins.items()}
         return codec.pack(header, {"ids": arrays.join(self.ids), **columns})
 
     @classmethod
@@ -119,6 +121,8 @@ class ResultArrays:
             ordered_only="ordered only" in header,
             reused=False,
             skipped="skipped" in header,
-            leads={name.removeprefix(_LEAD): columns.pop(name) for name in list(columns) if name.startswith(_LEAD)},
+            margins={
+                name.removeprefix(_MARGIN): columns.pop(name) for name in list(columns) if name.startswith(_MARGIN)
+            },
             **columns,
         )

@@ -16,8 +16,8 @@ from relax_core.knowledge.reading.current import CurrentLabel
 from relax_core.learn.inputs.evidence import TIE
 from relax_core.learn.stacking import sources
 
-# A source is named if its lead is this large, and this share of the largest.
-_LEAST_LEAD, _LEAST_SHARE = 0.1, 0.25
+# A source is named if its margin is this large, and this share of the largest.
+_LEAST_MARGIN, _LEAST_SHARE = 0.1, 0.25
 _CLOSE = 0.1  # between the probabilities of the two likeliest labels
 _MOST_COLUMNS, _MOST_NAMED = 3, 3
 
@@ -50,15 +50,15 @@ def of_task(solved: Solved, at: int, label: str | None) -> Iterator[Reason]:
     if solved.rank is not None and not solved.places[at]:
         yield Reason(text="The ranking lists only some kinds of node, or only its top, and leaves this one out.")
         return
-    leads, named = Counter[str](), {name: source for name, source in sources().items() if source.reason}
-    for name, lead in solved.result.leads.items():
+    margins, named = Counter[str](), {name: source for name, source in sources().items() if source.reason}
+    for name, margin in solved.result.margins.items():
         if name in named:
-            leads[named[name].reason] += float(lead[at])  # type: ignore[assignment]
+            margins[named[name].reason] += float(margin[at])  # type: ignore[assignment]
     lacking = {source.reason: source.lacking or source.reason for source in named.values()}
-    least = max([_LEAST_LEAD, *(_LEAST_SHARE * abs(lead) for lead in leads.values())])
-    helped = [name for name, lead in leads.most_common() if lead >= least][:_MOST_NAMED]
-    hindered = [name for name, lead in leads.most_common()[::-1] if lead <= -least][:_MOST_NAMED]
-    # Leads are of the likeliest label, which need not be the one that it is ranked by.
+    least = max([_LEAST_MARGIN, *(_LEAST_SHARE * abs(margin) for margin in margins.values())])
+    helped = [name for name, margin in margins.most_common() if margin >= least][:_MOST_NAMED]
+    hindered = [name for name, margin in margins.most_common()[::-1] if margin <= -least][:_MOST_NAMED]
+    # Margins are of the likeliest label, which need not be the one that it is ranked by.
     if not solved.result.ordered_only and label != solved.name(solved.result.label[at]):
         return
     if helped:

@@ -13,7 +13,7 @@ from relax_core.ingest.frames.frame import Frame
 from relax_core.ingest.frames.headers import Role
 from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.ids.numbering import NodeIds
-from relax_core.ingest.values.known_labels import KnownLabels
+from relax_core.ingest.values.known_labels import LabelColumn
 from relax_core.task.arrays import NONE, Array
 
 _NUMBER = r"^\s*([-+]?\d[\d.,:/ T-]*|\.\d+)\s*$"
@@ -72,7 +72,7 @@ def _starts_with_data(column: pl.Series) -> bool:
 
 
 def check_nodes(
-    frames: Sequence[Frame], edges: Frame, ids: NodeIds, known: KnownLabels, layout: Layout, remembers: bool
+    frames: Sequence[Frame], edges: Frame, ids: NodeIds, known: LabelColumn, layout: Layout, remembers: bool
 ) -> list[Message]:
     if all(frame.keyed for frame in frames):
         return []

@@ -19,14 +19,14 @@ from relax_core.task.arrays import NONE
 _POINT_ZERO = r"(?<=\d)\.0+$"
 
 
-class KnownLabels(NamedTuple):
+class LabelColumn(NamedTuple):
     labels: Categories  # for the rows of all the frames, one frame after another
     by_frame: list[Categories | None]
 
 
 def read_known(
     frames: Sequence[Frame], layout: Layout, listed: Sequence[str] | None, nodes: int, remarks: list[Message]
-) -> KnownLabels:
+) -> LabelColumn:
     """A frame whose labels are display names loses that role, if another frame has real ones."""
     found = [labels_in(frame, layout, listed, remarks) if "label" in frame else None for frame in frames]
     display = {k: label for k, label in enumerate(found) if label and not frames[k].chosen and _are_names(label, nodes)}
@@ -44,7 +44,7 @@ def read_known(
                 "{label_column}. If another one holds them, name that.",
             )
 
-    known = KnownLabels(joined(found, [len(frame) for frame in frames]), found)
+    known = LabelColumn(joined(found, [len(frame) for frame in frames]), found)
     spelt: dict[str, str] = {}
     alike = "Spell them alike, or list both with {labels}. If they are one number, pass {ids:numbers}."
     for name in dict.fromkeys(name for label in found if label for name in label.names):
@@ -57,7 +57,7 @@ def read_known(
     return known
 
 
-def refuse(frames: Sequence[Frame], known: KnownLabels, name: str, fault: str, fix: str) -> None:
+def refuse(frames: Sequence[Frame], known: LabelColumn, name: str, fault: str, fix: str) -> None:
     """Raise for the first row that has this label."""
     for frame, label in zip(frames, known.by_frame, strict=True):
         if label and name in label.names:

@@ -16,7 +16,7 @@ from relax_core.task.arrays import NONE, Array
 from relax_core.task.task import Edges
 
 
-class Counts(NamedTuple):
+class StoredCounts(NamedTuple):
     final: Array  # (nodes, labels) float32
     known: Array
     own: Array
@@ -27,7 +27,7 @@ class Counts(NamedTuple):
 
 def read_counts(
     snapshot: Snapshot, ids: pl.Series, own: Keys, labels: tuple[str, ...], borrowed: Array, edges: Edges | None = None
-) -> Counts:
+) -> StoredCounts:
     """Of a task's nodes, then the `borrowed` keys; and of the pairs that its `edges` join."""
     keys = np.concatenate([own.key, borrowed])
     order = np.argsort(keys)
@@ -43,7 +43,7 @@ def read_counts(
     pairs, stranger = _tally(found, ordered, order, own.check, snapshot.positions(labels), counts, totals)
     if stranger != NONE:
         raise shared_key(ids[stranger])
-    return Counts(counts[0], counts[1], counts[2], totals[0], totals[1] > 0, pairs)
+    return StoredCounts(counts[0], counts[1], counts[2], totals[0], totals[1] > 0, pairs)
 
 
 @kernel

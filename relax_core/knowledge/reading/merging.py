@@ -88,7 +88,7 @@ def share_of(whole: ResultArrays, task: TaskArrays, old: ResultArrays, listed: A
         label=label,
         known=found & whole.known[at],
         probabilities=p,
-        leads={source: lead[at] for source, lead in whole.leads.items()},
+        margins={source: margin[at] for source, margin in whole.margins.items()},
     )
 
 
@@ -198,13 +198,13 @@ def _result(task: TaskArrays, results: Sequence[ResultArrays], starts: Array, ro
 
     known = np.concatenate([result.known for result in results])[row]
     p = np.concatenate([_widened(result.probabilities, result.labels, labels, 0) for result in results])[row]
-    listed, leads = np.zeros(starts[-1], bool), dict[str, Array]()
+    listed, margins = np.zeros(starts[-1], bool), dict[str, Array]()
     for result, start in zip(results, starts, strict=False):
         listed[result.order + start] = True
-        for source, lead in result.leads.items():
-            if source not in leads:
-                leads[source] = np.zeros(starts[-1], np.float16)
-            leads[source][start : start + len(lead)] = lead
+        for source, margin in result.margins.items():
+            if source not in margins:
+                margins[source] = np.zeros(starts[-1], np.float16)
+            margins[source][start : start + len(margin)] = margin
     order = task.order[listed[row][task.order]]
     if (rank := first.summary.rank) is not None:
         order = _ranked(order[~known[order] & (task.known[order] == NONE)], p[:, labels.index(rank)])
@@ -216,7 +216,7 @@ def _result(task: TaskArrays, results: Sequence[ResultArrays], starts: Array, ro
         label=np.concatenate(list(map(label_of, results)))[row],
         known=known,
         probabilities=p,
-        leads={source: lead[row] for source, lead in leads.items()},
+        margins={source: margin[row] for source, margin in margins.items()},
     )
 
 

@@ -34,7 +34,7 @@ class Tie(NamedTuple):
     share: float
 
 
-class Findings(NamedTuple):
+class Contents(NamedTuple):
     solved: Solved  # the task shown in detail
     stored: bool  # whether its memory is the store's, and not that of the tasks before it
     order: Array  # all its nodes, those to check first
@@ -47,7 +47,7 @@ class Findings(NamedTuple):
 
 def investigate(
     tasks: Sequence[TaskArrays], store: Store, task_id: str | None, given: Forward, progress: Progress
-) -> Findings:
+) -> Contents:
     """A knowledge base that the store has is used as it stands. Any other is built up in memory."""
     if not (chosen := [task for task in tasks if task_id in (None, task.id)]):
         raise NotFound(f"there is no task {task_id!r} in the input.", "Check {task}.")
@@ -67,7 +67,7 @@ def investigate(
                 raise error.at(f"the task {task.id!r}") from None
             counts[task.id] = _counts(result)
     is_stored, measured = chosen[-1].kb in stored, quality(tasks, chosen[-1], given, progress)
-    return Findings(solved, is_stored, order, profiles, _counts(solved.result), _ties(solved), counts, measured)
+    return Contents(solved, is_stored, order, profiles, _counts(solved.result), _ties(solved), counts, measured)
 
 
 def _profiles(solved: Solved, store: Store) -> tuple[Array, list[NodeProfile]]:

@@ -17,7 +17,7 @@ from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
 from relax_producer.web.common.templating import percent, render
 from relax_producer.web.report.files import offline
-from relax_producer.web.report.findings import EXPLAINED, Findings
+from relax_producer.web.report.findings import EXPLAINED, Contents
 
 _FIRST, _SEARCHED, _NEIGHBOURS, _POINTS = 10, 500_000, 8, 120
 Point = tuple[float, float]  # in percent of the chart, from its top left
@@ -30,7 +30,7 @@ class Line(NamedTuple):
     steps: list[tuple[Point, Point]]
 
 
-def task_page(found: Findings) -> str:
+def task_page(found: Contents) -> str:
     solved = found.solved
     first = found.profiles[: min(_FIRST, len(solved.to_review), solved.task.header.options.top or _FIRST)]
     label = solved.rank or (first[0].newest.label if first and first[0].newest else None) or "LABEL"
@@ -59,7 +59,7 @@ def _line(name: str, figures: dict[str, float]) -> Line:
     return Line(name, next(iter(figures)), next(reversed(figures)), list(itertools.pairwise(points)))
 
 
-def _nodes(found: Findings) -> dict[str, Any]:
+def _nodes(found: Contents) -> dict[str, Any]:
     """What static/report.js reads. Nodes are numbered in the order in which to check them."""
     solved, order = found.solved, found.order[:_SEARCHED]
     summaries, summary = arrays.numbered(
