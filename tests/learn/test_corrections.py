@@ -5,6 +5,7 @@ import pytest
 
 from graphs import UNRELATED, Planted
 from relax_core.learn.bias import corrections
+from relax_core.learn.bias.diagnosis import NOTES, Kind
 from relax_producer import KnowledgeBase, label
 
 
@@ -30,7 +31,7 @@ def test_pinning_only_mistakes_leaves_the_rest_right(count):
     KnowledgeBase("k").pin({int(k): str(planted.truth[k]) for k in wrong[:count]})
     result = label(task)
     assert planted.accuracy(result) > before > 0.7
-    assert (corrections.NOTE in result.notes, {node.confidence for node in result.nodes if not node.known}) == (
+    assert (NOTES[Kind.CORRECTIONS] in result.notes, {node.confidence for node in result.nodes if not node.known}) == (
         True,
         {None},
     )

@@ -1,10 +1,20 @@
 """Selection bias: covariate shift keeps its labels, and a list of cases does not pass its shares on."""
 
+import dataclasses
+
 import numpy as np
 import polars as pl
 import pytest
 
 from relax_core.evaluation.holdout import average_precision
+from relax_core.graph.states import PackedStates
+from relax_core.ingest.attributes import from_json
+from relax_core.learn.bias.diagnosis import Kind
+from relax_core.learn.inputs.memory import Memory
+from relax_core.learn.inputs.model import Start
+from relax_core.learn.solving import solve
+from relax_core.task import storable
+from relax_core.task.arrays import NONE
 from relax_producer import label_graph
 
 pytestmark = pytest.mark.usefixtures("few_trees")
@@ -184,3 +194,34 @@ def test_random_samples_raise_no_alarm(mixing):
     for seed in range(5):
         found = Scene(mixing, 0.25, seed).labelled(range(150))
         assert found["confidence"].count() > 0.95 * len(found)
+
+
+@pytest.mark.parametrize(
+    ("kind", "cases", "cleared"),
+    [(Kind.RANDOM, 15, 135), (Kind.LABEL_SHIFT, 40, 60), (Kind.POSITIVE_UNLABELLED, 80, 12), (Kind.UNVERIFIED, 80, 1)],
+)
+def test_a_stored_model_corrects_a_late_node_as_the_whole_graph_would(kind, cases, cleared):
+    scene = Scene(RING, 0.1)
+    known = {int(k): "fraud" for k in scene.some(True, cases)} | {int(k): "ok" for k in scene.some(False, cleared)}
+    edges = [{"source": a, "target": b} for a, b in scene.edges.tolist()]
+    task = from_json({"kb": "k", "nodes": [{"id": k, "label": known.get(k)} for k in range(NODES)], "edges": edges})
+    _, whole = solve(task, Memory(task.labels), learning=True)
+    model = storable.from_bytes(storable.to_bytes(whole.trained.model))
+    assert model.decision.diagnosis.kind == kind
+
+    pairs, gaps = [], []
+    for node in np.flatnonzero(task.known == NONE)[:60]:
+        own = task.edges.where((task.edges.source == node) | (task.edges.target == node))
+        near = np.isin(np.arange(NODES), [node, *own.source, *own.target])
+        others, count = np.flatnonzero(near) != node, int(near.sum())
+        small = dataclasses.replace(task, edges=own, forward=None, known=np.full(NODES, NONE, np.int16)).keeping(near)
+        states = PackedStates(np.flatnonzero(others), whole.trained.states.values[near][others])
+        start, no_pins = Start("model", model, states), np.full(count, NONE, np.int16)
+        _, late = solve(small, Memory(task.labels, pins=no_pins, once_known=task.known[near], start=start))
+        assert (late.notes, late.calibrated) == (whole.notes, kind == Kind.RANDOM)
+        pairs.append((late.label[~others][0], whole.label[node]))
+        gaps.append(abs(late.probabilities[~others][0, 0] - whole.probabilities[node, 0]))
+    alone, together = np.transpose(pairs)
+    assert np.mean(alone == together) > 0.8  # A label on the edge of being withheld may fall either way.
+    assert np.mean((alone == 0) == (together == 0)) > 0.97
+    assert np.mean(gaps) < 0.03

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from relax_core.features.feature import Feature
 from relax_core.learn.inputs.evidence import Evidence, best_label
-from relax_core.learn.inputs.memory import Examples, Lessons, Memory
+from relax_core.learn.inputs.memory import Lessons, Memory
 from relax_core.task.arrays import NONE, Array
 
-NOTE = "the labels given so far are mostly corrections, so they are not taken as a sample of the other nodes."
-# Inputs of stored examples only: labels, as hashes. The name of the prior's tells whether the task set `verdicts`.
+# Features of stored examples only: labels, as hashes. The name of the prior's tells whether the task set `verdicts`.
 _PRIOR, _RESULT = {False: "prior_then", True: "prior_then_for_verdicts"}, "label_then"
 # From so many pins, priors that are merely weak can be told from priors whose mistakes were picked out:
 # only the latter do far worse than chance.
@@ -26,20 +26,17 @@ def are_known(evidence: Evidence, memory: Memory) -> bool:
     if (guess := _guesses(evidence)) is None:
         return False
     known = evidence.known
-    if memory.lessons and (known == NONE).all() and (presumed(memory.lessons, evidence.labels) != NONE).any():
-        return True
     if memory.once_known is not None:
         known = np.where(known == NONE, memory.once_known[: len(known)], known)
     return _are_corrections(known, guess, len(evidence.labels), evidence.task.header.options.verdicts)
 
 
-def with_guesses(examples: Examples, evidence: Evidence, label: Array) -> Examples:
-    """With each node's label by its prior, and the `label` that it got."""
+def features(evidence: Evidence, label: Array) -> list[Feature]:
+    """What stored examples need for `presumed`: each node's label by its prior, and the `label` that it got."""
     if (guess := _guesses(evidence)) is None:
-        return examples
-    hashes = np.append(_hashes(evidence.labels), np.float32("nan"))[np.column_stack([guess, label])[examples.node]]
-    inputs = (*examples.inputs, _PRIOR[evidence.task.header.options.verdicts], _RESULT)
-    return examples._replace(inputs=inputs, values=np.hstack([examples.values, hashes]))
+        return []
+    hashes, verdicts = np.append(_hashes(evidence.labels), np.float32("nan")), evidence.task.header.options.verdicts
+    return [Feature(_PRIOR[verdicts], None, hashes[guess]), Feature(_RESULT, None, hashes[label])]
 
 
 def presumed(lessons: Lessons, labels: Sequence[str]) -> Array:

@@ -8,15 +8,15 @@ import numpy as np
 from relax_core.learn.inputs.probabilities import scaled
 from relax_core.task.arrays import Array
 
-# The two rates must be this many standard errors apart for a share to be read from them.
+# Standard errors: on each side of an estimate, and between the two rates from which it is read.
 _ERRORS = 2
 _MOST_STEPS, _SETTLED = 50, 0.01
 
 
 class Prevalence(NamedTuple):
     share: float  # not clipped: over 1, the unknown nodes look more like the label than its known nodes do
-    error: float  # its standard error
-    separation: float  # the true positive rate less the false positive rate
+    low: float  # its confidence interval
+    high: float
 
 
 def estimate(positive: Array, negative: Array, unknown: Array) -> Prevalence | None:
@@ -37,8 +37,8 @@ def estimate(positive: Array, negative: Array, unknown: Array) -> Prevalence | N
         return None
     share = (rate - false_rate) / separation
     within = np.clip(share, 0, 1)
-    error = np.sqrt(variance @ [within**2, (1 - within) ** 2, 1]) / separation
-    return Prevalence(float(share), float(error), float(separation))
+    margin = _ERRORS * np.sqrt(variance @ [within**2, (1 - within) ** 2, 1]) / separation
+    return Prevalence(float(share), float(share - margin), float(share + margin))
 
 
 def matching_factors(p: Array, shares: Mapping[int, float]) -> Array:

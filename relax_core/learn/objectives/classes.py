@@ -1,14 +1,14 @@
 """Classes: a label for each node, by log loss on hidden labels, with a calibrated confidence."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from relax_core.graph import adjacency
 from relax_core.graph.adjacency import Adjacency
 from relax_core.graph.propagation import extend
-from relax_core.learn.bias import corrections, selection, training_priors
-from relax_core.learn.bias.selection import Sample
+from relax_core.learn.bias import training_priors
+from relax_core.learn.bias.diagnosis import Diagnosis, Kind, diagnose
 from relax_core.learn.inputs.evidence import best_label, fix_known
 from relax_core.learn.inputs.model import ANSWER, FLAGS, IS_LABELLED, HeldOut
 from relax_core.learn.inputs.probabilities import softmax
@@ -19,18 +19,44 @@ from relax_core.learn.stack.calibration import Calibration
 from relax_core.learn.stack.context import Context
 from relax_core.learn.stack.view import CLASSES, Stage
 from relax_core.task.arrays import NONE, Array
+from relax_core.task.storable import storable
 
 # So that no one label that was given wrongly decides between two models.
 _LEAST_PROBABILITY = 1e-4
 
 
+@storable("classes")
+@dataclass(frozen=True)
+class Decision:
+    """Turns the blend's probabilities into the final ones, row by row."""
+
+    diagnosis: Diagnosis
+    calibration: Calibration | None
+
+    @classmethod
+    def of(cls, diagnosis: Diagnosis, context: Context) -> "Decision":
+        # Accuracy on the known nodes is that of the others only if they are a random sample.
+        return cls(diagnosis, Calibration.fit(context.blend) if diagnosis.kind == Kind.RANDOM else None)
+
+    def solution(self, context: Context, p: Array, label: Array, own: Array) -> Solution:
+        """The arrays are changed in place."""
+        evidence = context.evidence
+        if self.calibration:
+            self.calibration.apply(p)
+        if self.diagnosis.factors is not None:
+            at = context.asked[context.last_known()[context.asked] == NONE]
+            blended = label[at]
+            p[at], label[at] = self.diagnosis.apply(p[at], blended, evidence.start()[at], evidence.has_prior[at])
+            own[at[(label[at] == NONE) | (label[at] != blended)]] = NONE
+        return Solution(p, label, own, calibrated=bool(self.calibration), notes=self.diagnosis.notes(evidence.labels))
+
+
 class Classes:
     id = CLASSES
 
-    def __init__(self, sample: Sample) -> None:
-        self._sample, self._notes = sample, list[str]()
+    def __init__(self) -> None:
+        self._notes, self._diagnosis = list[str](), Diagnosis(Kind.RANDOM)
         self._without_memory: tuple[Array, Array] | None = None
-        self._is_biased = False
 
     def before(self, stage: Stage, context: Context) -> Context:
         if stage is Stage.NODES and (prior := honest_prior(context)) is not None:
@@ -52,40 +78,25 @@ class Classes:
         if context.memory.past or context.memory.lessons:
             p, label = _decide(context, with_past=True)
 
-        notes, calibration = [corrections.NOTE] * context.corrected + self._notes, None
-        if bias := selection.diagnose(self._sample, context, p):
-            blended = label.copy()
-            selection.correct(bias, self._sample, context, p, label)
-            own[(known == NONE) & ((label == NONE) | (label != blended))] = NONE
-            notes.append(bias.note)
-        elif calibration := Calibration.fit(context.blend):
-            calibration.apply(p)
-        self._is_biased, held_out = bool(bias), None
-        is_corrected = bias and (bias.over_represented or bias.unverified)
-        if (
-            (left_out := context.blend.left_out)
-            and len(out_of_fold.node) >= blend.FEWEST_TO_CALIBRATE
-            and not is_corrected
-        ):
-            held_out = HeldOut(
-                out_of_fold.node,
-                out_of_fold.truth,
-                softmax(left_out.logits[: len(out_of_fold.node)].astype(np.float32)),
-            )
-        solution = Solution(
-            p, label, own, calibrated=bool(calibration), notes=tuple(notes), out_of_fold=None if bias else out_of_fold
-        )
-        return Fitted(context, solution, held_out)
+        self._diagnosis, held_out = diagnose(context, p), None
+        solution = Decision.of(self._diagnosis, context).solution(context, p, label, own)
+        if (left_out := context.blend.left_out) and (count := len(out_of_fold.node)) >= blend.FEWEST_TO_CALIBRATE:
+            held_out = HeldOut(out_of_fold.node, out_of_fold.truth, softmax(left_out.logits[:count].astype(np.float32)))
+        # Later tasks' blends are fitted on these scores too, and would take over their bias.
+        kept = out_of_fold if self._diagnosis.kind == Kind.RANDOM else None
+        return Fitted(context, solution._replace(notes=(*self._notes, *solution.notes), out_of_fold=kept), held_out)
 
-    def for_model(self, context: Context) -> tuple[Context, Any]:
-        return context, None if self._is_biased else Calibration.fit(context.blend)
+    def for_model(self, context: Context) -> tuple[Context, Decision]:
+        return context, Decision.of(self._diagnosis, context)
 
     @staticmethod
-    def predict(context: Context, decision: Calibration | None) -> Solution:
+    def predict(context: Context, decision: Decision) -> Solution:
         p, label = _decide(context)
-        if decision:
-            decision.apply(p)
-        return Solution(p, label, label.copy(), calibrated=bool(decision))
+        solution = decision.solution(context, p, label, label.copy())
+        if decision.diagnosis.factors is not None and (flags := context.states.read(FLAGS)) is not None:
+            kept = context.states.kept
+            label[kept[flags[kept, IS_LABELLED] == 0]] = NONE  # A label that was withheld stays so.
+        return solution
 
     @staticmethod
     def compared(context: Context, solution: Solution) -> tuple[Array, Array]:

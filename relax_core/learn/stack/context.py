@@ -142,18 +142,6 @@ class Context:
     def last_known(self) -> Array:
         return self.memory.last_known(self.evidence.known)
 
-    @cached_property
-    def examples_to_learn_from(self) -> Array:
-        """Rows of the past examples that have a label, and share most of today's columns. None is of a hidden node."""
-        none, task = np.empty(0, np.intp), self.task
-        if not (lessons := self.memory.lessons) or not (task.columns or task.edge_columns):
-            return none
-        own = {each.id for each in self.transferable if each.origin and each.origin.of in ("node", "edges")}
-        alike = [2 * len(own.intersection(sample.inputs)) > len(own) for sample in lessons.samples]
-        usable = np.repeat(alike, [len(sample.node) for sample in lessons.samples]) & (lessons.label != NONE)
-        rows = np.flatnonzero(usable & ~np.isin(lessons.node, self.folds.hidden))
-        return rows if len(rows) >= blend.FEWEST_TO_FIT and len(np.unique(lessons.label[rows])) > 1 else none
-
     @property
     def transferable(self) -> list[Feature]:
         return self.shared("transferable", lambda: transferable(self.task, self.graph), keep=True)

@@ -73,7 +73,8 @@ def training_nodes(context: Context, stacked: bool = False) -> TrainingNodes:
 
     def chosen() -> TrainingNodes:
         label, past = context.folds.known.copy(), context.memory.past
-        if past is not None:
+        # Today's known nodes would have to show that a learner of past labels may outvote today's priors.
+        if past is not None and (context.prior is None or len(context.folds.hidden) >= blend.FEWEST_TO_FIT):
             label = np.where(label == NONE, past.latest_known[: len(label)], label)
         if context.corrected:
             label[:] = NONE

@@ -1,4 +1,4 @@
-"""What views of memory share: graphs with borrowed edges, and labels that were once known."""
+"""What views of memory share: graphs with borrowed edges, past examples, and labels that were once known."""
 
 import numpy as np
 
@@ -59,6 +59,18 @@ def past_seeds(context: Context, rows: Array | None) -> tuple[Array, Array]:
     # A borrowed node has no edge today that could show that it has changed.
     fixed[n:] = sums(rows[n:]) > 0.99
     return seeds, fixed
+
+
+def labelled_examples(context: Context) -> Array:
+    """Rows of the past examples that have a label, and share most of today's columns. None is of a hidden node."""
+    none, task = np.empty(0, np.intp), context.task
+    if not (lessons := context.memory.lessons) or not (task.columns or task.edge_columns):
+        return none
+    own = {each.id for each in context.transferable if each.origin and each.origin.of in ("node", "edges")}
+    alike = [2 * len(own.intersection(sample.inputs)) > len(own) for sample in lessons.samples]
+    usable = np.repeat(alike, [len(sample.node) for sample in lessons.samples]) & (lessons.label != NONE)
+    rows = np.flatnonzero(usable & ~np.isin(lessons.node, context.folds.hidden))
+    return rows if len(rows) >= blend.FEWEST_TO_FIT and len(np.unique(lessons.label[rows])) > 1 else none
 
 
 def favour(p: Array, once_known: Array) -> None:

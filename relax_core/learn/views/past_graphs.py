@@ -3,6 +3,7 @@
 import numpy as np
 
 from relax_core.learn.bias import corrections
+from relax_core.learn.stack import past
 from relax_core.learn.stack.context import Context
 from relax_core.learn.stack.cross_fitting import predicted
 from relax_core.learn.stack.scores import Default, Scores, Source, When
@@ -34,7 +35,7 @@ class PastGraphs(View):
 
 
 def _fitted(context: Context) -> dict[str, OnRanks]:
-    if not (lessons := context.memory.lessons) or len(rows := context.examples_to_learn_from) == 0:
+    if not (lessons := context.memory.lessons) or len(rows := past.labelled_examples(context)) == 0:
         return {}
     presumed = corrections.presumed(lessons, context.evidence.labels)
     rows = np.append(rows, np.flatnonzero(presumed != NONE))[:_MOST_EXAMPLES]
