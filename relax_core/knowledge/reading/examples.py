@@ -13,7 +13,7 @@ from relax_core.knowledge.stored.keys import Keys
 from relax_core.knowledge.stored.rows import OLDEST, Entry
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table.reading import ranges
-from relax_core.learn.inputs.memory import Lessons
+from relax_core.learn.inputs.memory import PastExamples
 from relax_core.task import hashing
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.task import TaskArrays
@@ -24,7 +24,9 @@ _FEWEST, _FOR_A_NODE, _MOST = 5000, 60, 150_000
 _MOST_CELLS = 2e7
 
 
-def gather(snapshot: Snapshot, task: TaskArrays, own: Keys, given: Given, labels: tuple[str, ...]) -> Lessons | None:
+def gather(
+    snapshot: Snapshot, task: TaskArrays, own: Keys, given: Given, labels: tuple[str, ...]
+) -> PastExamples | None:
     entries, samples = _tasks(snapshot, task.time), list[tuple[int, Sample]]()
     rows, cells = min(max(_FEWEST, _FOR_A_NODE * len(task.ids)), _MOST), _MOST_CELLS
     for age, sample in enumerate(read_samples(snapshot.records, [entry.record for entry in entries]), 1):
@@ -45,7 +47,7 @@ def gather(snapshot: Snapshot, task: TaskArrays, own: Keys, given: Given, labels
     times = np.array([now, *(entry.time for entry in entries)])
     known_at = np.maximum((-times).searchsorted(-since, "right") - 1, 0)
     ages = np.repeat([age for age, _ in samples], [len(sample.keys) for _, sample in samples])
-    return Lessons(
+    return PastExamples(
         [sample.examples for _, sample in samples], node, ages, label[node_of_row], ages - known_at[node_of_row]
     )
 

@@ -221,11 +221,11 @@ def _memory(
     if not (start or (labels and (tasks or _labels(snapshot, task.time)))):
         return Memory(labels, tasks)
 
-    is_dated, is_taught = (
+    is_dated, reads_examples = (
         task.is_period or task.since is not None,
         options.method == "auto" and not start and keeps_examples(task),
     )
-    given = Given.of(task, keys, absent, labels, time) if is_dated or is_taught or snapshot.head.pins else None
+    given = Given.of(task, keys, absent, labels, time) if is_dated or reads_examples or snapshot.head.pins else None
     if start:
         found = known.known_of(snapshot, task, keys.key, given, labels, np.ones(len(task.ids), bool))
         return Memory(labels, tasks, found.pin, once_known=found.label, lost_pins=found.lost.sum(), start=start)
@@ -238,9 +238,9 @@ def _memory(
             labels, tasks, found.pin, counts.final, counts.pairs, once_known=found.label, lost_pins=found.lost.sum()
         )
     found, past = borrow(snapshot, task, keys, given, labels, naming)
-    taught = examples.gather(snapshot, task, keys, given, labels) if given and is_taught else None
+    past_examples = examples.gather(snapshot, task, keys, given, labels) if given and reads_examples else None
     return Memory(
-        labels, tasks, found.pin, past=past, once_known=found.label, lessons=taught, lost_pins=found.lost.sum()
+        labels, tasks, found.pin, past=past, once_known=found.label, examples=past_examples, lost_pins=found.lost.sum()
     )
 
 

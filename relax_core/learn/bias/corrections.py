@@ -11,7 +11,7 @@ import numpy as np
 
 from relax_core.features.feature import Feature
 from relax_core.learn.inputs.evidence import Evidence, best_label
-from relax_core.learn.inputs.memory import Lessons, Memory
+from relax_core.learn.inputs.memory import Memory, PastExamples
 from relax_core.task.arrays import NONE, Array
 
 # Features of stored examples only: labels, as hashes. The name of the prior's tells whether the task set `verdicts`.
@@ -39,15 +39,15 @@ def features(evidence: Evidence, label: Array) -> list[Feature]:
     return [Feature(_PRIOR[verdicts], None, hashes[guess]), Feature(_RESULT, None, hashes[label])]
 
 
-def presumed(lessons: Lessons, labels: Sequence[str]) -> Array:
+def presumed(examples: PastExamples, labels: Sequence[str]) -> Array:
     """For each example that nobody corrected, the label it got, if the others' labels are corrections. Else NONE."""
-    stored = lessons.values([_PRIOR[False], _PRIOR[True], _RESULT])
+    stored = examples.values([_PRIOR[False], _PRIOR[True], _RESULT])
     found = np.full(stored.shape, NONE)
     for k, hashed in enumerate(() if np.isnan(stored).all() else _hashes(labels)):
         found[stored == hashed] = k
     plain, stated, result = found.T
-    are = _are_corrections(lessons.label, np.maximum(plain, stated), len(labels), verdicts=bool((plain == NONE).all()))
-    return np.where((lessons.label == NONE) & are, result, NONE)
+    are = _are_corrections(examples.label, np.maximum(plain, stated), len(labels), verdicts=bool((plain == NONE).all()))
+    return np.where((examples.label == NONE) & are, result, NONE)
 
 
 def _guesses(evidence: Evidence) -> Array | None:

@@ -20,7 +20,7 @@ _WEAK_GRAPH = 0.25
 _FEWEST, _MOST = 15, 20_000
 
 
-def looks_trained(prior: Array, from_graph: Array, hidden: Array, truth: Array, unknown: Array) -> bool:
+def leaks_labels(prior: Array, from_graph: Array, hidden: Array, truth: Array, unknown: Array) -> bool:
     """Whether the known nodes' priors are surer than the others, or agree more with the graph."""
     if min(len(hidden), len(unknown)) < _FEWEST:
         return False

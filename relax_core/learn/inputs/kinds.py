@@ -22,8 +22,8 @@ def labelled_kinds(evidence: Evidence, memory: Memory) -> tuple[str, ...] | None
     kinds = pl.Series(task.kinds.levels).to_list()
     found = {kinds[code] for code in np.unique(task.kinds.values[known]) if code != NONE}
     found.update(task.absent.kinds if task.absent else ())
-    if lessons := memory.lessons:
-        had = (lessons.values(list(map(kind_id, kinds)))[lessons.label != NONE] == 1).any(axis=0)
+    if examples := memory.examples:
+        had = (examples.values(list(map(kind_id, kinds)))[examples.label != NONE] == 1).any(axis=0)
         found.update(kind for kind, labelled in zip(kinds, had, strict=True) if labelled)
     return tuple(sorted(found)) or None
 

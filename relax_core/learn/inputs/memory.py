@@ -51,7 +51,7 @@ class Examples(NamedTuple):
         return some._replace(node=some.node.astype(np.int32), share=some.share / np.float32(step))
 
 
-class Lessons(NamedTuple):
+class PastExamples(NamedTuple):
     """Past tasks' examples, newest first. The arrays have a row for each, one task's after another's."""
 
     samples: list[Examples]
@@ -100,7 +100,7 @@ class Memory:
     pairs: Array | None = None  # (k, 5): i < j, y, z and C_ij(y, z), how often they were linked and ended so
     past: Past | None = None
     once_known: Array | None = None  # (all nodes,) int16: the last known label, or NONE
-    lessons: Lessons | None = None
+    examples: PastExamples | None = None
     lost_pins: int = 0  # that the task has just overruled with labels that have no date
     start: Start | None = None  # if the task is to be labelled by a stored model
 

@@ -75,7 +75,7 @@ class Classes:
         own = np.where((known == NONE) | (context.folds.copy > 0), label, np.int16(NONE))
         if offset := past.once_known(context):
             context = context.after({"once_known.label": offset}, context.blend.plus(1))
-        if context.memory.past or context.memory.lessons:
+        if context.memory.past or context.memory.examples:
             p, label = _decide(context, with_past=True)
 
         self._diagnosis, held_out = diagnose(context, p), None
@@ -120,7 +120,7 @@ def honest_prior(context: Context, everyone: bool = False) -> Array | None:
         return None
     hidden, unknown = folds.hidden[has_prior[folds.hidden]], np.flatnonzero(has_prior & (folds.known == NONE))
     from_graph, truth = context.probabilities(), folds.known[hidden]
-    if not training_priors.looks_trained(prior, from_graph, hidden, truth, unknown):
+    if not training_priors.leaks_labels(prior, from_graph, hidden, truth, unknown):
         return None
     prior, nodes = prior.copy(), np.flatnonzero(has_prior & (folds.known != NONE)) if everyone else hidden
     wanted = training_priors.apparent_labels(from_graph, nodes, folds.known, hidden)

@@ -78,9 +78,9 @@ def _examples(context: Context) -> Examples:
 def _weights(context: Context) -> Array:
     """A view's stored rank of a node was made before that node's label came, so it cannot leak it."""
     default, views = context.default_weights / (context.default_weights.sum() or 1), context.earlier
-    if not (views and (lessons := context.memory.lessons) and (past := outcomes.past_outcomes(context))):
+    if not (views and (examples := context.memory.examples) and (past := outcomes.past_outcomes(context))):
         return default
-    ranks = lessons.values([f"rank_by_{id}" for id in views])[past.rows]
+    ranks = examples.values([f"rank_by_{id}" for id in views])[past.rows]
     # A task that lacked most of the weight would credit the other views with all of it.
     rows = ~np.isnan(ranks) @ default > 0.5
     if not 0 < past.hit[rows].sum() < rows.sum():

@@ -7,7 +7,7 @@ import numpy as np
 
 from relax_core.features.feature import Feature
 from relax_core.learn.inputs.examples import KNOWN
-from relax_core.learn.inputs.memory import Lessons
+from relax_core.learn.inputs.memory import PastExamples
 from relax_core.learn.ranking.cases import Cases
 from relax_core.learn.stack.context import Context
 from relax_core.task.arrays import NONE, Array
@@ -23,27 +23,27 @@ _SUMMED = {"least": np.fmin, "greatest": np.fmax}
 class Outcomes(NamedTuple):
     """Past examples that had no label then."""
 
-    rows: Array  # of the lessons
+    rows: Array  # of the examples
     hit: Array  # bool: confirmed soon afterwards
     weight: Array
     confirmed: int  # distinct nodes among the hits
 
 
-def outcomes(lessons: Lessons | None, label: int) -> Outcomes | None:
-    if lessons is None:
+def outcomes(examples: PastExamples | None, label: int) -> Outcomes | None:
+    if examples is None:
         return None
-    unknown = (lessons.values([KNOWN])[:, 0] == 0) & ((lessons.label == NONE) | (lessons.delay > 0))
-    later = unknown & (lessons.label == label)
+    unknown = (examples.values([KNOWN])[:, 0] == 0) & ((examples.label == NONE) | (examples.delay > 0))
+    later = unknown & (examples.label == label)
     # Each node's last example before its label says how long confirming takes.
-    _, last = np.unique(lessons.node[later], return_index=True)
+    _, last = np.unique(examples.node[later], return_index=True)
     if len(last) < _FEWEST_CONFIRMED:
         return None
-    soon = max(_SOON, float(np.percentile(lessons.delay[later][last], _USUAL_DELAY)))
-    hit = later & (lessons.delay <= soon)
-    weight = _FADING ** (lessons.age * _SOON / soon) / lessons.share
+    soon = max(_SOON, float(np.percentile(examples.delay[later][last], _USUAL_DELAY)))
+    hit = later & (examples.delay <= soon)
+    weight = _FADING ** (examples.age * _SOON / soon) / examples.share
     # A recent example may only be waiting for its label.
-    weight *= np.where(lessons.label == NONE, np.minimum(lessons.age / soon, 1), 1)
-    weight *= np.where((lessons.label != NONE) & (lessons.label != label), _CLEARED_WEIGHT, 1)
+    weight *= np.where(examples.label == NONE, np.minimum(examples.age / soon, 1), 1)
+    weight *= np.where((examples.label != NONE) & (examples.label != label), _CLEARED_WEIGHT, 1)
     negatives = np.flatnonzero(unknown & ~hit)
     # Drawn by their weights, which then need not differ as much.
     chance = (
@@ -54,19 +54,19 @@ def outcomes(lessons: Lessons | None, label: int) -> Outcomes | None:
     drawn = np.random.default_rng(0).random(len(negatives)) < chance
     weight[negatives] /= chance
     rows = np.concatenate([np.flatnonzero(hit), negatives[drawn]])
-    return Outcomes(rows, hit[rows], weight[rows], len(np.unique(lessons.node[hit]))) if drawn.any() else None
+    return Outcomes(rows, hit[rows], weight[rows], len(np.unique(examples.node[hit]))) if drawn.any() else None
 
 
-def so_far(inputs: Sequence[Feature], lessons: Lessons | None) -> Iterator[Feature]:
+def so_far(inputs: Sequence[Feature], examples: PastExamples | None) -> Iterator[Feature]:
     """Each summary of a node's edges over all its tasks, carried on from its last example."""
     today = [found for found in inputs if found.origin and found.origin.of == "edges"]
     if not today:
         return
     before = np.full((len(today[0].values), len(today)), np.nan, np.float32)
-    if lessons is not None:
-        nodes, last = np.unique(lessons.node, return_index=True)
+    if examples is not None:
+        nodes, last = np.unique(examples.node, return_index=True)
         here = nodes < len(before)
-        before[nodes[here]] = lessons.values([f"{found.id}_so_far" for found in today])[last[here]]
+        before[nodes[here]] = examples.values([f"{found.id}_so_far" for found in today])[last[here]]
     for found, earlier in zip(today, before.T, strict=True):
         combine = _SUMMED.get(found.id.split("_")[0], lambda a, b: (np.fmin(a, b) + np.fmax(a, b)) / 2)
         yield Feature(f"{found.id}_so_far", found.origin, combine(found.values, earlier))
@@ -76,10 +76,14 @@ def features(context: Context) -> list[Feature]:
     """Those that a ranking's examples keep."""
 
     def made() -> list[Feature]:
-        return [*context.transferable, *so_far(context.transferable, context.memory.lessons), *Cases.of(context).inputs]
+        return [
+            *context.transferable,
+            *so_far(context.transferable, context.memory.examples),
+            *Cases.of(context).inputs,
+        ]
 
     return context.shared("ranking features", made, keep=True)
 
 
 def past_outcomes(context: Context) -> Outcomes | None:
-    return context.shared("outcomes", lambda: outcomes(context.memory.lessons, Cases.of(context).label), keep=True)
+    return context.shared("outcomes", lambda: outcomes(context.memory.examples, Cases.of(context).label), keep=True)

@@ -64,13 +64,13 @@ def past_seeds(context: Context, rows: Array | None) -> tuple[Array, Array]:
 def labelled_examples(context: Context) -> Array:
     """Rows of the past examples that have a label, and share most of today's columns. None is of a hidden node."""
     none, task = np.empty(0, np.intp), context.task
-    if not (lessons := context.memory.lessons) or not (task.columns or task.edge_columns):
+    if not (examples := context.memory.examples) or not (task.columns or task.edge_columns):
         return none
     own = {each.id for each in context.transferable if each.origin and each.origin.of in ("node", "edges")}
-    alike = [2 * len(own.intersection(sample.inputs)) > len(own) for sample in lessons.samples]
-    usable = np.repeat(alike, [len(sample.node) for sample in lessons.samples]) & (lessons.label != NONE)
-    rows = np.flatnonzero(usable & ~np.isin(lessons.node, context.folds.hidden))
-    return rows if len(rows) >= blend.FEWEST_TO_FIT and len(np.unique(lessons.label[rows])) > 1 else none
+    alike = [2 * len(own.intersection(sample.inputs)) > len(own) for sample in examples.samples]
+    usable = np.repeat(alike, [len(sample.node) for sample in examples.samples]) & (examples.label != NONE)
+    rows = np.flatnonzero(usable & ~np.isin(examples.node, context.folds.hidden))
+    return rows if len(rows) >= blend.FEWEST_TO_FIT and len(np.unique(examples.label[rows])) > 1 else none
 
 
 def favour(p: Array, once_known: Array) -> None:

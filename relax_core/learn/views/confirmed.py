@@ -49,13 +49,13 @@ class Hindsight(OrderView):
         self.id, self._learner = f"hindsight.{learner}", learner
 
     def fit(self, context: Context) -> Scores | None:
-        if not ((past := outcomes.past_outcomes(context)) and (lessons := context.memory.lessons)):
+        if not ((past := outcomes.past_outcomes(context)) and (examples := context.memory.examples)):
             return None
         features = outcomes.features(context)
 
         def fitted() -> dict[str, OnRanks]:
             ids = [each.id for each in features]
-            return fit_both(context, TrainingSet(ids, lessons.values(ids)[past.rows], past.hit * 1, past.weight), 2)
+            return fit_both(context, TrainingSet(ids, examples.values(ids)[past.rows], past.hit * 1, past.weight), 2)
 
         found = context.shared("hindsight", fitted).get(self._learner)
         return (

@@ -25,7 +25,7 @@ class PastGraphs(View):
         self.id, self.default, self._learner = f"past_graphs.{learner}", Default(weight, (When.FEW_KNOWN,)), learner
 
     def fit(self, context: Context) -> Scores | None:
-        if not context.memory.lessons or not (
+        if not context.memory.examples or not (
             found := context.shared("past graphs", lambda: _fitted(context)).get(self._learner)
         ):
             return None
@@ -35,15 +35,15 @@ class PastGraphs(View):
 
 
 def _fitted(context: Context) -> dict[str, OnRanks]:
-    if not (lessons := context.memory.lessons) or len(rows := past.labelled_examples(context)) == 0:
+    if not (examples := context.memory.examples) or len(rows := past.labelled_examples(context)) == 0:
         return {}
-    presumed = corrections.presumed(lessons, context.evidence.labels)
+    presumed = corrections.presumed(examples, context.evidence.labels)
     rows = np.append(rows, np.flatnonzero(presumed != NONE))[:_MOST_EXAMPLES]
-    ids, label = [each.id for each in context.transferable], np.where(presumed == NONE, lessons.label, presumed)[rows]
-    weight = _FADING ** lessons.age[rows] / np.sqrt(np.bincount(lessons.node[rows])[lessons.node[rows]])
+    ids, label = [each.id for each in context.transferable], np.where(presumed == NONE, examples.label, presumed)[rows]
+    weight = _FADING ** examples.age[rows] / np.sqrt(np.bincount(examples.node[rows])[examples.node[rows]])
     weight[presumed[rows] != NONE] *= _PRESUMED
     return fit_both(
-        context, TrainingSet(ids, lessons.values(ids)[rows], label, weight, strength=1), context.folds.labels
+        context, TrainingSet(ids, examples.values(ids)[rows], label, weight, strength=1), context.folds.labels
     )
 
 
