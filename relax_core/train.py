@@ -42,13 +42,13 @@ def train(store: Store, kb: str, progress: Progress = unwatched) -> ModelInfo:
 
 
 def _commit(store: Store, kb: str, model: NewModel, then: Head) -> ModelInfo | None:
-    """None if something that it has learned from may have been erased or forgotten meanwhile."""
+    """None if something that it has learned from may have been erased, forgotten or replaced meanwhile."""
     while (snapshot := Snapshot.loaded(store, kb)).head.has_lost_nothing_since(then):
         with suppress(Moved):
             with drafting(snapshot) as draft:
                 draft.require(lambda later: later.head.has_lost_nothing_since(then))
-                record = judging.offer(draft, model)
+                listed, record = judging.offer(draft, model)
                 snapshot = draft.commit()
             compaction.after_commit(snapshot)
-            return listing.described(snapshot.head, snapshot.head.models[-1], record)
+            return listing.described(snapshot.head, listed, record)
     return None

@@ -13,9 +13,12 @@ from graphs import ALIKE, UNRELATED, Planted
 from kills import killed
 from relax_core import run, train
 from relax_core.ingest.attributes import from_json
+from relax_core.knowledge.models import states, storage
+from relax_core.knowledge.stored import head
 from relax_core.knowledge.stored.draft import edit
 from relax_core.knowledge.stored.keys import key_of
 from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.knowledge.writing import erasing
 from relax_core.stores.sqlite import SqliteStore
 from relax_producer import InputError, KnowledgeBase, label
 from streams import Stream, answer, words
@@ -317,3 +320,119 @@ def test_a_kill_at_any_write_leaves_a_whole_model_or_none(store, kb, slicing, wo
         if Snapshot(store, "k").head.tasks:
             assert (kb.check().ok, answering(store, stream)) == (True, kb.models()[0].name)
     assert (steps > 0, len(kb.models())) == (True, 1 + (work == "train"))
+
+
+def test_a_replaced_task_takes_the_models_from_labelling_it_again_too(store, kb):
+    stream = plain()
+    learn(store, stream.large())
+    for start in (0, 1):
+        kb.pin({k: int(stream.planted.truth[k]) for k in range(start, 200, 7)})
+        kb.label_again()
+    assert len(kb.models()) == 3
+    new = learn(store, with_other_labels(stream, "large", 1), replace=True).model
+    assert statuses(kb) == [(new, "current")]
+
+
+def test_a_replaced_tasks_new_model_is_not_held_against_the_one_that_goes(store, kb):
+    """As when a column turns out to have given the labels away."""
+    planted = Planted(np.eye(3) + 0.3, nodes=600, share=0.3)
+    stream = Stream(planted, {f"x{k}": x for k, x in enumerate(planted.numbers(4, 3).T)}, planted.edges(8), late=12)
+    learn(store, stream.large())
+    honest = learn(store, with_other_labels(stream, "large", 1), replace=True).model
+    assert statuses(kb) == [(honest, "current")]
+
+
+def during_training(store, work):
+    waiting = [work]
+    return train.train(store, "k", lambda *_: waiting and waiting.pop()())
+
+
+def test_a_model_that_was_fitted_while_its_task_was_replaced_is_fitted_again(store, kb):
+    stream = plain()
+    learn(store, stream.large())
+    corrected = with_other_labels(stream, "large", 1)
+    during_training(store, lambda: learn(store, corrected, replace=True))
+    assert {model.known for model in kb.models()} == {sum("label" in node for node in corrected["nodes"])}
+
+
+def test_a_slow_training_does_not_displace_the_model_of_a_later_graph(store, kb):
+    stream = plain()
+    learn(store, stream.large())
+    learn(store, stream.small(stream.late[0]))
+    trained = during_training(store, lambda: learn(store, with_other_labels(stream, "later", 1)))
+    assert (trained.task, trained.status) == ("large", "spare")
+    assert [model.task for model in kb.models() if model.status == "current"] == ["later"]
+
+
+def test_a_task_with_labels_enough_beside_the_current_model_does_not_fall_back_on_an_older(store, kb):
+    learn(store, Planted(ALIKE, nodes=2500, share=0.3).task(kb="k"))
+    for id, nodes in (("second", 400), ("third", 130)):
+        learn(store, Planted(ALIKE, nodes=nodes, share=0.6).task(kb="k", id=id))
+    assert [model.task for model in kb.models()][:2] == ["third", "second"]
+
+
+def test_a_batch_of_new_nodes_with_a_few_labels_does_not_displace_the_large_tasks_model(store, kb):
+    planted = Planted(np.eye(3) + 0.2, nodes=700, share=0.4)
+    stream = Stream(planted, priors=planted.priors(1), late=120)
+    model, batch = learn(store, stream.large()).model, stream.small(*stream.late)
+    for node in batch["nodes"][:55]:
+        node["label"] = int(planted.truth[node["id"]])
+    assert (learn(store, batch).model, statuses(kb), kb.queue().task) == (model, [(model, "current")], "large")
+
+
+def test_a_small_task_that_may_use_no_model_says_why(store):
+    stream = plain()
+    learn(store, stream.large())
+    for keys, why in (({"time": "2020-01-01"}, "after its time"), ({"options": {"rank": 1}}, "another `rank`")):
+        found = learn(store, stream.small(stream.late[0], learn=False, labels=[0, 1, 2], **keys))
+        assert (found.model, any(why in note for note in found.notes)) == (None, True)
+    assert learn(store, stream.large()).notes == []
+
+
+def test_forget_reaches_the_model_of_a_task_that_has_left_the_window_and_left_no_label(store, kb):
+    stream = plain(share=0)
+    learn(store, stream.large(labels=[0, 1, 2]))
+    kb.pin({k: int(y) for k, y in enumerate(stream.planted.truth) if k % 4 == 0}, new_label=True)
+    kb.train()
+    kb.keep(tasks=1)
+    learn(store, stream.small(stream.late[0]))
+    assert [model.task for model in kb.models()] == ["large"]
+    assert (kb.forget("large"), kb.models()) == (1, [])
+
+
+def test_under_a_window_a_trained_model_keeps_its_states_until_its_last_task_has_left(store, kb):
+    stream = plain()
+    learn(store, stream.large())
+    learn(store, stream.small(first := stream.late[0]))
+    kb.keep(tasks=2)
+    kb.train()
+    learn(store, stream.small(stream.late[1]))
+    follower = {"kb": "k", "learn": False, "edges": [{"source": "follower", "target": first}]}
+    assert learn(store, follower).labels["follower"] == str(stream.planted.truth[first])
+    learn(store, stream.small(stream.late[2]))
+    assert [model.has_states for model in kb.models()] == [False, False]
+
+
+def test_a_model_that_is_fitted_in_the_middle_of_an_erasure_has_no_hash_of_the_id(store, kb):
+    stream, secret = plain(), "patient-zero"
+    data = stream.large()
+    data["nodes"] = [node | {"doctor": secret if node["id"] % 3 else "dr-who"} for node in data["nodes"]]
+    learn(store, data)
+    learn(store, stream.small(stream.late[0]))
+    edit(store, "k", lambda draft: erasing._begin(draft, secret, []))
+    kb.train()
+    snapshot, mark = Snapshot(store, "k"), zlib.crc32(secret.encode()).to_bytes(4, "little")
+    assert [mark in storage.raw(snapshot, listed) for listed in snapshot.head.models] == [True, False]
+
+
+def test_a_nodes_newest_state_is_read_whole_on_a_host_whose_clock_is_behind(store, monkeypatch):
+    stream = with_columns()
+    learn(store, stream.large())
+    edit(store, "k", lambda draft: draft.set(clock=2**62))
+    monkeypatch.setattr(head, "new_number", lambda: 0)
+    node = stream.late[0]
+    for id, size in (("first", -3), ("second", 3)):
+        learn(store, stream.small(node, id=id) | {"nodes": [stream.nodes[node] | {"size": size}]})
+    snapshot = Snapshot(store, "k")
+    found = states.read(snapshot, snapshot.head.models[0], np.array([key_of(str(node))]))
+    assert np.array_equal(found.values, snapshot.contribution(snapshot.record_of("second")).states.values)

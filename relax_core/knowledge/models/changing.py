@@ -20,17 +20,19 @@ from relax_core.task.arrays import Array
 KEPT = 3
 
 
-def add(draft: Draft, listed: ListedModel, record: bytes, entries: Array | None) -> None:
-    """In the place of any model of its name."""
+def add(draft: Draft, listed: ListedModel, record: bytes, entries: Array | None) -> ListedModel:
+    """In the place of any model of its name; and behind that of a later graph, which may have come meanwhile."""
     new = _with_record(draft, listed, record)
     new = new._replace(states="", pages=0) if entries is None else _with_states(draft, new, entries)
 
     def added(head: Head) -> Head:
-        head = head._replace(models=(*(each for each in head.models if each.name != new.name), new))
+        others = [each for each in head.models if each.name != new.name]
+        head = head._replace(models=tuple(sorted([*others, new], key=lambda each: each.first)))
         wanted = {*head.answering()[:1], *head._replace(held="").answering()[:1], *head.models[-KEPT:]}
         return head._replace(models=tuple(each for each in head.models if each in wanted))
 
     draft.update(added)
+    return new
 
 
 def withdraw(draft: Draft, is_withdrawn: Callable[[ListedModel], bool]) -> None:
@@ -42,10 +44,10 @@ def withdraw(draft: Draft, is_withdrawn: Callable[[ListedModel], bool]) -> None:
 
 
 def drop_states(draft: Draft, until: Position) -> None:
-    """Of the models whose graphs start by then."""
+    """Of the models whose graphs end by then."""
 
     def dropped(each: ListedModel) -> ListedModel:
-        return each._replace(states="", pages=0) if each.source <= until else each
+        return each._replace(states="", pages=0) if each.last <= until else each
 
     draft.update(lambda head: head._replace(models=tuple(map(dropped, head.models))))
 

@@ -18,6 +18,9 @@ from relax_core.learn.inputs.model import FEWEST_FOR_A_MODEL, Model, Start, desc
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.task import TaskArrays
 
+_LEAKS = "the model {} was not used, since it has learned from this task or from something after its time."
+_UNSUITED = "the model {} was not used, since it was fitted with other `labels`, another `rank` or other views."
+
 
 class Choice(NamedTuple):
     task: TaskArrays  # read as the model's was, if there is one
@@ -37,22 +40,29 @@ def choose(
 
     A period is always fitted: its edges are news of all its nodes, and not only of the new ones.
     """
-    options = task.header.options
+    options, known, notes = task.header.options, _known(task), list[str]()
+    may_be_a_column = any(table.guessed_label for table in task.raw)
     for listed in () if task.is_period or options.method != "auto" or options.verdicts else snapshot.head.answering():
         small = extends_graph or is_small(task.size, listed.size)
-        # A small task's labels are enough only beside those that the model has learned from.
-        enough = max(FEWEST_FOR_A_MODEL, small * listed.known / 2)
-        may_be_a_column = any(table.guessed_label for table in task.raw)
-        if _would_leak(listed, task, previous) or (_known(task) >= enough and not may_be_a_column):
+        is_missed = small and known < FEWEST_FOR_A_MODEL
+        if _would_leak(listed, task, previous):
+            notes += [_LEAKS.format(listed.name)] * is_missed
             continue
+        # What extends the model's graph has labels enough only beside those that the model has learned from.
+        enough = max(FEWEST_FOR_A_MODEL, listed.known / 2 if small or _may_add_nodes(task) else 0)
+        if known >= enough and not may_be_a_column:
+            break
         record = storage.read(snapshot, listed)
-        read, notes = record.schema.read(task)
-        if _known(read) < enough and _suits(record.model, read, read.choices(labels)):
+        read, of_columns = record.schema.read(task)
+        if _known(read) >= enough:
+            break
+        if _suits(record.model, read, read.choices(labels)):
             start = Start(listed.name, record.model, states.read(snapshot, listed, keys))
             if small or _adds_nodes(read, start):
-                return Choice(read, _with_stateless(snapshot, read, keys, start), notes)
+                return Choice(read, _with_stateless(snapshot, read, keys, start), of_columns)
             break
-    return Choice(settled(task))
+        notes += [_UNSUITED.format(listed.name)] * is_missed
+    return Choice(settled(task), notes=notes[:1])
 
 
 def _known(task: TaskArrays) -> int:
@@ -70,6 +80,12 @@ def _suits(model: Model, task: TaskArrays, labels: tuple[str, ...]) -> bool:
     from relax_core.learn import arrivals
 
     return model.rank == task.header.options.rank and set(model.labels) <= set(labels) and arrivals.can_use(model)
+
+
+def _may_add_nodes(task: TaskArrays) -> bool:
+    """What `_adds_nodes` needs of the task alone, which spares a whole graph the reading of its states."""
+    has = described(task)
+    return bool(has.any() and 2 * (has[task.edges.source] & has[task.edges.target]).sum() < len(task.edges))
 
 
 def _adds_nodes(task: TaskArrays, start: Start) -> bool:

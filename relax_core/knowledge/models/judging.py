@@ -10,6 +10,7 @@ from relax_core.knowledge.models import changing, states, storage
 from relax_core.knowledge.models.storage import ModelRecord, Trial
 from relax_core.knowledge.stored.draft import Draft
 from relax_core.knowledge.stored.head import ListedModel, Position
+from relax_core.knowledge.stored.keys import key_of
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.learn.arrivals import OBJECTIVES
 from relax_core.learn.inputs.model import ANSWER, FEWEST_FOR_A_MODEL, FLAGS, IS_HELD_OUT, HeldOut, Trained
@@ -31,28 +32,29 @@ class NewModel(NamedTuple):
     keys: Array  # of that task's nodes
     time: int  # of the latest thing that it has learned from
     stamp: int  # see ListedModel
-    source: Position  # of the graph's first task
+    first: Position  # of its graph's first task
+    last: Position
 
 
-def offer(draft: Draft, new: NewModel) -> ModelRecord:
+def offer(draft: Draft, new: NewModel) -> tuple[ListedModel, ModelRecord]:
     """A model that does not take over is kept all the same, so that the user can see why, and can choose it."""
-    record = ModelRecord(new.trained.model, Schema.of(new.task), _trial(draft.snapshot, new))
-    entries, accepted = states.as_entries(new.keys, new.trained.states), record.trial.rejected is None
+    record = ModelRecord(new.trained.model, Schema.of(new.task), _trial(draft, new))
     listed = ListedModel(
-        new.name,
-        new.time,
-        new.stamp,
-        *new.source,
-        new.task.size,
-        new.trained.known,
-        accepted,
-        entries.dtype["state"].shape[0],
+        name=new.name,
+        time=new.time,
+        stamp=new.stamp,
+        task=key_of(new.task.id),
+        first=new.first,
+        last=new.last,
+        size=new.task.size,
+        known=new.trained.known,
+        accepted=record.trial.rejected is None,
+        width=new.trained.states.values.shape[1],
     )
-    changing.add(draft, listed, record.to_bytes(), entries)
-    return record
+    return changing.add(draft, listed, record.to_bytes(), states.as_entries(new.keys, new.trained.states)), record
 
 
-def _trial(snapshot: Snapshot, new: NewModel) -> Trial:
+def _trial(draft: Draft, new: NewModel) -> Trial:
     losses, held_out = OBJECTIVES[new.trained.model.objective].losses, _newest(new.trained.held_out, new.task)
     shares = np.bincount(held_out.truth, minlength=held_out.probabilities.shape[1]) / len(held_out.truth)
     own, base = losses(held_out), losses(held_out._replace(probabilities=np.tile(shares, (len(held_out.truth), 1))))
@@ -66,8 +68,9 @@ def _trial(snapshot: Snapshot, new: NewModel) -> Trial:
         base_loss=base.mean() if len(base) else 0,
         rejected=None if _is_clearly_above(base, own) else "it does not clearly beat guessing by the labels' shares",
     )
-    current = next(iter(snapshot.head.answering()), None)
-    if current and current.name != new.name and (both := _with_current(snapshot, current, new, held_out)):
+    # A model that this very draft withdraws must not keep the new one out.
+    current = next(iter(draft.updated(draft.snapshot.head).answering()), None)
+    if current and current.name != new.name and (both := _with_current(draft.snapshot, current, new, held_out)):
         own, theirs = map(losses, both)
         if len(own) >= _FEWEST_COMPARED:
             trial.compared_with, trial.compared_on = current.name, len(both[0].node)

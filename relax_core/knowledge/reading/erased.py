@@ -44,6 +44,10 @@ def keep_out(snapshot: Snapshot, task: TaskArrays, held: Sequence[int], began: i
         is_old = is_erased & ~is_relabelled & (task.known != NONE) & (task.is_period | (since > UNDATED))
         task = task.without_labels(is_old) if is_old.any() else task
     task = task.keeping(~stays_out) if stays_out.any() else task
+    return without_mentions(snapshot, task)
+
+
+def without_mentions(snapshot: Snapshot, task: TaskArrays) -> TaskArrays:
     return mentions.without_mentions(task, lambda texts: _is_mention(snapshot, texts))
 
 

@@ -55,7 +55,7 @@ def gather(
 def _tasks(snapshot: Snapshot, until: int | None) -> list[Entry]:
     """The newest; and the large ones that many small tasks would otherwise have pushed out."""
     entries, head = snapshot.newest(_MOST_TASKS, until), snapshot.head
-    large = {each.source for each in head.models} | ({head.latest.position} if head.latest else set())
+    large = {each.first for each in head.models} | ({head.latest.position} if head.latest else set())
     if len(entries) < _MOST_TASKS or not (older := sorted(each for each in large if each < entries[-1][:2])):
         return entries
     return entries + stored_rows.entries(snapshot.table.rows(ranges(OLDEST, *np.array(older).T)))[::-1]

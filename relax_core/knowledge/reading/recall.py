@@ -117,7 +117,7 @@ def recall_graph(snapshot: Snapshot) -> tuple[Recalled, bool]:
     if head.erased_at:  # An erasure may have begun, and not have reached the inputs yet.
         gone = erased.erased_since(snapshot, task.ids, np.array(graph.stamps)[graph.source] // NANOSECONDS)
         stated = np.delete(np.full(len(task.given()), stated), np.flatnonzero(gone[task.known != NONE]))
-        task = task.keeping(~gone) if gone.any() else task
+        task = erased.without_mentions(snapshot, task.keeping(~gone) if gone.any() else task)
     others = snapshot.without(snapshot.each(inputs.entries(snapshot, [member.kept for member in graph.members])))
     keys, absent = Keys.of(task.ids), Keys.of(task.absent.ids) if task.absent else None
     memory = _memory(others, task, keys, absent, stated, naming=False)

@@ -90,6 +90,11 @@ class Draft:
     def update(self, change: Callable[[Head], Head]) -> None:
         self._updates.append(change)
 
+    def updated(self, head: Head) -> Head:
+        for update in self._updates:
+            head = update(head)
+        return head
+
     def set(self, **fields: Any) -> None:
         self.update(lambda head: head._replace(**fields))
 
@@ -264,9 +269,7 @@ class Draft:
             **{name: getattr(head, name) + more for name, more in self.totals.items()},
         )
         named = head.records() | self._for_head
-        head = self._with_large(head)
-        for update in self._updates:
-            head = update(head)
+        head = self.updated(self._with_large(head))
         gone -= {listed.name for listed in snapshot.head.segments if listed.data}
         return head, parts, [*gone, *named - head.records()]
 

@@ -11,6 +11,7 @@ from relax_core.knowledge.table.records import new_number
 from relax_core.task.dated import UNDATED
 
 NANOSECONDS = 10**6  # in a millisecond
+STAMP_GAP = 2**14  # A stamp is so far after the latest, since the rows of a state use its lowest bits.
 Position = tuple[int, int]  # in the order of tasks: a time and a stamp
 
 
@@ -38,19 +39,16 @@ class ListedModel(NamedTuple):
     name: str
     time: int  # of the latest thing that it has learned from
     stamp: int  # It may have learned from any task that was first committed by then
-    source_time: int  # the position of the first task of its graph
-    source_stamp: int
+    task: int  # the key of the id of its graph's first task
+    first: Position  # of that task
+    last: Position  # of its graph's last task
     size: int  # of its graph, in nodes and edges
     known: int  # how many labels it was fitted on
     accepted: bool  # whether it took over
     width: int  # of a node's state
     record: str = ""
-    states: str = ""  # empty once its graph has left the window
+    states: str = ""  # empty once all of its graph has left the window
     pages: int = 0
-
-    @property
-    def source(self) -> Position:
-        return self.source_time, self.source_stamp
 
     def has_seen(self, stamp: int) -> bool:
         return stamp <= self.stamp
@@ -75,8 +73,8 @@ class Head(NamedTuple):
     small: int = 0  # small tasks whose inputs are kept
     superseded: bool = False  # whether some of those may be from before the large task
     unfinished: str = ""  # names a `forget` that has taken effect, until it has also made room
-    forgets: int = 0  # how many there have been
-    models: tuple[ListedModel, ...] = ()  # the oldest first
+    forgets: int = 0  # how often a task was forgotten, or the large one was replaced with other content
+    models: tuple[ListedModel, ...] = ()  # in the order of their graphs, and then of their fitting
     held: str = ""  # the model that the user has chosen
 
     @property
@@ -106,7 +104,7 @@ class Head(NamedTuple):
 
     def next_stamp(self) -> int:
         """Nanoseconds since 1970, and later than all before even if this host's clock is behind. It names a commit."""
-        return max(time.time_ns(), self.clock + 1) + new_number() % 100_000
+        return max(time.time_ns(), self.clock + STAMP_GAP) + new_number() % 100_000
 
     def to_bytes(self) -> bytes:
         """A line of JSON, then the segments that are inside it."""
@@ -125,7 +123,8 @@ class Head(NamedTuple):
             for name, kind in (("window", Window), ("latest", KeptInput)):
                 fields[name] = fields[name] and kind(*fields[name])
             lists = {"segments": segments, "labels": fields["labels"], "mentions": fields["mentions"]}
-            lists["models"] = [ListedModel(*each) for each in fields.get("models", ())]
+            models = (ListedModel(*each) for each in fields.get("models", ()))
+            lists["models"] = [each._replace(first=(*each.first,), last=(*each.last,)) for each in models]
             return cls(**fields | {name: tuple(values) for name, values in lists.items()})
         except (ValueError, TypeError, LookupError) as error:
             raise Damaged("the knowledge base's head is damaged. Restore it from a backup.") from error

@@ -12,7 +12,7 @@ import polars as pl
 
 from relax_core.compiled import inlined, kernel, load_word
 from relax_core.knowledge.stored.contribution import Contribution
-from relax_core.knowledge.stored.head import KeptInput
+from relax_core.knowledge.stored.head import STAMP_GAP, KeptInput
 from relax_core.knowledge.stored.keys import key_of
 from relax_core.knowledge.table.pages import COLUMNS, COUNT, KEY, KIND, A, B, C
 from relax_core.labels import last_stated, stated_at
@@ -49,7 +49,7 @@ FORGOTTEN = 1
 _INPUT = "input-"
 _PIECE = 16
 # A state's pieces are numbered in the lowest bits of its task's stamp.
-_PIECE_MASK = 2**14 - 1
+_PIECE_MASK = STAMP_GAP - 1
 _AT_ONCE = 2**17
 
 
@@ -188,7 +188,9 @@ def states(rows: Array, width: int) -> tuple[Array, Array]:
     starts = arrays.run_starts(rows[:, KEY])
     starts = starts[np.diff(starts, append=len(rows)) == pieces]
     whole = rows[starts[:, None] + np.arange(pieces)]
-    values = np.ascontiguousarray(whole[:, :, B : C + 1]).reshape(len(starts), 2 * pieces).view(np.uint16)
+    # Two tasks that were stamped at the same moment have their pieces mixed up, and neither state is used.
+    whole = whole[whole[:, -1, A] - whole[:, 0, A] == pieces - 1]
+    values = np.ascontiguousarray(whole[:, :, B : C + 1]).reshape(len(whole), 2 * pieces).view(np.uint16)
     return whole[:, 0, KEY], values[:, :width]
 
 

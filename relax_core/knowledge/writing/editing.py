@@ -14,7 +14,7 @@ from relax_core.knowledge.models import changing
 from relax_core.knowledge.stored import rows, stated
 from relax_core.knowledge.stored.contribution import Contribution
 from relax_core.knowledge.stored.draft import Draft, edit
-from relax_core.knowledge.stored.head import NANOSECONDS, Head, Window
+from relax_core.knowledge.stored.head import NANOSECONDS, Head, ListedModel, Window
 from relax_core.knowledge.stored.keys import key_of
 from relax_core.knowledge.stored.rows import FORGOTTEN, KEPT, OLDEST, RETIRED, TASK, TASK_NAME, Entry
 from relax_core.knowledge.stored.snapshot import no_such, read
@@ -59,12 +59,13 @@ def forget(store: Store, jobs: Jobs, kb: str, task_ids: Sequence[str]) -> list[s
         found, kept = snapshot.table.rows(ranges(TASK, sorted(wanted))), snapshot.table.everything(KEPT)
         of_task = snapshot.names(TASK_NAME, -kept[:, B])
         kept, keeping = kept[of_task.is_in(list(wanted.values())).to_numpy()], set(of_task.unique())
-        for key in sorted(wanted.keys() - found[:, KEY].tolist(), key=list(wanted).index):
+        trained = [model for model in snapshot.head.models if model.task in wanted]
+        for key in sorted(wanted.keys() - found[:, KEY].tolist() - {m.task for m in trained}, key=list(wanted).index):
             if wanted[key] not in keeping and snapshot.head.unfinished != request:
                 snapshot.existing()
                 raise NotFound(f"{kb!r} has no task {wanted[key]!r}, so nothing was changed. See `relax kb show {kb}`.")
         jobs.discard(kb, [*wanted.values(), AGAIN])
-        _take_out(draft, ((record, snapshot.contribution(record)) for record in found[:, A].tolist()), kept)
+        _take_out(draft, ((record, snapshot.contribution(record)) for record in found[:, A].tolist()), kept, trained)
         draft.set(unfinished=request)
 
     _require_head(store, kb)
@@ -84,12 +85,10 @@ def forget_before(store: Store, jobs: Jobs, kb: str, when: datetime) -> list[str
         kept = kept[-kept[:, A] < limit]
         task_ids = snapshot.names(TASK_NAME, np.append(_stamps(entries), -kept[:, B])).unique().to_list()
         jobs.discard(kb, [*task_ids, AGAIN])
-        _take_out(draft, snapshot.each(entries), kept)
+        _take_out(draft, snapshot.each(entries), kept, [m for m in snapshot.head.models if m.first[0] < limit])
         # A limit in the future must not keep out the tasks that are still to come.
         passed = min(limit, time.time_ns() // NANOSECONDS)
         draft.update(lambda head: head._replace(forgotten_before=max(head.forgotten_before, passed)))
-        # Their tasks may have left the window, and so be in none of those lists.
-        changing.withdraw(draft, lambda model: model.source_time < passed)
         draft.set(unfinished="before")
         return task_ids
 
@@ -136,13 +135,18 @@ def _stamps(entries: Sequence[Entry]) -> Array:
     return np.array([entry.stamp for entry in entries], np.int64)
 
 
-def _take_out(draft: Draft, contributions: Iterable[tuple[int, Contribution]], kept: Array) -> None:
-    """Leaves a hash of each task, so that it is not learned again when its file comes again."""
+def _take_out(
+    draft: Draft, contributions: Iterable[tuple[int, Contribution]], kept: Array, trained: Iterable[ListedModel]
+) -> None:
+    """Leaves a hash of each task, so that it is not learned again when its file comes again.
+
+    A model that one of them has `trained` may be all that the window has left of it.
+    """
     # Of a task that has left the window, only the id is known.
     left = draft.snapshot.names(TASK_NAME, arrays.distinct(-kept[:, B]))
     marks = [rows.made(RETIRED, np.array([key_of(task_id) for task_id in left], np.int64), FORGOTTEN)]
     stamps = set((-kept[:, B]).tolist())
-    first = min(stamps, default=HIGHEST)
+    first = min([HIGHEST, *stamps, *(model.first[1] for model in trained)])
     for record, found in contributions:
         draft.remove(record, found)
         stamps.add(found.stamp)
@@ -153,7 +157,7 @@ def _take_out(draft: Draft, contributions: Iterable[tuple[int, Contribution]], k
     stated.take_out(draft, kept)
     without_large(draft, stamps)
     changing.withdraw(draft, lambda model: model.has_seen(first))
-    draft.totals["forgets"] = bool(stamps)
+    draft.totals["forgets"] = first < HIGHEST
 
 
 def without_large(draft: Draft, stamps: Collection[int]) -> None:

@@ -17,6 +17,7 @@ from relax_core.knowledge.stored import inputs, rows
 from relax_core.knowledge.stored.contribution import Contribution
 from relax_core.knowledge.stored.draft import Draft, Publish, drafting
 from relax_core.knowledge.stored.head import NANOSECONDS, KeptInput
+from relax_core.knowledge.stored.keys import key_of
 from relax_core.knowledge.stored.rows import RETIRED
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table.reading import of_kind
@@ -76,12 +77,15 @@ def new_model(recalled: Recalled, solution: Solution, new: Contribution | None =
         return None
     task, head = recalled.status.task, recalled.snapshot.head
     if new:
-        source, stamp = (new.time, new.stamp), new.stamp
+        positions = [(new.time, new.stamp)]
+    elif recalled.graph:
+        positions = [member.kept.position for member in recalled.graph.members]
     else:
         assert head.latest
-        source, stamp = recalled.graph.members[0].kept.position if recalled.graph else head.latest.position, head.clock
+        positions = [head.latest.position]
     time = head.next_stamp() // NANOSECONDS if task.time is None else task.time
-    return NewModel(solution.model, solution.trained, task, recalled.keys.key, time, stamp, source)
+    stamp = new.stamp if new else head.clock
+    return NewModel(solution.model, solution.trained, task, recalled.keys.key, time, stamp, positions[0], positions[-1])
 
 
 def repeated(recalled: Recalled, result: ResultArrays) -> Change | None:
@@ -132,7 +136,9 @@ def _plan(draft: Draft, change: Change) -> None:
     if previous and status.record is not None:
         draft.remove(status.record, previous)
         if previous.digest != new.digest:
-            changing.withdraw(draft, lambda model: model.source_stamp in (previous.stamp, previous.first_stamp))
+            changing.withdraw(draft, lambda model: model.task == key_of(new.task_id))
+            # So that a model which is being fitted on the old content is not stored.
+            draft.totals["forgets"] = bool((large := snapshot.head.latest) and large.stamp == previous.stamp)
     draft.add(new)
     if len(status.rows):
         draft.add_rows([rows.negated(of_kind(status.rows, RETIRED))])
