@@ -17,7 +17,7 @@ from relax_producer.cli.main import main
 
 def test_each_command_is_a_method():
     names = {name.rstrip("_") for name in dir(KnowledgeBase) if not name.startswith("_")}
-    assert set(main.commands["kb"].commands) <= names
+    assert {name.replace("-", "_") for name in main.commands["kb"].commands} <= names
 
 
 def test_a_knowledge_base_from_first_task_to_drop(store):
@@ -51,7 +51,7 @@ def test_a_backup_has_the_tasks_that_are_still_in_the_log(relax):
 
 def test_sqlite_says_what_it_waits_for(relax, monkeypatch):
     relax("label", write(overlapping(1)))
-    monkeypatch.setattr(database, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(database, "_WARN_AFTER_SECONDS", 0)
     with closing(sqlite3.connect("relax.db", check_same_thread=False)) as other:
         other.execute("BEGIN IMMEDIATE")
         monkeypatch.setattr(database._log, "filters", [lambda _: other.rollback() or True])
