@@ -18,10 +18,13 @@ def name(record: Fields) -> str:
 def without(record: Fields, blob: bytes | None, node: str) -> tuple[bytes, str] | None:
     found: ResultArrays | TaskArrays
     left: ResultArrays | TaskArrays
+    error = record.get("error", "").replace(repr(node), "(erased)")
     if blob and "result" not in record:
         left = mentions.erased(found := TaskArrays.from_bytes(blob), node)
+        if found.raw and "refused" in record:
+            error = "its reason may have quoted a cell of a node that has been erased. Retry the job to see it again."
     elif blob and node.encode() in blob:
         left = (found := ResultArrays.from_bytes(blob)).without(node)
     else:
         return None
-    return None if left is found else (left.to_bytes(), record.get("error", "").replace(repr(node), "(erased)"))
+    return None if left is found else (left.to_bytes(), error)

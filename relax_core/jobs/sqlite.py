@@ -166,13 +166,14 @@ class SqliteLedger(Ledger):
         self.store.collect(_scope(kb))
 
     def drop(self, kb: str) -> None:
-        self.discard(kb, job_ids := self.ids(kb))
-        for job_id in job_ids:
+        for job_id in self.ids(kb):
             with self._transaction(True, synced=False) as db:
-                if record := self.record(job_id, kb):
+                if (record := self.record(job_id, kb)) and Job.of(record).active:
                     # The record stays, so that whoever waits for the job is told.
                     self._finish(db, record, "cancelled", DROPPED)
                     self.store.publish(_scope(kb), [], None, [blobs.name(record)])
+                else:
+                    self._remove(db, record)
         self.unstage(kb)
 
     def replace_blob(self, job_id: str, kb: str | None, old: str, data: bytes, error: str) -> bool:

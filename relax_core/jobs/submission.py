@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from relax_core.errors import BacklogFull, JobActive, TaskConflict
+from relax_core.ingest.frames.cells import text_of
 from relax_core.jobs.job import Fields
 from relax_core.settings import Settings
 from relax_core.stores.base import Store
@@ -28,6 +29,7 @@ class _Learned(NamedTuple):
     digest: str | None = None  # of its contribution
     is_settled: bool = False  # whether running it again would teach nothing
     version: str = ""
+    has_models: bool = False
 
 
 def submission(store: Store, lookup: Lookup, task: TaskArrays, settings: Settings, replace: bool) -> Submission:
@@ -35,6 +37,7 @@ def submission(store: Store, lookup: Lookup, task: TaskArrays, settings: Setting
     # If a record changes after this, the ledger finds that out as it queues the job, and asks again.
     records = {name: lookup(name, task.kb) for name in (task.id, *task.aliases)}
     learned = _learned(store, task, replace)
+    cells = _cells_digest(task) if learned.has_models and task.raw else ""
     task, record = _job(records, learned)
     # What changes the result, but is not content: with other settings a job is run again.
     described = task.header.model_dump_json(include={"labels", "options", "learn", "meta"}).encode()
@@ -46,6 +49,7 @@ def submission(store: Store, lookup: Lookup, task: TaskArrays, settings: Setting
         "kb": task.kb or "",
         "digest": task.digest,
         "settings": hashlib.sha256(described).hexdigest()[:16],
+        "cells": cells,
         "meta": json.dumps(task.header.meta),
         "queue": settings.queue,
         "replace": str(int(replace)),
@@ -53,6 +57,7 @@ def submission(store: Store, lookup: Lookup, task: TaskArrays, settings: Setting
     }
 
     state, same = record.get("state"), all(record.get(name) == fields[name] for name in ("digest", "settings"))
+    same &= not cells or record.get("cells", cells) == cells
     digests = [record["digest"] if state in ("queued", "running", "done") else None, learned.digest if learns else None]
     if not (replace or task.is_period) and not all(task.has_content(digest) for digest in digests if digest):
         raise TaskConflict.about(task.id)
@@ -95,9 +100,21 @@ def _learned(store: Store, task: TaskArrays, replace: bool) -> _Learned:
             is_settled = task.has_content(found.digest or "") and not (task.is_period and is_outdated(snapshot, found))
         # A period that was forgotten or has left the window must not return to the store in a job's payload.
         queued = found.task.skipping() if is_skipped(found, replace) else found.task
-        return _Learned(queued, found.digest, is_settled, snapshot.stored.version)
+        return _Learned(queued, found.digest, is_settled, snapshot.stored.version, bool(snapshot.head.models))
 
     return read(store, task.kb, reader, stored)
+
+
+def _cells_digest(task: TaskArrays) -> str:
+    """A model may tell apart what the task's digest does not, such as the codes 1.1 and 1.10."""
+    cells = sorted(
+        (table.of, header.casefold(), owner, text_of(cell))
+        for table in task.raw
+        for header, column in zip(table.headers, table.columns, strict=True)
+        for owner, cell in zip(table.owner, column, strict=True)
+        if cell is not None
+    )
+    return hashlib.sha256(json.dumps(cells).encode()).hexdigest()[:16]
 
 
 def _job(records: dict[str, Fields], learned: _Learned) -> tuple[TaskArrays, Fields]:

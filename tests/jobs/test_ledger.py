@@ -1,6 +1,7 @@
 """The contract of `Ledger`, step by step, on Redis and on SQLite."""
 
 import time
+from functools import partial
 
 import pytest
 
@@ -15,6 +16,9 @@ from relax_core.errors import (
     TaskConflict,
     WrongState,
 )
+from relax_core.ingest.attributes import from_json
+from relax_core.jobs.runner import Runner
+from relax_core.run import run
 from relax_producer import KnowledgeBase
 from servers import until
 from stepping import Stepper
@@ -167,3 +171,15 @@ def test_erase_forget_and_drop_reach_the_jobs(slicing):
     assert (worker.claim(), worker.ledger.job("t3", "k").state, worker.blobs()) == (None, "cancelled", 0)
     with pytest.raises(WrongState, match="no longer has its task"):
         worker.ledger.retry("t3", "k")
+
+
+def test_erase_reaches_a_cell_that_a_refusal_quotes():
+    (worker := Stepper()).submit(0)
+    worker.drain()
+    nodes = [{"id": "ann", "label": "A", "born": "03/04/1977"}, {"id": "bob", "label": "B"}]
+    worker.ledger.submit(from_json({"id": "late", "kb": "k", "nodes": nodes}))
+    Runner(worker.ledger).run(worker.claim(), partial(run, store=worker.store))
+    assert "1977" in worker.ledger.job("late", "k").error
+    KnowledgeBase("k").erase("ann")
+    record = worker.ledger.record("late", "k")
+    assert (record["state"], "1977" in str(record), b"1977" in worker.ledger.blob(record)) == ("failed", False, False)

@@ -1,7 +1,9 @@
 """What only the SQLite ledger does."""
 
+from contextlib import suppress
 from pathlib import Path
 
+from relax_core.errors import LeaseLost
 from relax_core.jobs import sqlite
 from relax_producer import KnowledgeBase
 from stepping import Stepper
@@ -33,3 +35,19 @@ def test_erase_and_drop_leave_nothing_of_the_jobs_in_the_file(slicing):
     assert b"n11" not in Path("relax.db").read_bytes()
     kb.drop()
     assert worker.store.database.connection().execute("SELECT count(*) FROM parts").fetchone() == (0,)
+
+
+def test_a_job_that_ends_while_its_knowledge_base_is_dropped_has_one_ending(monkeypatch):
+    worker, dropper = Stepper(), Stepper()
+    worker.submit(0)
+    running, collect = [worker.claim()], dropper.store.collect
+
+    def meanwhile(*arguments, **keywords):
+        with suppress(LeaseLost):
+            while running:
+                worker.finish(running.pop())
+        return collect(*arguments, **keywords)
+
+    monkeypatch.setattr(dropper.store, "collect", meanwhile)
+    dropper.ledger.drop("k")
+    assert worker.endings() == [("k", "t0")]

@@ -4,10 +4,12 @@ import itertools
 from contextlib import closing
 from datetime import UTC, datetime
 
+import numpy as np
 import polars as pl
 import pytest
 
 from builders import overlapping
+from graphs import Planted
 from logs import DAILY, made_log
 from relax_core.errors import LeaseLost, StoreUnavailable
 from relax_core.ingest.attributes import from_json
@@ -18,6 +20,7 @@ from relax_core.task.task import TaskArrays
 from relax_producer import KnowledgeBase, read_tasks
 from relax_producer.api.streaming import submit_one
 from stepping import Stepper
+from streams import Stream
 
 
 @pytest.fixture
@@ -141,3 +144,20 @@ def test_a_submission_whose_answer_is_lost_is_not_queued_again_after_its_job_has
     with closing(Stepper()) as worker:
         assert submit_one(client, "", from_json(overlapping(0)), ordered=False, replace=replace).id == "t0"
         assert (worker.drain(), worker.endings()) == ([], [("k", "t0")])
+
+
+def test_a_cell_that_only_a_model_tells_apart_does_not_get_the_earlier_answer(worker, few_trees):
+    planted = Planted(np.eye(2) + 1, nodes=300, share=0.5)
+    stream = Stream(planted, {"plan": np.array(["1.1", "1.10", "none"])[np.append(planted.truth[:-2], [2, 2])]}, late=1)
+    stream.nodes[0]["plan"] = "trial"
+    stream.nodes[1]["plan"] = "free"
+    run(from_json(stream.large()), worker.store)
+
+    def answers(plan):
+        """None if it is not solved again."""
+        nodes, edges = [{"id": "late", "plan": plan}], [{"source": "late", "target": 5}]
+        worker.ledger.submit(from_json({"kb": "k", "nodes": nodes, "edges": edges}))
+        return next((result.model().labels["late"] for result in worker.drain()), None)
+
+    assert [answers(plan) for plan in ("1.1", "1.1", "1.10")] == ["0", None, "1"]
+    assert KnowledgeBase("k").show().tasks == 2
