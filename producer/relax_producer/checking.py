@@ -59,10 +59,10 @@ def evaluate(
     progress: Progress = unwatched,
 ) -> list[Score] | list[ForwardScore]:
     """Walk forward, if the tasks have times and the labels dates. Otherwise hide known labels, and look for them."""
-    listed = list(map(settled, all_as_arrays(tasks)))
+    listed = list(all_as_arrays(tasks))
     given = _forward(horizon, fixed, score)
     if can_walk_forward(listed):
-        return backtest(listed, given, progress)
+        return backtest(list(map(settled, listed)), given, progress)
     if horizon is not None or given.score:
         cause = "it cannot walk forward, since the tasks have no times or the labels have no dates."
         raise InputError(
@@ -96,8 +96,8 @@ def write_report(
 
 def _with_all_columns(task: TaskArrays) -> TaskArrays:
     """The nodes whose labels are hidden have the columns that only known nodes have."""
-    columns = dataclasses.replace(task.columns, named=(*task.columns.named, *task.known_only))
-    return dataclasses.replace(task, columns=columns, known_only=())
+    columns = dataclasses.replace(task.columns, named=(*task.columns.named, *task.known_only.named))
+    return settled(dataclasses.replace(task, columns=columns))
 
 
 def _forward(horizon: str | float | timedelta | None, *columns: str | Iterable[str]) -> Forward:

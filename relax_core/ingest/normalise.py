@@ -59,7 +59,8 @@ def normalise(graph: GraphFrames, tables: Sequence[Frame], layout: Layout, heade
     tables = [matching.with_header(table, node_roles.wanted(layout)) for table in tables]
     edges = graph.edges
     frames = [*([graph.nodes] if graph.nodes is not None else []), *tables]
-    for_model = header.kb is not None and raw_tables.is_small([edges, *frames])
+    # No model answers a period.
+    for_model = header.kb is not None and "time" not in edges and raw_tables.is_small([edges, *frames])
     frames = node_roles.find_roles(frames, layout, header.labels, for_model)
     _check_named(edges, frames, layout, reading)
     reading.remarks += [remark for frame in (edges, *frames) for remark in frame.remarks]
@@ -152,13 +153,13 @@ def _options(layout: Layout, reading: Reading) -> InputOptions:
     )
 
 
-def _agreed(columns: Columns, ids: pl.Series, node: Array) -> tuple[Column, ...]:
+def _agreed(columns: Columns, ids: pl.Series, node: Array) -> Columns:
     """By node, without those in which a node's rows differ. Labelling does not use them, so they cannot stop it."""
     found = list[Column]()
     for column in columns.named:
         with suppress(InputError):
             found += by_node(Columns((column,)), ids, node).named
-    return tuple(found)
+    return Columns(tuple(found))
 
 
 def _label_history(

@@ -11,11 +11,13 @@ from relax_core.ingest.values.numbers import may_be_plain
 from relax_core.task.raw import Cell, Owner, RawTable
 
 # A larger input shows its own types and notations, and is not worth keeping twice.
-_MOST_CELLS = 100_000
+_MOST_CELLS, _MOST_BYTES = 100_000, 4_000_000
 
 
 def is_small(frames: Sequence[Frame]) -> bool:
-    return sum(len(frame) * max(len(frame.columns) - 2, 1) for frame in frames) <= _MOST_CELLS
+    if sum(len(frame) * max(len(frame.columns) - 2, 1) for frame in frames) > _MOST_CELLS:
+        return False
+    return sum(column.estimated_size() for frame in frames for column in frame.columns) <= _MOST_BYTES
 
 
 def raw_table(frame: Frame, layout: Layout, of: Owner, kept: Sequence[int], first_row: int = 0) -> RawTable:

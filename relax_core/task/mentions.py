@@ -55,8 +55,8 @@ def erased_from(tasks: Sequence[TaskArrays], node: str) -> Iterator[TaskArrays]:
 
     for task in tasks:
         task = task.without(node) if task.has(node) else task
-        columns = (*task.columns.named, *(task.edge_columns.columns.named if task.edge_columns else ()))
-        if task.raw or any(map(may_hold, columns)):
+        of_edges = task.edge_columns.columns.named if task.edge_columns else ()
+        if task.raw or any(map(may_hold, (*task.columns.named, *task.known_only.named, *of_edges))):
             task = _cleaned(task, _Cleaner(ids, lambda found: found.str.to_lowercase().is_in(texts).to_numpy()))
         yield task
 
@@ -69,6 +69,8 @@ def without_mentions(task: TaskArrays, matches: Matcher) -> TaskArrays:
 def _cleaned(task: TaskArrays, cleaner: "_Cleaner") -> TaskArrays:
     if (columns := cleaner.columns(task.columns)) is not task.columns:
         task = dataclasses.replace(task, columns=columns)
+    if (columns := cleaner.columns(task.known_only)) is not task.known_only:
+        task = dataclasses.replace(task, known_only=columns)
     if (rows := task.edge_columns) and (columns := cleaner.columns(rows.columns)) is not rows.columns:
         left = EdgeColumns(rows.edge, rows.backward, columns) if columns else None
         task = dataclasses.replace(task, edge_columns=left)

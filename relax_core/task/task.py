@@ -83,7 +83,7 @@ class TaskArrays:
     since: Array | None = None  # (n,) int64: when each known label arrived, if any has a date
     absent: DatedLabels | None = None  # a period's other known labels: those of nodes with no edge in it
     history: DatedLabels | None = None  # every label of the input, later ones too. Only a backtest sees it
-    known_only: tuple[Column, ...] = ()  # columns that only known nodes have. Only an evaluation sees them
+    known_only: Columns = field(default_factory=Columns)  # those that only known nodes have, for evaluations and models
     has_row: Array | None = None  # (n,) bool: whether a table or list of nodes has it, if that is known
     start: int | None = None  # a period's first millisecond
     rows: int = 0  # of the log, in a period; 0 if that is not known
@@ -158,6 +158,7 @@ class TaskArrays:
             edges=self.edges.keeping(nodes),
             forward=None if self.forward is None else self.forward[kept],
             columns=self.columns.take(others),
+            known_only=self.known_only.take(others),
             edge_columns=self.edge_columns and self.edge_columns.of_edges(kept),
             kinds=self.kinds and self.kinds.take(others),
             since=None if self.since is None else self.since[others],
@@ -228,6 +229,8 @@ class TaskArrays:
             header["absent"] = self.absent.labels, self.absent.kinds
             parts |= self.absent.parts()
         tables = {"node": self.columns, "kind": Columns((self.kinds,) if self.kinds else ())}
+        if self.kb and not self.is_period:  # A model may read them.
+            tables["known only"] = self.known_only
         if rows := self.edge_columns:
             tables["edge"] = rows.columns
             parts |= {"row edge": rows.edge, "row backward": rows.backward}
@@ -255,6 +258,7 @@ class TaskArrays:
             edges=Edges.of(parts),
             forward=parts.get("forward"),
             columns=tables.get("node", Columns()),
+            known_only=tables.get("known only", Columns()),
             edge_columns=rows,
             kinds=tables["kind"].named[0] if "kind" in tables else None,
             first_digest=header["first_digest"],

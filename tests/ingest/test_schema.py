@@ -19,6 +19,7 @@ from relax_core.knowledge.reading.merging import SolvedTask, merged
 from relax_core.run import run
 from relax_core.stores.sqlite import SqliteStore
 from relax_core.task import mentions
+from relax_core.task.raw import InputOptions
 from relax_core.task.schema import Options
 from relax_core.task.task import TaskArrays
 from relax_producer import Graph, InputError, read_tasks
@@ -381,3 +382,57 @@ def test_the_current_graph_has_the_schema_of_its_large_task():
 
 def test_a_schema_holds_no_value():
     assert "Leeds" not in trained(city=["Leeds", "York"], about=["born in Leeds long ago"]).model_dump_json()
+
+
+@pytest.mark.parametrize(("cell", "expected"), [(1.234, "1.234"), ("1.234", "1234")])
+def test_a_workbooks_text_is_read_in_the_notation_of_training_and_its_numbers_are_not(cell, expected):
+    pl.DataFrame({"id": ["late"], "fee": [cell], "age": [3.5]}).write_excel("nodes.xlsx")
+    [task] = read_tasks(pl.DataFrame(ring(2)), nodes="nodes.xlsx", kb="k")
+    assert node_values(trained(fee=["1.234,5", "2,5"]).read(task)[0], "late") == {"fee": ("number", expected)}
+
+
+def test_few_rows_of_long_lists_or_texts_are_not_carried_twice():
+    for cells in (np.ones((2000, 600), np.float32), [f"{k} {'some words ' * 300}" for k in range(2000)]):
+        nodes = pl.DataFrame({"id": range(2000), "about": cells})
+        assert Graph(pl.DataFrame(ring(2)), features=nodes, kb="k").task.raw == ()
+
+
+def test_no_model_answers_a_period_so_it_carries_no_cells_and_is_refused_at_once():
+    def periods(fee):
+        log = pl.DataFrame({"source": ["a"], "target": ["b"], "time": ["2026-05-31"], "fee": [fee]})
+        return list(read_tasks(log, time_column="time", every="day", kb="k"))
+
+    assert [task.raw for task in periods("1.5")] == [()]
+    with pytest.raises(InputError, match="two readings"):
+        periods("1,234")
+
+
+@pytest.mark.parametrize(
+    ("in_training", "later", "fits"),
+    [
+        (["$5", "$7"], ["€5", "€9"], False),
+        (["5 kg", "7 kg"], ["5 g", "6 g"], False),
+        (["512 B", "2 KiB"], ["2 KiB", "3 KiB"], False),
+        (["$5", "$7"], ["5", "9"], True),
+        (["7", "2k"], ["5", "2M", "3k"], True),
+    ],
+)
+def test_a_large_tasks_numbers_in_another_unit_do_not_pass_for_those_of_training(in_training, later, fits):
+    task = through_json([{"id": f"m{k}", "size": cell} for k, cell in enumerate(later)], [])
+    found, notes = trained(size=in_training).read(dataclasses.replace(task, raw=()))
+    assert node_values(found, "m0") == ({"size": ("number", "5")} if fits else {})
+    assert ["2 values that could not be read" in note for note in notes] == [True] * (not fits)
+
+
+def test_a_large_task_keeps_the_columns_of_its_labelled_nodes_through_the_queue_and_an_erasure():
+    friends = {"ann@example.com": "cy", "bob": "ann@example.com", "cy": "bob"}
+    nodes = [{"id": node, "label": "A", "age": len(node), "friend": friend} for node, friend in friends.items()]
+    task = dataclasses.replace(through_json(nodes, [{"source": "bob", "target": "z"}]), raw=())
+    left = mentions.erased(stored(task), "ann@example.com")
+    found = trained(age=[1, 2], friend=["x", "y"]).read(stored(left))[0]
+    assert [node_values(found, node) for node in ("bob", "cy", "z")] == [
+        {"age": ("number", "3")},
+        {"age": ("number", "2"), "friend": ("category", "bob")},
+        {},
+    ]
+    assert b"friend" not in settled(dataclasses.replace(task, input_options=InputOptions())).to_bytes()

@@ -65,6 +65,8 @@ class CellReader:
 
     def convert(self, schema: ColumnSchema, column: Column) -> tuple[Column, int]:
         """The same from a column whose type was inferred. Each distinct value is read once."""
+        if schema.type == "number" and not numbers.has_same_units(column.notation, schema.notation):
+            return column.take(np.full(len(column.values), arrays.NONE)), int(np.count_nonzero(column.filled()))
         alike = column.type == schema.type or (column.levels is not None and schema.type in ("category", "text"))
         has_markers = self._has_other_options or schema.notation.gap != column.notation.gap
         if alike and not schema.notation.item and (column.type == "date" or not has_markers):

@@ -34,7 +34,7 @@ class TableReader:
     def node_columns(self) -> Columns:
         task, count = self._task, len(self._task.ids)
         if not self._tables:
-            return self._converted(Columns((*task.columns.named, *task.known_only), task.columns.matrix), count)
+            return self._converted(Columns((*task.columns.named, *task.known_only.named), task.columns.matrix), count)
         found = self._agreeing(task.columns)
         for table in self._tables:
             owner = np.array(table.owner, int)
@@ -192,7 +192,7 @@ class TableReader:
             else:
                 self._new[f"a sparse matrix of width {matrix.shape[1]:,}"] = None
             matrix = None
-        named = (*own.named, *self._task.known_only) if width and matrix is None else ()
+        named = (*own.named, *self._task.known_only.named) if width and matrix is None else ()
         if parts := [column for column in named if column.type == "number" and self._is_matrix_column(column.name)]:
             from scipy.sparse import csr_array
 

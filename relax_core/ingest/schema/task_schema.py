@@ -44,7 +44,7 @@ class Schema(BaseModel):
                 raise doubt.error()
         task = self._with_roles(task)
         has_columns = self.nodes.width or self.edges.width or task.columns or task.edge_columns or task.raw
-        if not (has_columns or task.doubts or self.has_kinds or task.kinds):
+        if not (has_columns or task.known_only or task.doubts or self.has_kinds or task.kinds):
             return self._with_direction(task), []
         nodes = TableReader(self.nodes, self.options, task, "node", one_kind=not self.has_kinds)
         edges = TableReader(self.edges, self.options, task, "edge", one_kind=not task.relations)
@@ -53,7 +53,7 @@ class Schema(BaseModel):
             columns=nodes.node_columns(),
             edge_columns=edges.edge_columns(),
             kinds=self._kinds(task, nodes),
-            known_only=(),
+            known_only=Columns(),
             raw=(),
             doubts=(),
         )
@@ -97,7 +97,7 @@ def settled(task: TaskArrays) -> TaskArrays:
     """For a task that no model answers: as its own cells suggest. A refusal that was deferred is raised."""
     if task.doubts:
         raise task.doubts[0].error()
-    return dataclasses.replace(task, raw=()) if task.raw else task
+    return dataclasses.replace(task, raw=(), known_only=Columns()) if task.raw or task.known_only else task
 
 
 def _without_labels(task: TaskArrays, labels: set[str], priors: set[str]) -> TaskArrays:

@@ -86,6 +86,12 @@ def one_in_notation(text: str, notation: Notation, mark: str) -> float | None:
     return (abs(value) if factor < 0 else value) * factor
 
 
+def has_same_units(own: Notation, known: Notation) -> bool:
+    """Whether the currency and the suffixes that a column was read with mean the same in a known notation."""
+    factors = _extended(dict(known.suffixes) or {"": 1.0}, {suffix for suffix, _ in own.suffixes})
+    return len({own.currency, known.currency} - {""}) < 2 and set(own.suffixes) <= factors.items()
+
+
 def _readings(text: pl.Series, known: Notation | None = None) -> tuple[dict[str, pl.Series], str, dict[str, float]]:
     """The values under each decimal mark; the currency; and what each suffix multiplies by."""
     if known is None and (few := _readings_of_few(text)):

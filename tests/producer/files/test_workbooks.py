@@ -32,7 +32,7 @@ def edited(data, edit):
 
 
 def column(data):
-    [(_, cells)] = read_sheets(data, None)
+    [(_, cells, _)] = read_sheets(data, None)
     assert cells.dtypes == [pl.String]
     return cells.to_series().to_list()
 
@@ -132,9 +132,9 @@ def test_sheets_keep_their_row_numbers():
         chart = book.add_chart({"type": "bar"})
         chart.add_series({"values": "=May!$D$3:$D$3"})
         book.add_chartsheet("chart").set_chart(chart)
-    sheets = {title: cells.rows() for title, cells in read_sheets(stream.getvalue(), None)}
+    sheets = {title: cells.rows() for title, cells, _ in read_sheets(stream.getvalue(), None)}
     assert sheets == {"May": [(None,) * 3, (None,) * 3, ("a", None, "1")], "empty": [], "chart": []}
-    assert [title for title, _ in read_sheets(stream.getvalue(), "empty")] == ["empty"]
+    assert [sheet.title for sheet in read_sheets(stream.getvalue(), "empty")] == ["empty"]
     with pytest.raises(InputError) as caught:
         list(read_sheets(stream.getvalue(), "{June}"))
     assert str(caught.value) == "it has no sheet '{June}', only May, empty, chart. Check sheet=."
@@ -182,7 +182,7 @@ def test_only_cells_with_values_in_the_wanted_sheet_count():
         styled.write_blank("XFD1048576", None, book.add_format({"bold": True}))
         stray.write("A1", "a")
         stray.write("Z1048576", "b")
-    assert [cells.rows() for _, cells in read_sheets(stream.getvalue(), "styled")] == [[("a",)]]
+    assert [sheet.cells.rows() for sheet in read_sheets(stream.getvalue(), "styled")] == [[("a",)]]
     with pytest.raises(InputError, match=r"as far as row 1,048,576 and column 26: .* limit of 20,000,000"):
         list(read_sheets(stream.getvalue(), None))
 

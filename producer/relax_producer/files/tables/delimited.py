@@ -35,6 +35,7 @@ class Grid(NamedTuple):
     comments: Sequence[str] = ()
     last_lines: Sequence[str] = ()  # as written, which shows whether separators follow a title
     typed: bool = False  # whether the format says where the table ends, and what its columns hold
+    numeric: Sequence[int] = ()  # the columns of a workbook whose numbers have become text
 
 
 class _Start(NamedTuple):

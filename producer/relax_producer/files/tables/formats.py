@@ -80,8 +80,8 @@ def read_frame(
     headers += [f"column {k + 1}" for k in range(len(headers), len(columns))]
     frame = Frame(shown(name), headers, list(columns), place, separator=grid.separator, comments=grid.comments)
     frame.remarks = remarks
-    if not (grid.separator or grid.typed or layout.decimal == ","):  # A workbook's numbers have become text.
-        frame.numeric = headers
+    if grid.numeric and layout.decimal != ",":
+        frame.numeric = [headers[k] for k in grid.numeric] if grid.headers else headers
     if grid.separator:
         if grid.separator != " " and not prose:
             fault = "which may be a comment or an id. Remove the row, or the space."
@@ -120,14 +120,14 @@ def _sheet(data: bytes, layout: Layout, is_header: IsHeader) -> Grid:
     from relax_producer.files.tables.workbooks import read_sheets
 
     grids = {}
-    for title, cells in read_sheets(data, layout.sheet, layout.decimal):
+    for title, cells, numeric in read_sheets(data, layout.sheet, layout.decimal):
         rows = [[" ".join((cell or "").split()) for cell in row] for row in cells.head(HEAD_LINES).iter_rows()]
         at = next((k for k, row in enumerate(rows) if is_header(row)), None)
         if at is not None:
-            grids[title] = Grid(rows[at], cells[at + 1 :].get_columns(), at + 2, "row")
+            grids[title] = Grid(rows[at], cells[at + 1 :].get_columns(), at + 2, "row", numeric=numeric)
         elif rows:
             at = next((k for k, row in enumerate(rows) if sum(map(bool, row)) > 1), 0)
-            grids[title] = Grid(None, cells[at:].get_columns(), at + 1, "row")
+            grids[title] = Grid(None, cells[at:].get_columns(), at + 1, "row", numeric=numeric)
     if len(fitting := [title for title, grid in grids.items() if grid.headers] or list(grids)) > 1:
         raise InputError(f"it has the sheets {', '.join(fitting)}.", "Name the one with the table with {sheet}.")
     if not fitting:

@@ -9,7 +9,7 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from operator import itemgetter
 from types import NoneType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -33,11 +33,14 @@ _FORMULA_WITHOUT_VALUE = re.compile(
 )
 
 
-def read_sheets(data: bytes, wanted: str | None, decimal: str | None = None) -> Iterator[tuple[str, pl.DataFrame]]:
-    """Each sheet's title and cells. Row k of a frame is row k + 1 of the sheet, and an empty cell is null.
+class Sheet(NamedTuple):
+    title: str
+    cells: pl.DataFrame  # Row k is row k + 1 of the sheet, and an empty cell is null
+    numeric: list[int]  # the columns in which a number was stored as one
 
-    Numbers get the user's `decimal` mark, so that one rule reads both them and the numbers that were typed as text.
-    """
+
+def read_sheets(data: bytes, wanted: str | None, decimal: str | None = None) -> Iterator[Sheet]:
+    """Numbers get the user's `decimal` mark, so that one rule reads them and those that were typed as text."""
     if data.startswith(_COMPOUND_FILE):
         if "EncryptedPackage".encode("utf-16-le") in data:
             raise InputError("it is protected by a password.", "Save a copy without one.")
@@ -51,13 +54,13 @@ def read_sheets(data: bytes, wanted: str | None, decimal: str | None = None) -> 
             raise InputError(f"it has no sheet {wanted!r}, only {', '.join(book.sheet_names)}.", "Check {sheet}.")
         cells = filled = text = 0
         for title in [wanted] if wanted else book.sheet_names:
-            frame = _frame(book.get_sheet_by_name(title, load_merged_cells=False), decimal)
+            frame, numeric = _frame(book.get_sheet_by_name(title, load_merged_cells=False), decimal)
             cells, text = cells + frame.height * frame.width, text + int(frame.estimated_size())
             filled += sum(column.count() for column in frame)
             limits.check(cells, max(limits.SPARSE_CELLS, 100 * filled), "cells in its sheets, nearly all empty,")
             limits.check_text(text)
             limits.check_memory(text + limits.CELL_BYTES * cells)
-            yield title, frame
+            yield Sheet(title, frame, numeric)
     except InputError:
         raise
     except _DAMAGE as error:
@@ -110,14 +113,15 @@ def _marked(cell: re.Match[bytes]) -> bytes:
     return b'<c%s t="e"><v>#UNCALCULATED!</v></c>' % re.sub(rb"""\st\s*=\s*["']\w*["']""", b"", attributes)
 
 
-def _frame(sheet: CalamineSheet, decimal: str | None) -> pl.DataFrame:
+def _frame(sheet: CalamineSheet, decimal: str | None) -> tuple[pl.DataFrame, list[int]]:
     if sheet.start is None:
-        return pl.DataFrame()
+        return pl.DataFrame(), []
     # Empty rows above the table count for row numbers. Empty columns left of it would shift a table with no header.
     above = pl.repeat(None, sheet.start[0], dtype=pl.String, eager=True)
     rows = sheet.to_python(preserve_errors=True, empty_as_none=True)
     columns = (_text(list(map(itemgetter(k), rows)), decimal) for k in range(sheet.width))
-    return pl.DataFrame({str(k): pl.concat([above, text], rechunk=True) for k, text in enumerate(columns)})
+    frame = pl.DataFrame({str(k): pl.concat([above, text], rechunk=True) for k, text in enumerate(columns)})
+    return frame, [k for k in range(sheet.width) if float in map(type, map(itemgetter(k), rows))]
 
 
 def _text(cells: list[Any], decimal: str | None) -> pl.Series:
