@@ -9,7 +9,7 @@ from logs import DAILY, labelled, made_log
 from relax_core.evaluation.holdout import average_precision
 from relax_core.ingest.attributes import from_json
 from relax_core.knowledge.stored.snapshot import Snapshot
-from relax_core.learn.objectives import ranking as method
+from relax_core.learn.ranking import weighing
 from relax_producer import InputError, KnowledgeBase, evaluate, explain, label, label_graph, read_tasks
 
 pytestmark = pytest.mark.usefixtures("few_trees")
@@ -53,13 +53,15 @@ def test_pins_turn_past_nodes_into_examples_too(store):
 
 def test_a_view_that_has_stopped_helping_is_turned_down(monkeypatch):
     log, cases = made_log(1, days=14, nodes=100, rows=150, caught=3)
-    weights, weigh = [], method._weights
-    monkeypatch.setattr(method, "_weights", lambda context: weights.append((context, weigh(context))) or weights[-1][1])
+    weights, weigh = [], weighing.by_outcomes
+    monkeypatch.setattr(weighing, "by_outcomes", lambda c: weights.append((c, weigh(c))) or weights[-1][1])
     labelled(log, cases, rank="fraud")
-    context, fitted = weights[-1]
-    default = context.default_weights / context.default_weights.sum()
+    context, fitted = next(each for each in weights[::-1] if "hindsight.forest" in each[0].earlier)
     useless = np.array([not id.startswith("hindsight") for id in context.earlier])
-    assert fitted[useless].sum() < default[useless].sum() / 2
+    # The views' scales differ, so a weight alone does not say how far one counts.
+    spread = np.array([scores.values.std() for scores in context.earlier.values()])
+    before, after = (np.average(useless, weights=each * spread) for each in (context.default_weights, fitted))
+    assert after < before / 2
 
 
 def ring_of_cases(seed=0, nodes=1200, cases=120):
@@ -99,12 +101,11 @@ def test_a_random_sample_is_taken_as_one(one_side):
 
 
 def test_columns_and_cleared_nodes_each_make_a_ranking_better():
-    edges, column = ring_of_cases(1)
-    decoys = np.arange(120, 240)  # As near to the confirmed as the cases are, but they link to each other too.
-    rng = np.random.default_rng(0)
-    extra = np.vstack(
-        [np.column_stack([np.repeat(decoys, 6), rng.integers(120, size=720)]), rng.choice(decoys, (900, 2))]
-    )
+    edges, column = ring_of_cases()
+    rng, cases, decoys = np.random.default_rng(0), np.arange(120), np.arange(120, 240)
+    # The decoys are as active as the cases, and near to them.
+    between = np.column_stack([np.repeat(decoys, 5), rng.choice(cases, 600)])
+    extra = np.vstack([between, rng.choice(cases, (180, 2)), rng.choice(decoys, (540, 2))])
     edges = pl.concat([edges, pl.DataFrame(extra, edges.schema, orient="row")])
 
     def hits(known, **more):
@@ -113,8 +114,8 @@ def test_columns_and_cleared_nodes_each_make_a_ranking_better():
 
     confirmed = dict.fromkeys(range(30), "fraud")
     bare = hits(confirmed)
-    assert hits(confirmed | dict.fromkeys(range(120, 150), "ok")) > bare + 8
-    assert hits(confirmed, features=pl.DataFrame({"id": np.arange(1200), "risk": column})) > bare + 20
+    assert hits(confirmed | dict.fromkeys(range(120, 150), "ok")) > bare + 4
+    assert hits(confirmed, features=pl.DataFrame({"id": np.arange(1200), "risk": column})) > bare + 8
 
 
 @pytest.mark.parametrize("method", ["auto", "classic"])

@@ -1,5 +1,6 @@
 """The confirmed and the cleared nodes, today's and remembered ones, and how near each node is to them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,102 +13,93 @@ from relax_core.learn.inputs.kinds import labelled_kinds, of_kinds
 from relax_core.learn.inputs.probabilities import FLOOR
 from relax_core.learn.stack.context import Context
 from relax_core.learn.stack.past import past_graph
+from relax_core.learn.stack.spreading import root_degree
 from relax_core.task.arrays import NONE, Array
 
 CONFIRMED, CLEARED = 0, 1
-_SWEEPS = {0.95: 36, 0.6: 10}  # by the share of its mass that a walk keeps with each step
-_WHOSE = {CONFIRMED: "confirmed", CLEARED: "cleared"}
+# The share of its mass that a walk keeps with each step, and its sweeps.
+_LONG, _SHORT = (0.95, 34), (0.6, 10)
+_NEARNESS = {
+    "confirmed": Origin("nearness to confirmed nodes", "graph"),
+    "cleared": Origin("nearness to cleared nodes", "graph"),
+}
 
 
 @dataclass(frozen=True)
 class Cases:
+    label: int  # the one that the nodes are ranked by
     verdict: Array  # (n,): CONFIRMED, CLEARED or NONE
-    hidden: Array  # today's nodes with a verdict whose own inputs do not depend on it
-    degree: Array  # (n,) against the mean, with borrowed edges
-    long: Array  # (n, 2): a long walk from the confirmed and from the cleared, over the node's degree
+    open: Array  # (n,) bool: the nodes that have no verdict, of the kinds that the ranking lists
+    folds: Folds
+    seeds: Array
+    graph: Propagator  # with borrowed edges
+    degree: Array  # (n,) in that graph, against the mean
+    long: Array  # (n, 2): a walk from the confirmed and from the cleared, over the node's degree, out of fold
     short: Array
-    listed: Array  # (n,) bool: whether a node is of a kind that the ranking lists
-    label: int  # the one that it is ranked by
-    inputs: list[Feature]
 
     @classmethod
     def of(cls, context: Context) -> Self:
         return context.shared("cases", lambda: cls._made(context), keep=True)
 
-    @property
-    def open(self) -> Array:
-        """(n,) bool: the listed nodes that have no verdict."""
-        return np.asarray(self.listed & (self.verdict == NONE))
+    def hidden(self, verdict: int) -> Array:
+        """The nodes with this verdict whose walks do not depend on it."""
+        return np.asarray(self.folds.hidden[self.verdict[self.folds.hidden] == verdict])
 
-    @property
-    def confirmed(self) -> Array:
-        """Those of the hidden nodes."""
-        return np.asarray(self.hidden[self.verdict[self.hidden] == CONFIRMED])
+    def walks(self) -> Iterator[Feature]:
+        for length, walk in (("long", self.long), ("short", self.short)):
+            logs = np.log(walk + FLOOR)
+            for side, (whose, origin) in enumerate(_NEARNESS.items()):
+                yield Feature(f"{length}_walk_from_{whose}", origin, logs[:, side])
+            yield Feature(f"{length}_walks_difference", _NEARNESS["confirmed"], logs[:, CONFIRMED] - logs[:, CLEARED])
+
+    def surroundings(self, context: Context) -> Iterator[Feature]:
+        """What else the graph and its past say of a node. Only past outcomes are enough to learn from these."""
+        n, past = len(self.verdict), context.memory.past
+        for side, (whose, origin) in enumerate(_NEARNESS.items()):
+            yield Feature(f"PageRank_from_{whose}", origin, np.log(self.long[:, side] * self.degree + FLOOR))
+        for when, graph in (("today", context.graph), ("ever", self.graph)):
+            one, origin = graph.mean(self.seeds[: graph.graph.nodes]), Origin("confirmed neighbours", "graph")
+            near, further = self.folds.read(one), self.folds.read(graph.mean(one))
+            yield Feature(f"share_of_confirmed_neighbours_{when}", origin, near[:, CONFIRMED])
+            yield Feature(f"confirmed_neighbours_{when}", origin, np.log1p(near[:, CONFIRMED] * graph.count[:n]))
+            yield Feature(f"confirmed_two_steps_away_{when}", _NEARNESS["confirmed"], further[:, CONFIRMED])
+            yield Feature(
+                f"share_of_cleared_neighbours_{when}", Origin("cleared neighbours", "graph"), near[:, CLEARED]
+            )
+        seen = np.log1p(np.zeros(n, np.float32) if past is None else past.seen[:n])
+        weight = np.log1p(self.graph.graph.degree)
+        theirs = context.graph.mean_of(seen[:, None])[:, 0], self.graph.mean_of(weight[:, None])[:n, 0]
+        yield Feature("tasks_before", Origin("time seen", "graph"), seen)
+        yield Feature("neighbours_tasks_before", Origin("neighbours' time seen", "graph"), theirs[0])
+        yield Feature("weight_ever", Origin("activity", "graph"), weight[:n])
+        yield Feature("neighbours_weight_ever", Origin("neighbours' activity", "graph"), theirs[1])
 
     @classmethod
     def _made(cls, context: Context) -> Self:
+        evidence, memory, known = context.evidence, context.memory, context.last_known()
         options = context.task.header.options
-        label = context.evidence.labels.index(options.rank or "")
-        listed = of_kinds(context.task, options.only or labelled_kinds(context.evidence, context.memory))
-        n, past = context.evidence.nodes, context.memory.past
-        known = context.last_known()
+        n, label = evidence.nodes, evidence.labels.index((memory.start.model if memory.start else options).rank or "")
         verdict = np.where(known == NONE, NONE, known != label).astype(np.int16)
-        graph = context.graph if past is None else past_graph(context)
+        is_open = (verdict[:n] == NONE) & of_kinds(context.task, options.only or labelled_kinds(evidence, memory))
+        borrows = context.encoders.get("cases.borrows", lambda: memory.past is not None)
+        graph = past_graph(context) if borrows else context.graph
+        if memory.start:
+            folds = Folds.hiding_none(verdict[:n], 2)
+        else:
+            folds = Folds.plan(verdict[:n], 2, len(graph.graph.neighbour), FOR_TRAINING)
         # Borrowed nodes are never hidden, since nothing is asked of them.
-        folds = Folds.plan(verdict[:n], 2, len(graph.graph.neighbour), FOR_TRAINING)
-        seeds, _ = folds.seeds(
-            np.eye(3, 2, dtype=np.float32)[verdict] * (np.arange(len(known)) >= n)[:, None], len(known)
-        )
+        borrowed = np.eye(3, 2, dtype=np.float32)[verdict] * (np.arange(len(known)) >= n)[:, None]
+        seeds, root = folds.seeds(borrowed, len(known))[0], root_degree(context, graph)[:, None, None]
 
-        degree = np.maximum(graph.graph.degree / (graph.graph.degree.mean() or 1), 1e-9).astype(np.float32)
-        # Each copy's walk starts with the same mass, so that hidden and unknown nodes can be compared.
-        mass = seeds * (len(known) / np.maximum(seeds.sum(axis=0), 1e-9)).astype(np.float32)
-        long, short = (
-            folds.read(graph.spread(mass / scale[:, None, None], keep, sweeps, None)) * (1 - keep)
-            for (keep, sweeps), scale in zip(_SWEEPS.items(), (np.sqrt(degree), degree), strict=True)
-        )
-        inputs = []
-        for side, whose in _WHOSE.items():
-            origin = Origin(f"nearness to {whose} nodes", "graph")
-            inputs += [
-                Feature(f"{name}_walk_from_{whose}", origin, np.log(walk[:, side] + FLOOR))
-                for name, walk in (("long", long), ("short", short))
-            ]
-            inputs.append(Feature(f"PageRank_from_{whose}", origin, np.log(long[:, side] * degree[:n] + FLOOR)))
-        for name, walk in (("long", long), ("short", short)):
-            lead = np.log(walk[:, CONFIRMED] + FLOOR) - np.log(walk[:, CLEARED] + FLOOR)
-            inputs.append(Feature(f"{name}_walks_difference", Origin("nearness to confirmed nodes", "graph"), lead))
-        inputs += _steps(folds, seeds[:n], context.graph, "today")
-        inputs += _steps(folds, seeds, graph, "ever")
-        inputs += _age(context, graph)
-        return cls(verdict[:n], folds.hidden, degree[:n], long, short, listed, label, inputs)
-
-
-def _steps(folds: Folds, seeds: Array, graph: Propagator, when: str) -> list[Feature]:
-    one = graph.mean(seeds)
-    near, further = folds.read(one), folds.read(graph.mean(one))
-    count, origin = graph.count[: len(near)], Origin("confirmed neighbours", "graph")
-    return [
-        Feature(f"share_of_confirmed_neighbours_{when}", origin, near[:, CONFIRMED]),
-        Feature(f"confirmed_neighbours_{when}", origin, np.log1p(near[:, CONFIRMED] * count)),
-        Feature(
-            f"confirmed_two_steps_away_{when}", Origin("nearness to confirmed nodes", "graph"), further[:, CONFIRMED]
-        ),
-        Feature(f"share_of_cleared_neighbours_{when}", Origin("cleared neighbours", "graph"), near[:, CLEARED]),
-    ]
-
-
-def _age(context: Context, graph: Propagator) -> list[Feature]:
-    n, past = context.evidence.nodes, context.memory.past
-    seen = np.log1p(np.zeros(n, np.float32) if past is None else past.seen)[:, None]
-    theirs, degree = context.graph.mean_of(seen[:n])[:, 0], np.log1p(graph.graph.degree)
-    return [
-        Feature("tasks_before", Origin("time seen", "graph"), seen[:n, 0]),
-        Feature("neighbours_tasks_before", Origin("neighbours' time seen", "graph"), theirs),
-        Feature("weight_ever", Origin("activity", "graph"), degree[:n]),
-        Feature(
-            "neighbours_weight_ever",
-            Origin("neighbours' activity", "graph"),
-            graph.mean_of(degree[:, None])[:n, 0],
-        ),
-    ]
+        # Each fold's walk starts with the same mass, so that hidden and unknown nodes can be compared.
+        totals = seeds.sum(axis=0)
+        each = np.where(totals > 0, len(known) / np.maximum(totals, 1), 0).astype(np.float32)
+        stored = context.encoders.get("cases.mass", lambda: each[0])
+        mass = seeds * (stored if memory.start else each)
+        # A walk's first two steps say more of one case than of its group, so they count less as there are more cases.
+        near = context.encoders.get("cases.near", lambda: 1 / np.maximum(totals[0, :2], 1))
+        whole = graph.spread(mass / root, *_LONG, "long_walk")
+        far = graph.mean(graph.mean(whole, "long_walk_1"), "long_walk_2")
+        long = (near * folds.read(whole) + (1 - near) * folds.read(far)) * (1 - _LONG[0])
+        short = folds.read(graph.spread(mass / root**2, *_SHORT, "short_walk")) * (1 - _SHORT[0])
+        return cls(label, verdict[:n], is_open, folds, seeds, graph, root[:n, 0, 0] ** 2, long, short)

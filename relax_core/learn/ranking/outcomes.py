@@ -27,12 +27,17 @@ class Outcomes(NamedTuple):
     hit: Array  # bool: confirmed soon afterwards
     weight: Array
     confirmed: int  # distinct nodes among the hits
+    horizon: int  # in tasks: how soon a hit was confirmed, at the latest
+
+
+def were_unknown(examples: PastExamples) -> Array:
+    return np.asarray((examples.values([KNOWN])[:, 0] == 0) & ((examples.label == NONE) | (examples.delay > 0)))
 
 
 def outcomes(examples: PastExamples | None, label: int) -> Outcomes | None:
     if examples is None:
         return None
-    unknown = (examples.values([KNOWN])[:, 0] == 0) & ((examples.label == NONE) | (examples.delay > 0))
+    unknown = were_unknown(examples)
     later = unknown & (examples.label == label)
     # Each node's last example before its label says how long confirming takes.
     _, last = np.unique(examples.node[later], return_index=True)
@@ -54,7 +59,8 @@ def outcomes(examples: PastExamples | None, label: int) -> Outcomes | None:
     drawn = np.random.default_rng(0).random(len(negatives)) < chance
     weight[negatives] /= chance
     rows = np.concatenate([np.flatnonzero(hit), negatives[drawn]])
-    return Outcomes(rows, hit[rows], weight[rows], len(np.unique(examples.node[hit]))) if drawn.any() else None
+    confirmed, horizon = len(np.unique(examples.node[hit])), int(examples.delay[hit].max())
+    return Outcomes(rows, hit[rows], weight[rows], confirmed, horizon) if drawn.any() else None
 
 
 def so_far(inputs: Sequence[Feature], examples: PastExamples | None) -> Iterator[Feature]:
@@ -76,13 +82,15 @@ def features(context: Context) -> list[Feature]:
     """Those that a ranking's examples keep."""
 
     def made() -> list[Feature]:
-        return [
-            *context.transferable,
-            *so_far(context.transferable, context.memory.examples),
-            *Cases.of(context).inputs,
-        ]
+        cases, own = Cases.of(context), context.transferable
+        return [*own, *so_far(own, context.memory.examples), *cases.walks(), *cases.surroundings(context)]
 
     return context.shared("ranking features", made, keep=True)
+
+
+def score_id(view: str) -> str:
+    """Of the feature in which an example keeps a view's score. That was made before its label came, so has no leak."""
+    return f"rank_by_{view}"
 
 
 def past_outcomes(context: Context) -> Outcomes | None:

@@ -1,43 +1,91 @@
 """Ranks nodes by their likeness to the confirmed ones: today's, and past ones before they were confirmed."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 
-from relax_core.features.feature import Feature, matrix
+from relax_core.features.feature import Block, Feature
+from relax_core.features.ranks import Ranks, logit
 from relax_core.features.transferable import shape
-from relax_core.learn.ranking import outcomes
-from relax_core.learn.ranking.cases import CLEARED, CONFIRMED, Cases
-from relax_core.learn.ranking.orders import OrderView, of_classifier
+from relax_core.graph import threads
+from relax_core.learn.inputs.folds import dealt
+from relax_core.learn.predictors.learners import Learner, fitted, fitting, logistic
+from relax_core.learn.predictors.linear import Predictor, averaged
+from relax_core.learn.ranking import orders, outcomes
+from relax_core.learn.ranking.cases import CONFIRMED, Cases
 from relax_core.learn.stack.context import Context
+from relax_core.learn.stack.cross_fitting import Inputs
 from relax_core.learn.stack.scores import Default, Scores, Source
 from relax_core.learn.stack.training_sets import FOREST, REGRESSION, OnRanks, TrainingSet, fit_both
+from relax_core.learn.stack.view import Stage
+from relax_core.task.arrays import NONE, Array
 
-_MOST_COLUMNS = 64
-# The learners take so many unknown nodes for negatives, or so many for each confirmed one. A cleared one weighs more.
-_FEWEST_CONFIRMED, _NEGATIVES, _NEGATIVES_EACH, _CLEARED_WEIGHT = 5, 600, 3, 3.0
+_FEWEST_CONFIRMED, _FOLDS, _MOST_COLUMNS = 5, 5, 64
+# So many unknown nodes are taken for negatives, or so many for each confirmed one. Being presumed, they weigh less.
+_NEGATIVES, _NEGATIVES_EACH, _PRESUMED = 600, 3, 0.2
+_STRENGTH = 0.33  # scikit-learn's C
+_TREES, _LEAF, _MOST_TRIED = 24, 5, 16  # for each fold
+_FLOORS = {REGRESSION: 1e-12, FOREST: 0.03}  # A forest's 0 only means that it saw no case there.
 _HALF_TRUSTED = 20  # past nodes that were confirmed
 
 
-class Today(OrderView):
-    """Positive-unlabelled learning."""
+class Today(orders.OrderView):
+    """Positive-unlabelled learning, cross-fitted."""
 
+    stage, default = Stage.NODES, Default(0.4)
     source = Source("verdicts", "its likeness to confirmed nodes", "how little it resembles confirmed nodes")
 
-    def __init__(self, learner: str, weight: float) -> None:
-        self.id, self.default, self._learner = f"verdicts.{learner}", Default(weight), learner
+    def __init__(self, learner: str) -> None:
+        self.id, self._learner = f"verdicts.{learner}", learner
 
     def fit(self, context: Context) -> Scores | None:
         cases = Cases.of(context)
-        if len(cases.confirmed) < _FEWEST_CONFIRMED or cases.open.sum() < len(cases.confirmed) / 4:
+        if (confirmed := len(cases.hidden(CONFIRMED))) < _FEWEST_CONFIRMED or cases.open.sum() < confirmed / 4:
             return None
-        features = context.shared("today's features", lambda: _features(context, cases))
-        found = context.shared("today", lambda: _fitted(context, cases, features)).get(self._learner)
-        return of_classifier(context, found, features) if found else None
+        unknown = np.random.default_rng(0).permutation(np.flatnonzero(cases.open))
+        nodes = np.append(cases.folds.hidden, unknown[: max(_NEGATIVES, _NEGATIVES_EACH * confirmed)])
+        inputs, verdict = context.shared("verdicts", lambda: _inputs(context, nodes)), cases.verdict[nodes]
+        if not (block := inputs(nodes)).width:
+            return None
+        truth, weight = (verdict == CONFIRMED) * 1, np.where(verdict == NONE, _PRESUMED, 1)
+        fold, learner = dealt(verdict, _FOLDS), self._made(block.width)
+
+        def without(k: int) -> Predictor:
+            context.monitor.tick()
+            return fitted(learner, block.values[fold != k], truth[fold != k], 2, weight[fold != k])
+
+        with fitting():
+            members = threads.each(without, range(_FOLDS))
+        p = orders.probabilities(context, inputs, classifier := averaged(members))
+        for k, member in enumerate(members):
+            p[nodes[fold == k]] = member.predict(block.values[fold == k])
+        return self._scores(context, p, inputs, classifier, None)
+
+    def predict(self, context: Context, predictor: dict[str, Any]) -> Scores:
+        inputs, classifier = context.shared("verdicts", lambda: _inputs(context, None)), predictor["classifier"]
+        p = orders.probabilities(context, inputs, classifier)
+        return self._scores(context, p, inputs, classifier, predictor["mean"])
+
+    def _made(self, width: int) -> Learner:
+        if self._learner == REGRESSION:
+            return logistic(_STRENGTH)[0]
+        from sklearn.ensemble import ExtraTreesClassifier
+
+        tried = min(-(-width // 2), _MOST_TRIED)
+        return partial(ExtraTreesClassifier, _TREES, min_samples_leaf=_LEAF, max_features=tried, random_state=0)
+
+    def _scores(self, context: Context, p: Array, inputs: Inputs, classifier: Predictor, mean: float | None) -> Scores:
+        against, towards = np.log(p + _FLOORS[self._learner]).T
+        scores = orders.of_log_odds(context, towards - against, mean)
+        predictor = {"classifier": classifier, "mean": scores.predictor}
+        return scores._replace(effects=orders.effects(context, inputs, classifier), predictor=predictor)
 
 
-class Hindsight(OrderView):
+class Hindsight(orders.OrderView):
     """Alone it answers the question that is asked: who is confirmed next."""
 
-    default = Default(1.5)
+    default, in_models = Default(1.5), False
     source = Source(
         "hindsight",
         "its likeness to nodes just before they were confirmed",
@@ -53,33 +101,34 @@ class Hindsight(OrderView):
             return None
         features = outcomes.features(context)
 
-        def fitted() -> dict[str, OnRanks]:
+        def both() -> dict[str, OnRanks]:
             ids = [each.id for each in features]
             return fit_both(context, TrainingSet(ids, examples.values(ids)[past.rows], past.hit * 1, past.weight), 2)
 
-        found = context.shared("hindsight", fitted).get(self._learner)
-        return (
-            of_classifier(context, found, features, past.confirmed / (past.confirmed + _HALF_TRUSTED))
-            if found
-            else None
-        )
+        if not (found := context.shared("hindsight", both).get(self._learner)):
+            return None
+        inputs = found.inputs(features)
+        scores = orders.of_order(context, orders.probabilities(context, inputs, found.predictor)[:, 1])
+        reliability = past.confirmed / (past.confirmed + _HALF_TRUSTED)
+        return scores._replace(reliability=reliability, effects=orders.effects(context, inputs, found.predictor))
 
 
-def _features(context: Context, cases: Cases) -> list[Feature]:
-    features = [*cases.inputs, *shape(context.task, context.graph)]
-    if context.features and context.features.dense.width:
-        for id, block in zip(("own", "near"), context.features.hops, strict=False):
-            features += block.first(_MOST_COLUMNS).features(id)
-    return features
+def _inputs(context: Context, training: Array | None) -> Inputs:
+    """The walks, by their ranks among the `training` nodes; the graph's shape; and columns, up to two steps away."""
+    walks, of_shape = list(Cases.of(context).walks()), list(shape(context.task, context.graph))
+
+    def among_training() -> Ranks:
+        return Ranks.fit([Feature(id, origin, values[training]) for id, origin, values in walks], logit)
+
+    ranks = context.encoders.get("verdicts.walks", among_training)
+    shape_ranks = context.encoders.get("verdicts.shape", lambda: Ranks.fit(of_shape, logit))
+    hops = context.features.hops[:3] if context.features and context.features.dense.width else []
+
+    def of(rows: Array) -> Block:
+        graph = [ranks.transform(walks, len(rows), rows), shape_ranks.transform(of_shape, len(rows), rows)]
+        return Block.side_by_side([*graph, *(block.first(_MOST_COLUMNS).rows(rows) for block in hops)])
+
+    return of
 
 
-def _fitted(context: Context, cases: Cases, features: list[Feature]) -> dict[str, OnRanks]:
-    count = max(_NEGATIVES, _NEGATIVES_EACH * len(cases.confirmed))
-    nodes = np.concatenate([cases.hidden, np.random.default_rng(0).permutation(np.flatnonzero(cases.open))[:count]])
-    verdict, ids = cases.verdict[nodes], [each.id for each in features]
-    weight = np.where(verdict == CLEARED, _CLEARED_WEIGHT, 1)
-    return fit_both(context, TrainingSet(ids, matrix(features, nodes), (verdict == CONFIRMED) * 1, weight), 2)
-
-
-# The regression is the steadiest with few confirmed nodes. The forest learns from cleared ones where not to look.
-VIEWS = [Today(REGRESSION, 0.5), Today(FOREST, 0.2), Hindsight(REGRESSION), Hindsight(FOREST)]
+VIEWS = [view(learner) for view in (Today, Hindsight) for learner in (REGRESSION, FOREST)]
