@@ -42,7 +42,7 @@ def unpack(record: bytes, newest: int = 1) -> tuple[dict[str, Any], dict[str, Ar
             array = np.frombuffer(buffer, dtype, math.prod(shape), at)
             arrays[name] = array.reshape(shape)
             at += array.nbytes + -array.nbytes % 8
-    except (struct.error, ValueError, TypeError) as error:
+    except (struct.error, ValueError, TypeError, AttributeError, OverflowError) as error:
         raise Damaged.record(str(error)) from error
     return header, arrays
 

@@ -1,8 +1,11 @@
 """Stored models: which takes over, which may answer a task, and what becomes of them in every edit."""
 
 import itertools
+import re
+import struct
 import zipfile
 import zlib
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -436,3 +439,38 @@ def test_a_nodes_newest_state_is_read_whole_on_a_host_whose_clock_is_behind(stor
     snapshot = Snapshot(store, "k")
     found = states.read(snapshot, snapshot.head.models[0], np.array([key_of(str(node))]))
     assert np.array_equal(found.values, snapshot.contribution(snapshot.record_of("second")).states.values)
+
+
+def with_header(record, change, start=0):
+    """A record of the codec, with another header."""
+    magic, version, length = struct.unpack_from("<4sII", record, start)
+    text = change(record[start + 12 : start + 12 + length])
+    text += b" " * (-(12 + len(text)) % 8)
+    return record[:start] + struct.pack("<4sII", magic, version, len(text)) + text + record[start + 12 + length :]
+
+
+@pytest.mark.parametrize(
+    ("part", "pattern", "new"),
+    [
+        ("rest.json", rb'("models":\[\["\w+",\d+,)', rb"\g<1>9999"),
+        ("rest.json", rb'("latest":\[\d+,)', rb"\g<1>9999"),
+        ("models/0", rb'"answer":3', b'"answer":1000000000'),
+        ("models/0", rb'"rank":null', b'"rank":[]'),
+        ("models/0", rb'("0":\["[^"]+",\[)', rb"\g<1>99999999999999999999"),
+        ("contributions/1", rb'"model":"', b'"model":"ffffffffff'),
+        ("contributions/1", rb'("states":\["<u2",\[1),\d+', rb"\1"),
+    ],
+)
+def test_an_export_whose_models_or_states_were_tampered_with_is_refused(part, pattern, new):
+    stream, change = plain(), partial(re.sub, pattern, new)
+    label(stream.large())
+    label(stream.small(stream.late[0]))
+    KnowledgeBase("k").export("k.zip")
+    with zipfile.ZipFile("k.zip") as old, zipfile.ZipFile("changed.zip", "w") as changed:
+        for name in old.namelist():
+            data = old.read(name)
+            if name == part:
+                data = change(data) if name == "rest.json" else with_header(data, change, data.index(b"RLAX"))
+            changed.writestr(name, data)
+    with pytest.raises(InputError, match="not a whole export"):
+        KnowledgeBase.import_("changed.zip", "copy")

@@ -71,7 +71,9 @@ class Machine(RuleBasedStateMachine):
     @precondition(lambda self: self.snapshot().head.models)
     @rule(choose=st.randoms(use_true_random=False))
     def hold(self, choose):
-        changing.hold(self.store, self.kb, name := choose.choice([None, *(m.name for m in self.snapshot().head.models)]))
+        changing.hold(
+            self.store, self.kb, name := choose.choice([None, *(m.name for m in self.snapshot().head.models)])
+        )
         assert name in (None, *(each.name for each in self.snapshot().head.answering()[:1]))
 
     @precondition(lambda self: self.snapshot().head.tasks > 1)

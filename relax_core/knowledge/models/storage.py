@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from relax_core.errors import Damaged
 from relax_core.ingest.schema import Schema
@@ -15,6 +15,7 @@ from relax_core.task import storable
 # Models are kept apart from other records, since one may be larger than all that cache.
 _MOST_CACHED = 8
 _cached: dict[str, "ModelRecord"] = {}
+_WIDEST_STATE = 2**20
 
 
 class Trial(BaseModel):
@@ -52,11 +53,23 @@ class ModelRecord:
         arrivals.load_classes()
         try:
             model, schema, trial = storable.from_bytes(data)
-            if not isinstance(model, Model):
+            if not (isinstance(model, Model) and _is_sound(model)):
                 raise TypeError
             return cls(model, Schema.model_validate_json(schema), Trial.model_validate_json(trial))
-        except (TypeError, ValueError, ValidationError) as error:
+        except (TypeError, ValueError, AttributeError) as error:
             raise Damaged.record("a model") from error
+
+
+def _is_sound(model: Model) -> bool:
+    """It may come from an import, and its layout says how much memory each node takes."""
+    widths, stored = list(model.layout.widths.values()), model.layout.stored
+    return (
+        all(isinstance(width, int) and width >= 0 for width in widths)
+        and 0 <= stored.min() <= stored.max() < sum(widths) <= _WIDEST_STATE
+        and model.weights.shape == (len(model.predictors),)
+        and all(isinstance(label, str) for label in model.labels)
+        and model.rank in (None, *model.labels)
+    )
 
 
 def raw(snapshot: Snapshot, listed: ListedModel) -> bytes:

@@ -247,7 +247,7 @@ class Contribution:
                 answer=answer,
                 pinned=columns.get("pinned"),
                 only_named=columns.get("only_named"),
-                model=f"{int(header['model'], 16):08x}" if "model" in header else "",
+                model=bytes.fromhex(header["model"]).hex() if "model" in header else "",
                 states=PackedStates(columns["with_state"], columns["states"]) if "model" in header else None,
                 replaces=int(header.get("replaces", 0)),
             )
@@ -265,11 +265,19 @@ class Contribution:
         if (
             any(len(each) != n for each in by_node if each is not None)
             or self.marks.shape != (n, 3)
+            or not self._has_sound_states()
             or len({*map(len, edges.columns().values())}) > 1
             or any(values.size and not 0 <= values.min() <= values.max() < end for values, end in ranges)
         ):
             raise Damaged.record("a contribution")
         return self
+
+    def _has_sound_states(self) -> bool:
+        if not self.states:
+            return True
+        node, values = self.states
+        has_types = node.dtype.kind == "i" and values.dtype == np.uint16 and len(self.model) == 8
+        return has_types and values.ndim == 2 and node.shape == values.shape[:1] and values.shape[1] > 0
 
 
 def record_name(record: int) -> str:

@@ -181,6 +181,9 @@ def _contents(archive: zipfile.ZipFile, manifest: Manifest) -> Contents:
             yield dataclasses.replace(found, keys=Keys.of(found.ids))
 
     rest = _Rest.model_validate_json(archive.read("rest.json"))
+    numbers = [*(rest.latest or ()), *(value for m in rest.models for value in (*m, *m.first, *m.last))]
+    if any(isinstance(number, int) and abs(number) >= 2**63 for number in numbers):
+        raise ValueError("a number is out of range")
     hashes = np.unique(np.frombuffer(archive.read("hashes"), np.int64).reshape(-1, COLUMNS), axis=0)
     if len(rest.pin_times) != len(manifest.pins) or not np.isin(hashes[:, KIND], (ERASED, RETIRED)).all():
         raise ValueError("its parts do not agree")
@@ -205,8 +208,7 @@ def _contents(archive: zipfile.ZipFile, manifest: Manifest) -> Contents:
 
 def _model(archive: zipfile.ZipFile, number: int, listed: ListedModel) -> tuple[ListedModel, bytes, Array | None]:
     record = archive.read(f"models/{number}")
-    if len(storage.ModelRecord.from_bytes(record).model.layout.stored) != listed.width or not re.fullmatch(
-        "[0-9a-f]{8}", listed.name
-    ):
+    width = len(storage.ModelRecord.from_bytes(record).model.layout.stored)
+    if width != listed.width or not re.fullmatch("[0-9a-f]{8}", listed.name):
         raise ValueError("a model does not fit its description")
     return listed, record, states.checked(archive.read(f"states/{number}"), listed) if listed.states else None
