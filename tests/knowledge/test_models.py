@@ -474,3 +474,14 @@ def test_an_export_whose_models_or_states_were_tampered_with_is_refused(part, pa
             changed.writestr(name, data)
     with pytest.raises(InputError, match="not a whole export"):
         KnowledgeBase.import_("changed.zip", "copy")
+
+
+@pytest.mark.parametrize("small_tasks", [0, 1])
+def test_a_model_that_is_fitted_while_an_erasure_ends_has_no_state_of_the_node(store, kb, small_tasks):
+    stream = plain()
+    learn(store, stream.large())
+    [learn(store, stream.small(node)) for node in stream.late[:small_tasks]]
+    edit(store, "k", lambda draft: erasing._begin(draft, "7", []))
+    during_training(store, lambda: edit(store, "k", lambda draft: erasing._take_out(draft, "7")))
+    snapshot, keys = Snapshot(store, "k"), np.array([key_of("7"), key_of("8")])
+    assert {tuple(states.read(snapshot, listed, keys).node) for listed in snapshot.head.models} == {(1,)}

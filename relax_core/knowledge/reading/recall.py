@@ -108,14 +108,16 @@ def recall_graph(snapshot: Snapshot) -> tuple[Recalled, bool]:
     task = graph.task
     if is_late := task.time is not None and task.time < head.pinned_at:
         task = task.changed(time=moment(head.pinned_at))
+    # An erasure may have begun, and not have reached the inputs yet.
+    committed = np.array(graph.stamps) // NANOSECONDS
     if [member.kept for member in graph.members] == [head.latest]:
-        found = status_of(snapshot, task)
+        found = status_of(snapshot, task, arrived=int(committed[0]))
         recalled = _recalled(snapshot, found, _previous(snapshot, found), fit=True)
         return recalled, is_late or task.is_period or task.header.options.rank is not None
 
     stated = graph.stated
-    if head.erased_at:  # An erasure may have begun, and not have reached the inputs yet.
-        gone = erased.erased_since(snapshot, task.ids, np.array(graph.stamps)[graph.source] // NANOSECONDS)
+    if head.erased_at:
+        gone = erased.erased_since(snapshot, task.ids, committed[graph.source])
         stated = np.delete(np.full(len(task.given()), stated), np.flatnonzero(gone[task.known != NONE]))
         task = erased.without_mentions(snapshot, task.keeping(~gone) if gone.any() else task)
     others = snapshot.without(snapshot.each(inputs.entries(snapshot, [member.kept for member in graph.members])))
