@@ -31,11 +31,8 @@ def train(store: Store, kb: str, progress: Progress = unwatched) -> ModelInfo:
         if not (model := new_model(recalled, solution)):
             known = int((evidence.known != NONE).sum())
             why = f"It has {known:,} known labels, and a model needs {FEWEST_FOR_A_MODEL}, of two kinds or more."
-            why = (
-                " ".join(f"Note: {note}" for note in solution.notes)
-                if known >= FEWEST_FOR_A_MODEL and solution.notes
-                else why
-            )
+            if known >= FEWEST_FOR_A_MODEL and solution.notes:
+                why = " ".join(f"Note: {note}" for note in solution.notes)
             raise InputError(f"no model can be fitted on the current graph of {kb!r}. {why}")
         if info := _commit(store, kb, model, recalled.snapshot.head):
             return info

@@ -147,6 +147,9 @@ def test_only_the_last_few_are_kept_and_a_held_one_answers_until_it_is_released(
     relax("kb", "use-model", "k", "--release")
     assert answering(store, stream) == later[-1]
     assert sum(name.startswith(("model-", "states-")) for name in store.records("k")) == 8
+    kb.export("k.zip")
+    KnowledgeBase.import_("k.zip", "copy")
+    assert KnowledgeBase("copy").models() == kb.models()
     assert "has no model 'nonesuch'" in relax("kb", "use-model", "k", "nonesuch", status=2).err
     assert "--release" in relax("kb", "use-model", "k", status=2).err
 

@@ -20,10 +20,14 @@ from relax_core.task.arrays import Array
 KEPT = 3
 
 
-def add(draft: Draft, listed: ListedModel, record: bytes, entries: Array | None) -> ListedModel:
+def written(draft: Draft, listed: ListedModel, record: bytes, entries: Array | None) -> ListedModel:
+    """With the names of its new records, which stay only if the head comes to list it."""
+    listed = _with_record(draft, listed, record)
+    return listed._replace(states="", pages=0) if entries is None else _with_states(draft, listed, entries)
+
+
+def add(draft: Draft, new: ListedModel) -> None:
     """In the place of any model of its name; and behind that of a later graph, which may have come meanwhile."""
-    new = _with_record(draft, listed, record)
-    new = new._replace(states="", pages=0) if entries is None else _with_states(draft, new, entries)
 
     def added(head: Head) -> Head:
         others = [each for each in head.models if each.name != new.name]
@@ -32,13 +36,12 @@ def add(draft: Draft, listed: ListedModel, record: bytes, entries: Array | None)
         return head._replace(models=tuple(each for each in head.models if each in wanted))
 
     draft.update(added)
-    return new
 
 
 def withdraw(draft: Draft, is_withdrawn: Callable[[ListedModel], bool]) -> None:
     def without(head: Head) -> Head:
-        left = tuple(each for each in head.models if not is_withdrawn(each))
-        return head._replace(models=left, held=head.held * any(each.name == head.held for each in left))
+        head = head._replace(models=tuple(each for each in head.models if not is_withdrawn(each)))
+        return head if head.has_model(head.held) else head._replace(held="")
 
     draft.update(without)
 

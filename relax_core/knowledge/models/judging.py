@@ -51,7 +51,9 @@ def offer(draft: Draft, new: NewModel) -> tuple[ListedModel, ModelRecord]:
         accepted=record.trial.rejected is None,
         width=new.trained.states.values.shape[1],
     )
-    return changing.add(draft, listed, record.to_bytes(), states.as_entries(new.keys, new.trained.states)), record
+    listed = changing.written(draft, listed, record.to_bytes(), states.as_entries(new.keys, new.trained.states))
+    changing.add(draft, listed)
+    return listed, record
 
 
 def _trial(draft: Draft, new: NewModel) -> Trial:

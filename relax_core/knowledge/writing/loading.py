@@ -1,7 +1,6 @@
 """Makes a whole knowledge base from its contents, in one step. Imports and migrations both end here."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from relax_core.knowledge.models import changing
 from relax_core.knowledge.stored import rows, stated
 from relax_core.knowledge.stored.contribution import Contribution
 from relax_core.knowledge.stored.draft import Draft
-from relax_core.knowledge.stored.head import Head, KeptInput, ListedModel, Window
+from relax_core.knowledge.stored.head import KeptInput, ListedModel, Window
 from relax_core.knowledge.stored.keys import Keys
 from relax_core.knowledge.stored.rows import DATED, KEPT
 from relax_core.knowledge.table.segments import NO_ROWS
@@ -55,10 +54,10 @@ def load(draft: Draft, contents: Contents) -> None:
             keep(named._replace(time=found.time), data)
     # The large task may have gone, and still say where the current graph starts.
     draft.update(lambda head: head._replace(latest=head.latest or (large and large._replace(record=""))))
-    draft.set(held=contents.held)
-    for listed, record, states in contents.models:
-        changing.add(draft, listed, record, states)
-        draft.update(partial(_not_before, listed.stamp))
+    models = tuple(changing.written(draft, *each) for each in contents.models)
+    draft.set(models=models, held=contents.held)
+    # No later task may pass for one that a model has learned from.
+    draft.update(lambda head: head._replace(clock=max([head.clock, *(each.stamp for each in models)])))
     pins.put(draft, contents.pins, contents.pin_times)
     if contents.kept:
         nodes, tasks, labels, times, stamps, dated = zip(*contents.kept, strict=True)
@@ -70,8 +69,3 @@ def load(draft: Draft, contents: Contents) -> None:
     draft.set(
         window=contents.window, erased_at=contents.erased_at, **({"salt": contents.salt} if contents.salt else {})
     )
-
-
-def _not_before(stamp: int, head: Head) -> Head:
-    """So that no later task passes for one that a model has learned from."""
-    return head._replace(clock=max(head.clock, stamp))
