@@ -30,6 +30,7 @@ class EdgeTypes(NamedTuple):
     at_source: Array  # for each edge, the type that it has at its source
     at_target: Array
     directed: bool  # whether direction matters, apart from relations
+    seen: int  # how many types there were in training
 
 
 @storable("edge_groups")
@@ -61,7 +62,11 @@ class EdgeTypeEncoder:
     relations: tuple[str, ...]  # the commonest
     directed: bool
     groups: EdgeGroups | None
-    kinds: Array  # sorted: each combination of those three that was seen is a type
+    combinations: Array  # of those three, sorted. Each that was seen is a type
+
+    def __post_init__(self) -> None:
+        if len(self.combinations) >= np.iinfo(np.int16).max:
+            raise ValueError("there are too many types of edge")
 
     @classmethod
     def fit(cls, task: TaskArrays, known: Array, keep: Array | None) -> Self | None:
@@ -80,22 +85,23 @@ class EdgeTypeEncoder:
         sizes = np.bincount(edges.relation, minlength=1)[1:]
         relations = tuple(task.relations[k] for k in np.argsort(-sizes, kind="stable")[:_MOST_RELATIONS])
         unfitted = cls(relations, directed, groups, np.empty(0, np.int64))
-        kinds = np.flatnonzero(np.bincount(unfitted._kinds(task, keep).ravel()))
-        return dataclasses.replace(unfitted, kinds=kinds) if len(kinds) > 1 else None
+        seen = np.flatnonzero(np.bincount(unfitted._combinations(task, keep).ravel()))
+        return dataclasses.replace(unfitted, combinations=seen) if len(seen) > 1 else None
 
     def transform(self, task: TaskArrays, keep: Array | None) -> EdgeTypes:
         """A combination that was not seen has the type after the last."""
-        types = arrays.find(self._kinds(task, keep), self.kinds) % (len(self.kinds) + 1)
-        return EdgeTypes(types[0].astype(np.int16), types[1].astype(np.int16), self.directed)
+        count = len(self.combinations)
+        types = (arrays.find(self._combinations(task, keep), self.combinations) % (count + 1)).astype(np.int16)
+        return EdgeTypes(types[0], types[1], self.directed, count)
 
-    def _kinds(self, task: TaskArrays, keep: Array | None) -> Array:
+    def _combinations(self, task: TaskArrays, keep: Array | None) -> Array:
         """(2, edges): at the source, and at the target."""
         relation = (1 + arrays.positions([None, *task.relations], self.relations))[task.edges.relation]
         # 1 if it runs forward, 2 if backward, 0 if both ways or it does not matter.
         way = (task.forward > 2 / 3) + 2 * (task.forward < 1 / 3) if self.directed and task.forward is not None else 0
         ways = np.where(relation > 0, 1, way)
-        kind = 3 * (relation * (_MOST_LEVELS + 1) + (self.groups.transform(task) if self.groups else 0))
-        return np.stack([kind + ways, kind + (3 - ways) % 3])[:, slice(None) if keep is None else keep]
+        group = 3 * (relation * (_MOST_LEVELS + 1) + (self.groups.transform(task) if self.groups else 0))
+        return np.stack([group + ways, group + (3 - ways) % 3])[:, slice(None) if keep is None else keep]
 
 
 def find_types(task: TaskArrays, known: Array, keep: Array | None) -> EdgeTypes | None:

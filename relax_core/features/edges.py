@@ -6,6 +6,7 @@ import numpy as np
 
 from relax_core.features.feature import Feature
 from relax_core.task.arrays import Array
+from relax_core.task.columns import Columns, EdgeColumns
 from relax_core.task.task import TaskArrays
 
 
@@ -22,19 +23,24 @@ def weight_each_way(task: TaskArrays) -> dict[str, Array]:
     return {way: np.bincount(node, weight, len(task.ids)) for way, node in (("out", senders), ("in", receivers))}
 
 
-def ends(task: TaskArrays, directed: bool) -> dict[str, Array]:
+def rows_of(task: TaskArrays) -> EdgeColumns:
+    """Those of its edges' columns. If no edge has a value, there is an empty row for each way that an edge runs."""
+    if task.edge_columns:
+        return task.edge_columns
+    forward = np.ones(len(task.edges)) if task.forward is None else task.forward
+    edge, backward = np.nonzero(np.column_stack([forward > 0, forward < 1]))
+    return EdgeColumns(edge, backward > 0, Columns())
+
+
+def ends(task: TaskArrays, rows: EdgeColumns, directed: bool) -> dict[str, Array]:
     """The node at the end of each row of the edges' columns, by the suffix of its features' ids.
 
     Without direction, the rows come twice.
     """
-    if (rows := task.edge_columns) is None:
-        return {}
     both = np.stack([task.edges.source[rows.edge], task.edges.target[rows.edge]])
-    return (
-        dict(zip(("_out", "_in"), np.where(rows.backward, both[::-1], both), strict=True))
-        if directed
-        else {"": both.ravel()}
-    )
+    if not directed:
+        return {"": both.ravel()}
+    return dict(zip(("_out", "_in"), np.where(rows.backward, both[::-1], both), strict=True))
 
 
 def summaries(

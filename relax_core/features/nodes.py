@@ -44,6 +44,10 @@ class NodeFeatures:
         of_edges = self._ranked("edges.ranks", [*self._of_edge_columns(), *self._of_direction()])
         if not of_edges.width:
             return found
+        if (stored := self.states.read("edges")) is not None and self.graph.stored_share is not None:
+            # A node that comes again may not bring the edges that it had.
+            of_edges.values[:] += self.graph.stored_share[:, None] * (stored - of_edges.values)
+        self.states.write("edges", of_edges.values)
         numbers = Block.side_by_side([found.numbers, of_edges])
         return found._replace(numbers=numbers, filled=found.filled | (self.graph.count > 0))
 
@@ -75,7 +79,7 @@ class NodeFeatures:
         """`dense` spread by personalised PageRank over D^-½ (A + I) D^-½, with each row at length 1."""
         graph = self.graph.graph
         edge_weight = self.encoders.get("edge_weight", lambda: graph.degree.sum() / max(len(graph.neighbour), 1) or 1.0)
-        degree = (graph.degree / edge_weight).astype(np.float32)
+        degree = self.graph.degree_in(edge_weight).astype(np.float32)
         start = unit_rows(self.dense.values.copy()) / np.sqrt(degree + 1)[:, None]
         smooth = self.graph.smooth(start, degree / (degree + 1), _OWN_SHARE, _SMOOTHING_SWEEPS, "smoothed")
         return self.dense.of_neighbours(unit_rows(smooth))
@@ -109,15 +113,14 @@ class NodeFeatures:
 
     def _of_edge_columns(self) -> Iterator[Feature]:
         task, nodes = self.task, len(self.task.ids)
-        if not self.encoders.get("edges.have_columns", lambda: bool(task.edge_columns)) or not (
-            rows := task.edge_columns
-        ):
+        if not self.encoders.get("edges.have_columns", lambda: bool(task.edge_columns)):
             return
+        rows = edges.rows_of(task)
         encoded = self._encoded(rows.columns, len(rows.edge), "edges")
         texts = self.encoders.get("edges.texts", lambda: [Svd.fit(text, _EDGE_TEXT) for text in encoded.texts])
         categories = sum(type == "category" for type in self.encoders.fitted["edges.types"].types.values())
         shares = [encoded.levels.first(_EDGE_LEVELS * categories).dense(), *map(Svd.transform, texts, encoded.texts)]
-        ends = edges.ends(task, self.encoders.get("edges.directed", lambda: task.forward is not None))
+        ends = edges.ends(task, rows, self.encoders.get("edges.directed", lambda: task.forward is not None))
         yield from (Feature(f"rows{way}", None, np.bincount(node, minlength=nodes)) for way, node in ends.items())
         yield from edges.summaries(encoded.numbers.first(_EDGE_NUMBERS).features("number"), ends, nodes)
         yield from edges.summaries(Block.side_by_side(shares).features("share"), ends, nodes, extremes=False)

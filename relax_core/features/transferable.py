@@ -29,9 +29,7 @@ _WIDEST, _MOST_CELLS, _WIDEST_OF_EDGES = 100, 2.5e7, 8
 
 def transferable(task: TaskArrays, graph: Propagator) -> list[Feature]:
     own = list(islice(_of_columns(task.columns, task, "node"), min(_WIDEST, int(_MOST_CELLS / len(task.ids)))))
-    of_edges = islice(_of_columns(rows.columns, task, "edges"), _WIDEST_OF_EDGES) if (rows := task.edge_columns) else ()
-    summaries = edges.summaries(of_edges, edges.ends(task, task.forward is not None), len(task.ids))
-    return [*own, *_of_neighbours(own, graph), *summaries, *shape(task, graph), *_of_kinds(task)]
+    return [*own, *_of_neighbours(own, graph), *_of_edges(task), *shape(task, graph), *_of_kinds(task)]
 
 
 def shape(task: TaskArrays, graph: Propagator) -> Iterator[Feature]:
@@ -98,6 +96,12 @@ def _of_neighbours(features: Sequence[Feature], graph: Propagator) -> Iterator[F
         means /= graph.mean_of(~gaps) if gaps.any() else (graph.graph.degree > 0)[:, None]
     for feature, near in zip(features, means.T, strict=True):
         yield Feature(f"neighbours_{feature.id}", feature.origin and feature.origin._replace(of="neighbours"), near)
+
+
+def _of_edges(task: TaskArrays) -> Iterator[Feature]:
+    if rows := task.edge_columns:
+        features = islice(_of_columns(rows.columns, task, "edges"), _WIDEST_OF_EDGES)
+        yield from edges.summaries(features, edges.ends(task, rows, task.forward is not None), len(task.ids))
 
 
 def _of_kinds(task: TaskArrays) -> Iterator[Feature]:

@@ -1,6 +1,8 @@
 """The sweeps of the views. Each serves all folds at once: arrays are (nodes, folds, padded labels)."""
 
+import math
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +16,8 @@ from relax_core.task.arrays import Array
 NOTHING = np.empty((0, 0, 0), np.float32)
 Done = Callable[[Array], bool]  # whether more sweeps would be of no use
 _TINY = 1e-25  # Smaller floats are slow.
+# Of a degree, in units of the mean. No graph has so many nodes, but a late edge may weigh anything.
+_HEAVIEST = 1e9
 
 
 class Monitor:
@@ -48,17 +52,30 @@ class Propagator:
     whole weight and their stored mean. Each sweep names the part of the state that holds that mean, and writes it anew.
     """
 
-    def __init__(self, graph: Adjacency, monitor: Monitor, states: States | None = None, id: str = "") -> None:
-        self.graph, self.id, self._monitor, self._states = graph, id, monitor, states
+    def __init__(
+        self, graph: Adjacency, monitor: Monitor, states: States | None = None, id: str = "", mean_degree: float = 1.0
+    ) -> None:
+        self.graph, self.id, self._monitor, self._states, self._mean_degree = graph, id, monitor, states, mean_degree
+        # A state lacks the range of weights, so it holds degrees in this unit. A power of 2 adds no rounding.
+        unit = math.ldexp(1, math.frexp(mean_degree)[1])
         self.count: Array = graph.start[1:] - graph.start[:-1]  # of each node's neighbours
         self.stored_share: Array | None = None  # of each node's weight, that of its stored neighbours
         if states and (stored := states.read(f"{id}.degree")) is not None:
             share, degree, self.count, self.stored_share = _with_stored(
-                *graph[:3], graph.degree, stored.reshape(graph.nodes, 2).copy(), states.has
+                *graph[:3], graph.degree, stored.reshape(graph.nodes, 2) * (unit, 1), states.has
             )
             self.graph = graph._replace(share=share, degree=degree)
         if states and states.recording:
-            states.write(f"{id}.degree", np.column_stack([self.graph.degree, self.count]))
+            states.write(f"{id}.degree", np.column_stack([self.degree_in(unit), self.count]))
+
+    def degree_in(self, unit: float) -> Array:
+        """Bounded, so that it fits in a float32."""
+        return np.asarray(np.minimum(self.graph.degree, _HEAVIEST * float(unit)) / unit)
+
+    @cached_property
+    def root_degree(self) -> Array:
+        """(nodes, 1, 1): √degree, in units of the mean. With it, W = D⁻¹A does the work of D^-½ A D^-½."""
+        return np.sqrt(np.maximum(self.degree_in(self._mean_degree), 1e-9)).astype(np.float32)[:, None, None]
 
     def mean(self, now: Array, state: str | None = None, out: Array | None = None) -> Array:
         """WP: the weighted mean of each node's neighbours."""
@@ -150,7 +167,7 @@ def _with_stored(
     share, degree = share.copy(), degree.copy()
     count, stored_share = np.empty(len(degree), np.int64), np.zeros(len(degree), np.float32)
     for i in range(len(degree)):
-        weight, others = np.float64(stored[i, 0]), np.float64(stored[i, 1])
+        weight, others = stored[i, 0], stored[i, 1]
         for s in range(start[i], start[i + 1]):
             if has[neighbour[s]]:
                 weight, others = weight - share[s] * degree[i], others - 1

@@ -163,6 +163,61 @@ def test_a_column_is_read_as_in_training_and_one_that_is_missing_or_new_is_named
     assert "ward" in notes and "room" in notes and "age" not in notes
 
 
+def weighted(data, weight):
+    return data | {"edges": [edge | {"weight": weight} for edge in data["edges"]]}
+
+
+@pytest.mark.parametrize("unit", [2.0**-900, 2.0**900])
+def test_the_unit_of_the_weights_changes_no_late_answer(fitted, unit):
+    (stream, store), other = fitted, SqliteStore(None)
+    learn(other, weighted(stream.large(), unit))
+    for node in stream.late[:10]:
+        found = answer(learn(other, weighted(stream.small(node), unit)), node)
+        assert found.probabilities == pytest.approx(answer(learn(store, stream.small(node)), node).probabilities)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("weight", [1e-300, 1e300])
+def test_late_weights_that_are_far_from_those_of_training_give_sound_answers_and_states(weight):
+    stream, store = neighbours_columns(), SqliteStore(None)
+    learn(store, stream.large())
+    late = [answer(learn(store, weighted(stream.small(node), weight)), node) for node in stream.late[:20]]
+    assert stream.accuracy(late) >= 0.7
+    sure = max(late, key=lambda node: node.confidence or 0)
+    assert learn(store, linked("next", [sure.id])).labels["next"] == sure.label
+
+
+def refunds():
+    """Only edges from nodes of label 1 ever have a value, so most small tasks have no such column."""
+    planted = Planted(np.ones((2, 2)), nodes=400, share=0.5)
+    edges = planted.edges(3)
+    for node in np.flatnonzero(planted.truth).tolist():
+        edges.append({"source": node, "target": int(planted.rng.integers(5)), "refund": planted.rng.random()})
+    return Stream(planted, {"age": planted.rng.normal(size=400)}, edges, late=20)
+
+
+def from_own_columns(data, node):
+    [found] = explain(data, node)
+    return found.parts["columns"]
+
+
+def test_a_column_that_all_of_a_late_nodes_edges_leave_empty_is_read_as_gaps():
+    label((stream := refunds()).large())
+    others = [{"source": "far", "target": "away", "refund": 0.5}]
+    for node in stream.late[:10]:
+        alone = stream.small(node)
+        beside_others = alone | {"edges": alone["edges"] + others}
+        assert from_own_columns(alone, node) == pytest.approx(from_own_columns(beside_others, node))
+
+
+def test_a_node_that_comes_again_without_its_edges_keeps_what_their_columns_said():
+    label((stream := refunds()).large())
+    for node in stream.late[:10]:
+        first = from_own_columns(data := stream.small(node), node)
+        label(data)
+        assert from_own_columns(data | {"id": "again", "edges": []}, node) == pytest.approx(first, abs=0.05)
+
+
 def test_a_late_node_is_explained_by_the_model():
     stream = columns()
     label(stream.large())

@@ -13,7 +13,6 @@ from relax_core.learn.inputs.kinds import labelled_kinds, of_kinds
 from relax_core.learn.inputs.probabilities import FLOOR
 from relax_core.learn.stack.context import Context
 from relax_core.learn.stack.past import past_graph
-from relax_core.learn.stack.spreading import root_degree
 from relax_core.task.arrays import NONE, Array
 
 CONFIRMED, CLEARED = 0, 1
@@ -89,7 +88,7 @@ class Cases:
             folds = Folds.plan(verdict[:n], 2, len(graph.graph.neighbour), FOR_TRAINING)
         # Borrowed nodes are never hidden, since nothing is asked of them.
         borrowed = np.eye(3, 2, dtype=np.float32)[verdict] * (np.arange(len(known)) >= n)[:, None]
-        seeds, root = folds.seeds(borrowed, len(known))[0], root_degree(context, graph)[:, None, None]
+        seeds, root = folds.seeds(borrowed, len(known))[0], graph.root_degree
 
         # Each fold's walk starts with the same mass, so that hidden and unknown nodes can be compared.
         totals = seeds.sum(axis=0)

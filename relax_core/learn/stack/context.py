@@ -64,7 +64,7 @@ class Context:
         """With the encoders of `memory.start`, if there is one. No label is then hidden."""
         task, known, labels, start = evidence.task, evidence.known, len(evidence.labels), memory.start
         encoders, states = Encoders(start.model.encoders if start else None), states or States(evidence.nodes, False)
-        on = partial(_on, monitor, states)
+        on = partial(_on, monitor, encoders, states)
         alike = evidence.table_of[task.edges.relation] == 0 if len(evidence.tables) > 1 else None
         edges = task.edges if alike is None else task.edges.where(alike)
         graph = on("graph", adjacency.plain(evidence.nodes, edges.source, edges.target, edges.weight))
@@ -109,7 +109,7 @@ class Context:
 
     def on(self, id: str, graph: Adjacency) -> Propagator:
         """Another graph of the task's nodes. Its id names its parts of the nodes' states."""
-        return _on(self.monitor, self.states, id, graph)
+        return _on(self.monitor, self.encoders, self.states, id, graph)
 
     def is_expensive(self, graph: Propagator) -> bool:
         """Whether sweeps cost enough to be saved, and there are hidden nodes enough to tell which can be."""
@@ -185,8 +185,9 @@ class Context:
         return {}
 
 
-def _on(monitor: Monitor, states: States, id: str, graph: Adjacency) -> Propagator:
-    return Propagator(graph, monitor, states, id)
+def _on(monitor: Monitor, encoders: Encoders, states: States, id: str, graph: Adjacency) -> Propagator:
+    mean_degree = encoders.get(f"{id}.mean_degree", lambda: graph.degree.sum() / max(graph.nodes, 1) or 1.0)
+    return Propagator(graph, monitor, states, id, mean_degree)
 
 
 def _with_past(past: Array, known: Array, pins: Array | None) -> Array:

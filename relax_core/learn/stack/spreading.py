@@ -23,16 +23,9 @@ _PULL = 0.03
 _FIRST_SWEEPS, _FAR_AHEAD = 4, 0.1
 
 
-def root_degree(context: Context, graph: Propagator) -> Array:
-    """√degree, in units of the mean. With it, W = D⁻¹A does the work of D^-½ A D^-½."""
-    mean = context.encoders.get(f"{graph.id}.mean_degree", lambda: graph.graph.degree.mean() or 1.0)
-    root: Array = np.sqrt(np.maximum(graph.graph.degree / mean, 1e-9)).astype(np.float32)
-    return root
-
-
 def spread(context: Context, graph: Propagator, seeds: Array, keep: float, sweeps: int, state: str | None) -> Array:
     """Label spreading (Zhou et al. 2004), without each node's own seed."""
-    root = context.shared(f"{graph.id} root", lambda: root_degree(context, graph)[:, None, None], keep=True)
+    root = graph.root_degree
     mass = graph.spread(np.divide(seeds, root, out=aligned(seeds.shape)), keep, sweeps, state, context.plateau(graph))
     mass *= root
     return mass

@@ -12,7 +12,6 @@ from relax_core.graph.sweep import pad
 from relax_core.learn.inputs.probabilities import sums
 from relax_core.learn.stack.context import Context
 from relax_core.learn.stack.scores import NEIGHBOURS, Scores, Source
-from relax_core.learn.stack.spreading import root_degree
 from relax_core.learn.stack.view import Stage, View
 from relax_core.task.arrays import Array
 
@@ -36,23 +35,21 @@ class LearnedTables(View):
             return None
         graph, known = _typed(context), np.flatnonzero(context.fixed[:, 0])
         counts = context.seeds[known].sum(axis=0)
-        shares, root = counts / np.maximum(sums(counts), 1), root_degree(context, graph)[:, None, None]
-        seeds = _centred(context, shares, root)
-        tables = _estimated(context, graph, seeds, known[:: -(-len(known) // _MOST_EXAMPLES)], root)
+        shares = counts / np.maximum(sums(counts), 1)
+        seeds = _centred(context, graph, shares)
+        tables = _estimated(context, graph, seeds, known[:: -(-len(known) // _MOST_EXAMPLES)])
         # Where all labels are most like themselves, spreading has said it. A large graph is spared the sweeps.
         alike = not context.types and (tables[0, 0].argmax(axis=1) == np.arange(tables.shape[2])).all()
         if alike and context.is_expensive(graph):
             return None
-        return Scores(_propagated(context, graph, seeds, tables, root), predictor=(shares[:1], tables[:, :1].copy()))
+        return Scores(_propagated(context, graph, seeds, tables), predictor=(shares[:1], tables[:, :1].copy()))
 
     def predict(self, context: Context, predictor: tuple[Array, Array]) -> Scores:
         (shares, tables), graph = predictor, _typed(context)
-        root = root_degree(context, graph)[:, None, None]
-        if tables.shape[1:] != (1, context.folds.labels, context.seeds.shape[2]) or graph.graph.table.max(
-            initial=0
-        ) >= len(tables):
-            raise ValueError("the stored tables do not fit the edges")  # The kernel checks no index.
-        return Scores(_propagated(context, graph, _centred(context, shares, root), tables, root))
+        # The kernel checks no index, so the tables must have this shape, and be float32.
+        types, labels = context.types.seen if context.types else 1, context.folds.labels
+        tables = pad(tables.reshape(types + 1, 1, labels, padded(labels)))
+        return Scores(_propagated(context, graph, _centred(context, graph, shares), tables))
 
 
 def _typed(context: Context) -> Propagator:
@@ -61,23 +58,23 @@ def _typed(context: Context) -> Propagator:
     return context.on("graph", adjacency.typed(context.evidence.nodes, context.edges, types.at_source, types.at_target))
 
 
-def _centred(context: Context, shares: Array, root: Array) -> Array:
+def _centred(context: Context, graph: Propagator, shares: Array) -> Array:
     known, seeds = np.flatnonzero(context.fixed[:, 0]), np.zeros_like(context.seeds)
     truth = context.seeds[known]
-    seeds[known] = (truth - sums(truth) * shares) / root[known]
+    seeds[known] = (truth - sums(truth) * shares) / graph.root_degree[known]
     return seeds
 
 
-def _propagated(context: Context, graph: Propagator, seeds: Array, tables: Array, root: Array) -> Array:
+def _propagated(context: Context, graph: Propagator, seeds: Array, tables: Array) -> Array:
     known, now, spare = np.flatnonzero(context.fixed[:, 0]), graph.through(seeds, tables, "tables"), None
     for _ in range(context.monitor.allowed(_SWEEPS) - 1):
         now[known] += seeds[known]
         now, spare = graph.through(now, tables, "tables", spare), now
-    scores: Array = context.folds.read(now) * (_SCALE * root[:, 0])
+    scores: Array = context.folds.read(now) * (_SCALE * graph.root_degree[:, 0])
     return scores
 
 
-def _estimated(context: Context, graph: Propagator, seeds: Array, at: Array, root: Array) -> Array:
+def _estimated(context: Context, graph: Propagator, seeds: Array, at: Array) -> Array:
     """tables[type, fold, z, y]: how much more than usual a known node of label y has neighbours of label z.
 
     The last is empty, for a type that only later edges have.
@@ -85,16 +82,14 @@ def _estimated(context: Context, graph: Propagator, seeds: Array, at: Array, roo
     labels, truth, slots = context.folds.labels, context.seeds[at], graph.graph
     count, shares = truth.sum(axis=0), np.bincount(slots.table) / len(slots.table) if len(slots.table) else [1]
     tables = np.zeros((len(shares) + 1, context.folds.count, labels, padded(labels)), np.float32)
-    for kind, share in enumerate(shares):
-        only = (
-            Propagator(slots._replace(share=slots.share * (slots.table == kind)), context.monitor)
-            if len(slots.table)
-            else graph
-        )
-        table = np.einsum("kfz,kfy->fzy", (only.mean(seeds)[at] * root[at])[..., :labels], truth)
+    for type, share in enumerate(shares):
+        only = graph
+        if len(slots.table):
+            only = Propagator(slots._replace(share=slots.share * (slots.table == type)), context.monitor)
+        table = np.einsum("kfz,kfy->fzy", (only.mean(seeds)[at] * graph.root_degree[at])[..., :labels], truth)
         table -= sums(table) * (count / np.maximum(sums(count), 1))[:, None]
         # Divided by the type's share of the edges, or a rare type would count twice for little.
-        tables[kind] = table / (count[:, None] + _SHRINKING) / share
+        tables[type] = table / (count[:, None] + _SHRINKING) / share
     strength = np.linalg.norm(tables[:-1].astype(np.float64), 2, axis=(2, 3)).max(axis=0)
     return pad(tables * (_STRENGTH / np.maximum(strength, 1e-9))[:, None, None])
 

@@ -9,7 +9,6 @@ from relax_core.learn.ranking.orders import OrderView, of_log_odds, of_order
 from relax_core.learn.stack import blend
 from relax_core.learn.stack.context import Context
 from relax_core.learn.stack.scores import Default, Scores, Source
-from relax_core.learn.stack.spreading import root_degree
 from relax_core.learn.stack.view import Stage
 
 # The walk counts in full from this lead in the area under the curve; and starts as if so many nodes showed it.
@@ -42,7 +41,7 @@ class Activity(OrderView):
 
     def predict(self, context: Context, predictor: float | None) -> Scores:
         # Without borrowed edges, which would favour the nodes that were active long ago.
-        return of_log_odds(context, np.log1p(root_degree(context, context.graph) ** 2), predictor)
+        return of_log_odds(context, np.log1p(context.graph.root_degree[:, 0, 0] ** 2), predictor)
 
 
 def _reliability(context: Context) -> float:
