@@ -1,10 +1,11 @@
 """Runs a kernel over blocks of rows. Rows are independent, so the thread count changes no result."""
 
 import os
-from collections.abc import Callable, Iterable
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
-from functools import cache
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,6 +20,8 @@ WORTH_SHARING = 1_000_000
 _BLOCKS_PER_THREAD = 8
 _FEW_ROWS = 4  # For these, limiting BLAS would take longer than doing without it.
 _count: int | None = None
+# Of `process_wide`: how many callers are inside, and what restores each setting.
+_lock, _inside, _first = threading.Lock(), 0, dict[object, AbstractContextManager[Any]]()
 
 
 def use(count: int | None) -> None:
@@ -33,18 +36,38 @@ def _pool(count: int, pid: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(count, thread_name_prefix=f"relax-{pid}")
 
 
-def alone() -> AbstractContextManager[Any]:
+@contextmanager
+def process_wide(setting: Callable[[], AbstractContextManager[Any]]) -> Iterator[None]:
+    """For a setting that all threads share. The last to leave restores it, since they leave in any order."""
+    global _inside
+    with _lock:
+        (entered := setting()).__enter__()
+        _first.setdefault(setting, entered)
+        _inside += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _inside -= 1
+            while _first and not _inside:
+                _first.popitem()[1].__exit__(None, None, None)
+
+
+@contextmanager
+def alone() -> Iterator[None]:
     """Keeps BLAS and OpenMP to the calling thread. Their own threads would change roundings, and hang after a fork."""
-    limit: AbstractContextManager[Any] = _libraries().limit(limits=1)
-    return limit
+    import sklearn  # noqa: F401  Loads the libraries that are to be found.
+
+    with process_wide(_one_thread("blas", True)), _one_thread("openmp", True)():
+        yield
 
 
 @cache
-def _libraries() -> Any:
-    import sklearn  # noqa: F401  Loads the libraries that are to be found.
+def _one_thread(api: str, with_sklearn: bool = False) -> Callable[[], AbstractContextManager[Any]]:
+    """It limits the libraries that are loaded by now, so they are looked for again once scikit-learn is."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+    return partial(ThreadpoolController().select(user_api=api).limit, limits=1)
 
 
 def each(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
@@ -59,15 +82,8 @@ def product(values: Any, weights: Array) -> Array:
         return np.asarray(values @ weights, np.float32)
     if len(values) <= _FEW_ROWS:
         return np.asarray(np.einsum("nd,dl->nl", values, weights), np.float32)
-    with _blas().limit(limits=1):
+    with process_wide(_one_thread("blas")):
         return np.asarray(values @ weights, np.float32)
-
-
-@cache
-def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
 
 
 def over_rows(kernel: Callable[..., T], rows: int, work: int, *arguments: Any) -> list[T]:

@@ -17,6 +17,7 @@ Learner = Callable[[], Any]  # makes a classifier of one of the kinds that `as_p
 
 # A landmark is the mean of so many examples that lie together, so that a model holds no node's own row.
 _IN_A_LANDMARK = 3
+_NO_WARNINGS = partial(warnings.catch_warnings, action="ignore")  # Of stopping early, which is meant.
 
 
 def logistic(*strengths: float) -> list[Learner]:
@@ -47,8 +48,7 @@ class KernelRegression:
 @contextmanager
 def fitting() -> Iterator[None]:
     """Goes around the threads that call `fitted`, since they share the filters of warnings."""
-    with threads.alone(), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Of stopping early, which is meant.
+    with threads.alone(), threads.process_wide(_NO_WARNINGS):
         yield
 
 
