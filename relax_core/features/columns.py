@@ -132,7 +132,8 @@ class ColumnTypes:
             else:
                 parsed.numbers.extend(_numbers(column, filled, of))
         if self.has_matrix:
-            parsed.texts["features"] = found = _of_matrix(columns.matrix, rows)
+            parsed.texts["features"] = found = WordCounts.of_matrix(columns.matrix, rows)
+            found.counts.data = np.sign(found.counts.data) * np.log1p(np.abs(found.counts.data))
             np.logical_or(parsed.filled, np.diff(found.counts.indptr) > 0, out=parsed.filled)
         return parsed
 
@@ -150,14 +151,6 @@ def _numbers(column: Column, filled: Array, of: Whose) -> Iterator[Feature]:
         yield Feature(f"time_of_day.{column.name}", origin, column.values % _DAY)
         yield Feature(f"weekday.{column.name}", origin, column.values // _DAY % 7)
     yield Feature(f"filled.{column.name}", origin, filled.view(np.uint8))
-
-
-def _of_matrix(matrix: Any, rows: int) -> WordCounts:
-    """Each of its columns is taken for a word."""
-    from scipy import sparse
-
-    counts = sparse.csr_array((rows, 0), dtype=np.float32) if matrix is None else matrix.sign() * abs(matrix).log1p()
-    return WordCounts(list(map(str, range(counts.shape[1]))), np.arange(counts.shape[1]), counts, np.arange(rows))
 
 
 def _sparse(values: Array, columns: Array, starts: Array, width: int) -> Any:

@@ -53,12 +53,28 @@ class WordCounts(NamedTuple):
         counts.sum_duplicates()
         return cls(words, hashes(words), counts, np.where(column.values == NONE, len(found), column.values))
 
+    @classmethod
+    def of_matrix(cls, matrix: Any, rows: int) -> Self:
+        """Each of its columns that is used is taken for a word. A row may use a few of a million."""
+        from scipy import sparse
+
+        matrix = sparse.csr_array((rows, 0), dtype=np.float32) if matrix is None else matrix
+        used = arrays.distinct(matrix.indices).astype(np.int64)
+        entries = matrix.data, used.searchsorted(matrix.indices), matrix.indptr
+        counts = sparse.csr_array(entries, (rows, len(used)), copy=True)
+        counts.sum_duplicates()
+        return cls(list(map(str, used.tolist())), used, counts, np.arange(rows))
+
 
 @storable("vocabulary")
 @dataclass(frozen=True)
 class Vocabulary:
     keys: Array  # the commonest first. An erased one is NONE
     rows: Array  # how many had each
+
+    def __post_init__(self) -> None:
+        if self.keys.shape != (len(self.keys),) or self.rows.shape != self.keys.shape:
+            raise ValueError("the counts do not fit the keys")
 
     @classmethod
     def fit(cls, keys: Array, rows: Array, fewest: int, most: int | None = None) -> Self:

@@ -70,9 +70,9 @@ def _of_columns(columns: Columns, task: TaskArrays, of: Whose) -> Iterator[Featu
             yield Feature(id, origin, np.arcsinh((column.values * 1000 - (task.time or 0)) / DAY))
         else:
             yield from (Feature(f"{id}_{k}", origin, values) for k, values in enumerate(_hashed(column).T))
-    if (sparse := columns.matrix) is not None:
-        signs = _signs(list(map(str, range(sparse.shape[1]))), _SIGNS_OF_A_TEXT)[:-1]
-        summed = sparse @ signs / np.sqrt((sparse * sparse).sum(axis=1) + 1e-12)[:, None]
+    if columns.matrix is not None:
+        words, _, counts, _ = WordCounts.of_matrix(columns.matrix, columns.matrix.shape[0])
+        summed = counts @ _signs(words, _SIGNS_OF_A_TEXT)[:-1] / np.sqrt((counts * counts).sum(axis=1) + 1e-12)[:, None]
         yield from (Feature(f"{of}_matrix_{k}", Origin("features", of), values) for k, values in enumerate(summed.T))
 
 

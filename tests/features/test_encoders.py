@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import sparse, stats
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from relax_core.features.columns import TEXT_LENGTH, ColumnEncoder, ColumnTypes
@@ -62,6 +62,16 @@ def test_text_is_scikit_learns_tf_idf():
     np.testing.assert_allclose(
         block.values.toarray() / TEXT_LENGTH, peer.transform(texts).toarray()[:, order], atol=1e-5
     )
+
+
+def test_a_sparse_row_takes_work_only_for_the_columns_that_it_uses():
+    rng, width = np.random.default_rng(0), 2**20
+    columns = rng.integers(width, size=12)[rng.integers(12, size=90)]
+    matrix = sparse.csr_array((rng.normal(size=90).astype(np.float32), (np.arange(90) // 3, columns)), (30, width))
+    encoders, row = fitted(Columns(matrix=matrix), 30), Columns(matrix=matrix[[7]])
+    assert encoders[0].parse(row, 1).texts["features"].keys.tolist() == row.matrix.indices.tolist()
+    whole = everything(encoders, Columns(matrix=matrix), 30)
+    np.testing.assert_allclose(everything(encoders, row, 1), whole[[7]], atol=1e-5)
 
 
 def test_numbers_become_normal_scores_in_their_order():
