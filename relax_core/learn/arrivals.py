@@ -1,14 +1,16 @@
 """Labels nodes that come late, with a stored model and their neighbours' states. No learner is fitted."""
 
 import dataclasses
+import json
 
 import numpy as np
 
+from relax_core.errors import Damaged
 from relax_core.graph.propagation import Monitor
-from relax_core.graph.states import States
-from relax_core.graph.sweep import Progress
+from relax_core.graph.states import PackedStates, States
+from relax_core.graph.sweep import Progress, unwatched
 from relax_core.learn import stacking, views
-from relax_core.learn.inputs.evidence import Evidence, fix_known
+from relax_core.learn.inputs.evidence import Evidence, fix_known, gather_evidence
 from relax_core.learn.inputs.memory import Memory
 from relax_core.learn.inputs.model import Model, Start, described
 from relax_core.learn.inputs.probabilities import scaled
@@ -20,7 +22,8 @@ from relax_core.learn.stack import past
 from relax_core.learn.stack.context import Context
 from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
-from relax_core.task.task import TaskArrays
+from relax_core.task.schema import Header
+from relax_core.task.task import Edges, TaskArrays
 
 OBJECTIVES: dict[str, type[Objective]] = {Classes.id: Classes, Ranking.id: Ranking}
 _STATELESS = (
@@ -39,6 +42,23 @@ def can_use(model: Model) -> bool:
     return model.objective in OBJECTIVES and model.predictors.keys() <= {view.id for view in views.every()}
 
 
+def check(model: Model) -> None:
+    """Has it answer for two nodes, which shows whether its parts fit each other. For one that comes from outside."""
+    if not can_use(model):
+        return
+    ids, pair = arrays.text_column(["new", "old"]), np.arange(2, dtype=np.int32)
+    edges, unknown = Edges(pair[:1], pair[1:], np.ones(1), np.zeros(1, np.int16)), np.full(2, NONE, np.int16)
+    try:
+        header = Header.parse({"options": {"rank": model.rank}, "relations": json.loads(model.relations)})
+        task = TaskArrays("", header, "", ids, pair, model.labels, unknown, None, (), edges)
+        start = Start("", model, PackedStates(pair[1:], np.zeros((1, len(model.layout.stored)), np.uint16)))
+        memory = Memory(task.choices(), start=start)
+        with np.errstate(all="ignore"):
+            solve(gather_evidence(task, memory), memory, start, unwatched, explaining=False)
+    except Exception as error:  # Arrays that do not fit fail in every way.
+        raise Damaged.record("a model") from error
+
+
 def with_relations(task: TaskArrays, start: Start) -> TaskArrays:
     """A relation has the tables that it had in training, unless the task gives its own."""
     if not task.relations:
@@ -55,6 +75,8 @@ def solve(evidence: Evidence, memory: Memory, start: Start, progress: Progress, 
     narrowed = _narrowed(dataclasses.replace(evidence, known=last_known), model.labels, at)
     context = Context.of(narrowed, Memory(model.labels, start=start), monitor, states)
     solution = stacking.predict(context, OBJECTIVES[model.objective], model)
+    if not np.isfinite(solution.probabilities).all():  # It would spread, through the new states.
+        raise Damaged.record("a model or its states")
     solution = _widened(solution, evidence.labels, at) if len(at) < len(evidence.labels) else solution
     past.favour(solution.probabilities, last_known)
     fix_known(solution.probabilities, evidence.known)

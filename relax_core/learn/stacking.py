@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from functools import cache
 from hashlib import blake2b
 
 import numpy as np
@@ -33,7 +32,7 @@ def sources() -> dict[str, Source]:
 
 
 def with_views(context: Context, objective: str, stage: Stage) -> Context:
-    found = ((view, view.fit(context)) for view in _of_stage(views.every(), objective, stage))
+    found = ((view, view.fit(context)) for view in _of_stage(objective, stage))
     return context.after({view.id: _named(scores, view) for view, scores in found if scores})
 
 
@@ -56,8 +55,7 @@ def predict(context: Context, objective: type[Objective], model: Model) -> Solut
     """A view that the model lacks, and that needs no fit, has its default weight. Confidence is then unknown."""
     weights = dict(zip(model.predictors, model.weights.tolist(), strict=True))
     for stage in Stage:
-        listed = _of_stage(views.every(), objective.id, stage)
-        used = [view for view in listed if view.id in weights or not view.needs_fit]
+        used = [view for view in _of_stage(objective.id, stage) if view.id in weights or not view.needs_fit]
         found = ((view, view.predict(context, model.predictors.get(view.id))) for view in used)
         context = context.after({view.id: _named(scores, view) for view, scores in found if scores})
     in_order = np.array([weights.get(id, scores.default.weight) for id, scores in context.earlier.items()])
@@ -70,9 +68,8 @@ def predict(context: Context, objective: type[Objective], model: Model) -> Solut
     return _explained(context, objective, solution)._replace(states=states.pack(model.layout, context.asked))
 
 
-@cache
-def _of_stage(every: tuple[View, ...], objective: str, stage: Stage) -> list[View]:
-    return [view for view in every if view.objective == objective and view.stage is stage]
+def _of_stage(objective: str, stage: Stage) -> list[View]:
+    return [view for view in views.every() if view.objective == objective and view.stage is stage]
 
 
 def _named(scores: Scores, view: View) -> Scores:

@@ -207,8 +207,11 @@ def _contents(archive: zipfile.ZipFile, manifest: Manifest) -> Contents:
 
 
 def _model(archive: zipfile.ZipFile, number: int, listed: ListedModel) -> tuple[ListedModel, bytes, Array | None]:
+    from relax_core.learn import arrivals  # The solver is slow to load.
+
     record = archive.read(f"models/{number}")
-    width = len(storage.ModelRecord.from_bytes(record).model.layout.stored)
-    if width != listed.width or not re.fullmatch("[0-9a-f]{8}", listed.name):
+    model = storage.ModelRecord.from_bytes(record).model
+    if len(model.layout.stored) != listed.width or not re.fullmatch("[0-9a-f]{8}", listed.name):
         raise ValueError("a model does not fit its description")
+    arrivals.check(model)
     return listed, record, states.checked(archive.read(f"states/{number}"), listed) if listed.states else None
