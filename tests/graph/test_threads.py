@@ -24,3 +24,10 @@ def test_of_two_fits_that_overlap_the_last_to_end_restores_blas_and_the_warnings
         assert settings() == during != before
         second.__exit__(None, None, None)
         assert settings() == before
+
+
+def test_a_fit_stays_quiet_though_another_threads_forest_has_emptied_the_filters(recwarn):
+    with fitting():
+        warnings.resetwarnings()
+        warnings.warn("it stopped early", stacklevel=1)
+    assert not recwarn.list

@@ -17,7 +17,8 @@ Learner = Callable[[], Any]  # makes a classifier of one of the kinds that `as_p
 
 # A landmark is the mean of so many examples that lie together, so that a model holds no node's own row.
 _IN_A_LANDMARK = 3
-_NO_WARNINGS = partial(warnings.catch_warnings, action="ignore")  # Of stopping early, which is meant.
+# They are of stopping early, which is meant. Forests in several threads can empty the filters, so none is shown either.
+_NO_WARNINGS = partial(warnings.catch_warnings, action="ignore", record=True)
 
 
 def logistic(*strengths: float) -> list[Learner]:
