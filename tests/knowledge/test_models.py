@@ -488,3 +488,34 @@ def test_a_model_that_is_fitted_while_an_erasure_ends_has_no_state_of_the_node(s
     during_training(store, lambda: edit(store, "k", lambda draft: erasing._take_out(draft, "7")))
     snapshot, keys = Snapshot(store, "k"), np.array([key_of("7"), key_of("8")])
     assert {tuple(states.read(snapshot, listed, keys).node) for listed in snapshot.head.models} == {(1,)}
+
+
+def test_a_batch_of_new_nodes_without_columns_extends_the_graph_however_large(store, kb):
+    stream = plain()
+    first = learn(store, stream.large())
+    batch = learn(store, {"kb": "k", "edges": [{"source": f"new {k}", "target": k} for k in range(200)]})
+    assert np.mean([batch.labels[f"new {k}"] == first.labels[str(k)] for k in range(200)]) > 0.85
+    assert {node.task for node in kb.get(*range(200))} == {"large"}
+    assert kb.train().nodes == stream.late.start + 200
+
+
+def test_a_dated_task_before_all_that_was_learned_is_told_so(store):
+    learn(store, (stream := plain()).large())
+    with pytest.raises(InputError, match="has learned is from after its time"):
+        learn(store, stream.small(stream.late[0], time="2020-01-01"))
+
+
+def test_erase_takes_the_number_in_an_id_out_of_the_words(store, kb):
+    data = plain().large()
+    data["nodes"] = [
+        node | {"about": f"was sent by cust-{48213 + node['id'] % 2} on day {node['id']}"} for node in data["nodes"]
+    ]
+    learn(store, data)
+
+    def words_held():
+        record = storage.raw(snapshot := Snapshot(store, "k"), snapshot.head.models[0])
+        return [zlib.crc32(word).to_bytes(4, "little") in record for word in (b"48213", b"48214", b"cust")]
+
+    assert words_held() == [True, True, True]
+    kb.erase("cust-48213")
+    assert words_held() == [False, True, True]

@@ -181,7 +181,7 @@ class KnowledgeBase:
             return len(gone)
 
     def erase(self, node: Hashable) -> int:
-        """Remove every trace of a node. Returns how many tasks held it."""
+        """Remove a node, with its id, columns, edges and state. Returns how many tasks held it."""
         with self._opened() as found:
             count = 0
             for name in {_id(node), tidy(_id(node))}:
@@ -218,7 +218,7 @@ class KnowledgeBase:
         try:
             self.train()
         except (InputError, StoreError) as error:
-            _log.warning("no model could be trained on what is left: %s", error)
+            _log.warning("no model could be trained on what is left: %s", error.message.cause)
         with self._opened() as found:
             now = next((f"{each.name} answers" for each in Snapshot(found, self.name).head.answering()), "none answers")
         _log.warning(

@@ -191,7 +191,7 @@ def forget(name: str, tasks: tuple[str, ...], before: str | None, store: str | N
 @click.argument("node")
 @options.store
 def erase(name: str, node: str, store: str | None, prefix: str | None) -> None:
-    """Remove every trace of a node from a knowledge base and its jobs."""
+    """Remove a node, with its id, columns and edges, from a knowledge base and its jobs."""
 
     count = _api()(name, store, prefix=prefix).erase(node)
     if not count:

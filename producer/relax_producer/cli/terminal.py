@@ -148,7 +148,10 @@ def knowledge_base(kb: "KnowledgeDetails") -> RenderableType:
 def models(found: "Sequence[ModelInfo]") -> RenderableType:
     if not found:
         return Text("It has no model. A task with enough known labels fits one, and so does `relax kb train`.")
-    rows = [(m.name, m.status, m.fitted, m.task, m.known, m.loss, m.base_loss, shares(m.views)) for m in found]
+    rows = [
+        (m.name, m.status, m.fitted, m.task, m.known, f"{m.loss:.3g}", f"{m.base_loss:.3g}", shares(m.views))
+        for m in found
+    ]
     headings = ["model", "status", "fitted", "task", "known", "loss", "of guessing", "heaviest views"]
     reasons = [Text(printable(f"{m.name} did not take over: {m.rejected}.")) for m in found if m.rejected]
     return Group(table(headings, rows), *reasons)

@@ -1,6 +1,7 @@
 """Changes to the list of models. A record that the head no longer names goes in the same swap."""
 
 import dataclasses
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -18,6 +19,8 @@ from relax_core.task.arrays import Array
 
 # The newest so many are kept, beside those in use.
 KEPT = 3
+# A text is split into words, so it holds `cust-48213` as `48213`. Shorter ones may be years, or other codes.
+_NUMBER_IN_AN_ID = re.compile(r"(?=[^\W_]*\d)[^\W_]{5,}")
 
 
 def written(draft: Draft, listed: ListedModel, record: bytes, entries: Array | None) -> ListedModel:
@@ -60,6 +63,7 @@ def erase(draft: Draft, node: str) -> None:
     snapshot, key, cleaned = draft.snapshot, key_of(node), []
     # As in the kept inputs, the numbers under 100 stay: they are the codes of any table.
     texts = [text for text in (node, *mentions.spellings(node)) if not (text.isdecimal() and len(text) < 3)]
+    texts += _NUMBER_IN_AN_ID.findall(node)
     for listed in snapshot.head.models:
         record = storage.ModelRecord.from_bytes(before := storage.raw(snapshot, listed))
         model = record.model.without(texts)

@@ -26,6 +26,7 @@ class Choice(NamedTuple):
     task: TaskArrays  # read as the model's was, if there is one
     start: Start | None = None  # None if the task is to be fitted
     notes: Sequence[str] = ()
+    extends_graph: bool = False  # whatever its size
 
 
 def choose(
@@ -58,9 +59,12 @@ def choose(
             break
         if _suits(record.model, read, read.choices(labels)):
             start = Start(listed.name, record.model, states.read(snapshot, listed, keys))
-            if small or _adds_nodes(read, start):
-                return Choice(read, _with_stateless(snapshot, read, keys, start), of_columns)
-            break
+            if not (small or _adds_nodes(read, start)):
+                break
+            if small or described(read).any():
+                return Choice(read, _with_stateless(snapshot, read, keys, start), of_columns, extends_graph=True)
+            # Without columns or priors, past edges serve as well as states, and the task's own then count in full.
+            return Choice(settled(task), extends_graph=True)
         notes += [_UNSUITED.format(listed.name)] * is_missed
     return Choice(settled(task), notes=notes[:1])
 
@@ -83,7 +87,7 @@ def _suits(model: Model, task: TaskArrays, labels: tuple[str, ...]) -> bool:
 
 
 def _may_add_nodes(task: TaskArrays) -> bool:
-    """What `_adds_nodes` needs of the task alone, which spares a whole graph the reading of its states."""
+    """Whether it may be a batch of new nodes with columns. This spares a whole graph the reading of its states."""
     has = described(task)
     return bool(has.any() and 2 * (has[task.edges.source] & has[task.edges.target]).sum() < len(task.edges))
 
@@ -93,9 +97,7 @@ def _adds_nodes(task: TaskArrays, start: Start) -> bool:
     has = np.zeros(len(task.ids), bool)
     has[start.states.node] = True
     ends = has[task.edges.source].astype(int) + has[task.edges.target]
-    is_new, is_described = ~has, described(task)
-    # Without columns or priors, past edges serve as well as states, and the task's own edges then count in full.
-    return bool(is_described[is_new].any() and not is_described[has].any() and 2 * (ends == 1).sum() > len(ends))
+    return bool(not described(task)[has].any() and 2 * (ends == 1).sum() > len(ends))
 
 
 def _with_stateless(snapshot: Snapshot, task: TaskArrays, keys: Array, start: Start) -> Start:

@@ -54,11 +54,12 @@ class Recalled(NamedTuple):
     # A period's stamp tells which pins it may have missed, and those include any set during the solve.
     stamp: int | None = None
     graph: CurrentGraph | None = None  # if the task is the current graph's tasks, merged
+    extends_graph: bool = False  # whatever its size
 
     @property
     def size(self) -> int:
-        """By which its role is decided. A task that a stored model answers always extends the current graph."""
-        return 0 if self.memory and self.memory.start else self.status.task.size
+        """By which its role is decided."""
+        return 0 if self.extends_graph else self.status.task.size
 
     def role(self) -> Role:
         return _role(self.snapshot, self.status.task, self.size, self.previous)
@@ -163,9 +164,16 @@ def _recalled(
     else:
         chosen = Choice(settled(task))
     check_doubtful(task := chosen.task, snapshot.head.named_labels())
+    if later and not (task.is_period or task.labels or _labels(others, task.time)):
+        raise InputError(
+            f"the task has no labels of its own, and all that {snapshot.kb!r} has learned is from after its time. "
+            "A task with no date has the time at which it was learned, so date all tasks or none."
+        )
     memory = _memory(others, task, keys, absent, time, naming, chosen.start)
-    found, notes = found._replace(task=task), (*notes, *chosen.notes)
-    return Recalled(memory, snapshot, found, keys, previous, news, (*notes, *of_later), stamp=stamp)
+    found, notes = found._replace(task=task), (*notes, *chosen.notes, *of_later)
+    return Recalled(
+        memory, snapshot, found, keys, previous, news, notes, stamp=stamp, extends_graph=chosen.extends_graph
+    )
 
 
 def _later(snapshot: Snapshot, task: TaskArrays, own: int | None) -> tuple[list[Entry], tuple[str, ...]]:

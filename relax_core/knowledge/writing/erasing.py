@@ -1,4 +1,4 @@
-"""Removes every trace of a node, and keeps it out of the tasks that had it."""
+"""Removes a node from all that is stored, and keeps it out of the tasks that had it."""
 
 import time
 from collections.abc import Iterable
