@@ -25,9 +25,7 @@ class Notation:
 
     header: str | None = None  # if that is not the column's name
     item: tuple[int, int] | None = None  # in a list of numbers: its position, and the list's length
-    conventions: tuple[
-        str, ...
-    ] = ()  # the decimal marks or orders of dates that give these values; () if none was needed
+    conventions: tuple[str, ...] = ()  # the decimal marks or orders of dates that give these values, if any matters
     currency: str = ""
     suffixes: tuple[tuple[str, float], ...] = ()  # units, scales and signs, with what each multiplies by
     duration: tuple[bool, bool] | None = None  # whether 3m is minutes, and whether 3:45 is minutes and seconds

@@ -23,9 +23,7 @@ class InputOptions:
     decimal: str | None = None
     dates: str | None = None
     time_zone: str | None = None
-    roles: Mapping[str, str] = field(
-        default_factory=dict
-    )  # for an option such as `weight`, the header that had its role
+    roles: Mapping[str, str] = field(default_factory=dict)  # the header for each option such as `weight`
     linked_kinds: tuple[str, ...] = ()  # those that links put in front of the ids
     left_out_of_nodes: tuple[str, ...] = ()
     left_out_of_edges: tuple[str, ...] = ()

@@ -55,9 +55,8 @@ class CellReader:
         own, known = column.notation, schema.notation
         if column.type != schema.type or own.item != known.item or own.gap != known.gap or self._has_other_options:
             return False
-        if (own.currency or own.suffixes or own.duration) and dataclasses.replace(
-            known, conventions=own.conventions
-        ) != own:
+        has_units = own.currency or own.suffixes or own.duration
+        if has_units and dataclasses.replace(known, conventions=own.conventions) != own:
             return False
         if own.conventions:
             return set(known.conventions) <= set(own.conventions)

@@ -60,11 +60,8 @@ class TableReader:
         """The task's columns that need not be read again."""
         if len(self._tables) > 1 or len(set(headers := self._tables[0].headers)) < len(headers):
             return {}
-        reader, by_name, found = (
-            self._reader(self._tables[0]),
-            {column.name: column for column in own.named},
-            dict[str, Column](),
-        )
+        reader, found = self._reader(self._tables[0]), dict[str, Column]()
+        by_name = {column.name: column for column in own.named}
         for header in set(headers).difference(doubt.header for doubt in self._task.doubts):
             wanted = self._schema.named(header) or ()
             columns = [by_name.get(each.name) if each.header == header else None for each in wanted]

@@ -46,9 +46,8 @@ def infer_few(frame: Frame, at: int, layout: Layout, coded: bool) -> Column | No
         return number_column(name, values, (), PLAIN if whole else WITH_POINT)
     if not coded and (values := _each(texts, scalars.date)):
         return numeric_column(name, "date", values, Notation(conventions=(layout.dates,) if layout.dates else ()))
-    if not all(_is_word(text, coded) for text in levels) or len({text.lower().rstrip(".") for text in levels}) < len(
-        levels
-    ):
+    spellings = {text.lower().rstrip(".") for text in levels}
+    if len(spellings) < len(levels) or not all(_is_word(text, coded) for text in levels):
         return None
     length = sum(len(re.findall(r"[^ ,;|]+", text)) for text in levels) / len(levels)
     return Column.of_texts(name, text_or_category(length, len(levels), len(texts) - texts.count(None)), texts)
