@@ -49,6 +49,9 @@ def outcomes(examples: PastExamples | None, label: int) -> Outcomes | None:
     # A recent example may only be waiting for its label.
     weight *= np.where(examples.label == NONE, np.minimum(examples.age / soon, 1), 1)
     weight *= np.where((examples.label != NONE) & (examples.label != label), _CLEARED_WEIGHT, 1)
+    # A node is a hit in each of its last few tasks, and must count once.
+    _, which, times = np.unique(examples.node[hit], return_inverse=True, return_counts=True)
+    weight[hit] /= times[which]
     negatives = np.flatnonzero(unknown & ~hit)
     # Drawn by their weights, which then need not differ as much.
     chance = (
@@ -59,7 +62,7 @@ def outcomes(examples: PastExamples | None, label: int) -> Outcomes | None:
     drawn = np.random.default_rng(0).random(len(negatives)) < chance
     weight[negatives] /= chance
     rows = np.concatenate([np.flatnonzero(hit), negatives[drawn]])
-    confirmed, horizon = len(np.unique(examples.node[hit])), int(examples.delay[hit].max())
+    confirmed, horizon = len(times), int(examples.delay[hit].max())
     return Outcomes(rows, hit[rows], weight[rows], confirmed, horizon) if drawn.any() else None
 
 

@@ -82,7 +82,7 @@ def by_outcomes(context: Context) -> Array:
     rows = ~np.isnan(scores) @ default > 0.5
     if not 0 < past.hit[rows].sum() < rows.sum():
         return default
-    # A node that is confirmed is a hit in several tasks, and must count about once.
+    # The evidence is only as strong as the number of confirmed nodes.
     weight = past.weight[rows] * past.confirmed / past.weight[past.hit].sum()
     scores, hit = np.nan_to_num(scores[rows]), past.hit[rows]
     # The blend's scale is fitted first, or every weight would rise to make up for it.

@@ -103,7 +103,9 @@ class Hindsight(orders.OrderView):
 
         def both() -> dict[str, OnRanks]:
             ids = [each.id for each in features]
-            return fit_both(context, TrainingSet(ids, examples.values(ids)[past.rows], past.hit * 1, past.weight), 2)
+            # Balanced, or the regularisation would outweigh the few hits.
+            weight = past.weight / np.bincount(past.hit, past.weight)[past.hit * 1]
+            return fit_both(context, TrainingSet(ids, examples.values(ids)[past.rows], past.hit * 1, weight), 2)
 
         if not (found := context.shared("hindsight", both).get(self._learner)):
             return None
