@@ -14,6 +14,7 @@ from relax_core.learn.inputs.model import ANSWER, FLAGS, IS_LABELLED, HeldOut
 from relax_core.learn.inputs.probabilities import softmax
 from relax_core.learn.inputs.solution import Solution
 from relax_core.learn.objectives.objective import Fitted
+from relax_core.learn.ranking import suspects
 from relax_core.learn.stack import blend, past
 from relax_core.learn.stack.calibration import Calibration
 from relax_core.learn.stack.context import Context
@@ -48,6 +49,8 @@ class Decision:
             blended = label[at]
             p[at], label[at] = self.diagnosis.apply(p[at], blended, evidence.start()[at], evidence.has_prior[at])
             own[at[(label[at] == NONE) | (label[at] != blended)]] = NONE
+        if (rank := context.task.header.options.rank) is not None:
+            suspects.withhold_labels(context, evidence.labels.index(rank), p, label)
         return Solution(p, label, own, calibrated=bool(self.calibration), notes=self.diagnosis.notes(evidence.labels))
 
 
