@@ -28,7 +28,7 @@ class ResultArrays:
     known: Array  # (n,) bool
     probabilities: Array  # (n, labels) float32
     calibrated: bool  # whether a label's probability is the chance that it is right
-    ordered_only: bool = False  # whether only the order of the probabilities has a meaning
+    ordered_only: bool = False  # whether it is a ranking with no labels. Unless `calibrated`, only its order counts
     reused: bool = False  # whether this process had it from the knowledge base, unsolved; not stored
     margins: Mapping[str, Array] = field(
         default_factory=dict

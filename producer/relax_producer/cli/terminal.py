@@ -56,7 +56,8 @@ def result(found: ResultArrays) -> RenderableType:
     if found.ordered_only and summary.rank:
         first = found.order[:_ROWS]
         shown = zip(found.ids.gather(first), found.probabilities[first, found.labels.index(summary.rank)], strict=True)
-        ranking = table(["place", "node", "score"], [(k, node, f"{p:.3f}") for k, (node, p) in enumerate(shown, 1)])
+        measure = "chance" if found.calibrated else "score"
+        ranking = table(["place", "node", measure], [(k, node, f"{p:.3f}") for k, (node, p) in enumerate(shown, 1)])
         return Group(heading(f"{summary.id}: {', '.join(facts)}"), ranking, *_more(len(found.order)))
     rows = [
         (

@@ -29,7 +29,7 @@ class Solution(NamedTuple):
     notes: tuple[str, ...] = ()
     out_of_fold: OutOfFold | None = None
     examples: Examples | None = None
-    ordered_only: bool = False  # whether only the order of the probabilities has a meaning
+    ordered_only: bool = False  # whether it is a ranking with no labels. Unless `calibrated`, only its order counts
     attributions: Attributions | None = None
     # By source, (n,) float16: what it adds to the log odds of the node's label over the next likeliest; in a ranking,
     # to the node's score. These are small enough to keep, so that reasons can be given with no solving.
