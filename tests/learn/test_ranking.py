@@ -52,7 +52,7 @@ def test_pins_turn_past_nodes_into_examples_too(store):
 
 
 def test_a_view_that_has_stopped_helping_is_turned_down(monkeypatch):
-    log, cases = made_log(1, days=14, nodes=100, rows=150, caught=3)
+    log, cases = made_log(1, days=14, nodes=400, rows=600, caught=12)
     weights, weigh = [], weighing.by_outcomes
     monkeypatch.setattr(weighing, "by_outcomes", lambda c: weights.append((c, weigh(c))) or weights[-1][1])
     labelled(log, cases, rank="fraud")
