@@ -9,7 +9,7 @@ from relax_core.learn import stacking
 from relax_core.learn.bias import corrections
 from relax_core.learn.bias.diagnosis import Diagnosis, Kind, diagnose
 from relax_core.learn.inputs.evidence import Evidence, fix_known, gather_evidence
-from relax_core.learn.inputs.examples import sampled
+from relax_core.learn.inputs.examples import prior_features, sampled
 from relax_core.learn.inputs.memory import Memory, keeps_examples
 from relax_core.learn.inputs.solution import Solution
 from relax_core.learn.objectives.classes import Classes, honest_prior
@@ -47,7 +47,7 @@ def solve(evidence: Evidence, memory: Memory, progress: Progress, learning: bool
     solution = solution._replace(label=np.where(known == NONE, solution.label, known))
     if task.kb is not None and solution.examples is None and keeps_examples(task):
         once_known = context.last_known()[: evidence.nodes] != NONE
-        features = [*context.transferable, *corrections.features(evidence, solution.label)]
+        features = [*context.transferable, *prior_features(evidence), *corrections.features(evidence, solution.label)]
         solution = solution._replace(examples=sampled(features, once_known, once_known))
     return solution._replace(iterations=monitor.sweeps, converged=monitor.converged)
 

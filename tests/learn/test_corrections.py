@@ -41,7 +41,7 @@ def test_pinning_only_mistakes_leaves_the_rest_right(count):
 def test_one_graphs_corrections_do_not_spoil_the_next(monkeypatch, noticed):
     if not noticed:
         monkeypatch.setattr(corrections, "_are_corrections", lambda *_, **__: False)
-    (planted, first, wrong), (other, second, _) = guessed(0), guessed(1)
+    (planted, first, wrong), (other, second, _) = guessed(0, strength=1), guessed(1, strength=1)
     for node in first["nodes"]:
         node["id"] = f"first {node['id']}"
     give(planted, first, wrong[:80])

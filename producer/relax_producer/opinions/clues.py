@@ -22,7 +22,6 @@ _ONE_OF_A_KIND = {"other", "another", "previous", "old", "new", "first", "second
 # (entity, nil), each against aspect.
 _BASE = (-2.49, -1.0)  # Not round, or a sum of round weights could tie with aspect.
 _MOST_ODDS = 8
-_HALVED_BY = 250  # known labels
 _SHARES = {
     "this": (14, 0),
     "what it is": (6, 0),
@@ -127,8 +126,7 @@ def columns(product: str, targets: Mapping[str, Target], english: English, words
     return {key: {name: round(float(value), 4) for name, value in row.items()} for key, row in found.items()}
 
 
-def prior(clues: Mapping[str, float], taught: int) -> dict[str, float]:
-    """The start, for a user who has given no labels. It fades as the number that they have `taught` grows."""
-    trust = _HALVED_BY / (_HALVED_BY + taught)
-    odds = {label: math.exp(trust * clues.get(f"start for {label}", 0)) for label in ("entity", "aspect", "nil")}
+def prior(clues: Mapping[str, float]) -> dict[str, float]:
+    """The same however many labels were given: learners of past labels have to earn their weight beside it."""
+    odds = {label: math.exp(clues.get(f"start for {label}", 0)) for label in ("entity", "aspect", "nil")}
     return {label: round(value / sum(odds.values()), 4) for label, value in odds.items()}

@@ -8,7 +8,6 @@ import polars as pl
 from spacy.tokens import Span
 
 from relax_core.ingest.attributes import from_json
-from relax_core.knowledge.reading.browsing import census
 from relax_core.knowledge.stored.snapshot import Snapshot, read
 from relax_core.stores.base import Store
 from relax_core.task.arrays import NONE
@@ -53,7 +52,7 @@ class Analysis:
         rows = [(english.key(row.target), row) for row in given]
         # Corrections from an earlier run stand, unless the table lists that target again.
         kb = header.get("kb")
-        earlier, taught = read(store, kb, partial(_given, task_id=task_id)) if isinstance(kb, str) else ({}, 0)
+        earlier = read(store, kb, partial(_given, task_id=task_id)) if isinstance(kb, str) else {}
         settled = {key for key, row in rows if row.corrected or row.label}
         earlier = {key: label for key, label in earlier.items() if key not in settled}
 
@@ -69,11 +68,9 @@ class Analysis:
 
         self._rows, self._targets, self._opinion_words = rows, targets, english.opinion_words
         columns = clues.columns(product.name, targets, english, sum(map(len, docs)))
-        taught += sum(label is not None for label in known.values())
         graph = {
             "nodes": [
-                {"id": key, "prior": clues.prior(row, taught), "label": known.get(key)}
-                | {f"clue: {c}": row[c] for c in row}
+                {"id": key, "prior": clues.prior(row), "label": known.get(key)} | {f"clue: {c}": row[c] for c in row}
                 for key, row in columns.items()
             ],
             "edges": relations.edges(targets),
@@ -105,12 +102,10 @@ class Analysis:
         return pl.DataFrame(rows, COLUMNS, orient="row").sort("mentions", "target", descending=[True, False])
 
 
-def _given(snapshot: Snapshot, task_id: str) -> tuple[dict[str, str], int]:
-    """The labels that an earlier run of this task was given, and how many nodes the others have known labels for."""
-    corrections = {}
-    if (record := snapshot.record_of(task_id)) is not None:
-        found = snapshot.contribution(record)
-        snapshot = snapshot.without([(record, found)])
-        _, known, _ = found.marks.T.tolist()
-        corrections = {node: found.labels[k] for node, k in zip(found.ids, known, strict=True) if k != NONE}
-    return corrections, sum(row.known for row in census(snapshot).counts) if snapshot.head.tasks else 0
+def _given(snapshot: Snapshot, task_id: str) -> dict[str, str]:
+    """The labels that an earlier run of this task was given."""
+    if (record := snapshot.record_of(task_id)) is None:
+        return {}
+    found = snapshot.contribution(record)
+    _, known, _ = found.marks.T.tolist()
+    return {node: found.labels[k] for node, k in zip(found.ids, known, strict=True) if k != NONE}

@@ -22,9 +22,9 @@ _NO_GRAPH = "no_graph"  # the group of views that say nothing of a node in parti
 
 # How far the fit may stray from the defaults, as variances: each weight, the views of one group
 # together (so that evidence that fails is turned down as a whole), and each label's bias.
-_WEIGHT_VARIANCE, _GROUP_VARIANCE, _BIAS_VARIANCE = 0.1, 0.3, 0.3
+WEIGHT_VARIANCE, _GROUP_VARIANCE, _BIAS_VARIANCE = 0.1, 0.3, 0.3
 # A view keeps this share of its default, so that it still decides where nothing else does.
-_LEAST_SHARE = 0.01
+LEAST_SHARE = 0.01
 # Earlier tasks' scores lag behind a stream that changes, so they fade, and are used only while scores are few.
 _FADING, _ENOUGH = 0.85, 300
 # A node that recurs r times counts r to this power in all: less than new nodes, but more than once.
@@ -88,11 +88,11 @@ def fit(default: Array, pool: Sequence[OutOfFold]) -> Blend:
 
     groups = np.array([id.partition(".")[0] for id in pool[0].views])
     together = (groups[:, None] == groups) & (groups != _NO_GRAPH)
-    variance = _WEIGHT_VARIANCE * np.eye(views) + _GROUP_VARIANCE * np.outer(default, default) * together
+    variance = WEIGHT_VARIANCE * np.eye(views) + _GROUP_VARIANCE * np.outer(default, default) * together
     biases = labels if labels <= MOST_LABELS else 0
     precision = np.eye(views + biases) / _BIAS_VARIANCE
     precision[:views, :views] = np.linalg.inv(variance)
-    lowest = np.concatenate([_LEAST_SHARE * default, np.full(biases, -np.inf)])
+    lowest = np.concatenate([LEAST_SHARE * default, np.full(biases, -np.inf)])
     scores = np.concatenate([each.scores for each in pool], dtype=np.float32)
     importance = repeats[which] ** (_RECURRING - 1)
     importance *= np.repeat(_FADING ** np.arange(len(pool)), [len(each.node) for each in pool])

@@ -97,8 +97,11 @@ def once_known(context: Context) -> Scores | None:
     folds, n, past = context.folds, context.evidence.nodes, context.memory.past
     if past is None or not ((has := past.latest_known[:n] != NONE) & (folds.known == NONE)).any():
         return None
+    # Verdicts in tasks without dates have no order: each held in its own task. Elsewhere the latest replaces the rest.
+    is_unordered = context.task.header.options.verdicts and context.task.time is None
+    given = scaled(past.times_known[:n] * has[:, None]) if is_unordered else past.known[:n]
     weights = np.append(1, _ONCE_KNOWN * context.trust * max(context.situation[When.NO_GUESSES], _BESIDE_PRIORS))
     if len(tried := folds.hidden[has[folds.hidden]]) >= blend.FEWEST_TO_FIT / 2:
-        scores, precision = np.stack([context.logits(tried), past.known[tried]], axis=1), np.diag([1e6, _FIRMNESS])
+        scores, precision = np.stack([context.logits(tried), given[tried]], axis=1), np.diag([1e6, _FIRMNESS])
         weights = minimise(scores, folds.known[tried], np.ones(len(tried)), weights, precision, np.zeros(2)).parameters
-    return Scores((weights[1] * past.known[:n]).astype(np.float32), source=ONCE_KNOWN)
+    return Scores((weights[1] * given).astype(np.float32), source=ONCE_KNOWN)

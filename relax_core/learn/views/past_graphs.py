@@ -2,19 +2,31 @@
 
 import numpy as np
 
+from relax_core.features.feature import Feature
 from relax_core.learn.bias import corrections
-from relax_core.learn.stack import past
+from relax_core.learn.inputs.examples import prior_ids
+from relax_core.learn.inputs.folds import dealt
+from relax_core.learn.inputs.memory import PastExamples
+from relax_core.learn.inputs.probabilities import logs
+from relax_core.learn.stack import blend, past
 from relax_core.learn.stack.context import Context
 from relax_core.learn.stack.cross_fitting import predicted
+from relax_core.learn.stack.fitting import minimise
 from relax_core.learn.stack.scores import Default, Scores, Source, When
-from relax_core.learn.stack.training_sets import FOREST, REGRESSION, OnRanks, TrainingSet, fit_both
+from relax_core.learn.stack.training_sets import FOREST, REGRESSION, TrainingSet, fit_both
 from relax_core.learn.stack.view import Stage, View
-from relax_core.task.arrays import NONE
+from relax_core.learn.views import priors
+from relax_core.task.arrays import NONE, Array
 
-_MOST_EXAMPLES = 20_000
+# The regression carries over to a graph whose numbers have shifted. The forest finds thresholds, but cannot go
+# beyond what it has seen.
+_WEIGHTS = {REGRESSION: 0.6, FOREST: 0.4}
+_MOST_EXAMPLES, _MOST_CHECKED = 20_000, 3000
 _FADING = 0.95
 _PRESUMED = 0.2  # A guess that nobody corrected may only have been overlooked.
 _FLOOR = 0.001
+# Whole tasks are held out, in so many folds; or nodes, if one fold would have more than this share of the examples.
+_FOLDS, _LARGEST_FOLD = 3, 0.8
 
 
 class PastGraphs(View):
@@ -25,28 +37,74 @@ class PastGraphs(View):
         self.id, self.default, self._learner = f"past_graphs.{learner}", Default(weight, (When.FEW_KNOWN,)), learner
 
     def fit(self, context: Context) -> Scores | None:
-        if not context.memory.examples or not (
-            found := context.shared("past graphs", lambda: _fitted(context)).get(self._learner)
-        ):
+        if not (examples := context.memory.examples):
             return None
-        nodes = context.evidence.nodes
-        scores = predicted(context, found.inputs(context.transferable), found.predictor, np.arange(nodes), floor=_FLOOR)
-        return scores._replace(reached=np.ones(nodes, bool))
+        return context.shared("past graphs", lambda: _scores(context, examples)).get(self._learner)
 
 
-def _fitted(context: Context) -> dict[str, OnRanks]:
-    if not (examples := context.memory.examples) or len(rows := past.labelled_examples(context)) == 0:
+def _scores(context: Context, examples: PastExamples) -> dict[str, Scores]:
+    if not len(rows := past.labelled_examples(context)):
         return {}
-    presumed = corrections.presumed(examples, context.evidence.labels)
+    evidence, presumed = context.evidence, corrections.presumed(examples, context.evidence.labels)
     rows = np.append(rows, np.flatnonzero(presumed != NONE))[:_MOST_EXAMPLES]
     ids, label = [each.id for each in context.transferable], np.where(presumed == NONE, examples.label, presumed)[rows]
     weight = _FADING ** examples.age[rows] / np.sqrt(np.bincount(examples.node[rows])[examples.node[rows]])
     weight[presumed[rows] != NONE] *= _PRESUMED
-    return fit_both(
-        context, TrainingSet(ids, examples.values(ids)[rows], label, weight, strength=1), context.folds.labels
-    )
+    training = TrainingSet(ids, examples.values(ids)[rows], label, weight, strength=1)
+    prior = examples.values(prior_ids(evidence.labels))[rows]
+    # With many known nodes, the blend checks the learners. With no other evidence, they have nothing to spoil.
+    has_rival = context.prior is not None or context.counts.any()
+    is_unchecked = has_rival and len(context.folds.hidden) < blend.FEWEST_TO_CALIBRATE
+    earned = _earned(context, examples, rows, training, prior) if is_unchecked else {}
+
+    found, nodes = {}, np.arange(evidence.nodes)
+    for name, learner in fit_both(context, training, context.folds.labels).items():
+        scores = predicted(context, learner.inputs(context.transferable), learner.predictor, nodes, floor=_FLOOR)
+        # A prior says how common the labels are. Saying that again would count against the rare ones twice.
+        scores.values[evidence.has_prior] -= _log_shares(training, prior)
+        found[name] = scores._replace(reached=np.ones(len(nodes), bool), reliability=earned.get(name, 1.0))
+    return found
 
 
-# The regression carries over to a graph whose numbers have shifted. The forest finds thresholds, but cannot go
-# beyond what it has seen.
-VIEWS = [PastGraphs(REGRESSION, 0.6), PastGraphs(FOREST, 0.4)]
+def _earned(
+    context: Context, examples: PastExamples, rows: Array, training: TrainingSet, prior: Array
+) -> dict[str, float]:
+    """The share of its default weight that each learner earns on held-out tasks, beside the priors that those had."""
+    some, labels = np.arange(0, len(rows), 1 + len(rows) // _MOST_CHECKED), context.folds.labels
+    rows, training, prior = rows[some], _part(training, some), prior[some]
+    # A node that recurs goes with its newest task, so that no learner is checked on a node that it has seen.
+    _, first, node, repeats = np.unique(examples.node[rows], return_index=True, return_inverse=True, return_counts=True)
+    fold = np.unique(examples.age[rows[first]], return_inverse=True)[1] % _FOLDS
+    if np.bincount(fold).max() > _LARGEST_FOLD * len(fold):
+        fold = dealt(training.label[first], _FOLDS)
+
+    has_prior = np.asarray(~np.isnan(prior).all(axis=1) & (context.prior is not None))
+    scores = np.zeros((len(rows), 1 + len(_WEIGHTS), labels), np.float32)
+    scores[has_prior, 0] = logs(np.nan_to_num(prior[has_prior]), priors.FLOOR)
+    features = [Feature(id, None, values) for id, values in zip(training.ids, training.values.T, strict=True)]
+    for number in np.unique(fold):
+        held_out, rest = np.flatnonzero(fold[node] == number), _part(training, fold[node] != number)
+        if len(np.unique(rest.label)) > 1:
+            shares = _log_shares(rest, prior[fold[node] != number])
+            for k, learner in enumerate(fit_both(context, rest, labels).values(), 1):
+                p = learner.predictor.predict(learner.inputs(features)(held_out).values)
+                scores[held_out, k] = logs(p, _FLOOR) - has_prior[held_out, None] * shares
+
+    # The prior keeps its weight, and the learners start from none.
+    default, start = np.array([*_WEIGHTS.values()]), np.array([priors.Own.default.weight, 0, 0])
+    precision = np.diag([1e6, *[1 / blend.WEIGHT_VARIANCE] * len(default)])
+    weights = minimise(scores, training.label, 1 / repeats[node], start, precision, np.zeros(3)).parameters[1:]
+    return dict(zip(_WEIGHTS, np.clip(weights / default, blend.LEAST_SHARE, 1).tolist(), strict=True))
+
+
+def _part(training: TrainingSet, rows: Array) -> TrainingSet:
+    return training._replace(values=training.values[rows], label=training.label[rows], weight=training.weight[rows])
+
+
+def _log_shares(training: TrainingSet, prior: Array) -> Array:
+    """A label with no example counts against a node only as far as the examples' priors expected some to have it."""
+    shares = np.bincount(training.label, training.weight, prior.shape[1]) / training.weight.sum()
+    return np.asarray(logs(shares.copy(), _FLOOR) + (shares == 0) * np.log1p(np.nansum(prior, axis=0)))
+
+
+VIEWS = [PastGraphs(learner, weight) for learner, weight in _WEIGHTS.items()]

@@ -9,7 +9,7 @@ from relax_core.learn.stack.spreading import of_guesses
 from relax_core.learn.stack.view import Stage, View
 
 # A prior of 0 counts as this: it is a guess, and can be outvoted.
-_FLOOR = 0.001
+FLOOR = 0.001
 _STATE = "priors"
 
 
@@ -18,7 +18,7 @@ class Own(View):
     default = Default(0.7)  # Under 1, since classifiers are apt to be too sure.
 
     def predict(self, context: Context, predictor: None) -> Scores | None:
-        return None if context.prior is None else Scores(logs(context.prior.copy(), _FLOOR))
+        return None if context.prior is None else Scores(logs(context.prior.copy(), FLOOR))
 
 
 class Neighbours(View):
