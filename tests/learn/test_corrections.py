@@ -6,6 +6,7 @@ import pytest
 from graphs import UNRELATED, Planted
 from relax_core.learn.bias import corrections
 from relax_core.learn.bias.diagnosis import NOTES, Kind
+from relax_core.learn.views import past_graphs
 from relax_producer import KnowledgeBase, label
 
 
@@ -39,6 +40,7 @@ def test_pinning_only_mistakes_leaves_the_rest_right(count):
 
 @pytest.mark.parametrize("noticed", [True, False])
 def test_one_graphs_corrections_do_not_spoil_the_next(monkeypatch, noticed):
+    monkeypatch.setattr(past_graphs, "_earned", lambda *_: {})  # That check would hide most of the harm.
     if not noticed:
         monkeypatch.setattr(corrections, "_are_corrections", lambda *_, **__: False)
     (planted, first, wrong), (other, second, _) = guessed(0, strength=1), guessed(1, strength=1)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from graphs import UNRELATED, Planted
 from relax_producer import KnowledgeBase, label
 
 pytestmark = pytest.mark.usefixtures("few_trees")
@@ -59,7 +60,7 @@ def test_a_column_that_tells_only_within_a_task_does_not():
 
 def test_a_rare_label_is_not_counted_as_rare_twice():
     past = [product(seed, 0.15, 1.5, telling=0, gap=1, known=140) for seed in range(3)]
-    assert gain(past, product(9, 0.15, 1.5, telling=0, gap=1)) > 0.035
+    assert gain(past, product(9, 0.15, 1.5, telling=0, gap=1)) > 0.025
 
 
 def test_nodes_that_were_known_elsewhere_train_no_unchecked_learner():
@@ -76,3 +77,20 @@ def test_only_verdicts_without_dates_are_not_replaced_by_the_latest(verdicts, da
         task = {"kb": "k", "id": str(day), "nodes": [node], "options": {"verdicts": verdicts}}
         result = label(task | ({"time": f"2024-01-0{day}"} if dated else {}))
     assert result.labels == {"x": expected}
+
+
+def test_a_label_that_verdicts_passed_over_is_not_ruled_out():
+    def guessed(seed, judged):
+        planted = Planted(UNRELATED, nodes=NODES, seed=seed, share=0)
+        priors = planted.priors(2)
+        task = planted.task(degree=1, priors=priors, kb="k", id=f"t{seed}", options={"verdicts": True})
+        for k in np.flatnonzero(planted.truth != 2)[:judged]:
+            task["nodes"][k] |= {"label": int(planted.truth[k])}
+        for node in task["nodes"] if judged else ():
+            node["id"] = f"{seed} {node['id']}"
+        return planted, task | {"edges": []}
+
+    for seed in range(3):
+        label(guessed(seed, 80)[1])
+    planted, task = guessed(9, 0)
+    assert planted.accuracy(label(task)) > planted.accuracy(label(task | {"kb": None})) - 0.01

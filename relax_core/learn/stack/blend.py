@@ -78,6 +78,11 @@ def pooled(own: OutOfFold, earlier: Sequence[OutOfFold], default: Array) -> list
     return pool
 
 
+def has_every_label(pool: Sequence[OutOfFold]) -> bool:
+    counts = np.bincount(np.concatenate([each.truth for each in pool]), minlength=len(pool[0].labels))
+    return bool(counts.min() >= FEWEST_TO_FIT)
+
+
 def fit(default: Array, pool: Sequence[OutOfFold]) -> Blend:
     """`pool` is the task's own scores, then those of earlier tasks, newest first."""
     labels, views = len(pool[0].labels), len(default)

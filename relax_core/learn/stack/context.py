@@ -172,7 +172,10 @@ class Context:
         if self.given_blend:
             return self.given_blend
         past = self.memory.past.out_of_fold if self.memory.past and self.trust else ()
-        return blend.fit(self.default_weights, blend.pooled(self.out_of_fold, past, self.default_weights))
+        pool = blend.pooled(self.out_of_fold, past, self.default_weights)
+        if self.task.header.options.verdicts and not blend.has_every_label(pool):
+            pool = pool[:1]  # People choose what to judge. A label that they passed over would be ruled out.
+        return blend.fit(self.default_weights, pool)
 
     def logits(self, rows: Array | slice = slice(None)) -> Array:
         return self.blend.logits(self.earlier.values(), len(self.folds.known[rows]), rows)

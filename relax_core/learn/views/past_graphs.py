@@ -27,6 +27,7 @@ _PRESUMED = 0.2  # A guess that nobody corrected may only have been overlooked.
 _FLOOR = 0.001
 # Whole tasks are held out, in so many folds; or nodes, if one fold would have more than this share of the examples.
 _FOLDS, _LARGEST_FOLD = 3, 0.8
+_ERRORS = 2  # standard errors, which are taken off the weights that the learners earn
 
 
 class PastGraphs(View):
@@ -51,17 +52,22 @@ def _scores(context: Context, examples: PastExamples) -> dict[str, Scores]:
     weight = _FADING ** examples.age[rows] / np.sqrt(np.bincount(examples.node[rows])[examples.node[rows]])
     weight[presumed[rows] != NONE] *= _PRESUMED
     training = TrainingSet(ids, examples.values(ids)[rows], label, weight, strength=1)
-    prior = examples.values(prior_ids(evidence.labels))[rows]
+    priors_then = examples.values(prior_ids(evidence.labels))
     # With many known nodes, the blend checks the learners. With no other evidence, they have nothing to spoil.
     has_rival = context.prior is not None or context.counts.any()
     is_unchecked = has_rival and len(context.folds.hidden) < blend.FEWEST_TO_CALIBRATE
-    earned = _earned(context, examples, rows, training, prior) if is_unchecked else {}
+    earned = _earned(context, examples, rows, training, priors_then[rows]) if is_unchecked else {}
+
+    # A label with no example may only have been passed over. It is rare if those that priors gave it to had others.
+    expected, shares = np.nansum(priors_then[rows], axis=0), _log_shares(training, context.folds.labels)
+    judged = expected / (np.nansum(priors_then, axis=0) + _FLOOR)
+    shares += ~np.isin(np.arange(len(shares)), label) * judged * np.log1p(expected)
 
     found, nodes = {}, np.arange(evidence.nodes)
     for name, learner in fit_both(context, training, context.folds.labels).items():
         scores = predicted(context, learner.inputs(context.transferable), learner.predictor, nodes, floor=_FLOOR)
         # A prior says how common the labels are. Saying that again would count against the rare ones twice.
-        scores.values[evidence.has_prior] -= _log_shares(training, prior)
+        scores.values[evidence.has_prior] -= shares
         found[name] = scores._replace(reached=np.ones(len(nodes), bool), reliability=earned.get(name, 1.0))
     return found
 
@@ -85,15 +91,17 @@ def _earned(
     for number in np.unique(fold):
         held_out, rest = np.flatnonzero(fold[node] == number), _part(training, fold[node] != number)
         if len(np.unique(rest.label)) > 1:
-            shares = _log_shares(rest, prior[fold[node] != number])
             for k, learner in enumerate(fit_both(context, rest, labels).values(), 1):
                 p = learner.predictor.predict(learner.inputs(features)(held_out).values)
-                scores[held_out, k] = logs(p, _FLOOR) - has_prior[held_out, None] * shares
+                scores[held_out, k] = logs(p, _FLOOR) - has_prior[held_out, None] * _log_shares(rest, labels)
 
     # The prior keeps its weight, and the learners start from none.
     default, start = np.array([*_WEIGHTS.values()]), np.array([priors.Own.default.weight, 0, 0])
     precision = np.diag([1e6, *[1 / blend.WEIGHT_VARIANCE] * len(default)])
-    weights = minimise(scores, training.label, 1 / repeats[node], start, precision, np.zeros(3)).parameters[1:]
+    fit = minimise(scores, training.label, 1 / repeats[node], start, precision, np.zeros(3))
+    # The learners are so alike that only the sum of their weights is well measured.
+    weights, error = fit.parameters[1:], np.sqrt(np.linalg.inv(fit.hessian)[1:, 1:].sum())
+    weights *= max(1 - _ERRORS * error / (weights.sum() + _FLOOR), 0)
     return dict(zip(_WEIGHTS, np.clip(weights / default, blend.LEAST_SHARE, 1).tolist(), strict=True))
 
 
@@ -101,10 +109,8 @@ def _part(training: TrainingSet, rows: Array) -> TrainingSet:
     return training._replace(values=training.values[rows], label=training.label[rows], weight=training.weight[rows])
 
 
-def _log_shares(training: TrainingSet, prior: Array) -> Array:
-    """A label with no example counts against a node only as far as the examples' priors expected some to have it."""
-    shares = np.bincount(training.label, training.weight, prior.shape[1]) / training.weight.sum()
-    return np.asarray(logs(shares.copy(), _FLOOR) + (shares == 0) * np.log1p(np.nansum(prior, axis=0)))
+def _log_shares(training: TrainingSet, labels: int) -> Array:
+    return logs(np.bincount(training.label, training.weight, labels) / training.weight.sum(), _FLOOR)
 
 
 VIEWS = [PastGraphs(learner, weight) for learner, weight in _WEIGHTS.items()]
