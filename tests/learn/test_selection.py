@@ -196,6 +196,23 @@ def test_random_samples_raise_no_alarm(mixing):
         assert found["confidence"].count() > 0.95 * len(found)
 
 
+def test_a_list_of_cases_does_not_pass_for_random_where_the_views_are_weak():
+    for seed in range(4):
+        scene = Scene(np.ones((2, 2)), 0.2, seed)
+        columns = pl.DataFrame({"id": range(NODES), "risk": scene.rng.normal(0.8 * scene.fraud)})
+        found = scene.labelled([*scene.some(True, 110), *scene.some(False, 25)], features=columns)
+        assert found["confidence"].count() == 0
+        assert (found["label"] == "fraud").mean() < 0.4
+
+
+def test_nodes_outside_a_dense_core_do_not_all_pass_for_its_least_linked_label():
+    for seed in range(3):
+        scene = Scene(np.array([[1, 0.3], [0.3, 1]]), 0.2, seed)
+        scene.edges = np.vstack([scene.edges, scene.among(np.arange(200), 1500)])
+        found = scene.labelled(range(200))
+        assert (found["label"] != found["truth"]).sum() < 0.15 * len(found)
+
+
 @pytest.mark.parametrize(
     ("kind", "cases", "cleared"),
     [(Kind.RANDOM, 15, 135), (Kind.LABEL_SHIFT, 40, 60), (Kind.POSITIVE_UNLABELLED, 80, 12), (Kind.UNVERIFIED, 80, 1)],

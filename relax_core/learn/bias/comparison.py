@@ -12,6 +12,7 @@ from relax_core.task.arrays import NONE, Array
 ERRORS = 3  # A difference is significant from so many standard errors.
 FEWEST_UNKNOWN = 30
 _MOST_NODES, _MOST_COLUMNS, _MOST_EDGES = 3000, 16, 200_000  # These only bound the work.
+_NO_OVERLAP = 0.99  # as an area under the curve
 # Suspects' ties to the cases, as a multiple of the unknown nodes' and of the cases' own.
 _OVER_UNKNOWN, _OVER_CASES = 2, 1.25
 # Plain heterophily is a correlation of -1/2 along one edge. The check spans three.
@@ -27,8 +28,12 @@ class Comparison(NamedTuple):
     by_columns: float = 0.5
 
 
-def compare(context: Context) -> Comparison:
+def comparison_of(context: Context) -> Comparison:
     """With no nodes, if there are too few to compare."""
+    return context.shared("comparison", lambda: _compare(context), keep=True)
+
+
+def _compare(context: Context) -> Comparison:
     folds = context.folds
     nothing = Comparison(folds.hidden[:0], folds.hidden[:0])
     if len(folds.hidden) < FEWEST_TO_FIT or not has_many_unknown(context):
@@ -77,6 +82,18 @@ def has_suspects(context: Context, comparison: Comparison, label: int) -> bool:
     picked = (of_cleared > _OVER_CASES * of_cases) | (excess[cleared].mean(axis=0) > ERRORS * error + 1e-6)
     at_one_step, at_two = picked & (of_cleared > _OVER_UNKNOWN * of_unknown)
     return bool(at_two or (at_one_step and not _may_be_heterophily(context, excess[:, 0])))
+
+
+def is_dense_core(context: Context) -> bool:
+    """Whether the known nodes of every label have more neighbours than the other nodes, and none is like those.
+
+    No mix of the labels explains that, and by their degrees the other nodes would all pass for the least linked label.
+    """
+    comparison, degree = comparison_of(context), context.graph.count
+    truth, unknown = context.folds.known[comparison.known], degree[comparison.unknown]
+    groups = [degree[comparison.known[truth == label]] for label in np.unique(truth)]
+    areas = [significant_area(group, unknown) for group in groups if len(group) >= FEWEST_TO_FIT]
+    return comparison.area >= _NO_OVERLAP and len(areas) > 1 and min(areas) > 0.5
 
 
 def _nearness(context: Context, marked: Array) -> Array:

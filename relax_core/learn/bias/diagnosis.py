@@ -13,10 +13,10 @@ import numpy as np
 from relax_core.learn.bias import corrections, prevalence
 from relax_core.learn.bias.comparison import (
     FEWEST_UNKNOWN,
-    Comparison,
-    compare,
+    comparison_of,
     has_many_unknown,
     has_suspects,
+    is_dense_core,
     significant_area,
 )
 from relax_core.learn.inputs.evidence import best_label
@@ -130,7 +130,7 @@ def _before_views(context: Context) -> Diagnosis:
 
 
 def _from_shares(context: Context, p: Array) -> Diagnosis:
-    comparison, is_shifted, counts = _comparison(context), _is_shifted(context), context.counts
+    comparison, is_shifted, counts = comparison_of(context), _is_shifted(context), context.counts
     is_open = context.last_known()[: len(p)] == NONE
     # A node that was once known has surer scores than any hidden one.
     unknown = comparison.unknown[is_open[comparison.unknown]]
@@ -144,6 +144,10 @@ def _from_shares(context: Context, p: Array) -> Diagnosis:
         if cases := [label for label in possible if has_suspects(context, comparison, label)]:
             # A tie does not show which end is the suspect. Suspects raise the estimate, so only a low one does.
             unverified.update(cases if cases == list(shares) else possible)
+    # Views that overturn the known majority unaided, outside a dense core, may have noticed only the lack of edges.
+    commonest = int(counts.argmax())
+    if commonest in shares and p[unknown, commonest].mean() < 0.5 and is_dense_core(context):
+        unverified.update(np.flatnonzero(counts).tolist())
     if unverified and is_open.any():
         # Each label's log probabilities are centred, which keeps the nodes' order and says nothing of its share.
         centre = np.log(p[is_open] + np.float32(1e-30)).mean(axis=0, dtype=np.float64)
@@ -158,7 +162,7 @@ def _from_shares(context: Context, p: Array) -> Diagnosis:
 
 def _estimates(context: Context, known: Array, unknown: Array) -> tuple[dict[int, float], set[int]]:
     """The over-represented labels with their true shares, and the unverified ones, from these probabilities."""
-    comparison, is_shifted, has_few_others = _comparison(context), _is_shifted(context), _has_few_others(context)
+    comparison, is_shifted, has_few_others = comparison_of(context), _is_shifted(context), _has_few_others(context)
     known_shares, truth = context.counts / context.counts.sum(), context.folds.known[comparison.known]
     shares, unverified = {}, set()
     # A shift moves the scores too, by enough to spoil the estimate of a small share.
@@ -181,12 +185,8 @@ def _estimates(context: Context, known: Array, unknown: Array) -> tuple[dict[int
     return shares if excess >= _EXCESS and len(shares) < np.count_nonzero(known_shares) else {}, unverified
 
 
-def _comparison(context: Context) -> Comparison:
-    return context.shared("comparison", lambda: compare(context), keep=True)
-
-
 def _is_shifted(context: Context) -> bool:
-    if (area := _comparison(context).area) < _LIKELY:
+    if (area := comparison_of(context).area) < _LIKELY:
         return False
     counts = context.counts
     return bool(area >= _PLAIN or context.task.header.options.rank or counts.max() >= _NEARLY_ALL * counts.sum())
@@ -194,14 +194,14 @@ def _is_shifted(context: Context) -> bool:
 
 def _may_be_handpicked(context: Context) -> bool:
     """Whether the known nodes differ from the others, and not by a cut-off in a column such as a date."""
-    return _comparison(context).area >= _SLIGHT and _comparison(context).by_columns < _CUT_OFF
+    return comparison_of(context).area >= _SLIGHT and comparison_of(context).by_columns < _CUT_OFF
 
 
 def _has_few_others(context: Context) -> bool:
     """Whether too few known nodes lack the commonest label to rule out a list of cases. Priors can rule it out."""
     total = context.counts.sum()
     few = 0 < total - context.counts.max() < min(FEWEST_TO_FIT, _NEGLIGIBLE * total)
-    return bool(few and has_many_unknown(context) and (context.prior is None or _comparison(context).area >= _SLIGHT))
+    return bool(few and has_many_unknown(context) and (context.prior is None or comparison_of(context).area >= _SLIGHT))
 
 
 def _has_guesses(context: Context, has_label: bool) -> bool:
