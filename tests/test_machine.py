@@ -14,6 +14,7 @@ import pytest
 
 from builders import task, write
 from relax_core import resources
+from relax_core.ingest.attributes import from_json
 from servers import BIN, HttpServer
 
 
@@ -181,3 +182,9 @@ print(len(kernels) > 10, sorted(f.__name__ for f in kernels if not f.signatures)
 
 def test_the_warm_up_compiles_every_kernel():
     assert python(NOT_COMPILED) == "True []"
+
+
+@pytest.mark.parametrize("edges", [[], [{"source": "a", "target": "a"}]])
+def test_a_task_with_no_edges_needs_no_kernel_for_read_only_arrays(edges):
+    found = from_json({"labels": ["A", "B"], "nodes": [{"id": "a"}], "edges": edges})
+    assert all(column.flags.writeable for column in found.edges.columns().values())

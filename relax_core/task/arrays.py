@@ -152,7 +152,7 @@ def distinct(keys: Array) -> Array:
 def sum_by_key(keys: Array, values: Array) -> tuple[Array, Array]:
     """The distinct keys in order, and the sum of each one's values."""
     if not len(keys):
-        return keys, values
+        return keys, values.copy()  # They may be read-only, for which a kernel would be compiled again.
     if (values == 1).all():
         # Sorting keys alone is several times quicker than sorting their positions.
         ordered = np.sort(keys)
