@@ -186,3 +186,9 @@ def test_hubs_are_not_favoured_while_nothing_shows_that_the_confirmed_are_hubs(r
     data = task("s0=A s1=A", f"{small} {busy} {bridges} {chains}", labels=None)
     order = list(relax("label", write(data), "--rank", "A").nodes)
     assert {name.rstrip("0123456789") for name in order[:8]} == {"s", "leaf"}
+
+
+def test_cases_without_edges_are_not_said_to_be_missing():
+    nodes = [{"id": "a", "label": "fraud"}, {"id": "b"}, {"id": "c"}]
+    [note] = label({"labels": ["fraud", "ok"], "nodes": nodes, "options": {"rank": "fraud"}}).notes
+    assert note == "nothing links its nodes to those known as 'fraud', so its order means nothing."

@@ -57,6 +57,8 @@ class Ranking:
             note = f"the probabilities of {name!r} are the chances of being confirmed {decision.meaning}."
         elif context.earlier:
             note = f"the probabilities of {name!r} give an order, and are not chances until more outcomes are known."
+        elif (confirmed != NONE).any():
+            note = f"nothing links its nodes to those known as {name!r}, so its order means nothing."
         else:
             note = f"no node in it or near it is known as {name!r} yet, so its order means nothing."
         own = np.full(len(p), NONE, np.int16)
