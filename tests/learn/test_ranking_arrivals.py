@@ -102,3 +102,26 @@ def test_the_mean_loss_is_one_less_the_area_under_the_curve():
     p, truth = np.array([0.9, 0.4, 0.6, 0.4, 0.1]), np.array([0, 0, 1, 1, 1])
     losses = Ranking.losses(HeldOut(np.arange(5), truth, np.column_stack([p, 1 - p])))
     assert losses.tolist() == [0, 0.5]
+
+
+def sampled_at_random(share):
+    """A rare label that the evidence only hints at, so that even the likeliest nodes more likely lack it."""
+    rng, count = np.random.default_rng(0), 1500
+    is_case, is_known = rng.random(count) < 0.1, rng.random(count) < share
+    risk, ends = rng.normal(0.9 * is_case).tolist(), rng.integers(count, size=(3 * count, 2)).tolist()
+    nodes = [{"id": k, "risk": risk[k], "label": int(not is_case[k]) if is_known[k] else None} for k in range(count)]
+    return label({"kb": "k", "nodes": nodes, "edges": [{"source": a, "target": b} for a, b in ends]} | RANKED)
+
+
+def test_a_suspect_is_not_cleared_by_a_late_node_that_links_to_it(few_trees):
+    large = sampled_at_random(0.4)
+    suspects = [node.id for node in large.nodes if node.label is None and node.probabilities["0"] > 0.15]
+    late = label(linked("new", suspects[:3], nodes=[{"id": "new", "risk": -3.0}]))
+    assert late.model == large.model is not None
+    assert [answer(late, node).label for node in (*suspects[:3], "new")] == [None, None, None, "1"]
+
+
+def test_a_late_node_is_no_suspect_for_being_alone_after_a_task_with_no_unknown_node(few_trees):
+    large = sampled_at_random(1)
+    late = label(linked("new", [0], nodes=[{"id": "new", "risk": -3.0}]))
+    assert (late.model, answer(late, "new").label) == (large.model, "1")

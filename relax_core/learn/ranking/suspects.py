@@ -10,10 +10,8 @@ _SUSPECT = 2  # times the mean chance
 
 def withhold_labels(context: Context, ranked: int, p: Array, label: Array) -> None:
     """In place. Where a label is rare, even its likeliest node is more likely not to have it, but is not cleared."""
-    if not (is_open := context.last_known()[: len(p)] == NONE).any():
-        return
-    chance = p[:, ranked]
-    least = context.encoders.get(
-        "suspects.least_chance", lambda: float(min(_SUSPECT * chance[is_open].mean(), chance[is_open].max()))
-    )
+    chance, is_open = p[:, ranked], context.last_known()[: len(p)] == NONE
+    # A model needs the threshold even if every node was known. Their chances are out of fold.
+    usual = chance[is_open] if is_open.any() else chance
+    least = context.encoders.get("suspects.least_chance", lambda: float(min(_SUSPECT * usual.mean(), usual.max())))
     label[is_open & (chance >= np.float32(least)) & (label != ranked)] = NONE
