@@ -58,10 +58,10 @@ def has_many_unknown(context: Context) -> bool:
     return context.evidence.nodes - known >= max(FEWEST_UNKNOWN, known / 4)
 
 
-def significant_area(scores: Array, others: Array) -> float:
+def significant_area(scores: Array, others: Array, tests: int = 1) -> float:
     """The area under the curve if the scores are significantly above the others, and else 0.5."""
-    area = area_under_curve(scores, others)
-    return area if area - 0.5 >= ERRORS * np.sqrt((1 / len(scores) + 1 / len(others)) / 12) else 0.5
+    area, errors = area_under_curve(scores, others), np.sqrt(ERRORS**2 + 2 * np.log(tests))  # about Bonferroni's
+    return area if area - 0.5 >= errors * np.sqrt((1 / len(scores) + 1 / len(others)) / 12) else 0.5
 
 
 def has_suspects(context: Context, comparison: Comparison, label: int) -> bool:

@@ -22,7 +22,7 @@ from relax_core.learn.bias.comparison import (
 from relax_core.learn.inputs.evidence import best_label
 from relax_core.learn.inputs.probabilities import scaled
 from relax_core.learn.stack import past
-from relax_core.learn.stack.blend import FEWEST_TO_FIT
+from relax_core.learn.stack.blend import FEWEST_TO_CALIBRATE, FEWEST_TO_FIT
 from relax_core.learn.stack.context import Context
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.storable import storable
@@ -164,20 +164,22 @@ def _estimates(context: Context, known: Array, unknown: Array) -> tuple[dict[int
     """The over-represented labels with their true shares, and the unverified ones, from these probabilities."""
     comparison, is_shifted, has_few_others = comparison_of(context), _is_shifted(context), _has_few_others(context)
     known_shares, truth = context.counts / context.counts.sum(), context.folds.known[comparison.known]
-    shares, unverified = {}, set()
+    shares, unverified, tests = {}, set(), max(int(np.count_nonzero(known_shares)) - 1, 1)
     # A shift moves the scores too, by enough to spoil the estimate of a small share.
     for label in np.flatnonzero(known_shares >= (_DOMINANT if is_shifted else _NEGLIGIBLE)).tolist():
         scores, share = known[:, label], known_shares[label]
         found = prevalence.estimate(scores[truth == label], scores[truth != label], unknown[:, label])
         # This asks only whether the known nodes look more like the label, so it has power where the views are weak.
-        area = significant_area(scores, unknown[:, label])
+        # Among few nodes, an unlucky random sample would pass it, and be corrected by a poor estimate.
+        area = significant_area(scores, unknown[:, label], tests) if len(truth) >= FEWEST_TO_CALIBRATE else 0.5
         if found is None:
             if share >= _DOMINANT and (is_shifted or has_few_others or area >= _SLIGHT):
                 unverified.add(label)
         elif has_few_others:
             if found.low <= 0.5 or _may_be_handpicked(context):
                 unverified.add(label)
-        elif found.high < share and (is_shifted or area > 0.5):
+        elif found.share + (found.high - found.share) * (1 if is_shifted or area > 0.5 else 2) < share:
+            # With no other sign, the margin was doubled.
             # A shift is apt to raise the estimate, and none can tell a rare label from an absent one.
             shares[label] = max(found.low if is_shifted else found.share, _NEGLIGIBLE * share)
     # Estimates by which every label is over-represented contradict one another.

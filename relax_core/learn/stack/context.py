@@ -173,9 +173,11 @@ class Context:
             return self.given_blend
         past = self.memory.past.out_of_fold if self.memory.past and self.trust else ()
         pool = blend.pooled(self.out_of_fold, past, self.default_weights)
-        if self.task.header.options.verdicts and not blend.has_every_label(pool):
-            pool = pool[:1]  # People choose what to judge. A label that they passed over would be ruled out.
-        return blend.fit(self.default_weights, pool)
+        if not self.task.header.options.verdicts:
+            return blend.fit(self.default_weights, pool)
+        # People choose what to judge, so other tasks' verdicts do not say how common a label is in this one.
+        found = blend.fit(self.default_weights, pool if blend.has_every_label(pool) else pool[:1])
+        return found if len(pool[0].node) else found._replace(bias=np.zeros_like(found.bias))
 
     def logits(self, rows: Array | slice = slice(None)) -> Array:
         return self.blend.logits(self.earlier.values(), len(self.folds.known[rows]), rows)
