@@ -75,9 +75,8 @@ def _chances(context: Context) -> Array | None:
     if diagnose(context).kind != Kind.RANDOM or min(counts[label], counts.sum() - counts[label]) < blend.FEWEST_TO_FIT:
         return None
     context = Context.of(context.evidence, context.memory, context.monitor)
-    p = stacking.fit(context, Classes()).probabilities
-    fix_known(p, context.evidence.known)
-    return p[:, label]
+    # The known nodes' stay out of fold, since the ranking is calibrated and judged on them.
+    return stacking.fit(context, Classes()).probabilities[:, label]
 
 
 def _from_one_label(context: Context, diagnosis: Diagnosis) -> Solution:

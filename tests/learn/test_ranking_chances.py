@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from builders import learn
-from logs import labelled, made_log
+from logs import day, labelled, made_log
 from relax_core.stores.sqlite import SqliteStore
 
 pytestmark = pytest.mark.usefixtures("few_trees")
@@ -74,3 +74,17 @@ def test_a_random_sample_gives_chances_and_clears_no_suspect(share):
         late = {"nodes": [{"id": node, "risk": risk}], "edges": [{"source": node, "target": k} for k in others]}
         answered = learn(store, late | {"kb": "k", "options": {"rank": "fraud"}})
         assert answered.model == result.model and answered.labels[node] in wanted
+
+
+@pytest.mark.parametrize("days", [1, 3])
+def test_a_periods_fair_sample_does_not_leak_into_its_chances(days):
+    rng, count = np.random.default_rng(0), 1500
+    is_case, is_known = rng.random(count) < 0.25, rng.random(count) < 0.3
+    source, target = rng.integers(count, size=(2, 5000 * days))
+    log = pl.DataFrame({"source": source, "target": target, "time": [day(k % days) for k in range(len(source))]})
+    known = np.where(is_known, np.where(is_case, "fraud", "ok"), None).tolist()
+    nodes = pl.DataFrame({"id": np.arange(count), "risk": rng.normal(0.8 * is_case), "label": known})
+    found = labelled(log, nodes, rank="fraud").filter(pl.col("task") == pl.col("task").max())
+    chances, hit = found["p_fraud"].to_numpy(), is_case[found["node"].cast(int)]
+    assert chances.mean() == pytest.approx(hit.mean(), abs=0.05)
+    assert chances[:100].mean() == pytest.approx(hit[:100].mean(), abs=0.15)
