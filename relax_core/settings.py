@@ -1,5 +1,7 @@
 """Settings, read from RELAX_* environment variables."""
 
+import os
+from functools import lru_cache
 from typing import Annotated, Any, Self
 
 from pydantic import Field, ValidationError
@@ -34,8 +36,15 @@ class Settings(BaseSettings):
     @classmethod
     def load(cls, **given: Any) -> Self:
         """The environment's settings, with those given (and not None) in their place."""
+        environment = tuple((name, os.environ[name]) for name in os.environ if name.upper().startswith("RELAX_"))
+        return cls._loaded(environment, **{name: value for name, value in given.items() if value is not None})
+
+    @classmethod
+    @lru_cache(8, typed=True)
+    def _loaded(cls, environment: object, **given: Any) -> Self:
+        """Cached, since reading the environment takes a fifth of the time of a small task."""
         try:
-            return cls(**{name: value for name, value in given.items() if value is not None})
+            return cls(**given)
         except ValidationError as error:
             fault = error.errors()[0]
             name = str(fault["loc"][0])
