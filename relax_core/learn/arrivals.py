@@ -9,6 +9,7 @@ from relax_core.errors import Damaged
 from relax_core.graph.propagation import Monitor
 from relax_core.graph.states import PackedStates, States
 from relax_core.graph.sweep import Progress, unwatched
+from relax_core.ingest.values.reading import counted
 from relax_core.learn import stacking, views
 from relax_core.learn.inputs.evidence import Evidence, fix_known, gather_evidence
 from relax_core.learn.inputs.memory import Memory
@@ -26,6 +27,7 @@ from relax_core.task.schema import Header
 from relax_core.task.task import Edges, TaskArrays
 
 OBJECTIVES: dict[str, type[Objective]] = {Classes.id: Classes, Ranking.id: Ranking}
+_UNSEEN = "its edges name {} that the knowledge base has not seen. If an old one was meant, check the id."
 _STATELESS = (
     "most nodes that it links to are outside the model's graph, or have left the window, so its labels have no "
     "confidence. To take them in, send them again in one task with enough labels, or run `relax kb train`."
@@ -86,6 +88,10 @@ def solve(evidence: Evidence, memory: Memory, start: Start, progress: Progress, 
     )
     if start.stateless is not None and start.stateless.sum() > len(states.kept):
         solution = solution._replace(calibrated=False, notes=(*solution.notes, _STATELESS))
+    # Where no node has a row, the late node itself is named only by its edges.
+    in_edges = evidence.task.only_in_edges()
+    if not in_edges.all() and (unseen := int((in_edges & ~start.only_named(evidence.task)).sum())):
+        solution = solution._replace(notes=(*solution.notes, _UNSEEN.format(counted(unseen, "node"))))
     return solution._replace(
         model=start.name, label=label, own=own, iterations=monitor.sweeps, converged=monitor.converged
     )

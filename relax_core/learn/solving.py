@@ -66,6 +66,7 @@ def result_of(task: TaskArrays, memory: Memory, evidence: Evidence, solution: So
     if summary.rank is not None:
         rank, order = labels.index(summary.rank), order[~known[order]]
         order = order if memory.once_known is None else order[memory.once_known[order] != rank]
+        order = order[~memory.start.only_named(task)[order]] if memory.start else order
         # A tie goes by the ids, so that the order of the input changes no place.
         order = order[np.lexsort((order, -p[order, rank]))]
     if (listed := tuple(task.header.labels or ())) != labels and len(listed) == len(labels):

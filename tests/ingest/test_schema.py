@@ -329,7 +329,7 @@ def test_kinds_and_direction_are_those_of_training():
 def test_a_column_that_had_a_role_in_training_gets_a_note_with_its_option():
     schema = schema_of(Graph(pl.DataFrame([edge | {"amount": 2} for edge in ring()]), weight="amount").task)
     [note] = schema.read(through_json([], [{"source": "a", "target": "b", "amount": 3}]))[1]
-    assert note == "amount held the weights in training. Name it again as their column."
+    assert note == "amount held the weights in training. Name it again, or call it `weight`."
 
 
 @pytest.mark.parametrize(("in_training", "later"), [(0.05, 0.5), (0.5, 0.05), (0.05, 0.05)])

@@ -9,7 +9,7 @@ import pytest
 from builders import learn, write
 from graphs import ALIKE, UNLIKE, UNRELATED, Planted
 from relax_core.stores.sqlite import SqliteStore
-from relax_producer import KnowledgeBase, explain, label
+from relax_producer import InputError, KnowledgeBase, explain, label
 from streams import Stream, answer, words
 
 
@@ -240,3 +240,23 @@ def test_answering_loads_no_scikit_learn():
     )
     name = write(stream.small(stream.late[0]))
     assert subprocess.check_output([sys.executable, "-c", program, name], text=True) == "False\n"
+
+
+def test_a_neighbour_that_was_never_seen_is_noted(fitted):
+    store, row = fitted[1], {"nodes": [{"id": "new"}], "learn": False}
+    assert learn(store, linked("new", [0, 1], **row)).notes == []
+    assert "name 1 node that" in learn(store, linked("new", [0, "O1"], **row)).notes[0]
+
+
+def test_a_late_ranking_leaves_out_the_old_neighbours():
+    stream, store, ranked = alike(), SqliteStore(None), {"options": {"rank": "0"}}
+    old = [node.id for node in learn(store, stream.large(**ranked)).nodes[:3]]
+    assert [node.id for node in learn(store, linked("new", old, **ranked)).nodes] == ["new"]
+
+
+def test_a_cell_that_only_a_model_could_read_is_refused_with_why_none_did(fitted):
+    late = linked("new", [0], nodes=[{"id": "new", "born": "03/04/1990"}])
+    with pytest.raises(InputError, match=r"'typo' has no model: .*day or the month"):
+        learn(fitted[1], late | {"kb": "typo"})
+    with pytest.raises(InputError, match=r"another `rank`.*day or the month"):
+        learn(fitted[1], late | {"options": {"rank": "0"}})

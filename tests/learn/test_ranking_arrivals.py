@@ -118,7 +118,7 @@ def test_a_suspect_is_not_cleared_by_a_late_node_that_links_to_it(few_trees):
     suspects = [node.id for node in large.nodes if node.label is None and node.probabilities["0"] > 0.15]
     late = label(linked("new", suspects[:3], nodes=[{"id": "new", "risk": -3.0}]))
     assert late.model == large.model is not None
-    assert [answer(late, node).label for node in (*suspects[:3], "new")] == [None, None, None, "1"]
+    assert (late.labels, [node.label for node in KnowledgeBase("k").get(*suspects[:3])]) == ({"new": "1"}, [None] * 3)
 
 
 def test_a_late_node_is_no_suspect_for_being_alone_after_a_task_with_no_unknown_node(few_trees):

@@ -145,7 +145,8 @@ class TableReader:
         options = {plain(header): option for option, header in self._trained.roles.items()}
         for header in self._new:
             if (option := options.get(plain(header), "")) in (roles := _ROLES[self._of]):
-                yield f"{header:.60} held the {roles[option]} in training. Name it again as their column."
+                usual = option.removesuffix("_column")
+                yield f"{header:.60} held the {roles[option]} in training. Name it again, or call it `{usual}`."
             else:
                 new.append(header)
         if new:

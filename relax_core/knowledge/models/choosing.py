@@ -66,7 +66,15 @@ def choose(
             # Without columns or priors, past edges serve as well as states, and the task's own then count in full.
             return Choice(settled(task), extends_graph=True)
         notes += [_UNSUITED.format(listed.name)] * is_missed
-    return Choice(settled(task), notes=notes[:1])
+    return without_model(snapshot, task, notes[:1])
+
+
+def without_model(snapshot: Snapshot, task: TaskArrays, notes: Sequence[str] = ()) -> Choice:
+    """A task with no labels was likely meant for a model, so a refusal of its cells says why none has read them."""
+    if task.doubts and not _known(task):
+        why = next(iter(notes), "" if snapshot.head.answering() else f"{snapshot.kb!r} has no model.")
+        raise task.doubts[0].error().at(why.removesuffix("."))
+    return Choice(settled(task), notes=notes)
 
 
 def _known(task: TaskArrays) -> int:

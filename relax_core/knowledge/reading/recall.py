@@ -8,8 +8,7 @@ import numpy as np
 
 from relax_core.errors import InputError
 from relax_core.ingest.frames.markers import check_doubtful
-from relax_core.ingest.schema import settled
-from relax_core.knowledge.models.choosing import Choice, choose
+from relax_core.knowledge.models.choosing import choose, without_model
 from relax_core.knowledge.reading import erased, examples, known, periods
 from relax_core.knowledge.reading.borrowing import borrow
 from relax_core.knowledge.reading.counts import read_counts
@@ -68,10 +67,8 @@ class Recalled(NamedTuple):
         """The nodes that are to keep what the knowledge base has of them, since a small task only links to them."""
         task, past = self.status.task, self.memory.past if self.memory else None
         count = len(task.ids)
-        if self.memory and (start := self.memory.start):
-            seen = np.zeros(count, bool) if start.stateless is None else start.stateless.copy()
-            seen[start.states.node] = True
-            return seen & task.only_in_edges()
+        if self.memory and self.memory.start:
+            return self.memory.start.only_named(task)
         if not (past and self.role() == "small"):  # `classic` reads no `past`, and counts every node.
             return np.zeros(count, bool)
         found: Array = task.only_in_edges() & ((past.seen[:count] > 0) | (past.latest_known[:count] != NONE))
@@ -162,7 +159,7 @@ def _recalled(
         extends_graph = _role(snapshot, task, task.size, previous) == "small"
         chosen = choose(others, task, keys.key, _labels(others, task.time), previous, extends_graph)
     else:
-        chosen = Choice(settled(task))
+        chosen = without_model(snapshot, task)
     check_doubtful(task := chosen.task, snapshot.head.named_labels())
     if later and not (task.is_period or task.labels or _labels(others, task.time)):
         raise InputError(

@@ -70,6 +70,13 @@ class Start(NamedTuple):
     states: PackedStates
     stateless: Array | None = None  # (n,) bool: nodes that only edges name, and that were seen but have no state
 
+    def only_named(self, task: TaskArrays) -> Array:
+        """For each node, whether it is an old one that the task only links to."""
+        seen = np.zeros(len(task.ids), bool) if self.stateless is None else self.stateless.copy()
+        seen[self.states.node] = True
+        found: Array = seen & task.only_in_edges()
+        return found
+
 
 def described(task: TaskArrays) -> Array:
     """For each node, whether the task says anything of it but its label and its edges."""

@@ -96,8 +96,7 @@ class Classes:
     def predict(context: Context, decision: Decision) -> Solution:
         p, label = _decide(context)
         solution = decision.solution(context, p, label, label.copy())
-        withholds = decision.diagnosis.factors is not None or context.task.header.options.rank is not None
-        if withholds and (flags := context.states.read(FLAGS)) is not None:
+        if decision.diagnosis.factors is not None and (flags := context.states.read(FLAGS)) is not None:
             kept = context.states.kept
             label[kept[flags[kept, IS_LABELLED] == 0]] = NONE  # A label that was withheld stays so.
         return solution
