@@ -23,7 +23,7 @@ import polars as pl
 
 import relax_producer as relax  # Only what the user docs show, so that another version can run this file.
 
-MOST_LATE, TIMED, PAST = 500, 200, 10_000
+MOST_LATE, TIMED, IN_A_TURN, PAST = 500, 200, 20, 10_000
 Task = dict[str, Any]
 
 
@@ -83,12 +83,15 @@ def accuracy(folder: Path, columns: bool, store: str) -> str:
 
 
 def take_turns(folder: Path, columns: bool, store: str) -> None:
-    """Answers the next late node for each line of its input, and prints the seconds."""
+    """For each line of its input, it answers the next few late nodes, and prints the seconds."""
     split = Split.read(folder, columns)
     split.learn_the_rest(store)
-    print(0, flush=True)
-    for task, _ in zip(split.late_tasks(), sys.stdin, strict=False):
-        print(answered(task, store)[0], flush=True)
+    first, *tasks = split.late_tasks()
+    print(answered(first, store)[0], flush=True)  # This loads the code.
+    for start, _ in zip(range(0, len(tasks), IN_A_TURN), sys.stdin, strict=False):
+        began = time.perf_counter()
+        relax.label_tasks(tasks[start : start + IN_A_TURN], store=store)
+        print(time.perf_counter() - began, flush=True)
 
 
 def against(checkout: Path, folder: Path, columns: bool) -> str:
@@ -106,7 +109,8 @@ def against(checkout: Path, folder: Path, columns: bool) -> str:
     with started(Path(__file__).parent.parent) as ours, started(checkout) as theirs:
         assert ours.stdout and theirs.stdout
         ours.stdout.readline(), theirs.stdout.readline()
-        here, there = 1000 * np.median([(next_time(ours), next_time(theirs)) for _ in range(TIMED)], axis=0)
+        turns = [(next_time(ours), next_time(theirs)) for _ in range(TIMED // IN_A_TURN)]
+    here, there = 1000 * np.sum(turns, axis=0) / TIMED
     return f"{here:.1f} ms against {there:.1f} ms: {here / there:.3f} of the time"
 
 

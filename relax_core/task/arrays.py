@@ -33,7 +33,7 @@ def split(joined: bytes) -> pl.Series:
 
 
 def take(ids: pl.Series, rows: Array) -> pl.Series:
-    if len(ids) >= FEW:
+    if max(len(ids), len(rows)) >= FEW:
         return ids.gather(rows).alias("id")
     names = ids.to_list()
     return text_column([names[row] for row in rows.tolist()])

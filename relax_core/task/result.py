@@ -60,8 +60,8 @@ class ResultArrays:
         confidence[rated] = p[rated, label[rated]]
         names = arrays.text_column([None, *self.labels])
         columns = [
-            self.ids.gather(shown).alias("node"),
-            names.gather(label + 1).alias("label"),
+            arrays.take(self.ids, shown).alias("node"),
+            arrays.take(names, label + 1).alias("label"),
             pl.Series("known", self.known[shown]),
             pl.Series("confidence", confidence, nan_to_null=True),
         ]

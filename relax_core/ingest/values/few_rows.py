@@ -46,6 +46,8 @@ def infer_few(frame: Frame, at: int, layout: Layout, coded: bool) -> Column | No
         return number_column(name, values, (), PLAIN if whole else WITH_POINT)
     if not coded and (values := _each(texts, scalars.date)):
         return numeric_column(name, "date", values, Notation(conventions=(layout.dates,) if layout.dates else ()))
+    if all(text.lower() in markers.LOOK_EMPTY for text in levels):
+        return numeric_column(name, "number", [np.nan] * len(cells))
     spellings = {text.lower().rstrip(".") for text in levels}
     if len(spellings) < len(levels) or not all(_is_word(text, coded) for text in levels):
         return None

@@ -42,7 +42,8 @@ def result_file(path: Path) -> Iterator[Write]:
 
 
 def with_task(result: ResultArrays) -> pl.DataFrame:
-    return result.frame().select(pl.lit(result.summary.id).alias("task"), pl.all())
+    frame = result.frame()
+    return frame.insert_column(0, pl.Series("task", [result.summary.id], pl.String).new_from_index(0, len(frame)))
 
 
 def _delimited(separator: str) -> Callable[[pl.DataFrame, IO[bytes]], None]:
