@@ -14,6 +14,7 @@ from relax_core.task.arrays import NONE, Array
 from relax_core.task.columns import Column, Columns, EdgeColumns
 from relax_core.task.dated import UNDATED, DatedLabels
 from relax_core.task.raw import Doubt, InputOptions, RawTable
+from relax_core.task.row_tables import RowData
 from relax_core.task.schema import Header
 from relax_core.task.times import milliseconds
 
@@ -90,6 +91,7 @@ class TaskArrays:
     skipped: bool = False  # A period that its knowledge base has let go. Only its labels are left, as `absent`
     again: bool = False  # It has no graph, and stands for its knowledge base's current graph, to be labelled again
     input_options: InputOptions = field(default_factory=InputOptions)
+    row_data: RowData | None = None  # if its nodes are the rows of a table. It then has no edges
     # A small task that names a knowledge base has these two until it is known whether a model answers it.
     raw: tuple[RawTable, ...] = ()
     doubts: tuple[Doubt, ...] = ()
