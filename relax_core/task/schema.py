@@ -107,6 +107,7 @@ class Options(BaseModel):
     tolerance: Amount = 1e-4
     lambda_: Amount | None = Field(default=None, alias="lambda")
     verdicts: StrictBool = False
+    score: StrictBool = False  # The stored model answers, and nothing is fitted
     rank: Name | None = None
     only: Annotated[list[Name], BeforeValidator(lambda kinds: [kinds] if isinstance(kinds, str) else kinds)] | None = (
         None
