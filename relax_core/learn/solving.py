@@ -58,6 +58,7 @@ def result_of(task: TaskArrays, memory: Memory, evidence: Evidence, solution: So
         ],
         rank=task.header.options.rank,
         model=solution.model or None,
+        threshold=solution.threshold,
     )
     labels, label, p = memory.labels, solution.label, solution.probabilities
     known, order = evidence.known != NONE, task.order

@@ -52,7 +52,7 @@ class ResultArrays:
         return dataclasses.replace(self, summary=self.summary.model_copy(update=changes))
 
     def frame(self, rows: slice = slice(None)) -> pl.DataFrame:
-        """The columns node, label, known and confidence, then p_LABEL for each label."""
+        """The columns node, label, known and confidence, p_LABEL for each label, and with a threshold flagged."""
         shown = self.order[rows]
         label, p = self.label[shown], self.probabilities[shown]
         rated = (label != NONE) & self.calibrated
@@ -65,7 +65,12 @@ class ResultArrays:
             pl.Series("known", self.known[shown]),
             pl.Series("confidence", confidence, nan_to_null=True),
         ]
-        return pl.DataFrame(columns + [pl.Series(f"p_{name}", p[:, k]) for k, name in enumerate(self.labels)])
+        columns += [pl.Series(f"p_{name}", p[:, k]) for k, name in enumerate(self.labels)]
+        if (threshold := self.summary.threshold) and threshold.probability is not None:
+            columns.append(pl.Series("flagged", p[:, self.labels.index(threshold.label)] >= threshold.probability))
+        elif threshold:
+            columns.append(pl.Series("flagged", [None], pl.Boolean).new_from_index(0, len(shown)))
+        return pl.DataFrame(columns)
 
     def json(self) -> Iterator[str]:
         """One line of JSON, in pieces."""
@@ -73,15 +78,16 @@ class ResultArrays:
         head = {
             key: value
             for key, value in head.items()
-            if key not in ("meta", "notes", "rank", "model") or value not in (None, [])
+            if key not in ("meta", "notes", "rank", "model", "threshold") or value not in (None, [])
         }
         yield json.dumps(head, ensure_ascii=False, separators=(",", ":"))[:-1] + ',"nodes":['
         for start in range(0, len(self.order), step := _CELLS_AT_ONCE // (len(self.labels) + 4)):
             columns = self.frame(slice(start, start + step)).get_columns()
+            flagged = [columns.pop()] if self.summary.threshold else []
             # Series, not expressions, since polars reads a name such as ^a$ as a pattern.
             shares = pl.DataFrame([p.alias(name) for p, name in zip(columns[4:], self.labels, strict=True)])
             by_label = shares.to_struct() if self.labels else pl.Series([{}] * len(columns[0]), dtype=pl.Struct([]))
-            nodes = pl.DataFrame([columns[0].alias("id"), *columns[1:4], by_label.alias("probabilities")])
+            nodes = pl.DataFrame([columns[0].alias("id"), *columns[1:4], by_label.alias("probabilities"), *flagged])
             yield ("," if start else "") + nodes.write_json()[1:-1]
         yield "]}\n"
 

@@ -20,6 +20,7 @@ from pydantic import (
 
 from relax_core.errors import InputError
 from relax_core.task import limits
+from relax_core.task.threshold import Threshold
 
 Method = Literal["auto", "classic"]
 DEFAULT_LAMBDA = 0.1
@@ -113,6 +114,7 @@ class Options(BaseModel):
         None
     )
     top: Annotated[int, Field(ge=1), BeforeValidator(_not_boolean)] | None = None
+    precision: Annotated[float, Field(gt=0, le=1), BeforeValidator(_not_boolean)] | None = None
 
 
 class Header(BaseModel):
@@ -175,6 +177,7 @@ class NodeResult(BaseModel):
     known: bool
     confidence: float | None
     probabilities: dict[str, float]
+    flagged: bool | None = None  # whether it reaches the result's threshold, if there is one
 
 
 class KnowledgeUsed(BaseModel):
@@ -194,6 +197,7 @@ class Summary(BaseModel):
     notes: list[str] = []
     rank: str | None = None  # if set, the nodes are the unknown ones, the likeliest to have this label first
     model: str | None = None  # the knowledge base's model that answered, or that the task has fitted
+    threshold: Threshold | None = None  # if the model was given a precision
 
 
 class Result(Summary):

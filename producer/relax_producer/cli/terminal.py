@@ -59,18 +59,20 @@ def result(found: ResultArrays) -> RenderableType:
         measure = "chance" if found.calibrated else "score"
         ranking = table(["place", "node", measure], [(k, node, f"{p:.3f}") for k, (node, p) in enumerate(shown, 1)])
         return Group(heading(f"{summary.id}: {', '.join(facts)}"), ranking, *_more(len(found.order)))
+    flags = ["flagged"] if summary.threshold else []
     rows = [
         (
             node,
             label or "?",
             "known" if known else confidence,
-            "" if known else shares(dict(zip(found.labels, p, strict=True))),
+            "" if known else shares(dict(zip(found.labels, rest, strict=False))),
+            *("yes" if rest[-1] else "" for _ in flags),
         )
-        for node, label, known, confidence, *p in found.frame(slice(_ROWS)).iter_rows()
+        for node, label, known, confidence, *rest in found.frame(slice(_ROWS)).iter_rows()
     ]
     return Group(
         heading(f"{summary.id}: {', '.join(facts)}"),
-        table(["node", "label", "confidence", "probabilities"], rows),
+        table(["node", "label", "confidence", "probabilities", *flags], rows),
         *_more(len(found.order)),
     )
 
@@ -155,7 +157,8 @@ def models(found: "Sequence[ModelInfo]") -> RenderableType:
     ]
     headings = ["model", "status", "fitted", "task", "known", "loss", "of guessing", "heaviest views"]
     reasons = [Text(printable(f"{m.name} did not take over: {m.rejected}.")) for m in found if m.rejected]
-    return Group(table(headings, rows), *reasons)
+    thresholds = [Text(printable(f"{m.name}: {note}")) for m in found if m.threshold for note in m.threshold.notes()]
+    return Group(table(headings, rows), *reasons, *thresholds)
 
 
 def explanations(found: "Sequence[Explanation]") -> RenderableType:

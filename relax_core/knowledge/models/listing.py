@@ -6,6 +6,7 @@ from relax_core.knowledge.models import storage
 from relax_core.knowledge.models.storage import ModelRecord, Trial
 from relax_core.knowledge.stored.head import Head, ListedModel
 from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.task.threshold import Threshold
 
 # "held" answers too, and goes on doing so when a newer one comes. "spare" passed its trial, and does not answer now.
 Status = Literal["current", "held", "spare", "rejected"]
@@ -18,6 +19,7 @@ class ModelInfo(Trial):
     rank: str | None
     views: dict[str, float]  # each one's weight in the blend, the heaviest first
     has_states: bool  # False once its graph has left the window
+    threshold: Threshold | None = None
 
 
 def models(snapshot: Snapshot) -> list[ModelInfo]:
@@ -41,4 +43,5 @@ def described(head: Head, listed: ListedModel, record: ModelRecord) -> ModelInfo
         rank=record.model.rank,
         views={id: round(weight, 3) for id, weight in sorted(weights, key=lambda pair: -pair[1])},
         has_states=bool(listed.states),
+        threshold=record.model.threshold,
     )

@@ -11,6 +11,7 @@ from relax_core.graph.states import PackedStates, StateLayout
 from relax_core.task import storable
 from relax_core.task.arrays import Array
 from relax_core.task.task import TaskArrays
+from relax_core.task.threshold import Threshold
 
 # The parts of a node's state that are no view's: its probabilities; and whether it had a label, and whether those
 # probabilities were made without knowing it.
@@ -35,6 +36,7 @@ class Model:
     bias: Array
     decision: Any  # what its objective needs to turn the blend into probabilities and labels
     layout: StateLayout
+    threshold: Threshold | None = None
 
     def without(self, texts: Sequence[str]) -> Self:
         """With no hash of these levels or words."""

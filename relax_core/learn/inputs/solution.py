@@ -8,6 +8,7 @@ from relax_core.graph.states import PackedStates
 from relax_core.learn.inputs.memory import Examples, OutOfFold
 from relax_core.learn.inputs.model import Trained
 from relax_core.task.arrays import Array
+from relax_core.task.threshold import Threshold
 
 Effects = Callable[[int], Mapping[Origin, Array]]  # what each column adds to a node's log probabilities
 
@@ -37,3 +38,4 @@ class Solution(NamedTuple):
     model: str = ""  # the name of the one that was fitted or used, if any
     trained: Trained | None = None
     states: PackedStates | None = None  # the new ones, if a stored model answered
+    threshold: Threshold | None = None

@@ -1,0 +1,42 @@
+"""The probability from which a row is flagged, and how that did on held-out rows."""
+
+from dataclasses import dataclass
+from math import sqrt
+
+from relax_core.task.storable import storable
+
+_Z = 1.96
+# The user is warned if the precision may well be so far under the one asked for.
+_DOUBTFUL = 0.1
+
+
+@storable("threshold")
+@dataclass(frozen=True)
+class Threshold:
+    label: str
+    asked: float  # the precision
+    probability: float | None  # None if none reaches it. The figures are then those of the one that comes nearest
+    precision: float
+    recall: float
+    daily: float  # rows flagged in a day
+    flagged: int  # of the held-out rows
+    cases: int  # held-out rows that have the label
+
+    def least_precision(self) -> float:
+        """The lower end of Wilson's 95% interval."""
+        p, n = self.precision, self.flagged
+        return (p + _Z**2 / (2 * n) - _Z * sqrt((p * (1 - p) + _Z**2 / (4 * n)) / n)) / (1 + _Z**2 / n) if n else 0.0
+
+    def notes(self) -> list[str]:
+        if self.probability is None:
+            best = f"The best is {self.precision:.0%}, with a recall of {self.recall:.0%}."
+            why = best if self.flagged else "Too few held-out rows have it."
+            return [f"no threshold for {self.label!r} reaches a precision of {self.asked:.0%}. {why}"]
+        daily = f"{self.daily:,.0f}" if self.daily >= 10 else f"{self.daily:.2g}"
+        notes = [
+            f"the threshold for {self.label!r} is {self.probability:.3g}. On held-out rows it has a precision of "
+            f"{self.precision:.0%} and a recall of {self.recall:.0%}, and flags about {daily} a day."
+        ]
+        if (least := self.least_precision()) < self.asked - _DOUBTFUL:
+            notes.append(f"it rests on only {self.flagged:,} flagged rows, so its precision may be as low as {least:.0%}.")
+        return notes
