@@ -3,7 +3,7 @@
 import numpy as np
 
 from relax_core import resources
-from relax_core.errors import TooLarge
+from relax_core.errors import InputError, TooLarge
 from relax_core.graph.sweep import Progress, unwatched
 from relax_core.ingest.values.reading import counted
 from relax_core.learn import arrivals, auto, classic
@@ -32,6 +32,9 @@ def solve(
     _check_memory(task, len(memory.labels))
     task = arrivals.with_relations(task, memory.start) if memory.start else task
     evidence, options = gather_evidence(task, memory), task.header.options
+    if options.precision is not None:
+        cause = "a threshold is found only for rows that have times."
+        raise InputError(cause, "Pass {rows} and {time_column}, or leave out {precision}.")
     if not evidence.nodes or len(evidence.labels) < 2:  # All were erased; or a period is from before the labels.
         notes = ("fewer than two labels were known by then, so no other node is labelled.",) * bool(evidence.nodes)
         return evidence, Solution(evidence.start(), evidence.known, np.full_like(evidence.known, NONE), notes=notes)

@@ -38,5 +38,7 @@ class Threshold:
             f"{self.precision:.0%} and a recall of {self.recall:.0%}, and flags about {daily} a day."
         ]
         if (least := self.least_precision()) < self.asked - _DOUBTFUL:
-            notes.append(f"it rests on only {self.flagged:,} flagged rows, so its precision may be as low as {least:.0%}.")
+            notes.append(
+                f"it rests on only {self.flagged:,} flagged rows, so its precision may be as low as {least:.0%}."
+            )
         return notes

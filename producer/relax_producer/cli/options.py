@@ -81,7 +81,9 @@ task_flags = together(
     click.option("--lambda", "lambda_", type=float, help="How much classic trusts past tasks. [default: 0.1]"),
     click.option("--rank", metavar="LABEL", help="Order the unknown nodes by how likely this label is."),
     click.option("--top", type=int, metavar="N", help="With --rank, give only the first N."),
-    click.option("--precision", type=float, metavar="P", help="With --rows, find the threshold that is right so often: 0.8."),
+    click.option(
+        "--precision", type=float, metavar="P", help="With --rows, find the threshold that is right so often: 0.8."
+    ),
     click.option("--only", multiple=True, metavar="KIND", help="List only nodes of this kind."),
     layout,
 )

@@ -50,7 +50,9 @@ class Answer(NamedTuple):
 
     @staticmethod
     def settings_of(task: TaskArrays) -> str:
-        return task.header.model_dump_json(include={"labels", "options"}, exclude={"options": {"top"}})
+        # This text is stored, so an option that changes no period's answer must not enter it.
+        unused = {"top", "score", "precision"}
+        return task.header.model_dump_json(include={"labels", "options"}, exclude={"options": unused})
 
     def fits(self, task: TaskArrays) -> bool:
         return self.settings == self.settings_of(task)

@@ -39,7 +39,9 @@ def test_its_figures_are_those_of_the_rows_that_reach_it_with_ties_too(seed):
 def test_one_lucky_row_does_not_reach_a_precision():
     found = of("x.x.x...x...........", 0.9)
     assert (found.probability, found.precision, found.recall) == (None, 0.6, 0.75)
-    assert found.notes() == ["no threshold for 'fraud' reaches a precision of 90%. The best is 60%, with a recall of 75%."]
+    assert found.notes() == [
+        "no threshold for 'fraud' reaches a precision of 90%. The best is 60%, with a recall of 75%."
+    ]
     assert "Too few held-out rows" in of("." * 20, 0.9).notes()[0]
 
 
