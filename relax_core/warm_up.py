@@ -13,12 +13,18 @@ import numpy as np
 import polars as pl
 from numba.core.registry import cpu_target
 
+from relax_core.features.histories.encoder import Histories
+from relax_core.features.histories.events import Events, LabelEvents
+from relax_core.features.histories.labels import label_changes
+from relax_core.features.histories.states import MemoryStates
 from relax_core.graph import threads
 from relax_core.ingest.attributes import from_json
 from relax_core.kernel_cache import portable_targets
 from relax_core.run import run
 from relax_core.stores.sqlite import SqliteStore
 from relax_core.task import hashing
+from relax_core.task.columns import Column, Columns
+from relax_core.task.row_tables import Link, RowTable
 
 _NODES, _MANY_COLUMNS = 400, 40
 
@@ -27,6 +33,7 @@ def warm_up() -> None:
     rng = np.random.default_rng(0)
     for column in (pl.Series(np.arange(9, dtype=np.int32)), pl.Series(["text"])):
         hashing.numbered(column)
+    _histories()
     usual, threads.WORTH_SHARING = threads.WORTH_SHARING, 0  # Small graphs then also take the paths of large ones.
     try:
         for _ in range(2):
@@ -50,6 +57,15 @@ def warm_up_portably() -> None:
         target = {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features}
         code = "from relax_core.warm_up import warm_up; warm_up()"
         subprocess.run([sys.executable, "-c", code], env=os.environ | target, check=True)
+
+
+def _histories() -> None:
+    links = tuple(Link("user", Column.of_texts(name, "category", list(name))) for name in ("abab", "baba"))
+    rows = np.arange(4)
+    labels = LabelEvents.of(label_changes(rows, rows, rows, rows % 2, None, 0), links)
+    events = Events(RowTable("", len(rows), rows, links, Columns()), (), labels)
+    histories = Histories.fit(events, ("0", "1"))
+    histories.advance(events, MemoryStates(histories.widths).read, rows)
 
 
 def _bare() -> dict[str, Any]:

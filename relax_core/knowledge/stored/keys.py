@@ -10,6 +10,7 @@ import polars as pl
 from relax_core.errors import InputError
 from relax_core.task import arrays
 from relax_core.task.arrays import Array
+from relax_core.task.keys import key_of as key_of
 
 
 class Keys(NamedTuple):
@@ -23,10 +24,6 @@ class Keys(NamedTuple):
 
     def take(self, rows: Array) -> Self:
         return type(self)(self.key[rows], self.check[rows])
-
-
-def key_of(text: str) -> int:
-    return int.from_bytes(blake2b(text.encode(), digest_size=12).digest()[:8], "little", signed=True)
 
 
 def salted(ids: pl.Series, salt: str) -> Array:

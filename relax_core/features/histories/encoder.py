@@ -1,0 +1,55 @@
+"""Entity histories as an encoder. One piece of code makes them for training, for a batch and for one row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from relax_core.features.histories.definition import FeatureInfo as FeatureInfo
+from relax_core.features.histories.definition import Partners, Source, Tally
+from relax_core.features.histories.events import Events
+from relax_core.features.histories.layout import StateLayout
+from relax_core.features.histories.recipe import Recipe
+from relax_core.features.histories.states import ReadStates
+from relax_core.features.histories.sweep import Advanced as Advanced
+from relax_core.features.histories.sweep import Sweep
+from relax_core.task.arrays import Array
+from relax_core.task.storable import storable
+
+VERSION = 1  # of the way in which states are laid out and read
+
+
+@storable("histories")
+@dataclass(frozen=True)
+class Histories:
+    version: int
+    labels: tuple[str, ...]
+    sources: tuple[Source, ...]
+    tallies: tuple[Tally, ...]
+    partners: tuple[Partners, ...]
+
+    @classmethod
+    def fit(cls, events: Events, labels: tuple[str, ...]) -> Self:
+        recipe = Recipe(events, labels)
+        return cls(VERSION, labels, recipe.sources, recipe.tallies, recipe.partners)
+
+    @cached_property
+    def _layout(self) -> StateLayout:
+        return StateLayout(self.sources, self.tallies, self.partners)
+
+    @property
+    def widths(self) -> dict[str, int]:
+        return self._layout.widths
+
+    @property
+    def features(self) -> Sequence[FeatureInfo]:
+        return self._layout.features
+
+    def advance(self, events: Events, read: ReadStates, asked: Array) -> Advanced:
+        """Counts the events, and gives the features of the asked ones among `events.rows`.
+
+        The arrays that `read` gives are written to, if they own their data and can be.
+        """
+        return Sweep(self._layout, events, read, np.asarray(asked, np.int64)).run()
