@@ -70,6 +70,14 @@ class Ranks:
         origins = [feature.origin if feature else None for feature in found]
         return Block(scores, lambda: origins)
 
+    def scores_of(self, values: Array) -> Array:
+        """From (features, rows) values, in the order of the ids. Much quicker than `transform` for one row."""
+        if len(values) != len(self.ids):
+            raise ValueError(f"the ranks take {len(self.ids)} features, not {len(values)}")
+        scores = np.empty(values.shape[::-1], np.float32)
+        _interpolate(np.ascontiguousarray(values, np.float64), self.start, self.knots, self.scores, scores)
+        return scores
+
 
 def _knots(values: Array) -> Array | None:
     """(2, knots): values and their ranks."""

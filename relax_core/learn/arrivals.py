@@ -19,6 +19,7 @@ from relax_core.learn.inputs.solution import Attributions, Solution
 from relax_core.learn.objectives.classes import Classes
 from relax_core.learn.objectives.objective import Objective
 from relax_core.learn.objectives.ranking import Ranking
+from relax_core.learn.objectives.rows import Rows
 from relax_core.learn.stack import past
 from relax_core.learn.stack.context import Context
 from relax_core.task import arrays
@@ -26,7 +27,8 @@ from relax_core.task.arrays import NONE, Array
 from relax_core.task.schema import Header
 from relax_core.task.task import Edges, TaskArrays
 
-OBJECTIVES: dict[str, type[Objective]] = {Classes.id: Classes, Ranking.id: Ranking}
+_OF_GRAPHS: dict[str, type[Objective]] = {Classes.id: Classes, Ranking.id: Ranking}
+OBJECTIVES: dict[str, type[Objective] | type[Rows]] = {**_OF_GRAPHS, Rows.id: Rows}
 _UNSEEN = "its edges name {} that the knowledge base has not seen. If an old one was meant, check the id."
 _STATELESS = (
     "most nodes that it links to are outside the model's graph, or have left the window, so its labels have no "
@@ -46,7 +48,7 @@ def can_use(model: Model) -> bool:
 
 def check(model: Model) -> None:
     """Has it answer for two nodes, which shows whether its parts fit each other. For one that comes from outside."""
-    if not can_use(model):
+    if not can_use(model) or model.objective not in _OF_GRAPHS:
         return
     ids, pair = arrays.text_column(["new", "old"]), np.arange(2, dtype=np.int32)
     edges, unknown = Edges(pair[:1], pair[1:], np.ones(1), np.zeros(1, np.int16)), np.full(2, NONE, np.int16)
@@ -76,7 +78,7 @@ def solve(evidence: Evidence, memory: Memory, start: Start, progress: Progress, 
     # A label that was once known counts as known, since a neighbour that is only named could not show otherwise.
     narrowed = _narrowed(dataclasses.replace(evidence, known=last_known), model.labels, at)
     context = Context.of(narrowed, Memory(model.labels, start=start), monitor, states)
-    solution = stacking.predict(context, OBJECTIVES[model.objective], model)
+    solution = stacking.predict(context, _OF_GRAPHS[model.objective], model)
     if not np.isfinite(solution.probabilities).all():  # It would spread, through the new states.
         raise Damaged.record("a model or its states")
     solution = _widened(solution, evidence.labels, at) if len(at) < len(evidence.labels) else solution

@@ -1,5 +1,7 @@
 """Solves a task by its method, and makes the result."""
 
+import dataclasses
+
 import numpy as np
 
 from relax_core import resources
@@ -29,6 +31,8 @@ def solve(
     learning: bool = False,
     explaining: bool = False,
 ) -> tuple[Evidence, Solution]:
+    if task.row_data and task.row_data.time is not None:
+        return _solve_rows(task, memory, progress, explaining)
     _check_memory(task, len(memory.labels))
     task = arrivals.with_relations(task, memory.start) if memory.start else task
     evidence, options = gather_evidence(task, memory), task.header.options
@@ -43,6 +47,13 @@ def solve(
     if memory.start:
         return evidence, arrivals.solve(evidence, memory, memory.start, progress, explaining)
     return evidence, auto.solve(evidence, memory, progress, learning, explaining)
+
+
+def _solve_rows(task: TaskArrays, memory: Memory, progress: Progress, explaining: bool) -> tuple[Evidence, Solution]:
+    from relax_core.learn.rows.learning import learn  # A graph has no use for it.
+
+    evidence, learned = gather_evidence(task, memory), learn(task, memory.labels, progress, explaining=explaining)
+    return dataclasses.replace(evidence, known=learned.known), learned.solution
 
 
 def result_of(task: TaskArrays, memory: Memory, evidence: Evidence, solution: Solution) -> ResultArrays:

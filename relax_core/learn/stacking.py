@@ -3,23 +3,27 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from hashlib import blake2b
+from typing import Any
 
 import numpy as np
 from pydantic import TypeAdapter
 
 from relax_core.features.feature import Origin
+from relax_core.graph.states import StateLayout
 from relax_core.learn import views
 from relax_core.learn.inputs.model import ANSWER, FLAGS, Model, Trained
 from relax_core.learn.inputs.probabilities import scaled
 from relax_core.learn.inputs.solution import Attributions, Solution
 from relax_core.learn.objectives.objective import Fitted, Objective
+from relax_core.learn.stack.base_context import BaseContext
 from relax_core.learn.stack.blend import Blend
 from relax_core.learn.stack.context import Context
 from relax_core.learn.stack.past import ONCE_KNOWN
 from relax_core.learn.stack.scores import NO_GRAPH, Scores, Source
-from relax_core.learn.stack.view import Stage, View
+from relax_core.learn.stack.view import C, Stage, ViewOf
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.schema import Relation
+from relax_core.task.task import TaskArrays
 
 RELATIONS = TypeAdapter(dict[str, Relation])
 _KEPT = Source("earlier answer", is_memory=True)  # of a node that a small task only links to
@@ -31,7 +35,7 @@ def sources() -> dict[str, Source]:
     return {source.name: source for source in (ONCE_KNOWN, _KEPT, *(view.source for view in views.every()))}
 
 
-def with_views(context: Context, objective: str, stage: Stage) -> Context:
+def with_views(context: C, objective: str, stage: Stage) -> C:
     found = ((view, view.fit(context)) for view in _of_stage(objective, stage))
     return context.after({view.id: _named(scores, view) for view, scores in found if scores})
 
@@ -44,35 +48,59 @@ def fit(context: Context, objective: Objective) -> Solution:
     solution = _explained(fitted.context, objective, fitted.solution)
     if fitted.held_out is None or context.task.kb is None:
         return solution
-    # The same fit has the same name, on any machine and in any store.
-    name = blake2b(
-        context.task.digest.encode() + fitted.context.blend.weights.round(3).tobytes(), digest_size=4
-    ).hexdigest()
+    name = name_of(context.task, fitted.context)
     return solution._replace(model=name, trained=_trained(fitted, objective) if context.states.recording else None)
 
 
-def predict(context: Context, objective: type[Objective], model: Model) -> Solution:
-    """A view that the model lacks, and that needs no fit, has its default weight. Confidence is then unknown."""
+def name_of(task: TaskArrays, context: BaseContext) -> str:
+    """The same fit has the same name, on any machine and in any store."""
+    return blake2b(task.digest.encode() + context.blend.weights.round(3).tobytes(), digest_size=4).hexdigest()
+
+
+def model_of(
+    task: TaskArrays, labels: tuple[str, ...], context: BaseContext, objective: str, decision: Any, layout: StateLayout
+) -> Model:
+    return Model(
+        labels=labels,
+        rank=task.header.options.rank,
+        objective=objective,
+        relations=RELATIONS.dump_json(task.header.relations).decode(),
+        encoders=context.encoders.fitted,
+        predictors={id: scores.predictor for id, scores in context.earlier.items()},
+        weights=context.blend.weights,
+        bias=context.blend.bias,
+        decision=decision,
+        layout=layout,
+    )
+
+
+def with_stored_views(context: C, model: Model) -> C:
+    """A view that the model lacks, and that needs no fit, has its default weight."""
     weights = dict(zip(model.predictors, model.weights.tolist(), strict=True))
     for stage in Stage:
-        used = [view for view in _of_stage(objective.id, stage) if view.id in weights or not view.needs_fit]
+        used = [view for view in _of_stage(model.objective, stage) if view.id in weights or not view.needs_fit]
         found = ((view, view.predict(context, model.predictors.get(view.id))) for view in used)
         context = context.after({view.id: _named(scores, view) for view, scores in found if scores})
     in_order = np.array([weights.get(id, scores.default.weight) for id, scores in context.earlier.items()])
-    context, states = context.after({}, Blend(in_order, model.bias)), context.states
+    return context.after({}, Blend(in_order, model.bias))
+
+
+def predict(context: Context, objective: type[Objective], model: Model) -> Solution:
+    """With a view that the model lacks, confidence is unknown."""
+    context, states = with_stored_views(context, model), context.states
     solution = objective.predict(context, model.decision)
-    solution = solution._replace(calibrated=solution.calibrated and context.earlier.keys() <= weights.keys())
+    solution = solution._replace(calibrated=solution.calibrated and context.earlier.keys() <= model.predictors.keys())
     if len(kept := states.kept) and (answers := states.read(ANSWER)) is not None:
         solution.probabilities[kept], solution.own[kept] = scaled(answers[kept]), NONE
     _write_answers(context, solution, context.evidence.known == NONE)
     return _explained(context, objective, solution)._replace(states=states.pack(model.layout, context.asked))
 
 
-def _of_stage(objective: str, stage: Stage) -> list[View]:
+def _of_stage(objective: str, stage: Stage) -> list[ViewOf[Any]]:
     return [view for view in views.every() if view.objective == objective and view.stage is stage]
 
 
-def _named(scores: Scores, view: View) -> Scores:
+def _named(scores: Scores, view: ViewOf[Any]) -> Scores:
     return scores._replace(source=view.source, default=view.default)
 
 
@@ -86,19 +114,8 @@ def _trained(fitted: Fitted, objective: Objective) -> Trained | None:
     answers, is_held_out = solution.probabilities.copy(), context.last_known()[: context.evidence.nodes] == NONE
     answers[held_out.node], is_held_out[held_out.node] = held_out.probabilities, True
     _write_answers(context, solution._replace(probabilities=answers), is_held_out)
-    header, layout = context.task.header, context.states.layout()
-    model = Model(
-        labels=context.evidence.labels,
-        rank=header.options.rank,
-        objective=objective.id,
-        relations=RELATIONS.dump_json(header.relations).decode(),
-        encoders=context.encoders.fitted,
-        predictors={id: scores.predictor for id, scores in context.earlier.items()},
-        weights=context.blend.weights,
-        bias=context.blend.bias,
-        decision=decision,
-        layout=layout,
-    )
+    layout = context.states.layout()
+    model = model_of(context.task, context.evidence.labels, context, objective.id, decision, layout)
     return Trained(model, context.states.pack(layout), held_out, int(context.counts.sum()))
 
 
@@ -108,21 +125,28 @@ def _write_answers(context: Context, solution: Solution, is_held_out: Array) -> 
 
 
 def _explained(context: Context, objective: Objective | type[Objective], solution: Solution) -> Solution:
-    """With each source's margins, which a knowledge base keeps; and with all attributions, if they were asked for."""
     if context.task.kb is None and not context.monitor.explaining:
         return solution
+    return explained(context, solution, objective.compared(context, solution), context.states.kept)
+
+
+def explained(context: BaseContext, solution: Solution, compared: tuple[Array, Array], kept: Array) -> Solution:
+    """With each source's margins, which a knowledge base keeps; and with all attributions, if they were asked for.
+
+    The `kept` nodes have an earlier answer.
+    """
     nodes, labels = solution.probabilities.shape
     weighted = [
         (scores, np.float32(weight))
         for scores, weight in zip(context.earlier.values(), context.blend.weights, strict=True)
     ]
-    first, second = (np.arange(nodes) * labels + label for label in objective.compared(context, solution))
+    first, second = (np.arange(nodes) * labels + label for label in compared)
     margins: dict[str, Array] = defaultdict(lambda: np.zeros(nodes, np.float32))
     for scores, weight in weighted:
         if weight:
             margins[scores.source.name] += weight * (scores.values.take(first) - scores.values.take(second))
     for margin in margins.values():
-        margin[context.states.kept] = 0
+        margin[kept] = 0
         np.minimum(np.maximum(margin, -_LARGEST_MARGIN, out=margin), _LARGEST_MARGIN, out=margin)
     solution = solution._replace(margins={source: margin.astype(np.float16) for source, margin in margins.items()})
     if not context.monitor.explaining:
@@ -134,13 +158,13 @@ def _explained(context: Context, objective: Objective | type[Objective], solutio
     if not solution.ordered_only:
         parts[NO_GRAPH.name] += context.blend.bias
     for part in parts.values():
-        part[context.states.kept] = 0
-    if len(kept := context.states.kept):
+        part[kept] = 0
+    if len(kept):
         parts[_KEPT.name][kept] = np.log(solution.probabilities[kept] + 1e-30)
 
     def effects(node: int) -> Mapping[Origin, Array]:
         total: dict[Origin, Array] = defaultdict(lambda: np.zeros(labels))
-        for scores, weight in weighted if node not in context.states.kept else ():
+        for scores, weight in weighted if node not in kept else ():
             for origin, effect in scores.effects(node).items() if scores.effects and weight else ():
                 total[origin] += weight * effect
         return total

@@ -1,7 +1,6 @@
 """All that a view may use. No view changes it; each stage gets a new one, with the scores so far."""
 
-import dataclasses
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, Self, TypeVar
@@ -22,8 +21,9 @@ from relax_core.learn.inputs.folds import FOR_BLENDING, FOR_TRAINING, Folds, Pla
 from relax_core.learn.inputs.memory import Memory, OutOfFold
 from relax_core.learn.inputs.probabilities import scaled, softmax
 from relax_core.learn.stack import blend
+from relax_core.learn.stack.base_context import BaseContext
 from relax_core.learn.stack.blend import Blend
-from relax_core.learn.stack.scores import Scores, When, factors
+from relax_core.learn.stack.scores import When, factors
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.task import Edges, TaskArrays
 
@@ -35,11 +35,9 @@ _EXPENSIVE, _MANY_HIDDEN = 6e7, 2000
 
 
 @dataclass(frozen=True)
-class Context:
+class Context(BaseContext):
     evidence: Evidence
     memory: Memory
-    monitor: Monitor
-    encoders: Encoders
     states: States
     edges: Edges  # those with no given table, which alone may say that their ends are alike
     graph: Propagator  # of those edges
@@ -52,8 +50,6 @@ class Context:
     features: NodeFeatures | None  # None if the task has no columns
     prior: Array | None  # if any node has one. A hidden node's is never one that was trained on it
     corrected: bool  # whether the known labels are only corrections, on which nothing may be trained or checked
-    earlier: Mapping[str, Scores] = field(default_factory=dict)  # by the view's id
-    given_blend: Blend | None = None  # of those, if it is not to be fitted on the hidden labels
     trust: float = 0.0  # how far memory agrees with today's own labels; set for the memory stage
     of_task: dict[str, Any] = field(default_factory=dict)  # see `shared`
 
@@ -85,19 +81,8 @@ class Context:
         prior = evidence.prior if evidence.has_prior.any() else None
         of_labels = (folds, *folds.seeds(), counts, all_counts)
         return cls(
-            evidence, memory, monitor, encoders, states, edges, graph, types, *of_labels, features, prior, corrected
+            monitor, encoders, evidence, memory, states, edges, graph, types, *of_labels, features, prior, corrected
         )
-
-    def after(self, scores: Mapping[str, Scores], given_blend: Blend | None = None) -> Self:
-        if not (scores or given_blend):
-            return self
-        return self.changed(earlier={**self.earlier, **scores}, given_blend=given_blend)
-
-    def only(self, ids: Iterable[str]) -> Self:
-        return self.changed(earlier={id: self.earlier[id] for id in ids}, given_blend=None)
-
-    def changed(self, **fields: Any) -> Self:
-        return dataclasses.replace(self, **fields)
 
     def shared(self, key: str, make: Callable[[], T], keep: bool = False) -> T:
         """Work that several views need, done once. It is let go with the stage, unless it is to be kept."""

@@ -1,12 +1,15 @@
 """A view: one way to score every node for every label, from one source of evidence."""
 
 from enum import IntEnum
-from typing import Any
+from typing import Any, Generic, TypeVar
 
+from relax_core.learn.stack.base_context import BaseContext
 from relax_core.learn.stack.context import Context
 from relax_core.learn.stack.scores import Default, Scores, Source
 
-CLASSES, RANKING = "classes", "ranking"  # the ids of the objectives
+C = TypeVar("C", bound=BaseContext)
+
+CLASSES, RANKING, ROWS = "classes", "ranking", "rows"  # the ids of the objectives
 
 
 class Stage(IntEnum):
@@ -20,7 +23,7 @@ class Stage(IntEnum):
     MEMORY = 6  # past tasks
 
 
-class View:
+class ViewOf(Generic[C]):
     """Either method gives None if the task lacks the view's evidence."""
 
     # "group.name". Models and out-of-fold scores are matched by it, so it must never change.
@@ -33,10 +36,14 @@ class View:
     in_models = True  # False if it cannot score a node that comes later
     needs_fit = True  # False if it also serves, at its default weight, beside a model that was fitted without it
 
-    def fit(self, context: Context) -> Scores | None:
+    def fit(self, context: C) -> Scores | None:
         """Scores for all nodes, which are out of fold for the hidden ones; with a predictor, if anything was fitted."""
         return self.predict(context, None)
 
-    def predict(self, context: Context, predictor: Any) -> Scores | None:
+    def predict(self, context: C, predictor: Any) -> Scores | None:
         """Scores for the nodes in `context.asked`. The other rows may hold anything finite."""
         raise NotImplementedError
+
+
+class View(ViewOf[Context]):
+    """Of the nodes of a graph."""

@@ -1,0 +1,1 @@
+"""Learns from timed rows, and answers for later ones."""

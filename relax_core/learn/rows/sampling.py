@@ -1,0 +1,68 @@
+"""Which labelled rows are learned from, and which are held out to fit the blend."""
+
+import numpy as np
+
+from relax_core.learn.stack.row_context import Sample
+from relax_core.task.arrays import NONE, Array
+
+MOST_EXAMPLES, _MOST_UNTHINNED = 40_000, 60_000
+# The latest rows are held out: at least the first share, and up to the second if the rarer labels need it.
+_HELD_OUT, _MOST_HELD_OUT = 0.25, 0.5
+# Rows of an age are mature if, of each label, at least this share of the quickest label's share has arrived by then.
+_EVEN, _FEWEST_LAGS = 0.8, 10
+
+
+def mature(time: Array, truth: Array, arrived: Array, now: int) -> Array:
+    """For each row, whether it has a label, and is old enough that every label has had its chance to arrive.
+
+    The older half of the labelled rows shows how long each label takes.
+    """
+    labelled: Array = truth != NONE
+    if not labelled.any():
+        return labelled
+    old = labelled & (time <= np.median(time[labelled]))
+    lags, labels = (arrived - time)[old], truth[old]
+    by_label = [np.sort(lags[labels == y]) for y in np.flatnonzero(np.bincount(labels) >= _FEWEST_LAGS)]
+    young = np.sort(time[labelled & ~old])
+    if len(by_label) < 2 or not len(young):
+        return labelled
+    times = young[:: 1 + len(young) // 1000]
+    arrived_by = np.array([each.searchsorted(now - times, "right") / len(each) for each in by_label])
+    uneven = times[arrived_by.min(axis=0) < _EVEN * arrived_by.max(axis=0)]
+    return labelled & (time < uneven[0]) if len(uneven) else labelled
+
+
+def sampled(time: Array, truth: Array, arrived: Array, usable: Array, labels: int) -> Sample:
+    """The draw goes by the rows' places among the sorted ids, so the order of the input changes nothing."""
+    node = np.flatnonzero(usable)
+    time, truth, arrived = time[node], truth[node], arrived[node]
+    counts, draw = np.bincount(truth, minlength=labels), np.random.default_rng(0).random(len(node))
+    share = np.minimum(_cap(counts) / np.maximum(counts, 1), 1)
+    example = draw < share[truth]
+    early, held_out = _split(time, truth, arrived, int(counts.argmax()))
+    unthinned = held_out & (draw * held_out.sum() < _MOST_UNTHINNED)
+    at = np.flatnonzero(example | unthinned)
+    return Sample(node[at], truth[at], share, *(mask[at] for mask in (example, early & example, held_out, unthinned)))
+
+
+def _cap(counts: Array) -> float:
+    """The most examples of one label, so that the rare ones all stay and the common ones share the room."""
+    ordered = np.sort(counts)
+    room = MOST_EXAMPLES - np.cumsum(ordered) + ordered
+    return float((room / np.arange(len(ordered), 0, -1)).max())
+
+
+def _split(time: Array, truth: Array, arrived: Array, commonest: int) -> tuple[Array, Array]:
+    """The early rows and the held-out ones; or none of either, if time cannot part them."""
+    latest, of_rarer, earliest = (
+        np.quantile(times, 1 - share, method="higher")
+        for times, share in ((time, _HELD_OUT), (time[truth != commonest], _HELD_OUT), (time, _MOST_HELD_OUT))
+    )
+    start = max(min(latest, of_rarer), earliest)
+    held_out, before = time >= start, time < start
+    # Where few labels had arrived by then, as when all came at once, learners of only those would say too little.
+    in_time = before & (arrived < start)
+    early = in_time if 2 * in_time.sum() >= before.sum() else before
+    if len(np.unique(truth[early])) < 2 or len(np.unique(truth[held_out])) < 2:
+        return np.zeros_like(early), np.zeros_like(early)
+    return early, held_out

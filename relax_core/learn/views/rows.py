@@ -1,0 +1,141 @@
+"""What a timed row's own columns and its entities' histories say of it."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from relax_core.features.feature import Block
+from relax_core.graph import threads
+from relax_core.learn.inputs.probabilities import logs
+from relax_core.learn.predictors.learners import Learner, fitted, fitting, logistic
+from relax_core.learn.predictors.linear import Linear, Predictor
+from relax_core.learn.stack.cross_fitting import effects_of
+from relax_core.learn.stack.row_context import RowContext
+from relax_core.learn.stack.scores import NO_GRAPH, Default, Scores, Source
+from relax_core.learn.stack.view import ROWS, Stage, ViewOf
+from relax_core.task.arrays import Array
+
+_SOURCE = Source("columns and histories", "its columns and its entities' histories")
+# Boosting grows a tree for each label in each round.
+_MOST_BOOSTED_LABELS = 8
+
+
+class Shares(ViewOf[RowContext]):
+    """How common each label is. The other views say how a row differs from that."""
+
+    id, source, stage, objective = "no_graph.row_shares", NO_GRAPH, Stage.LABELS, ROWS
+    default = Default(1.0)
+
+    def fit(self, context: RowContext) -> Scores:
+        sample = context.fitted_on
+        scores = self.predict(context, _log_shares(context, sample.early))
+        return scores._replace(predictor=_log_shares(context, sample.example))
+
+    def predict(self, context: RowContext, predictor: Array) -> Scores:
+        return Scores(predictor[None].repeat(context.count, axis=0))
+
+
+class ForwardView(ViewOf[RowContext]):
+    """It is fitted twice: on the early examples, to score the held-out rows; and on all examples, to be stored."""
+
+    source, stage, objective = _SOURCE, Stage.NODES, ROWS
+    fewest = 0  # examples
+    floor = 1e-5  # added to its probabilities, so that it rules no label out
+
+    def inputs(self, context: RowContext) -> Block:
+        return context.inputs.ordered
+
+    def learner(self, context: RowContext) -> Learner | None:
+        raise NotImplementedError
+
+    def fit(self, context: RowContext) -> Scores | None:
+        sample, block, labels = context.fitted_on, self.inputs(context), len(context.labels)
+        if not block.width or sample.example.sum() < self.fewest or not (learner := self.learner(context)):
+            return None
+
+        def fit_on(rows: Array) -> tuple[Predictor, Array]:
+            context.monitor.tick()
+            found = fitted(learner, block.values[np.flatnonzero(rows)], sample.truth[rows], labels)
+            if isinstance(found, Linear):  # In float32, a sum would be rounded by how many rows come together.
+                found = Linear(found.weights.astype(np.float64), found.bias)
+            return found, _log_shares(context, rows)
+
+        values, rows = np.zeros((context.count, labels), np.float32), np.flatnonzero(sample.held_out)
+        with fitting():
+            stored, *early = threads.each(fit_on, [sample.example, sample.early][: 1 + bool(len(rows))])
+        if early:
+            values[rows] = self._scores(block.values[rows], *early[0])
+        return Scores(values, predictor=stored)
+
+    def predict(self, context: RowContext, predictor: tuple[Predictor, Array]) -> Scores:
+        block = self.inputs(context)
+        return Scores(
+            self._scores(block.values, *predictor),
+            effects=lambda row: effects_of(block.rows(np.array([row])), predictor[0]),
+        )
+
+    def _scores(self, values: Any, predictor: Predictor, log_shares: Array) -> Array:
+        found: Array = logs(predictor.predict(values), self.floor) - log_shares
+        return found
+
+
+class Boosting(ForwardView):
+    id, default, fewest = "rows.boosting", Default(0.5), 100
+
+    def learner(self, context: RowContext) -> Learner | None:
+        from sklearn.ensemble import HistGradientBoostingClassifier
+
+        if len(context.labels) > _MOST_BOOSTED_LABELS:
+            return None
+        return partial(
+            HistGradientBoostingClassifier,
+            max_iter=120,
+            learning_rate=0.05,
+            max_leaf_nodes=15,
+            min_samples_leaf=20,
+            l2_regularization=5.0,
+            max_features=0.3,
+            early_stopping=False,
+            random_state=0,
+        )
+
+
+class Forest(ForwardView):
+    id, default, fewest, floor = "rows.forest", Default(0.25), 20, 2e-3
+
+    def learner(self, context: RowContext) -> Learner:
+        from sklearn.ensemble import ExtraTreesClassifier
+
+        tried = min(max(round(0.3 * self.inputs(context).width), 1), 30)
+        return partial(ExtraTreesClassifier, 60, min_samples_leaf=5, max_features=tried, random_state=0)
+
+
+class Regression(ForwardView):
+    id, default = "rows.regression", Default(0.25)
+
+    def inputs(self, context: RowContext) -> Block:
+        return context.inputs.centred
+
+    def learner(self, context: RowContext) -> Learner:
+        return logistic(0.02)[0]
+
+
+class Terms(ForwardView):
+    """A regression on words and levels, of which the other views have only the commonest, or a summary."""
+
+    id, default = "rows.terms", Default(0.1)
+
+    def inputs(self, context: RowContext) -> Block:
+        return context.inputs.terms
+
+    def learner(self, context: RowContext) -> Learner:
+        return logistic(0.3)[0]
+
+
+def _log_shares(context: RowContext, rows: Array) -> Array:
+    counts = np.bincount(context.fitted_on.truth[rows], minlength=len(context.labels)) + 0.5
+    return np.asarray(np.log(counts / counts.sum()), np.float32)
+
+
+VIEWS = [Shares(), Boosting(), Forest(), Regression(), Terms()]
