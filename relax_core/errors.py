@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 # Writes an option, with its value or None, as one layer's users would: a flag, a keyword or a field.
 Spelling = Callable[[str, Any], str]
 
-_SWITCHES = ("replace", "no_header", "new_label", "forever", "repair")
+_SWITCHES = ("replace", "rows", "no_header", "new_label", "forever", "repair")
 _METHODS = {"label": "label()", "cancel": "Client.cancel", "retry": "Client.retry", "status": "Client.overview"}
 
 

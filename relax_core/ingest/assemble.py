@@ -6,7 +6,7 @@ import polars as pl
 from relax_core.errors import InputError
 from relax_core.ingest.frames.parsed import EdgeRows, NodeRows
 from relax_core.ingest.ids.identity import identified
-from relax_core.ingest.repeated_edges import merge_edges
+from relax_core.ingest.ids.repeated_edges import merge_edges
 from relax_core.task import arrays, limits
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.columns import Column, Columns

@@ -9,7 +9,7 @@ import polars as pl
 
 from relax_core.errors import InputError
 from relax_core.ingest.frames.cells import is_gap, series_of, tidy
-from relax_core.ingest.frames.frame import Frame, GraphFrames
+from relax_core.ingest.frames.frame import Frame, GraphFrames, RowFrames
 from relax_core.ingest.frames.headers import plain
 from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.normalise import normalise
@@ -18,6 +18,7 @@ from relax_core.task.schema import Digits, Header, Task, checked_name
 from relax_core.task.task import TaskArrays
 
 Attributes = Mapping[str, Sequence[Any] | np.ndarray | pl.Series]
+_ROLES_OF_ROWS = ("link", "id_column", "time_column", "label_column", "known_from_column", "delay", "otherwise")
 NODE_KEYS, EDGE_KEYS = ("id",), ("source", "target")
 
 
@@ -27,10 +28,17 @@ def from_json(data: object) -> TaskArrays:
     return normalise(graph, (), Layout(), header).only()
 
 
-def read_task(data: object, overrides: Mapping[str, Any] | None = None) -> tuple[GraphFrames, Header]:
+def read_task(
+    data: object, overrides: Mapping[str, Any] | None = None, of_rows: bool = False
+) -> tuple[GraphFrames | RowFrames, Header]:
+    """`of_rows`: whether a task that has only `nodes` brings the labels of rows."""
     if isinstance(data, Mapping) and data.keys() >= set(EDGE_KEYS):
         raise InputError('it is an edge, and not a task. Put the edges in {"edges": [...]}, or save them as a table.')
     task = Task.parse(data, overrides)
+    header = Header.model_construct(**{name: getattr(task, name) for name in Header.model_fields})
+    roles = {name: value for name in _ROLES_OF_ROWS if (value := getattr(task, name))}
+    if of_rows or task.rows is not None or task.tables or roles:
+        return _rows_of(task, roles), header
     nodes, edges = transposed(task.nodes, NODE_KEYS), transposed(task.edges, EDGE_KEYS)
     ends = itertools.chain(edges["source"], edges["target"])
     numbered = bool(task.edges) and all(type(end) is int and 0 <= end < len(task.nodes) for end in ends)
@@ -45,7 +53,27 @@ def read_task(data: object, overrides: Mapping[str, Any] | None = None) -> tuple
     for frame, given, digits in zip((graph.nodes, graph.edges), (nodes, edges), written, strict=True):
         assert frame is not None
         frame.numeric = [name for name in given if digits[name] is not given[name]]
-    return graph, Header.model_construct(**{name: getattr(task, name) for name in Header.model_fields})
+    return graph, header
+
+
+def _rows_of(task: Task, roles: dict[str, Any]) -> RowFrames:
+    def frame(name: str, what: str, items: Sequence[Mapping[str, Any]]) -> Frame:
+        written = _as_written(given := transposed(items, ()))
+        headers = [header.encode(errors="replace").decode() for header in written]
+        found = Frame(
+            name, headers, list(map(series_of, written.values())), lambda row: f"{what} {row + 1}", keyed=True
+        )
+        found.numeric = [header for header in given if written[header] is not given[header]]
+        return found
+
+    if task.edges:
+        raise InputError("a task of rows has no edges, since its links join the rows. Give it one or the other.")
+    return RowFrames(
+        frame("rows", "row", task.rows or []),
+        [frame("nodes", "node", task.nodes)] if task.nodes else [],
+        {name: frame(f"table {name}", f"table {name}, row", items) for name, items in task.tables.items()},
+        roles | {"link": tuple(task.link)},
+    )
 
 
 def transposed(items: Sequence[Mapping[Any, Any]], needed: Sequence[str]) -> dict[str, list[Any]]:

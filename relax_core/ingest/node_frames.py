@@ -13,18 +13,14 @@ from relax_core.ingest.frames.parsed import EdgeRows, NodeRows, stacked
 from relax_core.ingest.ids.numbering import NodeIds
 from relax_core.ingest.raw_tables import raw_table
 from relax_core.ingest.roles import node_roles
-from relax_core.ingest.values import numbers
+from relax_core.ingest.values import leakage, numbers
 from relax_core.ingest.values.known_labels import LabelColumn
-from relax_core.ingest.values.leakage import leaks_labels
 from relax_core.ingest.values.reading import FrameReading, Reading, listed
 from relax_core.ingest.values.screening import FEWEST_TO_JUDGE, screen
 from relax_core.task import limits
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.columns import Columns
 from relax_core.task.schema import Header
-
-# Past this many, columns are an embedding or the like, and no one of them was filled in from the labels.
-_MOST_CHECKED = 200
 
 
 def read_nodes(
@@ -73,11 +69,7 @@ def read_nodes(
         parts.append(screened.columns)
         spare.append(aside)
         of_row = _once_each(label, rows) if screened.columns or aside else rows
-        for column in (*screened.columns, *aside)[:_MOST_CHECKED]:
-            if leaks_labels(column, of_row):
-                cause = f"{frame.name}: {column.name} nearly gives the known labels by itself."
-                fix = "If it was filled in from them, leave it out with {ignore}."
-                reading.remarks.append(Message(cause, fix, {"ignore": column.name}))
+        reading.remarks += leakage.remarks(frame, [*screened.columns, *aside], of_row)
     lengths = [len(frame) for frame in frames]
     columns = Columns(stacked(parts, lengths), _matrix(frames).matrix)
     found = NodeRows(node, known.labels, _priors(frames, layout, header), columns, raw=tuple(raw))

@@ -14,7 +14,7 @@ from relax_core.ingest import edge_frames, node_frames, raw_tables
 from relax_core.ingest.assemble import assemble, by_node
 from relax_core.ingest.frames import markers
 from relax_core.ingest.frames.cells import tidy
-from relax_core.ingest.frames.frame import Frame, GraphFrames
+from relax_core.ingest.frames.frame import Frame, GraphFrames, RowFrames
 from relax_core.ingest.frames.interning import in_order_of_use
 from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.frames.parsed import NodeRows
@@ -50,10 +50,17 @@ class Normalised(NamedTuple):
         return task
 
 
-def normalise(graph: GraphFrames, tables: Sequence[Frame], layout: Layout, header: Header) -> Normalised:
+def normalise(graph: GraphFrames | RowFrames, tables: Sequence[Frame], layout: Layout, header: Header) -> Normalised:
     """`tables` are more frames of nodes, joined to the graph by id."""
     header, reading = _tidied(header), Reading()
     periods.check_time(header.time)
+    if isinstance(graph, RowFrames):
+        from relax_core.ingest.rows.reading import read_rows
+
+        # The user's options take the place of a task's own keys.
+        own = {name: value for name, value in graph.roles.items() if getattr(layout, name) in (None, ())}
+        reading, rows = read_rows(graph, tables, dataclasses.replace(layout, rows=True, **own), header)
+        return Normalised(reading, iter([(None, rows)]))
     edges = edge_roles.find_roles(matching.with_header(graph.edges, edge_roles.wanted(layout)), layout)
     graph = by_attribute(graph._replace(edges=edges), layout)
     tables = [matching.with_header(table, node_roles.wanted(layout)) for table in tables]

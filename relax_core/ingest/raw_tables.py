@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 
-import polars as pl
-
-from relax_core.ingest.frames.cells import as_text, is_plain
+from relax_core.ingest.frames.cells import python_cells
 from relax_core.ingest.frames.frame import Frame
 from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.values.numbers import may_be_plain
-from relax_core.task.raw import Cell, Owner, RawTable
+from relax_core.task.raw import Owner, RawTable
 
 # A larger input shows its own types and notations, and is not worth keeping twice.
 _MOST_CELLS, _MOST_BYTES = 100_000, 4_000_000
@@ -29,7 +27,7 @@ def raw_table(frame: Frame, layout: Layout, of: Owner, kept: Sequence[int], firs
     return RawTable(
         of,
         headers,
-        [_cells(frame.columns[at]) for at in kept],
+        [python_cells(frame.columns[at]) for at in kept],
         list(range(first_row, first_row + len(frame))),
         numeric=[header for header in headers if header in frame.numeric],
         may_group=not may_be_plain(frame, layout),
@@ -37,16 +35,3 @@ def raw_table(frame: Frame, layout: Layout, of: Owner, kept: Sequence[int], firs
         guessed_label=None if guessed is None else frame.headers[guessed],
         guessed_priors={frame.headers[at]: label for label, at in priors.items()},
     )
-
-
-def _cells(column: pl.Series) -> list[Cell]:
-    dtype = column.dtype
-    if isinstance(dtype, pl.List | pl.Array) and is_plain(pl.Series(dtype=dtype.inner)):
-        return [None if row is None else _cells(row) for row in column]
-    if not is_plain(column):
-        return [None if cell is None else {} for cell in column.to_list()]
-    if isinstance(dtype, pl.Duration):
-        return (column.dt.total_microseconds() / 1e6).to_list()
-    if dtype.is_float():
-        return [None if cell != cell else cell for cell in column.to_list()]
-    return (column if dtype.is_integer() or isinstance(dtype, pl.Boolean) else as_text(column)).to_list()

@@ -46,6 +46,14 @@ def sorting(ids: pl.Series) -> Array:
     return np.array(sorted(range(len(ids)), key=ids.to_list().__getitem__), np.int32)
 
 
+def sorting_by(*keys: Array) -> Array:
+    """The order that sorts by the first key, and in a tie by the next. NaN comes last."""
+    if len(keys[0]) < FEW:
+        return np.lexsort(keys[::-1])
+    table = pl.DataFrame({str(k): key for k, key in enumerate(keys)})
+    return table.select(pl.arg_sort_by(table.columns)).to_series().to_numpy().view(np.int32)
+
+
 def longest(ids: pl.Series) -> str:
     """Nulls are passed over."""
     if len(ids) < FEW:

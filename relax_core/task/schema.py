@@ -25,6 +25,7 @@ from relax_core.task.threshold import Threshold
 Method = Literal["auto", "classic"]
 DEFAULT_LAMBDA = 0.1
 RESERVED_CHARACTERS = "[\x00\x1f]"
+_ITEMS = {"nodes": "node", "edges": "edge", "links": "edge", "rows": "row"}
 _UNFIT = re.compile(RESERVED_CHARACTERS + "|[\ud800-\udfff]")
 
 
@@ -160,6 +161,16 @@ class Task(Header):
     nodes: list[dict[str, Any]] = Field([], fail_fast=True)
     edges: list[dict[str, Any]] = Field([], validation_alias=AliasChoices("edges", "links"), fail_fast=True)
     directed: bool = True
+    # A task of rows has these in place of edges, and its nodes are labels.
+    rows: list[dict[str, Any]] | None = Field(None, fail_fast=True)
+    tables: dict[Name, Annotated[list[dict[str, Any]], Field(fail_fast=True)]] = {}
+    link: Annotated[list[Name], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)] = []
+    id_column: Name | None = None
+    time_column: Name | None = None
+    label_column: Name | None = None
+    known_from_column: Name | None = None
+    delay: Name | None = None
+    otherwise: Name | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -214,8 +225,8 @@ def _describe(error: ValidationError) -> str:
     """The first fault, named by its node or edge."""
     fault = error.errors(include_url=False)[0]
     path, place = list(fault["loc"]), ""
-    if len(path) > 1 and path[0] in ("nodes", "edges", "links") and isinstance(path[1], int):
-        place, path = f"{'node' if path[0] == 'nodes' else 'edge'} {path[1] + 1}: ", path[2:]
+    if len(path) > 1 and path[0] in _ITEMS and isinstance(path[1], int):
+        place, path = f"{_ITEMS[str(path[0])]} {path[1] + 1}: ", path[2:]
     key = ".".join(map(str, path))
     if fault["type"] == "extra_forbidden":
         model = Task if len(path) == 1 else Options if path[0] == "options" else Relation

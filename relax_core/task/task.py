@@ -18,7 +18,8 @@ from relax_core.task.row_tables import RowData
 from relax_core.task.schema import Header
 from relax_core.task.times import milliseconds
 
-PAYLOAD_VERSION = 2
+# Rows have a version of their own, so that a worker that cannot read them does not take them for a graph.
+PAYLOAD_VERSION, _ROWS_VERSION = 2, 3
 AGAIN = "(label again)"
 _NAME_LISTS = ("labels", "relations", "aliases", "doubtful")
 _OPTIONAL = ("start", "rows", "skipped", "again")
@@ -92,6 +93,7 @@ class TaskArrays:
     again: bool = False  # It has no graph, and stands for its knowledge base's current graph, to be labelled again
     input_options: InputOptions = field(default_factory=InputOptions)
     row_data: RowData | None = None  # if its nodes are the rows of a table. It then has no edges
+    notes: tuple[str, ...] = ()  # for the result of rows that were read by a model's schema: how they differ from it
     # A small task that names a knowledge base has these two until it is known whether a model answers it.
     raw: tuple[RawTable, ...] = ()
     doubts: tuple[Doubt, ...] = ()
@@ -108,7 +110,8 @@ class TaskArrays:
 
     @property
     def size(self) -> int:
-        return len(self.ids) + len(self.edges)
+        related = sum(table.count for table in self.row_data.related) if self.row_data else 0
+        return len(self.ids) + len(self.edges) + related
 
     @property
     def time(self) -> int | None:
@@ -121,7 +124,8 @@ class TaskArrays:
         return self.absent is not None
 
     def has(self, node: str) -> bool:
-        return node in self.ids or bool(self.absent and node in self.absent.ids)
+        labelled = self.row_data.labels if self.row_data else self.absent
+        return node in self.ids or bool(labelled and node in labelled.ids)
 
     def tabled(self) -> Array:
         """For each relation code, whether the task gives it a table."""
@@ -145,7 +149,8 @@ class TaskArrays:
 
     def without(self, name: str) -> Self:
         if name not in self.ids:
-            return dataclasses.replace(self, absent=self.absent and self.absent.without(name))
+            rows = self.row_data and dataclasses.replace(self.row_data, labels=self.row_data.labels.without(name))
+            return dataclasses.replace(self, absent=self.absent and self.absent.without(name), row_data=rows)
         return self.keeping((self.ids != name).to_numpy())
 
     def keeping(self, nodes: Array) -> Self:
@@ -167,6 +172,7 @@ class TaskArrays:
             has_row=None if self.has_row is None else self.has_row[others],
             raw=tuple(table.keeping(nodes if table.of == "node" else kept) for table in self.raw),
             doubts=tuple(doubt.anonymous() for doubt in self.doubts),
+            row_data=self.row_data and self.row_data.keeping(nodes, self.ids),
         )
 
     def only_in_edges(self) -> Array:
@@ -239,11 +245,15 @@ class TaskArrays:
         header["columns"] = {name: table.described() for name, table in tables.items() if table}
         for name, table in tables.items():
             parts.update(table.parts(name))
-        return codec.pack(header, {"ids": arrays.join(self.ids), **parts}, PAYLOAD_VERSION)
+        if self.row_data:
+            header["row data"], header["notes"] = self.row_data.described(len(self.ids)), self.notes
+            parts.update(self.row_data.parts(len(self.ids)))
+        version = _ROWS_VERSION if self.row_data else PAYLOAD_VERSION
+        return codec.pack(header, {"ids": arrays.join(self.ids), **parts}, version)
 
     @classmethod
     def from_bytes(cls, record: bytes) -> Self:
-        header, parts = codec.unpack(record, PAYLOAD_VERSION)
+        header, parts = codec.unpack(record, _ROWS_VERSION)
         tables = {name: Columns.restored(found, name, parts) for name, found in header["columns"].items()}
         rows = EdgeColumns(parts["row edge"], parts["row backward"], tables["edge"]) if "edge" in tables else None
         labels, relations, aliases, doubtful = (tuple(header[name]) for name in _NAME_LISTS)
@@ -270,6 +280,8 @@ class TaskArrays:
             has_row=parts.get("has_row"),
             absent=DatedLabels.restored(header["absent"], parts) if "absent" in header else None,
             input_options=InputOptions.restored(header.get("input", {})),
+            row_data=RowData.restored(header["row data"], parts) if "row data" in header else None,
+            notes=tuple(header.get("notes", ())),
             raw=tuple(RawTable(**table) for table in header.get("raw", ())),
             doubts=tuple(map(Doubt.restored, header.get("doubts", ()))),
             **{name: header[name] for name in _OPTIONAL if name in header},

@@ -13,3 +13,10 @@ def milliseconds(time: datetime) -> int:
 
 def moment(milliseconds: float | str) -> datetime:
     return _EPOCH + int(milliseconds) * _MILLISECOND
+
+
+def spelt_duration(milliseconds: int) -> str:
+    """In the largest unit that divides it."""
+    units = {"day": DAY, "hour": 3_600_000, "minute": 60_000, "second": 1000, "millisecond": 1}
+    unit = next(unit for unit, length in units.items() if not milliseconds % length)
+    return f"{(count := milliseconds // units[unit]):,} {unit}{'s' * (count != 1)}"

@@ -10,22 +10,25 @@ from relax_producer.common.frames import DataFrame
 from relax_producer.common.keywords import FileKeywords, split
 from relax_producer.common.tasks import logged
 from relax_producer.files.access.sources import FileName
-from relax_producer.files.reading import Input, Placed, read_placed
+from relax_producer.files.reading import Input, Placed, Related, read_placed
 
 
 def read_tasks(
     *inputs: Input,
     nodes: FileName | DataFrame | Sequence[FileName | DataFrame] | None = None,
+    tables: Related | FileName = (),
     **keywords: Unpack[FileKeywords],
 ) -> Iterator[TaskArrays]:
     """The tasks in files of any format, in frames of edges, or in dicts. A bad one raises InputError.
 
-    `nodes` is a node table, or several. The other keywords are the flags of `relax label`.
+    `nodes` is a node table, or several. `tables` are the related tables of rows: files, or a dict of files or
+    frames by name. The other keywords are the flags of `relax label`.
     """
     layout, overrides = split(keywords, FileKeywords.__annotations__)
     nodes = () if nodes is None else nodes
-    tables = nodes if isinstance(nodes, Sequence) and not isinstance(nodes, str | os.PathLike) else [nodes]
-    return map(_or_raise, read_placed(inputs, tables, layout, overrides, logged()))
+    related = [tables] if isinstance(tables, str | os.PathLike) else tables
+    listed = nodes if isinstance(nodes, Sequence) and not isinstance(nodes, str | os.PathLike) else [nodes]
+    return map(_or_raise, read_placed(inputs, listed, layout, overrides, logged(), related))
 
 
 def _or_raise(placed: Placed) -> TaskArrays:

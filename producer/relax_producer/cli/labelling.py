@@ -21,7 +21,7 @@ def label(replace: bool, output: Path | None, store: str | None, prefix: str | N
     from relax_producer.cli.screen import Screen
     from relax_producer.common.stores import opened
 
-    options.protect(output, *flags["files"], *flags["nodes"])
+    options.protect(output, *flags["files"], *flags["nodes"], *flags["table"])
     with opened(store, prefix) as found, Screen(output) as screen:
         for place, task in screen.valid(options.tasks(say=screen.say, **flags)):
             try:
@@ -57,7 +57,7 @@ def submit(
 
     if output and not wait:
         raise InputError("-o writes results, so it needs --wait.")
-    options.protect(output, *flags["files"], *flags["nodes"])
+    options.protect(output, *flags["files"], *flags["nodes"], *flags["table"])
     with Client(store, queue=queue, prefix=prefix) as client, Screen(output) as screen:
         tasks = options.tasks(say=screen.say, **flags)
         if not client.overview().serves(joined := client.settings.queue):

@@ -51,13 +51,22 @@ layout = together(
             ("label", "label_column", "known labels"),
             ("kind", "kind_column", "the nodes' kinds"),
             ("task", "task_column", "days, say: each value becomes a task"),
-            ("time", "time_column", "each edge's time, for --every"),
+            ("time", "time_column", "each row's time, or each edge's for --every"),
             ("known-from", "known_from_column", "when each known label arrived"),
         )
     ),
     click.option("--every", type=click.Choice(get_args(Every)), help="Make a task of each such period of a log."),
     click.option("--time-zone", metavar="NAME", help="The zone of the periods, as Europe/Paris. [default: UTC]"),
-    click.option("--link", multiple=True, metavar="A:B", help="Join each row's A to its B, as two kinds of node."),
+    click.option("--rows", is_flag=True, help="Label each row of the table. Rows are joined by --link."),
+    click.option(
+        "--link",
+        multiple=True,
+        metavar="COLUMN[=KIND]|A:B",
+        help="With --rows, a column of cards, users or the like. Without, join each row's A to its B, as two nodes.",
+    ),
+    click.option("--table", multiple=True, metavar="FILE", help="With --rows, a related table, joined by its links."),
+    click.option("--delay", metavar="TIME", help="With --rows, how long after its row a label is known, as 7d."),
+    click.option("--otherwise", metavar="LABEL", help="The label of a row that has none once the delay is over."),
     click.option("--undirected", is_flag=True, help="Which end of an edge is its source means nothing."),
     click.option("--ignore", multiple=True, metavar="COLUMN", help="Leave a column out."),
     click.option("--use", multiple=True, metavar="COLUMN", help="Take a column as evidence, whatever it looks like."),
@@ -101,6 +110,7 @@ def tasks(
     quiet: bool,
     labels: str | None,
     no_learn: bool = False,
+    table: tuple[str, ...] = (),
     **keywords: Any,
 ) -> "Iterator[Placed]":
     """The tasks that the flags of `inputs` describe."""
@@ -112,7 +122,7 @@ def tasks(
 
     keywords["labels"] = None if labels is None else [name.strip() for row in csv.reader([labels]) for name in row]
     layout, overrides = split(keywords | {"learn": False if no_learn else None}, FileKeywords.__annotations__)
-    return read_placed(files, nodes, layout, overrides, InputReporter((lambda _: None) if quiet else say))
+    return read_placed(files, nodes, layout, overrides, InputReporter((lambda _: None) if quiet else say), table)
 
 
 def is_same(output: Path | None, name: str | None) -> bool:

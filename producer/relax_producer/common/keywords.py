@@ -2,12 +2,12 @@
 
 import dataclasses
 from collections.abc import Hashable, Iterable, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, TypedDict
 
 from relax_core.errors import InputError
 from relax_core.ingest.frames.cells import text_of
-from relax_core.ingest.frames.layout import DateOrder, DecimalMark, Every, Ids, Layout
+from relax_core.ingest.frames.layout import DateOrder, DecimalMark, Every, Ids, Layout, Trained
 from relax_core.task.schema import Header, Method, Options
 
 Names = str | int | Iterable[str | int]
@@ -62,6 +62,10 @@ class FileKeywords(GraphKeywords, total=False):
     task_column: str | int | None
     time_column: str | int | None
     every: Every | None
+    rows: bool
+    delay: str | timedelta | int | None
+    otherwise: Hashable | None
+    schema: Trained | None
     encoding: str | None
     sheet: str | None
     no_header: bool
@@ -73,6 +77,10 @@ def split(keywords: Mapping[str, Any], valid: Iterable[str]) -> tuple[Layout, di
         raise InputError(f"unknown keyword {key!r}. There are: {', '.join(sorted(valid))}.")
     given = {key: value for key, value in keywords.items() if value is not None}
     layout = {f.name: _as_field(given[f.name], f.default) for f in dataclasses.fields(Layout) if f.name in given}
+    layout |= {
+        "schema": given.get("schema"),
+        "otherwise": text_of(given["otherwise"]) if "otherwise" in given else None,
+    }
     if "labels" in given:
         given["labels"] = [text_of(label) for label in given["labels"]]
     if only := given.pop("only", None):

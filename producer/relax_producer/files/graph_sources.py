@@ -6,7 +6,7 @@ from typing import Any
 
 from relax_core.errors import InputError
 from relax_core.ingest import attributes
-from relax_core.ingest.frames.frame import GraphFrames
+from relax_core.ingest.frames.frame import Frame, GraphFrames, RowFrames
 from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.roles import edge_roles
 from relax_core.ingest.roles.other_shapes import SIF_FIX
@@ -37,19 +37,36 @@ _ALSO_EDGE_LISTS = (".graph", ".col", ".gr")
 
 def read_graphs(
     name: str | JsonStream, layout: Layout, overrides: Mapping[str, Any], tabular: bool
-) -> Iterator[tuple[str, tuple[GraphFrames, Header] | InputError]]:
+) -> Iterator[tuple[str, tuple[GraphFrames | RowFrames, Header] | InputError]]:
     """Each graph with its place. `tabular`: whether the user's options imply a table, which a pipe cannot show."""
     if isinstance(name, str) and (is_folder(name) or not _is_json(name, tabular)):
-        yield shown(name), (_read_one(name, layout), Header.parse(overrides))
+        yield (
+            shown(name),
+            (
+                RowFrames(read_rows(name, layout)) if layout.of_rows else _read_one(name, layout),
+                Header.parse(overrides),
+            ),
+        )
         return
     place = None
     for place, value in read_json(name, layout.encoding):
         try:
-            yield place, value if isinstance(value, InputError) else attributes.read_task(value, overrides)
+            yield (
+                place,
+                value if isinstance(value, InputError) else attributes.read_task(value, overrides, layout.of_rows),
+            )
         except InputError as error:
             yield place, error.at(place)
     if place is None and isinstance(name, str) and name != "-":
         raise InputError(f"{name}: there is no task in it.")
+
+
+def read_rows(name: str, layout: Layout) -> Frame:
+    """A table of a task of rows: the rows themselves, their labels, or a related table."""
+    from relax_core.ingest.rows.roles import wanted
+
+    refuse_format(name)
+    return read_frame(name, layout, wanted(layout.schema.completed(layout) if layout.schema else layout))
 
 
 def refuse_format(name: str) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from relax_core.task import arrays
+from relax_core.task.raw import Cell
 
 _INVISIBLE = "[\\s\ufeff\u200b]+"
 PADDING = f"^{_INVISIBLE}|{_INVISIBLE}$"
@@ -110,3 +111,16 @@ def as_text(column: pl.Series) -> pl.Series:
     if dtype in (pl.Binary, pl.Duration):
         return arrays.text_column([None if value is None else text_of(value) for value in column.to_list()])
     return column.cast(pl.String)
+
+
+def python_cells(column: pl.Series) -> list[Cell]:
+    dtype = column.dtype
+    if isinstance(dtype, pl.List | pl.Array) and is_plain(pl.Series(dtype=dtype.inner)):
+        return [None if row is None else python_cells(row) for row in column]
+    if not is_plain(column):
+        return [None if cell is None else {} for cell in column.to_list()]
+    if isinstance(dtype, pl.Duration):
+        return (column.dt.total_microseconds() / 1e6).to_list()
+    if dtype.is_float():
+        return [None if cell != cell else cell for cell in column.to_list()]
+    return (column if dtype.is_integer() or isinstance(dtype, pl.Boolean) else as_text(column)).to_list()

@@ -1,7 +1,7 @@
 """What every reader hands to the normaliser: columns under headers, and a way to say where a row is."""
 
 import dataclasses
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
 
@@ -132,3 +132,12 @@ class GraphFrames(NamedTuple):
     directed: bool = True
     nodes_first: bool = False  # whether its nodes come before those of the node tables, in the result
     maybe_positions: bool = False  # whether the ends could be positions in `nodes`, as D3 has them
+
+
+class RowFrames(NamedTuple):
+    """A table whose rows are the nodes, and the tables that come with it."""
+
+    rows: Frame
+    labels: Sequence[Frame] = ()
+    related: Mapping[str, Frame] = {}
+    roles: Mapping[str, Any] = {}  # the fields of a layout that a task gives in its own keys

@@ -3,7 +3,7 @@
 import io
 import zoneinfo
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal, Protocol, get_args
 
 from relax_core.errors import InputError
 
@@ -11,6 +11,13 @@ Ids = Literal["exact", "numbers", "positions"]
 DecimalMark = Literal[".", ","]
 Every = Literal["hour", "day", "week", "month"]
 DateOrder = Literal["day-first", "month-first", "year-first"]
+_ONLY_FOR_GRAPHS = ("source", "target", "weight", "relation", "kind_column", "task_column", "every", "undirected")
+
+
+class Trained(Protocol):
+    """How the rows that trained a model were read."""
+
+    def completed(self, given: "Layout") -> "Layout": ...
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,9 @@ class Layout:
     time_zone: str | None = None
     known_from_column: str | None = None
     link: tuple[str, ...] = ()
+    rows: bool = False
+    delay: str | None = None
+    otherwise: str | None = None
     undirected: bool = False
     ignore: tuple[str, ...] = ()
     use: tuple[str, ...] = ()
@@ -41,13 +51,23 @@ class Layout:
     encoding: str | None = None
     sheet: str | None = None
     no_header: bool = False
+    schema: Trained | None = None  # It has no flag.
 
     def __post_init__(self) -> None:
         for name, choices in (("ids", Ids), ("decimal", DecimalMark), ("dates", DateOrder), ("every", Every)):
             if (value := getattr(self, name)) not in (None, *get_args(choices)):
                 raise InputError(f"{name} is {value!r}, and must be one of {get_args(choices)}.")
-        if bool(self.time_column) != bool(self.every):
-            raise InputError("a log is cut into periods by two options.", "Pass both {time_column} and {every}.")
+        if self.of_rows:
+            for name in _ONLY_FOR_GRAPHS:
+                if getattr(self, name):
+                    raise InputError("rows are one task, and are joined by links.", f"Leave out {{{name}}}.")
+        elif bool(self.time_column) != bool(self.every):
+            fix = "Pass both {time_column} and {every}. If each row is to be labelled, pass {rows}."
+            raise InputError("a log is cut into periods by two options.", fix)
+        elif self.delay is not None or self.otherwise is not None:
+            raise InputError(
+                "a delay belongs to a table whose rows are labelled.", "With {delay} or {otherwise}, pass {rows}."
+            )
         if self.every and self.task_column:
             raise InputError("each period is a task.", "With {every}, leave out {task_column}.")
         try:
@@ -58,3 +78,7 @@ class Layout:
             io.TextIOWrapper(io.BytesIO(), self.encoding) if self.encoding else None  # Some codecs give no text.
         except (LookupError, ValueError):
             raise InputError(f"{self.encoding!r} is not a known encoding. Try utf-8, latin-1 or shift-jis.") from None
+
+    @property
+    def of_rows(self) -> bool:
+        return self.rows or self.schema is not None

@@ -9,6 +9,7 @@ import numpy as np
 from relax_core.ingest.frames.headers import plain
 from relax_core.task import arrays
 from relax_core.task.columns import Columns
+from relax_core.task.row_tables import RowData
 from relax_core.task.task import TaskArrays
 
 _DIGEST, _ID = 32, 20
@@ -18,6 +19,8 @@ def identified(task: TaskArrays) -> TaskArrays:
     """With its digests, and an id made from its content if it has none."""
     graph, meta = _graph(task), json.dumps(task.header.meta, sort_keys=True).encode() if task.header.meta else b""
     whole = graph.copy()
+    if task.row_data:
+        _add_rows(whole, task.row_data, len(task.ids))
     if task.since is not None:
         whole.update(task.since.data)
     for part in task.absent.parts().values() if task.absent else ():
@@ -31,8 +34,8 @@ def identified(task: TaskArrays) -> TaskArrays:
             whole.update(task.edge_columns.edge.data)
             _add(whole, task.edge_columns.columns)
     default, first_default = (_hex(content, meta)[:_ID] for content in (whole, graph))
-    # Format 1 had no times, so a task with one is new.
-    first_digest = None if task.header.time else _hex(graph)[:_DIGEST]
+    # Format 1 had no times and no rows, so such a task is new.
+    first_digest = None if task.header.time or task.row_data else _hex(graph)[:_DIGEST]
     renamed = first_digest and task.header.id is None and first_default != default
     return dataclasses.replace(
         task,
@@ -56,6 +59,17 @@ def _graph(task: TaskArrays) -> "hashlib._Hash":
         if array is not None:
             content.update(np.ascontiguousarray(array).data)
     return content
+
+
+def _add_rows(content: "hashlib._Hash", data: RowData, count: int) -> None:
+    content.update(json.dumps([data.delay, data.otherwise, len(data.labels)]).encode())
+    for part in data.labels.parts().values():
+        content.update(part if isinstance(part, bytes) else np.ascontiguousarray(part).data)
+    for table in data.tables(count):
+        kinds = [link.kind for link in table.links]
+        content.update(json.dumps([table.name, table.count, table.time is None, kinds]).encode())
+        content.update(b"" if table.time is None else np.ascontiguousarray(table.time).data)
+        _add(content, Columns(table.named()))
 
 
 def _add(content: "hashlib._Hash", columns: Columns) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from relax_core.ingest.frames.ambiguity import Ambiguous
 from relax_core.ingest.frames.headers import plain
-from relax_core.ingest.repeated_edges import edge_columns
+from relax_core.ingest.ids.repeated_edges import edge_columns
 from relax_core.ingest.schema.cell_reader import CellReader
 from relax_core.ingest.schema.table_schema import ColumnSchema, TableSchema
 from relax_core.ingest.values.reading import counted, listed

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from relax_core.ingest.repeated_edges import edge_columns
+from relax_core.ingest.ids.repeated_edges import edge_columns
 from relax_core.ingest.schema.cell_reader import name_in
 from relax_core.ingest.schema.table_reader import TableReader
 from relax_core.ingest.schema.table_schema import TableSchema

@@ -1,10 +1,15 @@
 """Durations, and times of day, as seconds."""
 
+import re
+from functools import lru_cache
+
 import polars as pl
 
+from relax_core.errors import InputError
 from relax_core.ingest.time import clock, zones
 
 _SECONDS = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1, "ms": 1e-3, "us": 1e-6}
+_LONGEST_DELAY = 100 * 365 * 86_400
 _UNITS = {
     "w": "w|wks?|weeks?",
     "d": "d|days?",
@@ -52,6 +57,20 @@ def seconds(text: pl.Series, style: tuple[bool, bool] | None = None) -> tuple[pl
     total = pl.when(pl.col("sign").is_null()).then(units + time).otherwise(negative)
     values = parts.select(pl.when(pl.any_horizontal(pl.all().is_not_null())).then(total)).to_series()
     return values, (has_minutes, counts_minutes)
+
+
+@lru_cache(64)
+def delay(text: str) -> int:
+    """One duration that a user gives, in milliseconds. A capital M may be months, which have no fixed length."""
+    if exact := re.fullmatch(r"0|(\d{1,13})ms", text := text.strip()):
+        return int(exact[1] or 0)
+    spelt = re.sub(r"^[\d.]+[DHSW]$", lambda found: found[0].lower(), text)
+    found = seconds(pl.Series([spelt]), (True, False))[0][0]
+    if found is None or not 0 <= found <= _LONGEST_DELAY:
+        raise InputError(
+            f"the delay {text!r:.60} is no length of time.", "Give one as {delay:7d}, 12h, 30min, 90s or 0."
+        )
+    return round(1000 * float(found))
 
 
 def _counts_minutes(parts: pl.DataFrame) -> bool:

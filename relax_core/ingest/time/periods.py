@@ -60,12 +60,18 @@ def read_times(frame: Frame, at: int, layout: Layout) -> Array:
     return found
 
 
-def cut(frame: Frame, layout: Layout) -> Periods:
-    if not len(frame):
-        raise InputError(f"{frame.name}: it has no rows, so there is no task in it.")
+def past_times(frame: Frame, layout: Layout) -> Array:
+    """Those of its time column, none of which may be empty or lie ahead."""
     times = read_times(frame, at := frame.at["time"], layout)
     frame.refuse_empty(np.isnan(times), at)
     frame.refuse(times > _latest(), at, _FUTURE)
+    return times
+
+
+def cut(frame: Frame, layout: Layout) -> Periods:
+    if not len(frame):
+        raise InputError(f"{frame.name}: it has no rows, so there is no task in it.")
+    times = past_times(frame, layout)
     (length, form), zone = _PERIODS[layout.every or "day"], layout.time_zone or "UTC"
     moments = pl.Series(times).cast(pl.Int64).cast(pl.Datetime("ms", "UTC"))
     local = moments.dt.convert_time_zone(zone).dt.replace_time_zone(None)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from relax_core.errors import InputError
+from relax_core.errors import InputError, Message
 from relax_core.ingest.frames import names
 from relax_core.ingest.frames.cells import is_plain
 from relax_core.ingest.frames.frame import Frame
@@ -18,6 +18,8 @@ from relax_core.task.columns import Column
 _FEWEST, _MOST = 20, 20_000
 # A leaking column's errors, as a share of those of always predicting the commonest label.
 _NEARLY_NONE = 0.1
+# Past this many, columns are an embedding or the like, and no one of them was filled in from the labels.
+_MOST_CHECKED = 200
 
 
 def withhold_labels(edges: Frame, frames: Sequence[Frame], labels: Collection[str], layout: Layout) -> None:
@@ -49,6 +51,15 @@ def withhold_labels(edges: Frame, frames: Sequence[Frame], labels: Collection[st
 def _are_equal(one: Frame, other: Frame, at: int) -> bool:
     """By their first cells, since each may have lost other rows."""
     return one.name == other.name or one.columns[at].head(100).equals(other.columns[at].head(100))
+
+
+def remarks(frame: Frame, columns: Sequence[Column], label: Array) -> list[Message]:
+    fix = "If it was filled in from them, leave it out with {ignore}."
+    return [
+        Message(f"{frame.name}: {column.name} nearly gives the known labels by itself.", fix, {"ignore": column.name})
+        for column in columns[:_MOST_CHECKED]
+        if leaks_labels(column, label)
+    ]
 
 
 def leaks_labels(column: Column, label: Array) -> bool:

@@ -23,6 +23,7 @@ class FrameReading:
     left_out: dict[str, Message]  # with the reason
     has_header: bool
     with_gaps: list[str]
+    purpose: str = ""  # what a table of a task of rows is for
 
     @classmethod
     def of(cls, frame: Frame, screened: Screened) -> "FrameReading":
@@ -39,7 +40,8 @@ class FrameReading:
         for type, plural in _PLURALS.items():
             if names := [name for name, found in self.columns.items() if found == type]:
                 parts.append(f"{plural}: {listed(names)}")
-        yield Message(f"{self.name}: {'' if self.has_header else 'no header; '}{'; '.join(parts)}.")
+        purpose = f"{self.purpose}; " if self.purpose else ""
+        yield Message(f"{self.name}: {purpose}{'' if self.has_header else 'no header; '}{'; '.join(parts)}.")
         by_reason: dict[str, list[str]] = defaultdict(list)
         for name, reason in self.left_out.items():
             if reason.fix:
@@ -59,11 +61,15 @@ class Reading:
     labels: Sequence[str] = ()
     tasks: int = 1
     directed: bool = True
+    timing: str | None = None  # only for rows: when their labels count
     frames: list[FrameReading] = field(default_factory=list)
     remarks: list[Message] = field(default_factory=list)  # on what may be a mistake
     doubts: list[Doubt] = field(default_factory=list)
 
     def counts(self) -> str:
+        if self.timing is not None:
+            labels = f"{counted(self.known, 'label')} ({listed(self.labels, 10)})" if self.known else "no label"
+            return f"{counted(self.nodes, 'row')} and {labels}. {self.timing}".rstrip()
         edges = counted(self.edges, "edge" if self.directed else "undirected edge")
         tasks = f" in {self.tasks:,} tasks" if self.tasks > 1 else ""
         known = f"{self.known:,} known, as {listed(sorted(self.labels), 10)}" if self.known else "no label is known"

@@ -67,6 +67,8 @@ def screen(
         if frame.columns[at].null_count() == len(frame) and header in ("", "source", "target"):
             continue
         outcome = _IGNORED if at in ignored else (checked and _by_name(header, names, nodes is not None)) or None
+        if outcome is _DRAWING and layout.of_rows:  # Nobody draws rows, and a product has a colour.
+            outcome = None
         if outcome in (None, _DRAWING) and at not in frame.withheld:
             found.eligible.append(at)
         try:
@@ -85,7 +87,8 @@ def screen(
         limits.check(len(found.columns) + len(inferred), limits.COLUMNS, "columns")
         for column in inferred:
             filled = column.filled()
-            if reason := _EMPTY if not filled.any() else checked and _by_values(column, filled, nodes, known):
+            reason = _EMPTY if not filled.any() else checked and _by_values(column, filled, nodes, known)
+            if reason and not (reason is _DRAWING and layout.of_rows):
                 found.left_out[column.name] = reason
                 found.known_only.extend([column] if reason is _ONLY_KNOWN else [])
             else:

@@ -66,6 +66,11 @@ def kind(name: str) -> str:
     return Path(name.lower().removesuffix(".gz")).suffix
 
 
+def stem(name: str) -> str:
+    """A file's name without its folder and extensions."""
+    return Path(re.sub(r"(?i)\.gz$", "", name)).stem
+
+
 @contextmanager
 def opened(name: str) -> Iterator[io.BufferedReader]:
     refuse_address(name)

@@ -1,0 +1,1 @@
+"""Tables whose rows are the nodes, with their links, related tables and labels."""

@@ -1,0 +1,89 @@
+"""Reads a later table's columns as those of training were read, whatever its own cells would suggest."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from relax_core.errors import InputError, Message
+from relax_core.ingest.frames.ambiguity import Ambiguous
+from relax_core.ingest.frames.cells import is_plain, python_cells
+from relax_core.ingest.frames.frame import Frame
+from relax_core.ingest.frames.layout import Layout
+from relax_core.ingest.schema.cell_reader import CellReader
+from relax_core.ingest.schema.table_schema import ColumnSchema, TableSchema
+from relax_core.ingest.values.inference import infer
+from relax_core.ingest.values.numbers import may_be_plain
+from relax_core.ingest.values.reading import counted, listed
+from relax_core.ingest.values.screening import Screened
+from relax_core.task import arrays
+from relax_core.task.arrays import NONE
+from relax_core.task.columns import Column
+from relax_core.task.raw import InputOptions, RawTable
+
+_NEW = Message("the model was not trained with it")
+_AS_BEFORE = Message("as in training")
+_IGNORED = Message("as asked")
+
+
+def read_as(schema: TableSchema, frame: Frame, layout: Layout, options: InputOptions, notes: list[str]) -> Screened:
+    """The notes name no row and no value, since erasure does not reach them."""
+    found, present = Screened([], {}, [], [], [], []), set[str]()
+    table = RawTable("node", (), (), (), numeric=list(frame.numeric), may_group=not may_be_plain(frame, layout))
+    reader, ignored = CellReader(options, options, table), frame.called(layout.ignore)
+    for at in frame.spare():
+        header = frame.headers[at]
+        wanted = [each for each in schema.named(header) or () if each.name not in present]
+        if at in ignored or at in frame.withheld or not wanted:
+            is_new = schema.named(header) is None and at not in frame.withheld
+            if frame.columns[at].null_count() < len(frame):
+                found.left_out[header] = _IGNORED if at in ignored else _NEW if is_new else _AS_BEFORE
+            continue
+        wanted = [each for each in wanted if each.notation.item] or wanted[:1]
+        present.update(each.name for each in wanted)
+        columns, unreadable = _read(wanted, frame, at, layout, reader)
+        found.columns.extend(column for column in columns if column.filled().any())
+        if unreadable:
+            fault = f"{counted(unreadable, 'value')} that could not be read as in training, taken as empty"
+            notes.append(f"the column {header:.60} has {fault}.")
+    # JSON may leave out what is empty.
+    lacking = [each for each in schema.columns if each.name not in present and not (frame.keyed and each.has_gaps)]
+    if len(frame) and (missing := dict.fromkeys(each.header for each in lacking)):
+        notes.append(f"the model was trained with {listed(missing)}, which is missing.")
+    if new := [header for header, reason in found.left_out.items() if reason is _NEW]:
+        notes.append(f"the model was not trained with {listed(new)}, and does not use it.")
+    return found
+
+
+def _read(
+    wanted: Sequence[ColumnSchema], frame: Frame, at: int, layout: Layout, reader: CellReader
+) -> tuple[list[Column], int]:
+    """Also how many cells did not fit."""
+    series, header, codes = frame.columns[at], frame.headers[at], None
+    if len(series) >= arrays.FEW:
+        if inferred := _inferred_alike(wanted, frame, at, layout, reader):
+            return inferred, 0
+        if is_plain(series):
+            series, codes = arrays.numbered(series.fill_nan(None) if series.dtype.is_float() else series)
+    cells = python_cells(series)
+    try:
+        read = [reader.read(each, header, cells) for each in wanted]
+    except Ambiguous as error:
+        raise InputError(error.message.cause.replace("the task", frame.name, 1), error.message.fix) from None
+    columns, unreadable = [column for column, _ in read], max(count for _, count in read)
+    if codes is None:
+        return columns, unreadable
+    columns = [column.take(codes) for column in columns]
+    return columns, unreadable and int(np.count_nonzero((codes != NONE) & ~columns[0].filled()))
+
+
+def _inferred_alike(
+    wanted: Sequence[ColumnSchema], frame: Frame, at: int, layout: Layout, reader: CellReader
+) -> list[Column]:
+    """A short cut for many numbers or dates. The spelling of a category would depend on the other rows."""
+    if wanted[0].type in ("number", "date"):
+        with suppress(InputError):
+            found = infer(frame, at, layout)
+            if isinstance(found, list) and len(found) == len(wanted) and all(map(reader.agrees, wanted, found)):
+                return [Column(a.name, a.type, b.values, None, a.notation) for a, b in zip(wanted, found, strict=True)]
+    return []
