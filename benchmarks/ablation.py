@@ -16,8 +16,8 @@ from unittest.mock import patch
 import numpy as np
 
 from real_sets import RealSet
-from relax_core.learn import stacking, views
-from relax_core.learn.objectives import classes
+from relax_core.learn import views
+from relax_core.learn.objectives import classes, stacking
 from relax_core.learn.stack import blend, past
 from relax_core.learn.stack.calibration import Calibration
 

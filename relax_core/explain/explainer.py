@@ -11,8 +11,8 @@ from relax_core.explain.neighbours import Neighbour, Neighbourhood
 from relax_core.features.feature import Origin, Whose
 from relax_core.graph.sweep import Progress, unwatched
 from relax_core.learn.inputs.memory import Memory
+from relax_core.learn.objectives.stacking import sources
 from relax_core.learn.solving import result_of, solve
-from relax_core.learn.stacking import sources
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.result import ResultArrays
 from relax_core.task.schema import NodeResult

@@ -10,12 +10,13 @@ from relax_core.graph.propagation import Monitor
 from relax_core.graph.states import PackedStates, States
 from relax_core.graph.sweep import Progress, unwatched
 from relax_core.ingest.values.reading import counted
-from relax_core.learn import stacking, views
+from relax_core.learn import views
 from relax_core.learn.inputs.evidence import Evidence, fix_known, gather_evidence
 from relax_core.learn.inputs.memory import Memory
 from relax_core.learn.inputs.model import Model, Start, described
 from relax_core.learn.inputs.probabilities import scaled
 from relax_core.learn.inputs.solution import Attributions, Solution
+from relax_core.learn.objectives import stacking
 from relax_core.learn.objectives.classes import Classes
 from relax_core.learn.objectives.objective import Objective
 from relax_core.learn.objectives.ranking import Ranking

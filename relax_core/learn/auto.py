@@ -5,13 +5,13 @@ import numpy as np
 from relax_core.graph.propagation import Monitor
 from relax_core.graph.states import States
 from relax_core.graph.sweep import Progress, unwatched
-from relax_core.learn import stacking
 from relax_core.learn.bias import corrections
 from relax_core.learn.bias.diagnosis import Diagnosis, Kind, diagnose
 from relax_core.learn.inputs.evidence import Evidence, fix_known, gather_evidence
 from relax_core.learn.inputs.examples import prior_features, sampled
 from relax_core.learn.inputs.memory import Memory, keeps_examples
 from relax_core.learn.inputs.solution import Solution
+from relax_core.learn.objectives import stacking
 from relax_core.learn.objectives.classes import Classes, honest_prior
 from relax_core.learn.objectives.ranking import Ranking
 from relax_core.learn.stack import blend, past

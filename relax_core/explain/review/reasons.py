@@ -14,7 +14,7 @@ from relax_core.ingest.values.reading import counted
 from relax_core.knowledge.reading.browsing import Spell
 from relax_core.knowledge.reading.current import CurrentLabel
 from relax_core.learn.inputs.evidence import TIE
-from relax_core.learn.stacking import sources
+from relax_core.learn.objectives.stacking import sources
 
 # A source is named if its margin is this large, and this share of the largest.
 _LEAST_MARGIN, _LEAST_SHARE = 0.1, 0.25

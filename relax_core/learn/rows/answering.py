@@ -15,9 +15,9 @@ from relax_core.features.rows import RawRows
 from relax_core.graph import threads
 from relax_core.graph.propagation import Monitor
 from relax_core.graph.sweep import Progress, unwatched
-from relax_core.learn import stacking
 from relax_core.learn.inputs.model import Model
 from relax_core.learn.inputs.solution import Attributions, Solution
+from relax_core.learn.objectives import stacking
 from relax_core.learn.objectives.rows import Rows
 from relax_core.learn.rows.outcomes import times_of
 from relax_core.learn.rows.walking import Walk

@@ -14,10 +14,10 @@ from relax_core.graph.propagation import Monitor
 from relax_core.graph.states import PackedStates, StateLayout
 from relax_core.graph.sweep import Progress, unwatched
 from relax_core.ingest.values.reading import counted
-from relax_core.learn import stacking
 from relax_core.learn.inputs.evidence import fix_known
 from relax_core.learn.inputs.model import FEWEST_FOR_A_MODEL, Trained
 from relax_core.learn.inputs.solution import Solution
+from relax_core.learn.objectives import stacking
 from relax_core.learn.objectives.rows import Rows
 from relax_core.learn.rows import sampling
 from relax_core.learn.rows.answering import ENCODER, Scorer, raw_rows
