@@ -67,6 +67,8 @@ def _answer(
         memory = Memory((task := settled(task)).choices())
         return result_of(task, memory, *solve(task, memory, progress)).top(task.header.options.top), None
     task, previous = recalled.status.task, recalled.previous
+    if recalled.first_answer:
+        return recalled.first_answer.again(task.header).top(task.header.options.top), None
     if recalled.memory is None and not previous:
         result = _skipped(task, recalled.snapshot)
         return result, Change(recalled, None, result) if recalled.correction else None

@@ -40,7 +40,7 @@ def submission(store: Store, lookup: Lookup, task: TaskArrays, settings: Setting
     cells = _cells_digest(task) if learned.has_models and task.raw else ""
     task, record = _job(records, learned)
     # What changes the result, but is not content: with other settings a job is run again.
-    described = task.header.model_dump_json(include={"labels", "options", "learn", "meta"}).encode()
+    described = task.header.settings("labels", "options", "learn", "meta").encode()
     directions = [task.forward, task.edge_columns.backward if task.edge_columns else None]
     described += b"".join(array.tobytes() for array in directions if array is not None)
     learns = task.kb is not None and task.header.learn

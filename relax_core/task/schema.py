@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 
@@ -27,6 +27,7 @@ DEFAULT_LAMBDA = 0.1
 RESERVED_CHARACTERS = "[\x00\x1f]"
 _ITEMS = {"nodes": "node", "edges": "edge", "links": "edge", "rows": "row"}
 _UNFIT = re.compile(RESERVED_CHARACTERS + "|[\ud800-\udfff]")
+_NEWER_OPTIONS = ("score", "precision")
 
 
 class Digits(float):
@@ -136,8 +137,17 @@ class Header(BaseModel):
         """Refuse options that do not go together. A flag may supply the missing one, so this comes last."""
         if self.options.lambda_ is not None and self.options.method != "classic":
             raise InputError("lambda belongs to the classic method.", "Pass {method:classic}, or leave lambda out.")
-        if self.options.top and self.options.rank is None:
+        if self.options.score and self.kb is None:
+            raise InputError("scoring needs a stored model.", "Name its knowledge base with {kb}.")
+        if self.options.score and self.options.method != "auto":
+            raise InputError("`classic` has no model to score with.", "Leave out {method}, or use {label}.")
+        if self.options.top and self.options.rank is None and not self.options.score:  # The model knows its rank.
             raise InputError("top cuts a ranking short, and there is none.", "Name the label to rank by with {rank}.")
+
+    def settings(self, *keys: str, without: Collection[str] = ()) -> str:
+        """These keys as JSON, to be stored and compared. An option that an earlier release lacked is there only if set."""
+        unset = {name for name in _NEWER_OPTIONS if not getattr(self.options, name)}
+        return self.model_dump_json(include=set(keys), exclude={"options": {*without, *unset}})
 
     @classmethod
     def parse(cls, data: object, overrides: Mapping[str, Any] | None = None) -> Self:

@@ -64,7 +64,7 @@ class Frame:
             if not role.given:
                 taken = {*reserved, *at.values(), *self.priors.values()}
                 headers = ["" if k in taken else header for k, header in enumerate(headers)]
-                role = role._replace(usual=role.spellings()[:1]) if self.keyed else role
+                role = role._replace(usual=role.spellings(1)) if self.keyed else role
             if (found := self._find(role, headers)) is not None:
                 at[role.name] = found
         return dataclasses.replace(self, at=at)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -55,13 +55,18 @@ class Role(NamedTuple):
     given: str | None = None  # the header or number that the user gave
     needed: bool = False
     usual: Sequence[str] | None = None  # if not those of its name
+    trained: str | None = None  # its header when a model was trained, which is preferred to the usual ones
+    ordinary: Collection[str] = ()  # the headers, as `plain` gives them, that had no role then
 
     @property
     def number(self) -> int | None:
         return int(self.given) - 1 if self.given and self.given.isdecimal() and int(self.given) else None
 
-    def spellings(self) -> Sequence[str]:
-        return USUAL.get(self.name, [self.name]) if self.usual is None else self.usual
+    def spellings(self, most: int | None = None) -> Sequence[str]:
+        """With only the first `most` of its usual names."""
+        usual = (USUAL.get(self.name, [self.name]) if self.usual is None else self.usual)[:most]
+        usual = [name for name in usual if name not in self.ordinary] if self.ordinary else usual
+        return [self.trained, *usual] if self.trained else usual
 
     def find_all(self, headers: Sequence[str]) -> list[int]:
         """The columns that have its given name, or the best of its usual ones."""

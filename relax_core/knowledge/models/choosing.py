@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from relax_core.errors import InputError, NotFound
 from relax_core.ingest.schema import settled
 from relax_core.knowledge.models import states, storage
 from relax_core.knowledge.stored.contribution import Contribution
@@ -67,6 +68,48 @@ def choose(
             return Choice(settled(task), extends_graph=True)
         notes += [_UNSUITED.format(listed.name)] * is_missed
     return without_model(snapshot, task, notes[:1])
+
+
+def choose_to_score(
+    snapshot: Snapshot, task: TaskArrays, keys: Array, labels: Sequence[str], previous: Contribution | None
+) -> Choice:
+    """The first model that may answer, whatever the task's size and labels. With none, the task is refused."""
+    if task.is_period:
+        raise InputError("a period of a log is always fitted.", "Use {label}, or leave out {every}.")
+    refusals = list[InputError]()
+    for listed in snapshot.head.answering():
+        if _would_leak(listed, task, previous):
+            cause = f"the model {listed.name} has learned from this task, or from something after its time."
+            refusals.append(InputError(cause, "Fit the task with {label}, or give it a later {time} or another {id}."))
+            continue
+        record, options = storage.read(snapshot, listed), task.header.options
+        ranked = options.model_copy(update={"rank": options.rank or record.model.rank})
+        read, notes = record.schema.read(task.changed(options=ranked))
+        if not _suits(record.model, read, read.choices(labels)):
+            cause = f"the model {listed.name} was fitted with other `labels`, another `rank` or other views."
+            refusals.append(InputError(cause, "Leave out {labels} and {rank}, or fit the task with {label}."))
+            continue
+        if ranked.top and ranked.rank is None:
+            raise InputError(f"top cuts a ranking short, and the model {listed.name} ranks nothing.", "Leave out {top}.")
+        start = Start(listed.name, record.model, states.read(snapshot, listed, keys))
+        return Choice(read, _with_stateless(snapshot, read, keys, start), notes, extends_graph=True)
+    raise refusals[0] if refusals else no_model(snapshot)
+
+
+def no_model(snapshot: Snapshot) -> InputError:
+    """The refusal to score, which says how to get a model."""
+    kb, needs = snapshot.kb, f"{FEWEST_FOR_A_MODEL} known labels or more"
+    if snapshot.head.is_empty:
+        return NotFound(f"there is no knowledge base {kb!r}.", f"Check its name, or have {{label}} learn a task with {needs}.")
+    if snapshot.head.models:
+        return InputError(
+            f"no model of {kb!r} has passed its trial, and `relax kb models` says why.",
+            "Give {label} more known labels, or choose a model with `relax kb use-model`.",
+        )
+    return InputError(
+        f"{kb!r} has no model.",
+        f"Have {{label}} learn a task with {needs}; or, if the knowledge base has that many, run `relax kb train`.",
+    )
 
 
 def without_model(snapshot: Snapshot, task: TaskArrays, notes: Sequence[str] = ()) -> Choice:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relax_core.errors import InputError
+from relax_core.errors import InputError, TaskConflict
 from relax_core.ingest.frames.markers import check_doubtful
-from relax_core.knowledge.models.choosing import choose, without_model
+from relax_core.knowledge.models.choosing import choose, choose_to_score, without_model
 from relax_core.knowledge.reading import erased, examples, known, periods
 from relax_core.knowledge.reading.borrowing import borrow
 from relax_core.knowledge.reading.counts import read_counts
@@ -31,6 +31,7 @@ from relax_core.learn.inputs.model import Start
 from relax_core.task import limits
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.dated import DatedLabels
+from relax_core.task.result import ResultArrays
 from relax_core.task.task import TaskArrays
 from relax_core.task.times import moment
 
@@ -54,6 +55,7 @@ class Recalled(NamedTuple):
     stamp: int | None = None
     graph: CurrentGraph | None = None  # if the task is the current graph's tasks, merged
     extends_graph: bool = False  # whatever its size
+    first_answer: ResultArrays | None = None  # of a task that is scored again
 
     @property
     def size(self) -> int:
@@ -83,11 +85,25 @@ def recall(snapshot: Snapshot, task: TaskArrays, *, replace: bool = False, arriv
         correction = periods.correction(snapshot, found)
         return Recalled(None, snapshot, found, Keys.of(task.ids[:0]), None, correction=correction)
     previous, notes = _previous(snapshot, found), tuple[str, ...]()
+    if previous and task.header.options.score and not (replace or task.is_period):
+        if not task.has_content(previous.digest):
+            if task.header.learn:
+                raise TaskConflict.about(task.id)
+        elif first := _first_answer(snapshot, previous):
+            return Recalled(None, snapshot, found, previous.keys, previous, first_answer=first)
     if previous and task.is_period and not replace:
         if periods.stands(snapshot, found, previous):
             return Recalled(None, snapshot, found, previous.keys, previous)
         notes = periods.check_whole(previous, task) if task.header.learn else ()
     return _recalled(snapshot, found, previous, replace=replace, notes=notes)
+
+
+def _first_answer(snapshot: Snapshot, previous: Contribution) -> ResultArrays | None:
+    """That of a task which `label` learned is kept only while it is in the current graph."""
+    if previous.answer:
+        return previous.answer.result
+    kept = inputs.at(snapshot, (previous.time, previous.stamp))
+    return next(inputs.read(snapshot, [kept]))[1] if kept else None
 
 
 def recall_to_solve(snapshot: Snapshot, task: TaskArrays, naming: bool = False) -> Recalled:
@@ -155,7 +171,9 @@ def _recalled(
     is_repeated = previous and not replace and task.has_content(previous.digest)
     time = previous.time if previous and is_repeated else NOW if task.time is None else task.time
     news = task.absent.take(known.news(others, task.absent, absent, time)) if task.absent and absent else None
-    if snapshot.head.models and not fit:
+    if task.header.options.score and not fit:
+        chosen = choose_to_score(others, task, keys.key, _labels(others, task.time), previous)
+    elif snapshot.head.models and not fit:
         extends_graph = _role(snapshot, task, task.size, previous) == "small"
         chosen = choose(others, task, keys.key, _labels(others, task.time), previous, extends_graph)
     else:

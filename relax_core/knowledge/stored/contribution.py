@@ -42,17 +42,15 @@ class Sample(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """A period's result, kept so that running the log again need not solve it again."""
+    """The result of a period, or of a task that was scored, kept so that it is the same when it comes again."""
 
-    settings: str
+    settings: str  # empty for a task that was scored
     result: ResultArrays
     rows: int = 0  # of the log; 0 if that is not known
 
     @staticmethod
     def settings_of(task: TaskArrays) -> str:
-        # This text is stored, so an option that changes no period's answer must not enter it.
-        unused = {"top", "score", "precision"}
-        return task.header.model_dump_json(include={"labels", "options"}, exclude={"options": unused})
+        return task.header.settings("labels", "options", without={"top", "precision"})
 
     def fits(self, task: TaskArrays) -> bool:
         return self.settings == self.settings_of(task)
@@ -147,6 +145,13 @@ class Contribution:
             pinned=None if self.pinned is None else np.pad(self.pinned, (0, len(absent))),
             only_named=None if self.only_named is None else np.pad(self.only_named, (0, len(absent))),
         )
+
+    def with_first_answer(self, result: ResultArrays) -> Self:
+        return dataclasses.replace(self, answer=Answer("", result))
+
+    @property
+    def is_period(self) -> bool:
+        return bool(self.answer and self.answer.settings)
 
     @property
     def first_stamp(self) -> int:

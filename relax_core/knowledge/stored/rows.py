@@ -104,7 +104,7 @@ def of_retired(found: Contribution, forgotten: bool) -> Array:
     """What stays of a task that is let go: a hash of its id and digest, and for a period one of its id alone."""
     rows = made(RETIRED, [retired_key(found.task_id, found.digest), key_of(found.task_id)], FORGOTTEN * forgotten)
     rows[1, B] = found.answer.rows or len(found.edges) if found.answer else 0
-    return rows[: 1 + bool(found.answer)]
+    return rows[: 1 + found.is_period]
 
 
 def of_kept(keys: Array, since: Array, task_time: int, stamp: Any) -> Array:

@@ -55,6 +55,7 @@ def learned(
     """For a task that is to get a contribution. `whole` is its result with no cut and no note of this run."""
     task, stamp = recalled.status.task, recalled.stamp or recalled.snapshot.head.next_stamp()
     new = Contribution.of(evidence, recalled.keys, solution, stamp).only_naming(recalled.only_named())
+    new = new.with_first_answer(whole.again(task.header, recalled.notes)) if task.header.options.score else new
     new = _replacing(new.of_period(task, whole, recalled.news) if task.is_period else new, recalled.previous)
     return Change(recalled, new, result, model=new_model(recalled, solution, new))
 
