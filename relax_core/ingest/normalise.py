@@ -20,7 +20,7 @@ from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.frames.parsed import NodeRows
 from relax_core.ingest.ids import empty_rows, matching
 from relax_core.ingest.ids.numbering import IdColumn, NodeIds, by_attribute, read_ids
-from relax_core.ingest.roles import edge_roles, node_roles
+from relax_core.ingest.roles import edge_roles, node_roles, trained_roles
 from relax_core.ingest.time import label_dates, periods
 from relax_core.ingest.time.label_dates import LabelHistory
 from relax_core.ingest.time.splitting import TaskRows, by_column, by_period
@@ -35,7 +35,6 @@ from relax_core.task.schema import Header, checked_name
 from relax_core.task.task import TaskArrays
 from relax_core.task.times import milliseconds, moment
 
-_ROLE_OPTIONS = {"weight": "weight", "relation": "relation", "label": "label_column", "kind": "kind_column"}
 
 
 class Normalised(NamedTuple):
@@ -61,6 +60,7 @@ def normalise(graph: GraphFrames | RowFrames, tables: Sequence[Frame], layout: L
         own = {name: value for name, value in graph.roles.items() if getattr(layout, name) in (None, ())}
         reading, rows = read_rows(graph, tables, dataclasses.replace(layout, rows=True, **own), header)
         return Normalised(reading, iter([(None, rows)]))
+    layout = trained_roles.applied(layout, graph.edges, [*([] if graph.nodes is None else [graph.nodes]), *tables])
     edges = edge_roles.find_roles(matching.with_header(graph.edges, edge_roles.wanted(layout)), layout)
     graph = by_attribute(graph._replace(edges=edges), layout)
     tables = [matching.with_header(table, node_roles.wanted(layout)) for table in tables]
@@ -149,14 +149,15 @@ def _options(layout: Layout, reading: Reading) -> InputOptions:
     roles = {
         option: frame.roles[role]
         for frame in reading.frames
-        for role, option in _ROLE_OPTIONS.items()
-        if role in frame.roles and frame.has_header
+        for role, option in (trained_roles.OF_EDGES | trained_roles.OF_NODES).items()
+        # Ids and ends that were found by their usual names will be found so again.
+        if role in frame.roles and frame.has_header and (getattr(layout, option) or role not in ("id", "source", "target"))
     }
     kinds = tuple(sorted({end.kind for link in edge_roles.links(layout) for end in link}))
     left_out = tuple(dict.fromkeys(name for frame in nodes for name in frame.left_out)), tuple(edges.left_out)
     with_gaps = tuple(name for frame in nodes for name in frame.with_gaps)
     return InputOptions(
-        layout.unknown, layout.decimal, layout.dates, layout.time_zone, roles, kinds, *left_out, with_gaps
+        layout.unknown, layout.decimal, layout.dates, layout.time_zone, roles, kinds, *left_out, with_gaps, layout.link
     )
 
 

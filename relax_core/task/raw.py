@@ -28,6 +28,7 @@ class InputOptions:
     left_out_of_nodes: tuple[str, ...] = ()
     left_out_of_edges: tuple[str, ...] = ()
     with_gaps: tuple[str, ...] = ()  # the nodes' columns that were empty in some row of their table
+    links: tuple[str, ...] = ()
     # These two only for rows.
     ids: str | None = None
     left_out_of_tables: Mapping[str, Sequence[str]] = field(default_factory=dict)

@@ -94,7 +94,7 @@ class BaseClient(ABC):
 
         Waits up to `timeout` seconds for room in the backlog, and `outage` seconds (a minute at most) for the store.
         """
-        ready = as_arrays(task)
+        ready = as_arrays(task, self.store)
         if (ready.kb is None and not ready.is_period) or ready.header.labels is not None:
             check_labels(ready.choices(), ready.header.options.rank)
         submit = partial(self.ledger.submit, ready, replace=replace, ordered=ordered, request=uuid.uuid4().hex)

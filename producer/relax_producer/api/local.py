@@ -31,7 +31,7 @@ def label(task: TaskLike, *, store: StoreName = None, prefix: str | None = None,
     {'a': 'A', 'b': 'B', 'x': 'A'}
     """
     with opened(store, prefix) as found:
-        return run(as_arrays(task), found, replace=replace).model()
+        return run(as_arrays(task, found), found, replace=replace).model()
 
 
 def label_tasks(
@@ -46,7 +46,7 @@ def label_tasks(
     frames = []
     with opened(store, prefix) as found, ExitStack() as stack:
         write = stack.enter_context(result_file(Path(output))) if output else None
-        for task in all_as_arrays(tasks):
+        for task in all_as_arrays(tasks, found):
             frames.append(with_task(result := run(task, found, replace=replace)))
             if write:
                 write(result)

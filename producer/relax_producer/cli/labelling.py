@@ -1,4 +1,4 @@
-"""`relax label` and `relax submit`."""
+"""`relax label`, `relax score` and `relax submit`."""
 
 import sys
 from pathlib import Path
@@ -15,15 +15,29 @@ from relax_producer.cli import options
 @options.learning
 @options.output
 @options.store
-def label(replace: bool, output: Path | None, store: str | None, prefix: str | None, **flags: Any) -> None:
+def label(**flags: Any) -> None:
     """Label tasks here and now, in order. A file named - is standard input."""
+    _run_here(**flags)
+
+
+@click.command()
+@options.inputs
+@options.learning
+@options.output
+@options.store
+def score(**flags: Any) -> None:
+    """Answer with a knowledge base's stored model, which knows the columns' roles. Nothing is fitted."""
+    _run_here(**flags, score=True)
+
+
+def _run_here(replace: bool, output: Path | None, store: str | None, prefix: str | None, **flags: Any) -> None:
     from relax_core.run import run
     from relax_producer.cli.screen import Screen
     from relax_producer.common.stores import opened
 
     options.protect(output, *flags["files"], *flags["nodes"], *flags["table"])
     with opened(store, prefix) as found, Screen(output) as screen:
-        for place, task in screen.valid(options.tasks(say=screen.say, **flags)):
+        for place, task in screen.valid(options.tasks(say=screen.say, store=found, **flags)):
             try:
                 screen.result(run(task, found, replace=replace, progress=screen.sweeps(task.id)))
             except InputError as error:
@@ -34,6 +48,7 @@ def label(replace: bool, output: Path | None, store: str | None, prefix: str | N
 @click.command()
 @options.inputs
 @options.learning
+@click.option("--score", is_flag=True, help="Only the stored model answers, as with `relax score`.")
 @click.option("--wait", is_flag=True, help="Print results in input order, and not ids.")
 @click.option("--ordered", is_flag=True, help="Run each knowledge base's tasks one after another.")
 @click.option("--queue", help="The queue to join. [env: RELAX_QUEUE; default: default]")
@@ -41,6 +56,7 @@ def label(replace: bool, output: Path | None, store: str | None, prefix: str | N
 @options.store
 def submit(
     replace: bool,
+    score: bool,
     wait: bool,
     ordered: bool,
     queue: str | None,
@@ -59,7 +75,7 @@ def submit(
         raise InputError("-o writes results, so it needs --wait.")
     options.protect(output, *flags["files"], *flags["nodes"], *flags["table"])
     with Client(store, queue=queue, prefix=prefix) as client, Screen(output) as screen:
-        tasks = options.tasks(say=screen.say, **flags)
+        tasks = options.tasks(say=screen.say, store=client.store, score=score or None, **flags)
         if not client.overview().serves(joined := client.settings.queue):
             screen.say(
                 f"no worker serves the queue {joined!r} yet. Its jobs will wait for `relax-worker --queue {joined}`."

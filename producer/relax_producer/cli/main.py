@@ -48,6 +48,7 @@ def main() -> None:
 
 for command in (
     labelling.label,
+    labelling.score,
     labelling.submit,
     serving.serve,
     checking.explain,

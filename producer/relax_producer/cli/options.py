@@ -10,6 +10,7 @@ from relax_core.errors import InputError, Message
 from relax_core.ingest.frames.layout import DateOrder, DecimalMark, Every, Ids
 
 if TYPE_CHECKING:
+    from relax_core.stores.base import Store
     from relax_producer.files.reading import Placed
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -111,6 +112,7 @@ def tasks(
     labels: str | None,
     no_learn: bool = False,
     table: tuple[str, ...] = (),
+    store: "Store | None" = None,
     **keywords: Any,
 ) -> "Iterator[Placed]":
     """The tasks that the flags of `inputs` describe."""
@@ -122,7 +124,7 @@ def tasks(
 
     keywords["labels"] = None if labels is None else [name.strip() for row in csv.reader([labels]) for name in row]
     layout, overrides = split(keywords | {"learn": False if no_learn else None}, FileKeywords.__annotations__)
-    return read_placed(files, nodes, layout, overrides, InputReporter((lambda _: None) if quiet else say), table)
+    return read_placed(files, nodes, layout, overrides, InputReporter((lambda _: None) if quiet else say), table, store)
 
 
 def is_same(output: Path | None, name: str | None) -> bool:

@@ -31,6 +31,7 @@ class TaskKeywords(TypedDict, total=False):
     rank: Hashable | None
     only: Names
     top: int | None
+    score: bool
     precision: float | None
 
 

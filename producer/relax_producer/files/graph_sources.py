@@ -8,7 +8,7 @@ from relax_core.errors import InputError
 from relax_core.ingest import attributes
 from relax_core.ingest.frames.frame import Frame, GraphFrames, RowFrames
 from relax_core.ingest.frames.layout import Layout
-from relax_core.ingest.roles import edge_roles
+from relax_core.ingest.roles import edge_roles, trained_roles
 from relax_core.ingest.roles.other_shapes import SIF_FIX
 from relax_core.task.schema import Header
 from relax_producer.files.access.decoding import decoded
@@ -40,13 +40,9 @@ def read_graphs(
 ) -> Iterator[tuple[str, tuple[GraphFrames | RowFrames, Header] | InputError]]:
     """Each graph with its place. `tabular`: whether the user's options imply a table, which a pipe cannot show."""
     if isinstance(name, str) and (is_folder(name) or not _is_json(name, tabular)):
-        yield (
-            shown(name),
-            (
-                RowFrames(read_rows(name, layout)) if layout.of_rows else _read_one(name, layout),
-                Header.parse(overrides),
-            ),
-        )
+        layout = trained_roles.with_links(layout)
+        frames = RowFrames(read_rows(name, layout)) if layout.of_rows else _read_one(name, layout)
+        yield shown(name), (frames, Header.parse(overrides))
         return
     place = None
     for place, value in read_json(name, layout.encoding):

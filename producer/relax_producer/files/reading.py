@@ -10,12 +10,14 @@ from relax_core.ingest import attributes
 from relax_core.ingest.frames.frame import Frame, GraphFrames, RowFrames
 from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.normalise import normalise
-from relax_core.ingest.roles import node_roles
+from relax_core.ingest.roles import node_roles, trained_roles
+from relax_core.stores.base import Store
 from relax_core.task import limits
 from relax_core.task.schema import Header, Task, checked_name
 from relax_core.task.task import TaskArrays
 from relax_producer.common.frames import DataFrame, frame_of
 from relax_producer.common.reporting import InputReporter
+from relax_producer.common.scoring import TrainedLayouts
 from relax_producer.files.access.sources import FileName, refuse_address, stem
 from relax_producer.files.graph_sources import read_graphs, read_rows, refuse_format
 from relax_producer.files.json_tasks import JsonStream
@@ -33,18 +35,23 @@ def read_placed(
     overrides: Mapping[str, Any],
     reporter: InputReporter,
     related: Related = (),
+    store: Store | None = None,
 ) -> Iterator[Placed]:
-    """Each task with its place. `overrides` take the place of a task's own keys."""
-    header = Header.parse(overrides)
+    """Each task with its place. `overrides` take the place of a task's own keys.
+
+    A task that is to be scored is read with the roles that its model in `store` was trained with.
+    """
+    header, layouts = Header.parse(overrides), TrainedLayouts(store, layout)
+    layout = layouts.of(header, needed=True)
     named = _by_name(related)
     for given in (*inputs, *nodes, *named.values()):
         if isinstance(given, str | os.PathLike):
             refuse_address(os.fspath(given))
     if named and not layout.of_rows:
         raise InputError("a related table belongs to rows.", "With {table}, pass {rows}. A node table goes in {nodes}.")
-    tables = [_table(table, "nodes", layout) for table in nodes]
+    tables = [_table(table, "nodes", trained_roles.with_links(layout)) for table in nodes]
     others = {name: _table(table, name, layout) for name, table in named.items()}
-    tasks = itertools.chain.from_iterable(_tasks(each, tables, others, layout, overrides, reporter) for each in inputs)
+    tasks = itertools.chain.from_iterable(_tasks(each, tables, others, layouts, overrides, reporter) for each in inputs)
     if header.id is None:
         return tasks
     if layout.task_column or layout.every or len(first := list(itertools.islice(tasks, 2))) > 1:
@@ -93,11 +100,11 @@ def _tasks(
     given: Input,
     tables: Sequence[Frame],
     related: Mapping[str, Frame],
-    layout: Layout,
+    layouts: TrainedLayouts,
     overrides: Mapping[str, Any],
     reporter: InputReporter,
 ) -> Iterator[Placed]:
-    graphs = _graphs(given, layout, overrides, bool(tables))
+    graphs = _graphs(given, layouts.of(Header.parse(overrides)), overrides, bool(tables))
     name = str(given) if isinstance(given, str | os.PathLike) else ""
     try:
         for place, graph in graphs:
@@ -109,7 +116,7 @@ def _tasks(
                 frames = frames._replace(related={**frames.related, **related})
             keyed = (frames.rows if isinstance(frames, RowFrames) else frames.edges).keyed
             try:
-                reading, tasks = normalise(frames, tables, layout, header)
+                reading, tasks = normalise(frames, tables, layouts.of(header), header)
             except InputError as error:
                 yield place, error.at(place) if keyed else error
                 continue

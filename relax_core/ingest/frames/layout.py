@@ -2,6 +2,7 @@
 
 import io
 import zoneinfo
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, Protocol, get_args
 
@@ -18,6 +19,17 @@ class Trained(Protocol):
     """How the rows that trained a model were read."""
 
     def completed(self, given: "Layout") -> "Layout": ...
+
+
+@dataclass(frozen=True)
+class TrainedRoles:
+    """Those of the graph that a model was trained on."""
+
+    headers: Mapping[str, str]  # by option, such as `weight`
+    links: tuple[str, ...]
+    # The headers that had no role, as `plain` gives them. A column called `weight` may be one.
+    node_columns: frozenset[str]
+    edge_columns: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -47,6 +59,7 @@ class Layout:
     ids: Ids | None = None
     decimal: DecimalMark | None = None
     dates: DateOrder | None = None
+    trained: TrainedRoles | None = None  # No keyword or flag: scoring reads it from the knowledge base
     # For files only.
     encoding: str | None = None
     sheet: str | None = None

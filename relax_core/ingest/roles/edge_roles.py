@@ -12,7 +12,7 @@ from relax_core.ingest.frames import names
 from relax_core.ingest.frames.frame import Frame
 from relax_core.ingest.frames.headers import Role, plain
 from relax_core.ingest.frames.layout import Layout
-from relax_core.ingest.roles import other_shapes
+from relax_core.ingest.roles import other_shapes, trained_roles
 from relax_core.task.arrays import Array
 
 NAME_THEM = "Name the columns with {source} and {target}, by header or by number."
@@ -54,7 +54,7 @@ def wanted(layout: Layout) -> list[Role]:
         Role("relation", layout.relation),
     ]
     splits = Role("task", layout.task_column, usual=()), Role("time", layout.time_column, usual=())
-    return [*roles, Role("weight", layout.weight), *splits]
+    return trained_roles.preferring([*roles, Role("weight", layout.weight), *splits], layout)
 
 
 def find_roles(frame: Frame, layout: Layout) -> Frame:

@@ -10,7 +10,7 @@ from relax_core.ingest.frames.cells import is_plain, tidy
 from relax_core.ingest.frames.frame import Frame
 from relax_core.ingest.frames.headers import USUAL, Role, plain
 from relax_core.ingest.frames.layout import Layout
-from relax_core.ingest.roles import edge_roles
+from relax_core.ingest.roles import edge_roles, trained_roles
 from relax_core.task.raw import Doubt
 
 NAME_THEM = "Name the columns with {id_column} and {label_column}, by header or by number."
@@ -24,13 +24,14 @@ _PRIOR = re.compile(r"(?i)p(?:_|[ .:-]+)(.+)|p\((.+)\)")
 def wanted(layout: Layout) -> list[Role]:
     """The columns of a link may hold the ids here too."""
     linked = [name for link in edge_roles.links(layout) for end in link for name in end if not name.isdecimal()]
-    return [
+    roles = [
         Role("id", layout.id_column, True, [*linked, *USUAL["id"]]),
         Role("label", layout.label_column),
         Role("kind", layout.kind_column, usual=()),
         Role("known from", layout.known_from_column, usual=["knownfrom"]),
         Role("task", usual=[layout.task_column or ""]),
     ]
+    return trained_roles.preferring(roles, layout)
 
 
 def find_roles(

@@ -6,6 +6,8 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from relax_core.ingest.frames.headers import plain
+from relax_core.ingest.frames.layout import TrainedRoles
 from relax_core.ingest.ids.repeated_edges import edge_columns
 from relax_core.ingest.schema.cell_reader import name_in
 from relax_core.ingest.schema.table_reader import TableReader
@@ -36,6 +38,11 @@ class Schema(BaseModel):
             has_kinds=task.kinds is not None,
             directed=task.forward is not None,
         )
+
+    def roles(self) -> TrainedRoles:
+        tables = self.nodes, self.edges
+        headers = ([*(column.header for column in table.columns), *table.left_out] for table in tables)
+        return TrainedRoles(self.options.roles, self.options.links, *(frozenset(map(plain, each)) for each in headers))
 
     def read(self, task: TaskArrays) -> tuple[TaskArrays, list[str]]:
         """The task with these columns, and notes on what differs. A doubt that this cannot settle is raised."""

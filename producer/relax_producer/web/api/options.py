@@ -33,6 +33,7 @@ class JobOptions(BaseModel):
     lambda_: float | None = Field(None, alias="lambda")
     rank: str | None = None
     top: int | None = None
+    score: bool | None = Field(None, description="Only the stored model answers, and nothing is fitted.")
     precision: float | None = None
     only: list[str] | None = None
     source: str | None = None

@@ -3,7 +3,7 @@
 import io
 import logging
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import zip_longest
 from typing import IO, Any
@@ -22,8 +22,9 @@ from relax_core.task.schema import Result
 from relax_core.task.task import TaskArrays
 from relax_producer.api.client import Ticket
 from relax_producer.common.reporting import InputReporter
+from relax_producer.files.access.sources import FileName
 from relax_producer.files.json_tasks import JsonStream
-from relax_producer.files.reading import Placed, read_placed
+from relax_producer.files.reading import Input, Placed, read_placed
 from relax_producer.web.api.answers import JSON, spooled
 from relax_producer.web.api.bodies import Body, uploads_of
 from relax_producer.web.api.options import JobOptions
@@ -116,17 +117,18 @@ class _Intake:
     def take_json(self, pairs: list[tuple[str, str]], body: Body) -> None:
         options = _options(pairs)
         stream = JsonStream(io.BufferedReader(body), "the body", self._service.settings.max_body)
-        self._take(read_placed([stream], [], *options.for_reading(), InputReporter(self._note)), options)
+        self._take(self._read([stream], [], options), options)
 
     def take_form(self, pairs: list[tuple[str, str]], form: FormData) -> None:
         files = uploads_of(form)
         options = _options(pairs + [(name, value) for name, value in form.multi_items() if isinstance(value, str)])
         self._as_sent = files.as_sent
 
-        def tasks() -> Iterable[Placed]:
-            yield from read_placed(files.graphs, files.nodes, *options.for_reading(), InputReporter(self._note))
+        self._take(self._read(files.graphs, files.nodes, options), options)
 
-        self._take(tasks(), options)
+    def _read(self, inputs: Sequence[Input], nodes: Sequence[FileName], options: JobOptions) -> Iterable[Placed]:
+        reporter, store = InputReporter(self._note), self._service.client.store
+        yield from read_placed(inputs, nodes, *options.for_reading(), reporter, store)
 
     async def receipt(self) -> Response:
         if self._wait:

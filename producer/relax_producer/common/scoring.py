@@ -1,0 +1,24 @@
+"""Finds how an input that is to be scored is laid out, by asking its knowledge base."""
+
+from relax_core.ingest.frames.layout import Layout
+from relax_core.stores.base import Store
+from relax_core.task.schema import Header
+
+
+class TrainedLayouts:
+    """For one input. Each knowledge base is asked once, since a stream may have many tasks."""
+
+    def __init__(self, store: Store | None, layout: Layout) -> None:
+        self._store, self._layout, self._found = store, layout, dict[str, Layout]()
+
+    def of(self, header: Header, needed: bool = False) -> Layout:
+        """Unless a model is `needed` now, an earlier task of the same queue may yet bring one."""
+        if not (header.options.score and header.kb and self._store):
+            return self._layout
+        if found := self._found.get(header.kb):
+            return found
+        from relax_core.score import trained_layout  # It loads numba, which other producers do without.
+
+        if (found := trained_layout(self._store, header.kb, self._layout, needed)) is not self._layout:
+            self._found[header.kb] = found
+        return found

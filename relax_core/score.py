@@ -1,0 +1,26 @@
+"""What scoring needs before an input is read. The work itself is `run`, for a task with `options.score`."""
+
+import dataclasses
+from functools import partial
+
+from relax_core.ingest.frames.layout import Layout
+from relax_core.knowledge.models import storage
+from relax_core.knowledge.models.choosing import no_model
+from relax_core.knowledge.stored.snapshot import Snapshot, read
+from relax_core.stores.base import Store
+
+
+def trained_layout(store: Store, kb: str, layout: Layout, needed: bool = True) -> Layout:
+    """The user's layout, with the roles that the knowledge base's model was trained with.
+
+    With no model it is refused; or, unless one is `needed` yet, it is left as it is.
+    """
+    return read(store, kb, partial(_trained_layout, layout=layout, needed=needed))
+
+
+def _trained_layout(snapshot: Snapshot, layout: Layout, needed: bool) -> Layout:
+    for listed in snapshot.head.answering():
+        return dataclasses.replace(layout, trained=storage.read(snapshot, listed).schema.roles())
+    if needed:
+        raise no_model(snapshot)
+    return layout
