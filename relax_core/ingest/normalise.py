@@ -36,7 +36,6 @@ from relax_core.task.task import TaskArrays
 from relax_core.task.times import milliseconds, moment
 
 
-
 class Normalised(NamedTuple):
     reading: Reading
     # One task, or one for each value of the task column, with that value. A bad one comes as its error.
@@ -151,7 +150,9 @@ def _options(layout: Layout, reading: Reading) -> InputOptions:
         for frame in reading.frames
         for role, option in (trained_roles.OF_EDGES | trained_roles.OF_NODES).items()
         # Ids and ends that were found by their usual names will be found so again.
-        if role in frame.roles and frame.has_header and (getattr(layout, option) or role not in ("id", "source", "target"))
+        if role in frame.roles
+        and frame.has_header
+        and (getattr(layout, option) or role not in ("id", "source", "target"))
     }
     kinds = tuple(sorted({end.kind for link in edge_roles.links(layout) for end in link}))
     left_out = tuple(dict.fromkeys(name for frame in nodes for name in frame.left_out)), tuple(edges.left_out)

@@ -145,7 +145,7 @@ class Header(BaseModel):
             raise InputError("top cuts a ranking short, and there is none.", "Name the label to rank by with {rank}.")
 
     def settings(self, *keys: str, without: Collection[str] = ()) -> str:
-        """These keys as JSON, to be stored and compared. An option that an earlier release lacked is there only if set."""
+        """These keys as JSON, to be stored. An option that an earlier release lacked is there only if it is set."""
         unset = {name for name in _NEWER_OPTIONS if not getattr(self.options, name)}
         return self.model_dump_json(include=set(keys), exclude={"options": {*without, *unset}})
 

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from datetime import date, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 import polars as pl
 
@@ -34,13 +34,16 @@ from relax_core.opening import ledger_of
 from relax_core.stores.base import Store
 from relax_core.stores.sqlite import SqliteStore
 from relax_core.task.result import ResultArrays
-from relax_core.task.schema import checked_name
+from relax_core.task.schema import Result, Task, checked_name
 from relax_core.task.task import TaskArrays
+from relax_producer.api.reader import read_tasks
+from relax_producer.common.frames import DataFrame
 from relax_producer.common.stores import StoreName, opened
 from relax_producer.files.access import sources
 from relax_producer.files.access.sources import FileName
 from relax_producer.files.output.drafts import whole_file
-from relax_producer.files.output.writing import table_file
+from relax_producer.files.output.writing import table_file, with_task
+from relax_producer.files.reading import Input
 
 _log = logging.getLogger("relax.store")
 
@@ -137,6 +140,30 @@ class KnowledgeBase:
 
         with self._opened() as found:
             return run(TaskArrays.labelling_again(self.name), found)
+
+    @overload
+    def score(self, given: Task | Mapping[str, Any], /, *, replace: bool = False, **keywords: Any) -> Result: ...
+
+    @overload
+    def score(self, given: FileName | DataFrame, /, *, replace: bool = False, **keywords: Any) -> pl.DataFrame: ...
+
+    def score(self, given: Input, /, *, replace: bool = False, **keywords: Any) -> Result | pl.DataFrame:
+        """Answer with the stored model, which knows the columns' roles. The keywords are those of `read_tasks`.
+
+        A dict gives a result, as from `label`. A file or a frame gives one table, as from `label_tasks`.
+        """
+        from relax_core.run import run  # As in `label_again`.
+
+        if keywords.setdefault("kb", self.name) != self.name:
+            raise InputError(f"this knowledge base is {self.name!r}.", "Leave out {kb}.")
+        with self._opened() as found:
+            tasks = read_tasks(given, store=found, score=True, **keywords)
+            results = [run(task, found, replace=replace) for task in tasks]
+        if isinstance(given, Task | Mapping) and len(results) == 1:
+            return results[0].model()
+        for note in dict.fromkeys(note for result in results for note in result.summary.notes):
+            logging.getLogger("relax.input").warning("%s", note)  # A table has no place for them.
+        return pl.concat(map(with_task, results), how="diagonal") if results else pl.DataFrame()
 
     def models(self) -> "builtins.list[ModelInfo]":
         """The last few, newest first."""

@@ -28,7 +28,13 @@ def preferring(roles: Sequence[Role], layout: Layout) -> list[Role]:
 
 def with_links(layout: Layout) -> Layout:
     """For a table of edges, which needs them to be read."""
-    if not (layout.trained and layout.trained.links) or layout.link or layout.source or layout.target or layout.relation:
+    if (
+        not (layout.trained and layout.trained.links)
+        or layout.link
+        or layout.source
+        or layout.target
+        or layout.relation
+    ):
         return layout
     return dataclasses.replace(layout, link=layout.trained.links)
 

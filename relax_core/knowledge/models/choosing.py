@@ -90,7 +90,9 @@ def choose_to_score(
             refusals.append(InputError(cause, "Leave out {labels} and {rank}, or fit the task with {label}."))
             continue
         if ranked.top and ranked.rank is None:
-            raise InputError(f"top cuts a ranking short, and the model {listed.name} ranks nothing.", "Leave out {top}.")
+            raise InputError(
+                f"top cuts a ranking short, and the model {listed.name} ranks nothing.", "Leave out {top}."
+            )
         start = Start(listed.name, record.model, states.read(snapshot, listed, keys))
         return Choice(read, _with_stateless(snapshot, read, keys, start), notes, extends_graph=True)
     raise refusals[0] if refusals else no_model(snapshot)
@@ -100,7 +102,9 @@ def no_model(snapshot: Snapshot) -> InputError:
     """The refusal to score, which says how to get a model."""
     kb, needs = snapshot.kb, f"{FEWEST_FOR_A_MODEL} known labels or more"
     if snapshot.head.is_empty:
-        return NotFound(f"there is no knowledge base {kb!r}.", f"Check its name, or have {{label}} learn a task with {needs}.")
+        return NotFound(
+            f"there is no knowledge base {kb!r}.", f"Check its name, or have {{label}} learn a task with {needs}."
+        )
     if snapshot.head.models:
         return InputError(
             f"no model of {kb!r} has passed its trial, and `relax kb models` says why.",

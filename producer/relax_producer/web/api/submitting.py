@@ -128,7 +128,7 @@ class _Intake:
 
     def _read(self, inputs: Sequence[Input], nodes: Sequence[FileName], options: JobOptions) -> Iterable[Placed]:
         reporter, store = InputReporter(self._note), self._service.client.store
-        yield from read_placed(inputs, nodes, *options.for_reading(), reporter, store)
+        yield from read_placed(inputs, nodes, *options.for_reading(), reporter, store=store)
 
     async def receipt(self) -> Response:
         if self._wait:
