@@ -67,7 +67,8 @@ def read_rows(given: RowFrames, more: Sequence[Frame], layout: Layout, header: H
             screened = screen(table.frame, layout, False)
         else:
             screened = screen(table.frame, layout, False, of_row, known != NONE)
-            reading.remarks += leakage.remarks(table.frame, screened.columns, known[of_row])
+            if not layout.time_column:  # With times, the result's notes name such columns.
+                reading.remarks += leakage.remarks(table.frame, screened.columns, known[of_row])
         timed = trained.timed if trained else "time" in table.frame or bool(not table.name and layout.time_column)
         found = tables.read_table(table, screened, timed, layout, reading.remarks)
         reading.frames += [describing.of_table(table, found, screened)] if table.frame.columns else []
@@ -99,8 +100,8 @@ def read_rows(given: RowFrames, more: Sequence[Frame], layout: Layout, header: H
 
 
 def _delay(layout: Layout, header: Header) -> int | None:
-    if header.options.only or header.relations or header.options.method != "auto":
-        raise InputError("rows have no kinds, no relations and one method.", "Leave out {only} and {method}.")
+    if header.options.only or header.relations:
+        raise InputError("rows have no kinds and no relations.", "Leave out {only} and the relations.")
     if not layout.time_column and (layout.delay is not None or layout.otherwise is not None):
         cause = "a delay is counted from each row's time, and the rows have none."
         raise InputError(cause, "Pass {time_column}, or leave out {delay} and {otherwise}.")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from relax_core.errors import InputError
 from relax_core.features.encoders import Encoders
 from relax_core.features.histories.encoder import Histories
 from relax_core.features.histories.events import Events
@@ -21,6 +22,7 @@ from relax_core.learn.objectives import stacking
 from relax_core.learn.objectives.rows import Rows
 from relax_core.learn.rows import sampling
 from relax_core.learn.rows.answering import ENCODER, Scorer, raw_rows
+from relax_core.learn.rows.leaks import leak_notes
 from relax_core.learn.rows.outcomes import Outcomes, clock_of, outcomes_of, times_of
 from relax_core.learn.rows.threshold import threshold_for
 from relax_core.learn.rows.walking import Walk, rows_at_once
@@ -60,10 +62,13 @@ def learn(
     histories: Histories | None = None,
     explaining: bool = False,
 ) -> Learned:
+    if task.header.options.method != "auto":
+        raise InputError("rows with times have only one method.", "Leave out {method}.")
     monitor, outcomes = Monitor(progress, 0, _STEPS, explaining), outcomes_of(task, labels)
     events, known = Events.of(task, labels), outcomes.known
     histories = histories or Histories.fit(events, labels)
     sample, ordered_only, notes = _sample(task, labels, outcomes)
+    notes += leak_notes(task, labels, known) if sample else ()
     wanted = np.flatnonzero((known == NONE) | explaining) if sample else np.empty(0, np.intp)
     is_asked = np.zeros(len(known), bool)
     is_asked[sample.node if sample else []] = True
