@@ -1,13 +1,13 @@
 """Explaining, evaluating and reporting. None of them changes a knowledge base."""
 
 import dataclasses
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from datetime import timedelta
 from pathlib import Path
 
 from relax_core.errors import InputError, NotFound
 from relax_core.evaluation import holdout as evaluation
-from relax_core.evaluation.backtest import Forward, ForwardScore, backtest, can_walk_forward
+from relax_core.evaluation.backtest import Forward, ForwardScore, backtest, can_walk_forward, has_timed_rows
 from relax_core.evaluation.holdout import Score
 from relax_core.explain.explainer import Explainer, Explanation
 from relax_core.graph.sweep import Progress, unwatched
@@ -57,10 +57,14 @@ def evaluate(
     fixed: str | Iterable[str] = (),
     score: str | Iterable[str] = (),
     progress: Progress = unwatched,
-) -> list[Score] | list[ForwardScore]:
+) -> Sequence[Score] | Sequence[ForwardScore]:
     """Walk forward, if the tasks have times and the labels dates. Otherwise hide known labels, and look for them."""
     listed = list(all_as_arrays(tasks))
     given = _forward(horizon, fixed, score)
+    if has_timed_rows(listed):
+        from relax_core.evaluation.row_backtest import backtest_rows
+
+        return backtest_rows(listed[0], given, progress)
     if can_walk_forward(listed):
         return backtest(list(map(settled, listed)), given, progress)
     if horizon is not None or given.score:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from datetime import timedelta
 from typing import NamedTuple
@@ -63,6 +63,14 @@ class _Period(NamedTuple):
     figures: dict[str, tuple[float, float]]  # by method: the figure, and the hits in the top
 
 
+def has_timed_rows(tasks: Sequence[TaskArrays]) -> bool:
+    """Such a task is the whole of its backtest, so several are refused."""
+    found = any(task.row_data and task.row_data.time is not None for task in tasks)
+    if found and len(tasks) > 1:
+        raise InputError(f"a backtest of rows takes one table, and the input has {len(tasks):,} tasks.", "Join them.")
+    return found
+
+
 def can_walk_forward(tasks: Sequence[TaskArrays]) -> bool:
     return all(task.time is not None for task in tasks) and any(
         task.history and (task.history.since > UNDATED).any() for task in tasks
@@ -113,6 +121,10 @@ def _horizon(given: str | float | timedelta | None, times: Array) -> int:
     if given is None:
         period = np.median(np.diff(times)) if len(times) > 1 else DAY
         return int(max(min(max(_PERIODS * period, _LEAST_DAYS * DAY), np.ptp(times) / 3), period))
+    return horizon_length(given)
+
+
+def horizon_length(given: str | float | timedelta) -> int:
     given = given / timedelta(days=1) if isinstance(given, timedelta) else given
     match = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?(h(?:ours?)?|d(?:ays?)?|w(?:eeks?)?|)", str(given).strip().lower())
     if not match or not float(match[1]):
@@ -133,7 +145,11 @@ def _on_columns(tasks: Sequence[TaskArrays], given: Forward) -> Iterator[str]:
             yield f"{name} is today's value, so as a baseline it may know the future."
     left_out = [name for key, name in of_nodes.items() if key not in map(plain, given.fixed)]
     if left_out and tasks[0].is_period:
-        yield f"left out {listed(left_out)}: today's values may tell the future. Name any that never change as fixed."
+        yield left_out_note(left_out)
+
+
+def left_out_note(names: Sequence[str]) -> str:
+    return f"left out {listed(names)}: today's values may tell the future. Name any that never change as fixed."
 
 
 def _as_it_was(task: TaskArrays, given: Forward, rank: str | None) -> TaskArrays:
@@ -186,18 +202,7 @@ def _summed(
 ) -> list[ForwardScore]:
     figures = {name: np.array([period.figures[name] for period in periods]) for name in periods[0].figures}
     distinct = len({node for period in periods for node in period.found})
-    if len(periods) < _FEWEST_PERIODS or distinct < _FEWEST_NODES:
-        notes.append(
-            f"there is too little to tell the methods apart: {counted(distinct, 'label')} to find, "
-            f"in {counted(len(periods), 'period')}."
-        )
-    else:
-        rivals = sorted(figures.keys() - {AUTO, ALONE}, key=lambda name: (name != CHANCE, -figures[name][:, 0].mean()))
-        for rival in rivals[:2]:
-            if (lead := _interval(figures[AUTO][:, 0] - figures[rival][:, 0], overlap)) and lead[0] <= 0:
-                points = " to ".join(f"{100 * bound:+.1f}" for bound in lead)
-                notes.append(f"auto is not clearly better than {rival}: the difference is {points} points.")
-                break
+    notes += doubts({name: rows[:, 0] for name, rows in figures.items()}, distinct, overlap)
     return [
         ForwardScore(
             method=name,
@@ -206,7 +211,7 @@ def _summed(
             horizon_days=horizon / DAY,
             average_precision=rows[:, 0].mean() if ranked else None,
             accuracy=None if ranked else rows[:, 0].mean(),
-            interval=(bounds := _interval(rows[:, 0], overlap)) and (max(bounds[0], 0), min(bounds[1], 1)),
+            interval=share_interval(rows[:, 0], overlap),
             top=top if ranked else None,
             hits_in_top=round(rows[:, 1].sum(), 1) if ranked else None,
             by_task=dict(zip((period.id for period in periods), rows[:, 0].tolist(), strict=True)),
@@ -214,6 +219,23 @@ def _summed(
         )
         for name, rows in figures.items()
     ]
+
+
+def doubts(figures: Mapping[str, Array], found: int, overlap: int) -> list[str]:
+    """`figures` has each method's figure in each period, and `found` labels were to be found in all."""
+    if (periods := len(figures[AUTO])) < _FEWEST_PERIODS or found < _FEWEST_NODES:
+        amount = f"{counted(found, 'label')} to find, in {counted(periods, 'period')}"
+        return [f"there is too little to tell the methods apart: {amount}."]
+    rivals = sorted(figures.keys() - {AUTO, ALONE}, key=lambda name: (name != CHANCE, -figures[name].mean()))
+    for rival in rivals[:2]:
+        if (lead := _interval(figures[AUTO] - figures[rival], overlap)) and lead[0] <= 0:
+            points = " to ".join(f"{100 * bound:+.1f}" for bound in lead)
+            return [f"auto is not clearly better than {rival}: the difference is {points} points."]
+    return []
+
+
+def share_interval(values: Array, overlap: int) -> tuple[float, float] | None:
+    return (bounds := _interval(values, overlap)) and (max(bounds[0], 0), min(bounds[1], 1))
 
 
 def _interval(values: Array, overlap: int) -> tuple[float, float] | None:

@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 _forward = options.together(
     click.option("--horizon", metavar="TIME", help="Score a period on the labels of so long afterwards: 30, 12h, 4w."),
     click.option(
-        "--fixed", multiple=True, metavar="COLUMN", help="A node column that never changes, so a backtest may use it."
+        "--fixed",
+        multiple=True,
+        metavar="COLUMN",
+        help="A column or related table that never changes, so a backtest may use it.",
     ),
 )
 

@@ -18,6 +18,7 @@ from relax_producer.cli.wording import printable, worded
 if TYPE_CHECKING:
     from relax_core.evaluation.backtest import ForwardScore
     from relax_core.evaluation.holdout import Score
+    from relax_core.evaluation.row_scores import RowScore
     from relax_core.explain.explainer import Explanation
     from relax_core.knowledge.models.listing import ModelInfo
     from relax_core.knowledge.reading.current import CurrentLabel
@@ -201,22 +202,53 @@ def explanations(found: "Sequence[Explanation]") -> RenderableType:
 
 def scores(found: "Sequence[Score | ForwardScore]") -> RenderableType:
     from relax_core.evaluation.holdout import Score
+    from relax_core.evaluation.row_scores import RowScore
 
+    if of_rows := [score for score in found if isinstance(score, RowScore)]:
+        return _row_scores(of_rows)
     hidden = [score for score in found if isinstance(score, Score)]
     return _hidden_scores(hidden) if hidden else _forward_scores([s for s in found if not isinstance(s, Score)])
 
 
+def _figure(score: "ForwardScore") -> tuple[str, str, str]:
+    interval = "-" if score.interval is None else "{:.1%} to {:.1%}".format(*score.interval)
+    return score.method, f"{score.average_precision or score.accuracy or 0:.1%}", interval
+
+
+def _row_scores(found: "Sequence[RowScore]") -> RenderableType:
+    ours = found[-1]
+    cases = f", of which {ours.cases:,} are {ours.label}" if ours.label else ""
+    title = f"{counted(ours.nodes, 'later row')}{cases}; scored by {counted(ours.models, 'model')} in turn"
+    bands = [
+        (f"{b.least:.0%} to {b.most:.0%}", b.rows, f"{b.predicted:.1%}", f"{b.observed:.1%}") for b in ours.calibration
+    ]
+    shown: list[RenderableType] = [
+        heading(title),
+        table(["method", "average precision" if ours.label else "accuracy", "95% interval"], map(_figure, found)),
+        table([f"probability of {ours.label or 'its label'}", "rows", "predicted", "observed"], bands),
+    ]
+    if ours.threshold:
+        rows = [
+            (
+                s.method,
+                "none" if t.probability is None else f"{t.probability:.3g}",
+                f"{t.precision:.0%}",
+                f"{t.recall:.0%}",
+                f"{t.daily:,.1f}",
+            )
+            for s in found
+            if (t := s.threshold)
+        ]
+        shown += [
+            heading(f"For a precision of {ours.threshold.asked:.0%}; or, with no threshold, the nearest to it"),
+            table(["method", "threshold", "precision", "recall", "flagged a day"], rows),
+        ]
+    return Group(*shown)
+
+
 def _forward_scores(found: "Sequence[ForwardScore]") -> RenderableType:
     first = found[0]
-    rows = [
-        (
-            score.method,
-            f"{score.average_precision or score.accuracy or 0:.1%}",
-            "-" if score.interval is None else "{:.1%} to {:.1%}".format(*score.interval),
-            *([] if score.hits_in_top is None else [round(score.hits_in_top)]),
-        )
-        for score in found
-    ]
+    rows = [(*_figure(score), *([] if score.hits_in_top is None else [round(score.hits_in_top)])) for score in found]
     names = (
         ["average precision", "95% interval", f"hits in all top {first.top}s"]
         if first.top
