@@ -48,12 +48,16 @@ class Cost(NamedTuple):
         return f"{self.seconds / other.seconds:.2f} of the time, {self.megabytes / other.megabytes:.2f} of the memory"
 
 
+def cost(command: list) -> Cost:
+    return Cost(*map(float, subprocess.check_output([sys.executable, "-c", _MEASURE, *command]).split()))
+
+
 def costs(commands: list[list], rounds: int = ROUNDS, after: Callable[[], None] = lambda: None) -> list[Cost]:
     """Each command's median. They take turns, after a round that warms the caches."""
     runs = []
     for number in range(rounds + 1):
         for command in commands:
-            runs.append([*map(float, subprocess.check_output([sys.executable, "-c", _MEASURE, *command]).split())])
+            runs.append(cost(command))
             if not number:
                 after()
     return [Cost(*row) for row in np.median(np.reshape(runs, (rounds + 1, -1, 2))[1:], axis=0)]
@@ -107,8 +111,8 @@ def files() -> None:
     write_files(planted := Planted(NODES, EDGES))
     right, score = scorer(planted)
     found = costs([PEER, CLASSIC, OURS], after=score)
-    for name, cost, share in zip(("the peer", "classic, 10 sweeps", "auto"), found, right, strict=True):
-        print(f"CSV to CSV, {name}: {cost}; {share:.1%} right; {cost.against(found[0])}")
+    for name, taken, share in zip(("the peer", "classic, 10 sweeps", "auto"), found, right, strict=True):
+        print(f"CSV to CSV, {name}: {taken}; {share:.1%} right; {taken.against(found[0])}")
 
 
 def columns() -> None:
