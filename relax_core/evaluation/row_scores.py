@@ -95,7 +95,7 @@ def row_scores(
                 else None,
             )
         )
-    notes = [*notes, *(found[-1].threshold.notes() if found[-1].threshold else ())]
+    notes = [*notes, *(found[-1].threshold.warnings() if found[-1].threshold else ())]
     notes = [*notes, *doubts(pseudo_values, len(truth) if label is None else int((truth == label).sum()), _ALIKE)]
     return [score.model_copy(update={"notes": notes}) for score in found]
 

@@ -141,6 +141,8 @@ class Header(BaseModel):
             raise InputError("scoring needs a stored model.", "Name its knowledge base with {kb}.")
         if self.options.score and self.options.method != "auto":
             raise InputError("`classic` has no model to score with.", "Leave out {method}, or use {label}.")
+        if self.options.score and self.options.precision:
+            raise InputError("a score is flagged by the model's own threshold.", "Give {precision} to {label} instead.")
         if self.options.top and self.options.rank is None and not self.options.score:  # The model knows its rank.
             raise InputError("top cuts a ranking short, and there is none.", "Name the label to rank by with {rank}.")
 

@@ -29,16 +29,21 @@ class Threshold:
 
     def notes(self) -> list[str]:
         if self.probability is None:
+            return self.warnings()
+        daily = f"{self.daily:,.0f}" if self.daily >= 10 else f"{self.daily:.2g}"
+        figures = (
+            f"the threshold for {self.label!r} is {self.probability:.3g}. On held-out rows it has a precision of "
+            f"{self.precision:.0%} and a recall of {self.recall:.0%}, and flags about {daily} a day."
+        )
+        return [figures, *self.warnings()]
+
+    def warnings(self) -> list[str]:
+        if self.probability is None:
             best = f"The best is {self.precision:.0%}, with a recall of {self.recall:.0%}."
             why = best if self.flagged else "Too few held-out rows have it."
             return [f"no threshold for {self.label!r} reaches a precision of {self.asked:.0%}. {why}"]
-        daily = f"{self.daily:,.0f}" if self.daily >= 10 else f"{self.daily:.2g}"
-        notes = [
-            f"the threshold for {self.label!r} is {self.probability:.3g}. On held-out rows it has a precision of "
-            f"{self.precision:.0%} and a recall of {self.recall:.0%}, and flags about {daily} a day."
+        if (least := self.least_precision()) >= self.asked - _DOUBTFUL:
+            return []
+        return [
+            f"the threshold rests on only {self.flagged:,} flagged rows, so its precision may be as low as {least:.0%}."
         ]
-        if (least := self.least_precision()) < self.asked - _DOUBTFUL:
-            notes.append(
-                f"it rests on only {self.flagged:,} flagged rows, so its precision may be as low as {least:.0%}."
-            )
-        return notes

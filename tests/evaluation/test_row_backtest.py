@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
@@ -7,7 +9,8 @@ from relax_core.errors import InputError
 from relax_core.evaluation import row_backtest
 from relax_core.evaluation.row_scores import Judged, row_scores
 from relax_core.task.times import DAY, milliseconds
-from relax_producer import evaluate, read_tasks
+from relax_producer import evaluate, read_tasks, write_report
+from relax_producer.web.common.templating import percent
 from shops import ROWS, day, made_shop
 
 pytestmark = pytest.mark.usefixtures("few_trees")
@@ -123,3 +126,12 @@ def test_the_interval_holds_the_true_figure_about_as_often_as_it_says():
     intervals = np.array([figure(seed, 2000).interval for seed in range(1, 101)])
     assert ((intervals[:, 0] < true) & (true < intervals[:, 1])).mean() >= 0.9
     assert np.median(intervals[:, 1] - intervals[:, 0]) < 0.3
+
+
+@pytest.mark.usefixtures("one_cut")
+def test_the_report_gives_the_backtests_figure():
+    task = task_of(PAYMENTS.head(2400))
+    write_report(task, "report.html")
+    auto, page = evaluate(task)[-1], Path("report.html").read_text()
+    figure = percent(auto.average_precision)
+    assert f"On {auto.nodes:,} later rows, it found those that are yes with an average precision of {figure}." in page

@@ -5,7 +5,15 @@ from typing import NamedTuple
 
 from relax_core.errors import InputError
 from relax_core.evaluation import holdout as hiding
-from relax_core.evaluation.backtest import CHANCE, COMMONEST, Forward, ForwardScore, backtest, can_walk_forward
+from relax_core.evaluation.backtest import (
+    CHANCE,
+    COMMONEST,
+    Forward,
+    ForwardScore,
+    backtest,
+    can_walk_forward,
+    has_timed_rows,
+)
 from relax_core.evaluation.holdout import ALONE, AUTO, CLASSIC, NO_COLUMNS, NO_GRAPH, PRIOR, Score
 from relax_core.graph.sweep import Progress
 from relax_core.ingest.values.reading import counted
@@ -38,6 +46,8 @@ class Quality(NamedTuple):
 
 def quality(tasks: Sequence[TaskArrays], shown: TaskArrays, given: Forward, progress: Progress) -> Quality:
     try:
+        if has_timed_rows(tasks):
+            return _of_rows(shown, given, progress)
         if can_walk_forward(tasks) and shown.header.options.method == "auto":
             return _forward(backtest(tasks, given, progress), shown)
         return _hidden(hiding.evaluate(tasks, progress), tasks, shown)
@@ -79,6 +89,24 @@ def _hidden(scores: Sequence[Score], tasks: Sequence[TaskArrays], shown: TaskArr
         "Right" if rank is None else "Average precision",
         [(_NAMES.get(name, baseline), figure) for name, figure in figures.items()],
         {_NAMES[name]: by_method[name].by_task for name in lines if rank is None},
+    )
+
+
+def _of_rows(task: TaskArrays, given: Forward, progress: Progress) -> Quality:
+    from relax_core.evaluation.row_backtest import OWN_COLUMNS, backtest_rows  # A graph has no use for it.
+
+    guess, *_, ours = scores = backtest_rows(task, given, progress)
+    figures = {score.method: score.average_precision or score.accuracy or 0 for score in scores}
+    names = _NAMES | {OWN_COLUMNS: "The row's own columns alone"}
+    mine, theirs = percent(figures[AUTO]), percent(figures[guess.method])
+    figure = f"found those that are {ours.label} with an average precision of" if ours.label else "had an accuracy of"
+    method = f"{counted(ours.models, 'model')} scored the later rows in turn, with only what was known before each."
+    return Quality(
+        f"On {counted(ours.nodes, 'later row')}, it {figure} {mine}. {names[guess.method]} would give {theirs}.",
+        ours.notes,
+        f"{method} {_PRECISION}" if ours.label else method,
+        "Average precision" if ours.label else "Right",
+        [(names[name], figures[name]) for name in sorted(figures, key=lambda name: -figures[name])],
     )
 
 
