@@ -6,6 +6,7 @@ from functools import partial
 from relax_core.graph.sweep import Progress, unwatched
 from relax_core.ingest.schema import settled
 from relax_core.knowledge.reading.recall import Recalled, recall, recall_graph, recall_to_solve
+from relax_core.knowledge.stored.draft import Planned
 from relax_core.knowledge.stored.snapshot import Snapshot, read
 from relax_core.knowledge.upkeep import compaction
 from relax_core.knowledge.writing import learning
@@ -22,7 +23,7 @@ _SKIPPED = "the knowledge base has let this period go, so it was not solved."
 _DROPPED = "the knowledge base was dropped meanwhile, so the task was not learned."
 
 
-def commit_here(result: ResultArrays, change: Change | None) -> None:
+def commit_here(result: ResultArrays, change: Change | Planned | None) -> None:
     if change:
         compaction.after_commit(learning.commit(change))
 
@@ -35,6 +36,10 @@ def run(
     progress: Progress = unwatched,
     commit: Commit = commit_here,
 ) -> ResultArrays:
+    if task.kb and task.is_of_timed_rows:
+        from relax_core import run_rows  # A graph has no use for it.
+
+        return run_rows.run(task, store, replace, progress, commit)
     recalled: Recalled | None
     arrived = NOW
     while True:

@@ -20,6 +20,10 @@ def trained_layout(store: Store, kb: str, layout: Layout, needed: bool = True) -
 
 def _trained_layout(snapshot: Snapshot, layout: Layout, needed: bool) -> Layout:
     for listed in snapshot.head.answering():
+        if snapshot.head.rows:
+            from relax_core.knowledge.rows.reading import schema_of  # A graph has no use for it.
+
+            return dataclasses.replace(layout, schema=schema_of(snapshot))
         return dataclasses.replace(layout, trained=storage.read(snapshot, listed).schema.roles())
     if needed:
         raise no_model(snapshot)

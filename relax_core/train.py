@@ -15,12 +15,17 @@ from relax_core.knowledge.upkeep import compaction
 from relax_core.knowledge.writing.learning import new_model
 from relax_core.learn.inputs.model import FEWEST_FOR_A_MODEL
 from relax_core.learn.solving import solve
+from relax_core.run import commit_here
 from relax_core.stores.base import Moved, Store
 from relax_core.task.arrays import NONE
 
 
 def train(store: Store, kb: str, progress: Progress = unwatched) -> ModelInfo:
     """It takes over only if it passes its trial."""
+    if Snapshot(store, kb).head.rows:
+        from relax_core import run_rows
+
+        return run_rows.train(store, kb, progress, commit_here)
     while True:
         recalled, _ = read(store, kb, recall_graph)
         assert recalled.memory

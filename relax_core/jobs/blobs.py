@@ -1,6 +1,10 @@
 """A job's one blob: its payload until it is done, and then its result."""
 
+import dataclasses
 from collections.abc import Callable
+
+import numpy as np
+import polars as pl
 
 from relax_core.jobs.job import Fields
 from relax_core.task import mentions
@@ -28,3 +32,20 @@ def without(record: Fields, blob: bytes | None, node: str) -> tuple[bytes, str] 
     else:
         return None
     return None if left is found else (left.to_bytes(), error)
+
+
+def without_rows(record: Fields, blob: bytes | None, ids: pl.Series) -> tuple[bytes, str] | None:
+    """The rows of an entity that is erased. A result or a list of labels has only their ids."""
+    if not blob:
+        return None
+    if "result" in record:
+        gone = (result := ResultArrays.from_bytes(blob)).ids.is_in(ids.implode()).to_numpy()
+        return (result.keeping(~gone).to_bytes(), record.get("error", "")) if gone.any() else None
+    if not (data := (task := TaskArrays.from_bytes(blob)).row_data):
+        return None
+    gone, unlabelled = (each.is_in(ids.implode()).to_numpy() for each in (task.ids, data.labels.ids))
+    if not (gone.any() or unlabelled.any()):
+        return None
+    data = dataclasses.replace(data, labels=data.labels.take(np.flatnonzero(~unlabelled)))
+    error = "its reason may have named a row that has been erased. Retry the job to see it again."
+    return dataclasses.replace(task, row_data=data).keeping(~gone).to_bytes(), error * bool(record.get("error"))

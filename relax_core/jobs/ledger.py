@@ -9,6 +9,8 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import Literal, NamedTuple, Protocol
 
+import polars as pl
+
 from relax_core.errors import NotFound, StoreError, WrongState
 from relax_core.jobs import blobs
 from relax_core.jobs.job import Events, Fields, Job, Overview
@@ -135,6 +137,11 @@ class Ledger(Protocol):
         for job_id in job_ids:
             self.rewrite(job_id, kb, partial(blobs.without, node=node))
         self.unstage(kb)
+
+    def scrub_rows(self, kb: str, ids: pl.Series) -> None:
+        """Erase these rows from every job."""
+        for job_id in self.ids(kb):
+            self.rewrite(job_id, kb, partial(blobs.without_rows, ids=ids))
 
     def rewrite(self, job_id: str, kb: str | None, change: blobs.Rewrite) -> None:
         while rewritten := change(*(found := self._with_blob(job_id, kb))):

@@ -14,6 +14,7 @@ from relax_core import resources
 from relax_core.errors import InputError, LeaseLost, RelaxError, StoreError, StoreFull, StoreUnavailable
 from relax_core.jobs.lease import Lease, Renewer, process_name
 from relax_core.jobs.ledger import Action, Claim, Claimed, Ledger
+from relax_core.knowledge.stored.draft import Planned
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.upkeep import compaction
 from relax_core.knowledge.writing import learning
@@ -111,7 +112,7 @@ class Runner:
             lease.progress = f"sweep {done} of at most {most}"
             self.check()
 
-        def complete(result: bytes, change: Change | None) -> None:
+        def complete(result: bytes, change: Change | Planned | None) -> None:
             try:
                 with self._ledger.completing(claim, result) as publish:
                     committed.append(learning.commit(change, publish)) if change else publish(None)
@@ -119,7 +120,7 @@ class Runner:
                 self._ledger.check_room(task, len(payload))  # The limit may have been lowered.
                 raise
 
-        def commit(result: ResultArrays, change: Change | None) -> None:
+        def commit(result: ResultArrays, change: Change | Planned | None) -> None:
             lease.progress = "committing"
             self.retrying(partial(complete, result.to_bytes(), change))
 

@@ -93,6 +93,10 @@ def _learned(store: Store, task: TaskArrays, replace: bool) -> _Learned:
     from relax_core.knowledge.stored.snapshot import Snapshot, read
 
     def reader(snapshot: Snapshot) -> _Learned:
+        if task.is_of_timed_rows:  # Its rows count once, whatever its id, so it may always run again.
+            from relax_core.knowledge.reading.erased_rows import keep_out
+
+            return _Learned(keep_out(snapshot, task)[0], version=snapshot.stored.version)
         found = status_of(snapshot, task)
         if found.record is None:
             is_settled = found.is_let_go

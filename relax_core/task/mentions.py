@@ -55,6 +55,9 @@ def erased_from(tasks: Sequence[TaskArrays], node: str) -> Iterator[TaskArrays]:
 
     for task in tasks:
         task = task.without(node) if task.has(node) else task
+        if task.row_data:
+            yield _without_entity(task, node, lambda found: found.str.to_lowercase().is_in(texts).to_numpy())
+            continue
         of_edges = task.edge_columns.columns.named if task.edge_columns else ()
         if task.raw or any(map(may_hold, (*task.columns.named, *task.known_only.named, *of_edges))):
             task = _cleaned(task, _Cleaner(ids, lambda found: found.str.to_lowercase().is_in(texts).to_numpy()))
@@ -64,6 +67,28 @@ def erased_from(tasks: Sequence[TaskArrays], node: str) -> Iterator[TaskArrays]:
 def without_mentions(task: TaskArrays, matches: Matcher) -> TaskArrays:
     """The same object if no column has such an id."""
     return _cleaned(task, _Cleaner(cache(lambda: _ids_of([task])), matches))
+
+
+def without_distinctive(columns: Columns, matches: Matcher) -> Columns:
+    """For tables of rows. Their ids are mostly 1, 2, 3 and so on, to which any column of counts would seem to refer."""
+    return _Cleaner(None, matches).columns(columns)
+
+
+def _without_entity(task: TaskArrays, entity: str, matches: Matcher) -> TaskArrays:
+    assert task.row_data
+    if (linked := task.row_data.tables(len(task.ids))[0].linked_to(entity)).any():
+        task = task.keeping(~linked)
+    data = task.row_data
+    assert data
+    related = []
+    for table in data.related:
+        table = table.take(np.flatnonzero(~linked)) if (linked := table.linked_to(entity)).any() else table
+        columns = without_distinctive(table.columns, matches)
+        related.append(table if columns is table.columns else dataclasses.replace(table, columns=columns))
+    columns = without_distinctive(task.columns, matches)
+    if columns is task.columns and all(new is old for new, old in zip(related, data.related, strict=True)):
+        return task
+    return dataclasses.replace(task, columns=columns, row_data=dataclasses.replace(data, related=tuple(related)))
 
 
 def _cleaned(task: TaskArrays, cleaner: "_Cleaner") -> TaskArrays:
@@ -81,7 +106,7 @@ def _cleaned(task: TaskArrays, cleaner: "_Cleaner") -> TaskArrays:
 
 
 class _Cleaner:
-    def __init__(self, ids: Callable[[], pl.Series], matches: Matcher) -> None:
+    def __init__(self, ids: Callable[[], pl.Series] | None, matches: Matcher) -> None:
         self._ids, self._matches = ids, matches
 
     def columns(self, columns: Columns) -> Columns:
@@ -104,7 +129,7 @@ class _Cleaner:
 
     def _numbers(self, column: Column) -> Column:
         values = column.values[column.filled()]
-        if column.type != "number" or (values % 1).any():
+        if self._ids is None or column.type != "number" or (values % 1).any():
             return column
         texts = _as_texts(pl.Series(values := arrays.distinct(values)))
         if not (self._refers(texts) and (found := self._found(texts)).any()):
@@ -131,6 +156,8 @@ class _Cleaner:
         return found
 
     def _refers(self, texts: pl.Series) -> bool:
+        if self._ids is None:
+            return False
         sample = texts.gather_every(1 + len(texts) // _SAMPLE)
         others = sample.filter(~self._matches(sample)).str.to_lowercase()
         telling = others.filter(~others.str.contains(_SMALL_NUMBER)).implode()

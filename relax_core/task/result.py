@@ -34,6 +34,9 @@ class ResultArrays:
         default_factory=dict
     )  # by source: (n,) float16, what it adds for the best label
     skipped: bool = False  # whether it stands for a period that was not solved, and so has no nodes
+    # Only a knowledge base of timed rows gives these.
+    late: Array | None = None  # (n,) bool: whether the row came after a later event of one of its entities
+    flagged: Array | None = None  # (n,) int8: 1, 0 or NONE, by the threshold of the model that first scored the row
 
     @classmethod
     def of_skipped(cls, summary: Summary) -> Self:
@@ -52,7 +55,7 @@ class ResultArrays:
         return dataclasses.replace(self, summary=self.summary.model_copy(update=changes))
 
     def frame(self, rows: slice = slice(None)) -> pl.DataFrame:
-        """The columns node, label, known and confidence, p_LABEL for each label, and with a threshold flagged."""
+        """The columns node, label, known and confidence, p_LABEL for each label, and perhaps flagged and late."""
         shown = self.order[rows]
         label, p = self.label[shown], self.probabilities[shown]
         rated = (label != NONE) & self.calibrated
@@ -66,11 +69,13 @@ class ResultArrays:
             pl.Series("confidence", confidence, nan_to_null=True),
         ]
         columns += [pl.Series(f"p_{name}", p[:, k]) for k, name in enumerate(self.labels)]
-        if (threshold := self.summary.threshold) and threshold.probability is not None:
+        if (threshold := self.summary.threshold) and self.flagged is not None:
+            columns.append(pl.Series("flagged", [False, True, None]).gather(self.flagged[shown] % 3))
+        elif threshold and threshold.probability is not None:
             columns.append(pl.Series("flagged", p[:, self.labels.index(threshold.label)] >= threshold.probability))
         elif threshold:
             columns.append(pl.Series("flagged", [None], pl.Boolean).new_from_index(0, len(shown)))
-        return pl.DataFrame(columns)
+        return pl.DataFrame(columns + ([] if self.late is None else [pl.Series("late", self.late[shown])]))
 
     def json(self) -> Iterator[str]:
         """One line of JSON, in pieces."""
@@ -83,11 +88,11 @@ class ResultArrays:
         yield json.dumps(head, ensure_ascii=False, separators=(",", ":"))[:-1] + ',"nodes":['
         for start in range(0, len(self.order), step := _CELLS_AT_ONCE // (len(self.labels) + 4)):
             columns = self.frame(slice(start, start + step)).get_columns()
-            flagged = [columns.pop()] if self.summary.threshold else []
+            columns, marks = columns[: 4 + len(self.labels)], columns[4 + len(self.labels) :]
             # Series, not expressions, since polars reads a name such as ^a$ as a pattern.
             shares = pl.DataFrame([p.alias(name) for p, name in zip(columns[4:], self.labels, strict=True)])
             by_label = shares.to_struct() if self.labels else pl.Series([{}] * len(columns[0]), dtype=pl.Struct([]))
-            nodes = pl.DataFrame([columns[0].alias("id"), *columns[1:4], by_label.alias("probabilities"), *flagged])
+            nodes = pl.DataFrame([columns[0].alias("id"), *columns[1:4], by_label.alias("probabilities"), *marks])
             yield ("," if start else "") + nodes.write_json()[1:-1]
         yield "]}\n"
 
@@ -95,24 +100,30 @@ class ResultArrays:
         return Result.model_validate_json("".join(self.json()))
 
     def without(self, name: str) -> Self:
-        if (node := self.ids.index_of(name)) is None:
-            return self
-        kept = np.arange(len(self.ids)) != node
+        node = self.ids.index_of(name)
+        return self if node is None else self.keeping(np.arange(len(self.ids)) != node)
+
+    def keeping(self, kept: Array) -> Self:
+        """With only the nodes of a mask."""
         return dataclasses.replace(
             self,
             ids=self.ids.filter(kept),
             order=renumbered(self.order, kept),
-            label=np.delete(self.label, node),
-            known=np.delete(self.known, node),
-            probabilities=np.delete(self.probabilities, node, axis=0),
-            margins={source: np.delete(margin, node) for source, margin in self.margins.items()},
+            label=self.label[kept],
+            known=self.known[kept],
+            probabilities=self.probabilities[kept],
+            margins={source: margin[kept] for source, margin in self.margins.items()},
+            late=None if self.late is None else self.late[kept],
+            flagged=None if self.flagged is None else self.flagged[kept],
         )
 
     def to_bytes(self) -> bytes:
         header = {"summary": self.summary.model_dump(), "labels": self.labels, "calibrated": self.calibrated}
         header |= {"ordered only": True} if self.ordered_only else {}
         header |= {"skipped": True} if self.skipped else {}
-        columns = {name: getattr(self, name) for name in ("order", "label", "known", "probabilities")}
+        columns = {
+            name: getattr(self, name) for name in ("order", "label", "known", "probabilities", "late", "flagged")
+        }
         columns |= {_MARGIN + source: margin for source, margin in self.margins.items()}
         return codec.pack(header, {"ids": arrays.join(self.ids), **columns})
 

@@ -43,6 +43,15 @@ class RowTable:
         time = None if self.time is None else self.time[rows]
         return type(self)(self.name, len(rows), time, links, self.columns.take(rows))
 
+    def linked_to(self, entity: str) -> Array:
+        """For each row, whether one of its links is this KIND:VALUE."""
+        found = np.zeros(self.count, bool)
+        for kind, column in self.links:
+            if entity.startswith(f"{kind}:") and column.levels is not None:
+                at = column.levels.index_of(entity[len(kind) + 1 :])
+                found |= at is not None and column.values == at
+        return found
+
     def described(self) -> dict[str, Any]:
         """With `parts`, all that `restored` needs."""
         kinds = [link.kind for link in self.links]

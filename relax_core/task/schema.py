@@ -201,6 +201,7 @@ class NodeResult(BaseModel):
     confidence: float | None
     probabilities: dict[str, float]
     flagged: bool | None = None  # whether it reaches the result's threshold, if there is one
+    late: bool | None = None  # of a timed row: whether it came after a later event of one of its entities
 
 
 class KnowledgeUsed(BaseModel):

@@ -123,6 +123,10 @@ class TaskArrays:
         """Whether it was cut from a log by time. It then takes its own place when its content changes."""
         return self.absent is not None
 
+    @property
+    def is_of_timed_rows(self) -> bool:
+        return self.row_data is not None and self.row_data.time is not None
+
     def has(self, node: str) -> bool:
         labelled = self.row_data.labels if self.row_data else self.absent
         return node in self.ids or bool(labelled and node in labelled.ids)

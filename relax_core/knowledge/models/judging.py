@@ -1,6 +1,8 @@
 """Judges a new model on held-out labels, and stores it."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +11,7 @@ from relax_core.ingest.schema import Schema
 from relax_core.knowledge.models import changing, states, storage
 from relax_core.knowledge.models.storage import ModelRecord, Trial
 from relax_core.knowledge.stored.draft import Draft
-from relax_core.knowledge.stored.head import ListedModel, Position
+from relax_core.knowledge.stored.head import Head, ListedModel, Position
 from relax_core.knowledge.stored.keys import key_of
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.learn.arrivals import OBJECTIVES
@@ -34,11 +36,18 @@ class NewModel(NamedTuple):
     stamp: int  # see ListedModel
     first: Position  # of its graph's first task
     last: Position
+    histories: str = ""  # see ListedModel
 
 
-def offer(draft: Draft, new: NewModel) -> tuple[ListedModel, ModelRecord]:
+# Gives the new model's probabilities and a stored one's, for those of some held-out nodes that both have answered.
+Compared = Callable[[ListedModel, HeldOut], tuple[HeldOut, HeldOut] | None]
+
+
+def offer(draft: Draft, new: NewModel, judged: Trial | None = None) -> tuple[ListedModel, ModelRecord]:
     """A model that does not take over is kept all the same, so that the user can see why, and can choose it."""
-    record = ModelRecord(new.trained.model, Schema.of(new.task), _trial(draft, new))
+    # A model that this very draft withdraws must not keep the new one out.
+    judged = judged or trial(new, draft.updated(draft.snapshot.head), partial(_with_current, draft.snapshot, new))
+    record = ModelRecord(new.trained.model, Schema.of(new.task), judged)
     listed = ListedModel(
         name=new.name,
         time=new.time,
@@ -50,13 +59,15 @@ def offer(draft: Draft, new: NewModel) -> tuple[ListedModel, ModelRecord]:
         known=new.trained.known,
         accepted=record.trial.rejected is None,
         width=new.trained.states.values.shape[1],
+        histories=new.histories,
     )
-    listed = changing.written(draft, listed, record.to_bytes(), states.as_entries(new.keys, new.trained.states))
+    entries = None if new.histories else states.as_entries(new.keys, new.trained.states)
+    listed = changing.written(draft, listed, record.to_bytes(), entries)
     changing.add(draft, listed)
     return listed, record
 
 
-def _trial(draft: Draft, new: NewModel) -> Trial:
+def trial(new: NewModel, head: Head, compared: Compared) -> Trial:
     losses, held_out = OBJECTIVES[new.trained.model.objective].losses, _newest(new.trained.held_out, new.task)
     shares = np.bincount(held_out.truth, minlength=held_out.probabilities.shape[1]) / len(held_out.truth)
     own, base = losses(held_out), losses(held_out._replace(probabilities=np.tile(shares, (len(held_out.truth), 1))))
@@ -70,9 +81,8 @@ def _trial(draft: Draft, new: NewModel) -> Trial:
         base_loss=base.mean() if len(base) else 0,
         rejected=None if _is_clearly_above(base, own) else "it does not clearly beat guessing by the labels' shares",
     )
-    # A model that this very draft withdraws must not keep the new one out.
-    current = next(iter(draft.updated(draft.snapshot.head).answering()), None)
-    if current and current.name != new.name and (both := _with_current(draft.snapshot, current, new, held_out)):
+    current = next(iter(head.answering()), None)
+    if current and current.name != new.name and (both := compared(current, held_out)):
         own, theirs = map(losses, both)
         if len(own) >= _FEWEST_COMPARED:
             trial.compared_with, trial.compared_on = current.name, len(both[0].node)
@@ -92,7 +102,7 @@ def _newest(held_out: HeldOut, task: TaskArrays) -> HeldOut:
 
 
 def _with_current(
-    snapshot: Snapshot, current: ListedModel, new: NewModel, held_out: HeldOut
+    snapshot: Snapshot, new: NewModel, current: ListedModel, held_out: HeldOut
 ) -> tuple[HeldOut, HeldOut] | None:
     """Both models' probabilities, for nodes that the current one has answered without knowing their labels."""
     old, model = storage.read(snapshot, current).model, new.trained.model

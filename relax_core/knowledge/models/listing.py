@@ -20,6 +20,7 @@ class ModelInfo(Trial):
     views: dict[str, float]  # each one's weight in the blend, the heaviest first
     has_states: bool  # False once its graph has left the window
     threshold: Threshold | None = None
+    histories: str | None = None  # of a model of rows: the version of their definition
 
 
 def models(snapshot: Snapshot) -> list[ModelInfo]:
@@ -42,6 +43,7 @@ def described(head: Head, listed: ListedModel, record: ModelRecord) -> ModelInfo
         labels=list(record.model.labels),
         rank=record.model.rank,
         views={id: round(weight, 3) for id, weight in sorted(weights, key=lambda pair: -pair[1])},
-        has_states=bool(listed.states),
+        has_states=bool(listed.states or listed.histories),
+        histories=listed.histories or None,
         threshold=record.model.threshold,
     )

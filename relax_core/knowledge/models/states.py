@@ -42,7 +42,7 @@ def page_count(entries: Array) -> int:
 
 def as_pages(name: str, entries: Array) -> Iterator[Part]:
     count = page_count(entries)
-    starts = _page_of(entries["key"], count).searchsorted(np.arange(count + 1)).tolist()
+    starts = page_of(entries["key"], count).searchsorted(np.arange(count + 1)).tolist()
     return (Part(name, number, entries[a:b].tobytes()) for number, (a, b) in enumerate(itertools.pairwise(starts)))
 
 
@@ -74,7 +74,7 @@ def fitted(snapshot: Snapshot, listed: ListedModel, keys: Array) -> PackedStates
 
 
 def _pages(snapshot: Snapshot, listed: ListedModel, keys: Array) -> bytes:
-    numbers, held = arrays.distinct(_page_of(keys, listed.pages)).tolist(), records.cached(listed.states) or {}
+    numbers, held = arrays.distinct(page_of(keys, listed.pages)).tolist(), records.cached(listed.states) or {}
     if missing := [number for number in numbers if number not in held]:
         fetched = dict(zip(missing, snapshot.records.parts(listed.states, missing), strict=True))
         if len(held) + len(fetched) > _MOST_CACHED_PAGES:
@@ -93,6 +93,6 @@ def _later(snapshot: Snapshot, listed: ListedModel, keys: Array) -> PackedStates
     return PackedStates(order[keys[order].searchsorted(found_keys)], values)
 
 
-def _page_of(keys: Array, pages: int) -> Array:
+def page_of(keys: Array, pages: int) -> Array:
     found: Array = ((keys >> 32) + 2**31) * pages >> 32
     return found

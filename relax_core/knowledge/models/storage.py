@@ -65,7 +65,7 @@ def _is_sound(model: Model) -> bool:
     widths, stored = list(model.layout.widths.values()), model.layout.stored
     return (
         all(isinstance(width, int) and width >= 0 for width in widths)
-        and 0 <= stored.min() <= stored.max() < sum(widths) <= _WIDEST_STATE
+        and (0 <= stored.min() <= stored.max() < sum(widths) <= _WIDEST_STATE if widths else not len(stored))
         and model.weights.shape == (len(model.predictors),)
         and all(isinstance(label, str) for label in model.labels)
         and model.rank in (None, *model.labels)

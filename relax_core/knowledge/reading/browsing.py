@@ -50,7 +50,7 @@ class Spell(BaseModel):
 
 def census(snapshot: Snapshot) -> Census:
     # Keys are hashes, so the lowest are a random sample, and the last of them says what share that is.
-    found = snapshot.existing().table.rows(whole(NAME), _CENSUS_ROWS)
+    found = snapshot.existing().table.rows(whole(rows.ROW if snapshot.head.rows else NAME), _CENSUS_ROWS)
     keys, estimated = arrays.distinct(found[:, KEY]), len(found) == _CENSUS_ROWS
     scale = 2.0**64 / (int(keys[-1]) - int(LOWEST)) if estimated else 1
     facts = current.facts(snapshot, keys, snapshot.names(NAME, keys))
@@ -67,6 +67,10 @@ def census(snapshot: Snapshot) -> Census:
 
 def search(snapshot: Snapshot, text: str, most: int) -> list[str]:
     """Ids that hold the text, whatever its case; the shortest first. It reads every id."""
+    if snapshot.head.rows:
+        from relax_core.knowledge.rows import browsing
+
+        return browsing.search(snapshot, text, most)
     best, held = pl.DataFrame(arrays.text_column([])), NO_ROWS
 
     def with_matches(found: Array) -> pl.DataFrame:

@@ -100,17 +100,24 @@ def labels(snapshot: Snapshot) -> pl.DataFrame:
     """The same facts for every node, in the order of their ids."""
     table = snapshot.existing().table
     keys = np.concatenate([np.empty(0, np.int64), *(rows[rows[:, A] == 0, KEY] for rows in table.scan(whole(NAME)))])
+    pieces = ((some, snapshot.names(NAME, some)) for some in np.array_split(keys, 1 + len(keys) // _AT_ONCE))
+    if snapshot.head.rows:
+        from relax_core.knowledge.rows.browsing import all_ids
+
+        every = all_ids(snapshot)
+        pieces = ((Keys.of(ids := every[at : at + _AT_ONCE]).key, ids) for at in range(0, len(every) or 1, _AT_ONCE))
     frames = [
-        pl.DataFrame(
-            {"node": (ids := snapshot.names(NAME, some)), **facts(snapshot, some, ids).shown()}, nan_to_null=True
-        )
-        for some in np.array_split(keys, 1 + len(keys) // _AT_ONCE)
+        pl.DataFrame({"node": ids, **facts(snapshot, some, ids).shown()}, nan_to_null=True) for some, ids in pieces
     ]
     times = pl.col("time", "known_time", "pin_time").cast(pl.Int64).cast(_TIME)
     return pl.concat(frames).drop("seen").with_columns(times).sort("node")
 
 
 def facts(snapshot: Snapshot, keys: Array, ids: pl.Series) -> Facts:
+    if snapshot.head.rows:
+        from relax_core.knowledge.rows import browsing
+
+        return Facts(**browsing.facts(snapshot, keys, ids))
     distinct, kinds = arrays.distinct(keys), (PIN, KEPT, KNOWN, LABELLED, UNLABELLED)
     found = snapshot.table.rows(np.concatenate([ranges(kind, distinct) for kind in kinds]), 1)
 

@@ -48,13 +48,18 @@ def keep_out(snapshot: Snapshot, task: TaskArrays, held: Sequence[int], began: i
 
 
 def without_mentions(snapshot: Snapshot, task: TaskArrays) -> TaskArrays:
-    return mentions.without_mentions(task, lambda texts: _is_mention(snapshot, texts))
+    return mentions.without_mentions(task, lambda texts: is_mention(snapshot, texts))
 
 
 def erased_since(snapshot: Snapshot, ids: pl.Series, times: Array) -> Array:
     """Whether each node was erased at its time or later."""
-    found: Array = _times(snapshot, NODE, salted(ids, snapshot.head.salt)) >= times
+    found: Array = times_of(snapshot, ids) >= times
     return found
+
+
+def times_of(snapshot: Snapshot, ids: pl.Series) -> Array:
+    """When each node was erased, or UNDATED."""
+    return _times(snapshot, NODE, salted(ids, snapshot.head.salt))
 
 
 def _is_active(task: TaskArrays) -> Array:
@@ -64,7 +69,7 @@ def _is_active(task: TaskArrays) -> Array:
     return found
 
 
-def _is_mention(snapshot: Snapshot, texts: pl.Series) -> Array:
+def is_mention(snapshot: Snapshot, texts: pl.Series) -> Array:
     # Format 2 kept only the id as it was spelt.
     asked = ((MENTION, texts.str.to_lowercase()), (NODE, texts))
     return np.logical_or(*(_times(snapshot, key, salted(each, snapshot.head.salt)) > _NEVER for key, each in asked))

@@ -88,6 +88,10 @@ def cached(snapshot: Snapshot, make: Callable[[CurrentGraph], T]) -> T:
 
 def newest(snapshot: Snapshot) -> tuple[TaskArrays, ResultArrays]:
     """The newest task alone."""
+    if snapshot.head.rows and snapshot.head.tasks:
+        from relax_core.knowledge.rows import browsing
+
+        return browsing.solved(snapshot, browsing.newest_blocks(snapshot))[:2]
     entries = snapshot.existing().newest(1)
     if not (kept := inputs.at(snapshot, entries[0][:2]) if entries else None):
         raise _no_result(snapshot.kb)
@@ -96,10 +100,14 @@ def newest(snapshot: Snapshot) -> tuple[TaskArrays, ResultArrays]:
 
 
 def _rows(snapshot: Snapshot) -> tuple[KeptInput | None, bytes]:
+    if snapshot.head.rows:
+        return None, snapshot.stored.version.encode()
     return snapshot.head.latest, inputs.small_rows(snapshot).tobytes()
 
 
 def _load(snapshot: Snapshot, earlier: _Cached | None) -> _Cached:
+    if snapshot.head.rows and snapshot.head.tasks:
+        return _of_rows(snapshot)
     if not (kept := inputs.current(snapshot.existing())):
         raise _no_result(snapshot.kb)
     members, parts, read = list[Member](), list[SolvedTask](), dict(earlier.small if earlier else {})
@@ -117,6 +125,22 @@ def _load(snapshot: Snapshot, earlier: _Cached | None) -> _Cached:
     graph = CurrentGraph(whole.task, result, tuple(members), source, whole.stated)
     small = {each: read[each] for each in kept if each in read and each != snapshot.head.latest}
     return _Cached(_rows(snapshot), graph, whole, {}, small if snapshot.head.window else {})
+
+
+def _of_rows(snapshot: Snapshot) -> _Cached:
+    """All the stored rows, with their first scores."""
+    from relax_core.knowledge.rows import blocks, browsing
+
+    task, result, source = browsing.solved(snapshot, stored := blocks.everything(snapshot))
+    members = {
+        s.stamp: Member(
+            KeptInput(s.time, s.stamp, snapshot.head.pinned_at, False, str(s.stamp)), summary.id, s.calibrated
+        )
+        for s, summary, _, _ in stored
+    }
+    source = np.searchsorted(list(members), [block.source.stamp for block in stored])[source]
+    graph = CurrentGraph(task, result, tuple(members.values()), source, 0)
+    return _Cached(_rows(snapshot), graph, SolvedTask(task, result, 0, 0, source), {}, {})
 
 
 def _parts(snapshot: Snapshot, kept: Sequence[KeptInput]) -> Iterator[tuple[KeptInput, SolvedTask]]:

@@ -76,8 +76,12 @@ def _summary(snapshot: Snapshot) -> KnowledgeSummary:
 
 def _nodes(snapshot: Snapshot, nodes: Sequence[str]) -> dict[str, NodeKnowledge]:
     ids, labels = arrays.text_column(nodes), tuple(snapshot.head.named_labels())
-    counts = read_counts(snapshot, ids, keys := Keys.of(ids), labels, keys.key[:0])
     pins = {node.id: node.pin for node in current.get(snapshot, nodes)} if snapshot.head.pins else {}
+    if snapshot.head.rows:
+        from relax_core.knowledge.rows import browsing
+
+        return {node: NodeKnowledge(**browsing.counts(snapshot, node), pin=pins.get(node)) for node in nodes}
+    counts = read_counts(snapshot, ids, keys := Keys.of(ids), labels, keys.key[:0])
 
     def named(row: Array) -> dict[str, int]:
         return {labels[k]: int(row[k]) for k in np.flatnonzero(row)}

@@ -79,6 +79,7 @@ class Recalled(NamedTuple):
 
 def recall(snapshot: Snapshot, task: TaskArrays, *, replace: bool = False, arrived: int = NOW) -> Recalled:
     """For a task that has come. A period may need no solving. For `arrived`, see `status_of`."""
+    _check_kind(snapshot, task)
     found = status_of(snapshot, task, arrived)
     task = found.task
     if periods.is_skipped(found, replace):
@@ -108,6 +109,7 @@ def _first_answer(snapshot: Snapshot, previous: Contribution) -> ResultArrays | 
 
 def recall_to_solve(snapshot: Snapshot, task: TaskArrays, naming: bool = False) -> Recalled:
     """With a memory, whatever is stored of the task. `naming` also reads the ids of borrowed nodes, to explain."""
+    _check_kind(snapshot, task)
     found = status_of(snapshot, task)
     return _recalled(snapshot, found, _previous(snapshot, found), naming=naming)
 
@@ -118,6 +120,10 @@ def recall_graph(snapshot: Snapshot) -> tuple[Recalled, bool]:
     They must if it has small tasks; if a pin is later than the task, or later tasks would learn from their future;
     and for a ranking, whose examples show how nodes looked before their verdicts.
     """
+    if snapshot.head.rows:
+        raise InputError(
+            f"{snapshot.kb!r} holds rows, which keep their first scores. `relax kb train` fits a new model."
+        )
     graph, head = current_graph(snapshot), snapshot.head
     task = graph.task
     if is_late := task.time is not None and task.time < head.pinned_at:
@@ -138,6 +144,12 @@ def recall_graph(snapshot: Snapshot) -> tuple[Recalled, bool]:
     keys, absent = Keys.of(task.ids), Keys.of(task.absent.ids) if task.absent else None
     memory = _memory(others, task, keys, absent, stated, naming=False)
     return Recalled(memory, snapshot, TaskStatus(task), keys, None, graph=graph), True
+
+
+def _check_kind(snapshot: Snapshot, task: TaskArrays) -> None:
+    if snapshot.head.rows and not task.is_of_timed_rows:
+        cause = f"{snapshot.kb!r} holds timed rows, and this task is a graph."
+        raise InputError(cause, "Pass {rows} and {time_column}, or name another with {kb}.")
 
 
 def _role(snapshot: Snapshot, task: TaskArrays, size: int, previous: Contribution | None) -> Role:

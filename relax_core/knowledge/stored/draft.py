@@ -8,13 +8,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from relax_core.knowledge.stored import rows
 from relax_core.knowledge.stored.contribution import Contribution, record_name
-from relax_core.knowledge.stored.head import Head, KeptInput, Position
+from relax_core.knowledge.stored.head import Head, KeptInput, Position, RowsHead
 from relax_core.knowledge.stored.rows import INPUT, OLDEST
 from relax_core.knowledge.stored.snapshot import Snapshot, segment_name
 from relax_core.knowledge.table import records, segments
@@ -97,6 +97,11 @@ class Draft:
 
     def set(self, **fields: Any) -> None:
         self.update(lambda head: head._replace(**fields))
+
+    def set_rows(self, **fields: Any) -> None:
+        """Every change of timed rows reads the states that it replaces, so it holds only for this version."""
+        self.exact = True
+        self.update(lambda head: head._replace(rows=(head.rows or RowsHead())._replace(**fields)))
 
     def add_rows(self, chunks: Iterable[Array], name: str | None = None) -> None:
         """The chunks follow each other in order. Many rows become a segment of their own at once, with this name."""
@@ -288,6 +293,18 @@ class Draft:
         used = {code: place for code, place in places.items() if place[1]}
         listed = [used.get(code, (None, 0)) for code in range(1, max(used, default=0) + 1)]
         return tuple(label for label, _ in listed), tuple(count for _, count in listed)
+
+
+class Planned(NamedTuple):
+    """A change that is worked out, and not written yet."""
+
+    snapshot: Snapshot
+    plan: Callable[[Draft], None]
+
+    def commit(self, publish: Publish | None) -> Snapshot:
+        with drafting(self.snapshot) as draft:
+            self.plan(draft)
+            return draft.commit(publish)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """The one thing in a knowledge base that changes: what it is made of now."""
 
 import time
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from pydantic_core import from_json, to_json
 
@@ -49,9 +49,40 @@ class ListedModel(NamedTuple):
     record: str = ""
     states: str = ""  # empty once all of its graph has left the window
     pages: int = 0
+    histories: str = ""  # of a model of rows: the version of their definition
 
     def has_seen(self, stamp: int) -> bool:
         return stamp <= self.stamp
+
+
+class Layer(NamedTuple):
+    """A record of entities' states."""
+
+    record: str
+    size: int  # in bytes, before it is compressed
+    pages: dict[str, tuple[int, int]]  # by part of the histories: its first page, and how many it has
+
+
+class RowsHead(NamedTuple):
+    """What only a knowledge base of timed rows has."""
+
+    clock: int = UNDATED  # the time of the latest row. The states hold every event up to it, and no other
+    delay: int | None = None
+    otherwise: str | None = None
+    form: str = ""  # the record that says how its tables are read
+    definition: str = ""  # that of the histories' definition. There is one, and there are states, once it has a model
+    layers: tuple[Layer, ...] = ()  # the oldest first
+    unlearned: int = 0  # labels that have arrived since a model was last fitted
+    floor: int = UNDATED  # the time of the latest row that has left the window
+
+    @classmethod
+    def restored(cls, fields: list[Any]) -> Self:
+        found = cls(*fields)
+        layers = (Layer(name, size, {k: (*v,) for k, v in pages.items()}) for name, size, pages in found.layers)
+        return found._replace(layers=tuple(layers))
+
+    def records(self) -> set[str]:
+        return {self.form, self.definition, *(layer.record for layer in self.layers)} - {""}
 
 
 class Head(NamedTuple):
@@ -76,6 +107,7 @@ class Head(NamedTuple):
     forgets: int = 0  # how often a task was forgotten, or the large one was replaced with other content
     models: tuple[ListedModel, ...] = ()  # in the order of their graphs, and then of their fitting
     held: str = ""  # the model that the user has chosen
+    rows: RowsHead | None = None  # None if it holds graphs, or nothing yet
 
     @property
     def is_empty(self) -> bool:
@@ -97,6 +129,7 @@ class Head(NamedTuple):
     def records(self) -> set[str]:
         """Those that it names, other than its segments'."""
         named = {name for each in self.models for name in (each.record, each.states)}
+        named |= self.rows.records() if self.rows else set()
         return (named | {self.latest.record if self.latest else ""}) - {""}
 
     def named_labels(self) -> list[str]:
@@ -122,9 +155,10 @@ class Head(NamedTuple):
                 segments.append(Listed(name, rows, negative, claimed, data[at : (at := at + length)]))
             for name, kind in (("window", Window), ("latest", KeptInput)):
                 fields[name] = fields[name] and kind(*fields[name])
+            fields["rows"] = RowsHead.restored(fields["rows"]) if fields.get("rows") else None
             lists = {"segments": segments, "labels": fields["labels"], "mentions": fields["mentions"]}
             models = (ListedModel(*each) for each in fields.get("models", ()))
             lists["models"] = [each._replace(first=(*each.first,), last=(*each.last,)) for each in models]
             return cls(**fields | {name: tuple(values) for name, values in lists.items()})
-        except (ValueError, TypeError, LookupError) as error:
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
             raise Damaged("the knowledge base's head is damaged. Restore it from a backup.") from error

@@ -67,6 +67,8 @@ def current(snapshot: Snapshot) -> list[KeptInput]:
 
 def are_kept(snapshot: Snapshot) -> bool:
     """Whether there is a current graph."""
+    if snapshot.head.rows:
+        return snapshot.head.tasks > 0
     large = snapshot.head.latest
     return bool(large and (large.record or len(small_rows(snapshot, large.position))))
 

@@ -38,6 +38,13 @@ LINK = 13        # node                other node     y << 16 | z       1 if lat
 NAME = 14        # node                which piece    16 bytes of the id
 INPUT = 15       # time                stamp          its record        see `of_inputs`; only a small task has one
 STATE = 16       # see `state_keys`    -stamp, and piece 16 bytes of the state
+# Of timed rows:
+BLOCK = 17       # -stamp              its record
+ROW = 18         # row                 its block      its position
+STATEMENT = 19   # row                 its date       stamp             the label stated, or 0 for blocked
+RELATED = 20     # see `place_keys`    its block
+ROW_AT = 21      # a row's time        its block
+EVENT_AT = 22    # a label's date, or a related row's time; its block
 # fmt: on
 # A LINK has the pair's final labels, y and z, only at the end with the lower key, and only if both have one.
 

@@ -13,7 +13,7 @@ import polars as pl
 from relax_core.errors import NotFound
 from relax_core.knowledge.stored import rows
 from relax_core.knowledge.stored.contribution import Contribution, record_name
-from relax_core.knowledge.stored.head import Head
+from relax_core.knowledge.stored.head import Head, RowsHead
 from relax_core.knowledge.stored.keys import key_of
 from relax_core.knowledge.stored.rows import NEWEST, OLDEST, TASK, Entry
 from relax_core.knowledge.table.pages import KEY, A
@@ -49,6 +49,11 @@ class Snapshot:
         if self._table is None:
             self._table = LsmTree(read_segments(self.records, self.head.segments), self.records)
         return self._table
+
+    @property
+    def of_rows(self) -> RowsHead:
+        assert self.head.rows
+        return self.head.rows
 
     def existing(self) -> Self:
         if self.head.is_empty:

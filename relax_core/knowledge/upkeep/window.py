@@ -22,7 +22,7 @@ from relax_core.task.times import DAY
 
 def due(snapshot: Snapshot, coming: int | None = None, leaving: int | None = None) -> list[Entry]:
     """The tasks outside the window, oldest first, once a task of one time has come and one record has left."""
-    if not (window := snapshot.head.window):
+    if not (window := snapshot.head.window) or snapshot.head.rows:  # Rows leave by their own times.
         return []
     if window.days is not None:
         found = snapshot.table.rows(whole(OLDEST, end=_start(snapshot, window.days, coming)))

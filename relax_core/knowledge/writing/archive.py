@@ -56,6 +56,7 @@ class _Rest(BaseModel):
     small: list[tuple[_Whole, _Whole, Annotated[int, Field(ge=0, lt=2**62)], bool]] = []  # as KeptInput
     models: list[ListedModel] = []
     held: str = ""
+    rows: bool = False  # whether it holds timed rows
 
 
 class _Archive(zipfile.ZipFile):
@@ -106,6 +107,7 @@ def export(store: Store, kb: str, stream: BinaryIO) -> Manifest:
             small=[each[:4] for each in small],
             models=list(head.models),
             held=head.held,
+            rows=head.rows is not None,
         )
         stream.seek(0)
         stream.truncate()
@@ -123,6 +125,10 @@ def export(store: Store, kb: str, stream: BinaryIO) -> Manifest:
                     archive.writestr(f"states/{number}", states.all_entries(snapshot, listed).tobytes())
             for number, (_, found) in enumerate(snapshot.each(snapshot.entries())):
                 archive.writestr(f"contributions/{number}", found.to_bytes())
+            if head.rows:
+                from relax_core.knowledge.rows.archive import write as write_rows
+
+                write_rows(snapshot, archive)
         return manifest
 
     return read(store, kb, write)
@@ -150,7 +156,7 @@ def restore(store: Store, stream: BinaryIO, kb: str | None, older: Older) -> Man
         if not snapshot.head.segments:
             load(draft, contents)
         elif (
-            snapshot.head.tasks != len(listed)
+            (not contents.rows.is_stored(snapshot) if contents.rows else snapshot.head.tasks != len(listed))
             or stated.pins(snapshot)[0] != contents.pins
             or {_line(found) for _, found in snapshot.each(snapshot.entries())} != set(listed)
         ):
@@ -176,7 +182,7 @@ def _line(found: Contribution) -> tuple[str, bytes, int, int]:
 
 def _contents(archive: zipfile.ZipFile, manifest: Manifest) -> Contents:
     def contributions() -> Iterator[Contribution]:
-        for number in range(manifest.tasks):
+        for number in range(0 if rest.rows else manifest.tasks):
             found = Contribution.from_bytes(archive.read(f"contributions/{number}"))
             yield dataclasses.replace(found, keys=Keys.of(found.ids))
 
@@ -189,7 +195,13 @@ def _contents(archive: zipfile.ZipFile, manifest: Manifest) -> Contents:
         raise ValueError("its parts do not agree")
     kept = {f"inputs/{number}": KeptInput(*each) for number, each in enumerate(rest.small)}
     kept |= {"latest": rest.latest} if rest.latest and not rest.large_has_gone else {}
+    exported = None
+    if rest.rows:
+        from relax_core.knowledge.rows.archive import Exported
+
+        exported = Exported.read(archive, [listed.histories for listed in rest.models])
     return Contents(
+        rows=exported,
         contributions=contributions,
         pins=manifest.pins,
         pin_times=rest.pin_times,

@@ -88,11 +88,18 @@ class _Audit:
 
     def findings(self) -> Findings:
         head, draft = self._snapshot.head, self._draft
+        truth, wrong = self._of_contributions(), 0
+        if head.rows:
+            from relax_core.knowledge.writing.checking_rows import RowAudit
+
+            audit = RowAudit(draft, self._damaged, self._strays)
+            truth, wrong = map(iter, audit.negated_index(self._mentions)), audit.wrong_states(self._repair)
+            self._totals["tasks"] = audit.tasks
         # Negated, so that a sound table cancels them.
-        expected = gathered(itertools.chain(self._of_contributions(), ([each] for each in self._stated())))
+        expected = gathered(itertools.chain(truth, ([each] for each in self._stated())))
         self._check_large()
         self._check_models()
-        wrong = 0
+        tasks = self._totals["tasks"]
 
         def corrections() -> Iterator[Array]:
             nonlocal wrong
@@ -109,10 +116,10 @@ class _Audit:
         draft.mentions.update(self._mentions)
         draft.totals.update(self._totals, edits=1)
         draft.dead += self._damaged | self._strays
-        draft.exact = bool(self._damaged)
+        draft.exact |= bool(self._damaged)
         return Findings(
             name=self._snapshot.kb,
-            tasks=len(self._stamps),
+            tasks=tasks,
             wrong_counts=wrong + sum(map(bool, [*self._mentions.values(), *self._totals.values()])),
             damaged_records=len(self._damaged),
             stray_records=len(self._strays),

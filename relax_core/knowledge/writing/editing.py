@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Protocol
 
 import numpy as np
+import polars as pl
 
 from relax_core.errors import InputError, NotFound
 from relax_core.knowledge.models import changing
@@ -17,7 +18,7 @@ from relax_core.knowledge.stored.draft import Draft, edit
 from relax_core.knowledge.stored.head import NANOSECONDS, Head, ListedModel, Window
 from relax_core.knowledge.stored.keys import key_of
 from relax_core.knowledge.stored.rows import FORGOTTEN, KEPT, OLDEST, RETIRED, TASK, TASK_NAME, Entry
-from relax_core.knowledge.stored.snapshot import no_such, read
+from relax_core.knowledge.stored.snapshot import Snapshot, no_such, read
 from relax_core.knowledge.table.pages import HIGHEST, KEY, A, B
 from relax_core.knowledge.table.reading import ranges, whole
 from relax_core.knowledge.upkeep import compaction
@@ -42,6 +43,9 @@ class Jobs(Protocol):
     def scrub(self, kb: str, job_ids: Sequence[str], node: str) -> None:
         """Take the node out of them. One that is running starts again."""
 
+    def scrub_rows(self, kb: str, ids: pl.Series) -> None:
+        """Take these rows out of every job."""
+
     def discard(self, kb: str, job_ids: Sequence[str]) -> None:
         """Remove those that have ended."""
 
@@ -56,6 +60,8 @@ def forget(store: Store, jobs: Jobs, kb: str, task_ids: Sequence[str]) -> list[s
 
     def plan(draft: Draft) -> None:
         snapshot = draft.snapshot
+        if snapshot.head.rows:
+            return _forget_rows(draft, jobs, list(wanted.values()), request)
         found, kept = snapshot.table.rows(ranges(TASK, sorted(wanted))), snapshot.table.everything(KEPT)
         of_task = snapshot.names(TASK_NAME, -kept[:, B])
         kept, keeping = kept[of_task.is_in(list(wanted.values())).to_numpy()], set(of_task.unique())
@@ -63,10 +69,10 @@ def forget(store: Store, jobs: Jobs, kb: str, task_ids: Sequence[str]) -> list[s
         for key in sorted(wanted.keys() - found[:, KEY].tolist() - {m.task for m in trained}, key=list(wanted).index):
             if wanted[key] not in keeping and snapshot.head.unfinished != request:
                 snapshot.existing()
-                raise NotFound(f"{kb!r} has no task {wanted[key]!r}, so nothing was changed. See `relax kb show {kb}`.")
+                raise _no_task(kb, wanted[key])
         jobs.discard(kb, [*wanted.values(), AGAIN])
         _take_out(draft, ((record, snapshot.contribution(record)) for record in found[:, A].tolist()), kept, trained)
-        draft.set(unfinished=request)
+        return draft.set(unfinished=request)
 
     _require_head(store, kb)
     edit(store, kb, plan, force=True)
@@ -84,8 +90,15 @@ def forget_before(store: Store, jobs: Jobs, kb: str, when: datetime) -> list[str
         kept = snapshot.table.everything(KEPT)
         kept = kept[-kept[:, A] < limit]
         task_ids = snapshot.names(TASK_NAME, np.append(_stamps(entries), -kept[:, B])).unique().to_list()
-        jobs.discard(kb, [*task_ids, AGAIN])
-        _take_out(draft, snapshot.each(entries), kept, [m for m in snapshot.head.models if m.first[0] < limit])
+        if snapshot.head.rows:
+            from relax_core.knowledge.rows.editing import Rewrite
+
+            (rewrite := Rewrite(draft)).forget_before(limit)
+            jobs.discard(kb, task_ids := list(dict.fromkeys(block.summary.id for block in rewrite.changed())))
+            rewrite.finish()
+        else:
+            jobs.discard(kb, [*task_ids, AGAIN])
+            _take_out(draft, snapshot.each(entries), kept, [m for m in snapshot.head.models if m.first[0] < limit])
         # A limit in the future must not keep out the tasks that are still to come.
         passed = min(limit, time.time_ns() // NANOSECONDS)
         draft.update(lambda head: head._replace(forgotten_before=max(head.forgotten_before, passed)))
@@ -111,6 +124,10 @@ def keep(store: Store, kb: str, window: Window | None) -> int:
 
     _require_head(store, kb)
     edit(store, kb, plan, force=True)
+    if window and Snapshot(store, kb).head.rows:
+        from relax_core.knowledge.rows.editing import fit_window
+
+        edit(store, kb, fit_window, force=True)
     compaction.after_edit(store, kb)
     return read(store, kb, lambda snapshot: snapshot.head.tasks)
 
@@ -123,6 +140,24 @@ def drop(store: Store, jobs: Jobs, kb: str) -> None:
     jobs.drop(kb)
     store.drop(kb)
     store.collect(kb)
+
+
+def _forget_rows(draft: Draft, jobs: Jobs, task_ids: Sequence[str], request: str) -> None:
+    from relax_core.knowledge.rows.editing import Rewrite
+
+    rewrite, kb = Rewrite(draft), draft.snapshot.kb
+    stored = {block.summary.id for block in rewrite.stored}
+    for task_id in task_ids:
+        if task_id not in stored and draft.snapshot.head.unfinished != request:
+            raise _no_task(kb, task_id)
+    jobs.discard(kb, task_ids)
+    rewrite.forget(task_ids)
+    rewrite.finish()
+    draft.set(unfinished=request)
+
+
+def _no_task(kb: str, task_id: str) -> NotFound:
+    return NotFound(f"{kb!r} has no task {task_id!r}, so nothing was changed. See `relax kb show {kb}`.")
 
 
 def _require_head(store: Store, kb: str) -> None:

@@ -34,7 +34,7 @@ def erase(store: Store, jobs: Jobs, kb: str, node: str) -> int:
     edit(store, kb, lambda draft: None, locked=False, force=True)  # A knowledge base that has only jobs gets its salt.
     # First of all, so that no task that is queued or being solved can commit the node from here on.
     edit(store, kb, lambda draft: _begin(draft, node, holding), locked=False, force=True)
-    count = edit(store, kb, lambda draft: _take_out(draft, node), force=True)
+    count = edit(store, kb, lambda draft: _take_out(draft, jobs, node), force=True)
     jobs.scrub(kb, holding, node)
     compaction.merge_all(store, kb)
     # Whatever others have staged may hold the node too. They start again.
@@ -63,7 +63,23 @@ def _keep_out(draft: Draft, node: str, task_ids: Iterable[str]) -> None:
     draft.add_rows([rows.made(ERASED, np.setdiff1d(keys, present[:, KEY]), hashed)])
 
 
-def _take_out(draft: Draft, node: str) -> int:
+def _take_out_rows(draft: Draft, jobs: Jobs, name: str) -> int:
+    from relax_core.knowledge.rows.editing import Rewrite
+
+    head, ids = draft.snapshot.head, (rewrite := Rewrite(draft)).erase(name)
+    # Before the commit, after which nothing says which rows the entity had.
+    jobs.scrub_rows(draft.snapshot.kb, ids)
+    hashes = arrays.distinct(salted(ids, head.salt))
+    hashes = np.setdiff1d(hashes, draft.read(ranges(ERASED, np.full(len(hashes), NODE), hashes))[:, A])
+    draft.add_rows([rows.made(ERASED, np.full(len(hashes), NODE), hashes, head.erased_at)])
+    changing.erase(draft, name)
+    rewrite.finish()
+    return len({block.source.stamp for block in rewrite.changed()})
+
+
+def _take_out(draft: Draft, jobs: Jobs, node: str) -> int:
+    if draft.snapshot.head.rows:
+        return _take_out_rows(draft, jobs, node)
     snapshot, key = draft.snapshot, [key_of(node)]
     seen = snapshot.table.rows(np.concatenate([ranges(kind, key) for kind in (LABELLED, UNLABELLED)]))
     times, stamps = -seen[np.lexsort((-seen[:, B], -seen[:, A])), A : B + 1].T

@@ -15,7 +15,7 @@ from relax_core.knowledge.reading.recall import Recalled
 from relax_core.knowledge.reading.status import status_of
 from relax_core.knowledge.stored import inputs, rows
 from relax_core.knowledge.stored.contribution import Contribution
-from relax_core.knowledge.stored.draft import Draft, Publish, drafting
+from relax_core.knowledge.stored.draft import Draft, Planned, Publish, drafting
 from relax_core.knowledge.stored.head import NANOSECONDS, KeptInput
 from relax_core.knowledge.stored.keys import key_of
 from relax_core.knowledge.stored.rows import RETIRED
@@ -46,7 +46,7 @@ class Change(NamedTuple):
 
 
 # Makes a result and its change of the knowledge base visible together.
-Commit = Callable[[ResultArrays, Change | None], None]
+Commit = Callable[[ResultArrays, Change | Planned | None], None]
 
 
 def learned(
@@ -97,8 +97,10 @@ def repeated(recalled: Recalled, result: ResultArrays) -> Change | None:
     return Change(recalled, None, result, revised=not (result.reused or previous.has_labels_of(result)))
 
 
-def commit(change: Change, publish: Publish | None = None) -> Snapshot:
+def commit(change: Change | Planned, publish: Publish | None = None) -> Snapshot:
     """Raises Moved, and changes nothing, if the task's status has changed since it was recalled."""
+    if isinstance(change, Planned):
+        return change.commit(publish)
     snapshot, status = change.recalled.snapshot, change.recalled.status
     if change.recalled.graph:
         return revising.commit(snapshot, change.recalled.graph, change.result, change.model, publish)
@@ -116,7 +118,7 @@ def commit(change: Change, publish: Publish | None = None) -> Snapshot:
 def _stands(change: Change, snapshot: Snapshot) -> bool:
     """Whether nothing of the task was erased or forgotten while it was being solved."""
     then, now, recalled = change.recalled.snapshot.head, snapshot.head, change.recalled
-    if (recalled.correction and then.edits != now.edits) or (change.model and then.forgets != now.forgets):
+    if now.rows or (recalled.correction and then.edits != now.edits) or (change.model and then.forgets != now.forgets):
         return False
     if (then.erased_at, then.forgotten_before) == (now.erased_at, now.forgotten_before):
         return True

@@ -1,7 +1,7 @@
 """Makes a whole knowledge base from its contents, in one step. Imports and migrations both end here."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from relax_core.knowledge.writing import pins
 from relax_core.task import arrays
 from relax_core.task.arrays import Array
 from relax_core.task.dated import UNDATED
+
+if TYPE_CHECKING:
+    from relax_core.knowledge.rows.archive import Exported
 
 
 class KeptLabel(NamedTuple):
@@ -42,6 +45,7 @@ class Contents(NamedTuple):
     inputs: Mapping[int, tuple[KeptInput, bytes]] = {}  # by stamp, each with its record; the large task's among them
     models: Sequence[tuple[ListedModel, bytes, Array | None]] = ()  # each with its record and its states
     held: str = ""
+    rows: "Exported | None" = None
 
 
 def load(draft: Draft, contents: Contents) -> None:
@@ -59,6 +63,8 @@ def load(draft: Draft, contents: Contents) -> None:
     # No later task may pass for one that a model has learned from.
     draft.update(lambda head: head._replace(clock=max([head.clock, *(each.stamp for each in models)])))
     pins.put(draft, contents.pins, contents.pin_times)
+    if contents.rows:
+        contents.rows.load(draft, contents.pins, contents.pin_times)
     if contents.kept:
         nodes, tasks, labels, times, stamps, dated = zip(*contents.kept, strict=True)
         ids = arrays.text_column(nodes)

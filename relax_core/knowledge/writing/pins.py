@@ -56,6 +56,7 @@ def pin(store: Store, kb: str, pins: Mapping[str, str], *, new_label: bool = Fal
                 )
         stamp = head.next_stamp()
         put(draft, checked, stamp // NANOSECONDS)
+        _count_in_histories(draft, list(checked), checked, stamp // NANOSECONDS)
         draft.update(lambda head: head._replace(clock=max(head.clock, stamp), pinned_at=stamp // NANOSECONDS))
 
     edit(store, kb, plan, locked=False)
@@ -77,7 +78,22 @@ def unpin(store: Store, kb: str, nodes: Sequence[str]) -> None:
         for at in np.flatnonzero(arrays.find(keys, found[:, KEY]) == NONE).tolist():
             raise NotFound(f"{nodes[at]!r} has no pin in {kb!r}, so nothing was changed. Check the id.")
         stated.take_out(draft, found)
+        _count_in_histories(draft, nodes, {}, 0)
         draft.set(pinned_at=draft.snapshot.head.next_stamp() // NANOSECONDS)
 
     edit(store, kb, plan, locked=False, force=True)
     compaction.after_commit(Snapshot(store, kb))
+
+
+def _count_in_histories(draft: Draft, nodes: Sequence[str], pins: Mapping[str, str], time: int) -> None:
+    """Of rows: these lose the pins that they have, and get the new ones."""
+    if not draft.snapshot.head.rows:
+        return draft.require(lambda later: not later.head.rows)
+    from relax_core.knowledge.rows import editing, reading
+
+    keys = Keys.of(arrays.text_column(nodes)).key
+    for at in np.flatnonzero(~editing.has_rows(draft.snapshot, keys)).tolist() if pins else ():
+        raise NotFound(
+            f"{draft.snapshot.kb!r} has no row {nodes[at]!r:.200}, so nothing was changed. Only a row has a label."
+        )
+    return editing.restate(draft, arrays.distinct(keys), reading.pins_from(pins, [time] * len(pins)))

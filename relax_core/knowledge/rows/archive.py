@@ -1,0 +1,72 @@
+"""The part of an export that only a knowledge base of rows has. States are left out, and built at the import."""
+
+import zipfile
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+from pydantic import BaseModel, Field
+
+from relax_core.knowledge.rows import blocks
+from relax_core.knowledge.rows.blocks import Block
+from relax_core.knowledge.rows.definition import Definition, Form
+from relax_core.knowledge.rows.reading import pins_from, rebuilt
+from relax_core.knowledge.rows.states import StoredStates
+from relax_core.knowledge.stored.draft import Draft
+from relax_core.knowledge.stored.head import RowsHead
+from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.task.dated import UNDATED
+
+_LISTED = "rows.json"
+
+
+class _Listed(BaseModel):
+    blocks: int
+    form: Form
+    clock: int = Field(ge=UNDATED, le=-UNDATED)
+    floor: int = Field(ge=UNDATED, le=-UNDATED)
+    delay: int | None = Field(ge=0, lt=-UNDATED)
+    otherwise: str | None
+    unlearned: int
+
+
+def write(snapshot: Snapshot, archive: zipfile.ZipFile) -> None:
+    head = snapshot.of_rows
+    records = blocks.records_of(snapshot)
+    listed = _Listed.model_validate({**head._asdict(), "blocks": len(records), "form": Form.of(snapshot)})
+    archive.writestr(_LISTED, listed.model_dump_json())
+    if definition := Definition.of(snapshot):
+        archive.writestr("histories", definition.to_bytes())
+    for number, record in enumerate(records):
+        archive.writestr(f"blocks/{number}", snapshot.records.uncached(blocks.name_of(record)))
+
+
+class Exported(NamedTuple):
+    listed: _Listed
+    definition: Definition | None
+    blocks: list[Block]
+
+    @classmethod
+    def read(cls, archive: zipfile.ZipFile, versions: Sequence[str]) -> Self:
+        """`versions` are those of the histories that its models name."""
+        listed = _Listed.model_validate_json(archive.read(_LISTED))
+        definition = Definition.from_bytes(archive.read("histories")) if versions else None
+        if definition and set(versions) != {definition.version}:
+            raise ValueError("a model does not fit the histories")
+        return cls(listed, definition, [Block.from_bytes(archive.read(f"blocks/{k}")) for k in range(listed.blocks)])
+
+    def is_stored(self, snapshot: Snapshot) -> bool:
+        own, stored = ({(b.summary.id, b.source) for b in each} for each in (self.blocks, blocks.everything(snapshot)))
+        return own == stored
+
+    def load(self, draft: Draft, pins: dict[str, str], pin_times: Sequence[int]) -> None:
+        fields = self.listed.model_dump(exclude={"blocks", "form"})
+        draft.set_rows(**fields)
+        self.listed.form.store(draft)
+        blocks.add(draft, self.blocks)
+        draft.totals["tasks"] += blocks.task_count(self.blocks)
+        draft.update(lambda head: head._replace(clock=max([head.clock, *(b.source.stamp for b in self.blocks)])))
+        if self.definition:
+            self.definition.store(draft)
+            batches = [block.batch for block in self.blocks]
+            states = rebuilt(self.definition, batches, pins_from(pins, pin_times), RowsHead(**fields))
+            StoredStates(draft.snapshot, self.definition.histories.widths).write(draft, states, anew=True)

@@ -1,0 +1,122 @@
+"""Holds a task against what is stored, so that a row, a related row and a label each count once."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from relax_core.errors import TaskConflict
+from relax_core.knowledge.rows import blocks, index, tables, window
+from relax_core.knowledge.rows.batch import Batch, is_in, last_for_each_date
+from relax_core.knowledge.rows.definition import Form
+from relax_core.knowledge.rows.index import Found, Statements
+from relax_core.knowledge.rows.reading import labels_of
+from relax_core.knowledge.stored.head import RowsHead
+from relax_core.knowledge.stored.keys import Keys, shared_key
+from relax_core.knowledge.stored.rows import RELATED
+from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.knowledge.table.pages import A
+from relax_core.task import arrays
+from relax_core.task.arrays import Array
+from relax_core.task.dated import UNDATED, DatedLabels
+from relax_core.task.row_tables import RowTable
+from relax_core.task.task import TaskArrays
+
+
+class Arrival(NamedTuple):
+    snapshot: Snapshot
+    task: TaskArrays
+    head: RowsHead  # with the clock, delay and `otherwise` that hold once it is stored
+    form: Form
+    labels: tuple[str, ...]  # the knowledge base's and its own
+    keys: Array  # of the task's rows
+    found: list[Found]  # those that are stored
+    unseen: Array  # the positions of the others
+    answered: Batch  # those others, with the related rows and labels that are not stored
+    counted: Array  # for each of those rows: False if it is from before the window
+    new: Batch  # what is to be stored. It is `answered` itself, unless some of that is from before the window
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, task: TaskArrays, replace: bool) -> Self:
+        batch, keys, head = Batch.of(task), Keys.of(task.ids).key, _head_after(snapshot, task)
+        form = Form.of(snapshot).extended(batch)
+        batch, labels = form.conformed(batch), task.changed(labels=None).choices(labels_of(snapshot))
+        is_unseen = np.ones(len(keys), bool)
+        is_unseen[index.positions(found := index.find(snapshot, _distinct(task, keys)))] = False
+        for each in found:
+            _check_same(batch, each)
+        related = [_unseen_related(snapshot, table) for table in batch.related]
+        answered = batch.keeping(is_unseen, related)._replace(stated=_unseen_labels(snapshot, batch.stated, labels))
+        start = max(window.start(snapshot), UNDATED if replace else snapshot.head.forgotten_before)
+        counted = answered.time >= start
+        of_others = ~is_in(answered.stated.ids, answered.ids.filter(~counted))
+        new = answered.keeping(counted, answered.related_from(start), of_others)
+        return cls(snapshot, task, head, form, labels, keys, found, np.flatnonzero(is_unseen), answered, counted, new)
+
+    @property
+    def unlearned(self) -> int:
+        """The labels that no model has been fitted on, its own included."""
+        return self.head.unlearned + len(self.new.stated) + len(self.new.ids) * (self.head.otherwise is not None)
+
+    @property
+    def changes_rule(self) -> bool:
+        """Whether the labels of stored rows arrive at other times than they did, or are others."""
+        before = self.snapshot.head.rows or self.head
+        return (before.delay, before.otherwise) != (self.head.delay, self.head.otherwise)
+
+
+def _head_after(snapshot: Snapshot, task: TaskArrays) -> RowsHead:
+    data = task.row_data
+    assert data
+    head, latest = snapshot.head.rows or RowsHead(), int(Batch.of(task).time.max(initial=task.time or UNDATED))
+    head = head._replace(clock=max(head.clock, latest))
+    if task.header.options.score:
+        return head
+    return head._replace(
+        delay=head.delay if data.delay is None else data.delay, otherwise=data.otherwise or head.otherwise
+    )
+
+
+def _distinct(task: TaskArrays, keys: Array) -> Array:
+    ordered = np.sort(keys)
+    for key in ordered[1:][ordered[1:] == ordered[:-1]]:
+        raise shared_key(task.ids[int(np.argmax(keys == key))])
+    return keys
+
+
+def _check_same(batch: Batch, found: Found) -> None:
+    new, old = batch.with_rows(found.asked), found.block.batch.with_rows(found.at)
+    for node in new.ids.filter(new.ids != old.ids):
+        raise shared_key(node)
+    for node in new.ids.filter(np.not_equal(*tables.contents(new.rows, old.rows))):
+        raise TaskConflict(
+            f"the id {node!r:.200} already names a row with other content. Give the new row another id, or take the "
+            "old one out with `relax kb forget`. A label is no part of a row's content, and may change."
+        )
+
+
+def _unseen_related(snapshot: Snapshot, table: RowTable) -> Array:
+    """A related row has no id, so it is known by its content. Equal rows in one input are as many rows."""
+    places = tables.place_keys(table)
+    records = arrays.distinct(index.rows_of(snapshot, RELATED, arrays.distinct(places))[:, A])
+    stored = [
+        t for block in blocks.read(snapshot, records.tolist()) for t in block.batch.related if t.name == table.name
+    ]
+    if not stored:
+        return np.ones(table.count, bool)
+    return tables.not_among(*tables.contents(table, tables.joined(stored)))
+
+
+def _unseen_labels(snapshot: Snapshot, stated: DatedLabels, labels: tuple[str, ...]) -> DatedLabels:
+    """One for each row and date, and only where that is not the stored one."""
+    keys, label = Keys.of(stated.ids).key, stated.among(labels)
+    order = np.argsort(label, kind="stable")  # So that a tie does not go by the order of the input.
+    at = order[last_for_each_date(keys[order], stated.since[order])]
+    old = Statements.joined(Statements.stored(snapshot, arrays.distinct(keys), labels))
+    if len(old.key):
+        old = old.take(last_for_each_date(old.key, old.since))
+        both = np.column_stack(
+            [np.append(*pair) for pair in ((old.key, keys[at]), (old.since, stated.since[at]), (old.label, label[at]))]
+        )
+        order = np.lexsort((both[:, 1], both[:, 0]))
+        at = np.delete(at, order[1:][(both[order[1:]] == both[order[:-1]]).all(axis=1)] - len(old.key))
+    return stated if len(at) == len(stated) else stated.take(np.sort(at))

@@ -1,0 +1,123 @@
+"""`run` and `train` for a knowledge base of timed rows."""
+
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from relax_core.errors import InputError, StoreUnavailable
+from relax_core.graph.sweep import Progress
+from relax_core.ingest.frames.markers import check_doubtful
+from relax_core.knowledge.models import listing
+from relax_core.knowledge.models.choosing import no_model
+from relax_core.knowledge.models.listing import ModelInfo
+from relax_core.knowledge.reading.erased_rows import keep_out
+from relax_core.knowledge.reading.recall import check_label_count
+from relax_core.knowledge.rows import editing, fitting, index, learning, reading, results, window
+from relax_core.knowledge.rows.arrival import Arrival
+from relax_core.knowledge.rows.batch import Batch
+from relax_core.knowledge.rows.fitting import Fit, TrainingSet
+from relax_core.knowledge.stored import rows
+from relax_core.knowledge.stored.draft import Draft, Planned, attempt
+from relax_core.knowledge.stored.head import RowsHead
+from relax_core.knowledge.stored.rows import RETIRED
+from relax_core.knowledge.stored.snapshot import Snapshot, read
+from relax_core.knowledge.upkeep import compaction
+from relax_core.knowledge.writing.learning import Commit
+from relax_core.stores.base import LOCK, Moved, Store
+from relax_core.stores.leases import Locked, leased
+from relax_core.task.arrays import Array
+from relax_core.task.result import ResultArrays
+from relax_core.task.schema import Header
+from relax_core.task.task import TaskArrays
+
+_TRAINING = "(kb train)"
+_FORGOTTEN = "it was forgotten, so it was not learned. To learn it again, replace it."
+# A task that has been overtaken so often takes the lock, for which the others then wait.
+_MOST_CONFLICTS = 2
+
+
+class _Answered(NamedTuple):
+    result: ResultArrays
+    change: Planned | None
+
+
+def train(store: Store, kb: str, progress: Progress, commit: Commit) -> ModelInfo:
+    task = reading.as_task(Batch(), RowsHead(), (), Header(id=_TRAINING, kb=kb), "0" * 32)
+    result = run(task, store, False, progress, commit, must_fit=True)
+    for model in read(store, kb, listing.models):
+        if model.name == result.summary.model:
+            return model
+    why = " ".join(f"Note: {note}" for note in result.summary.notes)
+    raise InputError(f"no model can be fitted on the rows of {kb!r}. {why}".strip())
+
+
+def run(
+    task: TaskArrays, store: Store, replace: bool, progress: Progress, commit: Commit, must_fit: bool = False
+) -> ResultArrays:
+    kb = task.kb
+    assert kb
+    fit, conflicts = None, 0
+    while True:
+        stored = store.head(kb)
+        waits = task.header.learn and (stored.locked or conflicts >= _MOST_CONFLICTS)
+        with leased(store, kb, LOCK) if waits else nullcontext():
+            reader = partial(_answer, task, fit, must_fit, replace, progress)
+            if isinstance(found := read(store, kb, reader, None if waits else stored), _Answered):
+                if task.header.learn and not found.change:
+                    store.acknowledge()  # An earlier try may have stored it, and ended before that was safe.
+                try:
+                    commit(*found)
+                    break
+                except Moved:
+                    conflicts += 1
+        fit = found.fitted(progress) if isinstance(found, TrainingSet) else fit  # Nobody waits for this.
+    if found.change and (waits or found.change.snapshot.head.window):
+        _tidy(store, kb)
+    return found.result
+
+
+def _answer(
+    task: TaskArrays, fit: Fit | None, must_fit: bool, replace: bool, progress: Progress, snapshot: Snapshot
+) -> _Answered | TrainingSet:
+    head, only_scores = snapshot.head, task.header.options.score
+    if not head.rows and (head.tasks or head.labels or head.models):
+        raise InputError(f"{snapshot.kb!r} holds graphs, and this task is timed rows.", "Name another with {kb}.")
+    if only_scores and not head.answering():
+        raise no_model(snapshot)
+    check_label_count(snapshot.kb, head.named_labels(), task.labels)
+    check_doubtful(task, head.named_labels())
+    forgotten = index.rows_of(snapshot, RETIRED, np.array([rows.retired_key(task.id, task.digest)]))
+    task, notes = keep_out(snapshot, task)
+    if len(forgotten) and task.header.learn and not replace:
+        task, notes = task.changed(learn=False), [*notes, _FORGOTTEN]
+
+    if fit and fit.of.arrival.snapshot.stored.version == snapshot.stored.version:
+        arrival = fit.of.arrival
+    else:
+        arrival = Arrival.of(snapshot, task, replace)
+    if must_fit or (not only_scores and fitting.is_due(arrival)):
+        if not (fit and fit.serves(arrival)):
+            return TrainingSet.of(arrival)
+        scored = learning.by_fit(arrival, fit)
+    else:
+        scored = learning.by_model(arrival, progress)
+    result = results.result(arrival, scored).again(task.header, notes).top(task.header.options.top)
+    plan = learning.planned(arrival, scored, result.summary) if task.header.learn else None
+    return _Answered(result, Planned(snapshot, partial(_with_replaced, plan, forgotten)) if plan else None)
+
+
+def _with_replaced(plan: Callable[[Draft], None], forgotten: Array, draft: Draft) -> None:
+    draft.add_rows([rows.negated(forgotten)])
+    plan(draft)
+
+
+def _tidy(store: Store, kb: str) -> None:
+    """The commit stands whatever happens here."""
+    with suppress(Moved, Locked, StoreUnavailable):
+        if window.is_overfull(Snapshot.loaded(store, kb)):
+            with leased(store, kb, LOCK, wait=False) as lock:
+                attempt(store, kb, editing.fit_window, lock, force=False, claim=False)
+        compaction.after_commit(Snapshot.loaded(store, kb))

@@ -1,0 +1,185 @@
+"""Pins, look-ups, erasure, windows, exports and checks, on timed rows."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from relax_core.errors import InputError, NotFound
+from relax_core.jobs.runner import Runner
+from relax_core.knowledge.rows.definition import Definition
+from relax_core.knowledge.rows.states import StoredStates
+from relax_core.knowledge.stored.draft import edit
+from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.opening import ledger_of, open_store
+from relax_core.run import run
+from relax_core.settings import Settings
+from relax_producer import KnowledgeBase
+from shops import day
+from stored_shop import CUT, KB, between, learned, sent, shop, task_of
+
+pytestmark = pytest.mark.usefixtures("few_trees")
+NEXT, AFTER = between(CUT, day(42)), between(day(42), day(43))
+
+
+@pytest.fixture
+def local():
+    with closing(open_store(Settings.load())) as store:
+        learned(store)
+        yield store
+
+
+@pytest.fixture
+def kb():
+    return KnowledgeBase(KB)
+
+
+def next_scores(store, kb=KB):
+    return sent(store, **AFTER, kb=kb, learn=False).frame()
+
+
+def test_rows_and_entities_are_looked_up(local, kb):
+    result = sent(local, **NEXT, id="next").frame()
+    row, first = NEXT["rows"].join(NEXT["labels"], on="id", how="anti").row(-1, named=True), result.row(-1, named=True)
+    found, card = kb.seen(row["id"]), f"card:{row['card']}"
+    assert (found.task, found.label, found.known) == ("next", first["label"], None)
+    assert found.probability == pytest.approx(first["confidence"])
+    assert kb.seen(shop()[1]["id"][0]).known == "yes"
+    assert [each.seen for each in kb.get(card, "card:none", "none")] == [True, False, False]
+    own = between(day(-1), day(42))["rows"].filter(card=row["card"])
+    assert sum(kb.show(card).nodes[card].counts.values()) == len(own)
+    assert kb.latest().frame()["node"].sort().to_list() == result["node"].sort().to_list()
+    assert kb.census().nodes == len(kb.labels()) == len(between(day(-1), day(42))["rows"])
+    assert card in kb.search(card)
+    assert kb.node(row["id"]).columns["amount"] == f"{row['amount']:g}"
+    with pytest.raises(InputError, match="kb train"):
+        kb.label_again()
+
+
+def test_a_pin_is_a_label_stated_now(local, kb):
+    sent(local, **NEXT)
+    row = kb.queue().nodes[0].id
+    kb.pin({row: "yes"})
+    assert (kb.seen(row).label, kb.seen(row).pin) == ("yes", "yes")
+    assert row not in [node.id for node in kb.queue().nodes]
+    # The histories have it from the first row after it.
+    now = AFTER["rows"].head(1).with_columns(time=pl.lit(kb.seen(row).pin_time).dt.offset_by("1s"))
+    learned(local, "labelled")
+    sent(local, **NEXT, kb="labelled")
+    label = pl.DataFrame({"id": [row], "label": ["yes"], "known_from": [kb.seen(row).pin_time]})
+    sent(local, now, label, kb="labelled")
+    sent(local, now)
+    assert states(local, KB) == states(local, "labelled")
+    kb.unpin(row)
+    assert states(local, KB) != states(local, "labelled")
+    assert kb.check().ok
+    with pytest.raises(NotFound, match="no row"):
+        kb.pin({"card:1": "yes"})
+
+
+def states(store, kb):
+    snapshot = Snapshot(store, kb)
+    found = StoredStates(snapshot, Definition.of(snapshot).histories.widths).everything()
+    return {part: (keys.tolist(), values.round(5).tolist()) for part, (keys, values) in found.items()}
+
+
+def test_nothing_is_left_of_an_erased_entity(store, kb):
+    learned(store)
+    learned(store, "without")
+    secret, is_theirs = "ann@example.com", pl.int_range(pl.len()) % 10 == 0
+    rows = NEXT["rows"].with_columns(
+        id=pl.when(is_theirs).then("theirs-" + pl.col("id")).otherwise("id"),
+        card=pl.when(is_theirs).then(pl.lit(secret)).otherwise(pl.col("card").cast(str)),
+    )
+    labels = rows.head(1).select("id", label=pl.lit("yes"))
+    tables = {"logins": rows.head(1).select("time", "card", tries=pl.lit(3))}
+    ledger = ledger_of(store)
+    done, runner = ledger.submit(task_of(store, rows, labels, tables, score=True)), Runner(ledger)
+    runner.run(runner.claim(ledger.settings.queue), lambda task, **more: run(task, store, **more))
+    queued = ledger.submit(task_of(store, rows, labels, tables, score=True, id="queued"))
+    kb.pin({rows["id"][10]: "no"})
+
+    assert kb.erase(f"card:{secret}") == 1
+    assert "erased rows" in sent(store, rows, labels, tables, id="again").summary.notes[-1]
+    kb.export("export.zip")
+    held = [ledger.blob(ledger.record(job, KB)) for job in (done, queued)]
+    held += [store.head(KB).head, *(path.read_bytes() for path in Path().glob("**/*.db*"))]
+    for name in store.records(KB):
+        held += filter(None, store.fetch(KB, {name: range(50)}))
+    assert not [data for data in held if secret.encode() in data or b"theirs-" in data]
+    sent(store, rows.filter(~is_theirs), kb="without")
+    assert states(store, KB) == states(store, "without")
+    assert kb.check().ok
+
+
+def test_forgetting_a_task_leaves_what_there_was_before(local, kb):
+    before = next_scores(local)
+    sent(local, **NEXT, id="next")
+    assert not next_scores(local).equals(before)
+    assert kb.forget("next") == 1
+    assert_frame_equal(next_scores(local), before)
+    assert "it was forgotten" in sent(local, **NEXT, id="next").summary.notes[-1]
+    assert kb.show().tasks == 1
+    sent(local, **NEXT, id="next", replace=True)
+    assert kb.show().tasks == 2
+    assert kb.check().ok
+
+
+def test_forgetting_what_a_model_learned_has_another_trained(local, kb):
+    [first] = kb.models()
+    kb.forget(before=day(5))
+    [second] = kb.models()
+    assert second.nodes == len(between(day(5), CUT)["rows"]) < first.nodes
+    kb.forget("past")
+    assert kb.models() == []
+    assert kb.check().ok
+
+
+def test_a_window_lets_rows_go_and_does_not_count_them_again(local, kb):
+    kb.keep(days=10)
+    for k in range(40, 45):
+        sent(local, **between(day(k), day(k + 1)))
+    assert day(33) < kb.labels()["time"].min().replace(tzinfo=CUT.tzinfo) <= day(35)
+    before, old = states(local, KB), between(day(10), day(12))
+    assert len(sent(local, **old).frame()) == len(old["rows"])
+    assert states(local, KB) == before
+    assert kb.keep(tasks=2) == 2
+    assert kb.seen(f"card:{shop()[3]['card'][0]}")
+    assert len(kb.models()) == 1
+    assert kb.check().ok
+
+
+def test_an_import_goes_on_as_the_original_does(store, kb):
+    learned(store)
+    sent(store, **NEXT | {"labels": between(CUT, day(99))["labels"]})
+    kb.pin({NEXT["rows"]["id"][0]: "yes"})
+    kb.export("shop.zip")
+    for _ in range(2):
+        KnowledgeBase.import_("shop.zip", "copy")
+    assert_frame_equal(KnowledgeBase("copy").labels(), kb.labels())
+    assert_frame_equal(next_scores(store, "copy"), next_scores(store), abs_tol=1e-6)
+    kb.drop()
+    assert not store.records(KB)
+
+
+def test_a_check_finds_and_mends_wrong_states_and_a_lost_block(local, kb):
+    def spoil(draft):
+        stored = StoredStates(draft.snapshot, Definition.of(draft.snapshot).histories.widths)
+        stored.write(draft, {part: (keys[:1], values[:1] + 1) for part, (keys, values) in stored.everything().items()})
+
+    before, old = states(local, KB), local.records(KB)
+    edit(local, KB, spoil)
+    assert kb.check().wrong_counts == len(before)
+    assert kb.check(repair=True).repaired
+    assert states(local, KB) == before
+
+    sent(local, **NEXT)
+    [block] = [name for name in local.records(KB) - old if name.startswith("block-")]
+    with closing(sqlite3.connect(local.database.path)) as connection, connection:
+        connection.execute("DELETE FROM parts WHERE part >> 32 = (SELECT record FROM records WHERE name = ?)", [block])
+    found = kb.check(repair=True)
+    assert (found.damaged_records, found.lost_tasks) == (1, 1)
+    assert kb.check().ok
