@@ -1,0 +1,45 @@
+"""Runs every command of docs/rows.md."""
+
+import re
+import shlex
+import shutil
+from string import Template
+
+import polars as pl
+import pytest
+
+from builders import EXAMPLES, ROOT
+from relax_core.evaluation import row_backtest
+
+GUIDE = (ROOT / "docs/rows.md").read_text()
+
+
+@pytest.fixture(autouse=True)
+def in_the_shop(few_trees, monkeypatch):
+    monkeypatch.setattr(row_backtest, "_CUTS", (2 / 3,))
+    shutil.copytree(EXAMPLES / "shop", ".", dirs_exist_ok=True, ignore=shutil.ignore_patterns("relax.db*"))
+
+
+def test_the_commands(relax):
+    folder, assigned, *commands = "".join(re.findall(r"```sh\n(.*?)```", GUIDE, re.DOTALL)).splitlines()
+    assert folder == "cd examples/shop"
+    variables = dict([shlex.split(assigned)[0].split("=", 1)])
+    words = [shlex.split(Template(command).substitute(variables)) for command in commands]
+    assert {first for first, *_ in words} == {"relax"}
+    plain, with_cards, _, listed, _, entity, trained = (relax(*rest).lines for _, *rest in words)
+
+    chance, alone, auto = (score["average_precision"] for score in plain)
+    assert 2 * chance < alone < auto / 1.5
+    assert with_cards[-1]["threshold"]["precision"] >= 0.8
+    threshold, scores = listed[0]["threshold"], pl.read_csv("scores.csv")
+    assert len(scores) == len(pl.read_csv("today.csv"))
+    assert scores["flagged"].to_list() == (scores["p_yes"] >= threshold["probability"]).to_list()
+    assert 0 < scores["flagged"].sum() < 15
+    assert entity[0]["seen"]
+    assert (trained[0]["threshold"]["asked"], trained[0]["threshold"] != threshold) == (0.8, True)
+
+
+def test_the_python():
+    exec(re.search(r"```python\n(.*?)```", GUIDE, re.DOTALL)[1], found := {})
+    assert found["backtest"].method == "auto"
+    assert found["scores"].filter("flagged")["p_yes"].min() >= found["threshold"].probability
