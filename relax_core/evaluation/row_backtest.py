@@ -155,8 +155,8 @@ def _walk(task: TaskArrays, labels: tuple[str, ...], cuts: list[tuple[int, int]]
         since = events.split(cut)[1].split(last)[0]
         p = answer(task.keeping(later), trained.model, histories, since, states.read).solution.probabilities
         walk.probabilities[later] = p
-        if (threshold := trained.model.threshold) and threshold.probability is not None:
-            walk.flagged[later] = p[:, labels.index(threshold.label)] >= threshold.probability
+        if (threshold := trained.model.threshold) and (flags := threshold.flags(p, labels)) is not None:
+            walk.flagged[later] = flags
         walk.cuts.append((cut, last))
     return walk
 

@@ -71,8 +71,8 @@ class ResultArrays:
         columns += [pl.Series(f"p_{name}", p[:, k]) for k, name in enumerate(self.labels)]
         if (threshold := self.summary.threshold) and self.flagged is not None:
             columns.append(pl.Series("flagged", [False, True, None]).gather(self.flagged[shown] % 3))
-        elif threshold and threshold.probability is not None:
-            columns.append(pl.Series("flagged", p[:, self.labels.index(threshold.label)] >= threshold.probability))
+        elif threshold and (flags := threshold.flags(p, self.labels)) is not None:
+            columns.append(pl.Series("flagged", flags))
         elif threshold:
             columns.append(pl.Series("flagged", [None], pl.Boolean).new_from_index(0, len(shown)))
         return pl.DataFrame(columns + ([] if self.late is None else [pl.Series("late", self.late[shown])]))

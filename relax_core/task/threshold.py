@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from math import sqrt
 
+from relax_core.task.arrays import Array
 from relax_core.task.storable import storable
 
 _Z = 1.96
@@ -21,6 +22,10 @@ class Threshold:
     daily: float  # rows flagged in a day
     flagged: int  # of the held-out rows
     cases: int  # held-out rows that have the label
+
+    def flags(self, probabilities: Array, labels: tuple[str, ...]) -> Array | None:
+        """For each row, whether it reaches the threshold. None if there is none to reach."""
+        return None if self.probability is None else probabilities[:, labels.index(self.label)] >= self.probability
 
     def least_precision(self) -> float:
         """The lower end of Wilson's 95% interval."""

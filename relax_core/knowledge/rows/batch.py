@@ -99,8 +99,8 @@ class Answers(NamedTuple):
     @classmethod
     def of(cls, labels: tuple[str, ...], solution: Solution, known: Array, late: Array) -> Self:
         p, flagged = solution.probabilities, np.full(len(known), NONE, np.int8)
-        if (threshold := solution.threshold) and threshold.probability is not None:
-            flagged[:] = p[:, labels.index(threshold.label)] >= threshold.probability
+        if solution.threshold and (flags := solution.threshold.flags(p, labels)) is not None:
+            flagged[:] = flags
         return cls(labels, p, solution.label, known, late, flagged)
 
     @classmethod
