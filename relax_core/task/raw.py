@@ -29,7 +29,8 @@ class InputOptions:
     left_out_of_edges: tuple[str, ...] = ()
     with_gaps: tuple[str, ...] = ()  # the nodes' columns that were empty in some row of their table
     links: tuple[str, ...] = ()
-    # These two only for rows.
+    # These only for rows.
+    order_of_times: str | None = None  # such as day-first, if the time column showed it
     ids: str | None = None
     left_out_of_tables: Mapping[str, Sequence[str]] = field(default_factory=dict)
 

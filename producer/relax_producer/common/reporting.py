@@ -19,6 +19,7 @@ class InputReporter:
         self._said: set[object] = set()
         self._spellings: dict[str, str] | None = {}
         self._tasks = self._nodes = self._edges = 0
+        self._of_rows = False
 
     def read(self, place: str, reading: Reading) -> None:
         if not self._tasks:
@@ -28,6 +29,7 @@ class InputReporter:
             self._nodes + reading.nodes,
             self._edges + reading.edges,
         )
+        self._of_rows = reading.timing is not None
         for frame in reading.frames:
             facts: set[object] = {(frame.name, *fact) for fact in (*frame.roles.items(), *frame.columns.items())}
             facts |= {(frame.name, name) for name in (*frame.left_out, *frame.priors)}
@@ -42,6 +44,7 @@ class InputReporter:
         """At the end of a file. Its first task's counts have been said."""
         if self._tasks > 1:
             sizes = f"{counted(self._nodes, 'node')} and {counted(self._edges, 'edge')}"
+            sizes = counted(self._nodes, "row") if self._of_rows else sizes
             self._say(Message(f"it held {self._tasks:,} tasks, with {sizes} in all."))
         self._tasks = self._nodes = self._edges = 0
 

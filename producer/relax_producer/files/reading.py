@@ -59,6 +59,10 @@ def read_placed(
     return iter(first)
 
 
+def same_name(table: str) -> InputError:
+    return InputError(f"two related tables are called {table!r}, after their files. Rename one, or join them.")
+
+
 def _by_name(related: Related) -> Mapping[str, FileName | DataFrame]:
     if isinstance(related, Mapping):
         return {checked_name(name, "a table's name"): table for name, table in related.items()}
@@ -67,7 +71,7 @@ def _by_name(related: Related) -> Mapping[str, FileName | DataFrame]:
         if not isinstance(file, str | os.PathLike):
             raise InputError("a related table needs a name. Give frames in a dict, as in tables={'cards': frame}.")
         if found.setdefault(name := stem(os.fspath(file)), file) != file:
-            raise InputError(f"two related tables are called {name!r}, after their files. Rename one, or join them.")
+            raise same_name(name)
     return found
 
 

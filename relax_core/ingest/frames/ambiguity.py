@@ -71,6 +71,8 @@ def choose(cells: TextColumn, readings: Readings, ambiguity: Ambiguity, given: s
     agreed = set(best)
     for fitting in _fitting(cells.frame, ambiguity):
         agreed &= fitting or agreed
+    if len(agreed) != 1 and (trained := cells.frame.trained_order) in best:
+        agreed = {str(trained)}
     names = tuple(name for name in best if name in agreed or not agreed)
     for name in names[1:]:
         cells.refuse_ambiguous(best[names[0]].ne_missing(best[name]), ambiguity.fault, ambiguity.fix)

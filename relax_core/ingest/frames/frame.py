@@ -33,6 +33,7 @@ class Frame:
     guessed_priors: Collection[str] = ()  # the labels whose priors were found by a header, which may be a column's
     numeric: Collection[str] = ()  # the headers of text columns in which the format's own numbers stand as digits
     separator: str | None = None  # in a text file
+    trained_order: str | None = None  # of dates, as a model's rows had it. It settles what the cells leave open
     comments: Sequence[str] = ()  # the lines above the data
     remarks: Sequence[Message] = ()  # on what the reader left out
     withheld: Sequence[int] = ()  # the columns that repeat the known labels or their dates
@@ -93,6 +94,11 @@ class Frame:
         matrix = None if self.matrix is None else self.matrix[rows]
         return dataclasses.replace(self, columns=columns, matrix=matrix, place=lambda row: self.place(int(rows[row])))
 
+    def release(self, roles: Collection[str], but: Collection[str] = ()) -> None:
+        """Frees the cells of columns that have been read. They are most of the memory that a long table takes."""
+        for at in {self.at[role] for role in roles if role in self} - {self.at.get(role) for role in but}:
+            self.columns[at] = pl.Series(dtype=pl.Null).clear(len(self))
+
     def spare(self) -> list[int]:
         """The columns that have no role."""
         taken = {*self.at.values(), *self.priors.values()}
@@ -135,7 +141,7 @@ class GraphFrames(NamedTuple):
 
 
 class RowFrames(NamedTuple):
-    """A table whose rows are the nodes, and the tables that come with it."""
+    """A table whose rows are the nodes, and the tables that come with it. Reading uses up the frame of rows."""
 
     rows: Frame
     labels: Sequence[Frame] = ()

@@ -7,12 +7,16 @@ import numpy as np
 import polars as pl
 
 from relax_core.errors import Message
+from relax_core.ingest.frames import markers
 from relax_core.ingest.frames.frame import Frame
 from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.ids.numbering import IdColumn, read_ids
 from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.columns import Column
+
+_DIGITS = 17
+_POWERS = 10 ** np.arange(_DIGITS + 1)
 
 
 class Keys(NamedTuple):
@@ -22,6 +26,8 @@ class Keys(NamedTuple):
 
 def read_keys(frame: Frame, at: int, layout: Layout, remarks: list[Message], needed: bool) -> Keys:
     """7, 7.0 and "7" are one, since each table and each later task may write it in its own way."""
+    if len(frame) >= arrays.FEW and (numbers := _whole_numbers(frame.columns[at], layout, needed)) is not None:
+        return _of_numbers(numbers, recur=not needed)
     column = IdColumn(frame, at, needed=needed)
     layout = layout if layout.ids == "exact" else dataclasses.replace(layout, ids="numbers")
     # A marker such as NA is no entity, but may be a row's id.
@@ -36,3 +42,37 @@ def link_values(frame: Frame, at: int | None, name: str, layout: Layout, remarks
         return Column(name, "category", np.full(len(frame), NONE, np.int32), arrays.text_column([]))
     found = read_keys(frame, at, layout, remarks, needed=False)
     return Column(name, "category", found.codes, found.distinct)
+
+
+def _whole_numbers(cells: pl.Series, layout: Layout, needed: bool) -> pl.Series | None:
+    """A short cut, if every cell is a number that has one spelling, so that no rule for ids applies."""
+    if not cells.count() or (needed and cells.has_nulls()):
+        return None
+    if cells.dtype == pl.String:
+        if not cells.str.contains(rf"^(0|[1-9][0-9]{{0,{_DIGITS - 1}}})$").all():
+            return None
+    elif not (cells.dtype.is_integer() and cells.cast(pl.Float64).is_between(0, _POWERS[-1], "left").all()):
+        return None
+    numbers = cells.cast(pl.Int64)
+    return None if markers.marked(numbers, layout.unknown).any() else numbers
+
+
+def _of_numbers(numbers: pl.Series, recur: bool) -> Keys:
+    """Sorted as their text would be, which takes a fraction of the time and memory."""
+    if recur:
+        distinct, codes = arrays.numbered(numbers)
+        found = _of_numbers(distinct, recur=False)
+        return Keys(found.distinct, arrays.translate(codes, found.codes))
+    values = numbers.to_numpy()
+    digits = _POWERS[1:].searchsorted(values, "right").astype(np.int8) + 1
+    # Padded with zeros behind; and of 7 and 70, the shorter first.
+    key = (_POWERS * (_DIGITS + 1))[_DIGITS - digits]
+    key *= values
+    key += digits
+    order = key.argsort().astype(np.int32)
+    del key
+    ordered, first = values[order], np.ones(len(order), bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=first[1:])
+    codes = np.empty(len(order), np.int32)
+    codes[order] = np.cumsum(first, dtype=np.int32) - 1
+    return Keys(pl.Series("id", ordered if first.all() else ordered[first]).cast(pl.String), codes)

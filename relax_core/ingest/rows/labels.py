@@ -47,22 +47,25 @@ def read_labels(
         )
         for frame, found, place, given in zip(frames, keys, places, known.by_frame, strict=True)
     ]
+    del known, places
     row, since, label = (np.concatenate(each) for each in zip(*parts, strict=True))
     del parts
-    if not (row[1:] > row[:-1]).all():
-        order = arrays.sorting_by(row, since, label)
-        row, since, label = _once_each(ids, row[order], since[order], label[order])
+    order = _in_order(row, since, label, len(ids))
+    row, since, label = _once_each(ids, row[order], since[order], label[order])
     is_everyone = len(row) == len(ids) and (row[1:] > row[:-1]).all()
     return DatedLabels(ids if is_everyone else arrays.take(ids, row), labels, label, since), node[row]
 
 
 def latest(stated: DatedLabels, node: Array, count: int) -> tuple[Array, Array | None]:
     """For each node, its latest label and when that arrived."""
-    known, since = np.full(count, NONE, np.int16), np.full(count, UNDATED)
+    known = np.full(count, NONE, np.int16)
     given = (node != NONE) & (stated.label != NONE)
-    at = node[given]
-    known[at], since[at] = stated.label[given], stated.since[given]
-    return known, since if (since > UNDATED).any() else None
+    known[at := node[given]] = stated.label[given]
+    if not (given & (stated.since > UNDATED)).any():
+        return known, None
+    since = np.full(count, UNDATED)
+    since[at] = stated.since[given]
+    return known, since
 
 
 def _all_labels(
@@ -75,7 +78,7 @@ def _all_labels(
             raise InputError(cause, "Correct {otherwise}, or add it to {labels}.")
         return tuple(sorted(set(header.labels)))
     for name in known.labels.names:
-        if otherwise and name != otherwise and name.casefold() == otherwise.casefold():
+        if otherwise and name != otherwise and known_labels.folded(name) == known_labels.folded(otherwise):
             known_labels.refuse(frames, known, name, f"and otherwise is {otherwise!r}.", "Spell them alike.")
     return tuple(sorted(mentioned))
 
@@ -83,8 +86,8 @@ def _all_labels(
 def _placed(keys: Sequence[Keys]) -> tuple[pl.Series, Array, list[Array]]:
     """Every id in order; each one's node, or NONE; and for each frame, where its own ids are among them."""
     own = len(keys[0].distinct)
-    if len(keys) == 1:
-        return keys[0].distinct, np.arange(own, dtype=np.int32), [np.arange(own, dtype=np.int32)]
+    if all(found.distinct.equals(keys[0].distinct) for found in keys[1:]):
+        return keys[0].distinct, (node := np.arange(own, dtype=np.int32)), [node] * len(keys)
     ids, places = arrays.union([found.distinct for found in keys])
     node = np.full(len(ids), NONE, np.int32)
     node[places[:own]] = np.arange(own)
@@ -118,9 +121,18 @@ def _blocked(frame: Frame, layout: Layout) -> Array:
     return found
 
 
+def _in_order(row: Array, since: Array, label: Array, count: int) -> Array:
+    """Most often no row has two lines, and then nothing needs sorting."""
+    line = np.full(count, NONE, np.int32)
+    line[row] = np.arange(len(row), dtype=np.int32)
+    order: Array = line[line != NONE]
+    return order if len(order) == len(row) else arrays.sorting_by(row, since, label)
+
+
 def _once_each(ids: pl.Series, row: Array, since: Array, label: Array) -> tuple[Array, Array, Array]:
     """Of sorted lines, without repeats, and without a block that has a label of the same time."""
-    repeats = (row[1:] == row[:-1]) & (since[1:] == since[:-1])
+    if not (repeats := (row[1:] == row[:-1]) & (since[1:] == since[:-1])).any():
+        return row, since, label
     if (differs := repeats & (label[1:] != label[:-1]) & (label[:-1] != NONE)).any():
         raise InputError(
             f"row {ids[int(row[differs.argmax()])]!r} is listed twice with different labels. Keep one, or say in "

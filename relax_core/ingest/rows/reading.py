@@ -17,7 +17,7 @@ from relax_core.ingest.rows import columns, describing, labels, roles, tables
 from relax_core.ingest.rows.keys import Keys, read_keys
 from relax_core.ingest.rows.roles import Table
 from relax_core.ingest.rows.schema import RowSchema, RowTableSchema
-from relax_core.ingest.time import durations
+from relax_core.ingest.time import durations, periods
 from relax_core.ingest.values import leakage
 from relax_core.ingest.values.reading import Reading, listed
 from relax_core.ingest.values.screening import Screened, screen
@@ -30,6 +30,7 @@ from relax_core.task.schema import Header
 from relax_core.task.task import NO_EDGES, TaskArrays
 
 _ROLE_OPTIONS = {"id": "id_column", "time": "time_column", "label": "label_column", "known from": "known_from_column"}
+_BY_CHANCE = 0.01
 _NO_ROWS = Frame("rows", [], [], lambda _: "rows", keyed=True)
 
 
@@ -46,6 +47,8 @@ def read_rows(given: RowFrames, more: Sequence[Frame], layout: Layout, header: H
     _check_frames(rows.frame, related, labelled, layout, header)
     reading.remarks += [remark for frame in (*frames, *(each.frame for each in related)) for remark in frame.remarks]
 
+    for frame in (*frames, *(each.frame for each in related)):
+        frame.trained_order = schema.options.order_of_times if schema else None
     keys = [_ids(frame, layout, reading.remarks) for frame in frames]
     stated, node = labels.read_labels(frames, keys, layout, header, reading.remarks)
     ids, of_row = keys[0]
@@ -58,6 +61,7 @@ def read_rows(given: RowFrames, more: Sequence[Frame], layout: Layout, header: H
 
     everything = [rows, *related]
     leakage.withhold_labels(_NO_ROWS, [*frames, *(each.frame for each in related)], stated.labels, layout)
+    rows.frame.release(["label", "known from", "blocked"], but=["id"])
     options, read, left_out = _options(layout, frames), list[RowTable](), dict[str, tuple[str, ...]]()
     for table in everything:
         trained = schema and (schema.related[table.name] if table.name else schema.rows)
@@ -66,12 +70,14 @@ def read_rows(given: RowFrames, more: Sequence[Frame], layout: Layout, header: H
         elif table.name:
             screened = screen(table.frame, layout, False)
         else:
-            screened = screen(table.frame, layout, False, of_row, known != NONE)
+            screened = _screened(table.frame, layout, of_row, known != NONE)
             if not layout.time_column:  # With times, the result's notes name such columns.
                 reading.remarks += leakage.remarks(table.frame, screened.columns, known[of_row])
         timed = trained.timed if trained else "time" in table.frame or bool(not table.name and layout.time_column)
         found = tables.read_table(table, screened, timed, layout, reading.remarks)
         reading.frames += [describing.of_table(table, found, screened)] if table.frame.columns else []
+        if not table.name:  # The other tables may serve several inputs.
+            rows.frame.release(rows.frame.at, but=["id"] * (len(ids) < len(of_row)))
         read.append(tables.in_order(found) if table.name else _by_node(found, table.frame, of_row, len(ids)))
         left_out[table.name] = tuple(screened.left_out)
         del found, screened
@@ -189,10 +195,12 @@ def _check_frames(
 
 
 def _ids(frame: Frame, layout: Layout, remarks: list[Message]) -> Keys:
-    """Rows that have no id are numbered from 1."""
+    """Rows that have no id are "row 1" and so on, since a bare number could be the id of a stored row."""
     if "id" not in frame:
-        frame = dataclasses.replace(frame, headers=["id"], columns=[pl.Series(np.arange(1, len(frame) + 1))])
-    return read_keys(frame, frame.at.get("id", 0), layout, remarks, needed=True)
+        numbers = dataclasses.replace(frame, headers=["id"], columns=[pl.Series(np.arange(1, len(frame) + 1))])
+        found = read_keys(numbers, 0, layout, remarks, needed=True)
+        return found._replace(distinct=("row " + found.distinct).alias("id"))
+    return read_keys(frame, frame.at["id"], layout, remarks, needed=True)
 
 
 def _check_matched(labelled: Sequence[Frame], stated: DatedLabels, node: Array, ids: pl.Series, header: Header) -> None:
@@ -202,6 +210,16 @@ def _check_matched(labelled: Sequence[Frame], stated: DatedLabels, node: Array, 
             f"{labelled[0].name}: none of its ids, such as {stated.ids[0]!r}, is that of a row, such as {ids[0]!r}.",
             "Spell them alike, or name the right column with {id_column}.",
         )
+
+
+def _screened(frame: Frame, layout: Layout, of_row: Array, known: Array) -> Screened:
+    """Few rows may lack a label, and then a sparse column is empty in all of them by chance."""
+    found, labelled = screen(frame, layout, False, of_row, known), np.count_nonzero(known[of_row])
+    for column in found.known_only:
+        if (1 - np.count_nonzero(column.filled()) / labelled) ** (len(frame) - labelled) > _BY_CHANCE:
+            found.columns.append(column)
+            del found.left_out[column.name]
+    return found
 
 
 def _as_trained(
@@ -236,7 +254,8 @@ def _options(layout: Layout, frames: Sequence[Frame]) -> InputOptions:
         if role in frame and frame.named
     }
     found |= {"time_column": layout.time_column} if layout.time_column else {}
-    return InputOptions(layout.unknown, layout.decimal, layout.dates, layout.time_zone, found, ids=layout.ids)
+    options = InputOptions(layout.unknown, layout.decimal, layout.dates, layout.time_zone, found, ids=layout.ids)
+    return dataclasses.replace(options, order_of_times=periods.order_of_times(frames[0], layout))
 
 
 def _doubtful(stated: DatedLabels, otherwise: str | None, header: Header) -> tuple[str, ...]:

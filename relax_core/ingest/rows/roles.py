@@ -17,6 +17,8 @@ from relax_core.ingest.values.column_types import holds_codes
 from relax_core.ingest.values.reading import listed
 
 LINK = "link"
+# A column has these roles by its header alone.
+BY_HEADER = ("id", "rowid", "label", "knownlabel", "labels", "knownfrom", "blocked")
 _IDS = ("id", "rowid")
 _SAMPLE, _MOST_SUGGESTED = 100_000, 6
 # A column with fewer values than this is a category, unless its header says that it holds codes.
@@ -65,6 +67,7 @@ def of_rows(frame: Frame, layout: Layout, links: Sequence[LinkColumn]) -> Table:
     """With those of the links that it has."""
     frame = _headed(frame)
     roles = [Role("id", layout.id_column, usual=_IDS), Role("time", layout.time_column, usual=())]
+    roles += [roles[0]._replace(given=None)] if layout.schema else []
     return _linked("", frame.with_roles([*roles, *_label_roles(layout)], layout), links)
 
 
@@ -84,7 +87,7 @@ def of_related(name: str, frame: Frame, layout: Layout, links: Sequence[LinkColu
 def of_labels(frame: Frame, layout: Layout) -> Frame:
     id_role = Role("id", layout.id_column, usual=[*_IDS, *USUAL["id"]])
     frame = _headed(frame).with_roles([id_role, id_role._replace(given=None), *_label_roles(layout)], layout)
-    frame = frame.with_roles([Role("label")], layout)
+    frame = frame.with_roles([role._replace(given=None) for role in _label_roles(layout)], layout)
     if not frame.named and len(frame.columns) == 2:
         frame.at |= zip([role for role in ("id", "label") if role not in frame], frame.spare(), strict=False)
     if "id" not in frame:

@@ -7,8 +7,9 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict
 
 from relax_core.errors import InputError
+from relax_core.ingest.frames.headers import plain
 from relax_core.ingest.frames.layout import Layout
-from relax_core.ingest.rows.roles import LinkColumn, links_of
+from relax_core.ingest.rows.roles import BY_HEADER, LinkColumn, links_of
 from relax_core.ingest.schema.table_schema import TableSchema
 from relax_core.task.columns import Columns
 from relax_core.task.raw import InputOptions
@@ -79,4 +80,11 @@ class RowSchema(BaseModel):
         unset = {name: value for name, value in trained.items() if getattr(given, name) is None}
         unknown = tuple(dict.fromkeys((*options.unknown, *given.unknown)))
         links = tuple(dict.fromkeys("=".join(each) for each in self.rows.links))
+        # What training took as an ordinary column, or was told to ignore, takes no role now.
+        columns, named = self.rows.columns, set(map(plain, options.roles.values()))
+        headers = [*(each.header for each in columns.columns), *columns.left_out]
+        unset["use"] = (
+            *given.use,
+            *(each for each in headers if plain(each) in BY_HEADER and plain(each) not in named),
+        )
         return dataclasses.replace(given, rows=True, link=links, unknown=unknown, **unset)

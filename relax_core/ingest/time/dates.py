@@ -62,6 +62,13 @@ def seconds_of(column: pl.Series) -> pl.Series:
     return (column.dt.epoch("us") + 500) // 1000 / 1000
 
 
+def iso_seconds(text: pl.Series) -> pl.Series | None:
+    """The same, if every cell is written as 2026-05-31 08:00:00 is."""
+    if not text.str.contains(_ISO).all():
+        return None
+    return seconds_of(text.str.replace("T", " ", literal=True).str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False))
+
+
 def from_counts(values: pl.Series, days: bool = True) -> pl.Series | None:
     """Seconds since 1970, if the numbers are all Unix times; or, with `days`, a spreadsheet's days or 20260531."""
     numbers = values.cast(pl.Float64).fill_nan(None)
@@ -103,14 +110,14 @@ def parse(text: pl.Series, layout: Layout) -> Written:
     zoned = list[tuple[zones.Zone, pl.Series]]()
     if readings := _readings_of_few(text):
         return Written(_without_unlikely(readings, text, layout), zoned)
-    if not (iso := text.str.contains(_ISO).all()):
+    if (seconds := iso_seconds(text)) is None:
         text = text.str.normalize("NFKC")
         for pattern, usual in _RESPELT.items():
             text = text.str.replace(pattern, usual)
         text, zoned = zones.split(text, layout.time_zone)
-    if iso or text.str.contains(_ISO).all():
-        moments = text.str.replace("T", " ", literal=True).str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False)
-        return Written(dict.fromkeys(_ORDERS, seconds_of(moments)), zoned)
+        seconds = iso_seconds(text)
+    if seconds is not None:
+        return Written(dict.fromkeys(_ORDERS, seconds), zoned)
     return Written(_without_unlikely(_readings(text), text, layout), zoned)
 
 

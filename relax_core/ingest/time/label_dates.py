@@ -24,12 +24,16 @@ def read_since(frames: Sequence[Frame], layout: Layout) -> Array:
     """For the rows of all the frames: when each one's label arrived."""
     found = [np.empty(0, np.int64)]
     for frame in frames:
-        times = read_times(frame, frame.at[ROLE], layout) if ROLE in frame else np.full(len(frame), np.nan)
+        if ROLE not in frame:
+            found.append(np.full(len(frame), UNDATED))
+            continue
+        times = read_times(frame, frame.at[ROLE], layout)
         if "label" not in frame and not np.isnan(times).all():
             cause = f"{frame.name}: {frame.headers[frame.at[ROLE]]} says when labels arrived, but it has no labels."
             raise InputError(cause, "Add a column of them, or name it with {label_column}.")
-        found.append(np.where(np.isnan(times), UNDATED, times).astype(np.int64))
-    return np.concatenate(found)
+        times[np.isnan(times)] = UNDATED
+        found.append(times.astype(np.int64))
+    return found[1] if len(frames) == 1 else np.concatenate(found)
 
 
 class LabelHistory:

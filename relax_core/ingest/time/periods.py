@@ -15,7 +15,7 @@ from relax_core.ingest.frames.frame import Frame
 from relax_core.ingest.frames.interning import interned
 from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.time import dates, zones
-from relax_core.task.arrays import Array
+from relax_core.task.arrays import FEW, Array
 from relax_core.task.times import DAY, milliseconds
 
 # For each length of period: polars' name for it, and the form of its id.
@@ -27,6 +27,7 @@ _PERIODS = {
 }
 # A number above this is a Unix time. One below is a spreadsheet's day, or a date such as 20260531.
 _UNIX = 1e8
+_PIECE = 2**19
 _NOT_A_TIME = "which is not a date or a time. Write it as 2026-05-31 or 2026-05-31 08:00, or as Unix seconds."
 _FUTURE = "which is more than two days from now. Correct it, or this machine's clock."
 # With a spreadsheet's day numbers.
@@ -43,9 +44,8 @@ class Periods(NamedTuple):
 def read_times(frame: Frame, at: int, layout: Layout) -> Array:
     """Milliseconds since 1970 as floats, with NaN for an empty cell."""
     column, zone = frame.columns[at], _zone(frame, at, layout)
-    if column.dtype in (pl.Date, pl.Datetime):
-        has_zone = getattr(column.dtype, "time_zone", None) is not None
-        return (1000 * zones.to_utc(dates.seconds_of(column), 0 if has_zone else zone)).round().to_numpy()
+    if (plain := _plain_times(column, layout, zone)) is not None:
+        return plain
     levels, [rows] = interned([names.text(frame, at).str.strip_chars()])
     levels = levels.set(pl.Series(markers.marked(levels, ["", *layout.unknown]), dtype=pl.Boolean), None)
     cells = TextColumn(frame, at, levels, rows)
@@ -60,12 +60,38 @@ def read_times(frame: Frame, at: int, layout: Layout) -> Array:
     return found
 
 
+def _plain_times(column: pl.Series, layout: Layout, zone: zones.Zone) -> Array | None:
+    """If they are typed, or many and all in ISO's form. They are read in pieces, since each step makes a copy."""
+    is_text = column.dtype == pl.String and len(column) >= FEW and not layout.unknown
+    if not (is_text or column.dtype in (pl.Date, pl.Datetime)):
+        return None
+    zone = zone if getattr(column.dtype, "time_zone", None) is None else 0
+    found = np.empty(len(column))
+    for start in range(0, len(column), _PIECE):
+        piece = column[start : start + _PIECE]
+        seconds = dates.iso_seconds(piece) if is_text else dates.seconds_of(piece)
+        if seconds is None or seconds.null_count() > piece.null_count():
+            return None
+        found[start : start + _PIECE] = (1000 * zones.to_utc(seconds, zone)).round().to_numpy()
+    return found
+
+
 def past_times(frame: Frame, layout: Layout) -> Array:
     """Those of its time column, none of which may be empty or lie ahead."""
     times = read_times(frame, at := frame.at["time"], layout)
     frame.refuse_empty(np.isnan(times), at)
     frame.refuse(times > _latest(), at, _FUTURE)
     return times
+
+
+def order_of_times(frame: Frame, layout: Layout) -> str | None:
+    """The one order of day, month and year that a sample of its time column has."""
+    if layout.schema or "time" not in frame or (column := frame.columns[frame.at["time"]]).dtype != pl.String:
+        return None
+    readings = dates.parse(column.gather_every(1 + len(column) // FEW).str.strip_chars(), layout).readings
+    most = max(values.count() for values in readings.values())
+    best = [order for order, values in readings.items() if values.count() == most]
+    return best[0] if len(best) == 1 else None
 
 
 def cut(frame: Frame, layout: Layout) -> Periods:

@@ -48,13 +48,17 @@ def read_known(
     spelt: dict[str, str] = {}
     alike = "Spell them alike, or list both with {labels}. If they are one number, pass {ids:numbers}."
     for name in dict.fromkeys(name for label in found if label for name in label.names):
-        folded = re.sub(_POINT_ZERO, "", unicodedata.normalize("NFKC", name).casefold()).removesuffix(".")
-        if listed is None and (other := spelt.setdefault(folded, name)) != name:
+        if listed is None and (other := spelt.setdefault(folded(name), name)) != name:
             refuse(frames, known, name, f"and elsewhere {other!r}.", alike)
         if listed is not None and name not in listed:
             fix = "If it means 'not known', pass {unknown}." if markers.is_doubtful(name) else "Correct it, or add it."
             refuse(frames, known, name, f"which is not one of the labels {', '.join(listed):.200}.", fix)
     return known
+
+
+def folded(label: str) -> str:
+    """The same for two labels that are probably one."""
+    return re.sub(_POINT_ZERO, "", unicodedata.normalize("NFKC", label).casefold()).removesuffix(".")
 
 
 def refuse(frames: Sequence[Frame], known: LabelColumn, name: str, fault: str, fix: str) -> None:

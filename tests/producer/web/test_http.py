@@ -101,7 +101,12 @@ def test_an_upload_of_any_format_is_read(serve, name):
 
 
 def test_every_keyword_for_files_is_a_parameter():
-    assert set(FileKeywords.__annotations__) - set(JobOptions.model_fields) == {"meta", "options", "relations"}
+    assert set(FileKeywords.__annotations__) - set(JobOptions.model_fields) == {
+        "meta",
+        "options",
+        "relations",
+        "schema",
+    }
 
 
 def test_a_result_is_the_same_in_every_format_and_text_stays_text(store, serve):

@@ -64,11 +64,15 @@ def read_frame(
     kept = kept[bool(numbered) :]
     footer = None if prose or grid.typed else footers.find(grid, kept, sum(role.needed for role in wanted))
     kept, under = (kept, kept[:0]) if footer is None else np.split(kept, [footer.start])
-    columns = grid.columns if len(kept) == len(grid.columns[0]) else [column.gather(kept) for column in grid.columns]
+    is_whole = len(kept) == len(grid.columns[0])
+    columns = [column if is_whole else column.gather(kept) for column in grid.columns]
+    # Only the frame's own list holds the cells, so that it can free them.
+    grid, lines = grid._replace(columns=[]), range(len(kept)) if is_whole else kept
 
     def place(row: int) -> str:
-        breaks = sum(c[:row].str.count_matches("\n").sum() or 0 for c in columns) if grid.separator else 0
-        return f"{shown(name)}, {grid.unit} {grid.first_line + (kept[row] if row < len(kept) else under[0]) + breaks}"
+        texts = [column for column in columns if grid.separator and column.dtype == pl.String]
+        breaks = sum(column[:row].str.count_matches("\n").sum() or 0 for column in texts)
+        return f"{shown(name)}, {grid.unit} {grid.first_line + (lines[row] if row < len(lines) else under[0]) + breaks}"
 
     if footer and footer.in_doubt:
         fix = "Remove it, or save it in a file of its own. If these rows are data, remove the gap or title above them."
@@ -78,7 +82,7 @@ def read_frame(
 
     headers = [header.strip() for header in grid.headers or ()]
     headers += [f"column {k + 1}" for k in range(len(headers), len(columns))]
-    frame = Frame(shown(name), headers, list(columns), place, separator=grid.separator, comments=grid.comments)
+    frame = Frame(shown(name), headers, columns, place, separator=grid.separator, comments=grid.comments)
     frame.remarks = remarks
     if grid.numeric and layout.decimal != ",":
         frame.numeric = [headers[k] for k in grid.numeric] if grid.headers else headers

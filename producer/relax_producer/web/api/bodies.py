@@ -10,7 +10,8 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.requests import ClientDisconnect
 
 from relax_core.errors import InputError
-from relax_producer.files.access.sources import Nameless
+from relax_producer.files.access.sources import Nameless, stem
+from relax_producer.files.reading import same_name
 from relax_producer.web.common.caller import Caller
 
 _EXTENSION = re.compile(r"(\.[A-Za-z0-9]{1,10})?(\.gz)?\Z", re.IGNORECASE)
@@ -41,8 +42,9 @@ class Body(io.RawIOBase):
 
 
 class Uploads(NamedTuple):
-    graphs: list[str]
+    graphs: list[str]  # or tables of rows
     nodes: list[str]
+    tables: dict[str, str]  # the related tables of rows, by name
     names: dict[str, str]  # what the sender called each
 
     def as_sent(self, text: str) -> str:
@@ -53,19 +55,26 @@ class Uploads(NamedTuple):
 
 def uploads_of(form: FormData) -> Uploads:
     """They are read where the form's parser put them, in files with no name, which not even a kill leaves behind."""
-    found = Uploads([], [], {})
+    found = Uploads([], [], {}, {})
     for field, upload in form.multi_items():
-        if isinstance(upload, UploadFile) != (field in ("edges", "nodes")):
+        # As text, `rows` is the option.
+        if field != "rows" and isinstance(upload, UploadFile) != (field in ("edges", "nodes", "table")):
             cause = f"the field {field!r:.60} must {'not ' * isinstance(upload, UploadFile)}be a file."
-            raise InputError(f"{cause} Upload edges and nodes, as with curl -F edges=@log.csv -F nodes=@cases.csv.")
+            fix = (
+                "Upload edges and nodes, as with curl -F edges=@log.csv -F nodes=@cases.csv; or rows, table and nodes."
+            )
+            raise InputError(f"{cause} {fix}")
         if isinstance(upload, UploadFile):
             name = (upload.filename or field)[-200:]
-            # Of the name that a sender gives, only the extension is used.
+            # Of the name that a sender gives, only the extension reaches a path.
             file = Nameless(f"{uuid.uuid4().hex}{next(_EXTENSION.finditer(name))[0]}")
             file.descriptor = upload.file.fileno()
             upload.file.flush()
-            (found.graphs if field == "edges" else found.nodes).append(file)
+            if field != "table":
+                (found.nodes if field == "nodes" else found.graphs).append(file)
+            elif found.tables.setdefault(stem(name), file) is not file:
+                raise same_name(stem(name))
             found.names[file] = name
     if not found.graphs:
-        raise InputError("there is no file called edges. Upload one, as with curl -F edges=@log.csv.")
+        raise InputError("there is no file called edges or rows. Upload one, as with curl -F edges=@log.csv.")
     return found

@@ -48,7 +48,10 @@ class JobOptions(BaseModel):
     known_from_column: str | None = None
     every: Every | None = None
     time_zone: str | None = None
+    rows: bool | None = None
     link: list[str] | None = None
+    delay: str | None = None
+    otherwise: str | None = None
     undirected: bool | None = None
     ignore: list[str] | None = None
     use: list[str] | None = None

@@ -24,7 +24,7 @@ from relax_producer.api.client import Ticket
 from relax_producer.common.reporting import InputReporter
 from relax_producer.files.access.sources import FileName
 from relax_producer.files.json_tasks import JsonStream
-from relax_producer.files.reading import Input, Placed, read_placed
+from relax_producer.files.reading import Input, Placed, Related, read_placed
 from relax_producer.web.api.answers import JSON, spooled
 from relax_producer.web.api.bodies import Body, uploads_of
 from relax_producer.web.api.options import JobOptions
@@ -61,7 +61,10 @@ class Receipt(BaseModel):
 
 
 _FILES = {"type": "array", "items": {"type": "string", "format": "binary"}}
-_TASK = {"type": "object", "description": "A task: nodes, edges, and perhaps id, kb, labels, time, options and meta."}
+_TASK = {
+    "type": "object",
+    "description": "A task: nodes, edges or rows, and perhaps id, kb, labels, time, options and meta.",
+}
 _EXAMPLE = {
     "kb": "teams",
     "nodes": [{"id": "a", "label": "A"}, {"id": "b", "label": "B"}],
@@ -70,7 +73,7 @@ _EXAMPLE = {
 _BODIES = {
     JSON: {"schema": _TASK, "example": _EXAMPLE},
     "application/x-ndjson": {"schema": {"type": "string", "description": "A task on each line."}},
-    _FORM: {"schema": {"type": "object", "properties": {"edges": _FILES, "nodes": _FILES}, "required": ["edges"]}},
+    _FORM: {"schema": {"type": "object", "properties": dict.fromkeys(("edges", "rows", "table", "nodes"), _FILES)}},
 }
 
 
@@ -121,14 +124,22 @@ class _Intake:
 
     def take_form(self, pairs: list[tuple[str, str]], form: FormData) -> None:
         files = uploads_of(form)
-        options = _options(pairs + [(name, value) for name, value in form.multi_items() if isinstance(value, str)])
+        # A file called rows stands for that option too.
+        fields = [
+            (name, value if isinstance(value, str) else "true")
+            for name, value in form.multi_items()
+            if isinstance(value, str) or name == "rows"
+        ]
+        options = _options(pairs + fields)
         self._as_sent = files.as_sent
 
-        self._take(self._read(files.graphs, files.nodes, options), options)
+        self._take(self._read(files.graphs, files.nodes, options, files.tables), options)
 
-    def _read(self, inputs: Sequence[Input], nodes: Sequence[FileName], options: JobOptions) -> Iterable[Placed]:
+    def _read(
+        self, inputs: Sequence[Input], nodes: Sequence[FileName], options: JobOptions, related: Related = ()
+    ) -> Iterable[Placed]:
         reporter, store = InputReporter(self._note), self._service.client.store
-        yield from read_placed(inputs, nodes, *options.for_reading(), reporter, store=store)
+        yield from read_placed(inputs, nodes, *options.for_reading(), reporter, related, store=store)
 
     async def receipt(self) -> Response:
         if self._wait:
