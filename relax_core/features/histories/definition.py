@@ -10,8 +10,13 @@ from relax_core.task.storable import storable
 
 Statistic = Literal[
     "recency",  # days since the entity's last row
+    "tenure",  # days since its first
     "count",  # of rows; or of labels, or of one label
     "mean",  # of a column; for a level, a word or a label, its share
+    "sum",
+    "lowest",  # ever
+    "highest",
+    "trend",  # a mean over that of the longest half-life
     "spread",  # a column's standard deviation
     "age",  # days since a date that describes the entity
     "ratio",  # the row's own number over the mean
@@ -67,7 +72,10 @@ class Summed:
 @storable("history source")
 @dataclass(frozen=True)
 class Source:
-    """A table of events. Each has a 1 in slot 0, and then its columns' slots, or one slot for each label."""
+    """A table of events. Each has a 1 in slot 0, and then its columns' slots, or one slot for each label.
+
+    A row's extremes follow, of which the highest is kept: its time negated, and each number and its negative.
+    """
 
     table: str
     dated: bool
@@ -78,6 +86,10 @@ class Source:
     def slots(self) -> int:
         return 1 + self.labels + sum(column.width for column in self.columns)
 
+    @property
+    def extremes(self) -> int:
+        return 0 if self.labels else 1 + 2 * sum(column.type == "number" for column in self.columns)
+
 
 @storable("history reading")
 @dataclass(frozen=True)
@@ -85,7 +97,7 @@ class Reading:
     """A feature, and where its numbers are."""
 
     info: FeatureInfo
-    half_life: int  # a position in the tally's. The one after the last is LAST
+    half_life: int  # a position in the tally's. After them come LAST, and then the extremes
     slot: int = 0
     base: int = 0  # the slot that counts the rows which have that one
     constant: float = 0.0
@@ -98,8 +110,7 @@ class Lookup:
 
     links: tuple[str, ...]
     readings: tuple[Reading, ...]
-    via: int = NONE  # a position among the lists of partners, if it reads the sums of the link's partners together
-    partners: int = 1  # how many of the latest
+    via: int = NONE  # a position among the lists of partners, if it reads those of the link's latest moment, together
 
 
 @storable("history tally")

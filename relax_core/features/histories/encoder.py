@@ -60,8 +60,5 @@ class Histories:
         return found
 
     def advance(self, events: Events, read: ReadStates, asked: Array) -> Advanced:
-        """Counts the events, and gives the features of the asked ones among `events.rows`.
-
-        The arrays that `read` gives are written to, if they own their data and can be.
-        """
+        """Counts the events, and gives the features of the asked ones among `events.rows`."""
         return Sweep(self._layout, events, read, np.asarray(asked, np.int64)).run()

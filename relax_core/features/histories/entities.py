@@ -25,8 +25,6 @@ class Keyer:
         """The entities of one link, or the pairs of two. A link that is missing is all gaps."""
         if not rows or not all(name in links for name in names):
             return np.empty(0, np.int64), np.full(rows, NONE, np.int32)
-        if not names:
-            return np.zeros(1, np.int64), np.zeros(rows, np.int32)
         if len(names) == 1:
             return self._of(links[names[0]])
         (first, a), (second, b) = (self._of(links[name]) for name in names)
@@ -52,9 +50,7 @@ class Entities:
         self.keys = np.concatenate(keys)
         if len(self.keys) > 1:
             self.keys = arrays.distinct(self.keys)
-        self.states = (
-            np.require(read(part, self.keys), np.float64, ["C", "O", "W"]) if len(self.keys) else np.empty((0, width))
-        )
+        self.states = np.array(read(part, self.keys), np.float64, order="C") if len(self.keys) else np.empty((0, width))
         self.touched = np.zeros(len(self.keys), bool)
 
     def include(self, keys: Array) -> None:

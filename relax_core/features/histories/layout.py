@@ -18,6 +18,7 @@ class PlacedTally(NamedTuple):
     tally: Tally
     start: int
     rates: Array
+    slots: int
     floor: float
     lookups: Array
     readings: Array
@@ -28,7 +29,7 @@ class PlacedPartners(NamedTuple):
     partners: Partners
     start: int
     first: int
-    followed: int  # how many of them a lookup reads, at most
+    followed: bool  # whether a lookup reads their sums
 
 
 class StateLayout:
@@ -38,9 +39,8 @@ class StateLayout:
         self.features: list[FeatureInfo] = []
         self.places: dict[Place, str] = {}  # with the part of each
         self.tallies = [self._tally(tally) for tally in sums]
-        lookups = [lookup for tally in sums for lookup in tally.lookups]
-        followed = [max((look.partners for look in lookups if look.via == k), default=0) for k in range(len(lists))]
-        self.partners = list(map(self._partners, lists, followed))
+        followed = {lookup.via for tally in sums for lookup in tally.lookups}
+        self.partners = [self._partners(listed, k in followed) for k, listed in enumerate(lists)]
 
     def _reserve(self, part: str, width: int) -> int:
         start = self.widths.get(part, 0)
@@ -54,19 +54,19 @@ class StateLayout:
         for lookup in tally.lookups:
             if lookup.via == NONE:
                 self.places[ROWS, lookup.links] = tally.part
-            lookups.append(
-                (sought, sought := sought + lookup.partners, len(readings), len(readings) + len(lookup.readings))
-            )
+            first, sought = sought, sought + (1 if lookup.via == NONE else partners.MOST)
+            lookups.append((first, sought, len(readings), len(readings) + len(lookup.readings)))
             for reading in lookup.readings:
                 statistic = tallies.STATISTICS.index(reading.info.statistic)
                 readings.append((statistic, reading.half_life, reading.slot, reading.base, len(self.features)))
                 constants.append(reading.constant)
                 self.features.append(reading.info)
-        start = self._reserve(tally.part, tallies.width(len(tally.half_lives), source.slots))
+        start = self._reserve(tally.part, tallies.width(len(tally.half_lives), source))
         rates, floor = 1 / (DAY * np.array(tally.half_lives, float)), tallies.RESIDUE if source.labels else 0.0
-        return PlacedTally(tally, start, rates, floor, np.array(lookups), np.array(readings), np.array(constants))
+        program = np.array(lookups), np.array(readings), np.array(constants)
+        return PlacedTally(tally, start, rates, source.slots, floor, *program)
 
-    def _partners(self, listed: Partners, followed: int) -> PlacedPartners:
+    def _partners(self, listed: Partners, followed: bool) -> PlacedPartners:
         self.places[listed.source, (listed.link,)] = listed.part
         self.places[listed.source, (listed.other,)] = listed.other_part
         self.places |= {(ROWS, (link,)): listed.part for link in listed.seen_from}

@@ -40,7 +40,7 @@ def advance_partners(
     asked_at: Array,
     own: Array,  # (asked, links): the row's own partner
     place: Array,
-    found: Array,  # (asked, links, MOST or 0), which gets the partners as positions in `keys`
+    found: Array,  # (asked, links, MOST or 0), which gets those of the latest moment as positions in `keys`
     first: int,  # column of `values`, or NONE if it has no features
     values: Array,
     late: Array,
@@ -73,7 +73,7 @@ def advance_partners(
                     decayed += math.exp2(-age * rate)
                     if own[row, link] >= 0 and key == keys[own[row, link]]:
                         met = age / DAY
-                    if count < found.shape[2]:
+                    if found.shape[2] and flat[at + 3 * count] == flat[at]:
                         found[row, link, count] = _position(keys, key)
                     count += 1
             if first >= 0:

@@ -7,16 +7,17 @@ import numpy as np
 
 from relax_core.features import terms
 from relax_core.features.histories.definition import Source, Summed
+from relax_core.features.histories.tallies import NO_EXTREME
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.columns import Column
 from relax_core.task.row_tables import RowTable
 from relax_core.task.times import DAY
 
-_LEVELS, _UNDATED_LEVELS, _WORDS, _SAMPLED_TEXTS = 4, 8, 8, 5000
+_WORDS, _SAMPLED_TEXTS = 8, 5000
 _WORD = re.compile(r"\w+")
 
 
-def summed(column: Column, dated: bool) -> Summed:
+def summed(column: Column, most_levels: int) -> Summed:
     values = column.values[column.filled()]
     if column.levels is None:
         centre = float(np.median(values)) if column.type == "number" and len(values) else 0.0
@@ -25,7 +26,7 @@ def summed(column: Column, dated: bool) -> Summed:
     if column.type == "category":
         for key, count in zip(terms.level_keys(column).tolist(), counts.tolist(), strict=False):
             found[key] += count
-        most = _LEVELS if dated else _UNDATED_LEVELS
+        most = most_levels
     else:
         step = 1 + len(counts) // _SAMPLED_TEXTS
         for text, count in zip(column.levels.gather_every(step), counts[::step].tolist(), strict=True):
@@ -41,17 +42,21 @@ class Slots:
 
     def __init__(self, source: Source, table: RowTable) -> None:
         given = {(column.name, column.type): column for column in table.columns.named}
-        self._width, self._time, start = source.slots, table.time if source.dated else None, 1
-        self._columns: list[tuple[int, Summed, Column, Array | None]] = []
+        self._summed, self._width = source.slots, source.slots + source.extremes
+        self._time = table.time if source.dated else None
+        self._columns: list[tuple[int, int, Summed, Column, Array | None]] = []
+        start, extreme = 1, source.slots + 1
         for kept in source.columns:
             if (column := given.get((kept.name, kept.type))) is not None:
-                self._columns.append((start, kept, column, None if column.levels is None else _by_level(kept, column)))
-            start += kept.width
+                by_level = None if column.levels is None else _by_level(kept, column)
+                self._columns.append((start, extreme, kept, column, by_level))
+            start, extreme = start + kept.width, extreme + 2 * (kept.type == "number")
 
-    def at(self, rows: Array) -> Array:
+    def at(self, rows: Array, time: Array) -> Array:
+        """`time` is as states have it."""
         slots = np.zeros((len(rows), self._width))
-        slots[:, 0] = 1
-        for start, kept, column, by_level in self._columns:
+        slots[:, 0], slots[:, self._summed], slots[:, self._summed + 1 :] = 1, -time, NO_EXTREME
+        for start, extreme, kept, column, by_level in self._columns:
             values = column.values[rows]
             if by_level is not None:
                 slots[:, start : start + kept.width] = by_level[values]
@@ -62,6 +67,8 @@ class Slots:
             np.copyto(slots[:, start + 1], values, where=filled)
             if kept.type == "number":
                 np.square(slots[:, start + 1] - kept.centre, out=slots[:, start + 2], where=filled)
+                np.copyto(slots[:, extreme], values, where=filled)
+                np.copyto(slots[:, extreme + 1], -values, where=filled)
         return slots
 
 

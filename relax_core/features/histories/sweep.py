@@ -54,10 +54,10 @@ class _Stream:
 
     def batch(self, rows: Array) -> _Batch:
         if not len(rows):
-            return _Batch(_NO_ROWS, _NO_ROWS, _NO_ROWS, np.empty((0, self._source.slots)))
+            return _Batch(_NO_ROWS, _NO_ROWS, _NO_ROWS, np.empty((0, self._source.slots + self._source.extremes)))
         time = self.time[rows] + LONG_AGO
         if self._labels is None:
-            return _Batch(rows, time, time, self._slots.at(rows))
+            return _Batch(rows, time, time, self._slots.at(rows, time))
         slots = np.zeros((len(rows), self._source.slots))
         slots[:, 0] = slots[np.arange(len(rows)), 1 + self._labels.label[rows]] = self._labels.count[rows]
         return _Batch(rows, time, self._labels.counted_at[rows] + LONG_AGO, slots)
@@ -113,7 +113,7 @@ class Sweep:
         entities, rate = self._parts[listed.part], 1 / (DAY * listed.half_life)
         entity, partner = (self._at((listed.source, (link,)), batch) for link in (listed.link, listed.other))
         sought, own = self._sought(listed.seen_from, asked), self._sought(listed.own, asked)
-        found = np.full((*sought.shape, placed.followed), NONE)
+        found = np.full((*sought.shape, partners.MOST if placed.followed else 0), NONE)
         held = entities.states, entities.touched, placed.start, rate
         events = entity, batch.time, partner, self._parts[listed.other_part].keys
         partners.advance_partners(
@@ -128,10 +128,10 @@ class Sweep:
                 sought.append(self._at((ROWS, lookup.links), asked)[:, None])
             else:
                 link = self._layout.partners[lookup.via].partners.seen_from.index(lookup.links[0])
-                sought.append(found[lookup.via][:, link, : lookup.partners])
+                sought.append(found[lookup.via][:, link])
         entities = self._parts[tally.part]
         tallies.advance_sums(
-            *(entities.states, entities.touched, placed.start, placed.rates, placed.floor),
+            *(entities.states, entities.touched, placed.start, placed.rates, placed.slots, placed.floor),
             *(self._at((tally.source, tally.links), batch), batch.time, batch.counted_at, batch.slots),
             *(np.concatenate(sought, axis=1), asked.time, asked.slots, place),
             *(placed.lookups, placed.readings, placed.constants, self._values, self._late),
