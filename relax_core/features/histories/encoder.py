@@ -53,7 +53,7 @@ class Histories:
         found = states.copy()
         for placed in self._layout.tallies:
             if placed.tally.part == part and (source := self.sources[placed.tally.source]).labels:
-                own = found[:, placed.start : placed.start + tallies.width(len(placed.rates), source.slots)]
+                own = found[:, placed.start : placed.start + tallies.width(len(placed.rates), source)]
                 kept = np.exp2((own[:, :1] - LONG_AGO - time) * placed.rates.repeat(source.slots))
                 counts = own[:, 1 : 1 + kept.shape[1]] * kept
                 own[:] = np.pad(counts, ((0, 0), (0, own.shape[1] - counts.shape[1])))

@@ -104,11 +104,13 @@ class Recipe:
             listed = self.partners[route.via]
             via = self.sources[listed.source].table
             path = f"{via}.{listed.link}>{listed.other}"
-        where = tally.part, "+".join(route.links), self.sources[tally.source].table, "+".join(tally.links)
+        link, table, role = "+".join(route.links), self.sources[tally.source].table, "+".join(tally.links)
         for each in wanted:
             half_life = (*tally.half_lives, LAST, LAST)[each.half_life]
-            what = each.statistic, half_life, each.column, each.level, tally.source == _LABELS, each.label, via
-            info = _with_id(FeatureInfo("", *where, *what), each.half_life, path)
+            what = each.column, each.level, tally.source == _LABELS, each.label, via
+            info = _with_id(
+                FeatureInfo("", tally.part, link, table, role, each.statistic, half_life, *what), each.half_life, path
+            )
             found.append(Reading(info, each.half_life, each.slot, each.base, each.constant))
         return Lookup(route.links, tuple(found), route.via)
 
