@@ -67,10 +67,10 @@ def assert_same(found, expected):
     np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-12)
 
 
-def cards(days, names=None, labels=(), links=()):
+def cards(days, names=None, labels=()):
     """Rows of one card, or of those named, with labels as (row, day, label)."""
     time = np.array(days, np.int64) * DAY
-    links = (Link("card", Column.of_texts("card", "category", names or ["a"] * len(days))), *links)
+    links = (Link("card", Column.of_texts("card", "category", names or ["a"] * len(days))),)
     row, day, label = np.array(labels, np.int64).reshape(-1, 3).T
     changes = label_changes(time, row, day * DAY, label, None, NONE)
     return Events(RowTable("", len(days), time, links, Columns()), (), LabelEvents.of(changes, links))
@@ -196,6 +196,17 @@ def test_a_wide_table_has_a_bounded_history():
     columns = Columns(tuple(Column(f"x{k}", "number", np.arange(9, dtype=np.float32)) for k in range(500)))
     histories = Histories.fit(events._replace(rows=dataclasses.replace(events.rows, columns=columns)), ())
     assert 32 < len(histories.features) < 300
+
+
+def test_a_link_that_never_recurs_only_finds_the_children_of_its_row():
+    names = [str(k) for k in range(1000)]
+    events = cards(range(1000), names)
+    links = (Link("card", Column.of_texts("card", "category", [*names, "7"])),)
+    histories = Histories.fit(
+        events := events._replace(related=(RowTable("items", 1001, None, links, Columns()),)), LABELS
+    )
+    assert [(info.table, info.statistic) for info in histories.features] == [("items", "count")]
+    assert whole(histories, events).values[:, 0].tolist() == [1 + (name == "7") for name in names]
 
 
 def test_missing_tables_links_and_columns_are_gaps():

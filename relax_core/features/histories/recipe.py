@@ -13,7 +13,6 @@ from relax_core.features.histories.events import Events
 from relax_core.features.histories.layout import ROWS
 from relax_core.features.histories.readings import HALF_LIVES, Wanted
 from relax_core.task.arrays import NONE
-from relax_core.task.columns import Column
 from relax_core.task.row_tables import Link, RowTable
 from relax_core.task.times import DAY
 
@@ -21,6 +20,7 @@ from relax_core.task.times import DAY
 _GAPS, _OF_SPAN = 64, 1 / 16
 _RECURRING, _MOST_PAIRS = 5, 4  # Two links have states for their pairs if the average pair has this many rows.
 _CROWDED = 0.9  # Lists of partners are not kept if they would be full for this share of rows.
+_NEVER_RECURS = 1000  # A link whose values differ in so many rows is taken for their key.
 _MOST_COLUMNS, _OWN_LEVELS, _RELATED_LEVELS = 32, 4, 10
 _LABELS, _BARE_ROWS = 1, 2  # the sources after the rows. Pairs are many, so they only count rows and labels
 
@@ -35,14 +35,17 @@ class _Route(NamedTuple):
 
 class Recipe:
     def __init__(self, events: Events, labels: tuple[str, ...]) -> None:
-        rows, related = events.rows, [table for table in events.related if table.count]
+        self._links, related = events.rows.links, [table for table in events.related if table.count]
+        rows = dataclasses.replace(
+            events.rows, links=tuple(link for link in self._links if not _only_joins(link, events))
+        )
         counts = np.bincount(events.labels.label, events.labels.count, len(labels)) + 1
         self._of_labels = list(readings.of_labels(labels, counts / max(counts.sum(), 1))) if labels else []
         self._tables = [rows, rows, rows, *related]
         own = _source(rows, _OWN_LEVELS), Source("", True, labels=len(labels)), Source("", True)
         self.sources = (*own, *(_source(table, _RELATED_LEVELS) for table in related))
         self._known_lives: dict[tuple[str, tuple[str, ...]], tuple[float, ...]] = {}
-        self._routes = [_Route(link.kind, (_name(link),)) for link in rows.links]
+        self._routes = [_Route(link.kind, (_name(link),)) for link in self._links]
         self._followed: set[tuple[str, str, str]] = set()
         self.partners: tuple[Partners, ...] = ()
         joined = range(len(own), len(self.sources))
@@ -68,7 +71,7 @@ class Recipe:
         return self._known_lives[key]
 
     def _add_partners(self, source: int, link: Link, other: Link) -> None:
-        table, own_links = self._tables[source], self._tables[ROWS].links
+        table, own_links = self._tables[source], self._links
         if not (seen_from := _names(own for own in own_links if own.kind == link.kind)):
             return
         # The row's own partner is in its link of the same name, or else in another of that kind.
@@ -134,10 +137,19 @@ def _part(links: tuple[Link, ...]) -> str:
 
 
 def _source(table: RowTable, levels: int) -> Source:
-    columns: list[Column] = list(table.columns.named)
+    columns = list(table.columns.named)
     if len(columns) > _MOST_COLUMNS:
         columns = sorted(columns, key=lambda column: -np.count_nonzero(column.filled()))[:_MOST_COLUMNS]
     return Source(table.name, table.time is not None, tuple(slots.summed(column, levels) for column in columns))
+
+
+def _only_joins(link: Link, events: Events) -> bool:
+    """Such as an order's number, by which its items are found. Its entities need no sums of the rows themselves."""
+    kinds = [other.kind for other in events.rows.links]
+    if kinds.count(link.kind) > 1 or not any(t.count and link.kind == o.kind for t in events.related for o in t.links):
+        return False
+    rows = np.bincount(link.values.values[link.values.filled()], minlength=1)
+    return bool(rows.max() == 1 and rows.sum() >= _NEVER_RECURS)
 
 
 def _recurring_pairs(rows: RowTable) -> list[tuple[Link, Link]]:

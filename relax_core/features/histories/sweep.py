@@ -66,7 +66,8 @@ class _Stream:
 class Sweep:
     def __init__(self, layout: StateLayout, events: Events, read: ReadStates, asked: Array) -> None:
         self._layout, self._asked = layout, asked
-        self._streams = [_Stream(source, events) for source in layout.sources]
+        used = dict.fromkeys([ROWS, *(source for source, _ in layout.places)])
+        self._streams = {source: _Stream(layout.sources[source], events) for source in used}
         keyer, keys = Keyer(), {part: [_NO_ROWS] for part in layout.widths}
         named = {}
         for (source, links), part in layout.places.items():
@@ -85,10 +86,10 @@ class Sweep:
         self._late = np.zeros(len(asked), bool)
 
     def run(self) -> Advanced:
-        times = [self._streams[ROWS].time[self._asked], *(stream.time for stream in self._streams)]
+        times = [self._streams[ROWS].time[self._asked], *(stream.time for stream in self._streams.values())]
         for place, *rows in _in_batches(times):
             asked = self._streams[ROWS].batch(self._asked[place])
-            batches = [stream.batch(at) for stream, at in zip(self._streams, rows, strict=True)]
+            batches = {k: stream.batch(at) for (k, stream), at in zip(self._streams.items(), rows, strict=True)}
             found = [self._partners(p, batches[p.partners.source], asked, place) for p in self._layout.partners]
             for placed in self._layout.tallies:
                 self._sums(placed, batches[placed.tally.source], asked, place, found)
@@ -140,10 +141,10 @@ class Sweep:
 
 def _in_batches(times: Sequence[Array]) -> Iterator[Sequence[Array]]:
     """Positions in each list of times. No batch has a time before one of an earlier batch, though it may tie."""
-    orders = [time.argsort() for time in times]
     if max(map(len, times)) <= BATCH:
-        yield orders
+        yield [time.argsort() for time in times]
         return
+    orders = list(map(_sorting, times))
     cuts = sorted(
         (time[order[at]], k, at)
         for k, (time, order) in enumerate(zip(times, orders, strict=True))
@@ -156,3 +157,14 @@ def _in_batches(times: Sequence[Array]) -> Iterator[Sequence[Array]]:
         ends.append([0, *np.maximum.accumulate(at).tolist(), len(time)])
     for starts, stops in pairwise(zip(*ends, strict=True)):
         yield [order[start:stop] for order, start, stop in zip(orders, starts, stops, strict=True)]
+
+
+def _sorting(time: Array) -> Array:
+    """Sorting numbers that end in their positions is several times quicker than argsort."""
+    bits = len(time).bit_length()
+    if not len(time) or int(np.ptp(time)).bit_length() + bits > 63:
+        return time.argsort()
+    order: Array = (time - time.min()) << bits | np.arange(len(time))
+    order.sort()
+    order &= (1 << bits) - 1
+    return order
