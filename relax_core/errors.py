@@ -15,6 +15,7 @@ _METHODS = {"label": "label()", "cancel": "Client.cancel", "retry": "Client.retr
 def keyword(name: str, value: Any) -> str:
     """An option as a Python caller gives it."""
     value = True if name in _SWITCHES else value
+    name = "tables" if name == "table" else name
     return _METHODS.get(name) or f"{name}={'' if value is None else repr(value)}"
 
 

@@ -1,9 +1,10 @@
 """Says what role each table was given, and remarks on what may be a mistake."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
+import polars as pl
 
 from relax_core.errors import Message
 from relax_core.ingest.frames.frame import Frame
@@ -18,13 +19,17 @@ from relax_core.task.times import spelt_duration
 _ONLY_LABELS = Message("only labels are read from this table")
 
 
-def of_table(table: Table, read: RowTable, screened: Screened) -> FrameReading:
+def of_table(table: Table, read: RowTable, screened: Screened, rows: Table) -> FrameReading:
     found = FrameReading.of(table.frame, screened)
     roles = {role: header for role, header in found.roles.items() if not role.startswith(f"{LINK} ")}
     linked = [link for link in table.links if table.position(link) is not None]
     if linked:
         roles["links"] = " and ".join(name if name == kind else f"{name} (as {kind})" for name, kind in linked)
-    return dataclasses.replace(found, roles=roles, purpose=_purpose(read) if read.name else "the rows to label")
+    return dataclasses.replace(
+        found,
+        roles=roles,
+        purpose=_purpose(read, {link.kind for link in rows.links}) if read.name else "the rows to label",
+    )
 
 
 def of_labels(frame: Frame) -> FrameReading:
@@ -52,7 +57,7 @@ def remarks(tables: Sequence[Table], read: Sequence[RowTable]) -> Iterator[Messa
                 cause = f"{name}: no value of {link.values.name} is in another table, so it joins nothing."
                 yield Message(cause, "Check that they are spelt alike.")
         dates = [column.name for column in own.columns.named if column.type == "date"]
-        if own.name and own.time is None and read[0].time is not None and dates and not _describes(own):
+        if own.name and own.time is None and read[0].time is not None and dates and not _described(own):
             yield Message(
                 f"{name}: it has dates in {listed(dates)} but lacks the time column, so every row sees all of it.",
                 "If those say when each line happened, rename that column to match {time_column}.",
@@ -66,16 +71,16 @@ def _matches_none(link: Link, others: Sequence[Link]) -> bool:
     return bool(len(own) and found) and all((each == NONE).all() for each in found)
 
 
-def _describes(table: RowTable) -> Link | None:
-    """The link that has a value of its own in each row."""
-    distinct = (link for link in table.links if link.values.levels is not None and len(link.values.levels))
-    return next((x for x in distinct if len(x.values.levels) == np.count_nonzero(x.values.filled())), None)  # type: ignore[arg-type]
+def _described(table: RowTable) -> list[str]:
+    """The kinds whose entities have one row each."""
+    return [kind for kind, each in table.links if len(pl.Series(each.levels)) == np.count_nonzero(each.filled()) > 0]
 
 
-def _purpose(table: RowTable) -> str:
+def _purpose(table: RowTable, near: Collection[str]) -> str:
+    """`near` are the kinds that the rows themselves have."""
     kinds, rows = " and ".join(dict.fromkeys(link.kind for link in table.links)), counted(table.count, "row")
     if table.time is not None:
         return f"a history of each {kinds}, in {rows}"
-    if link := _describes(table):
-        return f"a description of each {link.kind}, in {rows}"
+    if described := _described(table):
+        return f"a description of each {max(described, key=near.__contains__)}, in {rows}"
     return f"the children of each {kinds}, in {rows} with no time"

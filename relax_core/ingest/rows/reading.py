@@ -60,7 +60,8 @@ def read_rows(given: RowFrames, more: Sequence[Frame], layout: Layout, header: H
     del node
 
     everything = [rows, *related]
-    leakage.withhold_labels(_NO_ROWS, [*frames, *(each.frame for each in related)], stated.labels, layout)
+    asked = dataclasses.replace(layout, use=()) if schema else layout
+    leakage.withhold_labels(_NO_ROWS, [*frames, *(each.frame for each in related)], stated.labels, asked)
     rows.frame.release(["label", "known from", "blocked"], but=["id"])
     options, read, left_out = _options(layout, frames), list[RowTable](), dict[str, tuple[str, ...]]()
     for table in everything:
@@ -75,7 +76,7 @@ def read_rows(given: RowFrames, more: Sequence[Frame], layout: Layout, header: H
                 reading.remarks += leakage.remarks(table.frame, screened.columns, known[of_row])
         timed = trained.timed if trained else "time" in table.frame or bool(not table.name and layout.time_column)
         found = tables.read_table(table, screened, timed, layout, reading.remarks)
-        reading.frames += [describing.of_table(table, found, screened)] if table.frame.columns else []
+        reading.frames += [describing.of_table(table, found, screened, rows)] if table.frame.columns else []
         if not table.name:  # The other tables may serve several inputs.
             rows.frame.release(rows.frame.at, but=["id"] * (len(ids) < len(of_row)))
         read.append(tables.in_order(found) if table.name else _by_node(found, table.frame, of_row, len(ids)))
@@ -130,8 +131,8 @@ def _with_roles(
         elif not links:
             raise InputError("there are no rows, and no link.", "Give the task some rows, and {link}.")
     else:
-        if not rows.links and "time" not in rows.frame and ("label" in rows.frame or "blocked" in rows.frame):
-            rows, labelled = rows._replace(frame=_NO_ROWS), [rows.frame, *labelled]  # It is a table of labels.
+        if roles.has_only_labels(rows):
+            rows, labelled = rows._replace(frame=_NO_ROWS), [rows.frame, *labelled]
         rows, related = _with_links(rows, schema.rows, notes), _related_as_trained(given.related, layout, schema, notes)
     return rows, related, [roles.of_labels(frame, layout) for frame in labelled]
 

@@ -85,6 +85,7 @@ def of_related(name: str, frame: Frame, layout: Layout, links: Sequence[LinkColu
 
 
 def of_labels(frame: Frame, layout: Layout) -> Frame:
+    layout = dataclasses.replace(layout, use=())  # No column of it is evidence.
     id_role = Role("id", layout.id_column, usual=[*_IDS, *USUAL["id"]])
     frame = _headed(frame).with_roles([id_role, id_role._replace(given=None), *_label_roles(layout)], layout)
     frame = frame.with_roles([role._replace(given=None) for role in _label_roles(layout)], layout)
@@ -95,6 +96,11 @@ def of_labels(frame: Frame, layout: Layout) -> Frame:
     if not (frame.keyed or "label" in frame or "blocked" in frame):
         frame.lacks("label", f"{NAME_THE_LABEL} With {{rows}}, a table of other columns goes in {{table}}.")
     return frame
+
+
+def has_only_labels(rows: Table) -> bool:
+    frame = rows.frame.with_roles([Role("label")], Layout())
+    return not rows.links and "time" not in frame and ("label" in frame or "blocked" in frame)
 
 
 def check_links(rows: Table, related: Sequence[Table], links: Sequence[LinkColumn]) -> None:

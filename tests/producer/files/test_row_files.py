@@ -1,0 +1,49 @@
+"""Tables of rows from the command line, and as uploads."""
+
+import gzip
+from pathlib import Path
+
+import polars as pl
+
+from shops import made_shop
+
+FLAGS = "--rows --link card --link terminal --time-column time --label-column chargeback --delay 7d --otherwise no"
+
+
+def test_a_command_an_upload_and_json_give_the_same_result(relax, serve, few_trees):
+    payments, cards = made_shop(days=20, payments_a_day=20)
+    frauds = payments.filter(pl.col("chargeback") == "yes").select("id", "chargeback")
+    payments = payments.drop("chargeback")
+    Path("payments.csv").write_text("Payments of the shop\n\n" + payments.write_csv())
+    Path("cards.csv.gz").write_bytes(gzip.compress(cards.write_csv().encode()))
+    frauds.write_parquet("frauds.parquet")
+    ran = relax("label", "payments.csv", "--table", "cards.csv.gz", "--nodes", "frauds.parquet", *FLAGS.split())
+    assert "cards.csv.gz: a description of each card" in ran.err
+    assert list(ran.nodes) == payments["id"].cast(str).to_list()
+
+    http, roles = serve(), {"link": ["card", "terminal"], "time_column": "time", "label_column": "chargeback"}
+    roles |= {"delay": "7d", "otherwise": "no"}
+    names = {"rows": "payments.csv", "table": "cards.csv.gz", "nodes": "frauds.parquet"}
+    files = {field: (name, Path(name).read_bytes()) for field, name in names.items()}
+    receipt = http.post("/api/jobs?wait=100", files=files, data=roles).raise_for_status().json()
+    assert [job["result"] for job in receipt["accepted"]] == ran.lines
+    assert any(note.startswith("cards.csv.gz: a description") for note in receipt["notes"])
+
+    task = {
+        "rows": payments.cast({"time": str}).to_dicts(),
+        "nodes": frauds.to_dicts(),
+        "tables": {"cards": cards.to_dicts()},
+    }
+    receipt = http.post("/api/jobs?wait=100", json=task | roles).raise_for_status().json()
+    assert [job["result"] for job in receipt["accepted"]] == ran.lines
+
+
+def test_a_fault_names_its_line_and_the_flag(relax):
+    Path("rows.csv").write_text('id,card_id,note,label\n1,7,"two\nlines",a\n2,7,,b\n1,8,,a\n')
+    assert "--link card_id" in relax("label", "rows.csv", "--rows", status=2).err
+    assert (
+        "line 5: id is '1', as in an earlier row"
+        in relax("label", "rows.csv", "--rows", "--link", "card_id", status=2).err
+    )
+    ran = relax("label", "x.csv", "--rows", "--link", "card_id", "--table", "rows.csv", "-o", "rows.csv", status=2)
+    assert "would overwrite an input" in ran.err
