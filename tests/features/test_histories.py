@@ -5,8 +5,8 @@ from typing import get_args
 
 import numpy as np
 import pytest
-
 from plain_histories import DELAY, LABELS, events_of, label_before, made_tables, plainly
+
 from relax_core.features.histories import sweep
 from relax_core.features.histories.definition import Statistic
 from relax_core.features.histories.encoder import Histories

@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from stored_shop import CUT, KB, between, learned, sent, shop, task_of
 
 from relax_core.errors import InputError, NotFound
 from relax_core.jobs.runner import Runner
@@ -19,7 +20,6 @@ from relax_core.run import run
 from relax_core.settings import Settings
 from relax_producer import KnowledgeBase
 from shops import day
-from stored_shop import CUT, KB, between, learned, sent, shop, task_of
 
 pytestmark = pytest.mark.usefixtures("few_trees")
 NEXT, AFTER = between(CUT, day(42)), between(day(42), day(43))
