@@ -13,18 +13,12 @@ import numpy as np
 import polars as pl
 from numba.core.registry import cpu_target
 
-from relax_core.features.histories.encoder import Histories
-from relax_core.features.histories.events import Events, LabelEvents
-from relax_core.features.histories.labels import label_changes
-from relax_core.features.histories.states import MemoryStates
 from relax_core.graph import threads
 from relax_core.ingest.attributes import from_json
 from relax_core.kernel_cache import portable_targets
 from relax_core.run import run
 from relax_core.stores.sqlite import SqliteStore
 from relax_core.task import hashing
-from relax_core.task.columns import Column, Columns
-from relax_core.task.row_tables import Link, RowTable
 
 _NODES, _MANY_COLUMNS = 400, 40
 
@@ -33,7 +27,6 @@ def warm_up() -> None:
     rng = np.random.default_rng(0)
     for column in (pl.Series(np.arange(9, dtype=np.int32)), pl.Series(["text"])):
         hashing.numbered(column)
-    _histories()
     usual, threads.WORTH_SHARING = threads.WORTH_SHARING, 0  # Small graphs then also take the paths of large ones.
     try:
         for _ in range(2):
@@ -43,6 +36,7 @@ def warm_up() -> None:
             threads.WORTH_SHARING = usual
         with closing(SqliteStore(None)) as store:
             run(from_json(_bare()), store)
+            run(from_json(_rows(rng)), store)
             wide = _task(rng, {}, columns=_MANY_COLUMNS)
             late = {"nodes": [wide["nodes"][-1] | {"id": "late"}], "edges": [{"source": "late", "target": 0}]}
             for task in (wide, wide | late):
@@ -59,13 +53,13 @@ def warm_up_portably() -> None:
         subprocess.run([sys.executable, "-c", code], env=os.environ | target, check=True)
 
 
-def _histories() -> None:
-    links = tuple(Link("user", Column.of_texts(name, "category", list(name))) for name in ("abab", "baba"))
-    rows = np.arange(4)
-    labels = LabelEvents.of(label_changes(rows, rows, rows, rows % 2, None, 0), links)
-    events = Events(RowTable("", len(rows), rows, links, Columns()), (), labels)
-    histories = Histories.fit(events, ("0", "1"))
-    histories.advance(events, MemoryStates(histories.widths).read, rows)
+def _rows(rng: np.random.Generator) -> dict[str, Any]:
+    rows = [
+        {"id": k, "time": f"2024-01-{1 + k // 20:02}", "payer": f"u{k % 7}", "payee": f"u{k % 11}"}
+        | {"amount": rng.random(), "label": int(rng.integers(2)) if k < _NODES * 0.9 else None}
+        for k in range(_NODES)
+    ]
+    return {"rows": rows, "link": ["payer=user", "payee=user"], "time_column": "time", "delay": "1d"}
 
 
 def _bare() -> dict[str, Any]:

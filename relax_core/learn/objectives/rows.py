@@ -10,9 +10,12 @@ from relax_core.learn.inputs.probabilities import softmax
 from relax_core.learn.inputs.solution import Solution
 from relax_core.learn.objectives.classes import Classes
 from relax_core.learn.stack.row_context import RowContext
+from relax_core.learn.stack.scores import NO_GRAPH
 from relax_core.learn.stack.view import ROWS
 from relax_core.task.arrays import Array
 from relax_core.task.storable import storable
+
+_LEAST_WEIGHT = 0.03
 
 
 @storable("rows")
@@ -26,11 +29,15 @@ class Rows:
     losses = staticmethod(Classes.losses)
 
     @staticmethod
-    def fit(context: RowContext) -> tuple[Decision, HeldOut]:
-        sample = context.fitted_on
+    def fit(context: RowContext) -> tuple[RowContext, Decision, HeldOut]:
+        """The context keeps only the views that are worth their time and room."""
+        sample, weights = context.fitted_on, zip(context.earlier.items(), context.blend.weights, strict=True)
+        context = context.only(
+            id for (id, each), weight in weights if weight > _LEAST_WEIGHT or each.source == NO_GRAPH
+        )
         rows = np.flatnonzero(sample.unthinned)
         held_out = HeldOut(sample.node[rows], sample.truth[rows], _probabilities(context)[rows])
-        return Decision(context.blend.left_out is not None), held_out
+        return context, Decision(context.blend.left_out is not None), held_out
 
     @staticmethod
     def predict(context: RowContext, decision: Decision) -> Solution:

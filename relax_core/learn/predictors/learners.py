@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from relax_core.graph import threads
+from relax_core.learn.predictors.boosting import Boosting
 from relax_core.learn.predictors.linear import UNSEEN, GaussianKernel, Linear, Predictor
 from relax_core.learn.predictors.trees import LEAF, Trees
 from relax_core.task.arrays import Array
@@ -56,8 +57,11 @@ def fitting() -> Iterator[None]:
 def fitted(learner: Learner, values: Any, truth: Array, labels: int, weight: Array | None = None) -> Predictor:
     if (truth == truth[0]).all():
         return Linear.uniform(values.shape[1], labels)
+    if isinstance(model := learner(), Boosting):
+        assert weight is None
+        return model.fit(values, truth, labels)
     with threads.alone():
-        return as_predictor(learner().fit(values, truth, sample_weight=weight), labels)
+        return as_predictor(model.fit(values, truth, sample_weight=weight), labels)
 
 
 def as_predictor(model: Any, labels: int) -> Predictor:
@@ -95,7 +99,7 @@ def _forest(model: Any, labels: int) -> Trees:
     leaf, column = np.nonzero(shares)
     nodes = [(tree.feature, tree.threshold, tree.children_right) for tree in trees]
     entries = leaf, model.classes_[column], shares[leaf, column] / len(trees)
-    return _trees(model.n_features_in_, nodes, *entries, np.zeros(labels), boosted=False)
+    return Trees.of(model.n_features_in_, nodes, *entries, np.zeros(labels), boosted=False)
 
 
 def _boosted(model: Any, labels: int) -> Trees:
@@ -109,34 +113,6 @@ def _boosted(model: Any, labels: int) -> Trees:
     ]
     values = [tree["value"][tree["is_leaf"] > 0] for tree in trees]
     label = np.repeat(np.resize(classes, len(trees)), list(map(len, values)))
-    return _trees(model.n_features_in_, nodes, np.arange(len(label)), label, np.concatenate(values), bias, boosted=True)
-
-
-def _trees(
-    inputs: int,
-    nodes: list[tuple[Array, Array, Array]],
-    leaf: Array,
-    label: Array,
-    value: Array,
-    bias: Array,
-    boosted: bool,
-) -> Trees:
-    """From each tree's features, thresholds and right children, and the entries of all leaves in order."""
-    sizes = [len(feature) for feature, _, _ in nodes]
-    roots, (feature, exact, right) = np.cumsum([0, *sizes[:-1]]), map(np.concatenate, zip(*nodes, strict=True))
-    is_leaf = feature < 0
-    # Rounded down, so that every float32 goes the way that it would at the exact threshold.
-    threshold = exact.astype(np.float32)
-    threshold = np.where(threshold > exact, np.nextafter(threshold, np.float32(-np.inf)), threshold)
-    return Trees(
-        inputs=int(inputs),
-        roots=roots.astype(np.int32),
-        feature=np.where(is_leaf, LEAF, feature).astype(np.int32),
-        threshold=threshold,
-        link=np.where(is_leaf, np.cumsum(is_leaf) - 1, right + np.repeat(roots, sizes)).astype(np.int32),
-        start=leaf.searchsorted(np.arange(is_leaf.sum() + 1)).astype(np.int32),
-        label=label.astype(np.int16),
-        value=value.astype(np.float32),
-        bias=bias.astype(np.float32),
-        boosted=boosted,
+    return Trees.of(
+        model.n_features_in_, nodes, np.arange(len(label)), label, np.concatenate(values), bias, boosted=True
     )

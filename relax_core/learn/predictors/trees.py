@@ -1,7 +1,7 @@
 """Forests and boosted trees, run by one kernel."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -43,6 +43,37 @@ class Trees:
         ]
         if len(self.threshold) != nodes or not all(((low <= each) & (each < end)).all() for each, low, end in bounds):
             raise ValueError("a tree points outside its arrays")
+
+    @classmethod
+    def of(
+        cls,
+        inputs: int,
+        nodes: list[tuple[Array, Array, Array]],
+        leaf: Array,
+        label: Array,
+        value: Array,
+        bias: Array,
+        boosted: bool,
+    ) -> Self:
+        """From each tree's features, thresholds and right children, and the entries of all leaves in order."""
+        sizes = [len(feature) for feature, _, _ in nodes]
+        roots, (feature, exact, right) = np.cumsum([0, *sizes[:-1]]), map(np.concatenate, zip(*nodes, strict=True))
+        is_leaf = feature < 0
+        # Rounded down, so that every float32 goes the way that it would at the exact threshold.
+        threshold = exact.astype(np.float32)
+        threshold = np.where(threshold > exact, np.nextafter(threshold, np.float32(-np.inf)), threshold)
+        return cls(
+            inputs=int(inputs),
+            roots=roots.astype(np.int32),
+            feature=np.where(is_leaf, LEAF, feature).astype(np.int32),
+            threshold=threshold,
+            link=np.where(is_leaf, np.cumsum(is_leaf) - 1, right + np.repeat(roots, sizes)).astype(np.int32),
+            start=leaf.searchsorted(np.arange(is_leaf.sum() + 1)).astype(np.int32),
+            label=label.astype(np.int16),
+            value=value.astype(np.float32),
+            bias=bias.astype(np.float32),
+            boosted=boosted,
+        )
 
     def predict(self, values: Any) -> Array:
         values = np.ascontiguousarray(values if isinstance(values, np.ndarray) else values.toarray(), np.float32)

@@ -115,7 +115,7 @@ def fit(
     context = RowContext(monitor, Encoders({ENCODER: encoder}), labels, encoder.transform(rows), sample)
     for stage in Stage:
         context = stacking.with_views(context, Rows.id, stage)
-    decision, held_out = Rows.fit(context)
+    context, decision, held_out = Rows.fit(context)
     model = stacking.model_of(task, labels, context, Rows.id, decision, StateLayout({}, np.empty(0, np.intp)))
     if decision.calibrated:
         model = dataclasses.replace(model, threshold=threshold_for(task, labels, held_out))

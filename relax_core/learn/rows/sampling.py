@@ -10,6 +10,7 @@ MOST_EXAMPLES, _MOST_UNTHINNED = 40_000, 60_000
 _HELD_OUT, _MOST_HELD_OUT = 0.25, 0.5
 # Rows of an age are mature if, of each label, at least this share of the quickest label's share has arrived by then.
 _EVEN, _FEWEST_LAGS = 0.8, 10
+_MOSTLY = 0.9
 
 
 def mature(time: Array, truth: Array, arrived: Array, now: int) -> Array:
@@ -60,9 +61,12 @@ def _split(time: Array, truth: Array, arrived: Array, commonest: int) -> tuple[A
     )
     start = max(min(latest, of_rarer), earliest)
     held_out, before = time >= start, time < start
+    # They end where the slowest label had mostly arrived, or the quick ones would be too common among them.
+    lags = arrived - time
+    wait = max((np.quantile(lags[before & (truth == y)], _MOSTLY) for y in np.unique(truth[before])), default=0)
+    in_time = before & (arrived < start) & (time < start - wait)
     # Where few labels had arrived by then, as when all came at once, learners of only those would say too little.
-    in_time = before & (arrived < start)
-    early = in_time if 2 * in_time.sum() >= before.sum() else before
+    early = in_time if 3 * in_time.sum() >= before.sum() else before
     if len(np.unique(truth[early])) < 2 or len(np.unique(truth[held_out])) < 2:
         return np.zeros_like(early), np.zeros_like(early)
     return early, held_out

@@ -8,6 +8,7 @@ import numpy as np
 from relax_core.features.feature import Block
 from relax_core.graph import threads
 from relax_core.learn.inputs.probabilities import logs
+from relax_core.learn.predictors.boosting import Boosting
 from relax_core.learn.predictors.learners import Learner, fitted, fitting, logistic
 from relax_core.learn.predictors.linear import Linear, Predictor
 from relax_core.learn.stack.cross_fitting import effects_of
@@ -18,7 +19,8 @@ from relax_core.task.arrays import Array
 
 _SOURCE = Source("columns and histories", "its columns and its entities' histories")
 # Boosting grows a tree for each label in each round.
-_MOST_BOOSTED_LABELS = 8
+_ROUNDS, _FEW_LABELS, _MOST_BOOSTED_LABELS = 120, 4, 16
+_MOST_IN_A_TREE = 12_000  # of the forest
 
 
 class Shares(ViewOf[RowContext]):
@@ -80,39 +82,40 @@ class ForwardView(ViewOf[RowContext]):
         return found
 
 
-class Boosting(ForwardView):
-    id, default, fewest = "rows.boosting", Default(0.5), 100
+class Deep(ForwardView):
+    """Boosted trees that are large enough to find a sharp rule."""
+
+    id, default, fewest = "rows.deep", Default(0.3), 100
+    rate, leaves, share_tried = 0.05, 20, 0.35
 
     def learner(self, context: RowContext) -> Learner | None:
-        from sklearn.ensemble import HistGradientBoostingClassifier
-
-        if len(context.labels) > _MOST_BOOSTED_LABELS:
+        if (labels := len(context.labels)) > _MOST_BOOSTED_LABELS:
             return None
-        return partial(
-            HistGradientBoostingClassifier,
-            max_iter=120,
-            learning_rate=0.05,
-            max_leaf_nodes=15,
-            min_samples_leaf=20,
-            l2_regularization=5.0,
-            max_features=0.3,
-            early_stopping=False,
-            random_state=0,
-        )
+        haste = 1 if labels <= _FEW_LABELS else 2
+        return partial(Boosting, _ROUNDS // haste, self.rate * haste, self.leaves, self.share_tried)
+
+
+class Shallow(Deep):
+    """Small ones, which add up much weak evidence."""
+
+    id = "rows.shallow"
+    rate, leaves, share_tried = 0.07, 6, 0.15
 
 
 class Forest(ForwardView):
-    id, default, fewest, floor = "rows.forest", Default(0.25), 20, 2e-3
+    id, default, fewest, floor = "rows.forest", Default(0.2), 20, 2e-3
 
     def learner(self, context: RowContext) -> Learner:
         from sklearn.ensemble import ExtraTreesClassifier
 
         tried = min(max(round(0.3 * self.inputs(context).width), 1), 30)
-        return partial(ExtraTreesClassifier, 60, min_samples_leaf=5, max_features=tried, random_state=0)
+        share = min(0.5, _MOST_IN_A_TREE / int(context.fitted_on.example.sum()))
+        settings = {"min_samples_leaf": 5, "max_features": tried, "bootstrap": True, "max_samples": share}
+        return partial(ExtraTreesClassifier, 50, **settings, random_state=0)
 
 
 class Regression(ForwardView):
-    id, default = "rows.regression", Default(0.25)
+    id, default = "rows.regression", Default(0.2)
 
     def inputs(self, context: RowContext) -> Block:
         return context.inputs.centred
@@ -138,4 +141,4 @@ def _log_shares(context: RowContext, rows: Array) -> Array:
     return np.asarray(np.log(counts / counts.sum()), np.float32)
 
 
-VIEWS = [Shares(), Boosting(), Forest(), Regression(), Terms()]
+VIEWS = [Shares(), Deep(), Shallow(), Forest(), Regression(), Terms()]
