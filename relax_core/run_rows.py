@@ -14,7 +14,7 @@ from relax_core.knowledge.models import listing
 from relax_core.knowledge.models.choosing import no_model
 from relax_core.knowledge.models.listing import ModelInfo
 from relax_core.knowledge.reading.erased_rows import keep_out
-from relax_core.knowledge.reading.recall import check_label_count
+from relax_core.knowledge.reading.recall import check_label_count, holds_other
 from relax_core.knowledge.rows import editing, fitting, index, learning, reading, results, window
 from relax_core.knowledge.rows.arrival import Arrival
 from relax_core.knowledge.rows.batch import Batch
@@ -84,7 +84,7 @@ def _answer(
 ) -> _Answered | TrainingSet:
     head, only_scores = snapshot.head, task.header.options.score
     if not head.rows and (head.tasks or head.labels or head.models):
-        raise InputError(f"{snapshot.kb!r} holds graphs, and this task is timed rows.", "Name another with {kb}.")
+        raise holds_other(snapshot, "timed rows")
     if only_scores and not head.answering():
         raise no_model(snapshot)
     check_label_count(snapshot.kb, head.named_labels(), task.labels)

@@ -24,7 +24,12 @@ def _trained_layout(snapshot: Snapshot, layout: Layout, needed: bool) -> Layout:
             from relax_core.knowledge.rows.reading import schema_of  # A graph has no use for it.
 
             return dataclasses.replace(layout, schema=schema_of(snapshot))
-        return dataclasses.replace(layout, trained=storage.read(snapshot, listed).schema.roles())
+        schema = storage.read(snapshot, listed).schema
+        if not schema.options.row_schema:
+            return dataclasses.replace(layout, trained=schema.roles())
+        from relax_core.ingest.rows.schema import RowSchema  # A graph has no use for it.
+
+        return dataclasses.replace(layout, schema=RowSchema.model_validate_json(schema.options.row_schema))
     if needed:
         raise no_model(snapshot)
     return layout

@@ -53,11 +53,14 @@ def normalise(graph: GraphFrames | RowFrames, tables: Sequence[Frame], layout: L
     header, reading = _tidied(header), Reading()
     periods.check_time(header.time)
     if isinstance(graph, RowFrames):
+        from relax_core.ingest.rows.as_graph import as_graph
         from relax_core.ingest.rows.reading import read_rows
 
         # The user's options take the place of a task's own keys.
         own = {name: value for name, value in graph.roles.items() if getattr(layout, name) in (None, ())}
         reading, rows = read_rows(graph, tables, dataclasses.replace(layout, rows=True, **own), header)
+        if rows.row_data and rows.row_data.time is None:
+            rows = as_graph(rows, is_later=layout.schema is not None)
         return Normalised(reading, iter([(None, rows)]))
     layout = trained_roles.applied(layout, graph.edges, [*([] if graph.nodes is None else [graph.nodes]), *tables])
     edges = edge_roles.find_roles(matching.with_header(graph.edges, edge_roles.wanted(layout)), layout)

@@ -29,6 +29,7 @@ class InputOptions:
     left_out_of_edges: tuple[str, ...] = ()
     with_gaps: tuple[str, ...] = ()  # the nodes' columns that were empty in some row of their table
     links: tuple[str, ...] = ()
+    row_schema: str = ""  # as JSON, if it is a graph that was made of rows with no time
     # These only for rows.
     order_of_times: str | None = None  # such as day-first, if the time column showed it
     ids: str | None = None

@@ -119,6 +119,10 @@ class TaskArrays:
         return None if self.header.time is None else milliseconds(self.header.time)
 
     @property
+    def is_untimed_rows(self) -> bool:
+        return bool(self.input_options.row_schema)
+
+    @property
     def is_period(self) -> bool:
         """Whether it was cut from a log by time. It then takes its own place when its content changes."""
         return self.absent is not None
@@ -249,8 +253,9 @@ class TaskArrays:
         header["columns"] = {name: table.described() for name, table in tables.items() if table}
         for name, table in tables.items():
             parts.update(table.parts(name))
+        header |= {"notes": self.notes} if self.notes else {}
         if self.row_data:
-            header["row data"], header["notes"] = self.row_data.described(len(self.ids)), self.notes
+            header["row data"] = self.row_data.described(len(self.ids))
             parts.update(self.row_data.parts(len(self.ids)))
         version = _ROWS_VERSION if self.row_data else PAYLOAD_VERSION
         return codec.pack(header, {"ids": arrays.join(self.ids), **parts}, version)

@@ -179,6 +179,8 @@ def _check_frames(
     if len(rows) and "id" not in rows:
         if layout.id_column and not (layout.schema and not header.learn):
             rows.lacks(layout.id_column, "Check {id_column}.")
+        if header.kb and not layout.time_column:
+            rows.lacks("id", "With no time, a knowledge base knows a row by it. Name the column with {id_column}.")
         if labelled or (header.kb and header.learn):
             why = "Labels find their rows by it." if labelled else "A row that is remembered needs one, to count once."
             rows.lacks("id", f"{why} Name the column with {{id_column}}.")

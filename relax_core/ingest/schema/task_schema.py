@@ -52,7 +52,7 @@ class Schema(BaseModel):
         task = self._with_roles(task)
         has_columns = self.nodes.width or self.edges.width or task.columns or task.edge_columns or task.raw
         if not (has_columns or task.known_only or task.doubts or self.has_kinds or task.kinds):
-            return self._with_direction(task), []
+            return self._with_direction(task), [*task.notes]
         nodes = TableReader(self.nodes, self.options, task, "node", one_kind=not self.has_kinds)
         edges = TableReader(self.edges, self.options, task, "edge", one_kind=not task.relations)
         task = dataclasses.replace(
@@ -64,7 +64,8 @@ class Schema(BaseModel):
             raw=(),
             doubts=(),
         )
-        return self._with_direction(task), [*nodes.notes(), *edges.notes()]
+        # Rows have notes of their own, which name the user's columns and not those that were made for the entities.
+        return self._with_direction(task), [*task.notes] if task.is_untimed_rows else [*nodes.notes(), *edges.notes()]
 
     def _with_roles(self, task: TaskArrays) -> TaskArrays:
         """Without the labels and priors that training shows to be ordinary columns, or markers of a gap."""

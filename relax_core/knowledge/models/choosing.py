@@ -1,5 +1,6 @@
 """Decides whether a stored model answers a task, and which."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from relax_core.knowledge.stored.rows import ENDED, KEPT
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table.pages import KEY
 from relax_core.knowledge.table.reading import ranges
+from relax_core.learn.inputs.kinds import of_kinds
 from relax_core.learn.inputs.model import FEWEST_FOR_A_MODEL, Model, Start, described
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.task import TaskArrays
@@ -60,6 +62,7 @@ def choose(
             break
         if _suits(record.model, read, read.choices(labels)):
             start = Start(listed.name, record.model, states.read(snapshot, listed, keys))
+            read = _without_old_entities(read, start)
             if not (small or _adds_nodes(read, start)):
                 break
             if small or described(read).any():
@@ -94,6 +97,7 @@ def choose_to_score(
                 f"top cuts a ranking short, and the model {listed.name} ranks nothing.", "Leave out {top}."
             )
         start = Start(listed.name, record.model, states.read(snapshot, listed, keys))
+        read = _without_old_entities(read, start)
         return Choice(read, _with_stateless(snapshot, read, keys, start), notes, extends_graph=True)
     raise refusals[0] if refusals else no_model(snapshot)
 
@@ -153,6 +157,17 @@ def _adds_nodes(task: TaskArrays, start: Start) -> bool:
     has[start.states.node] = True
     ends = has[task.edges.source].astype(int) + has[task.edges.target]
     return bool(not described(task)[has].any() and 2 * (ends == 1).sum() > len(ends))
+
+
+def _without_old_entities(task: TaskArrays, start: Start) -> TaskArrays:
+    """Only naming them. An entity that was described again would lose all that its earlier rows have shown."""
+    if not task.is_untimed_rows or task.has_row is None:
+        return task
+    old = np.zeros(len(task.ids), bool)
+    old[start.states.node] = True
+    old &= ~of_kinds(task, task.header.options.only)
+    columns = task.columns.take(np.where(old, NONE, np.arange(len(old))))
+    return dataclasses.replace(task, columns=columns, has_row=task.has_row & ~old)
 
 
 def _with_stateless(snapshot: Snapshot, task: TaskArrays, keys: Array, start: Start) -> Start:

@@ -147,9 +147,17 @@ def recall_graph(snapshot: Snapshot) -> tuple[Recalled, bool]:
 
 
 def _check_kind(snapshot: Snapshot, task: TaskArrays) -> None:
-    if snapshot.head.rows and not task.is_of_timed_rows:
-        cause = f"{snapshot.kb!r} holds timed rows, and this task is a graph."
+    head, given = snapshot.head, "rows with no time" if task.is_untimed_rows else "a graph"
+    if head.rows and not task.is_of_timed_rows:
+        cause = f"{snapshot.kb!r} holds timed rows, and this task is {given}."
         raise InputError(cause, "Pass {rows} and {time_column}, or name another with {kb}.")
+    if head.tasks and not head.rows and (task.is_of_timed_rows or head.untimed_rows != task.is_untimed_rows):
+        raise holds_other(snapshot, "timed rows" if task.is_of_timed_rows else given)
+
+
+def holds_other(snapshot: Snapshot, given: str) -> InputError:
+    held = "rows with no time" if snapshot.head.untimed_rows else "graphs"
+    return InputError(f"{snapshot.kb!r} holds {held}, and this task is {given}.", "Name another with {kb}.")
 
 
 def _role(snapshot: Snapshot, task: TaskArrays, size: int, previous: Contribution | None) -> Role:

@@ -80,6 +80,7 @@ class Contribution:
     model: str = ""  # the stored one that answered it, if any
     states: PackedStates | None = None  # of its new nodes, under that model
     replaces: int = 0  # the stamp of the first contribution that had its id, if that was another
+    of_rows: bool = False  # whether its graph was made of rows with no time
 
     @classmethod
     def of(cls, evidence: Evidence, keys: Keys, solution: Solution, stamp: int) -> Self:
@@ -110,6 +111,7 @@ class Contribution:
             pinned=pinned if pinned.any() else None,
             model=solution.model if solution.states else "",
             states=solution.states,
+            of_rows=task.is_untimed_rows,
         )
 
     def only_naming(self, nodes: Array) -> Self:
@@ -215,6 +217,8 @@ class Contribution:
             header["model"], columns["with_state"], columns["states"] = self.model, *self.states
         if self.replaces:
             header["replaces"] = self.replaces
+        if self.of_rows:
+            header["of rows"] = True
         if self.answer:
             header["settings"], columns["result"] = self.answer.settings, self.answer.result.to_bytes()
             header["rows"] = self.answer.rows
@@ -257,6 +261,7 @@ class Contribution:
                 model=bytes.fromhex(header["model"]).hex() if "model" in header else "",
                 states=PackedStates(columns["with_state"], columns["states"]) if "model" in header else None,
                 replaces=int(header.get("replaces", 0)),
+                of_rows="of rows" in header,
             )
         except (LookupError, ValueError, TypeError) as error:
             raise Damaged.record("a contribution") from error

@@ -129,6 +129,8 @@ class Draft:
         self.add_rows(rows.of_contribution(found, record, self.codes(found.labels), 1), segment_name(record))
         self.mentions.update(found.labels)
         self.totals["tasks"] += 1
+        if found.of_rows != self.snapshot.head.untimed_rows:
+            self.set(untimed_rows=found.of_rows)
         self.update(lambda head: head._replace(clock=max(head.clock, found.stamp)))
         return record
 

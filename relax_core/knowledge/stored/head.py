@@ -92,6 +92,7 @@ class Head(NamedTuple):
     mentions: tuple[int, ...] = ()  # by contributions, pins and kept labels
     segments: tuple[Listed, ...] = ()  # the smallest first
     tasks: int = 0
+    untimed_rows: bool = False  # whether those are rows with no time, which are stored as graphs are
     pins: int = 0
     kept: int = 0  # known labels of tasks that have left the window
     edits: int = 0  # changes that did more than add rows
