@@ -17,7 +17,7 @@ from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table.pages import A
 from relax_core.task import arrays
 from relax_core.task.arrays import Array
-from relax_core.task.dated import UNDATED, DatedLabels
+from relax_core.task.dated import UNDATED
 from relax_core.task.row_tables import RowTable
 from relax_core.task.task import TaskArrays
 
@@ -38,6 +38,7 @@ class Arrival(NamedTuple):
     @classmethod
     def of(cls, snapshot: Snapshot, task: TaskArrays, replace: bool) -> Self:
         batch, keys, head = Batch.of(task), Keys.of(task.ids).key, _head_after(snapshot, task)
+        batch = batch._replace(row_keys=keys, label_keys=Keys.of(batch.stated.ids).key)
         form = Form.of(snapshot).extended(batch)
         batch, labels = form.conformed(batch), task.changed(labels=None).choices(labels_of(snapshot))
         is_unseen = np.ones(len(keys), bool)
@@ -45,7 +46,7 @@ class Arrival(NamedTuple):
         for each in found:
             _check_same(batch, each)
         related = [_unseen_related(snapshot, table) for table in batch.related]
-        answered = batch.keeping(is_unseen, related)._replace(stated=_unseen_labels(snapshot, batch.stated, labels))
+        answered = batch.keeping(is_unseen, related, _unseen_labels(snapshot, batch, labels))
         start = max(window.start(snapshot), UNDATED if replace else snapshot.head.forgotten_before)
         counted = answered.time >= start
         of_others = ~is_in(answered.stated.ids, answered.ids.filter(~counted))
@@ -106,17 +107,15 @@ def _unseen_related(snapshot: Snapshot, table: RowTable) -> Array:
     return tables.not_among(*tables.contents(table, tables.joined(stored)))
 
 
-def _unseen_labels(snapshot: Snapshot, stated: DatedLabels, labels: tuple[str, ...]) -> DatedLabels:
+def _unseen_labels(snapshot: Snapshot, batch: Batch, labels: tuple[str, ...]) -> Array:
     """One for each row and date, and only where that is not the stored one."""
-    keys, label = Keys.of(stated.ids).key, stated.among(labels)
+    keys, since, _, label = Statements.arriving(batch, labels)
     order = np.argsort(label, kind="stable")  # So that a tie does not go by the order of the input.
-    at = order[last_for_each_date(keys[order], stated.since[order])]
+    at = order[last_for_each_date(keys[order], since[order])]
     old = Statements.joined(Statements.stored(snapshot, arrays.distinct(keys), labels))
     if len(old.key):
-        old = old.take(last_for_each_date(old.key, old.since))
-        both = np.column_stack(
-            [np.append(*pair) for pair in ((old.key, keys[at]), (old.since, stated.since[at]), (old.label, label[at]))]
-        )
+        old, new = old.take(last_for_each_date(old.key, old.since)), (keys[at], since[at], label[at])
+        both = np.column_stack([np.append(*pair) for pair in zip((old.key, old.since, old.label), new, strict=True)])
         order = np.lexsort((both[:, 1], both[:, 0]))
         at = np.delete(at, order[1:][(both[order[1:]] == both[order[:-1]]).all(axis=1)] - len(old.key))
-    return stated if len(at) == len(stated) else stated.take(np.sort(at))
+    return np.bincount(at, minlength=len(keys)) > 0

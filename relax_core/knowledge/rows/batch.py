@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from relax_core.knowledge.rows import tables
+from relax_core.knowledge.stored.keys import Keys
 from relax_core.learn.inputs.solution import Solution
 from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
@@ -23,6 +24,9 @@ class Batch(NamedTuple):
     rows: RowTable = tables.NO_TABLE
     related: tuple[RowTable, ...] = ()
     stated: DatedLabels = NO_LABELS  # Of two for one row and date, the later here holds
+    # The keys of `ids` and of `stated.ids`, if they are in hand. Hashing takes as long as all else that stores a row.
+    row_keys: Array | None = None
+    label_keys: Array | None = None
 
     @classmethod
     def of(cls, task: TaskArrays) -> Self:
@@ -48,8 +52,19 @@ class Batch(NamedTuple):
     def size(self) -> int:
         return len(self.ids) + sum(table.count for table in self.related) + len(self.stated)
 
+    def keys(self) -> Array:
+        return Keys.of(self.ids).key if self.row_keys is None else self.row_keys
+
+    def stated_keys(self) -> Array:
+        return Keys.of(self.stated.ids).key if self.label_keys is None else self.label_keys
+
     def with_rows(self, at: Array) -> Self:
-        return self._replace(ids=arrays.take(self.ids, at), rows=tables.take(self.rows, at))
+        keys = None if self.row_keys is None else self.row_keys[at]
+        return self._replace(ids=arrays.take(self.ids, at), rows=tables.take(self.rows, at), row_keys=keys)
+
+    def with_stated(self, at: Array) -> Self:
+        keys = None if self.label_keys is None else self.label_keys[at]
+        return self._replace(stated=self.stated.take(at), label_keys=keys)
 
     def keeping(
         self, rows: Array | None = None, related: Sequence[Array] | None = None, stated: Array | None = None
@@ -60,7 +75,7 @@ class Batch(NamedTuple):
             left = map(tables.where, self.related, related)
             found = found._replace(related=tuple(table for table in left if table.count))
         if stated is not None and not stated.all():
-            found = found._replace(stated=self.stated.take(np.flatnonzero(stated)))
+            found = found.with_stated(np.flatnonzero(stated))
         return found
 
     def related_from(self, time: int) -> list[Array]:

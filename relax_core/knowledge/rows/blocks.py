@@ -1,7 +1,7 @@
 """A block is a record of up to a few thousand of the rows, related rows and labels that one task was first to bring."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -10,10 +10,10 @@ from relax_core.knowledge.rows import tables
 from relax_core.knowledge.rows.batch import Answers, Batch
 from relax_core.knowledge.stored import rows
 from relax_core.knowledge.stored.draft import Draft
-from relax_core.knowledge.stored.keys import Keys
 from relax_core.knowledge.stored.rows import BLOCK, EVENT_AT, NEWEST, RELATED, ROW, ROW_AT, STATEMENT, TASK_NAME
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table.pages import KEY, A
+from relax_core.knowledge.table.reading import LsmTree, gathered
 from relax_core.knowledge.table.records import new_number
 from relax_core.task import arrays, codec
 from relax_core.task.arrays import Array
@@ -23,6 +23,7 @@ from relax_core.task.schema import Summary
 
 MOST_ROWS = 4096
 _AT_ONCE = 64
+_WORTH_NARROWING = 32
 _ANSWERS = Answers._fields[1:]
 
 
@@ -58,13 +59,15 @@ class Block(NamedTuple):
         if batch.size <= MOST_ROWS:
             yield self
             return
+        own = Batch(batch.ids, batch.rows, row_keys=batch.row_keys)
+        stated = Batch(stated=batch.stated, label_keys=batch.label_keys)
         for at in _pieces(batch.time, len(batch.ids)):
-            yield self._replace(batch=Batch(batch.ids, batch.rows).with_rows(at), answers=self.answers.take(at))
+            yield self._replace(batch=own.with_rows(at), answers=self.answers.take(at))
         for table in batch.related:
             for at in _pieces(table.time, table.count):
                 yield empty._replace(batch=Batch(related=(tables.take(table, at),)))
         for at in _pieces(batch.stated.since, len(batch.stated)):
-            yield empty._replace(batch=Batch(stated=batch.stated.take(at)))
+            yield empty._replace(batch=stated.with_stated(at))
 
     def indexed(self, record: int, draft: Draft, count: int) -> Array:
         """Its rows of the knowledge base's table, sorted."""
@@ -80,8 +83,8 @@ class Block(NamedTuple):
         codes = draft.codes(source.labels)[batch.stated.among(source.labels)]
         found += [
             rows.made(BLOCK, [-source.stamp], record, count=count),
-            rows.made(ROW, Keys.of(batch.ids).key, record, np.arange(len(batch.ids)), count=count),
-            rows.made(STATEMENT, Keys.of(batch.stated.ids).key, batch.stated.since, source.stamp, codes, count),
+            rows.made(ROW, batch.keys(), record, np.arange(len(batch.ids)), count=count),
+            rows.made(STATEMENT, batch.stated_keys(), batch.stated.since, source.stamp, codes, count),
             rows.made(RELATED, arrays.distinct(places), record, count=count),
             rows.made(ROW_AT, arrays.distinct(batch.time), record, count=count),
             rows.made(EVENT_AT, arrays.distinct(np.concatenate(dates)), record, count=count),
@@ -95,13 +98,16 @@ class Block(NamedTuple):
         for k, table in enumerate((batch.rows, *batch.related)):
             described.append(table.described())
             parts.update(table.parts(str(k)))
-        header = {"source": self.source, "summary": self.summary.model_dump(), "tables": described}
-        return codec.pack(header | {"stated": batch.stated.labels, "answers": self.answers.labels}, parts)
+        header: dict[str, Any] = {"source": self.source, "summary": self.summary.model_dump(), "tables": described}
+        header |= {"stated": batch.stated.labels, "answers": self.answers.labels, "narrowed": _narrow(parts)}
+        return codec.pack(header, parts)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         header, parts = codec.unpack(data)
         try:
+            for name, (kind, least) in header["narrowed"].items():
+                parts[name] = parts[name].astype(kind) + least
             own, *related = (RowTable.restored(each, str(k), parts) for k, each in enumerate(header["tables"]))
             stated, source = DatedLabels.restored((header["stated"], ()), parts), Source(*header["source"])
             batch = Batch(arrays.split(parts["ids"].tobytes()), own, tuple(related), stated)
@@ -112,7 +118,7 @@ class Block(NamedTuple):
                 raise ValueError
             source = source._replace(labels=tuple(source.labels))
             return cls(source, Summary.model_validate(header["summary"]), batch, answers)
-        except (LookupError, TypeError, ValueError) as error:
+        except (LookupError, TypeError, ValueError, OverflowError) as error:
             raise Damaged.record("a block of rows") from error
 
 
@@ -121,11 +127,15 @@ def name_of(record: int) -> str:
 
 
 def add(draft: Draft, blocks: Iterator[Block] | Sequence[Block]) -> None:
-    # Numbers that follow each other take little room in the table's pages.
-    for record, block in enumerate(blocks, new_number() >> 1):
-        draft.put(name_of(record), block.to_bytes())
-        draft.add_rows([block.indexed(record, draft, 1)])
-        draft.mentions.update(block.source.labels)
+    def written() -> Iterator[list[Array]]:
+        # Numbers that follow each other take little room in the table's pages.
+        for record, block in enumerate(blocks, new_number() >> 1):
+            draft.put(name_of(record), block.to_bytes())
+            draft.mentions.update(block.source.labels)
+            yield [block.indexed(record, draft, 1)]
+
+    # As one segment. Several would be merged at once, and leave as much again free in a SQLite file.
+    draft.add_rows(LsmTree(tuple(gathered(written())), draft.snapshot.records).scan())
 
 
 def remove(draft: Draft, record: int, block: Block) -> None:
@@ -152,6 +162,16 @@ def everything(snapshot: Snapshot) -> list[Block]:
 
 def task_count(blocks: Sequence[Block]) -> int:
     return len({block.source.stamp for block in blocks if not block.source.left})
+
+
+def _narrow(parts: dict[str, Array | bytes | None]) -> dict[str, tuple[str, int]]:
+    """Has whole numbers less their least, in as few bytes as that takes. Returns their types and least values."""
+    narrowed = {}
+    for name, values in parts.items():
+        if isinstance(values, np.ndarray) and values.dtype.kind == "i" and len(values) > _WORTH_NARROWING:
+            narrowed[name] = values.dtype.str, (least := int(values.min()))
+            parts[name] = (values - least).astype(np.min_scalar_type(int(values.max()) - least))
+    return narrowed
 
 
 def _pieces(time: Array | None, count: int) -> list[Array]:

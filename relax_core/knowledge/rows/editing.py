@@ -42,9 +42,8 @@ class Rewrite:
         marks = arrays.distinct(np.array([rows.retired_key(*each) for each in digests], np.int64))
         had = index.rows_of(self._draft.snapshot, RETIRED, marks)[:, KEY]
         self._draft.add_rows([rows.made(RETIRED, np.setdiff1d(marks, had), FORGOTTEN)])
-        if any((block.batch.time == self._head.clock).any() for block in self.changed()):
-            latest = max(int(block.batch.time.max(initial=UNDATED)) for block in self._left)
-            self._head = self._head._replace(clock=latest)
+        latest = max((int(block.batch.time.max(initial=UNDATED)) for block in self._left), default=UNDATED)
+        self._head = self._head._replace(clock=latest)
         self._withdraw_models()
 
     def forget_before(self, time: int) -> None:

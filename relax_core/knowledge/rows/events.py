@@ -26,11 +26,11 @@ from relax_core.task.dated import UNDATED
 from relax_core.task.row_tables import RowTable
 
 
-def of_batch(snapshot: Snapshot, definition: Definition, new: Batch, keys: Array, clock: int) -> Events:
-    """Nothing of the batch is stored yet. `keys` are those of its rows."""
+def of_batch(snapshot: Snapshot, definition: Definition, new: Batch, clock: int) -> Events:
+    """Nothing of the batch is stored yet."""
     head = snapshot.of_rows
     labels, (due, waiting) = definition.labels, _due(snapshot, head, clock)
-    stated = Statements.arriving(new.stated, labels)
+    keys, stated = new.keys(), Statements.arriving(new, labels)
     touched = arrays.distinct(np.concatenate([keys, stated.key, due]))
     before = statements(snapshot, touched, labels)
     old = np.delete(touched, touched.searchsorted(keys))

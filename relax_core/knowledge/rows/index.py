@@ -6,9 +6,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from relax_core.knowledge.rows import blocks, tables
+from relax_core.knowledge.rows.batch import Batch
 from relax_core.knowledge.rows.blocks import Block
 from relax_core.knowledge.stored.head import NANOSECONDS
-from relax_core.knowledge.stored.keys import Keys
 from relax_core.knowledge.stored.rows import PIN, ROW, STATEMENT
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table.pages import HIGHEST, KEY, A, B, C
@@ -16,7 +16,6 @@ from relax_core.knowledge.table.reading import ranges, whole
 from relax_core.knowledge.table.segments import NO_ROWS
 from relax_core.task import arrays
 from relax_core.task.arrays import Array
-from relax_core.task.dated import DatedLabels
 from relax_core.task.row_tables import RowTable
 
 
@@ -81,8 +80,9 @@ class Statements(NamedTuple):
         return cls.of_pins(found[:, KEY], -found[:, A], snapshot.positions(labels)[found[:, C]])
 
     @classmethod
-    def arriving(cls, stated: DatedLabels, labels: tuple[str, ...]) -> Self:
-        return cls(Keys.of(stated.ids).key, stated.since, np.full(len(stated), HIGHEST), stated.among(labels))
+    def arriving(cls, batch: Batch, labels: tuple[str, ...]) -> Self:
+        stated = batch.stated
+        return cls(batch.stated_keys(), stated.since, np.full(len(stated), HIGHEST), stated.among(labels))
 
     @classmethod
     def of_pins(cls, keys: Array, times: Array, label: Array) -> Self:

@@ -41,7 +41,7 @@ def by_model(arrival: Arrival, progress: Progress) -> Scored:
     task = dataclasses.replace(arrival.task, ids=batch.ids, columns=batch.rows.columns)
     assert task.row_data
     task = dataclasses.replace(task, row_data=dataclasses.replace(task.row_data, time=batch.time))
-    found = events.of_batch(snapshot, definition, batch, arrival.keys[arrival.unseen], arrival.head.clock)
+    found = events.of_batch(snapshot, definition, batch, arrival.head.clock)
     read = StoredStates(snapshot, definition.histories.widths).read
     solution, late, changed = answer(task, model, definition.histories, found, read, progress)
     answers = Answers.of(model.labels, solution, np.zeros_like(late), late)
@@ -78,11 +78,8 @@ def _states(arrival: Arrival, scored: Scored) -> _States | None:
     elif not arrival.changes_rule:
         if scored.changed is not None:
             return _States(definition, scored.changed, False)
-        keys, read = (
-            arrival.keys[arrival.unseen][arrival.counted],
-            StoredStates(snapshot, definition.histories.widths).read,
-        )
-        found = events.of_batch(snapshot, definition, arrival.new, keys, arrival.head.clock)
+        read = StoredStates(snapshot, definition.histories.widths).read
+        found = events.of_batch(snapshot, definition, arrival.new, arrival.head.clock)
         return _States(definition, reading.advanced(definition, found, read), False)
     if states is None:
         batches = [*(block.batch for block in blocks.everything(snapshot)), arrival.new]

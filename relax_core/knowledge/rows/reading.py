@@ -64,7 +64,7 @@ def as_task(batch: Batch, head: RowsHead, labels: tuple[str, ...], header: Heade
 
 
 def with_pins(batch: Batch, pins: DatedLabels) -> Batch:
-    return batch._replace(stated=joined_labels([batch.stated, pins]))
+    return batch._replace(stated=joined_labels([batch.stated, pins]), label_keys=None)
 
 
 def rebuilt(definition: Definition, batches: Sequence[Batch], pins: DatedLabels, head: RowsHead) -> Changed:

@@ -48,7 +48,7 @@ def result(arrival: Arrival, scored: Scored) -> ResultArrays:
 
 def _known(arrival: Arrival) -> Array:
     stored = events.statements(arrival.snapshot, np.sort(arrival.keys), arrival.labels)
-    stated = Statements.joined(stored, Statements.arriving(arrival.answered.stated, arrival.labels))
+    stated = Statements.joined(stored, Statements.arriving(arrival.answered, arrival.labels))
     return events.known_labels(arrival.head, arrival.labels, arrival.keys, Batch.of(arrival.task).time, stated)[0]
 
 

@@ -5,7 +5,6 @@ of an earlier one's, and layers are merged by size, so that their number stays n
 """
 
 import itertools
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -21,7 +20,7 @@ from relax_core.stores.base import Part
 from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
 
-_PAGE_BYTES = 2**14  # before it is compressed
+_PAGE_BYTES = 2**14  # before it is packed
 _TIMES_LARGER = 2  # than all the later ones together, for a layer to be left alone
 
 
@@ -64,7 +63,7 @@ class StoredStates:
         pages = self._records.parts(layer.record, (numbers + layer.pages[part][0]).tolist())
         try:
             words = np.concatenate([_unpacked(page, 1 + self._widths[part]) for page in pages])
-        except (zlib.error, ValueError, KeyError) as error:
+        except (ValueError, KeyError) as error:
             raise Damaged.record(layer.record) from error
         return words[:, 0].copy(), np.ascontiguousarray(words[:, 1:]).view(np.float64)
 
@@ -94,9 +93,14 @@ def _parts(layer: Layer, changed: Changed) -> Iterator[Part]:
 
 
 def _packed(words: Array) -> bytes:
-    """Column by column, since many hold only zeros, or a few times."""
-    return zlib.compress(words.T.tobytes(), 1)
+    """How many entities, a bit for each word that is not 0, and those words. Most counts of labels are 0."""
+    filled = words != 0
+    return b"".join([len(words).to_bytes(4, "little"), np.packbits(filled).tobytes(), words[filled].tobytes()])
 
 
 def _unpacked(page: bytes, width: int) -> Array:
-    return np.frombuffer(zlib.decompress(page), np.int64).reshape(width, -1).T
+    count = int.from_bytes(page[:4], "little") * width
+    bits = np.frombuffer(page, np.uint8, -(-count // 8), 4)
+    words = np.zeros(count, np.int64)
+    words[np.unpackbits(bits, count=count).view(bool)] = np.frombuffer(page[4 + len(bits) :], np.int64)
+    return words.reshape(-1, width)

@@ -59,7 +59,7 @@ class Layer(NamedTuple):
     """A record of entities' states."""
 
     record: str
-    size: int  # in bytes, before it is compressed
+    size: int  # in bytes, before it is packed
     pages: dict[str, tuple[int, int]]  # by part of the histories: its first page, and how many it has
 
 
