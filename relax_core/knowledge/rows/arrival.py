@@ -7,6 +7,7 @@ import numpy as np
 from relax_core.errors import TaskConflict
 from relax_core.knowledge.rows import blocks, index, tables, window
 from relax_core.knowledge.rows.batch import Batch, is_in, last_for_each_date
+from relax_core.knowledge.rows.blocks import Block
 from relax_core.knowledge.rows.definition import Form
 from relax_core.knowledge.rows.index import Found, Statements
 from relax_core.knowledge.rows.reading import labels_of
@@ -34,6 +35,7 @@ class Arrival(NamedTuple):
     answered: Batch  # those others, with the related rows and labels that are not stored
     counted: Array  # for each of those rows: False if it is from before the window
     new: Batch  # what is to be stored. It is `answered` itself, unless some of that is from before the window
+    rewritten: dict[int, Block]  # by record: stored blocks, without the descriptions that it replaces
 
     @classmethod
     def of(cls, snapshot: Snapshot, task: TaskArrays, replace: bool) -> Self:
@@ -45,13 +47,32 @@ class Arrival(NamedTuple):
         is_unseen[index.positions(found := index.find(snapshot, _distinct(task, keys)))] = False
         for each in found:
             _check_same(batch, each)
-        related = [_unseen_related(snapshot, table) for table in batch.related]
+        rewritten: dict[int, Block] = {}
+        related = [_unseen_related(snapshot, form, table, rewritten) for table in batch.related]
         answered = batch.keeping(is_unseen, related, _unseen_labels(snapshot, batch, labels))
         start = max(window.start(snapshot), UNDATED if replace else snapshot.head.forgotten_before)
         counted = answered.time >= start
         of_others = ~is_in(answered.stated.ids, answered.ids.filter(~counted))
         new = answered.keeping(counted, answered.related_from(start), of_others)
-        return cls(snapshot, task, head, form, labels, keys, found, np.flatnonzero(is_unseen), answered, counted, new)
+        return cls(
+            snapshot,
+            task,
+            head,
+            form,
+            labels,
+            keys,
+            found,
+            np.flatnonzero(is_unseen),
+            answered,
+            counted,
+            new,
+            rewritten,
+        )
+
+    def stored(self) -> list[Block]:
+        """All the blocks, as it leaves them."""
+        records = blocks.records_of(self.snapshot)
+        return [self.rewritten.get(*each) for each in zip(records, blocks.read(self.snapshot, records), strict=True)]
 
     @property
     def unlearned(self) -> int:
@@ -95,16 +116,27 @@ def _check_same(batch: Batch, found: Found) -> None:
         )
 
 
-def _unseen_related(snapshot: Snapshot, table: RowTable) -> Array:
-    """A related row has no id, so it is known by its content. Equal rows in one input are as many rows."""
-    places = tables.place_keys(table)
-    records = arrays.distinct(index.rows_of(snapshot, RELATED, arrays.distinct(places))[:, A])
-    stored = [
-        t for block in blocks.read(snapshot, records.tolist()) for t in block.batch.related if t.name == table.name
-    ]
-    if not stored:
+def _unseen_related(snapshot: Snapshot, form: Form, table: RowTable, rewritten: dict[int, Block]) -> Array:
+    """A related row has no id, so it is known by its content. Equal rows in one input are as many rows.
+
+    A new description of an entity takes the place of the stored one, whose block is then `rewritten`.
+    """
+    described = next(iter(form.unique.get(table.name, ())), None)
+    places = tables.place_keys(table, described)
+    records = arrays.distinct(index.rows_of(snapshot, RELATED, arrays.distinct(places))[:, A]).tolist()
+    stored = blocks.read(snapshot, records)
+    if not (own := [each for block in stored for each in block.batch.related if each.name == table.name]):
         return np.ones(table.count, bool)
-    return tables.not_among(*tables.contents(table, tables.joined(stored)))
+    is_unseen = tables.not_among(*tables.contents(table, tables.joined(own)))
+    if described and is_unseen.any():
+        has_entity = next(values for _, values in table.links if values.name == described).filled()
+        outdated = places[is_unseen & has_entity]
+        for record, block in zip(records, stored, strict=True):
+            block = rewritten.get(record, block)
+            kept = [~np.isin(tables.place_keys(each, described), outdated) for each in block.batch.related]
+            if (left := block.keeping(related=kept)) is not block:
+                rewritten[record] = left
+    return is_unseen
 
 
 def _unseen_labels(snapshot: Snapshot, batch: Batch, labels: tuple[str, ...]) -> Array:

@@ -55,7 +55,7 @@ class Block(NamedTuple):
 
     def split(self) -> Iterator["Block"]:
         """In order of time, since rows of about one time are read together, and leave together."""
-        batch, empty = self.batch, self._replace(batch=Batch(), answers=Answers.none())
+        batch, empty = self.batch, self._replace(batch=Batch(), answers=Answers.none(0, self.answers.labels))
         if batch.size <= MOST_ROWS:
             yield self
             return
@@ -79,7 +79,8 @@ class Block(NamedTuple):
             batch.stated.since[batch.stated.since > UNDATED],
             *(t.time for t in batch.related if t.time is not None),
         ]
-        places = np.concatenate([tables.NO_TIMES, *map(tables.place_keys, batch.related)])
+        by_link = [tables.place_keys(t, v.name) for t in batch.related if t.time is None for _, v in t.links]
+        places = np.concatenate([tables.NO_TIMES, *map(tables.place_keys, batch.related), *by_link])
         codes = draft.codes(source.labels)[batch.stated.among(source.labels)]
         found += [
             rows.made(BLOCK, [-source.stamp], record, count=count),
@@ -95,6 +96,7 @@ class Block(NamedTuple):
         batch, described = self.batch, []
         parts: dict[str, Array | bytes | None] = {"ids": arrays.join(batch.ids), **batch.stated.parts()}
         parts |= {name: getattr(self.answers, name) for name in _ANSWERS}
+        parts["probabilities"] = self.answers.probabilities[~self.answers.known]
         for k, table in enumerate((batch.rows, *batch.related)):
             described.append(table.described())
             parts.update(table.parts(str(k)))
@@ -112,6 +114,9 @@ class Block(NamedTuple):
             stated, source = DatedLabels.restored((header["stated"], ()), parts), Source(*header["source"])
             batch = Batch(arrays.split(parts["ids"].tobytes()), own, tuple(related), stated)
             answers = Answers(tuple(header["answers"]), *(parts[name] for name in _ANSWERS))
+            probabilities = np.eye(len(answers.labels), dtype=np.float32)[answers.label]  # of a known label
+            probabilities[~answers.known] = answers.probabilities
+            answers = answers._replace(probabilities=probabilities)
             if {len(batch.ids), *map(len, answers[1:])} != {own.count} or len(stated.ids) != len(stated):
                 raise ValueError
             if any(len(values) != table.count for table in (own, *related) for values in table.arrays()):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from hashlib import blake2b
 from typing import NamedTuple, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from relax_core.errors import Damaged, InputError
@@ -30,6 +31,8 @@ class Form(BaseModel):
     types: dict[str, dict[str, ColumnType]] = {}  # by table
     dated: dict[str, bool] = {}
     links: frozenset[Linked] = frozenset()
+    # For a table with no time: the links in which no input had a value twice. It describes the entities of those.
+    unique: dict[str, tuple[str, ...]] = {}
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> "Form":
@@ -46,6 +49,7 @@ class Form(BaseModel):
 
     def extended(self, batch: Batch) -> Self:
         types, dated, links = dict(self.types), dict(self.dated), set(self.links)
+        unique = dict(self.unique)
         for table in (table for table in (batch.rows, *batch.related) if table.count):
             if dated.setdefault(table.name, table.time is not None) != (table.time is not None):
                 has, had = ("no", "a") if table.time is None else ("a", "no")
@@ -55,7 +59,12 @@ class Form(BaseModel):
                 )
             types[table.name] = {column.name: column.type for column in table.columns.named} | types.get(table.name, {})
             links.update((table.name, link.values.name, link.kind) for link in table.links)
-        return self.model_copy(update={"types": types, "dated": dated, "links": frozenset(links)})
+            if table.time is None:
+                found = [
+                    values.name for _, values in table.links if np.bincount(values.values + 1)[1:].max(initial=0) < 2
+                ]
+                unique[table.name] = tuple(name for name in unique.get(table.name, found) if name in found)
+        return self.model_copy(update={"types": types, "dated": dated, "links": frozenset(links), "unique": unique})
 
     def conformed(self, batch: Batch) -> Batch:
         rows, *related = (tables.with_types(t, self.types.get(t.name, {})) for t in (batch.rows, *batch.related))

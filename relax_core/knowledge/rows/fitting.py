@@ -11,7 +11,7 @@ from relax_core.graph.sweep import Progress
 from relax_core.knowledge.models import changing, judging, storage
 from relax_core.knowledge.models.judging import NewModel
 from relax_core.knowledge.models.storage import Trial
-from relax_core.knowledge.rows import blocks, reading
+from relax_core.knowledge.rows import reading
 from relax_core.knowledge.rows.arrival import Arrival
 from relax_core.knowledge.rows.batch import Answers, Batch
 from relax_core.knowledge.rows.blocks import Block
@@ -56,7 +56,7 @@ class TrainingSet(NamedTuple):
     def of(cls, arrival: Arrival) -> Self:
         snapshot, head, task = arrival.snapshot, arrival.head, arrival.task
         check_labels(arrival.labels, task.header.options.rank)
-        stored, pins = blocks.everything(snapshot), reading.pins_of(snapshot)
+        stored, pins = arrival.stored(), reading.pins_of(snapshot)
         batch = Batch.joined([*(block.batch for block in stored), arrival.answered])
         # Dated today, a pin would make the oldest data look complete up to today.
         latest = max(head.clock, int(batch.stated.since.max(initial=UNDATED))) if task.time is None else head.clock

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relax_core.features.histories.states import Changed
+from relax_core.features.histories.states import Changed, MemoryStates
 from relax_core.graph.sweep import Progress
 from relax_core.ingest.rows.schema import RowSchema
 from relax_core.knowledge.models import storage
@@ -43,6 +43,11 @@ def by_model(arrival: Arrival, progress: Progress) -> Scored:
     task = dataclasses.replace(task, row_data=dataclasses.replace(task.row_data, time=batch.time))
     found = events.of_batch(snapshot, definition, batch, arrival.head.clock)
     read = StoredStates(snapshot, definition.histories.widths).read
+    if arrival.rewritten:  # Sums cannot give back what a description added.
+        states = MemoryStates(definition.histories.widths)
+        batches = [block.batch for block in arrival.stored()]
+        states.write(reading.rebuilt(definition, batches, reading.pins_of(snapshot), snapshot.of_rows))
+        read = states.read
     solution, late, changed = answer(task, model, definition.histories, found, read, progress)
     answers = Answers.of(model.labels, solution, np.zeros_like(late), late)
     return Scored(answers, solution._replace(model=listed.name), changed if arrival.new is batch else None)
@@ -75,14 +80,14 @@ def _states(arrival: Arrival, scored: Scored) -> _States | None:
         definition, states = fit.definition, fit.states_for(arrival)
     elif definition is None:
         return None
-    elif not arrival.changes_rule:
+    elif not (arrival.changes_rule or arrival.rewritten):
         if scored.changed is not None:
             return _States(definition, scored.changed, False)
         read = StoredStates(snapshot, definition.histories.widths).read
         found = events.of_batch(snapshot, definition, arrival.new, arrival.head.clock)
         return _States(definition, reading.advanced(definition, found, read), False)
     if states is None:
-        batches = [*(block.batch for block in blocks.everything(snapshot)), arrival.new]
+        batches = [*(block.batch for block in arrival.stored()), arrival.new]
         states = reading.rebuilt(definition, batches, reading.pins_of(snapshot), arrival.head)
     return _States(definition, states, True)
 
@@ -99,6 +104,12 @@ def _plan(arrival: Arrival, scored: Scored, summary: Summary, states: _States | 
         source = Source(task.digest, time, stamp, size, task.labels, bool(scored.fit), scored.solution.calibrated)
         blocks.add(draft, Block(source, summary, arrival.new, answers).split())
         draft.totals["tasks"] += 1
+    if arrival.rewritten:
+        for record, block in zip(arrival.rewritten, blocks.read(snapshot, list(arrival.rewritten)), strict=True):
+            blocks.remove(draft, record, block)
+        blocks.add(draft, [block for block in arrival.rewritten.values() if block.batch.size])
+        left = blocks.task_count([block for block in arrival.stored() if block.batch.size])
+        draft.totals.update(tasks=left - snapshot.head.tasks, edits=1)
     if (form := _form(arrival)) != Form.of(snapshot):
         form.store(draft)
     if scored.judged and scored.judged.is_kept:

@@ -93,14 +93,14 @@ def _parts(layer: Layer, changed: Changed) -> Iterator[Part]:
 
 
 def _packed(words: Array) -> bytes:
-    """How many entities, a bit for each word that is not 0, and those words. Most counts of labels are 0."""
-    filled = words != 0
-    return b"".join([len(words).to_bytes(4, "little"), np.packbits(filled).tobytes(), words[filled].tobytes()])
+    """How many entities, a bit for each half of a word that is not 0, and those. A whole number has one such half."""
+    filled = (halves := words.view(np.int32)) != 0
+    return b"".join([len(words).to_bytes(4, "little"), np.packbits(filled).tobytes(), halves[filled].tobytes()])
 
 
 def _unpacked(page: bytes, width: int) -> Array:
-    count = int.from_bytes(page[:4], "little") * width
+    count = 2 * int.from_bytes(page[:4], "little") * width
     bits = np.frombuffer(page, np.uint8, -(-count // 8), 4)
-    words = np.zeros(count, np.int64)
-    words[np.unpackbits(bits, count=count).view(bool)] = np.frombuffer(page[4 + len(bits) :], np.int64)
-    return words.reshape(-1, width)
+    halves = np.zeros(count, np.int32)
+    halves[np.unpackbits(bits, count=count).view(bool)] = np.frombuffer(page[4 + len(bits) :], np.int32)
+    return halves.view(np.int64).reshape(-1, width)

@@ -65,10 +65,10 @@ def with_types(table: RowTable, types: Mapping[str, ColumnType]) -> RowTable:
     return dataclasses.replace(table, columns=Columns(named))
 
 
-def place_keys(table: RowTable) -> Array:
-    """A hash of each row's table, time and links, by which a related row that comes again is found. It is stored."""
+def place_keys(table: RowTable, only: str | None = None) -> Array:
+    """A hash of each row's table, time and links, or `only` one link. It is stored, to find a related row again."""
     start = np.full(table.count, key_of(table.name)) ^ (0 if table.time is None else table.time)
-    return _with_cells(_mixed(start), [link.values for link in table.links])
+    return _with_cells(_mixed(start), [link.values for link in table.links if only in (None, link.values.name)])
 
 
 def contents(one: RowTable, other: RowTable) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """Ids as numbers. A hash needs no agreement between writers, so no commit waits for another."""
 
+import itertools
 from collections.abc import Iterable
 from hashlib import blake2b
 from typing import NamedTuple, Self
@@ -11,6 +12,8 @@ from relax_core.errors import InputError
 from relax_core.task import arrays
 from relax_core.task.arrays import Array
 from relax_core.task.keys import key_of as key_of
+
+_AT_ONCE = 2**18
 
 
 class Keys(NamedTuple):
@@ -35,7 +38,9 @@ def shared_key(node: str) -> InputError:
     return InputError(f"the id {node!r:.200} has the same 64-bit hash as another id, which is very rare. Rename it.")
 
 
-def _encoded(ids: pl.Series) -> list[bytes]:
+def _encoded(ids: pl.Series) -> Iterable[bytes]:
+    if len(ids) > _AT_ONCE:  # Each takes some 50 bytes as an object.
+        return itertools.chain.from_iterable(_encoded(ids[at : at + _AT_ONCE]) for at in range(0, len(ids), _AT_ONCE))
     return arrays.join(ids).split(arrays.SEPARATOR.encode()) if len(ids) else []
 
 

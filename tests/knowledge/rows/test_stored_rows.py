@@ -65,6 +65,19 @@ def test_what_comes_again_counts_once_and_gets_its_first_answer(local):
     assert_frame_equal(*(scores(sent(local, **between(day(43), day(44)), kb=kb)) for kb in (KB, "once")), abs_tol=1e-6)
 
 
+def test_a_new_description_of_an_entity_takes_the_place_of_the_old(local):
+    cards = shop()[3]
+    other = cards.with_columns(pl.col("days_open") * 3)
+    before = scores(sent(local, **NEXT, learn=False))
+    changed = scores(sent(local, **NEXT | {"tables": NEXT["tables"] | {"cards": other}}, learn=False))
+    assert not changed.equals(before)
+    sent(local, tables={"cards": other})
+    assert_frame_equal(scores(sent(local, **NEXT, learn=False)), changed, abs_tol=1e-6)
+    sent(local, tables={"cards": cards})
+    assert_frame_equal(scores(sent(local, **NEXT)), before, abs_tol=1e-6)
+    assert KnowledgeBase(KB).check().ok
+
+
 def test_an_id_with_other_content_is_refused_and_a_label_is_no_content(local):
     row = NEXT["rows"].head(1)
     first = sent(local, row)
