@@ -19,11 +19,11 @@ def trained_layout(store: Store, kb: str, layout: Layout, needed: bool = True) -
 
 
 def _trained_layout(snapshot: Snapshot, layout: Layout, needed: bool) -> Layout:
-    for listed in snapshot.head.answering():
-        if snapshot.head.rows:
-            from relax_core.knowledge.rows.reading import schema_of  # A graph has no use for it.
+    if snapshot.head.rows and (snapshot.head.answering() or not needed):
+        from relax_core.knowledge.rows.reading import schema_of  # A graph has no use for it.
 
-            return dataclasses.replace(layout, schema=schema_of(snapshot))
+        return dataclasses.replace(layout, schema=schema_of(snapshot))
+    for listed in snapshot.head.answering():
         schema = storage.read(snapshot, listed).schema
         if not schema.options.row_schema:
             return dataclasses.replace(layout, trained=schema.roles())

@@ -13,8 +13,11 @@ class TrainedLayouts:
 
     def of(self, header: Header, needed: bool = False) -> Layout:
         """Unless a model is `needed` now, an earlier task of the same queue may yet bring one."""
-        if not (header.options.score and header.kb and self._store):
+        # Rows to be learned that name no link are read as the stored ones were, too.
+        asks = header.options.score or (self._layout.rows and not self._layout.link)
+        if not (asks and header.kb and self._store):
             return self._layout
+        needed &= header.options.score
         if found := self._found.get(header.kb):
             return found
         from relax_core.score import trained_layout  # It loads numba, which other producers do without.

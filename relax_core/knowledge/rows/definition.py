@@ -60,10 +60,8 @@ class Form(BaseModel):
             types[table.name] = {column.name: column.type for column in table.columns.named} | types.get(table.name, {})
             links.update((table.name, link.values.name, link.kind) for link in table.links)
             if table.time is None:
-                found = [
-                    values.name for _, values in table.links if np.bincount(values.values + 1)[1:].max(initial=0) < 2
-                ]
-                unique[table.name] = tuple(name for name in unique.get(table.name, found) if name in found)
+                most = {values.name: np.bincount(values.values + 1)[1:].max(initial=0) for _, values in table.links}
+                unique[table.name] = tuple(name for name in unique.get(table.name, most) if most.get(name) == 1)
         return self.model_copy(update={"types": types, "dated": dated, "links": frozenset(links), "unique": unique})
 
     def conformed(self, batch: Batch) -> Batch:

@@ -34,7 +34,11 @@ def erase(store: Store, jobs: Jobs, kb: str, node: str) -> int:
     edit(store, kb, lambda draft: None, locked=False, force=True)  # A knowledge base that has only jobs gets its salt.
     # First of all, so that no task that is queued or being solved can commit the node from here on.
     edit(store, kb, lambda draft: _begin(draft, node, holding), locked=False, force=True)
-    count = edit(store, kb, lambda draft: _take_out(draft, jobs, node), force=True)
+
+    def take_out(draft: Draft) -> int:
+        return _take_out_rows(draft, jobs, node) if draft.snapshot.head.rows else _take_out(draft, node)
+
+    count = edit(store, kb, take_out, force=True)
     jobs.scrub(kb, holding, node)
     compaction.merge_all(store, kb)
     # Whatever others have staged may hold the node too. They start again.
@@ -77,9 +81,7 @@ def _take_out_rows(draft: Draft, jobs: Jobs, name: str) -> int:
     return len({block.source.stamp for block in rewrite.changed()})
 
 
-def _take_out(draft: Draft, jobs: Jobs, node: str) -> int:
-    if draft.snapshot.head.rows:
-        return _take_out_rows(draft, jobs, node)
+def _take_out(draft: Draft, node: str) -> int:
     snapshot, key = draft.snapshot, [key_of(node)]
     seen = snapshot.table.rows(np.concatenate([ranges(kind, key) for kind in (LABELLED, UNLABELLED)]))
     times, stamps = -seen[np.lexsort((-seen[:, B], -seen[:, A])), A : B + 1].T

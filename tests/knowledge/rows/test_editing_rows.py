@@ -80,6 +80,19 @@ def test_a_pin_is_a_label_stated_now(local, kb):
         kb.pin({"card:1": "yes"})
 
 
+def test_a_pin_teaches_the_next_model(local, kb):
+    known = kb.train().known
+    kb.pin({kb.queue().nodes[0].id: "yes"})
+    assert kb.train().known == known + 1
+    assert kb.check().ok
+
+
+def test_the_pages_show_rows_and_entities(local, serve):
+    http, row = serve(), shop()[0].row(0, named=True)
+    for page in ("", "/queue", f"/nodes/{row['id']}", f"/nodes/card:{row['card']}"):
+        assert http.get(f"/kbs/{KB}{page}").status_code == 200, page
+
+
 def states(store, kb):
     snapshot = Snapshot(store, kb)
     found = StoredStates(snapshot, Definition.of(snapshot).histories.widths).everything()

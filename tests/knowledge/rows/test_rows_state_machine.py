@@ -148,8 +148,7 @@ def compare(store, plain):
 
 
 @pytest.mark.usefixtures("few_trees")
-@pytest.mark.parametrize("seed", range(int(__import__("os").environ.get("SEEDS", 1))))
-def test_any_order_of_changes(store, slicing, seed, request, monkeypatch):
+def test_any_order_of_changes(store, slicing, request, monkeypatch):
     monkeypatch.setattr(blocks, "MOST_ROWS", 4096 if "one piece" in request.node.name else 25)
     learned(store)
     plain, chance = Plain(), random.Random(request.node.name)

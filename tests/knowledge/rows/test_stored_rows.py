@@ -143,6 +143,37 @@ def test_a_new_table_brings_new_histories_from_the_stored_rows(local):
     assert kb.check().ok
 
 
+def test_a_new_label_or_another_delay_has_the_histories_built_anew(local):
+    kb, labels = KnowledgeBase(KB), shop()[1].filter(pl.col("known_from") < CUT)
+    [first] = kb.models()
+    sent(local, **NEXT, score=False, delay="1d")
+    assert (kb.models()[0].histories, kb.seen(NEXT["rows"]["id"][0]).known is None) == (first.histories, False)
+    assert kb.check().ok
+
+    kb.use_model(first.name)
+    stolen = labels[::2].with_columns(label=pl.lit("stolen"))
+    assert "another is held" in sent(local, labels=stolen, score=False).summary.notes[-1]
+    assert sent(local, **between(day(42), day(43))).frame()["p_stolen"].max() == 0
+    assert kb.check().ok
+    kb.use_model(None)
+    assert kb.train().labels == ["no", "stolen", "yes"]
+    assert sent(local, **between(day(43), day(44))).frame()["p_stolen"].max() > 0
+    assert kb.check().ok
+
+
+def test_rows_may_come_long_before_their_labels(relax):
+    past = between(day(-1), CUT)
+    past["rows"].write_csv("payments.csv")
+    labels = past["rows"].join(past["labels"], on="id", how="left").select("id", pl.col("label").fill_null("no"))
+    labels.write_csv("labels.csv")
+    roles = ["--link", "card", "--link", "terminal", "--time-column", "time", "--delay", "3d", "--labels", "no,yes"]
+    assert "model" not in relax("label", "payments.csv", "--rows", *roles, "--kb", KB).lines[0]
+    assert "no model can be fitted" in relax("kb", "train", KB, status=2).err
+    [result] = relax("label", "labels.csv", "--rows", "--kb", KB).lines
+    assert [model.name for model in KnowledgeBase(KB).models()] == [result["model"]]
+    assert KnowledgeBase(KB).check().ok
+
+
 def test_a_job_commits_its_result_with_its_rows(store):
     for kb in (KB, "direct"):
         learned(store, kb)
