@@ -115,14 +115,17 @@ def test_nothing_is_left_of_an_erased_entity(store, kb):
     queued = ledger.submit(task_of(store, rows, labels, tables, score=True, id="queued"))
     kb.pin({rows["id"][10]: "no"})
 
+    def traces():
+        held = [ledger.blob(ledger.record(job, KB)) for job in (done, queued)]
+        held += [store.head(KB).head, *(path.read_bytes() for path in Path().glob("**/*.db*"))]
+        for name in store.records(KB):
+            held += filter(None, store.fetch(KB, {name: range(50)}))
+        return sum(secret.encode() in data or b"theirs-" in data for data in held)
+
+    assert traces() >= 3
     assert kb.erase(f"card:{secret}") == 1
     assert "erased rows" in sent(store, rows, labels, tables, id="again").summary.notes[-1]
-    kb.export("export.zip")
-    held = [ledger.blob(ledger.record(job, KB)) for job in (done, queued)]
-    held += [store.head(KB).head, *(path.read_bytes() for path in Path().glob("**/*.db*"))]
-    for name in store.records(KB):
-        held += filter(None, store.fetch(KB, {name: range(50)}))
-    assert not [data for data in held if secret.encode() in data or b"theirs-" in data]
+    assert not traces()
     sent(store, rows.filter(~is_theirs), kb="without")
     assert states(store, KB) == states(store, "without")
     assert kb.check().ok
