@@ -20,7 +20,7 @@ from relax_core.learn.inputs.solution import Attributions, Solution
 from relax_core.learn.objectives import stacking
 from relax_core.learn.objectives.rows import Rows
 from relax_core.learn.rows.outcomes import times_of
-from relax_core.learn.rows.walking import Walk
+from relax_core.learn.rows.walking import Walk, rows_at_once
 from relax_core.learn.stack.row_context import RowContext
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.task import TaskArrays
@@ -47,7 +47,7 @@ def answer(
 ) -> Answered:
     """`events.rows` are the task's rows, by node. The solution's labels are the model's."""
     walk, late = Walk(histories, read), np.zeros(len(task.ids), bool)
-    scorer = Scorer(task, model, histories, explaining)
+    scorer = Scorer(task, model, histories, events, read, explaining)
     for nodes, advanced in walk.through(events, np.arange(len(late))):
         progress(scorer.done, len(late))
         scorer.score(nodes, advanced.values)
@@ -62,9 +62,15 @@ def raw_rows(task: TaskArrays, histories: Histories, nodes: Array, values: Array
 
 
 class Scorer:
-    """Gathers a task's solution, some rows at a time. Only for explaining does it keep their histories."""
+    """Gathers a task's solution, some rows at a time.
 
-    def __init__(self, task: TaskArrays, model: Model, histories: Histories, explaining: bool) -> None:
+    For explaining, it keeps the histories of as many as are made at once. Any other row's are made again on demand.
+    """
+
+    def __init__(
+        self, task: TaskArrays, model: Model, histories: Histories, events: Events, read: ReadStates, explaining: bool
+    ) -> None:
+        self._events, self._read = events, read
         self._task, self._model, self._histories, self._explaining = task, model, histories, explaining
         rows, rank = len(task.ids), task.header.options.rank or model.rank
         self._rank = model.labels.index(rank) if rank in model.labels else None
@@ -81,8 +87,9 @@ class Scorer:
             self._p[nodes[some]], self._label[nodes[some]] = found.probabilities, found.label
             self._fill(self._margins, nodes[some], found.margins)
             self._fill(self._parts, nodes[some], found.attributions.parts if found.attributions else {})
-        self._kept += [(nodes, values)] * self._explaining
         self.done += len(nodes)
+        if self._explaining and self.done <= rows_at_once(self._histories):
+            self._kept.append((nodes, values))
 
     def solution(self) -> Solution:
         if not np.isfinite(self._p).all():
@@ -110,12 +117,15 @@ class Scorer:
         return solution
 
     def _effects(self, node: int) -> Mapping[Origin, Array]:
+        found = self._of(np.array([node]), self._histories_of(node), with_effects=True).attributions
+        assert found and found.effects
+        return found.effects(0)
+
+    def _histories_of(self, node: int) -> Array:
         for nodes, values in self._kept:
             if (at := nodes.searchsorted(node)) < len(nodes) and nodes[at] == node:
-                found = self._of(nodes[at : at + 1], values[at : at + 1], with_effects=True).attributions
-                assert found and found.effects
-                return found.effects(0)
-        return {}
+                return values[at : at + 1]
+        return self._histories.advance(self._events, self._read, np.array([node])).values
 
     def _fill(self, whole: dict[str, Array], nodes: Array, by_source: Mapping[str, Array]) -> None:
         for source, values in by_source.items():

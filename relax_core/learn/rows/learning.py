@@ -85,11 +85,12 @@ def learn(
         examples = raw_rows(task, histories, sample.node, values[asked.searchsorted(sample.node)])
         values = values[asked.searchsorted(wanted)] if at_once else values[:0]
         name, trained = fit(task, labels, examples, sample, monitor)
-        scorer = Scorer(task, trained.model, histories, explaining)
+        unseen = MemoryStates(histories.widths).read
+        scorer = Scorer(task, trained.model, histories, events, unseen, explaining)
         if at_once:
             scorer.score(wanted, values)
         else:
-            for some, advanced in Walk(histories, MemoryStates(histories.widths).read).through(events, wanted):
+            for some, advanced in Walk(histories, unseen).through(events, wanted):
                 monitor.tick()
                 scorer.score(wanted[some], advanced.values)
         solution = scorer.solution()

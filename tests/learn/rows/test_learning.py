@@ -204,7 +204,7 @@ def test_dates_and_counters_are_not_learned():
     assert "meter" not in {origin.column for origin in found.solution.attributions.effects(task.order[10])}
 
 
-def test_attributions_add_up_to_the_score_and_name_what_raised_it(usual):
+def test_attributions_add_up_to_the_score_and_name_what_raised_it(usual, monkeypatch):
     task, found = usual.answered(explaining=True)
     p, (parts, effects) = found.solution.probabilities, found.solution.attributions
     total = sum(parts.values())
@@ -212,6 +212,9 @@ def test_attributions_add_up_to_the_score_and_name_what_raised_it(usual):
     largest = task.order[usual.rows["amount"].arg_max()]
     raised = {origin: effect[0] - effect[1] for origin, effect in effects(largest).items()}
     assert max(raised, key=raised.get).column == "amount"
+    monkeypatch.setattr(walking, "CELLS_AT_ONCE", 500 * len(usual.learned.histories.features))
+    last, made_again = task.order[-1], usual.answered(explaining=True)[1].solution.attributions.effects
+    assert np.allclose(list(made_again(last).values()), list(effects(last).values()), atol=1e-5)
 
 
 @pytest.mark.parametrize("labels", [5, 20])
