@@ -18,6 +18,13 @@ def trained_layout(store: Store, kb: str, layout: Layout, needed: bool = True) -
     return read(store, kb, partial(_trained_layout, layout=layout, needed=needed))
 
 
+def layout_to_learn(store: Store, kb: str, layout: Layout) -> Layout:
+    """The user's layout of rows, with the types and notations of the columns that the knowledge base has."""
+    from relax_core.knowledge.rows.reading import schema_of
+
+    return dataclasses.replace(layout, earlier=read(store, kb, schema_of))
+
+
 def _trained_layout(snapshot: Snapshot, layout: Layout, needed: bool) -> Layout:
     if snapshot.head.rows and (snapshot.head.answering() or not needed):
         from relax_core.knowledge.rows.reading import schema_of  # A graph has no use for it.

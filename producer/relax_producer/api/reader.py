@@ -25,7 +25,8 @@ def read_tasks(
 
     `nodes` is a node table, or several. `tables` are the related tables of rows: files, or a dict of files or
     frames by name. The other keywords are the flags of `relax label`.
-    With `score=True`, the model in `store`, such as a client's, says which columns have which roles.
+    With `score=True`, the model in `store`, such as a client's, says which columns have which roles. For rows
+    that are to be learned, it gives the types of the columns that their knowledge base has.
     """
     layout, overrides = split(keywords, FileKeywords.__annotations__)
     nodes = () if nodes is None else nodes

@@ -1,5 +1,6 @@
-"""Finds how an input that is to be scored is laid out, by asking its knowledge base."""
+"""Finds how an input is laid out, by asking its knowledge base."""
 
+from relax_core.ingest.frames.frame import GraphFrames, RowFrames
 from relax_core.ingest.frames.layout import Layout
 from relax_core.stores.base import Store
 from relax_core.task.schema import Header
@@ -10,6 +11,14 @@ class TrainedLayouts:
 
     def __init__(self, store: Store | None, layout: Layout) -> None:
         self._store, self._layout, self._found = store, layout, dict[str, Layout]()
+
+    def for_frames(self, frames: GraphFrames | RowFrames, header: Header) -> Layout:
+        """For rows that are to be learned it is asked each time, since an earlier task may have brought columns."""
+        if header.options.score or not (isinstance(frames, RowFrames) and header.kb and self._store):
+            return self.of(header)
+        from relax_core.score import layout_to_learn
+
+        return layout_to_learn(self._store, header.kb, self._layout)
 
     def of(self, header: Header, needed: bool = False) -> Layout:
         """Unless a model is `needed` now, an earlier task of the same queue may yet bring one."""

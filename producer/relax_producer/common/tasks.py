@@ -33,7 +33,7 @@ def as_arrays(task: TaskLike, store: Store | None = None) -> TaskArrays:
     if isinstance(found := getattr(task, "task", task), TaskArrays):
         return found
     graph, header = read_task(task)
-    normalised = normalise(graph, (), TrainedLayouts(store, Layout()).of(header), header)
+    normalised = normalise(graph, (), TrainedLayouts(store, Layout()).for_frames(graph, header), header)
     if _log.isEnabledFor(logging.INFO) or normalised.reading.remarks:
         logged().read("", normalised.reading)
     return normalised.only()

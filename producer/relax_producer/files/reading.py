@@ -120,7 +120,7 @@ def _tasks(
                 frames = frames._replace(related={**frames.related, **related})
             keyed = (frames.rows if isinstance(frames, RowFrames) else frames.edges).keyed
             try:
-                reading, tasks = normalise(frames, tables, layouts.of(header), header)
+                reading, tasks = normalise(frames, tables, layouts.for_frames(frames, header), header)
             except InputError as error:
                 yield place, error.at(place) if keyed else error
                 continue

@@ -65,6 +65,7 @@ class Layout:
     sheet: str | None = None
     no_header: bool = False
     schema: Trained | None = None  # It has no flag.
+    earlier: Trained | None = None  # of the knowledge base that learns these rows. It gives no roles, only types
 
     def __post_init__(self) -> None:
         for name, choices in (("ids", Ids), ("decimal", DecimalMark), ("dates", DateOrder), ("every", Every)):

@@ -1,5 +1,6 @@
 """Reads a later table's columns as those of training were read, whatever its own cells would suggest."""
 
+import dataclasses
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -53,6 +54,13 @@ def read_as(schema: TableSchema, frame: Frame, layout: Layout, options: InputOpt
     if new := [header for header, reason in found.left_out.items() if reason is _NEW]:
         notes.append(f"the model was not trained with {listed(new)}, and does not use it.")
     return found
+
+
+def split(schema: TableSchema, frame: Frame) -> tuple[Frame, Frame]:
+    """Twice the frame: with only the schema's columns to spare, and with only the others."""
+    spare = {at: bool(schema.named(frame.headers[at])) for at in frame.spare()}
+    own, others = ({f"read {at}": at for at in spare if spare[at] != known} for known in (True, False))
+    return dataclasses.replace(frame, at=frame.at | own), dataclasses.replace(frame, at=frame.at | others)
 
 
 def _read(

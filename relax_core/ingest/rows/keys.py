@@ -11,10 +11,14 @@ from relax_core.ingest.frames import markers
 from relax_core.ingest.frames.frame import Frame
 from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.ids.numbering import IdColumn, read_ids
+from relax_core.ingest.values.numbers import may_be_plain
 from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.columns import Column
 
+# NA may be a country or a region.
+_GAPS = tuple(marker for marker in markers.WRITTEN_BY_PROGRAMS if marker != "NA")
+_GROUPED = r"^[1-9]\d{0,2}(\.\d{3})+$"
 _DIGITS = 17
 _POWERS = 10 ** np.arange(_DIGITS + 1)
 
@@ -28,7 +32,7 @@ def read_keys(frame: Frame, at: int, layout: Layout, remarks: list[Message], nee
     """7, 7.0 and "7" are one, since each table and each later task may write it in its own way."""
     if len(frame) >= arrays.FEW and (numbers := _whole_numbers(frame.columns[at], layout, needed)) is not None:
         return _of_numbers(numbers, recur=not needed)
-    column = IdColumn(frame, at, needed=needed)
+    column = IdColumn(frame if layout.ids == "exact" else _ungrouped(frame, at, layout), at, needed=needed)
     layout = layout if layout.ids == "exact" else dataclasses.replace(layout, ids="numbers")
     # A marker such as NA is no entity, but may be a row's id.
     found = read_ids([column] * needed, [column] * (not needed), layout, remarks)
@@ -40,8 +44,28 @@ def read_keys(frame: Frame, at: int, layout: Layout, remarks: list[Message], nee
 def link_values(frame: Frame, at: int | None, name: str, layout: Layout, remarks: list[Message]) -> Column:
     if at is None:
         return Column(name, "category", np.full(len(frame), NONE, np.int32), arrays.text_column([]))
+    if layout.ids != "exact":  # As one entity, a program's marker would join all the rows that have none.
+        layout = dataclasses.replace(layout, unknown=(*layout.unknown, *_GAPS))
     found = read_keys(frame, at, layout, remarks, needed=False)
+    if "NA" in found.distinct:
+        cause = f"{frame.name}: 'NA' is taken as a value of {name}."
+        remarks.append(Message(cause, "If it means empty, pass {unknown}.", {"unknown": "NA"}))
     return Column(name, "category", found.codes, found.distinct)
+
+
+def _ungrouped(frame: Frame, at: int, layout: Layout) -> Frame:
+    """Where a point may group thousands, 1.000 beside 1.002 is not 1."""
+    if (
+        may_be_plain(frame, layout)
+        or (cells := frame.columns[at]).dtype != pl.String
+        or frame.headers[at] in frame.numeric
+    ):
+        return frame
+    dotted = cells.filter(cells.str.contains(".", literal=True)).str.strip_chars()
+    if not dotted.str.contains(_GROUPED).all() or (layout.decimal != "," and dotted.str.ends_with(".000").all()):
+        return frame
+    columns = [each.str.replace_all(".", "", literal=True) if k == at else each for k, each in enumerate(frame.columns)]
+    return dataclasses.replace(frame, columns=columns)
 
 
 def _whole_numbers(cells: pl.Series, layout: Layout, needed: bool) -> pl.Series | None:
@@ -54,7 +78,7 @@ def _whole_numbers(cells: pl.Series, layout: Layout, needed: bool) -> pl.Series 
     elif not (cells.dtype.is_integer() and cells.cast(pl.Float64).is_between(0, _POWERS[-1], "left").all()):
         return None
     numbers = cells.cast(pl.Int64)
-    return None if markers.marked(numbers, layout.unknown).any() else numbers
+    return None if markers.marked(numbers, [each for each in layout.unknown if each not in _GAPS]).any() else numbers
 
 
 def _of_numbers(numbers: pl.Series, recur: bool) -> Keys:

@@ -47,8 +47,9 @@ def read_rows(given: RowFrames, more: Sequence[Frame], layout: Layout, header: H
     _check_frames(rows.frame, related, labelled, layout, header)
     reading.remarks += [remark for frame in (*frames, *(each.frame for each in related)) for remark in frame.remarks]
 
+    before = schema or layout.earlier
     for frame in (*frames, *(each.frame for each in related)):
-        frame.trained_order = schema.options.order_of_times if schema else None
+        frame.trained_order = before.options.order_of_times if isinstance(before, RowSchema) else None
     keys = [_ids(frame, layout, reading.remarks) for frame in frames]
     stated, node = labels.read_labels(frames, keys, layout, header, reading.remarks)
     ids, of_row = keys[0]
@@ -65,15 +66,13 @@ def read_rows(given: RowFrames, more: Sequence[Frame], layout: Layout, header: H
     rows.frame.release(["label", "known from", "blocked"], but=["id"])
     options, read, left_out = _options(layout, frames), list[RowTable](), dict[str, tuple[str, ...]]()
     for table in everything:
-        trained = schema and (schema.related[table.name] if table.name else schema.rows)
+        trained = schema and schema.table(table.name)
         if trained:
             screened = _as_trained(table, trained, layout, options, notes)
-        elif table.name:
-            screened = screen(table.frame, layout, False)
         else:
-            screened = _screened(table.frame, layout, of_row, known != NONE)
-            if not layout.time_column:  # With times, the result's notes name such columns.
-                reading.remarks += leakage.remarks(table.frame, screened.columns, known[of_row])
+            screened = _inferred(table, layout, options, notes, of_row, known)
+        if not (trained or table.name or layout.time_column):  # With times, the result's notes name such columns.
+            reading.remarks += leakage.remarks(table.frame, screened.columns, known[of_row])
         timed = trained.timed if trained else "time" in table.frame or bool(not table.name and layout.time_column)
         found = tables.read_table(table, screened, timed, layout, reading.remarks)
         reading.frames += [describing.of_table(table, found, screened, rows)] if table.frame.columns else []
@@ -213,6 +212,18 @@ def _check_matched(labelled: Sequence[Frame], stated: DatedLabels, node: Array, 
             f"{labelled[0].name}: none of its ids, such as {stated.ids[0]!r}, is that of a row, such as {ids[0]!r}.",
             "Spell them alike, or name the right column with {id_column}.",
         )
+
+
+def _inferred(
+    table: Table, layout: Layout, options: InputOptions, notes: list[str], of_row: Array, known: Array
+) -> Screened:
+    """A column that the knowledge base has is read as before, since a day's few rows may suggest otherwise."""
+    frame, before = table.frame, Screened([], {}, [], [], [], [])
+    if isinstance(layout.earlier, RowSchema) and (earlier := layout.earlier.table(table.name)):
+        stored, frame = columns.split(earlier.columns, frame)
+        before = _as_trained(table._replace(frame=stored), earlier, layout, options, notes)
+    found = screen(frame, layout, False) if table.name else _screened(frame, layout, of_row, known != NONE)
+    return found._replace(columns=before.columns + found.columns, left_out=before.left_out | found.left_out)
 
 
 def _screened(frame: Frame, layout: Layout, of_row: Array, known: Array) -> Screened:

@@ -63,6 +63,9 @@ class RowSchema(BaseModel):
     def links(self) -> list[LinkColumn]:
         return sorted({link for table in (self.rows, *self.related.values()) for link in table.links})
 
+    def table(self, name: str) -> RowTableSchema | None:
+        return self.related.get(name) if name else self.rows
+
     def completed(self, given: Layout) -> Layout:
         """The options of training, wherever the user gave no other."""
         options = self.options

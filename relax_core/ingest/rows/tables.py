@@ -10,6 +10,7 @@ from relax_core.ingest.frames.parsed import stacked
 from relax_core.ingest.rows.keys import link_values
 from relax_core.ingest.rows.roles import Table
 from relax_core.ingest.time import periods
+from relax_core.ingest.values.inference import in_lower_case
 from relax_core.ingest.values.screening import Screened
 from relax_core.task import arrays
 from relax_core.task.arrays import Array
@@ -25,7 +26,8 @@ def read_table(table: Table, screened: Screened, timed: bool, layout: Layout, re
     links = tuple(
         Link(link.kind, link_values(frame, table.position(link), link.column, layout, remarks)) for link in table.links
     )
-    return RowTable(table.name, len(frame), time, links, Columns(stacked([screened.columns], [len(frame)])))
+    named = stacked([list(map(in_lower_case, screened.columns))], [len(frame)])
+    return RowTable(table.name, len(frame), time, links, Columns(named))
 
 
 def in_order(table: RowTable) -> RowTable:

@@ -91,7 +91,7 @@ def order_of_times(frame: Frame, layout: Layout) -> str | None:
     readings = dates.parse(column.gather_every(1 + len(column) // FEW).str.strip_chars(), layout).readings
     most = max(values.count() for values in readings.values())
     best = [order for order, values in readings.items() if values.count() == most]
-    return best[0] if len(best) == 1 else None
+    return best[0] if len(best) == 1 else frame.trained_order
 
 
 def cut(frame: Frame, layout: Layout) -> Periods:

@@ -29,7 +29,7 @@ from relax_core.ingest.values.column_types import (
 )
 from relax_core.ingest.values.few_rows import infer_few
 from relax_core.task import limits
-from relax_core.task.arrays import NONE, Array
+from relax_core.task.arrays import FEW, NONE, Array
 from relax_core.task.columns import PLAIN, Column, Notation
 
 _WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{1,2}|[^\s,;|]+"
@@ -109,10 +109,24 @@ def _from_text(frame: Frame, at: int, text: pl.Series, layout: Layout, coded: bo
     return [Column.coded(name, "category", *_one_spelling(levels, rows), notation)]
 
 
+def in_lower_case(column: Column) -> Column:
+    """A category whose words have one spelling whatever other rows come with them, as they must to be scored alone."""
+    if column.levels is None or column.type != "category":
+        return column
+    if len(column.levels) < FEW and all(map(re.compile(r"[a-z\d _-]+|[A-Z]{1,2}").fullmatch, column.levels.to_list())):
+        return column
+    levels, [codes] = merged(_folded(column.levels), [column.values])
+    return Column.coded(column.name, column.type, levels, codes, column.notation)
+
+
+def _folded(levels: pl.Series) -> pl.Series:
+    folded = levels.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+    return folded.zip_with(folded.str.contains(r"^[\p{L} -]{3,}$"), levels)
+
+
 def _one_spelling(levels: pl.Series, rows: Array) -> tuple[pl.Series, Array]:
     """Words that differ only in case or a full stop become the commonest of them. Codes such as aB stay apart."""
-    folded = levels.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
-    key = folded.zip_with(folded.str.contains(r"^[\p{L} -]{3,}$"), levels)
+    key = _folded(levels)
     if key.n_unique() == len(key):
         return levels, rows
     table = pl.DataFrame({"level": levels, "key": key, "uses": np.bincount(rows[rows != NONE], minlength=len(key))})

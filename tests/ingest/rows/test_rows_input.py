@@ -82,8 +82,20 @@ def test_a_link_has_the_same_values_whatever_their_type(card):
     assert read(payments(card=card, id=["3.0", "10", "2"])).digest == read().digest
 
 
+def test_a_point_that_groups_thousands_is_no_part_of_a_link():
+    Path("rows.csv").write_text(payments(card=["1.000", "1.002", "1"]).write_csv(separator=";"))
+    assert columns(read("rows.csv"))["card"] == ["1002", "1", "1000"]
+
+
+def test_a_word_has_one_spelling_whatever_rows_come_with_it():
+    rows = payments(brand=["Visa", "VISA", "DE"])
+    assert columns(read(rows))["brand"] == ["visa", "DE", "visa"]
+    assert columns(read(rows.slice(1, 1)))["brand"] == ["visa"]
+
+
 def test_an_empty_link_is_no_entity():
     assert columns(read(payments(card=["-", "", "7"]), unknown="-"))["card"] == [None, "7", None]
+    assert columns(read(payments(card=["NULL", "n/a", "NA"])))["card"] == [None, "NA", None]
     assert columns(read(payments(card=[float("nan"), 8.0, None])))["card"] == ["8", None, None]
 
 

@@ -38,6 +38,17 @@ def test_a_command_an_upload_and_json_give_the_same_result(relax, serve, few_tre
     assert [job["result"] for job in receipt["accepted"]] == ran.lines
 
 
+def test_a_later_day_is_learned_with_the_types_that_the_knowledge_base_has(relax, few_trees):
+    payments, _ = made_shop(days=20, payments_a_day=20)
+    payments = payments.with_columns(store_id=pl.col("id") % 4, grade=pl.format("0{}", pl.col("id") % 3))
+    payments.head(-2).write_csv("past.csv")
+    payments.tail(2).with_columns(grade=12, tip=1.5).write_csv("day.csv")
+    learned = relax("label", "past.csv", "--kb", "k", *FLAGS.split())
+    day = relax("label", "day.csv", "--kb", "k", *FLAGS.split())
+    assert "numbers: amount, tip; categories: store_id, grade." in day.err
+    assert relax("label", "past.csv", "--kb", "k", *FLAGS.split()).lines[0]["id"] == learned.lines[0]["id"]
+
+
 def test_a_fault_names_its_line_and_the_flag(relax):
     Path("rows.csv").write_text('id,card_id,note,label\n1,7,"two\nlines",a\n2,7,,b\n1,8,,a\n')
     assert "--link card_id" in relax("label", "rows.csv", "--rows", status=2).err
