@@ -42,8 +42,12 @@ _ONLY_RANKED = (
     "For probabilities and a model, give --otherwise."
 )
 _TOO_FEW = (
-    "too few labelled rows come before and after any one time to check a model on, so none is kept, and the labels "
-    f"have no confidence. It takes {FEWEST_FOR_A_MODEL} of the latest rows, with two labels among them and before them."
+    "there are too few labelled rows to check a model on, so none is kept, and the labels have no confidence. "
+    f"It takes about {4 * FEWEST_FOR_A_MODEL} rows, with several of each of two labels."
+)
+_NOT_FORWARD = (
+    "the earlier or the latest labelled rows have only one label or one time, so the model was checked on a random "
+    "sample in place of the latest rows. Its confidence may be too high for later ones."
 )
 _IMMATURE = "{} too recent to be learned from, since some labels take longer to arrive than others."
 
@@ -99,6 +103,7 @@ def learn(
             solution = solution._replace(calibrated=False, ordered_only=True, threshold=None)
         elif solution.calibrated:
             solution = solution._replace(model=name, trained=trained._replace(known=int((known != NONE).sum())))
+            notes += () if sample.forward else [_NOT_FORWARD]
             notes += solution.threshold.notes() if solution.threshold else ()
         else:
             solution = solution._replace(threshold=None)

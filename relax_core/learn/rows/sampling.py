@@ -41,9 +41,13 @@ def sampled(time: Array, truth: Array, arrived: Array, usable: Array, labels: in
     share = np.minimum(_cap(counts) / np.maximum(counts, 1), 1)
     example = draw < share[truth]
     early, held_out = _split(time, truth, arrived, int(counts.argmax()))
+    if not (forward := _both_vary(truth, early, held_out)):
+        held_out = np.random.default_rng(1).random(len(node)) < _HELD_OUT
+        held_out &= _both_vary(truth, early := ~held_out, held_out)
     unthinned = held_out & (draw * held_out.sum() < _MOST_UNTHINNED)
     at = np.flatnonzero(example | unthinned)
-    return Sample(node[at], truth[at], share, *(mask[at] for mask in (example, early & example, held_out, unthinned)))
+    masks = example[at], (early & example)[at], held_out[at], unthinned[at]
+    return Sample(node[at], truth[at], share, *masks, forward)
 
 
 def _cap(counts: Array) -> float:
@@ -54,7 +58,7 @@ def _cap(counts: Array) -> float:
 
 
 def _split(time: Array, truth: Array, arrived: Array, commonest: int) -> tuple[Array, Array]:
-    """The early rows and the held-out ones; or none of either, if time cannot part them."""
+    """The early rows and the held-out ones."""
     latest, of_rarer, earliest = (
         np.quantile(times, 1 - share, method="higher")
         for times, share in ((time, _HELD_OUT), (time[truth != commonest], _HELD_OUT), (time, _MOST_HELD_OUT))
@@ -67,6 +71,8 @@ def _split(time: Array, truth: Array, arrived: Array, commonest: int) -> tuple[A
     in_time = before & (arrived < start) & (time < start - wait)
     # Where few labels had arrived by then, as when all came at once, learners of only those would say too little.
     early = in_time if 3 * in_time.sum() >= before.sum() else before
-    if len(np.unique(truth[early])) < 2 or len(np.unique(truth[held_out])) < 2:
-        return np.zeros_like(early), np.zeros_like(early)
     return early, held_out
+
+
+def _both_vary(truth: Array, early: Array, held_out: Array) -> bool:
+    return all(np.count_nonzero(np.bincount(truth[rows])) > 1 for rows in (early, held_out))

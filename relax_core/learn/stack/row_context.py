@@ -30,6 +30,7 @@ class Sample(NamedTuple):
     early: Array  # examples whose labels had arrived before the first held-out row
     held_out: Array  # the latest rows, which are scored by learners of the early examples
     unthinned: Array  # held-out rows that were drawn whatever their label
+    forward: bool  # False if time could not part the rows, and those held out were drawn at random
 
 
 @dataclass(frozen=True)

@@ -184,6 +184,13 @@ def test_labels_that_all_came_at_once_are_all_learned_from():
     assert not learned.solution.notes
 
 
+def test_rows_of_one_time_give_a_model_that_was_checked_on_a_random_sample():
+    solution = learned_from(table(600)[0].with_columns(time=on([0])[0]))[1].solution
+    _, truth, p = solution.trained.held_out
+    assert roc_auc_score(truth, p[:, 1]) > 0.65
+    assert "random sample" in solution.notes[0]
+
+
 def test_the_blend_is_fitted_on_rows_after_every_early_label():
     time = np.arange(1000)
     sample = sampling.sampled(time, time % 2, time + 100, np.ones(1000, bool), 2)
