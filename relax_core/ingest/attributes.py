@@ -58,7 +58,7 @@ def read_task(
 
 def _rows_of(task: Task, roles: dict[str, Any]) -> RowFrames:
     def frame(name: str, what: str, items: Sequence[Mapping[str, Any]]) -> Frame:
-        written = _as_written(given := transposed(items, ()))
+        written = _as_written(given := transposed(items, NODE_KEYS if items and not any(items) else ()))
         headers = [header.encode(errors="replace").decode() for header in written]
         found = Frame(
             name, headers, list(map(series_of, written.values())), lambda row: f"{what} {row + 1}", keyed=True

@@ -33,6 +33,12 @@ def frame_of(table: DataFrame, name: str) -> Frame:
     return named_frame(name, map(str, table.columns), map(column_of, own_columns(table)))
 
 
+def frame_of_rows(table: Any, name: str) -> Frame:
+    """pandas keeps ids and times in an index as often as in a column."""
+    levels = [each for each in table.index.names if each and each not in table.columns] if is_pandas(table) else []
+    return frame_of(table.reset_index(levels) if levels else table, name)
+
+
 def named_frame(name: str, headers: Iterable[str], columns: Iterable[pl.Series]) -> Frame:
     return Frame(name, list(headers), list(columns), lambda row: f"{name}, row {row + 1}")
 

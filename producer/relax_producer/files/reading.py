@@ -15,7 +15,7 @@ from relax_core.stores.base import Store
 from relax_core.task import limits
 from relax_core.task.schema import Header, Task, checked_name
 from relax_core.task.task import TaskArrays
-from relax_producer.common.frames import DataFrame, frame_of
+from relax_producer.common.frames import DataFrame, frame_of, frame_of_rows
 from relax_producer.common.reporting import InputReporter
 from relax_producer.common.scoring import TrainedLayouts
 from relax_producer.files.access.sources import FileName, refuse_address, stem
@@ -77,7 +77,7 @@ def _by_name(related: Related) -> Mapping[str, FileName | DataFrame]:
 
 def _table(table: FileName | DataFrame, called: str, layout: Layout) -> Frame:
     if not isinstance(table, str | os.PathLike):
-        return frame_of(table, called)
+        return (frame_of_rows if layout.of_rows else frame_of)(table, called)
     if layout.of_rows:
         return read_rows(os.fspath(table), layout)
     refuse_format(name := os.fspath(table))
@@ -95,7 +95,7 @@ def _graphs(
     elif isinstance(given, Task | Mapping):
         yield "", attributes.read_task(given, overrides, layout.of_rows)
     elif layout.of_rows:
-        yield "rows", (RowFrames(frame_of(given, "rows")), Header.parse(overrides))
+        yield "rows", (RowFrames(frame_of_rows(given, "rows")), Header.parse(overrides))
     else:
         yield "edges", (GraphFrames(frame_of(given, "edges")), Header.parse(overrides))
 

@@ -122,16 +122,18 @@ def _with_roles(
 ) -> tuple[Table, list[Table], list[Frame]]:
     links, labelled = roles.links_of(layout), [*given.labels, *more]
     rows = roles.of_rows(given.rows, layout, links)
-    layout = _by_header(layout, rows.frame)
+    layout, links = _by_header(layout, rows.frame), roles.by_header(links, rows.frame)
+    if (schema or layout.earlier) and roles.has_only_labels(rows):
+        rows, labelled = rows._replace(frame=_NO_ROWS), [rows.frame, *labelled]
     if schema is None:
-        related = [roles.of_related(name, given.related[name], layout, links) for name in sorted(given.related)]
+        # An empty list in JSON has no columns.
+        named = sorted(name for name, frame in given.related.items() if frame.columns)
+        related = [roles.of_related(name, given.related[name], layout, links) for name in named]
         if rows.frame.columns:
             roles.check_links(rows, related, links)
         elif not links:
             raise InputError("there are no rows, and no link.", "Give the task some rows, and {link}.")
     else:
-        if roles.has_only_labels(rows):
-            rows, labelled = rows._replace(frame=_NO_ROWS), [rows.frame, *labelled]
         rows, related = _with_links(rows, schema.rows, notes), _related_as_trained(given.related, layout, schema, notes)
     return rows, related, [roles.of_labels(frame, layout) for frame in labelled]
 
@@ -163,7 +165,7 @@ def _with_links(table: Table, trained: RowTableSchema, notes: list[str]) -> Tabl
 
 def _by_header(layout: Layout, rows: Frame) -> Layout:
     """The other tables have the rows' headers for the id and the time, and not their numbers."""
-    found = {_ROLE_OPTIONS[role]: rows.headers[rows.at[role]] for role in ("id", "time") if role in rows and rows.named}
+    found = {_ROLE_OPTIONS[role]: rows.headers[rows.at[role]] for role in ("id", "time") if role in rows}
     return dataclasses.replace(layout, **found)  # type: ignore[arg-type]
 
 
@@ -265,7 +267,7 @@ def _options(layout: Layout, frames: Sequence[Frame]) -> InputOptions:
         option: frame.headers[frame.at[role]]
         for frame in reversed(frames)
         for role, option in _ROLE_OPTIONS.items()
-        if role in frame and frame.named
+        if role in frame
     }
     found |= {"time_column": layout.time_column} if layout.time_column else {}
     options = InputOptions(layout.unknown, layout.decimal, layout.dates, layout.time_zone, found, ids=layout.ids)

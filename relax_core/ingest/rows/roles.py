@@ -60,12 +60,23 @@ def wanted(layout: Layout) -> list[Role]:
     """What tells the header of any of these tables from the lines above it."""
     given = (layout.id_column, layout.time_column, layout.label_column)
     any_of = [*filter(None, given), *(name for link in links_of(layout) for name in link), *_IDS, "node", "label"]
-    return [Role("any", needed=True, usual=any_of)]
+    usual = [] if layout.no_header else [name for name in any_of if not name.isdecimal()]
+    return [Role("any", needed=True, usual=usual)]
+
+
+def by_header(links: Sequence[LinkColumn], rows: Frame) -> list[LinkColumn]:
+    """A column's number is one of the rows', and means nothing in another table."""
+
+    def header(name: str) -> str:
+        return next((rows.headers[at] for at in rows.called([name])), name) if name.isdecimal() else name
+
+    return [LinkColumn(header(name), header(kind) if kind == name else kind) for name, kind in links]
 
 
 def of_rows(frame: Frame, layout: Layout, links: Sequence[LinkColumn]) -> Table:
     """With those of the links that it has."""
     frame = _headed(frame)
+    links = by_header(links, frame)
     roles = [Role("id", layout.id_column, usual=_IDS), Role("time", layout.time_column, usual=())]
     roles += [roles[0]._replace(given=None)] if layout.schema else []
     return _linked("", frame.with_roles([*roles, *_label_roles(layout)], layout), links)
@@ -155,7 +166,7 @@ def _linked(name: str, frame: Frame, links: Sequence[LinkColumn]) -> Table:
             if at.get(role) == column:
                 cause = f"{frame.name}: {frame.headers[column]} has the role {role!r}, so it cannot be a link."
                 raise InputError(cause, "Check {link}.")
-        found.append(link := LinkColumn(frame.headers[column] if link.column.isdecimal() else link.column, link.kind))
+        found.append(link)
         at[_role(link)] = column
     return Table(name, dataclasses.replace(frame, at=at), tuple(sorted(found)))
 

@@ -179,6 +179,21 @@ def test_every_format_gives_the_same_task_in_any_order():
     assert next(read_tasks(task, rows=True, delay="2d")).row_data.delay == 2 * DAY
 
 
+def test_a_named_index_is_a_column():
+    rows, cards = pd.DataFrame(PAYMENTS).set_index(["id", "time"]), pd.DataFrame(CARDS.to_dicts()).set_index("card")
+    assert read(rows, tables={"cards": cards}).digest == read(tables={"cards": CARDS}).digest
+
+
+def test_columns_may_be_given_by_their_numbers_in_the_rows():
+    numbers = {"id_column": 1, "time_column": 2, "label_column": 5}
+    payments().write_csv("rows.csv")
+    CARDS.write_csv("cards.csv")
+    assert read("rows.csv", link=3, tables="cards.csv", **numbers).digest == read(tables={"cards": CARDS}).digest
+    payments().write_csv("bare.csv", include_header=False)
+    bare = read("bare.csv", link="3=card", no_header=True, **numbers)
+    assert columns(bare) == {"column 3": ["8", "7", "7"], "column 4": ["20", "300.25", "1.5"]}
+
+
 def test_the_digest_covers_all_content():
     changes = [
         {},
@@ -273,6 +288,7 @@ _MANY = pl.select(id=(k := pl.int_range(300)), device=k % 70, shop_id=k % 5, amo
         (None, {"rows": False}, "pass rows=True"),
         (None, {"rows": False, "time_column": None, "delay": None, "tables": {"c": CARDS}}, "belongs to rows"),
         ({"rows": [], "edges": [{"source": 1, "target": 2}]}, {}, "has no edges"),
+        ({"rows": [{}]}, {}, "no attribute 'card'"),
         ({"rows": [{"id": 1}, 2]}, {}, "row 2: it should be a valid object"),
     ],
 )

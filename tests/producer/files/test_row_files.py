@@ -46,6 +46,8 @@ def test_a_later_day_is_learned_with_the_types_that_the_knowledge_base_has(relax
     learned = relax("label", "past.csv", "--kb", "k", *FLAGS.split())
     day = relax("label", "day.csv", "--kb", "k", *FLAGS.split())
     assert "numbers: amount, tip; categories: store_id, grade." in day.err
+    payments.tail(1).select("id", chargeback=pl.lit("yes")).write_csv("late.csv")
+    assert "read 0 rows and 1 label" in relax("label", "late.csv", "--kb", "k", *FLAGS.split()).err
     assert relax("label", "past.csv", "--kb", "k", *FLAGS.split()).lines[0]["id"] == learned.lines[0]["id"]
 
 
