@@ -76,13 +76,15 @@ def without_distinctive(columns: Columns, matches: Matcher) -> Columns:
 
 def _without_entity(task: TaskArrays, entity: str, matches: Matcher) -> TaskArrays:
     assert task.row_data
+    ids = arrays.text_column([entity])
     if (linked := task.row_data.tables(len(task.ids))[0].linked_to(entity)).any():
-        task = task.keeping(~linked)
+        task, ids = task.keeping(~linked), pl.concat([ids, task.ids.filter(linked)])
     data = task.row_data
     assert data
     related = []
     for table in data.related:
-        table = table.take(np.flatnonzero(~linked)) if (linked := table.linked_to(entity)).any() else table
+        linked = table.linked_to(entity) | table.children_of(ids, task.input_options.own_kinds)
+        table = table.take(np.flatnonzero(~linked)) if linked.any() else table
         columns = without_distinctive(table.columns, matches)
         related.append(table if columns is table.columns else dataclasses.replace(table, columns=columns))
     columns = without_distinctive(task.columns, matches)

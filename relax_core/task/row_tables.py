@@ -1,7 +1,7 @@
 """What a task of rows has beside its nodes: their times and links, the related tables, and labels as they arrived."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -50,6 +50,14 @@ class RowTable:
             if entity.startswith(f"{kind}:") and column.levels is not None:
                 at = column.levels.index_of(entity[len(kind) + 1 :])
                 found |= at is not None and column.values == at
+        return found
+
+    def children_of(self, ids: pl.Series, kinds: Collection[str]) -> Array:
+        """For each row, whether it belongs to one of these rows, which are themselves the entities of these kinds."""
+        found = np.zeros(self.count, bool)
+        for kind, column in self.links:
+            if kind in kinds and column.levels is not None:
+                found |= np.append(column.levels.is_in(ids.implode()).to_numpy(), False)[column.values]
         return found
 
     def described(self) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from relax_core.ingest.ids.numbering import NodeIds
 from relax_core.ingest.values.known_labels import LabelColumn
 from relax_core.task.arrays import NONE, Array
 
-_NUMBER = r"^\s*([-+]?\d[\d.,:/ T-]*|\.\d+)\s*$"
+NUMBER = r"^\s*([-+]?\d[\d.,:/ T-]*|\.\d+)\s*$"
 _YEAR = r"^(19|20)\d\d$"
 
 
@@ -28,10 +28,10 @@ def with_header(frame: Frame, wanted: Sequence[Role]) -> Frame:
         return frame
     first, below = [cell.strip() for cell in frame.first_row()], [column[1:] for column in frame.columns]
     heads = (
-        cell and cell.casefold() not in markers.LOOK_EMPTY and top.count() and top.str.contains(_NUMBER).all()
+        cell and cell.casefold() not in markers.LOOK_EMPTY and top.count() and top.str.contains(NUMBER).all()
         for cell, top in zip(first, (column.head(1000) for column in below), strict=False)
     )
-    if any(re.match(_NUMBER, cell) for cell in first) or not any(heads):
+    if any(re.match(NUMBER, cell) for cell in first) or not any(heads):
         return frame
     if any(below[at].is_in([first[k] for k in given]).any() for at in given):
         return frame
@@ -50,17 +50,17 @@ def check_first_edge(frame: Frame, ends: Sequence[int], ids: NodeIds) -> None:
     if cells == [str(k) for k in range(len(cells))] and frame.separator != " " and not frame.comments:
         unlike = any(not column[1:].str.contains(r"^\s*\d+\s*$").any() for column in frame.columns)
         if not recurs[0] or (unlike and len(frame) > 1):
-            raise _doubt(frame, "If so, remove it, or write source and target in its place.")
+            raise header_doubt(frame, "If so, remove it, or write source and target in its place.")
         return
     # For each end: whether its first cell is a number, and whether those below are.
-    numbers = [frame.columns[at][:1000].str.contains(_NUMBER).fill_null(False) for at in ends]
+    numbers = [frame.columns[at][:1000].str.contains(NUMBER).fill_null(False) for at in ends]
     kinds = [(column[0], column[1:].all()) for column in numbers]
     marked = [bool(re.match("[#%]", frame.columns[0][row] or "")) for row in (0, -1)]
     if marked == [True, False] and not recurs[0] and kinds[-1][0]:
-        raise _doubt(frame, f"If it is a comment, put a space after its {cells[0][0]}.")
+        raise header_doubt(frame, f"If it is a comment, put a space after its {cells[0][0]}.")
     odd = len(frame) > 2 and any(kind == (False, True) and not seen for kind, seen in zip(kinds, recurs, strict=True))
     if odd or not (any(recurs) or (True, True) in kinds or any(map(_starts_with_data, frame.columns))):
-        raise _doubt(frame, "If so, name the columns by their headers with {source} and {target}, or in {link}.")
+        raise header_doubt(frame, "If so, name the columns by their headers with {source} and {target}, or in {link}.")
 
 
 def _starts_with_data(column: pl.Series) -> bool:
@@ -85,7 +85,7 @@ def check_nodes(
             continue
         recurs = label and np.count_nonzero(label.codes == label.codes[0]) > 1
         if frame.maybe_header and not (in_graph[nodes[0]] or recurs):
-            raise _doubt(frame, "If so, name the columns by their headers with {id_column} and {label_column}.")
+            raise header_doubt(frame, "If so, name the columns by their headers with {id_column} and {label_column}.")
         if layout.ids != "exact" and not in_graph[nodes[-1]] and re.match(markers.SUMS, ids.distinct[int(nodes[-1])]):
             fix = "Remove the row, or pass {ids:exact} if it is a node."
             frame.refuse(np.arange(len(frame)) == len(frame) - 1, frame.at["id"], "so this may be a row of sums.", fix)
@@ -106,6 +106,6 @@ def _unmatched_ids(frame: Frame, edges: Frame, ids: NodeIds, nodes: Array, in_gr
     )
 
 
-def _doubt(frame: Frame, fix: str) -> InputError:
+def header_doubt(frame: Frame, fix: str) -> InputError:
     cause = f"{frame.place(0)}: is '{', '.join(frame.first_row()):.200}' a header?"
     return InputError(cause, f"{fix} If it is data, pass {{no_header}}.")

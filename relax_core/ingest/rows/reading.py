@@ -84,7 +84,13 @@ def read_rows(given: RowFrames, more: Sequence[Frame], layout: Layout, header: H
 
     own = read[0]
     data = RowData(own.time, own.links, tuple(read[1:]), stated, delay, labels.otherwise_of(layout))
-    options = dataclasses.replace(options, left_out_of_nodes=left_out.pop(""), left_out_of_tables=left_out)
+    own_kinds = tuple(link.kind for link in rows.links if rows.position(link) == rows.frame.at.get("id", NONE))
+    options = dataclasses.replace(
+        options,
+        own_kinds=schema.options.own_kinds if schema else own_kinds,
+        left_out_of_nodes=left_out.pop(""),
+        left_out_of_tables=left_out,
+    )
     order = of_row if len(of_row) == len(ids) else of_row[np.sort(np.unique(of_row, return_index=True)[1])]
     task = TaskArrays(
         *("", header, "", ids, order, stated.labels, known, None, (), NO_EDGES),

@@ -1,6 +1,7 @@
 """Finds which columns of the rows, the related tables and the tables of labels have a role."""
 
 import dataclasses
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from relax_core.ingest.frames.cells import is_plain
 from relax_core.ingest.frames.frame import Frame
 from relax_core.ingest.frames.headers import USUAL, Role, plain
 from relax_core.ingest.frames.layout import Layout
+from relax_core.ingest.ids import matching
 from relax_core.ingest.roles.node_roles import NAME_THE_LABEL, NAME_THEM
 from relax_core.ingest.values.column_types import holds_codes
 from relax_core.ingest.values.reading import listed
@@ -154,6 +156,8 @@ def _headed(frame: Frame) -> Frame:
     if not frame.maybe_header or not len(frame):
         return frame
     headers = [cell.strip() for cell in frame.first_row()]
+    if any(re.match(matching.NUMBER, header) for header in headers):
+        raise matching.header_doubt(frame, "If so, name its columns in {link}, {id_column} and the like.")
     return dataclasses.replace(frame.take(np.arange(1, len(frame))), headers=headers, named=True, maybe_header=False)
 
 

@@ -12,7 +12,7 @@ from relax_core.knowledge.rows.batch import NO_IDS, is_in
 from relax_core.knowledge.rows.blocks import Block
 from relax_core.knowledge.rows.definition import Definition
 from relax_core.knowledge.rows.index import Statements
-from relax_core.knowledge.rows.reading import advanced, pins_of, rebuilt
+from relax_core.knowledge.rows.reading import advanced, pins_of, rebuilt, schema_of
 from relax_core.knowledge.rows.states import StoredStates
 from relax_core.knowledge.stored import rows, stated
 from relax_core.knowledge.stored.draft import Draft
@@ -65,7 +65,10 @@ class Rewrite:
         """A row, or an entity with all its rows and related rows. Returns the ids of the rows."""
         ids = rows_named(self.stored, name)
         self._without_rows(ids)
-        self._change(lambda b: b.keeping(related=[~table.linked_to(name) for table in b.batch.related]))
+        own = schema.options.own_kinds if (schema := schema_of(self._draft.snapshot)) else ()
+        self._change(
+            lambda b: b.keeping(related=[~(t.linked_to(name) | t.children_of(ids, own)) for t in b.batch.related])
+        )
         spelt = mentions.spellings(name)
         self._change(lambda block: _without_mentions(block, lambda texts: is_in(texts.str.to_lowercase(), spelt)))
         stated.take_out(self._draft, index.rows_of(self._draft.snapshot, PIN, np.sort(Keys.of(ids).key)))

@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 from row_tasks import PAYMENTS, ROLES, cells, columns, payments, read, shown, stated
 
-from relax_core.task import arrays
+from relax_core.task import arrays, mentions
 from relax_core.task.task import TaskArrays
 from relax_core.task.times import DAY
 from relax_producer import InputError, read_tasks
@@ -75,6 +75,8 @@ def test_children_of_the_rows_are_linked_by_the_rows_own_id():
     task = read(link=["card", "id"], tables={"items": items})
     assert columns(task)["id"] == ["10", "2", "3"]
     assert columns(task.row_data.related[0]) == {"id": ["2", "3", "3"], "price": ["4", "1", "2.5"]}
+    assert columns(mentions.erased(task, "3").row_data.related[0]) == {"id": ["2"], "price": ["4"]}
+    assert [table.count for table in mentions.erased(task, "card:7").row_data.related] == [0]
 
 
 @pytest.mark.parametrize("card", [[7.0, 8.0, 7.0], ["7", "8", "7"], ["7.0", " 8", "7"]])
@@ -190,6 +192,8 @@ def test_columns_may_be_given_by_their_numbers_in_the_rows():
     CARDS.write_csv("cards.csv")
     assert read("rows.csv", link=3, tables="cards.csv", **numbers).digest == read(tables={"cards": CARDS}).digest
     payments().write_csv("bare.csv", include_header=False)
+    with pytest.raises(InputError, match=r"line 1: is '3, 2026.* a header\?"):
+        read("bare.csv", link="3=card", **numbers)
     bare = read("bare.csv", link="3=card", no_header=True, **numbers)
     assert columns(bare) == {"column 3": ["8", "7", "7"], "column 4": ["20", "300.25", "1.5"]}
 

@@ -1,10 +1,15 @@
 """Tables of rows from the command line, and as uploads."""
 
 import gzip
+from contextlib import closing
 from pathlib import Path
 
 import polars as pl
 
+from relax_core.knowledge.rows import blocks
+from relax_core.knowledge.stored.snapshot import read
+from relax_core.opening import open_store
+from relax_core.settings import Settings
 from shops import made_shop
 
 FLAGS = "--rows --link card --link terminal --time-column time --label-column chargeback --delay 7d --otherwise no"
@@ -49,6 +54,24 @@ def test_a_later_day_is_learned_with_the_types_that_the_knowledge_base_has(relax
     payments.tail(1).select("id", chargeback=pl.lit("yes")).write_csv("late.csv")
     assert "read 0 rows and 1 label" in relax("label", "late.csv", "--kb", "k", *FLAGS.split()).err
     assert relax("label", "past.csv", "--kb", "k", *FLAGS.split()).lines[0]["id"] == learned.lines[0]["id"]
+
+
+def test_a_rows_children_are_erased_with_it(relax, few_trees):
+    payments, _ = made_shop(days=20, payments_a_day=20)
+    payments.write_csv("payments.csv")
+    gift = pl.when(pl.col("id") == payments["id"][5]).then(pl.lit("x-ray-specs")).otherwise(pl.lit("socks"))
+    payments.select("id", gift=gift).write_csv("items.csv")
+    relax("label", "payments.csv", "--table", "items.csv", "--link", "id", "--kb", "k", *FLAGS.split())
+
+    def gifts():
+        with closing(open_store(Settings.load())) as store:
+            snapshot = read(store, "k", lambda snapshot: snapshot)
+            [block] = blocks.read(snapshot, blocks.records_of(snapshot))
+        return block.batch.related[0].columns.named[0].levels.to_list()
+
+    assert gifts() == ["socks", "x-ray-specs"]
+    relax("kb", "erase", "k", payments["id"][5])
+    assert gifts() == ["socks"]
 
 
 def test_a_fault_names_its_line_and_the_flag(relax):
