@@ -14,11 +14,12 @@ class TrainedLayouts:
 
     def for_frames(self, frames: GraphFrames | RowFrames, header: Header) -> Layout:
         """For rows that are to be learned it is asked each time, since an earlier task may have brought columns."""
-        if header.options.score or not (isinstance(frames, RowFrames) and header.kb and self._store):
-            return self.of(header)
+        layout = self.of(header)
+        if header.options.score or layout.schema or not (isinstance(frames, RowFrames) and header.kb and self._store):
+            return layout
         from relax_core.score import layout_to_learn
 
-        return layout_to_learn(self._store, header.kb, self._layout)
+        return layout_to_learn(self._store, header.kb, layout)
 
     def of(self, header: Header, needed: bool = False) -> Layout:
         """Unless a model is `needed` now, an earlier task of the same queue may yet bring one."""

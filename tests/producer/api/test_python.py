@@ -55,7 +55,7 @@ def test_explain_evaluate_and_report(relax):
 def test_every_flag_for_input_is_a_keyword():
     flags = {parameter.name for parameter in main.commands["label"].params}
     assert flags - set(FileKeywords.__annotations__) == {
-        *("files", "nodes", "quiet", "no_learn"),
+        *("files", "nodes", "table", "quiet", "no_learn"),
         *("output", "store", "prefix", "replace"),
     }
 
