@@ -13,7 +13,6 @@ from relax_core.explain.explainer import Explainer, Explanation
 from relax_core.graph.sweep import Progress, unwatched
 from relax_core.ingest.frames.cells import text_of, tidy
 from relax_core.ingest.schema import settled
-from relax_core.run import remember
 from relax_core.task.task import TaskArrays
 from relax_producer.common.stores import StoreName, opened
 from relax_producer.common.tasks import TaskLike, all_as_arrays
@@ -46,7 +45,7 @@ def explain(
         )
         raise NotFound(cause, _CHECK_THE_ID)
     with opened(store, prefix) as found:
-        explainer = Explainer(*remember(chosen, found), progress)
+        explainer = Explainer.of(chosen, found, progress)
     return [explainer.explain(node) for node in ids]
 
 

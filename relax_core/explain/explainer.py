@@ -1,7 +1,10 @@
 """Why a node has its label, in the solver's own figures."""
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from pydantic import BaseModel
@@ -10,13 +13,20 @@ from relax_core.errors import NotFound
 from relax_core.explain.neighbours import Neighbour, Neighbourhood
 from relax_core.features.feature import Origin, Whose
 from relax_core.graph.sweep import Progress, unwatched
+from relax_core.knowledge.stored.snapshot import read
+from relax_core.learn.inputs.evidence import gather_evidence
 from relax_core.learn.inputs.memory import Memory
 from relax_core.learn.objectives.stacking import sources
 from relax_core.learn.solving import result_of, solve
+from relax_core.run import remember
+from relax_core.stores.base import Store
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.result import ResultArrays
 from relax_core.task.schema import NodeResult
 from relax_core.task.task import TaskArrays
+
+if TYPE_CHECKING:
+    from relax_core.explain.rows.solving import SolvedRows
 
 ByLabel = dict[str, float]
 _MOST_COLUMNS, _MOST_WORDS = 8, 5
@@ -42,6 +52,13 @@ class ColumnEffect(BaseModel):
         return f"its {name} is {'empty' if self.value is None else f'{self.value:.60}'}"
 
 
+class RowReason(BaseModel):
+    """For a timed row."""
+
+    text: str
+    effect: float  # what the log odds of the explained label lose without it; against that label if negative
+
+
 class Remembered(BaseModel):
     counts: dict[str, int]  # the counts that the method reads: final labels for classic, own ones for auto
     known: dict[str, int]
@@ -56,6 +73,8 @@ class Explanation(NodeResult):
     prior: ByLabel | None
     parts: dict[str, ByLabel]  # by source; their sum is log P, less its mean over the labels
     columns: list[ColumnEffect]  # those that mattered, the strongest first
+    reasons: list[RowReason]  # of a timed row, in the place of its columns
+    reasons_for: str | None  # the label that those are for or against
     memory: Remembered | None
     neighbours: list[Neighbour]
     notes: list[str]
@@ -83,30 +102,48 @@ class Explanation(NodeResult):
             f"It was known as {listed(memory.known if memory else {}, '{} ×{}')}.": memory and memory.known,
             "No evidence reaches it, or the best labels tie.": self.label is None and not self.notes,
         }
-        return [sentence for sentence, holds in said.items() if holds] + [f"Note: {note}" for note in self.notes]
+        of_row = [f"{'For' if each.effect > 0 else 'Against'} {self.reasons_for}: {each.text}" for each in self.reasons]
+        return [*(sentence for sentence, holds in said.items() if holds), *of_row, *(f"Note: {n}" for n in self.notes)]
 
 
 class Explainer:
     """Solves a task once, and then answers for any of its nodes. It commits nothing."""
 
-    def __init__(self, task: TaskArrays, memory: Memory, progress: Progress = unwatched) -> None:
-        self._task, self._memory = task, memory
-        self._evidence, self._solution = solve(task, memory, progress, explaining=True)
+    def __init__(
+        self, task: TaskArrays, memory: Memory, progress: Progress = unwatched, rows: "SolvedRows | None" = None
+    ) -> None:
+        """Timed `rows` come solved."""
+        self.task, self._memory, self.rows = task, memory, rows
+        if rows:
+            self._evidence = dataclasses.replace(gather_evidence(task, memory), known=rows.known)
+            self._solution = rows.solution
+        else:
+            self._evidence, self._solution = solve(task, memory, progress, explaining=True)
         self._neighbourhood = Neighbourhood(self._evidence, memory, self._solution)
         self.result: ResultArrays = result_of(task, memory, self._evidence, self._solution)
 
+    @classmethod
+    def of(cls, task: TaskArrays, store: Store, progress: Progress = unwatched) -> Self:
+        """With what its knowledge base holds, if it names one."""
+        if not task.is_of_timed_rows:
+            return cls(*remember(task, store), progress)
+        from relax_core.explain.rows import solving  # A graph has no use for it.
+
+        stored = read(store, task.kb, partial(solving.StoredRows.of, task=task)) if task.kb else None
+        rows = solving.solve(task, stored, progress)
+        return cls(rows.task, Memory(rows.labels, stored.tasks if stored else 0), progress, rows)
+
     def explain(self, node: str, neighbours: int = 8) -> Explanation:
-        if (i := self._task.ids.index_of(node)) is None:
-            raise NotFound(
-                f"the task {self._task.id!r} has no node {node!r}. Check the id, and that it was not erased."
-            )
+        if (i := self.task.ids.index_of(node)) is None:
+            raise NotFound(f"the task {self.task.id!r} has no node {node!r}. Check the id, and that it was not erased.")
         evidence, solution = self._evidence, self._solution
         p, label, known = solution.probabilities[i], int(solution.label[i]), bool(evidence.known[i] != NONE)
-        rank = self._task.header.options.rank
+        rank = self.task.header.options.rank
         ranked_by = rank if solution.ordered_only else None
-        parts = {} if known else self._parts(i)
+        parts, about = {} if known else self._parts(i), rank or (self.rows and self.rows.sought) or self._name(label)
+        of_row = self.rows.reasons.of_row(node, self.rows.model, about) if self.rows else []
         return Explanation(
-            task=self._task.id,
+            task=self.task.id,
             ranked_by=ranked_by,
             place=next(iter((np.flatnonzero(self.result.order == i) + 1).tolist()), None) if rank is not None else None,
             id=node,
@@ -116,8 +153,10 @@ class Explainer:
             probabilities=self._by_label(p),
             prior=self._by_label(evidence.prior[i]) if evidence.prior is not None and evidence.has_prior[i] else None,
             parts={source: self._by_label(part) for source, part in parts.items()},
-            columns=[] if known else self._columns(i),
-            memory=self._remembered(i, parts) if self._task.kb else None,
+            columns=[] if known or self.rows else self._columns(i),
+            reasons=[RowReason(text=each.text, effect=each.effect) for each in of_row],
+            reasons_for=about if of_row else None,
+            memory=self._remembered(i, parts) if self.task.kb and not self.rows else None,
             neighbours=[] if known else self._neighbourhood.of(i, neighbours),
             notes=list(solution.notes),
         )
@@ -138,14 +177,14 @@ class Explainer:
             return []
         # The other labels count by how near they came.
         rivals = np.sqrt(self._solution.probabilities[i].astype(np.float64)) + 1e-9
-        rank = self._task.header.options.rank
+        rank = self.task.header.options.rank
         best = self._memory.labels.index(rank) if self._solution.ordered_only and rank else int(rivals.argmax())
         rivals[best] = 0
         effects = {key: float(e[best] - e @ rivals / rivals.sum()) for key, e in attributions.effects(i).items()}
         strongest = sorted(effects, key=lambda key: -abs(effects[key]))
         whole = [key for key in strongest if key.word is None][:_MOST_COLUMNS]
         least = max([_LEAST_EFFECT, *(_LEAST_SHARE * abs(effects[key]) for key in whole)])
-        own = {column.name: column for column in (*self._task.columns.named, self._task.kinds) if column}
+        own = {column.name: column for column in (*self.task.columns.named, self.task.kinds) if column}
 
         def words(key: Origin) -> list[str]:
             same = (other for other in strongest if other[:2] == key[:2] and effects[other] * effects[key] > 0)

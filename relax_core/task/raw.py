@@ -31,6 +31,7 @@ class InputOptions:
     links: tuple[str, ...] = ()
     row_schema: str = ""  # as JSON, if it is a graph that was made of rows with no time
     # These only for rows.
+    rows_name: str = ""  # their file's, without its folder and extensions
     order_of_times: str | None = None  # such as day-first, if the time column showed it
     ids: str | None = None
     own_kinds: tuple[str, ...] = ()  # those of links in the id column, by which related tables hold a row's children

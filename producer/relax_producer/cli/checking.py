@@ -47,10 +47,11 @@ def explain(
     from relax_producer import checking
     from relax_producer.cli import terminal
     from relax_producer.cli.screen import Screen, show
+    from relax_producer.common.stores import opened
 
-    with Screen(None) as screen:
-        tasks, progress = _tasks(screen, files=(file,), **flags), screen.sweeps("explaining")
-        found = checking.explain(tasks, *node_ids, task=task_id, store=store, prefix=prefix, progress=progress)
+    with opened(store, prefix) as used, Screen(None) as screen:
+        tasks, progress = _tasks(screen, files=(file,), store=used, **flags), screen.sweeps("explaining")
+        found = checking.explain(tasks, *node_ids, task=task_id, store=used, progress=progress)
     show(found, lambda: terminal.explanations(found))
     sys.exit(screen.status)
 
@@ -105,6 +106,7 @@ def report(
     from relax_core.ingest.frames.layout import Layout
     from relax_producer.checking import write_report
     from relax_producer.cli.screen import Screen
+    from relax_producer.common.stores import opened
     from relax_producer.files.output.drafts import whole_file
     from relax_producer.web.report.files import checked_path
     from relax_producer.web.report.opinions import opinion_tables, opinions_page
@@ -116,15 +118,8 @@ def report(
                 stream.write(opinions_page(tables).encode())
         else:
             progress = screen.sweeps("solving")
-            write_report(
-                _tasks(screen, **flags),
-                output,
-                task=task_id,
-                horizon=horizon,
-                fixed=fixed,
-                store=store,
-                prefix=prefix,
-                progress=progress,
-            )
+            with opened(store, prefix) as used:
+                tasks = _tasks(screen, store=used, **flags)
+                write_report(tasks, output, task=task_id, horizon=horizon, fixed=fixed, store=used, progress=progress)
         screen.line({"report": str(output)}, f"wrote {output}")
     sys.exit(screen.status)

@@ -52,14 +52,20 @@ def show_(name: str, nodes: tuple[str, ...], store: str | None, prefix: str | No
 @kb.command()
 @click.argument("name")
 @click.argument("nodes", metavar="NODE...", nargs=-1, required=True)
+@click.option("--reasons", is_flag=True, help="Also say why, as the node's page does.")
 @options.store
-def get(name: str, nodes: tuple[str, ...], store: str | None, prefix: str | None) -> None:
+def get(name: str, nodes: tuple[str, ...], reasons: bool, store: str | None, prefix: str | None) -> None:
     """Say what each node's label is today, with no solving."""
     from relax_producer.cli import terminal
     from relax_producer.cli.screen import show
 
-    found = _api()(name, store, prefix=prefix).get(*nodes)
-    show(found, lambda: terminal.current_labels(found))
+    base = _api()(name, store, prefix=prefix)
+    if reasons:
+        profiles = list(map(base.node, nodes))
+        show(profiles, lambda: terminal.profiles(profiles))
+    else:
+        found = base.get(*nodes)
+        show(found, lambda: terminal.current_labels(found))
 
 
 @kb.command()

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from relax_core.evaluation.holdout import Score
     from relax_core.evaluation.row_scores import RowScore
     from relax_core.explain.explainer import Explanation
+    from relax_core.explain.review.profile import NodeProfile
     from relax_core.knowledge.models.listing import ModelInfo
     from relax_core.knowledge.reading.current import CurrentLabel
     from relax_core.knowledge.reading.inspect import KnowledgeDetails, KnowledgeSummary
@@ -147,6 +148,13 @@ def knowledge_base(kb: "KnowledgeDetails") -> RenderableType:
         )
     rows = [(name, shares(node.counts, 10), shares(node.known, 10), node.pin) for name, node in kb.nodes.items()]
     return Group(title, table(["node", "ended as", "known as", "pin"], rows))
+
+
+def profiles(found: "Sequence[NodeProfile]") -> RenderableType:
+    shown, signs = [current_labels(found)], {"for": "+", "against": "-", None: " "}
+    for node in found:
+        shown += [heading(node.id), *(Text(printable(f"{signs[each.stance]} {each.text}")) for each in node.reasons)]
+    return Group(*shown)
 
 
 def models(found: "Sequence[ModelInfo]") -> RenderableType:

@@ -40,6 +40,7 @@ class NodeProfile(CurrentLabel):
     neighbours: list[Linked]  # the most telling
     neighbour_count: int
     history: list[Spell]
+    is_entity: bool = False  # of timed rows. It has no label, and its neighbours are its latest rows
 
 
 def look_up(snapshot: Snapshot, node: str) -> NodeProfile:
@@ -54,6 +55,8 @@ def profile(snapshot: Snapshot, solved: Solved | None, node: str) -> NodeProfile
     at = solved.index(node) if solved else None
     if solved and at is not None:
         return _in_newest(snapshot, solved, at, held, history)
+    if solved and solved.task.is_of_timed_rows and held.seen and not held.pin:
+        return _of_entity(snapshot, solved, held)
     label, pinned = (solved and solved.rank) or held.label, held.pin is not None and held.task is None
     near, said = neighbours(snapshot, solved, node, label), list(reasons.of_verdicts(held, pinned, None))
     if history:
@@ -68,6 +71,13 @@ def profile(snapshot: Snapshot, solved: Solved | None, node: str) -> NodeProfile
         neighbour_count=len(near),
         history=history,
     )
+
+
+def _of_entity(snapshot: Snapshot, solved: Solved, held: CurrentLabel) -> NodeProfile:
+    from relax_core.explain.review import rows  # A graph has no use for it.
+
+    found = rows.of_entity(snapshot, solved, held.id, _NEIGHBOURS)
+    return NodeProfile(**dict(held), pinned=False, newest=None, history=[], is_entity=True, **found._asdict())
 
 
 def _in_newest(snapshot: Snapshot, solved: Solved, at: int, held: CurrentLabel, history: list[Spell]) -> NodeProfile:
@@ -86,6 +96,13 @@ def _in_newest(snapshot: Snapshot, solved: Solved, at: int, held: CurrentLabel, 
         said.append(Reason(text="It was pinned when the task was labelled, and is not now. Label again to update it."))
     if pinned and label not in (None, held.pin):
         said.append(Reason(text=f"What follows is for and against {label}, and takes no account of the pin."))
+    columns = {column.name: column.shown(at) for column in solved.columns.shown}
+    if solved.task.is_of_timed_rows:
+        from relax_core.explain.review import rows  # A graph has no use for it.
+
+        found = rows.of_row(snapshot, solved, at, label)
+        found = found._replace(reasons=[*said, *found.reasons], columns=found.columns | columns)
+        return NodeProfile(**dict(held), pinned=pinned, newest=newest, history=history, **found._asdict())
     near = neighbours(snapshot, solved, held.id, label)
     said += reasons.of_task(solved, at, label) if is_guess else ()
     said += reasons.of_neighbours(near, label, solved.result.ordered_only)
@@ -96,7 +113,7 @@ def _in_newest(snapshot: Snapshot, solved: Solved, at: int, held: CurrentLabel, 
         pinned=pinned,
         newest=newest,
         reasons=said,
-        columns={column.name: column.shown(at) for column in solved.columns.shown},
+        columns=columns,
         neighbours=[described(each, solved, at) for each in near[:_NEIGHBOURS]],
         neighbour_count=len(near),
         history=history,

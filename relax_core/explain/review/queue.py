@@ -51,6 +51,7 @@ class ReviewQueue(BaseModel):
     clashes: int
     first_clashes: list[Clash]
     notes: list[str]
+    timed_rows: bool  # They keep their first scores, and are not labelled again
 
 
 def review_queue(snapshot: Snapshot, most: int, after: str | None = None) -> ReviewQueue:
@@ -84,6 +85,7 @@ def review_queue(snapshot: Snapshot, most: int, after: str | None = None) -> Rev
         clashes=len(clashes),
         first_clashes=[Clash(id=ids[k], pin=labels[k], label=solved.given(at[k])) for k in clashes[:_LISTED]],
         notes=solved.result.summary.notes,
+        timed_rows=solved.task.is_of_timed_rows,
     )
 
 

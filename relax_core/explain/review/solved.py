@@ -2,6 +2,7 @@
 
 import dataclasses
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,6 +19,10 @@ from relax_core.task.arrays import NONE, Array
 from relax_core.task.result import ResultArrays
 from relax_core.task.task import TaskArrays
 
+if TYPE_CHECKING:
+    from relax_core.explain.rows.reasons import RowReasons
+    from relax_core.learn.inputs.model import Model
+
 
 class Solved:
     def __init__(self, task: TaskArrays, result: ResultArrays, graph: CurrentGraph | None = None) -> None:
@@ -28,6 +33,9 @@ class Solved:
         self.evidence = dataclasses.replace(gather_evidence(task, Memory(self.labels)), known=self.known)
         self.links = EdgeIndex(self.evidence, result.ordered_only)
         self.columns = ColumnEvidence(task, result)
+        # For timed rows. Those of a knowledge base get the first when it is needed, and each has its own model.
+        self.row_reasons: RowReasons | None = None
+        self.row_model: Model | None = None
 
     @classmethod
     def of(cls, graph: CurrentGraph) -> "Solved":

@@ -1,6 +1,7 @@
 """From the frames of rows, of their related tables and of their labels to a task."""
 
 import dataclasses
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -277,7 +278,8 @@ def _options(layout: Layout, frames: Sequence[Frame]) -> InputOptions:
     }
     found |= {"time_column": layout.time_column} if layout.time_column else {}
     options = InputOptions(layout.unknown, layout.decimal, layout.dates, layout.time_zone, found, ids=layout.ids)
-    return dataclasses.replace(options, order_of_times=periods.order_of_times(frames[0], layout))
+    name = re.split(r"[/\\]", frames[0].name)[-1].partition(".")[0]
+    return dataclasses.replace(options, rows_name=name, order_of_times=periods.order_of_times(frames[0], layout))
 
 
 def _doubtful(stated: DatedLabels, otherwise: str | None, header: Header) -> tuple[str, ...]:

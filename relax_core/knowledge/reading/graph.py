@@ -28,6 +28,7 @@ class Member(NamedTuple):
     kept: KeptInput
     id: str
     calibrated: bool
+    model: str | None = None  # of timed rows: the one that scored them
 
 
 class CurrentGraph(NamedTuple):
@@ -134,7 +135,10 @@ def _of_rows(snapshot: Snapshot) -> _Cached:
     task, result, source = browsing.solved(snapshot, stored := blocks.everything(snapshot))
     members = {
         s.stamp: Member(
-            KeptInput(s.time, s.stamp, snapshot.head.pinned_at, False, str(s.stamp)), summary.id, s.calibrated
+            KeptInput(s.time, s.stamp, snapshot.head.pinned_at, False, str(s.stamp)),
+            summary.id,
+            s.calibrated,
+            summary.model,
         )
         for s, summary, _, _ in stored
     }

@@ -128,7 +128,7 @@ def solved(snapshot: Snapshot, stored: Sequence[Block]) -> tuple[TaskArrays, Res
     head = snapshot.of_rows
     labels, batch = reading.labels_of(snapshot), Batch.joined([block.batch for block in stored])
     model = next((storage.read(snapshot, listed).model for listed in snapshot.head.answering()), None)
-    rank = (model.rank or (model.threshold.label if model.threshold else None)) if model else None
+    rank = model.sought if model else None
     header = Header(id=stored[-1].summary.id, kb=snapshot.kb, options=Options(rank=rank))
     task = reading.as_task(batch, head, labels, header, "0" * 32)
     at, keys = arrays.inverse(task.order), Keys.of(task.ids).key

@@ -38,6 +38,11 @@ class Model:
     layout: StateLayout
     threshold: Threshold | None = None
 
+    @property
+    def sought(self) -> str | None:
+        """The label that it ranks by or flags, if any."""
+        return self.rank or (self.threshold.label if self.threshold else None)
+
     def without(self, texts: Sequence[str]) -> Self:
         """With no hash of these levels or words."""
         found: Self = storable.mapped(self, lambda part: part.without(texts) if isinstance(part, Vocabulary) else part)

@@ -61,6 +61,15 @@ def raw_rows(task: TaskArrays, histories: Histories, nodes: Array, values: Array
     return RawRows(columns, times_of(task)[nodes], Block(values, lambda: [each.origin for each in histories.features]))
 
 
+def probabilities_of(model: Model, rows: RawRows) -> Array:
+    return Rows.predict(_context(model, rows, explaining=False), model.decision).probabilities
+
+
+def _context(model: Model, rows: RawRows, explaining: bool) -> RowContext:
+    monitor, inputs = Monitor(unwatched, 0, explaining=explaining), model.encoders[ENCODER].transform(rows)
+    return stacking.with_stored_views(RowContext(monitor, Encoders(), model.labels, inputs), model)
+
+
 class Scorer:
     """Gathers a task's solution, some rows at a time.
 
@@ -105,10 +114,8 @@ class Scorer:
         )
 
     def _of(self, nodes: Array, values: Array, with_effects: bool = False) -> Solution:
-        model, monitor = self._model, Monitor(unwatched, 0, explaining=self._explaining)
-        inputs = model.encoders[ENCODER].transform(raw_rows(self._task, self._histories, nodes, values))
-        context = stacking.with_stored_views(RowContext(monitor, Encoders(), model.labels, inputs), model)
-        solution = Rows.predict(context, model.decision)
+        context = _context(self._model, raw_rows(self._task, self._histories, nodes, values), self._explaining)
+        solution = Rows.predict(context, self._model.decision)
         if self._task.kb is None and not self._explaining:
             return solution
         solution = stacking.explained(context, solution, Rows.compared(solution, self._rank), _NO_ROWS)

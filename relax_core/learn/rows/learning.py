@@ -16,7 +16,7 @@ from relax_core.graph.states import PackedStates, StateLayout
 from relax_core.graph.sweep import Progress, unwatched
 from relax_core.ingest.values.reading import counted
 from relax_core.learn.inputs.evidence import fix_known
-from relax_core.learn.inputs.model import FEWEST_FOR_A_MODEL, Trained
+from relax_core.learn.inputs.model import FEWEST_FOR_A_MODEL, Model, Trained
 from relax_core.learn.inputs.solution import Solution
 from relax_core.learn.objectives import stacking
 from relax_core.learn.objectives.rows import Rows
@@ -57,6 +57,7 @@ class Learned(NamedTuple):
     histories: Histories
     states: Changed  # through the task's clock
     known: Array  # (rows,) int16: the label that each was given, or took as `otherwise`; or NONE
+    model: Model | None = None  # the one that was fitted, even if it may not be kept
 
 
 def learn(
@@ -110,7 +111,9 @@ def learn(
             notes.append(_TOO_FEW)
     fix_known(solution.probabilities, known)
     label = np.where(known == NONE, solution.label, known)
-    return Learned(solution._replace(label=label, notes=tuple(notes)), histories, states, known)
+    return Learned(
+        solution._replace(label=label, notes=tuple(notes)), histories, states, known, trained.model if sample else None
+    )
 
 
 def fit(

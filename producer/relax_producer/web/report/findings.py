@@ -14,7 +14,7 @@ from relax_core.explain.review.solved import Solved
 from relax_core.graph.sweep import Progress
 from relax_core.knowledge.reading.browsing import LabelCount
 from relax_core.knowledge.stored.snapshot import Snapshot, read
-from relax_core.run import remember, run
+from relax_core.run import run
 from relax_core.stores.base import Store
 from relax_core.stores.sqlite import SqliteStore
 from relax_core.task.arrays import NONE, Array
@@ -58,20 +58,26 @@ def investigate(
             shown, source = task is chosen[-1], store if task.kb in stored else scratch
             try:
                 if shown:
-                    standing, memory = remember(task, source)
-                    solved = Solved(standing, result := Explainer(standing, memory).result)
+                    explainer = Explainer.of(task, source)
+                    solved = Solved(explainer.task, result := explainer.result)
+                    if explainer.rows:
+                        solved.row_reasons, solved.row_model = explainer.rows.reasons, explainer.rows.model
                     order, profiles = _profiles(solved, source)
                 if not shown or (source is scratch and task is not tasks[-1]):
                     result = run(task.changed(learn=task.header.learn and source is scratch), source)
             except InputError as error:
                 raise error.at(f"the task {task.id!r}") from None
-            counts[task.id] = _counts(result)
+            counts[task.id] = _counts(result, task)
     is_stored, measured = chosen[-1].kb in stored, quality(tasks, chosen[-1], given, progress)
-    return Contents(solved, is_stored, order, profiles, _counts(solved.result), _ties(solved), counts, measured)
+    return Contents(
+        solved, is_stored, order, profiles, _counts(solved.result, solved.task), _ties(solved), counts, measured
+    )
 
 
 def _profiles(solved: Solved, store: Store) -> tuple[Array, list[NodeProfile]]:
     order = np.append(solved.to_review, np.setdiff1d(solved.task.order, solved.to_review, assume_unique=True))
+    if solved.row_reasons:
+        solved.row_reasons.prepare(solved.task.ids.gather(order[:EXPLAINED]))
 
     def reader(snapshot: Snapshot) -> list[NodeProfile]:
         return [profile(snapshot, solved, node) for node in solved.task.ids.gather(order[:EXPLAINED])]
@@ -79,9 +85,13 @@ def _profiles(solved: Solved, store: Store) -> tuple[Array, list[NodeProfile]]:
     return order, read(store, solved.task.kb or "", reader)
 
 
-def _counts(result: ResultArrays) -> list[LabelCount]:
+def _counts(result: ResultArrays, task: TaskArrays) -> list[LabelCount]:
     size, is_known = len(result.labels) + 1, result.known | (result.ordered_only & (result.label != NONE))
-    nodes, known = (np.bincount(result.label[which] + 1, minlength=size).tolist() for which in (slice(None), is_known))
+    counted = np.ones(len(is_known), bool)
+    if task.is_untimed_rows:  # Its entities are nodes too.
+        counted = is_known.copy()
+        counted[result.order] = True
+    nodes, known = (np.bincount(result.label[which] + 1, minlength=size).tolist() for which in (counted, is_known))
     rows = zip((None, *result.labels), nodes, known, strict=True)
     found = [LabelCount(label=label, nodes=count, known=given) for label, count, given in rows if count]
     return sorted(found, key=lambda row: (row.label is None, -row.nodes))

@@ -1,0 +1,88 @@
+"""What a model's answer for a row loses without each topic, whose inputs are then those of other rows."""
+
+import dataclasses
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+
+from relax_core.explain.rows import topics
+from relax_core.explain.rows.topics import Topic
+from relax_core.features.feature import Block
+from relax_core.features.histories.encoder import Histories
+from relax_core.features.histories.events import Events
+from relax_core.features.histories.states import MemoryStates
+from relax_core.features.rows import RawRows
+from relax_core.learn.inputs.model import Model
+from relax_core.learn.rows.answering import probabilities_of
+from relax_core.learn.rows.outcomes import times_of
+from relax_core.learn.rows.walking import Walk
+from relax_core.task.arrays import Array
+from relax_core.task.columns import Columns
+from relax_core.task.task import TaskArrays
+
+# A gap would not do in their place: to a model it means a new entity, which is evidence too.
+_OTHERS = 12
+
+
+def events_of(task: TaskArrays, histories: Histories) -> Events:
+    events, read = Events.of(task, histories.labels), {source.table for source in histories.sources}
+    return events._replace(related=tuple(table for table in events.related if table.name in read))
+
+
+class Weigher:
+    def __init__(self, task: TaskArrays, histories: Histories) -> None:
+        self._task, self._histories, self._time = task, histories, times_of(task)
+        self._features, self._values = topics.of_histories(histories), dict[int, Array]()
+        self._topics = [Topic("time"), *(Topic("column", each.name) for each in task.columns.named), *self._features]
+
+    def has(self, node: int) -> bool:
+        return node in self._values
+
+    def prepare(self, nodes: Iterable[int]) -> None:
+        """Makes these rows' histories. It goes through all the events, so many rows cost little more than one."""
+        if len(asked := np.array(sorted({*nodes, *self._others.tolist()} - self._values.keys()), np.intp)):
+            self._values.update(zip(asked.tolist(), self._histories_of(asked), strict=True))
+
+    def _histories_of(self, nodes: Array) -> Array:
+        histories, events = self._histories, events_of(self._task, self._histories)
+        values = np.empty((len(nodes), len(histories.features)), np.float32)
+        for some, advanced in Walk(histories, MemoryStates(histories.widths).read).through(events, nodes):
+            values[some] = advanced.values
+        return values
+
+    def effects(self, node: int, model: Model, label: int) -> dict[Topic, float]:
+        """What each topic adds to the log odds of one of the model's labels."""
+        self.prepare([node])
+        p = probabilities_of(model, self._variants(node)).astype(np.float64) + 1e-12
+        odds = np.log(p[:, label]) - np.log(np.delete(p, label, axis=1).sum(axis=1))
+        without = odds[1:].reshape(len(self._topics), -1).mean(axis=1)
+        return dict(zip(self._topics, (odds[0] - without).tolist(), strict=True))
+
+    @cached_property
+    def _others(self) -> Array:
+        """Spread over the later half of the rows, since the earliest have no history yet."""
+        later = np.argsort(self._time, kind="stable")[len(self._time) // 2 :]
+        return later.take(np.linspace(0, len(later) - 1, _OTHERS).astype(int))
+
+    def _variants(self, node: int) -> RawRows:
+        """The row itself; and then for each topic, the row with that taken from each of the others."""
+        nodes, count = np.append(node, self._others), 1 + len(self._topics) * _OTHERS
+        places = {topic: slice(1 + k * _OTHERS, 1 + (k + 1) * _OTHERS) for k, topic in enumerate(self._topics)}
+
+        def sources(topic: Topic) -> Array:
+            found = np.zeros(count, np.intp)
+            found[places[topic]] = np.arange(1, len(nodes))
+            return found
+
+        own, times = np.stack([self._values[each] for each in nodes.tolist()]), self._time[nodes]
+        values, time = own[np.zeros(count, np.intp)], times[sources(Topic("time"))]
+        for topic, features in self._features.items():
+            values[places[topic], features] = own[1:, features]
+        columns = []
+        for column in self._task.columns.take(nodes).named:
+            taken = column.values[source := sources(Topic("column", column.name))]
+            # A date counts by how long before its row it is.
+            shifted = taken + (time - times[source]) / 1000 if column.type == "date" else taken
+            columns.append(dataclasses.replace(column, values=shifted))
+        return RawRows(Columns(tuple(columns)), time, Block.plain(values))

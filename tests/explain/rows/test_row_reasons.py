@@ -1,0 +1,181 @@
+"""Reasons for timed rows name the known cause, and their figures are those that a reader would count."""
+
+import base64
+import gzip
+import html
+import json
+import re
+from datetime import timedelta
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+from relax_core.explain.rows import topics
+from relax_core.explain.rows.recounting import Tables
+from relax_core.explain.rows.sentences import Terms, Writer
+from relax_core.features.histories.encoder import Histories
+from relax_core.features.histories.events import Events
+from relax_producer import InputError, KnowledgeBase, read_tasks
+from relax_producer.web.report import findings
+from shops import day
+
+pytestmark = pytest.mark.usefixtures("few_trees")
+TIME, DELAY = pl.col("time"), timedelta(days=2)
+FLAGS = ["--rows", "--link=card", "--link=terminal", "--time-column=time", "--label-column=chargeback", "--delay=2d"]
+OF_LABELS = r"Terminal (\d+) had the chargeback “yes” in (\w+) of its (?:last )?(\d+) labelled payments?\."
+OF_AMOUNT = r"The amount, ([\d.]+), is ([\d.]+) times the usual for card (\d+) \(([\d.]+), the median of its (\d+) "
+
+
+@cache
+def shop():
+    """With tied times, and the cause of each chargeback."""
+    rng, count = np.random.default_rng(0), 3500
+    days, card, terminal = (
+        np.sort(rng.uniform(0, 70, count)),
+        rng.integers(60, size=count),
+        rng.integers(30, size=count),
+    )
+    # One terminal after another is tampered with, for two weeks. Now and then a thief pays far above a card's usual.
+    tampered, stolen = (abs(days - 7 * terminal) < 7) & (rng.random(count) < 0.9), rng.random(count) < 0.04
+    amount = rng.lognormal(3, 1, 60)[card] * rng.lognormal(0, 0.2, count) * np.where(stolen, 6, 1)
+    columns = {"id": np.arange(count).astype(str), "time": list(map(day, days)), "card": card, "terminal": terminal}
+    return pl.DataFrame(columns).with_columns(
+        TIME.dt.truncate("4h"),
+        amount=amount.round(2),
+        chargeback=np.where(tampered | stolen, "yes", "no"),
+        cause=np.where(stolen, "card", "terminal"),
+    )
+
+
+def write(name, start, end, labelled_until):
+    rows = shop().filter(TIME.is_between(day(start), day(end), "left")).drop("cause")
+    rows.with_columns(chargeback=pl.when(day(labelled_until) > TIME).then("chargeback")).write_csv(name)
+
+
+def causes(row, texts, labelled_until):
+    """Those that the sentences name, once their figures are counted again."""
+    earlier, found = shop().filter(row["time"] > TIME).sort("time", descending=True), []
+    for text in texts:
+        if match := re.fullmatch(OF_LABELS, text):
+            known = earlier.filter(row["time"] > TIME + DELAY, day(labelled_until) > TIME, terminal=row["terminal"])
+            hits = (known["chargeback"].head(count := int(match[3])) == "yes").sum()
+            assert (int(match[1]), match[2]) == (row["terminal"], str(hits or "none"))
+            assert known["time"][count - 1] > known["time"][count] if "last" in text else count == len(known)
+            found.append("terminal")
+        elif match := re.match(OF_AMOUNT, text):
+            amounts = earlier.filter(card=row["card"])["amount"]
+            assert (float(match[1]), int(match[3]), int(match[5])) == (row["amount"], row["card"], len(amounts))
+            assert float(match[4]) == pytest.approx(amounts.median(), 1e-3)
+            assert float(match[2]) == pytest.approx(row["amount"] / amounts.median(), 0.05)
+            found.append("card")
+    return found
+
+
+def test_explain_names_the_cause_with_no_knowledge_base(relax):
+    write("payments.csv", 0, 70, 64)
+    frauds = shop().filter(day(64) <= TIME, chargeback="yes")
+    lines = relax("explain", "payments.csv", *frauds["id"], *FLAGS, "--rank", "yes").lines
+    named = {"card": [], "terminal": []}
+    for row, line in zip(frauds.iter_rows(named=True), lines, strict=True):
+        total, p = sum(np.array([*part.values()]) for part in line["parts"].values()), [*line["probabilities"].values()]
+        assert np.exp(total) / np.exp(total).sum() == pytest.approx(p, abs=1e-4)
+        assert "calibration and distant nodes" not in line["parts"]
+        causes(row, [each["text"] for each in line["reasons"]], 64)
+        if line["probabilities"]["yes"] > 0.5:
+            assert (line["reasons_for"], line["reasons"][0]["effect"] > 1) == ("yes", True)
+            named[row["cause"]].append(causes(row, [line["reasons"][0]["text"]], 64) == [row["cause"]])
+    assert all(len(found) >= 4 and np.mean(found) >= 0.8 for found in named.values()), named
+    assert not Path("relax.db").exists()
+
+
+def test_a_knowledge_base_gives_the_same_reasons_everywhere(relax, serve, monkeypatch):
+    write("payments.csv", 0, 64, 64)
+    write("today.csv", 64, 70, 64)
+    relax("label", "payments.csv", *FLAGS, "--kb", "k", "--rank", "yes")
+    kb = KnowledgeBase("k")
+    scores = dict(kb.score("today.csv", learn=False).select("node", "p_yes").rows())
+    first = max(scores, key=scores.get)
+    [explained] = relax("explain", "today.csv", first, "--rows", "--kb", "k").lines
+    assert explained["probabilities"]["yes"] == pytest.approx(scores[first], abs=1e-5)
+
+    kb.score("today.csv")
+    assert kb.queue().nodes[0].id == first
+    row, texts = shop().filter(id=first).row(0, named=True), [each.text for each in kb.node(first).reasons]
+    assert causes(row, texts[:1], 64) == [row["cause"]]
+    assert texts == [each["text"] for each in explained["reasons"]]
+    assert [each["text"] for each in relax("kb", "get", "k", first, "--reasons").lines[0]["reasons"]] == texts
+
+    http, entity = serve(), f"terminal:{row['terminal']}"
+    for address in ("/kbs/k/queue", f"/kbs/k/nodes/{first}"):
+        assert texts[0] in html.unescape(page := http.get(address).text)
+        assert (f"/nodes/terminal%3A{row['terminal']}" in page, "Label again" in page) == (True, False)
+    own, page = shop().filter(terminal=row["terminal"]), http.get(f"/kbs/k/nodes/{entity}").text
+    assert f"Terminal {row['terminal']} has had {len(own)} payments" in page
+    assert (own["id"][-1] in page, "verdicts" in page.partition("<article")[2]) == (True, False)
+
+    monkeypatch.setattr(findings, "EXPLAINED", 5)
+    relax("report", "today.csv", "--rows", "--kb", "k", "--rank", "yes")
+    packed = max(re.findall(r"H4sI[\w+/=]+", Path("report.html").read_text()), key=len)
+    assert texts[0] in html.unescape(json.loads(gzip.decompress(base64.b64decode(packed)))["cards"][0])
+
+    kb.pin({first: "no"})
+    assert [each.text for each in kb.node(first).reasons][2:] == texts
+    with pytest.raises(InputError, match="keep their first scores"):
+        kb.label_again()
+
+
+def test_with_nothing_to_learn_from_there_are_no_reasons(relax):
+    shop().head(30).drop("cause").with_columns(chargeback=pl.lit(None, str)).write_csv("payments.csv")
+    flags, first = [*FLAGS, "--labels", "yes,no"], shop()["id"][29]
+    assert relax("explain", "payments.csv", first, *flags).lines[0]["reasons"] == []
+    relax("label", "payments.csv", *flags, "--kb", "k")
+    assert [each.text for each in KnowledgeBase("k").node(first).reasons] == ["No model has scored it."]
+    relax("report", "payments.csv", *flags)
+
+
+def test_every_topic_has_a_sentence():
+    def at(hour):
+        return day(hour / 24).isoformat()
+
+    rows = [
+        {"id": 1, "t": at(0), "payer": "a", "payee": "b", "sum": 10.5, "way": "web"},
+        {"id": 2, "t": at(30), "payer": "a", "payee": "c", "sum": 20.5, "way": "web"},
+        {"id": 3, "t": at(47), "payer": "a", "payee": "b", "sum": 60.5, "way": "app"},
+        {"id": 4, "t": at(50), "payer": "a", "payee": "b", "sum": 123.0, "way": "app"},
+        {"id": 5, "t": at(50), "payer": "a", "way": "web"},
+        {"id": 6, "t": at(50), "payer": "d", "payee": "a", "sum": -1.5},
+    ]
+    # The label of 1 is taken back, and that of 3 comes too late for 4.
+    stated = [(1, "bad", 1), (1, "ok", 40), (2, "bad", 31), (3, "ok", 50), (5, "ok", 60)]
+    tables = {
+        "users": [{"user": "a", "town": "x", "born": "1990-01-02"}, {"user": "b", "town": "y", "born": "1980-05-06"}],
+        "towns": [{"town": "x", "size": 7.5}, {"town": "y", "size": 9.5}],
+        "logins": [{"user": "a", "t": at(hour), "tries": tries} for hour, tries in ((1, 1.5), (49, 4.5), (50, 9.5))],
+    }
+    given = {
+        "rows": rows,
+        "tables": tables,
+        "nodes": [{"id": k, "label": y, "known_from": at(t)} for k, y, t in stated],
+    }
+    [task] = read_tasks(given, rows=True, link=["payer=user", "payee=user", "user", "town"], time_column="t")
+    histories = Histories.fit(Events.of(task, task.labels), task.labels)
+    writer = Writer(Tables(task, task.labels), Terms("transfers"))
+    every = [*topics.of_histories(histories), *(topics.Topic("column", name) for name in ("sum", "way"))]
+    said = [{writer.of_row(topic, node, 0, True) for topic in every} for node in range(len(rows))]
+    assert {
+        "Payer a (as payer) had the label “bad” in 1 of its 2 labelled transfers.",
+        "Payer a (as payer) had 3 earlier transfers, 2 of them in the last day; the latest was 3 hours before.",
+        "Payer a (as payee) had no earlier transfers.",
+        "The sum, 123, is 6 times the usual for payer a (as payer) (20.5, the median of its 3 earlier transfers).",
+        "Payer a (as payer) had the way “web” in 2 of its 3 earlier transfers.",
+        "Payer a (as payer) had 2 different values of payee in its 3 earlier transfers, and b was among them.",
+        "Payer a had a mean tries of 3 in its 2 earlier logins (from 1.5 to 4.5).",
+        "Payee b has the born 1980-05-06 in users.",
+        "Town x (linked to payer a in users) has the size 7.5 in towns.",
+        "Its sum is 123, above that of 100% of the earlier transfers.",
+    } - said[3] == set()
+    assert {"Its payee is empty.", "Its sum is empty."} <= said[4]
+    assert "Payer d has no town in users." in said[5]
