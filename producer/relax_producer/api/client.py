@@ -106,7 +106,9 @@ class BaseClient(ABC):
     def label_again(self, kb: str) -> Ticket:
         """Have a knowledge base's newest task labelled again, with the pins so far."""
         task = TaskArrays.labelling_again(kb)
-        if not Head.from_bytes(self.store.head(kb).head).latest:
+        if (head := Head.from_bytes(self.store.head(kb).head)).rows:
+            raise InputError(f"{kb!r} holds rows, which keep their first scores. `relax kb train` fits a new model.")
+        if not head.latest:
             raise NotFound(f"there is no knowledge base {kb!r}, or it has no result of its newest task. Label a task.")
         return self.submit(task, ordered=True, replace=True)
 

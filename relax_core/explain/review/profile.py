@@ -81,7 +81,8 @@ def _of_entity(snapshot: Snapshot, solved: Solved, held: CurrentLabel) -> NodePr
 
 
 def _in_newest(snapshot: Snapshot, solved: Solved, at: int, held: CurrentLabel, history: list[Spell]) -> NodeProfile:
-    newest, given = _in_task(solved, at), solved.given(at)
+    # Among stored rows, a pin is a known label too.
+    newest, given = _in_task(solved, at), held.known if solved.graph and snapshot.head.rows else solved.given(at)
     today, is_guess = solved.today(snapshot, np.array([at])), not newest.known
     pinned, label = bool(today.pinned[0]), solved.rank or (newest.label if is_guess else today.label[0])
     said = list(reasons.of_verdicts(held, pinned, given))

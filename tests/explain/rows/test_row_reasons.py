@@ -18,7 +18,7 @@ from relax_core.explain.rows.recounting import Tables
 from relax_core.explain.rows.sentences import Terms, Writer
 from relax_core.features.histories.encoder import Histories
 from relax_core.features.histories.events import Events
-from relax_producer import InputError, KnowledgeBase, read_tasks
+from relax_producer import KnowledgeBase, read_tasks
 from relax_producer.web.report import findings
 from shops import day
 
@@ -123,8 +123,7 @@ def test_a_knowledge_base_gives_the_same_reasons_everywhere(relax, serve, monkey
 
     kb.pin({first: "no"})
     assert [each.text for each in kb.node(first).reasons][2:] == texts
-    with pytest.raises(InputError, match="keep their first scores"):
-        kb.label_again()
+    assert "keep their first scores" in http.post("/api/kbs/k/label-again").json()["detail"]
 
 
 def test_with_nothing_to_learn_from_there_are_no_reasons(relax):
