@@ -51,7 +51,9 @@ def read_placed(
         raise InputError("a related table belongs to rows.", "With {table}, pass {rows}. A node table goes in {nodes}.")
     tables = [_table(table, "nodes", trained_roles.with_links(layout)) for table in nodes]
     others = {name: _table(table, name, layout) for name, table in named.items()}
-    tasks = itertools.chain.from_iterable(_tasks(each, tables, others, layouts, overrides, reporter) for each in inputs)
+    tasks = itertools.chain.from_iterable(
+        _tasks(each, tables, others, layouts, overrides, reporter, len(inputs) == 1) for each in inputs
+    )
     if header.id is None:
         return tasks
     if layout.task_column or layout.every or len(first := list(itertools.islice(tasks, 2))) > 1:
@@ -102,11 +104,12 @@ def _graphs(
 
 def _tasks(
     given: Input,
-    tables: Sequence[Frame],
-    related: Mapping[str, Frame],
+    tables: list[Frame],
+    related: dict[str, Frame],
     layouts: TrainedLayouts,
     overrides: Mapping[str, Any],
     reporter: InputReporter,
+    alone: bool,
 ) -> Iterator[Placed]:
     graphs = _graphs(given, layouts.of(Header.parse(overrides)), overrides, bool(tables))
     name = str(given) if isinstance(given, str | os.PathLike) else ""
@@ -124,6 +127,9 @@ def _tasks(
             except InputError as error:
                 yield place, error.at(place) if keyed else error
                 continue
+            if alone and isinstance(frames, RowFrames) and not keyed:  # No other task will need them.
+                tables.clear()
+                related.clear()
             del graph, frames  # Their text is most of the memory in use.
             reporter.read(place, reading)
             for task_id, task in tasks:
