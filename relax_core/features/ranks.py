@@ -74,8 +74,10 @@ class Ranks:
         """From (features, rows) values, in the order of the ids. Much quicker than `transform` for one row."""
         if len(values) != len(self.ids):
             raise ValueError(f"the ranks take {len(self.ids)} features, not {len(values)}")
-        scores = np.empty(values.shape[::-1], np.float32)
-        _interpolate(np.ascontiguousarray(values, np.float64), self.start, self.knots, self.scores, scores)
+        scores, step = np.empty(values.shape[::-1], np.float32), 1 + _CELLS_AT_ONCE // max(len(values), 1)
+        for first in range(0, len(scores), step):
+            some = np.ascontiguousarray(values[:, first : first + step], np.float64)
+            _interpolate(some, self.start, self.knots, self.scores, scores[first : first + step])
         return scores
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from relax_core.compiled import kernel
+from relax_core.compiled import inlined, kernel
 from relax_core.learn.predictors.linear import UNSEEN
 from relax_core.learn.predictors.trees import LEAF, Trees
 from relax_core.task.arrays import Array
@@ -64,10 +64,9 @@ def _binned(values: Array, edges: Array) -> Array:
     return bins
 
 
-@kernel
-def _summed(bins: Array, tried: Array, rows: Array, slope: Array, curvature: Array, into: Array) -> None:
+@inlined
+def _summed(bins: Array, tried: Array, rows: Array, slope: Array, curvature: Array, both: Array, into: Array) -> None:
     """The histograms of some rows: for each input and bin, the sums of their slopes and of their curvatures."""
-    both = np.empty(len(rows), np.complex128)  # One addition then serves for the two.
     for at in range(len(rows)):
         both[at] = complex(slope[rows[at]], curvature[rows[at]])
     for k in range(len(tried)):
@@ -78,7 +77,7 @@ def _summed(bins: Array, tried: Array, rows: Array, slope: Array, curvature: Arr
             sums[column[rows[at]]] += both[at]
 
 
-@kernel
+@inlined
 def _best_split(sums: Array, share: float) -> tuple[float, int, int]:
     """The gain, the input and the last bin on the left. Each side must have a `share` of the curvature."""
     whole, best, found = sums[0].sum(), 0.0, (0, 0)
@@ -106,8 +105,9 @@ def _grown(
     sums, gain, spare = np.empty((most, len(tried), _BINS), np.complex128), np.zeros(most), np.empty_like(rows)
     first, end, best, last = np.zeros((4, most), np.int64)
     child = np.zeros(most, np.int64)  # the left one, which the right one follows; 0 for a leaf
+    both = np.empty(len(rows), np.complex128)  # a slope and a curvature, so that one addition serves for the two
     end[0], count = len(rows), 1
-    _summed(bins, tried, rows, slope, curvature, sums[0])
+    _summed(bins, tried, rows, slope, curvature, both, sums[0])
     while count < most:
         for node in range(max(count - 2, 0), count):
             gain[node], best[node], last[node] = _best_split(sums[node], _FEWEST_IN_A_LEAF / (end[node] - first[node]))
@@ -122,7 +122,7 @@ def _grown(
             rows[middle + at] = spare[at]
         first[count], end[count], first[count + 1], end[count + 1] = first[node], middle, middle, end[node]
         small, large = (count, count + 1) if middle - first[node] < moved else (count + 1, count)
-        _summed(bins, tried, rows[first[small] : end[small]], slope, curvature, sums[small])
+        _summed(bins, tried, rows[first[small] : end[small]], slope, curvature, both, sums[small])
         for k in range(len(tried)):
             for at in range(_BINS):
                 sums[large, k, at] = sums[node, k, at] - sums[small, k, at]

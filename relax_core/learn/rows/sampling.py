@@ -5,7 +5,7 @@ import numpy as np
 from relax_core.learn.stack.row_context import Sample
 from relax_core.task.arrays import NONE, Array
 
-MOST_EXAMPLES, _MOST_UNTHINNED = 40_000, 60_000
+MOST_EXAMPLES, _MOST_UNTHINNED = 80_000, 60_000
 # The latest rows are held out: at least the first share, and up to the second if the rarer labels need it.
 _HELD_OUT, _MOST_HELD_OUT = 0.25, 0.5
 # Rows of an age are mature if, of each label, at least this share of the quickest label's share has arrived by then.

@@ -19,7 +19,9 @@ from relax_core.task.arrays import Array
 
 _SOURCE = Source("columns and histories", "its columns and its entities' histories")
 # Boosting grows a tree for each label in each round.
-_ROUNDS, _FEW_LABELS, _MOST_BOOSTED_LABELS = 120, 4, 16
+_FEW_LABELS, _MOST_BOOSTED_LABELS = 4, 16
+# Many examples bear more rounds before the trees fit noise.
+_EXAMPLES, _ROUNDS = (20_000, 80_000), (120, 180)
 _MOST_IN_A_TREE = 12_000  # of the forest
 
 
@@ -92,7 +94,8 @@ class Deep(ForwardView):
         if (labels := len(context.labels)) > _MOST_BOOSTED_LABELS:
             return None
         haste = 1 if labels <= _FEW_LABELS else 2
-        return partial(Boosting, _ROUNDS // haste, self.rate * haste, self.leaves, self.share_tried)
+        rounds = int(np.interp(context.fitted_on.example.sum(), _EXAMPLES, _ROUNDS))
+        return partial(Boosting, rounds // haste, self.rate * haste, self.leaves, self.share_tried)
 
 
 class Shallow(Deep):
