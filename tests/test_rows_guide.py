@@ -26,7 +26,7 @@ def test_the_commands(relax):
     variables = dict([shlex.split(assigned)[0].split("=", 1)])
     words = [shlex.split(Template(command).substitute(variables)) for command in commands]
     assert {first for first, *_ in words} == {"relax"}
-    plain, with_cards, _, listed, _, entity, trained = (relax(*rest).lines for _, *rest in words)
+    plain, with_cards, _, listed, _, explained, trained = (relax(*rest).lines for _, *rest in words)
 
     chance, alone, auto = (score["average_precision"] for score in plain)
     assert 2 * chance < alone < auto / 1.5
@@ -35,7 +35,7 @@ def test_the_commands(relax):
     assert len(scores) == len(pl.read_csv("today.csv"))
     assert scores["flagged"].to_list() == (scores["p_yes"] >= threshold["probability"]).to_list()
     assert 0 < scores["flagged"].sum() < 15
-    assert entity[0]["seen"]
+    assert int(explained[0]["id"]) in scores.filter("flagged")["node"]
     assert (trained[0]["threshold"]["asked"], trained[0]["threshold"] != threshold) == (0.8, True)
 
 
