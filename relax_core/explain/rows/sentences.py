@@ -82,7 +82,8 @@ class Writer:
         named = [f"{link} {value:.60}" for link, value in zip(topic.links, values, strict=True)]
         role = self._tables.link(topic.table, topic.roles[0])
         if not step and role and sum(link.kind == role.kind for link in found.table.links) > 1:
-            named = [f"{name} (as {each})" for name, each in zip(named, topic.roles, strict=True)]
+            kinds = ((self._tables.link(topic.table, each) or role).kind for each in topic.roles)
+            named = [f"{k} {v:.60} (as {each})" for k, v, each in zip(kinds, values, topic.roles, strict=True)]
         name, is_one = " and ".join(named), len(found.entities) == 1
         if step:
             which = f"{step.other} {found.entities[0]:.60}" if is_one else f"the group of each {step.other}"
@@ -221,5 +222,5 @@ def _plural_noun(name: str) -> str | None:
 
 
 def _start(text: str) -> str:
-    """A header such as ID keeps its own case."""
-    return text[:1].upper() + text[1:] if text.split()[0].isalpha() else text
+    """A header such as driverId keeps its own case."""
+    return text[:1].upper() + text[1:] if (word := text.split()[0]).isalpha() and word.islower() else text

@@ -165,12 +165,12 @@ def test_every_topic_has_a_sentence():
     every = [*topics.of_histories(histories), *(topics.Topic("column", name) for name in ("sum", "way"))]
     said = [{writer.of_row(topic, node, 0, True) for topic in every} for node in range(len(rows))]
     assert {
-        "Payer a (as payer) had the label “bad” in 1 of its 2 labelled transfers.",
-        "Payer a (as payer) had 3 earlier transfers, 2 of them in the last day; the latest was 3 hours before.",
-        "Payer a (as payee) had no earlier transfers.",
-        "The sum, 123, is 6 times the usual for payer a (as payer) (20.5, the median of its 3 earlier transfers).",
-        "Payer a (as payer) had the way “web” in 2 of its 3 earlier transfers.",
-        "Payer a (as payer) had 2 different values of payee in its 3 earlier transfers, and b was among them.",
+        "User a (as payer) had the label “bad” in 1 of its 2 labelled transfers.",
+        "User a (as payer) had 3 earlier transfers, 2 of them in the last day; the latest was 3 hours before.",
+        "User a (as payee) had no earlier transfers.",
+        "The sum, 123, is 6 times the usual for user a (as payer) (20.5, the median of its 3 earlier transfers).",
+        "User a (as payer) had the way “web” in 2 of its 3 earlier transfers.",
+        "User a (as payer) had 2 different values of payee in its 3 earlier transfers, and b was among them.",
         "Payer a had a mean tries of 3 in its 2 earlier logins (from 1.5 to 4.5).",
         "Payee b has the born 1980-05-06 in users.",
         "Town x (linked to payer a in users) has the size 7.5 in towns.",
