@@ -7,6 +7,7 @@ import pytest
 from builders import learn, task
 from relax_producer import InputError, KnowledgeBase, label, label_tasks, read_tasks
 
+pytestmark = pytest.mark.usefixtures("few_trees")
 ACCOUNTS, LOANS, KNOWN = 400, 800, 600
 KEYS = {"rows": True, "link": ["account", "district"]}
 
