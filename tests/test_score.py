@@ -76,6 +76,8 @@ def test_a_refusal_says_how_to_get_a_model(relax, store, kb):
     stream = plain(share=0.08)
     assert "Name its knowledge base with --kb" in refusal()
     assert "no knowledge base 'k'. Check its name, or have `relax label`" in refusal("--kb", "k")
+    with pytest.raises(InputError, match="no knowledge base 'k'"):
+        label({"kb": "k", "rows": [{"id": 1, "card": 7}], "options": {"score": True}})
     learn(store, stream.large())
     assert "'k' has no model. Have `relax label` learn a task with 50 known labels" in refusal("--kb", "k")
     learn(store, plain(tables=UNRELATED).large("noise", kb="noise"))

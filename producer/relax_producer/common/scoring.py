@@ -14,7 +14,8 @@ class TrainedLayouts:
 
     def for_frames(self, frames: GraphFrames | RowFrames, header: Header) -> Layout:
         """For rows that are to be learned it is asked each time, since an earlier task may have brought columns."""
-        layout = self.of(header)
+        lacks_links = isinstance(frames, RowFrames) and not (self._layout.link or frames.roles.get("link"))
+        layout = self.of(header, needed=lacks_links)
         if header.options.score or layout.schema or not (isinstance(frames, RowFrames) and header.kb and self._store):
             return layout
         from relax_core.score import layout_to_learn

@@ -63,6 +63,12 @@ class Tables:
         return found
 
     @cached_property
+    def only_label(self) -> int | None:
+        """If no row has had any other."""
+        found = np.unique(self._changes[0].label)
+        return int(found[0]) if len(found) == 1 else None
+
+    @cached_property
     def _changes(self) -> tuple[LabelChanges, Array]:
         """Sorted by row, with where each row's begin."""
         changes = changes_of(self._task, self.labels)

@@ -116,6 +116,8 @@ class Writer:
     def labels(self, subject: Subject, known: Array, label: int, helps: bool) -> str:
         """`known` has the label of each of the subject's rows."""
         (table, rows, _), shares, name = subject.found, self._tables.shares, _start(subject.name)
+        if (only := self._tables.only_label) is not None:  # Its share among the labelled rows would say nothing.
+            return self._had(name, only, int((known == only).sum()), f"its {subject.counted(len(rows))}")
         if not (labelled := known != NONE).any():
             return f"{name} had no label yet for its {subject.counted(len(rows))}."
         if len(shares) == 2 and label != shares.argmin():  # The rarer one is the news.
@@ -124,7 +126,10 @@ class Writer:
         hits = np.cumsum(known[labelled] == label)
         count = _most_telling(hits, table.time[rows[labelled]], shares[label], helps)
         among = f"its {'last ' * (count < len(hits))}{subject.counted(count, 'labelled')}"
-        times = f"{hits[count - 1]:,}" if hits[count - 1] else "none"
+        return self._had(name, label, int(hits[count - 1]), among)
+
+    def _had(self, name: str, label: int, count: int, among: str) -> str:
+        times = f"{count:,}" if count else "none"
         return f"{name} had the {self._terms.label} “{self._tables.labels[label]}” in {times} of {among}."
 
     def _own_value(self, name: str, node: int, earlier: Array) -> str:

@@ -126,6 +126,17 @@ def test_a_knowledge_base_gives_the_same_reasons_everywhere(relax, serve, monkey
     assert "keep their first scores" in http.post("/api/kbs/k/label-again").json()["detail"]
 
 
+def test_with_one_label_it_counts_among_all_the_rows(relax):
+    rows = shop().drop("cause").with_columns(chargeback=pl.when(day(64) > TIME, chargeback="yes").then("chargeback"))
+    rows.write_csv("payments.csv")
+    row = shop().filter(day(64) > TIME, terminal=9, cause="terminal").row(-1, named=True)
+    earlier = rows.filter(row["time"] > TIME, terminal=9)
+    hits = earlier.filter(row["time"] > TIME + DELAY)["chargeback"].count()
+    [line] = relax("explain", "payments.csv", row["id"], *FLAGS, "--rank", "yes").lines
+    expected = f"Terminal 9 had the chargeback “yes” in {hits} of its {len(earlier)} payments."
+    assert expected in [each["text"] for each in line["reasons"]]
+
+
 def test_with_nothing_to_learn_from_there_are_no_reasons(relax):
     shop().head(30).drop("cause").with_columns(chargeback=pl.lit(None, str)).write_csv("payments.csv")
     flags, first = [*FLAGS, "--labels", "yes,no"], shop()["id"][29]
