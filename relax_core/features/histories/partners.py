@@ -4,8 +4,6 @@ A list has an entry for each partner, latest first and then by key: when they la
 As with sums, there is one list of all events, and one without those of the latest moment.
 """
 
-import math
-
 import numpy as np
 
 from relax_core.compiled import inlined, kernel
@@ -70,7 +68,7 @@ def advance_partners(
                     at += _SIZE
                 while count < MOST and flat[at + 3 * count]:
                     age, key = max(now - flat[at + 3 * count], 0.0), _key(flat, at + 3 * count)
-                    decayed += math.exp2(-age * rate)
+                    decayed += np.exp2(-age * rate)
                     if own[row, link] >= 0 and key == keys[own[row, link]]:
                         met = age / DAY
                     if found.shape[2] and flat[at + 3 * count] == flat[at]:

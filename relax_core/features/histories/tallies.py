@@ -95,8 +95,8 @@ def advance_sums(
 def _add(flat: Array, at: int, rates: Array, count: int, time: int, counted_at: int, slots: Array, event: int) -> None:
     latest, last = max(flat[at], time), at + 1 + len(rates) * count
     for h in range(len(rates)):
-        kept = math.exp2((flat[at] - latest) * rates[h])
-        weight = 1.0 if counted_at == latest else math.exp2((counted_at - latest) * rates[h])
+        kept = np.exp2((flat[at] - latest) * rates[h])
+        weight = 1.0 if counted_at == latest else np.exp2((counted_at - latest) * rates[h])
         for k in range(count):
             flat[at + 1 + h * count + k] = flat[at + 1 + h * count + k] * kept + weight * slots[event, k]
     if time == latest:
@@ -116,7 +116,7 @@ def _gather(flat: Array, at: int, rates: Array, now: int, count: int, seen: Arra
     for k in range(last + count, len(seen)):
         seen[k] = max(seen[k], flat[at + k]) if seen[0] else flat[at + k]
     for h in range(len(rates)):
-        kept = math.exp2(min(flat[at] - now, 0.0) * rates[h])
+        kept = np.exp2(min(flat[at] - now, 0.0) * rates[h])
         for k in range(1 + h * count, 1 + (h + 1) * count):
             seen[k] += kept * flat[at + k]
     if flat[at] >= seen[0]:
