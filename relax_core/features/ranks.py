@@ -91,7 +91,7 @@ def _knots(values: Array) -> Array | None:
     sample = np.sort(np.append(given[:: 1 + len(given) // _SAMPLE], [low, high]))
     end = np.geomspace(1, 1 + len(sample) // _KNOTS * 4, _KNOTS_AT_AN_END).astype(int)
     knots = arrays.distinct(sample[np.concatenate([np.linspace(0, len(sample) - 1, _KNOTS).astype(int), end, -end])])
-    ranks = (sample.searchsorted(knots, "left") + sample.searchsorted(knots, "right")) / (2 * len(sample))
+    ranks = arrays.doubled_ranks(sample, knots) / (2 * len(sample))
     return np.stack([knots, ranks], dtype=np.float64)
 
 

@@ -10,7 +10,7 @@ from relax_core.features.columns import TEXT_LENGTH, ColumnEncoder, ColumnTypes,
 from relax_core.features.feature import Block, Feature, Origin
 from relax_core.features.ranks import Ranks
 from relax_core.features.reduction import Svd
-from relax_core.task.arrays import Array
+from relax_core.task.arrays import Array, doubled_ranks
 from relax_core.task.columns import Columns
 from relax_core.task.storable import storable
 
@@ -102,5 +102,5 @@ def _is_clock(in_order: Array) -> bool:
     if (values[1:] >= values[:-1]).all() or (values[1:] <= values[:-1]).all():
         return True
     ordered = np.sort(values)
-    ranks = ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")
+    ranks = doubled_ranks(ordered, values)
     return bool(abs(np.corrcoef(ranks, np.arange(len(values)))[0, 1]) > _LIKE_TIME)

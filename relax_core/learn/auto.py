@@ -10,6 +10,7 @@ from relax_core.learn.bias.diagnosis import Diagnosis, Kind, diagnose
 from relax_core.learn.inputs.evidence import Evidence, fix_known, gather_evidence
 from relax_core.learn.inputs.examples import prior_features, sampled
 from relax_core.learn.inputs.memory import Memory, keeps_examples
+from relax_core.learn.inputs.model import FEWEST_FOR_A_MODEL
 from relax_core.learn.inputs.solution import Solution
 from relax_core.learn.objectives import stacking
 from relax_core.learn.objectives.classes import Classes, honest_prior
@@ -31,7 +32,7 @@ def solve(evidence: Evidence, memory: Memory, progress: Progress, learning: bool
     has = {"graph": True, "prior": evidence.prior is not None, "columns": task.columns, "memory": memory.past}
     monitor = Monitor(progress, options.max_iterations, sum(_STEPS[name] for name in has if has[name]), explaining)
     # Verdicts on a task's own guesses are no sample that another node could be labelled by.
-    keeps_model = learning and not options.verdicts and np.count_nonzero(known != NONE) >= blend.FEWEST_TO_CALIBRATE
+    keeps_model = learning and not options.verdicts and np.count_nonzero(known != NONE) >= FEWEST_FOR_A_MODEL
     context = Context.of(evidence, memory, monitor, States(evidence.nodes, bool(keeps_model)))
     diagnosis = diagnose(context)
     if options.rank is not None and (task.is_period or diagnosis.kind != Kind.RANDOM):

@@ -171,3 +171,9 @@ def sum_by_key(keys: Array, values: Array) -> tuple[Array, Array]:
     ordered = keys[order]
     starts = run_starts(ordered)
     return ordered[starts], np.add.reduceat(values[order], starts)
+
+
+def doubled_ranks(ordered: Array, values: Array) -> Array:
+    """Twice the number of `ordered` that are under each value, with a tie as a half."""
+    found: Array = ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")
+    return found

@@ -20,7 +20,7 @@ from relax_core.knowledge.stored import inputs, rows
 from relax_core.knowledge.stored.contribution import Contribution
 from relax_core.knowledge.stored.head import NANOSECONDS
 from relax_core.knowledge.stored.inputs import Role
-from relax_core.knowledge.stored.keys import Keys, shared_key
+from relax_core.knowledge.stored.keys import Keys, distinct_keys, shared_key
 from relax_core.knowledge.stored.rows import OLDEST, PIN, Entry
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table.pages import A, C
@@ -186,7 +186,7 @@ def _recalled(
     stamp = snapshot.head.next_stamp() if task.is_period else None
     later, of_later = _later(snapshot, task, found.record)
     others = snapshot.without(itertools.chain(own, snapshot.each(later))) if own or later else snapshot
-    keys, absent = _distinct_keys(task), Keys.of(task.absent.ids) if task.absent else None
+    keys, absent = distinct_keys(task.ids), Keys.of(task.absent.ids) if task.absent else None
     # A stored task that only comes again states nothing anew.
     is_repeated = previous and not replace and task.has_content(previous.digest)
     time = previous.time if previous and is_repeated else NOW if task.time is None else task.time
@@ -231,14 +231,6 @@ def check_label_count(name: str, stored: Collection[str], more: Iterable[str]) -
             f"{name!r} has {len(stored):,} labels, and {len(new):,} more ({min(new)!r:.60}, ...) would pass the "
             f"limit of {limits.LABELS:,}. Check that they are labels and not ids, or use another knowledge base."
         )
-
-
-def _distinct_keys(task: TaskArrays) -> Keys:
-    keys = Keys.of(task.ids)
-    ordered = np.sort(keys.key)
-    for key in ordered[1:][ordered[1:] == ordered[:-1]]:
-        raise shared_key(task.ids[int(np.argmax(keys.key == key))])
-    return keys
 
 
 def _choices(snapshot: Snapshot, task: TaskArrays) -> tuple[str, ...]:

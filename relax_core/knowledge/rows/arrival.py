@@ -12,7 +12,7 @@ from relax_core.knowledge.rows.definition import Form
 from relax_core.knowledge.rows.index import Found, Statements
 from relax_core.knowledge.rows.reading import labels_of
 from relax_core.knowledge.stored.head import RowsHead
-from relax_core.knowledge.stored.keys import Keys, shared_key
+from relax_core.knowledge.stored.keys import Keys, distinct_keys, shared_key
 from relax_core.knowledge.stored.rows import RELATED
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table.pages import A
@@ -39,12 +39,12 @@ class Arrival(NamedTuple):
 
     @classmethod
     def of(cls, snapshot: Snapshot, task: TaskArrays, replace: bool) -> Self:
-        batch, keys, head = Batch.of(task), Keys.of(task.ids).key, _head_after(snapshot, task)
+        batch, keys, head = Batch.of(task), distinct_keys(task.ids).key, _head_after(snapshot, task)
         batch = batch._replace(row_keys=keys, label_keys=Keys.of(batch.stated.ids).key)
         form = Form.of(snapshot).extended(batch)
         batch, labels = form.conformed(batch), task.changed(labels=None).choices(labels_of(snapshot))
         is_unseen = np.ones(len(keys), bool)
-        is_unseen[index.positions(found := index.find(snapshot, _distinct(task, keys)))] = False
+        is_unseen[index.positions(found := index.find(snapshot, keys))] = False
         for each in found:
             _check_same(batch, each)
         rewritten: dict[int, Block] = {}
@@ -96,13 +96,6 @@ def _head_after(snapshot: Snapshot, task: TaskArrays) -> RowsHead:
     return head._replace(
         delay=head.delay if data.delay is None else data.delay, otherwise=data.otherwise or head.otherwise
     )
-
-
-def _distinct(task: TaskArrays, keys: Array) -> Array:
-    ordered = np.sort(keys)
-    for key in ordered[1:][ordered[1:] == ordered[:-1]]:
-        raise shared_key(task.ids[int(np.argmax(keys == key))])
-    return keys
 
 
 def _check_same(batch: Batch, found: Found) -> None:

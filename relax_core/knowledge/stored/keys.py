@@ -51,3 +51,12 @@ def _hashed(texts: Iterable[bytes], size: int, salt: bytes = b"") -> Array:
         (made := start()).update(text)
         digests += made.digest()
     return np.frombuffer(digests, np.uint8)
+
+
+def distinct_keys(ids: pl.Series) -> Keys:
+    """Of distinct ids. Two that share a key are refused."""
+    keys = Keys.of(ids)
+    ordered = np.sort(keys.key)
+    for key in ordered[1:][ordered[1:] == ordered[:-1]]:
+        raise shared_key(ids[int(np.argmax(keys.key == key))])
+    return keys

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from relax_core.task.arrays import Array
+from relax_core.task.arrays import Array, doubled_ranks
 
 # Added before a logarithm, so that no one view can rule a label out.
 FLOOR = 0.01
@@ -47,7 +47,11 @@ def agreement(rows: Array, label: Array, at_best: float = 1.0) -> float:
 
 def area_under_curve(scores: Array, others: Array) -> float:
     """The chance that one of the scores is above one of the others, with a tie as a half."""
-    ordered = np.sort(others)
-    return float(
-        (ordered.searchsorted(scores, "left") + ordered.searchsorted(scores, "right")).mean() / 2 / len(others)
-    )
+    return float(doubled_ranks(np.sort(others), scores).mean() / 2 / len(others))
+
+
+def with_runner_up(p: Array, first: Array) -> tuple[Array, Array]:
+    """A label for each row, and the likeliest of its others."""
+    others = p.copy()
+    others[np.arange(len(others)), first] = -1
+    return first, others.argmax(axis=1)

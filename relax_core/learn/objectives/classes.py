@@ -11,7 +11,7 @@ from relax_core.learn.bias import training_priors
 from relax_core.learn.bias.diagnosis import Diagnosis, Kind, diagnose
 from relax_core.learn.inputs.evidence import best_label, fix_known
 from relax_core.learn.inputs.model import ANSWER, FLAGS, IS_LABELLED, HeldOut
-from relax_core.learn.inputs.probabilities import softmax
+from relax_core.learn.inputs.probabilities import softmax, with_runner_up
 from relax_core.learn.inputs.solution import Solution
 from relax_core.learn.objectives.objective import Fitted
 from relax_core.learn.ranking import suspects
@@ -103,9 +103,7 @@ class Classes:
 
     @staticmethod
     def compared(context: Context, solution: Solution) -> tuple[Array, Array]:
-        others = solution.probabilities.copy()
-        others[np.arange(len(others)), best := others.argmax(axis=1)] = -1
-        return best, others.argmax(axis=1)
+        return with_runner_up(solution.probabilities, solution.probabilities.argmax(axis=1))
 
     @staticmethod
     def losses(held_out: HeldOut) -> Array:

@@ -17,7 +17,7 @@ from relax_core.learn.stack.context import Context
 from relax_core.learn.stack.past import favour
 from relax_core.learn.stack.scores import Default
 from relax_core.learn.stack.view import RANKING, Stage
-from relax_core.task.arrays import NONE, Array
+from relax_core.task.arrays import NONE, Array, doubled_ranks
 
 
 class Ranking:
@@ -77,7 +77,7 @@ class Ranking:
         fewer = sides[np.bincount(held_out.truth)[sides].argmin()]
         p, is_fewer = held_out.probabilities[:, fewer], held_out.truth == fewer
         others = np.sort(p[~is_fewer])
-        beaten = others.searchsorted(p[is_fewer], "left") + others.searchsorted(p[is_fewer], "right")
+        beaten = doubled_ranks(others, p[is_fewer])
         return np.asarray(1 - beaten / (2 * len(others)))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from relax_core.learn.inputs.evidence import best_label
 from relax_core.learn.inputs.model import HeldOut
-from relax_core.learn.inputs.probabilities import softmax
+from relax_core.learn.inputs.probabilities import softmax, with_runner_up
 from relax_core.learn.inputs.solution import Solution
 from relax_core.learn.objectives.classes import Classes
 from relax_core.learn.stack.row_context import RowContext
@@ -47,10 +47,8 @@ class Rows:
     @staticmethod
     def compared(solution: Solution, rank: int | None) -> tuple[Array, Array]:
         """For each row, the ranked label, or else its likeliest; and the likeliest of the others."""
-        others = solution.probabilities.copy()
-        first = others.argmax(axis=1) if rank is None else np.full(len(others), rank)
-        others[np.arange(len(others)), first] = -1
-        return first, others.argmax(axis=1)
+        p = solution.probabilities
+        return with_runner_up(p, p.argmax(axis=1) if rank is None else np.full(len(p), rank))
 
 
 def _probabilities(context: RowContext) -> Array:
