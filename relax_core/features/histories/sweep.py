@@ -140,7 +140,11 @@ class Sweep:
 
 
 def _in_batches(times: Sequence[Array]) -> Iterator[Sequence[Array]]:
-    """Positions in each list of times. No batch has a time before one of an earlier batch, though it may tie."""
+    """Positions in each list of times. No batch has a time before one of an earlier batch, though it may tie.
+
+    The first list is of the asked rows. Those of a moment all read before any of its events is counted, since a late
+    row could not tell such an event from the rest of its history.
+    """
     if max(map(len, times)) <= BATCH:
         yield [time.argsort() for time in times]
         return
@@ -154,6 +158,8 @@ def _in_batches(times: Sequence[Array]) -> Iterator[Sequence[Array]]:
     ends = []
     for k, (time, order) in enumerate(zip(times, orders, strict=True)):
         at = np.maximum(time.searchsorted(moments, sorter=order), [at if of == k else 0 for _, of, at in cuts])
+        if k == 0:
+            at = np.where([of > 0 for _, of, _ in cuts], time.searchsorted(moments, "right", order), at)
         ends.append([0, *np.maximum.accumulate(at).tolist(), len(time)])
     for starts, stops in pairwise(zip(*ends, strict=True)):
         yield [order[start:stop] for order, start, stop in zip(orders, starts, stops, strict=True)]
