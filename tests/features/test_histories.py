@@ -173,6 +173,33 @@ def test_a_late_row_is_scored_on_the_history_as_it_stands():
     assert found.changed["card"][0].tolist() == sorted([key_of("card:a"), key_of("card:c")])
 
 
+@pytest.mark.parametrize("batch", [1, 3, sweep.BATCH])
+def test_late_rows_of_one_moment_each_get_what_they_would_have_got_first(monkeypatch, batch):
+    """So they see neither each other, nor themselves, nor the labels of that moment."""
+    histories = Histories.fit(first := cards([0, 2, 9], labels=[(0, 0, 0), (1, 2, 1)]), LABELS)
+    states = MemoryStates(histories.widths)
+    states.write(whole(histories, first).changed)
+    alone = histories.advance(cards([5]), states.read, np.arange(1)).values
+    monkeypatch.setattr(sweep, "BATCH", batch)
+    found = histories.advance(cards([5] * 8, labels=[(k, 5, 0) for k in range(8)]), states.read, np.arange(8))
+    assert found.late.all()
+    assert_same(found.values, alone.repeat(8, axis=0))
+
+
+def test_states_in_memory_are_the_last_written_and_change_no_array_of_the_caller():
+    rng, under = np.random.default_rng(0), lambda _, keys: -keys[:, None].repeat(2, axis=1) * 1.0
+    states, expected, given = MemoryStates({"card": 2}, under), {}, []
+    for _ in range(12):
+        keys = np.unique(rng.integers(60, size=9))
+        states.write({"card": (keys, written := rng.random((len(keys), 2)))})
+        expected |= dict(zip(keys.tolist(), written.tolist(), strict=True))
+        assert states.read("card", np.arange(60)).tolist() == [expected.get(key, [-key, -key]) for key in range(60)]
+        keys, held = states.everything()["card"]
+        assert list(zip(keys.tolist(), held.tolist(), strict=True)) == sorted(expected.items())
+        given += [(each, each.copy()) for each in (written, held)]
+    assert all(np.array_equal(each, copy) for each, copy in given)
+
+
 def test_labels_that_are_taken_back_leave_no_share():
     days = list(range(300))
     stated = [(day, day, day % 2) for day in days]

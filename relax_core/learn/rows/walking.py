@@ -7,8 +7,7 @@ import numpy as np
 from relax_core.features.histories.encoder import Advanced, Histories
 from relax_core.features.histories.events import Events
 from relax_core.features.histories.states import Changed, MemoryStates, ReadStates
-from relax_core.task import arrays
-from relax_core.task.arrays import NONE, Array
+from relax_core.task.arrays import Array
 
 CELLS_AT_ONCE = 2**25
 
@@ -18,11 +17,21 @@ def rows_at_once(histories: Histories) -> int:
 
 
 class Walk:
-    """From some stored states, which it does not change."""
+    """From some stored states, which it does not change; or from none."""
 
-    def __init__(self, histories: Histories, read: ReadStates) -> None:
-        self._histories, self._stored = histories, read
-        self.changed: Changed = {}
+    def __init__(self, histories: Histories, read: ReadStates | None = None) -> None:
+        self._histories, self._states = histories, MemoryStates(histories.widths, read)
+
+    @property
+    def changed(self) -> Changed:
+        return self._states.everything()
+
+    def values(self, events: Events, asked: Array) -> Array:
+        """Of all the asked rows at once."""
+        values = np.empty((len(asked), len(self._histories.features)), np.float32)
+        for places, advanced in self.through(events, asked):
+            values[places] = advanced.values
+        return values
 
     def through(self, events: Events, asked: Array) -> Iterator[tuple[Array, Advanced]]:
         """Some of the asked rows at a time, as places in `asked`."""
@@ -39,20 +48,6 @@ class Walk:
                 yield from self._through(halves.pop(0), np.cumsum(within)[asked[some]] - 1, places[some])
             return
         for start in range(0, max(len(asked), 1), most):  # Rows of one moment may be too many as well.
-            advanced = self._histories.advance(events, self._read, asked[start : start + most])
+            advanced = self._histories.advance(events, self._states.read, asked[start : start + most])
             yield places[start : start + most], advanced
-        if not self.changed:
-            self.changed = advanced.changed
-            return
-        merged = MemoryStates(self._histories.widths)
-        merged.write(self.changed)
-        merged.write(advanced.changed)
-        self.changed = merged.everything()
-
-    def _read(self, part: str, keys: Array) -> Array:
-        if part not in self.changed:
-            return self._stored(part, keys)
-        changed, states = self.changed[part]
-        found, is_new = np.empty((len(keys), states.shape[1])), (at := arrays.find(keys, changed)) == NONE
-        found[~is_new], found[is_new] = states[at[~is_new]], self._stored(part, keys[is_new])
-        return found
+        self._states.write(advanced.changed)
