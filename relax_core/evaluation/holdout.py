@@ -210,9 +210,7 @@ def average_precision(score: Array, wanted: Array) -> float | None:
     """Nodes with the same score are taken together, so their order cannot flatter."""
     if not wanted.any():
         return None
-    order = np.argsort(-score, kind="stable")
-    ends = np.append(arrays.run_starts(score[order])[1:], len(order))
-    found = np.cumsum(wanted[order])[ends - 1]
+    _, ends, found = arrays.hits_down(score, wanted)
     return float(np.sum(np.diff(found, prepend=0) * found / ends) / found[-1])
 
 

@@ -177,3 +177,10 @@ def doubled_ranks(ordered: Array, values: Array) -> Array:
     """Twice the number of `ordered` that are under each value, with a tie as a half."""
     found: Array = ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")
     return found
+
+
+def hits_down(score: Array, wanted: Array) -> tuple[Array, Array, Array]:
+    """Each different score from the highest down, with how many rows reach it, and how many of those are wanted."""
+    order = np.argsort(-score, kind="stable")
+    ends = np.append(run_starts(score[order])[1:], len(order))
+    return score[order[ends - 1]], ends, np.cumsum(wanted[order])[ends - 1]

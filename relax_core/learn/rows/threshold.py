@@ -46,17 +46,15 @@ def threshold(label: str, asked: float, score: Array, wanted: Array, daily_rows:
     cases = int(wanted.sum())
     if not cases or len(score) < _FEWEST_FLAGGED:
         return Threshold(label, asked, None, 0.0, 0.0, 0.0, 0, cases)
-    order = np.argsort(-score, kind="stable")
-    flagged = np.append(arrays.run_starts(score[order])[1:], len(order))
-    flagged = flagged[flagged >= _FEWEST_FLAGGED]
-    found = np.cumsum(wanted[order])[flagged - 1]
+    least, flagged, found = arrays.hits_down(score, wanted)
+    least, flagged, found = (each[flagged >= _FEWEST_FLAGGED] for each in (least, flagged, found))
     precision = found / flagged
     reached = precision >= asked
     best = np.argmax(found * (reached if reached.any() else precision == precision.max()))
     return Threshold(
         label=label,
         asked=asked,
-        probability=float(score[order[flagged[best] - 1]]) if reached.any() else None,
+        probability=float(least[best]) if reached.any() else None,
         precision=float(precision[best]),
         recall=float(found[best] / cases),
         daily=float(daily_rows * flagged[best] / len(score)),
