@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from typing import Any
 
 import numpy as np
 
@@ -28,8 +29,8 @@ from relax_core.task.arrays import NONE, Array
 from relax_core.task.schema import Header
 from relax_core.task.task import Edges, TaskArrays
 
-_OF_GRAPHS: dict[str, type[Objective]] = {Classes.id: Classes, Ranking.id: Ranking}
-OBJECTIVES: dict[str, type[Objective] | type[Rows]] = {**_OF_GRAPHS, Rows.id: Rows}
+_OF_GRAPHS: dict[str, type[Objective[Context]]] = {Classes.id: Classes, Ranking.id: Ranking}
+OBJECTIVES: dict[str, type[Objective[Any]]] = {**_OF_GRAPHS, Rows.id: Rows}
 _UNSEEN = "its edges name {} that the knowledge base has not seen. If an old one was meant, check the id."
 _STATELESS = (
     "most nodes that it links to are outside the model's graph, or have left the window, so its labels have no "

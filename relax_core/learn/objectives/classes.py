@@ -71,7 +71,7 @@ class Classes:
                 return context.changed(trust=past.trust(remembered, self._without_memory[1]))
         return context
 
-    def fit(self, context: Context) -> Fitted:
+    def fit(self, context: Context) -> Fitted[Context]:
         assert self._without_memory
         (p, label), known, out_of_fold = self._without_memory, context.evidence.known, context.out_of_fold
         # A known node's own label is what its fold said, so that later tasks' out-of-fold scores stay honest.

@@ -37,7 +37,7 @@ class Ranking:
         weighed = zip(context.earlier.items(), (weights / self._spread).tolist(), strict=True)
         return context.after({id: each._replace(default=Default(w), reliability=1.0) for (id, each), w in weighed})
 
-    def fit(self, context: Context) -> Fitted:
+    def fit(self, context: Context) -> Fitted[Context]:
         context, chances = self.for_model(context)
         solution = self.predict(context, chances)._replace(examples=_examples(context) if context.task.kb else None)
         return Fitted(context, solution, _held_out(context, chances))

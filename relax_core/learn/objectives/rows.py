@@ -9,9 +9,10 @@ from relax_core.learn.inputs.model import HeldOut
 from relax_core.learn.inputs.probabilities import softmax, with_runner_up
 from relax_core.learn.inputs.solution import Solution
 from relax_core.learn.objectives.classes import Classes
+from relax_core.learn.objectives.objective import Fitted
 from relax_core.learn.stack.row_context import RowContext
 from relax_core.learn.stack.scores import NO_GRAPH
-from relax_core.learn.stack.view import ROWS
+from relax_core.learn.stack.view import ROWS, Stage
 from relax_core.task.arrays import Array
 from relax_core.task.storable import storable
 
@@ -26,30 +27,34 @@ class Decision:
 
 class Rows:
     id = ROWS
-    losses = staticmethod(Classes.losses)
 
-    @staticmethod
-    def fit(context: RowContext) -> tuple[RowContext, Decision, HeldOut]:
-        """The context keeps only the views that are worth their time and room."""
+    def before(self, stage: Stage, context: RowContext) -> RowContext:
+        return context
+
+    def fit(self, context: RowContext) -> Fitted[RowContext]:
+        """It keeps only the views that are worth their time and room. Only the held-out rows have scores."""
         sample, weights = context.fitted_on, zip(context.earlier.items(), context.blend.weights, strict=True)
         context = context.only(
             id for (id, each), weight in weights if weight > _LEAST_WEIGHT or each.source == NO_GRAPH
         )
-        rows = np.flatnonzero(sample.unthinned)
-        held_out = HeldOut(sample.node[rows], sample.truth[rows], _probabilities(context)[rows])
-        return context, Decision(context.blend.left_out is not None), held_out
+        solution, rows = self.predict(*self.for_model(context)), np.flatnonzero(sample.unthinned)
+        return Fitted(context, solution, HeldOut(sample.node[rows], sample.truth[rows], solution.probabilities[rows]))
+
+    def for_model(self, context: RowContext) -> tuple[RowContext, Decision]:
+        return context, Decision(context.blend.left_out is not None)
 
     @staticmethod
     def predict(context: RowContext, decision: Decision) -> Solution:
-        label = best_label(p := _probabilities(context))
+        p = softmax(context.blend.logits(context.earlier.values(), context.count))
+        label = best_label(p)
         return Solution(p, label, label, calibrated=decision.calibrated)
 
     @staticmethod
-    def compared(solution: Solution, rank: int | None) -> tuple[Array, Array]:
+    def compared(context: RowContext, solution: Solution) -> tuple[Array, Array]:
         """For each row, the ranked label, or else its likeliest; and the likeliest of the others."""
-        p = solution.probabilities
+        p, rank = solution.probabilities, context.rank
         return with_runner_up(p, p.argmax(axis=1) if rank is None else np.full(len(p), rank))
 
-
-def _probabilities(context: RowContext) -> Array:
-    return softmax(context.blend.logits(context.earlier.values(), context.count))
+    @staticmethod
+    def losses(held_out: HeldOut) -> Array:
+        return Classes.losses(held_out)

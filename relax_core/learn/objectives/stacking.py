@@ -40,11 +40,16 @@ def with_views(context: C, objective: str, stage: Stage) -> C:
     return context.after({view.id: _named(scores, view) for view, scores in found if scores})
 
 
-def fit(context: Context, objective: Objective) -> Solution:
-    """The known nodes' labels and probabilities are not yet fixed."""
+def blended(context: C, objective: Objective[C]) -> Fitted[C]:
+    """Fits the objective's views, and then their blend."""
     for stage in Stage:
         context = with_views(objective.before(stage, context), objective.id, stage)
-    fitted = objective.fit(context)
+    return objective.fit(context)
+
+
+def fit(context: Context, objective: Objective[Context]) -> Solution:
+    """The known nodes' labels and probabilities are not yet fixed."""
+    fitted = blended(context, objective)
     solution = _explained(fitted.context, objective, fitted.solution)
     if fitted.held_out is None or context.task.kb is None:
         return solution
@@ -85,7 +90,7 @@ def with_stored_views(context: C, model: Model) -> C:
     return context.after({}, Blend(in_order, model.bias))
 
 
-def predict(context: Context, objective: type[Objective], model: Model) -> Solution:
+def predict(context: Context, objective: type[Objective[Context]], model: Model) -> Solution:
     """With a view that the model lacks, confidence is unknown."""
     context, states = with_stored_views(context, model), context.states
     solution = objective.predict(context, model.decision)
@@ -104,7 +109,7 @@ def _named(scores: Scores, view: ViewOf[Any]) -> Scores:
     return scores._replace(source=view.source, default=view.default)
 
 
-def _trained(fitted: Fitted, objective: Objective) -> Trained | None:
+def _trained(fitted: Fitted[Context], objective: Objective[Context]) -> Trained | None:
     context, solution, held_out = fitted
     stored = {view.id for view in views.every() if view.in_models}
     if held_out is None or not (ids := [id for id in context.earlier if id in stored]):
@@ -124,7 +129,9 @@ def _write_answers(context: Context, solution: Solution, is_held_out: Array) -> 
     context.states.write(FLAGS, np.column_stack([solution.label != NONE, is_held_out]))
 
 
-def _explained(context: Context, objective: Objective | type[Objective], solution: Solution) -> Solution:
+def _explained(
+    context: Context, objective: Objective[Context] | type[Objective[Context]], solution: Solution
+) -> Solution:
     if context.task.kb is None and not context.monitor.explaining:
         return solution
     return explained(context, solution, objective.compared(context, solution), context.states.kept)

@@ -65,9 +65,9 @@ def probabilities_of(model: Model, rows: RawRows) -> Array:
     return Rows.predict(_context(model, rows, explaining=False), model.decision).probabilities
 
 
-def _context(model: Model, rows: RawRows, explaining: bool) -> RowContext:
+def _context(model: Model, rows: RawRows, explaining: bool, rank: int | None = None) -> RowContext:
     monitor, inputs = Monitor(unwatched, 0, explaining=explaining), model.encoders[ENCODER].transform(rows)
-    return stacking.with_stored_views(RowContext(monitor, Encoders(), model.labels, inputs), model)
+    return stacking.with_stored_views(RowContext(monitor, Encoders(), model.labels, inputs, rank=rank), model)
 
 
 class Scorer:
@@ -114,11 +114,12 @@ class Scorer:
         )
 
     def _of(self, nodes: Array, values: Array, with_effects: bool = False) -> Solution:
-        context = _context(self._model, raw_rows(self._task, self._histories, nodes, values), self._explaining)
+        rows = raw_rows(self._task, self._histories, nodes, values)
+        context = _context(self._model, rows, self._explaining, self._rank)
         solution = Rows.predict(context, self._model.decision)
         if self._task.kb is None and not self._explaining:
             return solution
-        solution = stacking.explained(context, solution, Rows.compared(solution, self._rank), _NO_ROWS)
+        solution = stacking.explained(context, solution, Rows.compared(context, solution), _NO_ROWS)
         if solution.attributions and not with_effects:  # They would keep all the inputs alive.
             return solution._replace(attributions=Attributions(solution.attributions.parts))
         return solution

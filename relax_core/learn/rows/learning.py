@@ -27,7 +27,7 @@ from relax_core.learn.rows.outcomes import Outcomes, clock_of, outcomes_of, time
 from relax_core.learn.rows.threshold import threshold_for
 from relax_core.learn.rows.walking import Walk, rows_at_once
 from relax_core.learn.stack.row_context import RowContext, Sample
-from relax_core.learn.stack.view import Stage
+from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.task import TaskArrays
 
@@ -73,62 +73,66 @@ def learn(
     events, known = Events.of(task, labels), outcomes.known
     histories = histories or Histories.fit(events, labels)
     sample, ordered_only, notes = _sample(task, labels, outcomes)
-    notes += leak_notes(task, labels, known) if sample else ()
-    wanted = np.flatnonzero((known == NONE) | explaining) if sample else np.empty(0, np.intp)
-    is_asked = np.zeros(len(known), bool)
-    is_asked[sample.node if sample else []] = True
-    # If the rows to be scored are many, their histories are made in a second walk, once there is a model.
-    is_asked[wanted] |= (at_once := len(wanted) <= rows_at_once(histories))
     monitor.tick()
-    asked = np.flatnonzero(is_asked)
-    values, states = _histories_of(histories, events, asked, clock_of(task))
-
     if sample is None:
+        _, states = _histories_of(histories, events, np.empty(0, np.intp), clock_of(task))
         p, label = np.full((len(known), len(labels)), 1 / max(len(labels), 1), np.float32), np.full_like(known, NONE)
-        solution = Solution(p, label, label)
+        return Learned(_with_known(Solution(p, label, label), known, notes), histories, states, known)
+
+    notes += leak_notes(task, labels, known)
+    wanted = np.flatnonzero((known == NONE) | explaining)
+    # If the rows to be scored are many, their histories are made in a second walk, once there is a model.
+    at_once = len(wanted) <= rows_at_once(histories)
+    asked = arrays.distinct(np.concatenate([sample.node, wanted])) if at_once else sample.node
+    values, states = _histories_of(histories, events, asked, clock_of(task))
+    examples = raw_rows(task, histories, sample.node, values[asked.searchsorted(sample.node)])
+    values = values[asked.searchsorted(wanted)] if at_once else values[:0]
+    name, trained = _fit(task, labels, examples, sample, monitor)
+
+    scorer = Scorer(task, trained.model, histories, events, MemoryStates(histories.widths).read, explaining)
+    if at_once:
+        scorer.score(wanted, values)
     else:
-        examples = raw_rows(task, histories, sample.node, values[asked.searchsorted(sample.node)])
-        values = values[asked.searchsorted(wanted)] if at_once else values[:0]
-        name, trained = fit(task, labels, examples, sample, monitor)
-        unseen = MemoryStates(histories.widths).read
-        scorer = Scorer(task, trained.model, histories, events, unseen, explaining)
-        if at_once:
-            scorer.score(wanted, values)
-        else:
-            for some, advanced in Walk(histories, unseen).through(events, wanted):
-                monitor.tick()
-                scorer.score(wanted[some], advanced.values)
-        solution = scorer.solution()
-        if ordered_only:
-            solution.label[:] = NONE
-            solution = solution._replace(calibrated=False, ordered_only=True, threshold=None)
-        elif solution.calibrated:
-            solution = solution._replace(model=name, trained=trained._replace(known=int((known != NONE).sum())))
-            notes += () if sample.forward else [_NOT_FORWARD]
-            notes += solution.threshold.notes() if solution.threshold else ()
-        else:
-            solution = solution._replace(threshold=None)
-            notes.append(_TOO_FEW)
-    fix_known(solution.probabilities, known)
-    label = np.where(known == NONE, solution.label, known)
-    return Learned(
-        solution._replace(label=label, notes=tuple(notes)), histories, states, known, trained.model if sample else None
-    )
+        for some, advanced in Walk(histories).through(events, wanted):
+            monitor.tick()
+            scorer.score(wanted[some], advanced.values)
+    trained = trained._replace(known=int((known != NONE).sum()))
+    solution = _only_ordered(scorer.solution()) if ordered_only else _checked(scorer.solution(), name, trained, sample)
+    return Learned(_with_known(solution, known, notes), histories, states, known, trained.model)
 
 
-def fit(
+def _fit(
     task: TaskArrays, labels: tuple[str, ...], rows: RawRows, sample: Sample, monitor: Monitor
 ) -> tuple[str, Trained]:
     """The model's name, and the model, from the rows of a sample."""
-    encoder = RowEncoder.fit(rows)
+    encoder, objective = RowEncoder.fit(rows), Rows()
     context = RowContext(monitor, Encoders({ENCODER: encoder}), labels, encoder.transform(rows), sample)
-    for stage in Stage:
-        context = stacking.with_views(context, Rows.id, stage)
-    context, decision, held_out = Rows.fit(context)
-    model = stacking.model_of(task, labels, context, Rows.id, decision, StateLayout({}, np.empty(0, np.intp)))
+    context, _, held_out = stacking.blended(context, objective)
+    assert held_out
+    context, decision = objective.for_model(context)
+    model = stacking.model_of(task, labels, context, objective.id, decision, StateLayout({}, np.empty(0, np.intp)))
     if decision.calibrated:
         model = dataclasses.replace(model, threshold=threshold_for(task, labels, held_out))
     return stacking.name_of(task, context), Trained(model, _NO_STATES, held_out, len(sample.node))
+
+
+def _only_ordered(solution: Solution) -> Solution:
+    return solution._replace(
+        label=np.full_like(solution.label, NONE), calibrated=False, ordered_only=True, threshold=None
+    )
+
+
+def _checked(solution: Solution, name: str, trained: Trained, sample: Sample) -> Solution:
+    """With the model, if enough rows were held out to check it; and with notes on that check."""
+    if not solution.calibrated:
+        return solution._replace(notes=(_TOO_FEW,))
+    notes = (*(() if sample.forward else [_NOT_FORWARD]), *(solution.threshold.notes() if solution.threshold else ()))
+    return solution._replace(model=name, trained=trained, notes=notes)
+
+
+def _with_known(solution: Solution, known: Array, notes: list[str]) -> Solution:
+    fix_known(solution.probabilities, known)
+    return solution._replace(label=np.where(known == NONE, solution.label, known), notes=(*notes, *solution.notes))
 
 
 def _sample(task: TaskArrays, labels: tuple[str, ...], outcomes: Outcomes) -> tuple[Sample | None, bool, list[str]]:
@@ -149,13 +153,16 @@ def _sample(task: TaskArrays, labels: tuple[str, ...], outcomes: Outcomes) -> tu
 def _histories_of(histories: Histories, events: Events, asked: Array, clock: int) -> tuple[Array, Changed]:
     """Those of some rows, and the states at the clock."""
     values = np.empty((len(asked), len(histories.features)), np.float32)
-    walk, states = Walk(histories, MemoryStates(histories.widths).read), Changed()
     assert events.rows.time is not None
-    by_then = events.rows.time <= clock
-    for part, within in zip(events.split(clock), (by_then, ~by_then), strict=True):
+    walk, by_then, (before, after) = Walk(histories), events.rows.time <= clock, events.split(clock)
+
+    def fill(part: Events, within: Array) -> None:
         places = np.flatnonzero(within[asked])
-        if within is by_then or len(places):
-            for some, advanced in walk.through(part, np.cumsum(within)[asked[places]] - 1):
-                values[places[some]] = advanced.values
-        states = dict(walk.changed) if within is by_then else states
+        for some, advanced in walk.through(part, np.cumsum(within)[asked[places]] - 1):
+            values[places[some]] = advanced.values
+
+    fill(before, by_then)
+    states = walk.changed
+    if not by_then[asked].all():
+        fill(after, ~by_then)
     return values, states

@@ -26,13 +26,6 @@ class Walk:
     def changed(self) -> Changed:
         return self._states.everything()
 
-    def values(self, events: Events, asked: Array) -> Array:
-        """Of all the asked rows at once."""
-        values = np.empty((len(asked), len(self._histories.features)), np.float32)
-        for places, advanced in self.through(events, asked):
-            values[places] = advanced.values
-        return values
-
     def through(self, events: Events, asked: Array) -> Iterator[tuple[Array, Advanced]]:
         """Some of the asked rows at a time, as places in `asked`."""
         return self._through(events, asked, np.arange(len(asked)))

@@ -38,6 +38,7 @@ class RowContext(BaseContext):
     labels: tuple[str, ...]
     inputs: RowInputs
     sample: Sample | None = None  # while fitting: what the rows of the inputs are
+    rank: int | None = None  # the label that the rows are ranked by
 
     @property
     def count(self) -> int:
