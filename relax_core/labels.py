@@ -31,3 +31,12 @@ def overrules(given_at: Array, pinned_at: Array, differs: Array) -> Array:
     """Whether each given label takes the place of its node's pin. One that agrees with the pin leaves it standing."""
     found: Array = differs & (given_at > pinned_at)
     return found
+
+
+def yields_to_pin(given_at: Array, counts_from: Array, pinned_at: Array) -> Array:
+    """For timed rows, whose pins count from the knowledge base's clock, which may be long before they were set.
+
+    A label from between the two times would otherwise take the place of a pin that was stated after it.
+    """
+    found: Array = (counts_from <= given_at) & (given_at <= pinned_at)
+    return found

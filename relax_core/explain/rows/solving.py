@@ -18,6 +18,7 @@ from relax_core.knowledge.rows.arrival import Arrival
 from relax_core.knowledge.rows.batch import Batch
 from relax_core.knowledge.rows.definition import Definition
 from relax_core.knowledge.rows.fitting import TrainingSet
+from relax_core.knowledge.rows.pins import Pins
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.learn.inputs.evidence import fix_known
 from relax_core.learn.inputs.model import Model
@@ -80,7 +81,7 @@ def solve(task: TaskArrays, stored: StoredRows | None, progress: Progress) -> So
 
 def stored_reasons(snapshot: Snapshot, task: TaskArrays) -> RowReasons:
     """For the task that a knowledge base's rows come to."""
-    definition, batch = Definition.of(snapshot), reading.with_pins(Batch.of(task), reading.pins_of(snapshot))
+    definition, batch = Definition.of(snapshot), Pins.of(snapshot).added_to(Batch.of(task), snapshot.of_rows.delay)
     task = reading.as_task(batch, snapshot.of_rows, reading.labels_of(snapshot), task.header)
     return RowReasons(task, definition and definition.histories, _terms(snapshot))
 

@@ -2,14 +2,16 @@
 
 import zipfile
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
+import numpy as np
 from pydantic import BaseModel, Field
 
 from relax_core.knowledge.rows import blocks
 from relax_core.knowledge.rows.blocks import Block
 from relax_core.knowledge.rows.definition import Definition, Form
-from relax_core.knowledge.rows.reading import pins_from, rebuilt
+from relax_core.knowledge.rows.pins import Pins
+from relax_core.knowledge.rows.reading import rebuilt
 from relax_core.knowledge.rows.states import StoredStates
 from relax_core.knowledge.stored.draft import Draft
 from relax_core.knowledge.stored.head import RowsHead
@@ -27,12 +29,14 @@ class _Listed(BaseModel):
     delay: int | None = Field(ge=0, lt=-UNDATED)
     otherwise: str | None
     unlearned: int
+    pins_count_from: list[Annotated[int, Field(ge=UNDATED, le=-UNDATED)]]
 
 
 def write(snapshot: Snapshot, archive: zipfile.ZipFile) -> None:
     head = snapshot.of_rows
-    records = blocks.records_of(snapshot)
-    listed = _Listed.model_validate({**head._asdict(), "blocks": len(records), "form": Form.of(snapshot)})
+    records, pins = blocks.records_of(snapshot), Pins.of(snapshot)
+    more = {"blocks": len(records), "form": Form.of(snapshot), "pins_count_from": pins.counts_from.tolist()}
+    listed = _Listed.model_validate(head._asdict() | more)
     archive.writestr(_LISTED, listed.model_dump_json())
     if definition := Definition.of(snapshot):
         archive.writestr("histories", definition.to_bytes())
@@ -44,29 +48,37 @@ class Exported(NamedTuple):
     listed: _Listed
     definition: Definition | None
     blocks: list[Block]
+    pins: Pins
 
     @classmethod
-    def read(cls, archive: zipfile.ZipFile, versions: Sequence[str]) -> Self:
+    def read(
+        cls, archive: zipfile.ZipFile, versions: Sequence[str], pins: dict[str, str], pin_times: Sequence[int]
+    ) -> Self:
         """`versions` are those of the histories that its models name."""
         listed = _Listed.model_validate_json(archive.read(_LISTED))
         definition = Definition.from_bytes(archive.read("histories")) if versions else None
         if definition and set(versions) != {definition.version}:
             raise ValueError("a model does not fit the histories")
-        return cls(listed, definition, [Block.from_bytes(archive.read(f"blocks/{k}")) for k in range(listed.blocks)])
+        if len(listed.pins_count_from) != len(pins):
+            raise ValueError("its parts do not agree")
+        times = (np.array(each, np.int64) for each in (pin_times, listed.pins_count_from))
+        found = [Block.from_bytes(archive.read(f"blocks/{k}")) for k in range(listed.blocks)]
+        return cls(listed, definition, found, Pins(pins, *times).until(listed.clock))
 
     def is_stored(self, snapshot: Snapshot) -> bool:
         own, stored = ({(b.summary.id, b.source) for b in each} for each in (self.blocks, blocks.everything(snapshot)))
         return own == stored
 
-    def load(self, draft: Draft, pins: dict[str, str], pin_times: Sequence[int]) -> None:
-        fields = self.listed.model_dump(exclude={"blocks", "form"})
+    def load(self, draft: Draft) -> None:
+        fields = self.listed.model_dump(exclude={"blocks", "form", "pins_count_from"})
         draft.set_rows(**fields)
         self.listed.form.store(draft)
+        self.pins.store(draft)
         blocks.add(draft, self.blocks)
         draft.totals["tasks"] += blocks.task_count(self.blocks)
         draft.update(lambda head: head._replace(clock=max([head.clock, *(b.source.stamp for b in self.blocks)])))
         if self.definition:
             self.definition.store(draft)
             batches = [block.batch for block in self.blocks]
-            states = rebuilt(self.definition, batches, pins_from(pins, pin_times), RowsHead(**fields))
+            states = rebuilt(self.definition, batches, self.pins, RowsHead(**fields))
             StoredStates(draft.snapshot, self.definition.histories.widths).write(draft, states, anew=True)

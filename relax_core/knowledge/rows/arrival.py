@@ -134,7 +134,7 @@ def _unseen_related(snapshot: Snapshot, form: Form, table: RowTable, rewritten: 
 
 def _unseen_labels(snapshot: Snapshot, batch: Batch, labels: tuple[str, ...]) -> Array:
     """One for each row and date, and only where that is not the stored one."""
-    keys, since, _, label = Statements.arriving(batch, labels)
+    keys, since, _, label, _ = Statements.arriving(batch, labels)
     order = np.argsort(label, kind="stable")  # So that a tie does not go by the order of the input.
     at = order[last_for_each_date(keys[order], since[order])]
     old = Statements.joined(Statements.stored(snapshot, arrays.distinct(keys), labels))

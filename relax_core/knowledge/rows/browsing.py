@@ -83,7 +83,7 @@ def facts(snapshot: Snapshot, keys: Array, ids: pl.Series) -> dict[str, Any]:
         return np.append(values, gap)[where]
 
     today, known, pin_label = of(today, at, NONE), of(known, at, NONE), of(pins.label, pin, NONE)
-    pinned, pin_time = (pin != NONE) & ((pin_label == today) | (at == NONE)), of(pins.since, pin, np.nan)
+    pinned, pin_time = (pin != NONE) & ((pin_label == today) | (at == NONE)), of(pins.pinned_at, pin, np.nan)
     today, guess = np.where(pinned, pin_label, today), np.where(answers.known[at], NONE, answers.label[at])
     probability = np.where(today != NONE, 1, np.where(guess != NONE, answers.probabilities[at, guess], np.nan))
     seen, times, stamps = pinned | (at != NONE), of(time, at, np.nan), of(stamp, at, 0)

@@ -12,7 +12,8 @@ from relax_core.knowledge.rows.batch import NO_IDS, is_in
 from relax_core.knowledge.rows.blocks import Block
 from relax_core.knowledge.rows.definition import Definition
 from relax_core.knowledge.rows.index import Statements
-from relax_core.knowledge.rows.reading import advanced, pins_of, rebuilt, schema_of
+from relax_core.knowledge.rows.pins import Pins
+from relax_core.knowledge.rows.reading import advanced, rebuilt, schema_of
 from relax_core.knowledge.rows.states import StoredStates
 from relax_core.knowledge.stored import rows, stated
 from relax_core.knowledge.stored.draft import Draft
@@ -22,7 +23,7 @@ from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table.pages import HIGHEST, KEY
 from relax_core.task import arrays, mentions
 from relax_core.task.arrays import Array
-from relax_core.task.dated import UNDATED, DatedLabels
+from relax_core.task.dated import UNDATED
 
 
 class Rewrite:
@@ -31,7 +32,7 @@ class Rewrite:
     def __init__(self, draft: Draft) -> None:
         assert draft.snapshot.head.rows
         self._draft, self._records = draft, blocks.records_of(draft.snapshot)
-        self._head, self._pins = draft.snapshot.head.rows, pins_of(draft.snapshot)
+        self._head, self._pins = draft.snapshot.head.rows, Pins.of(draft.snapshot)
         self.stored = blocks.read(draft.snapshot, self._records)
         self._left = list(self.stored)
 
@@ -44,6 +45,9 @@ class Rewrite:
         self._draft.add_rows([rows.made(RETIRED, np.setdiff1d(marks, had), FORGOTTEN)])
         latest = max((int(block.batch.time.max(initial=UNDATED)) for block in self._left), default=UNDATED)
         self._head = self._head._replace(clock=latest)
+        if (self._pins.counts_from > latest).any():
+            self._pins = self._pins.until(latest)
+            self._pins.store(self._draft)
         self._withdraw_models()
 
     def forget_before(self, time: int) -> None:
@@ -137,13 +141,14 @@ def rows_named(stored: Sequence[Block], name: str) -> pl.Series:
     return pl.concat([arrays.text_column([name]), *linked]).unique()
 
 
-def restate(draft: Draft, keys: Array, pins: DatedLabels) -> None:
+def restate(draft: Draft, keys: Array, pins: Pins) -> None:
     """Counts a change of pins: the rows of these sorted keys lose theirs, and some get these."""
     snapshot = draft.snapshot
     assert snapshot.head.rows
-    draft.set_rows(unlearned=snapshot.head.rows.unlearned + len(pins))
+    draft.set_rows(unlearned=snapshot.head.rows.unlearned + len(pins.labels))
     if definition := Definition.of(snapshot):
-        new = Statements.of_pins(Keys.of(pins.ids).key, pins.since, pins.among(definition.labels))
+        own = pins.dated()
+        new = Statements.of_pins(Keys.of(own.ids).key, own.since, own.among(definition.labels), pins.pinned_at)
         states = StoredStates(snapshot, definition.histories.widths)
         states.write(draft, advanced(definition, events.of_pins(snapshot, definition, keys, new), states.read))
 

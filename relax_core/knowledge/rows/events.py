@@ -17,9 +17,10 @@ from relax_core.knowledge.rows.definition import Definition
 from relax_core.knowledge.rows.index import Statements
 from relax_core.knowledge.stored.head import RowsHead
 from relax_core.knowledge.stored.keys import Keys
-from relax_core.knowledge.stored.rows import EVENT_AT, PIN, ROW_AT
+from relax_core.knowledge.stored.rows import EVENT_AT, ROW_AT
 from relax_core.knowledge.stored.snapshot import Snapshot
-from relax_core.knowledge.table.pages import HIGHEST, KEY, A
+from relax_core.knowledge.table.pages import HIGHEST
+from relax_core.labels import yields_to_pin
 from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.dated import UNDATED
@@ -53,6 +54,12 @@ def changes_of(head: RowsHead, labels: Sequence[str], keys: Array, times: Array,
     order = np.argsort(keys)
     at = arrays.find(stated.key, keys[order])
     row, stated = order[at[at != NONE]], stated.take(at != NONE)
+    if (is_pin := stated.pinned_at > UNDATED).any():
+        span = np.full((2, len(keys)), [[HIGHEST], [UNDATED]])
+        span[:, row[is_pin]] = stated.since[is_pin], stated.pinned_at[is_pin]
+        given_at = np.where(stated.since == UNDATED, times[row] + (head.delay or 0), stated.since)
+        kept = is_pin | ~yields_to_pin(given_at, *span[:, row])
+        row, stated = row[kept], stated.take(kept)
     last, [otherwise] = last_for_each_date(row, stated.since), arrays.positions([head.otherwise], labels).tolist()
     return label_changes(
         times, row[last], stated.since[last], stated.label[last].astype(np.int16), head.delay, otherwise
@@ -74,9 +81,6 @@ def _due(snapshot: Snapshot, head: RowsHead, clock: int) -> tuple[Array, list[Ro
     if head.delay:
         for block in index.blocks_between(snapshot, ROW_AT, head.clock - head.delay, clock - head.delay):
             keys.append(Keys.of(block.batch.ids.filter(is_due(block.batch.time + head.delay))).key)
-    if snapshot.head.pins and snapshot.head.pinned_at > head.clock:
-        pins = snapshot.table.everything(PIN)
-        keys.append(pins[is_due(-pins[:, A]), KEY])
     return np.concatenate(keys), related
 
 

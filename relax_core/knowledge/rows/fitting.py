@@ -16,6 +16,7 @@ from relax_core.knowledge.rows.arrival import Arrival
 from relax_core.knowledge.rows.batch import Answers, Batch
 from relax_core.knowledge.rows.blocks import Block
 from relax_core.knowledge.rows.definition import Definition, Form
+from relax_core.knowledge.rows.pins import Pins
 from relax_core.knowledge.stored.draft import Draft
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.learn.inputs.model import FEWEST_FOR_A_MODEL, HeldOut
@@ -56,17 +57,15 @@ class TrainingSet(NamedTuple):
     def of(cls, arrival: Arrival) -> Self:
         snapshot, head, task = arrival.snapshot, arrival.head, arrival.task
         check_labels(arrival.labels, task.header.options.rank)
-        stored, pins = arrival.stored(), reading.pins_of(snapshot)
+        stored, pins = arrival.stored(), Pins.of(snapshot)
         batch = Batch.joined([*(block.batch for block in stored), arrival.answered])
-        # Dated today, a pin would make the oldest data look complete up to today.
-        latest = max(head.clock, int(batch.stated.since.max(initial=UNDATED))) if task.time is None else head.clock
-        batch = reading.with_pins(batch, dataclasses.replace(pins, since=np.minimum(pins.since, latest)))
+        batch = pins.added_to(batch, head.delay)
         changes = {"id": task.id, "time": None if task.time is None else moment(head.clock)}
         header = task.header.model_copy(update=changes | {"options": _with_precision(snapshot, task)})
         digest = blake2b(f"{task.digest} {snapshot.head.clock} {snapshot.head.edits}".encode(), digest_size=16)
         whole = reading.as_task(batch, head, arrival.labels, header, digest.hexdigest())
         kept = Definition.of(snapshot) if snapshot.head.answering() else None
-        is_exact = not len(pins) and arrival.new is arrival.answered
+        is_exact = not pins.labels and arrival.new is arrival.answered
         is_exact &= task.time is not None or head.clock == batch.time.max(initial=UNDATED)
         return cls(
             arrival, whole, kept if kept and kept.covers(arrival.labels, arrival.form) else None, stored, is_exact

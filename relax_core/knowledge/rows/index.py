@@ -16,6 +16,7 @@ from relax_core.knowledge.table.reading import ranges, whole
 from relax_core.knowledge.table.segments import NO_ROWS
 from relax_core.task import arrays
 from relax_core.task.arrays import Array
+from relax_core.task.dated import UNDATED
 from relax_core.task.row_tables import RowTable
 
 
@@ -67,26 +68,28 @@ class Statements(NamedTuple):
     since: Array
     stamp: Array
     label: Array  # a position in the labels that were asked for, or NONE
+    pinned_at: Array  # UNDATED, unless it is a pin
 
     @classmethod
     def stored(cls, snapshot: Snapshot, keys: Array, labels: Sequence[str]) -> Self:
         """For sorted, distinct keys."""
         found = rows_of(snapshot, STATEMENT, keys)
-        return cls(found[:, KEY], found[:, A], found[:, B], snapshot.positions(labels)[found[:, C]])
+        label = snapshot.positions(labels)[found[:, C]]
+        return cls(found[:, KEY], found[:, A], found[:, B], label, np.full(len(found), UNDATED))
 
     @classmethod
     def pinned(cls, snapshot: Snapshot, keys: Array, labels: Sequence[str]) -> Self:
         found = rows_of(snapshot, PIN, keys) if snapshot.head.pins else NO_ROWS
-        return cls.of_pins(found[:, KEY], -found[:, A], snapshot.positions(labels)[found[:, C]])
+        return cls.of_pins(found[:, KEY], found[:, B], snapshot.positions(labels)[found[:, C]], -found[:, A])
 
     @classmethod
     def arriving(cls, batch: Batch, labels: tuple[str, ...]) -> Self:
-        stated = batch.stated
-        return cls(batch.stated_keys(), stated.since, np.full(len(stated), HIGHEST), stated.among(labels))
+        stated, last = batch.stated, np.full(len(batch.stated), HIGHEST)
+        return cls(batch.stated_keys(), stated.since, last, stated.among(labels), np.full(len(stated), UNDATED))
 
     @classmethod
-    def of_pins(cls, keys: Array, times: Array, label: Array) -> Self:
-        return cls(keys, times, times * NANOSECONDS, label)
+    def of_pins(cls, keys: Array, counts_from: Array, label: Array, pinned_at: Array) -> Self:
+        return cls(keys, counts_from, pinned_at * NANOSECONDS, label, pinned_at)
 
     @classmethod
     def joined(cls, *lists: "Statements") -> Self:

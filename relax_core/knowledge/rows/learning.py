@@ -17,6 +17,7 @@ from relax_core.knowledge.rows.batch import Answers, Batch
 from relax_core.knowledge.rows.blocks import Block, Source
 from relax_core.knowledge.rows.definition import Definition, Form
 from relax_core.knowledge.rows.fitting import Fit, Judged
+from relax_core.knowledge.rows.pins import Pins
 from relax_core.knowledge.rows.states import StoredStates
 from relax_core.knowledge.stored.draft import Draft
 from relax_core.knowledge.stored.head import NANOSECONDS
@@ -46,7 +47,7 @@ def by_model(arrival: Arrival, progress: Progress) -> Scored:
     if arrival.rewritten:  # Sums cannot give back what a description added.
         states = MemoryStates(definition.histories.widths)
         batches = [block.batch for block in arrival.stored()]
-        states.write(reading.rebuilt(definition, batches, reading.pins_of(snapshot), snapshot.of_rows))
+        states.write(reading.rebuilt(definition, batches, Pins.of(snapshot), snapshot.of_rows))
         read = states.read
     solution, late, changed = answer(task, model, definition.histories, found, read, progress)
     answers = Answers.of(model.labels, solution, np.zeros_like(late), late)
@@ -88,7 +89,7 @@ def _states(arrival: Arrival, scored: Scored) -> _States | None:
         return _States(definition, reading.advanced(definition, found, read), False)
     if states is None:
         batches = [*(block.batch for block in arrival.stored()), arrival.new]
-        states = reading.rebuilt(definition, batches, reading.pins_of(snapshot), arrival.head)
+        states = reading.rebuilt(definition, batches, Pins.of(snapshot), arrival.head)
     return _States(definition, states, True)
 
 

@@ -1,20 +1,20 @@
 """What a knowledge base of rows holds as a whole."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from relax_core.features.histories.events import Events
 from relax_core.features.histories.states import Changed, MemoryStates, ReadStates
 from relax_core.ingest.rows.schema import RowSchema
-from relax_core.knowledge.rows.batch import Batch, joined_labels, last_for_each_date
+from relax_core.knowledge.rows.batch import Batch, last_for_each_date
 from relax_core.knowledge.rows.definition import Definition, Form
-from relax_core.knowledge.stored import stated
+from relax_core.knowledge.rows.pins import Pins
 from relax_core.knowledge.stored.head import RowsHead
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.task import arrays
-from relax_core.task.arrays import NONE, Array
+from relax_core.task.arrays import NONE
 from relax_core.task.dated import UNDATED, DatedLabels
 from relax_core.task.row_tables import RowData
 from relax_core.task.schema import Header
@@ -30,16 +30,6 @@ def labels_of(snapshot: Snapshot) -> tuple[str, ...]:
     head, definition = snapshot.head, Definition.of(snapshot)
     otherwise = [head.rows.otherwise] if head.rows and head.rows.otherwise else []
     return tuple(sorted({*head.named_labels(), *otherwise, *(definition.labels if definition else ())}))
-
-
-def pins_of(snapshot: Snapshot) -> DatedLabels:
-    return pins_from(*stated.pins(snapshot))
-
-
-def pins_from(pinned: Mapping[str, str], times: Sequence[int] | Array) -> DatedLabels:
-    labels = tuple(sorted(set(pinned.values())))
-    label = arrays.positions(list(pinned.values()), labels).astype(np.int16)
-    return DatedLabels(arrays.text_column(list(pinned)), labels, label, np.asarray(times, np.int64))
 
 
 def as_task(batch: Batch, head: RowsHead, labels: tuple[str, ...], header: Header, digest: str = "") -> TaskArrays:
@@ -63,13 +53,9 @@ def as_task(batch: Batch, head: RowsHead, labels: tuple[str, ...], header: Heade
     return dataclasses.replace(task, columns=batch.rows.columns, since=since, row_data=data)
 
 
-def with_pins(batch: Batch, pins: DatedLabels) -> Batch:
-    return batch._replace(stated=joined_labels([batch.stated, pins]), label_keys=None)
-
-
-def rebuilt(definition: Definition, batches: Sequence[Batch], pins: DatedLabels, head: RowsHead) -> Changed:
+def rebuilt(definition: Definition, batches: Sequence[Batch], pins: Pins, head: RowsHead) -> Changed:
     """The states, from nothing."""
-    task = as_task(with_pins(Batch.joined(batches), pins), head, definition.labels, Header())
+    task = as_task(pins.added_to(Batch.joined(batches), head.delay), head, definition.labels, Header())
     events = Events.of(task, definition.labels).split(head.clock)[0]
     return advanced(definition, events._replace(related=definition.covered(events.related)), None)
 

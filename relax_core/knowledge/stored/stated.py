@@ -1,15 +1,18 @@
 """Pins and kept labels: rows that stand by themselves, one for each node at most, and hold on to the names they use."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
 
 from relax_core.knowledge.stored import rows
 from relax_core.knowledge.stored.draft import Draft
+from relax_core.knowledge.stored.keys import Keys
 from relax_core.knowledge.stored.rows import DATED, KEPT, LABEL_MASK, NAME, PIN, TASK_NAME
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table.pages import KEY, KIND, A, B, C
+from relax_core.knowledge.table.reading import ranges
 from relax_core.task import arrays
 from relax_core.task.arrays import Array
 
@@ -51,9 +54,25 @@ def take_out(draft: Draft, found: Array) -> None:
         put(draft, found, *named(draft.snapshot, found), -1)
 
 
+def put_pins(
+    draft: Draft, pins: Mapping[str, str], times: int | Sequence[int] | Array, counts_from: int | Array = 0
+) -> None:
+    """In the place of any that the nodes have. Only the pin of a timed row has a time from which it counts."""
+    nodes = arrays.text_column(list(pins))
+    keys = Keys.of(nodes).key
+    take_out(draft, draft.read(ranges(PIN, np.sort(keys))))
+    made = rows.made(PIN, keys, -np.asarray(times), counts_from)
+    put(draft, made, nodes, None, arrays.text_column(list(pins.values())), 1)
+
+
 def pins(snapshot: Snapshot) -> tuple[dict[str, str], Array]:
     """Every pin, in the order of the ids, and their times."""
+    pinned, found = pins_and_rows(snapshot)
+    return pinned, -found[:, A]
+
+
+def pins_and_rows(snapshot: Snapshot) -> tuple[dict[str, str], Array]:
     found = snapshot.table.everything(PIN)
     nodes, _, labels = named(snapshot, found)
     order = arrays.sorting(nodes)
-    return dict(zip(nodes.gather(order), labels.gather(order), strict=True)), -found[order, A]
+    return dict(zip(nodes.gather(order), labels.gather(order), strict=True)), found[order]

@@ -199,7 +199,7 @@ def _contents(archive: zipfile.ZipFile, manifest: Manifest) -> Contents:
     if rest.rows:
         from relax_core.knowledge.rows.archive import Exported
 
-        exported = Exported.read(archive, [listed.histories for listed in rest.models])
+        exported = Exported.read(archive, [listed.histories for listed in rest.models], manifest.pins, rest.pin_times)
     return Contents(
         rows=exported,
         contributions=contributions,

@@ -13,7 +13,8 @@ from relax_core.knowledge.models import changing
 from relax_core.knowledge.rows import blocks
 from relax_core.knowledge.rows.blocks import Block
 from relax_core.knowledge.rows.definition import Definition, Form
-from relax_core.knowledge.rows.reading import pins_of, rebuilt
+from relax_core.knowledge.rows.pins import Pins
+from relax_core.knowledge.rows.reading import rebuilt
 from relax_core.knowledge.rows.states import StoredStates
 from relax_core.knowledge.stored.draft import Draft
 from relax_core.task.arrays import Array
@@ -59,7 +60,7 @@ class RowAudit:
             draft.set_rows(definition="", layers=())
             return 0
         batches = [block.batch for block in sorted(self._blocks.values(), key=lambda block: block.source.stamp)]
-        states, widths = rebuilt(definition, batches, pins_of(snapshot), self._head), definition.histories.widths
+        states, widths = rebuilt(definition, batches, Pins.of(snapshot), self._head), definition.histories.widths
         stored, wrong = StoredStates(snapshot, widths), None
         with suppress(Damaged):
             wrong = _differing(states, stored.everything(), definition.histories, self._head.clock)

@@ -13,7 +13,6 @@ from relax_core.knowledge.stored.head import KeptInput, ListedModel, Window
 from relax_core.knowledge.stored.keys import Keys
 from relax_core.knowledge.stored.rows import DATED, KEPT
 from relax_core.knowledge.table.segments import NO_ROWS
-from relax_core.knowledge.writing import pins
 from relax_core.task import arrays
 from relax_core.task.arrays import Array
 from relax_core.task.dated import UNDATED
@@ -62,9 +61,10 @@ def load(draft: Draft, contents: Contents) -> None:
     draft.set(models=models, held=contents.held)
     # No later task may pass for one that a model has learned from.
     draft.update(lambda head: head._replace(clock=max([head.clock, *(each.stamp for each in models)])))
-    pins.put(draft, contents.pins, contents.pin_times)
     if contents.rows:
-        contents.rows.load(draft, contents.pins, contents.pin_times)
+        contents.rows.load(draft)
+    else:
+        stated.put_pins(draft, contents.pins, contents.pin_times)
     if contents.kept:
         nodes, tasks, labels, times, stamps, dated = zip(*contents.kept, strict=True)
         ids = arrays.text_column(nodes)

@@ -7,7 +7,7 @@ import numpy as np
 from relax_core.errors import InputError, NotFound
 from relax_core.knowledge.reading.graph import current_graph
 from relax_core.knowledge.reading.recall import check_label_count
-from relax_core.knowledge.stored import inputs, rows, stated
+from relax_core.knowledge.stored import inputs, stated
 from relax_core.knowledge.stored.draft import Draft, edit
 from relax_core.knowledge.stored.head import NANOSECONDS
 from relax_core.knowledge.stored.keys import Keys
@@ -55,19 +55,12 @@ def pin(store: Store, kb: str, pins: Mapping[str, str], *, new_label: bool = Fal
                     "To add it, pass {new_label}.",
                 )
         stamp = head.next_stamp()
-        put(draft, checked, stamp // NANOSECONDS)
+        stated.put_pins(draft, checked, stamp // NANOSECONDS, head.rows.clock if head.rows else 0)
         _count_in_histories(draft, list(checked), checked, stamp // NANOSECONDS)
         draft.update(lambda head: head._replace(clock=max(head.clock, stamp), pinned_at=stamp // NANOSECONDS))
 
     edit(store, kb, plan, locked=False)
     compaction.after_commit(Snapshot(store, kb))
-
-
-def put(draft: Draft, pins: Mapping[str, str], times: int | Sequence[int]) -> None:
-    nodes = arrays.text_column(list(pins))
-    keys = Keys.of(nodes).key
-    stated.take_out(draft, draft.read(ranges(PIN, np.sort(keys))))
-    stated.put(draft, rows.made(PIN, keys, -np.asarray(times)), nodes, None, arrays.text_column(list(pins.values())), 1)
 
 
 def unpin(store: Store, kb: str, nodes: Sequence[str]) -> None:
@@ -89,11 +82,13 @@ def _count_in_histories(draft: Draft, nodes: Sequence[str], pins: Mapping[str, s
     """Of rows: these lose the pins that they have, and get the new ones."""
     if not draft.snapshot.head.rows:
         return draft.require(lambda later: not later.head.rows)
-    from relax_core.knowledge.rows import editing, reading
+    from relax_core.knowledge.rows import editing
+    from relax_core.knowledge.rows.pins import Pins
 
     keys = Keys.of(arrays.text_column(nodes)).key
     for at in np.flatnonzero(~editing.has_rows(draft.snapshot, keys)).tolist() if pins else ():
         raise NotFound(
             f"{draft.snapshot.kb!r} has no row {nodes[at]!r:.200}, so nothing was changed. Only a row has a label."
         )
-    return editing.restate(draft, arrays.distinct(keys), reading.pins_from(pins, [time] * len(pins)))
+    times = (np.full(len(pins), each) for each in (time, draft.snapshot.head.rows.clock))
+    return editing.restate(draft, arrays.distinct(keys), Pins(dict(pins), *times))

@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import polars as pl
@@ -59,25 +60,48 @@ def test_rows_and_entities_are_looked_up(local, kb):
         kb.label_again()
 
 
-def test_a_pin_is_a_label_stated_now(local, kb):
+def test_a_pin_counts_for_the_next_row_however_old_the_data_are(local, kb):
     sent(local, **NEXT)
     row = kb.queue().nodes[0].id
     kb.pin({row: "yes"})
     assert (kb.seen(row).label, kb.seen(row).pin) == ("yes", "yes")
+    assert kb.seen(row).pin_time > datetime.now(UTC) - timedelta(hours=1)
     assert row not in [node.id for node in kb.queue().nodes]
-    # The histories have it from the first row after it.
-    now = AFTER["rows"].head(1).with_columns(time=pl.lit(kb.seen(row).pin_time).dt.offset_by("1s"))
     learned(local, "labelled")
     sent(local, **NEXT, kb="labelled")
-    label = pl.DataFrame({"id": [row], "label": ["yes"], "known_from": [kb.seen(row).pin_time]})
-    sent(local, now, label, kb="labelled")
-    sent(local, now)
+    label = pl.DataFrame({"id": [row], "label": ["yes"], "known_from": [NEXT["rows"]["time"].max()]})
+    sent(local, None, label, kb="labelled")
+    assert_frame_equal(sent(local, **AFTER).frame(), sent(local, **AFTER, kb="labelled").frame())
     assert states(local, KB) == states(local, "labelled")
     kb.unpin(row)
     assert states(local, KB) != states(local, "labelled")
     assert kb.check().ok
     with pytest.raises(NotFound, match="no row"):
         kb.pin({"card:1": "yes"})
+
+
+@pytest.mark.parametrize("date", [{}, {"known_from": [day(43)]}])
+def test_a_pin_holds_over_a_label_that_the_clock_reaches_later(local, kb, date):
+    row, later = NEXT["rows"].join(NEXT["labels"], on="id", how="anti")["id"][-1], between(day(42), day(47))["rows"]
+    learned(local, "only pinned")
+    sent(local, NEXT["rows"], pl.DataFrame({"id": [row], "label": ["no"], **date}))
+    sent(local, NEXT["rows"], kb="only pinned")
+    for name in (KB, "only pinned"):
+        KnowledgeBase(name).pin({row: "yes"})
+        sent(local, later, kb=name)
+    assert kb.seen(row).label == "yes"
+    assert states(local, KB) == states(local, "only pinned")
+    assert kb.check().ok
+
+
+def test_a_pin_still_counts_when_the_clock_is_set_back(local, kb):
+    learned(local, "direct")
+    sent(local, **NEXT, id="next")
+    for name in (KB, "direct"):
+        KnowledgeBase(name).pin({between(day(39), CUT)["rows"]["id"][-1]: "yes"})
+    kb.forget("next")
+    assert states(local, KB) == states(local, "direct")
+    assert kb.check().ok
 
 
 def test_a_pin_teaches_the_next_model(local, kb):

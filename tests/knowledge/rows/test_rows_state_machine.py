@@ -63,6 +63,7 @@ class Plain:
         self.labels = [label for label in self.labels if label[-1] != task]
         self.logins = {login: first for login, first in self.logins.items() if first != task}
         self.clock = max(row["time"] for row, _ in self.rows.values())
+        self.pins = {row: min(since, self.clock) for row, since in self.pins.items()}
         self.answers = {name: answer for name, answer in self.answers.items() if name in self.rows}
 
     def erase(self, name):
@@ -119,7 +120,7 @@ def pin(store, plain, chance, step):
     if plain.pins and chance.random() < 0.4:
         KnowledgeBase(KB).unpin(plain.pins.popitem()[0])
     else:
-        plain.pins[row := chance.choice(list(plain.rows)[-40:])] = "yes"
+        plain.pins[row := chance.choice(list(plain.rows)[-40:])] = plain.clock
         KnowledgeBase(KB).pin({row: "yes"})
 
 
@@ -132,11 +133,13 @@ def move(store, plain, chance, step):
 def compare(store, plain):
     table = KnowledgeBase(KB).labels()
     assert dict(table.select("node", "known").rows()) == {row: plain.known(row) for row in plain.rows}
-    assert dict(table.drop_nulls("pin").select("node", "pin").rows()).items() <= plain.pins.items()
+    assert set(table.filter(pin="yes", label="yes")["node"]) == plain.pins.keys() & plain.rows.keys()
     assert KnowledgeBase(KB).show().tasks == len(plain.tasks())
 
     # The stored states, against those of one input that has everything.
     labels = [(row, label, since) for row in plain.rows for since, label in plain.stated(row).items()]
+    labels = [(row, label, since) for row, label, since in labels if row not in plain.pins or since < plain.pins[row]]
+    labels += [(row, "yes", since) for row, since in plain.pins.items() if row in plain.rows]
     rows, labels, tables = frames([row for row, _ in plain.rows.values()], labels, list(plain.logins))
     whole = task_of(store, rows, labels, tables | {"cards": plain.cards}, link=ROLES["link"])
     snapshot, clock = Snapshot(store, KB), milliseconds(plain.clock.replace(tzinfo=plain.clock.tzinfo or UTC))
