@@ -34,6 +34,7 @@ class InputOptions:
     rows_name: str = ""  # their file's, without its folder and extensions
     order_of_times: str | None = None  # such as day-first, if the time column showed it
     ids: str | None = None
+    time_unit: str | None = None
     own_kinds: tuple[str, ...] = ()  # those of links in the id column, by which related tables hold a row's children
     left_out_of_tables: Mapping[str, Sequence[str]] = field(default_factory=dict)
 

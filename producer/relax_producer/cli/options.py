@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args
 import click
 
 from relax_core.errors import InputError, Message
-from relax_core.ingest.frames.layout import DateOrder, DecimalMark, Every, Ids
+from relax_core.ingest.frames.layout import DateOrder, DecimalMark, Every, Ids, TimeUnit
 
 if TYPE_CHECKING:
     from relax_core.stores.base import Store
@@ -58,6 +58,7 @@ layout = together(
     ),
     click.option("--every", type=click.Choice(get_args(Every)), help="Make a task of each such period of a log."),
     click.option("--time-zone", metavar="NAME", help="The zone of the periods, as Europe/Paris. [default: UTC]"),
+    click.option("--time-unit", type=click.Choice(get_args(TimeUnit)), help="What times such as 1, 2, 3 count."),
     click.option("--rows", is_flag=True, help="Label each row of the table. Rows are joined by --link."),
     click.option(
         "--link",

@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 
 from relax_core.errors import InputError
 from relax_core.ingest.frames.cells import text_of
-from relax_core.ingest.frames.layout import DateOrder, DecimalMark, Every, Ids, Layout, Trained
+from relax_core.ingest.frames.layout import DateOrder, DecimalMark, Every, Ids, Layout, TimeUnit, Trained
 from relax_core.task.schema import Header, Method, Options
 
 Names = str | int | Iterable[str | int]
@@ -47,6 +47,7 @@ class GraphKeywords(TaskKeywords, total=False):
     kind_column: str | int | None
     known_from_column: str | int | None
     time_zone: str | None
+    time_unit: TimeUnit | None
     link: Names
     undirected: bool
     ignore: Names

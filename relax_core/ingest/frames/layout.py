@@ -11,7 +11,9 @@ from relax_core.errors import InputError
 Ids = Literal["exact", "numbers", "positions"]
 DecimalMark = Literal[".", ","]
 Every = Literal["hour", "day", "week", "month"]
+TimeUnit = Literal["second", "minute", "hour", "day", "week"]
 DateOrder = Literal["day-first", "month-first", "year-first"]
+_CHOICES = {"ids": Ids, "decimal": DecimalMark, "dates": DateOrder, "every": Every, "time_unit": TimeUnit}
 _ONLY_FOR_GRAPHS = ("source", "target", "weight", "relation", "kind_column", "task_column", "every", "undirected")
 
 
@@ -47,6 +49,7 @@ class Layout:
     time_column: str | None = None
     every: Every | None = None
     time_zone: str | None = None
+    time_unit: TimeUnit | None = None
     known_from_column: str | None = None
     link: tuple[str, ...] = ()
     rows: bool = False
@@ -68,7 +71,7 @@ class Layout:
     earlier: Trained | None = None  # of the knowledge base that learns these rows. It gives no roles, only types
 
     def __post_init__(self) -> None:
-        for name, choices in (("ids", Ids), ("decimal", DecimalMark), ("dates", DateOrder), ("every", Every)):
+        for name, choices in _CHOICES.items():
             if (value := getattr(self, name)) not in (None, *get_args(choices)):
                 raise InputError(f"{name} is {value!r}, and must be one of {get_args(choices)}.")
         if self.of_rows:

@@ -17,12 +17,12 @@ SPREADSHEET_ERROR = (
 )
 # As R, pandas, Python and databases write a gap.
 WRITTEN_BY_PROGRAMS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "None", DATABASE_NULL)
+WRITTEN_BY_PEOPLE = ("?", "-", "--", "–", "—", ".", "n.a.", "(null)", "<null>", "(blank)", "undefined")
 # Those that get a remark when they are taken as ids.
 NULL_WORDS = ("NULL", "null", "NaN", "nan", "None", "N/A", "<NA>")
 LOOK_EMPTY = frozenset(
     {marker.casefold() for marker in WRITTEN_BY_PROGRAMS}
-    | {"?", "-", "--", "–", "—", ".", "n.a.", "(null)", "<null>", "(blank)", "undefined"}
-    | {"unknown", "unlabelled", "unlabeled", "missing"}
+    | {*WRITTEN_BY_PEOPLE, "unknown", "unlabelled", "unlabeled", "missing"}
 )
 # What heads a row of sums, with any kind of node in front.
 SUMS = r"(?i)(^|:)((grand |sub-?)?totals?|sum(me)?|(opening|closing|final|ending) balance):?$"

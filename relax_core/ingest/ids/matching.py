@@ -86,9 +86,8 @@ def check_nodes(
         recurs = label and np.count_nonzero(label.codes == label.codes[0]) > 1
         if frame.maybe_header and not (in_graph[nodes[0]] or recurs):
             raise header_doubt(frame, "If so, name the columns by their headers with {id_column} and {label_column}.")
-        if layout.ids != "exact" and not in_graph[nodes[-1]] and re.match(markers.SUMS, ids.distinct[int(nodes[-1])]):
-            fix = "Remove the row, or pass {ids:exact} if it is a node."
-            frame.refuse(np.arange(len(frame)) == len(frame) - 1, frame.at["id"], "so this may be a row of sums.", fix)
+        if not in_graph[nodes[-1]]:
+            check_sums(frame, ids.distinct[int(nodes[-1])], layout)
         if in_graph.any() and not in_graph[nodes].any():
             remarks.append(_unmatched_ids(frame, edges, ids, nodes, in_graph))
             # With memory they may have met before, unless they lack the kind that a link puts in front.
@@ -96,6 +95,13 @@ def check_nodes(
             if kindless or not remembers:
                 raise InputError(remarks[-1].cause, remarks[-1].fix)
     return remarks
+
+
+def check_sums(frame: Frame, last_id: str, layout: Layout) -> None:
+    """Refuse a table that ends in a row called Total."""
+    if layout.ids != "exact" and not frame.keyed and re.match(markers.SUMS, last_id):
+        fix = "Remove the row, or pass {ids:exact} if it is a node."
+        frame.refuse(np.arange(len(frame)) == len(frame) - 1, frame.at["id"], "so this may be a row of sums.", fix)
 
 
 def _unmatched_ids(frame: Frame, edges: Frame, ids: NodeIds, nodes: Array, in_graph: Array) -> Message:

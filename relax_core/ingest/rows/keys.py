@@ -8,6 +8,7 @@ import polars as pl
 
 from relax_core.errors import Message
 from relax_core.ingest.frames import markers
+from relax_core.ingest.frames.cells import as_text
 from relax_core.ingest.frames.frame import Frame
 from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.ids.numbering import IdColumn, read_ids
@@ -16,8 +17,10 @@ from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.columns import Column
 
-# NA may be a country or a region.
-_GAPS = tuple(marker for marker in markers.WRITTEN_BY_PROGRAMS if marker != "NA")
+# These may be meant: NA as a country or a region, and the others as a group of their own.
+_MAYBE_GAPS = ("NA", *(spelt for word in ("unknown", "missing") for spelt in (word, word.title(), word.upper())))
+_GAPS = tuple(sorted({*markers.WRITTEN_BY_PROGRAMS, *markers.WRITTEN_BY_PEOPLE} - {"NA"}))
+_MIDNIGHT = r"^(\d{4}-\d\d-\d\d)[T ]00:00:00$"
 _GROUPED = r"^[1-9]\d{0,2}(\.\d{3})+$"
 _DIGITS = 17
 _POWERS = 10 ** np.arange(_DIGITS + 1)
@@ -44,13 +47,25 @@ def read_keys(frame: Frame, at: int, layout: Layout, remarks: list[Message], nee
 def link_values(frame: Frame, at: int | None, name: str, layout: Layout, remarks: list[Message]) -> Column:
     if at is None:
         return Column(name, "category", np.full(len(frame), NONE, np.int32), arrays.text_column([]))
-    if layout.ids != "exact":  # As one entity, a program's marker would join all the rows that have none.
-        layout = dataclasses.replace(layout, unknown=(*layout.unknown, *_GAPS))
+    if layout.ids != "exact":  # As one entity, a marker would join all the rows that have none.
+        frame, layout = _respelt(frame, at), dataclasses.replace(layout, unknown=(*layout.unknown, *_GAPS))
     found = read_keys(frame, at, layout, remarks, needed=False)
-    if "NA" in found.distinct:
-        cause = f"{frame.name}: 'NA' is taken as a value of {name}."
-        remarks.append(Message(cause, "If it means empty, pass {unknown}.", {"unknown": "NA"}))
+    for word in found.distinct.filter(found.distinct.is_in(_MAYBE_GAPS)):
+        cause = f"{frame.name}: {word!r} is taken as a value of {name}."
+        remarks.append(Message(cause, "If it means empty, pass {unknown}.", {"unknown": word}))
     return Column(name, "category", found.codes, found.distinct)
+
+
+def _respelt(frame: Frame, at: int) -> Frame:
+    """A link of days or of truth values is the same whether a table has it typed or as text."""
+    cells = frame.columns[at]
+    if cells.dtype in (pl.Datetime, pl.Boolean) or (cells.dtype == pl.String and cells.str.ends_with(":00").any()):
+        return _with_column(frame, at, as_text(cells).str.replace(_MIDNIGHT, "$1"))
+    return frame
+
+
+def _with_column(frame: Frame, at: int, cells: pl.Series) -> Frame:
+    return dataclasses.replace(frame, columns=[cells if k == at else each for k, each in enumerate(frame.columns)])
 
 
 def _ungrouped(frame: Frame, at: int, layout: Layout) -> Frame:
@@ -64,8 +79,7 @@ def _ungrouped(frame: Frame, at: int, layout: Layout) -> Frame:
     dotted = cells.filter(cells.str.contains(".", literal=True)).str.strip_chars()
     if not dotted.str.contains(_GROUPED).all() or (layout.decimal != "," and dotted.str.ends_with(".000").all()):
         return frame
-    columns = [each.str.replace_all(".", "", literal=True) if k == at else each for k, each in enumerate(frame.columns)]
-    return dataclasses.replace(frame, columns=columns)
+    return _with_column(frame, at, cells.str.replace_all(".", "", literal=True))
 
 
 def _whole_numbers(cells: pl.Series, layout: Layout, needed: bool) -> pl.Series | None:

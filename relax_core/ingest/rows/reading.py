@@ -12,6 +12,7 @@ from relax_core.ingest.frames import markers
 from relax_core.ingest.frames.frame import Frame, RowFrames
 from relax_core.ingest.frames.headers import plain
 from relax_core.ingest.frames.layout import Layout
+from relax_core.ingest.ids import matching
 from relax_core.ingest.ids.identity import identified
 from relax_core.ingest.roles.node_roles import NAME_THE_LABEL
 from relax_core.ingest.rows import columns, describing, labels, roles, tables
@@ -128,7 +129,7 @@ def _with_roles(
     given: RowFrames, more: Sequence[Frame], layout: Layout, schema: RowSchema | None, notes: list[str]
 ) -> tuple[Table, list[Table], list[Frame]]:
     links, labelled = roles.links_of(layout), [*given.labels, *more]
-    rows = roles.of_rows(given.rows, layout, links)
+    rows = roles.of_rows(given.rows, layout, links, bool(labelled))
     layout, links = _by_header(layout, rows.frame), roles.by_header(links, rows.frame)
     if (schema or layout.earlier) and roles.has_only_labels(rows):
         rows, labelled = rows._replace(frame=_NO_ROWS), [rows.frame, *labelled]
@@ -211,7 +212,10 @@ def _ids(frame: Frame, layout: Layout, remarks: list[Message]) -> Keys:
         numbers = dataclasses.replace(frame, headers=["id"], columns=[pl.Series(np.arange(1, len(frame) + 1))])
         found = read_keys(numbers, 0, layout, remarks, needed=True)
         return found._replace(distinct=("row " + found.distinct).alias("id"))
-    return read_keys(frame, frame.at["id"], layout, remarks, needed=True)
+    found = read_keys(frame, frame.at["id"], layout, remarks, needed=True)
+    if len(frame) > 1:
+        matching.check_sums(frame, found.distinct[int(found.codes[-1])], layout)
+    return found
 
 
 def _check_matched(labelled: Sequence[Frame], stated: DatedLabels, node: Array, ids: pl.Series, header: Header) -> None:
@@ -277,9 +281,13 @@ def _options(layout: Layout, frames: Sequence[Frame]) -> InputOptions:
         if role in frame
     }
     found |= {"time_column": layout.time_column} if layout.time_column else {}
-    options = InputOptions(layout.unknown, layout.decimal, layout.dates, layout.time_zone, found, ids=layout.ids)
-    name = re.split(r"[/\\]", frames[0].name)[-1].partition(".")[0]
-    return dataclasses.replace(options, rows_name=name, order_of_times=periods.order_of_times(frames[0], layout))
+    return InputOptions(
+        *(layout.unknown, layout.decimal, layout.dates, layout.time_zone, found),
+        rows_name=re.split(r"[/\\]", frames[0].name)[-1].partition(".")[0],
+        order_of_times=periods.order_of_times(frames[0], layout),
+        ids=layout.ids,
+        time_unit=layout.time_unit,
+    )
 
 
 def _doubtful(stated: DatedLabels, otherwise: str | None, header: Header) -> tuple[str, ...]:

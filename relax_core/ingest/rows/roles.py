@@ -1,11 +1,8 @@
 """Finds which columns of the rows, the related tables and the tables of labels have a role."""
 
 import dataclasses
-import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
-
-import numpy as np
 
 from relax_core.errors import InputError
 from relax_core.ingest.frames import names
@@ -13,8 +10,8 @@ from relax_core.ingest.frames.cells import is_plain
 from relax_core.ingest.frames.frame import Frame
 from relax_core.ingest.frames.headers import USUAL, Role, plain
 from relax_core.ingest.frames.layout import Layout
-from relax_core.ingest.ids import matching
 from relax_core.ingest.roles.node_roles import NAME_THE_LABEL, NAME_THEM
+from relax_core.ingest.rows.heading import headed
 from relax_core.ingest.values.column_types import holds_codes
 from relax_core.ingest.values.reading import listed
 
@@ -75,18 +72,21 @@ def by_header(links: Sequence[LinkColumn], rows: Frame) -> list[LinkColumn]:
     return [LinkColumn(header(name), header(kind) if kind == name else kind) for name, kind in links]
 
 
-def of_rows(frame: Frame, layout: Layout, links: Sequence[LinkColumn]) -> Table:
+def of_rows(frame: Frame, layout: Layout, links: Sequence[LinkColumn], labels_come_by_id: bool) -> Table:
     """With those of the links that it has."""
-    frame = _headed(frame)
+    frame = headed(frame)
     links = by_header(links, frame)
     roles = [Role("id", layout.id_column, usual=_IDS), Role("time", layout.time_column, usual=())]
     roles += [roles[0]._replace(given=None)] if layout.schema else []
-    return _linked("", frame.with_roles([*roles, *_label_roles(layout)], layout), links)
+    label, *others = _label_roles(layout)
+    if labels_come_by_id:  # A ticket's `labels` are then its tags.
+        label = label._replace(usual=[name for name in label.spellings() if name != "labels"])
+    return _linked("", frame.with_roles([*roles, label, *others], layout), links)
 
 
 def of_related(name: str, frame: Frame, layout: Layout, links: Sequence[LinkColumn]) -> Table:
     """It may also name an entity by its kind; or, if it is named for the kind, by `id`."""
-    frame = _headed(frame).with_roles([Role("time", layout.time_column, usual=())], layout)
+    frame = headed(frame).with_roles([Role("time", layout.time_column, usual=())], layout)
     found = _linked(name, frame, links)
     for kind in sorted({link.kind for link in links} - {link.kind for link in found.links}):
         is_about = plain(name) in _plurals(plain(kind).removesuffix("id"))
@@ -100,7 +100,7 @@ def of_related(name: str, frame: Frame, layout: Layout, links: Sequence[LinkColu
 def of_labels(frame: Frame, layout: Layout) -> Frame:
     layout = dataclasses.replace(layout, use=())  # No column of it is evidence.
     id_role = Role("id", layout.id_column, usual=[*_IDS, *USUAL["id"]])
-    frame = _headed(frame).with_roles([id_role, id_role._replace(given=None), *_label_roles(layout)], layout)
+    frame = headed(frame).with_roles([id_role, id_role._replace(given=None), *_label_roles(layout)], layout)
     frame = frame.with_roles([role._replace(given=None) for role in _label_roles(layout)], layout)
     if not frame.named and len(frame.columns) == 2:
         frame.at |= zip([role for role in ("id", "label") if role not in frame], frame.spare(), strict=False)
@@ -149,16 +149,6 @@ def _label_roles(layout: Layout) -> list[Role]:
         Role("known from", layout.known_from_column, usual=["knownfrom"]),
         Role("blocked"),
     ]
-
-
-def _headed(frame: Frame) -> Frame:
-    """Columns are told by their names, so a first row is a header unless the user says otherwise."""
-    if not frame.maybe_header or not len(frame):
-        return frame
-    headers = [cell.strip() for cell in frame.first_row()]
-    if any(re.match(matching.NUMBER, header) for header in headers):
-        raise matching.header_doubt(frame, "If so, name its columns in {link}, {id_column} and the like.")
-    return dataclasses.replace(frame.take(np.arange(1, len(frame))), headers=headers, named=True, maybe_header=False)
 
 
 def _linked(name: str, frame: Frame, links: Sequence[LinkColumn]) -> Table:

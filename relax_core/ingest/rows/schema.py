@@ -78,7 +78,7 @@ class RowSchema(BaseModel):
             **options.roles,
             "delay": None if self.delay is None else f"{self.delay}ms",
             "otherwise": self.otherwise,
-            **{name: getattr(options, name) for name in ("time_zone", "decimal", "dates", "ids")},
+            **{name: getattr(options, name) for name in ("time_zone", "time_unit", "decimal", "dates", "ids")},
         }
         unset = {name: value for name, value in trained.items() if getattr(given, name) is None}
         unknown = tuple(dict.fromkeys((*options.unknown, *given.unknown)))

@@ -29,6 +29,10 @@ _PERIODS = {
 _UNIX = 1e8
 _PIECE = 2**19
 _NOT_A_TIME = "which is not a date or a time. Write it as 2026-05-31 or 2026-05-31 08:00, or as Unix seconds."
+_A_COUNT = "which is not a date or a Unix time."
+_NAME_THE_UNIT = "If the column counts steps from some start, say how long one is, as in {time_unit:hour} or day."
+_UNITS = {"second": 1000, "minute": 60_000, "hour": DAY // 24, "day": DAY, "week": 7 * DAY}
+_LONGEST_COUNT = 1000 * 365 * DAY
 _FUTURE = "which is more than two days from now. Correct it, or this machine's clock."
 # With a spreadsheet's day numbers.
 _PAST_MIDNIGHT = r"[1-9]\d?:\d\d|\d:\d?[1-9]|^\d{5}[.,]\d*[1-9]"
@@ -44,14 +48,19 @@ class Periods(NamedTuple):
 def read_times(frame: Frame, at: int, layout: Layout) -> Array:
     """Milliseconds since 1970 as floats, with NaN for an empty cell."""
     column, zone = frame.columns[at], _zone(frame, at, layout)
-    if (plain := _plain_times(column, layout, zone)) is not None:
+    if not layout.time_unit and (plain := _plain_times(column, layout, zone)) is not None:
         return plain
     levels, [rows] = interned([names.text(frame, at).str.strip_chars()])
     levels = levels.set(pl.Series(markers.marked(levels, ["", *layout.unknown]), dtype=pl.Boolean), None)
     cells = TextColumn(frame, at, levels, rows)
     numbers = (levels.str.replace(",", ".") if layout.decimal == "," else levels).cast(pl.Float64, strict=False)
-    if 2 * numbers.count() > levels.count():
+    if layout.time_unit:
+        fits = (numbers.abs() * (unit := _UNITS[layout.time_unit]) < _LONGEST_COUNT).fill_null(False)
+        cells.refuse(~fits & levels.is_not_null(), f"which is no count of {layout.time_unit}s.", "Check {time_unit}.")
+        seconds = numbers * (unit / 1000)
+    elif 2 * numbers.count() > levels.count():
         seconds = _from_numbers(numbers)
+        cells.refuse(seconds.is_null() & numbers.is_not_null(), _A_COUNT, _NAME_THE_UNIT)
         seconds = seconds.zip_with(numbers > _UNIX, zones.to_utc(seconds, zone))
     else:
         seconds = dates.written_dates(cells, layout, zone).values if levels.count() else numbers

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from relax_core.errors import InputError
-from relax_core.ingest.frames.layout import DateOrder, DecimalMark, Every, Ids, Layout
+from relax_core.ingest.frames.layout import DateOrder, DecimalMark, Every, Ids, Layout, TimeUnit
 from relax_core.task.schema import Method
 from relax_producer.common.keywords import FileKeywords, split
 from relax_producer.web.common.service import LONGEST_WAIT
@@ -48,6 +48,7 @@ class JobOptions(BaseModel):
     known_from_column: str | None = None
     every: Every | None = None
     time_zone: str | None = None
+    time_unit: TimeUnit | None = None
     rows: bool | None = None
     link: list[str] | None = None
     delay: str | None = None
