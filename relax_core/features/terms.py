@@ -32,6 +32,10 @@ def level_keys(column: Column) -> Array:
     return np.append(hashes(map(_one_spelling, levels)), _GAP)
 
 
+def keys_as_level_or_word(texts: Iterable[str]) -> Array:
+    return hashes(form for text in texts for form in (_one_spelling(text), text.lower()))
+
+
 def _one_spelling(level: str) -> str:
     return level.lower().rstrip(".") if _SPELT.fullmatch(level) else level
 
@@ -90,7 +94,7 @@ class Vocabulary:
 
     def without(self, texts: Sequence[str]) -> Self:
         """These then count as unseen, as a level or as a word."""
-        unwanted = hashes(form for text in texts for form in (_one_spelling(text), text.lower()))
+        unwanted = keys_as_level_or_word(texts)
         return dataclasses.replace(self, keys=np.where(np.isin(self.keys % 2**COLUMN_BIT, unwanted), NONE, self.keys))
 
     @cached_property

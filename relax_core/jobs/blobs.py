@@ -44,8 +44,10 @@ def without_rows(record: Fields, blob: bytes | None, ids: pl.Series) -> tuple[by
     if not (data := (task := TaskArrays.from_bytes(blob)).row_data):
         return None
     gone, unlabelled = (each.is_in(ids.implode()).to_numpy() for each in (task.ids, data.labels.ids))
-    if not (gone.any() or unlabelled.any()):
+    children = [table.children_of(ids, task.input_options.own_kinds) for table in data.related]
+    if not any(each.any() for each in (gone, unlabelled, *children)):
         return None
-    data = dataclasses.replace(data, labels=data.labels.take(np.flatnonzero(~unlabelled)))
+    related = tuple(table.take(np.flatnonzero(~own)) for table, own in zip(data.related, children, strict=True))
+    data = dataclasses.replace(data, related=related, labels=data.labels.take(np.flatnonzero(~unlabelled)))
     error = "its reason may have named a row that has been erased. Retry the job to see it again."
     return dataclasses.replace(task, row_data=data).keeping(~gone).to_bytes(), error * bool(record.get("error"))

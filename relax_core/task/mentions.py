@@ -1,7 +1,7 @@
 """Finds a node's id among the values of columns, such as another node's `referrer`, and takes it out.
 
 An id such as `card` or `1224` may mean something else too, so it is taken out only of columns that refer to nodes.
-A distinctive one, such as `ann@example.com`, is taken out of any category or text.
+A distinctive one, such as `ann@example.com`, is taken out of any category or text, and in rows out of any number.
 """
 
 import dataclasses
@@ -35,6 +35,10 @@ _SHARE_OF_IDS, _SAMPLE = 0.1, 300
 def spellings(node: str) -> pl.Series:
     """How a column may hold an id: in any case, without the kind that a link puts in front of it, or as a number."""
     return _spellings(arrays.text_column([node])).unique().sort()
+
+
+def without_kind(node: str) -> str:
+    return re.sub(_KIND, r"\1", node)
 
 
 def erased(task: TaskArrays, node: str) -> TaskArrays:
@@ -131,10 +135,12 @@ class _Cleaner:
 
     def _numbers(self, column: Column) -> Column:
         values = column.values[column.filled()]
-        if self._ids is None or column.type != "number" or (values % 1).any():
+        if column.type != "number" or (self._ids and (values % 1).any()):
             return column
+        if not self._ids:  # Each cell by itself, so that a row comes out the same in any batch.
+            values = values[(values % 1 == 0) & (values >= 10 ** (_SHORTEST_DISTINCTIVE - 1))]
         texts = _as_texts(pl.Series(values := arrays.distinct(values)))
-        if not (self._refers(texts) and (found := self._found(texts)).any()):
+        if not (len(texts) and (not self._ids or self._refers(texts)) and (found := self._found(texts)).any()):
             return column
         gone = np.isin(column.values, values[found])
         return dataclasses.replace(column, values=np.where(gone, np.float32(np.nan), column.values))
@@ -143,7 +149,7 @@ class _Cleaner:
         levels = pl.Series(column.levels)
         items, words = (levels.str.extract_all(part).explode(empty_as_null=False).unique() for part in (_ITEM, _WORD))
         items = pl.concat([items, levels.filter(levels.str.contains("[,;|]"))])
-        texts = pl.concat([items if self._refers(items.sort()) else _distinctive(items), _distinctive(words)])
+        texts = pl.concat([items if self._refers(items.sort()) else distinctive(items), distinctive(words)])
         if not len(found := texts.filter(self._found(texts))):
             return column
         # The longest first, so that an id with its kind goes as a whole.
@@ -190,5 +196,5 @@ def _as_texts(numbers: pl.Series) -> pl.Series:
     return numbers.cast(pl.Int64, strict=False).cast(pl.String).fill_null("inf")
 
 
-def _distinctive(texts: pl.Series) -> pl.Series:
+def distinctive(texts: pl.Series) -> pl.Series:
     return texts.filter((texts.str.len_chars() >= _SHORTEST_DISTINCTIVE) & texts.str.contains(r"\P{L}"))

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -58,12 +58,16 @@ def drop_states(draft: Draft, until: Position) -> None:
     draft.update(lambda head: head._replace(models=tuple(map(dropped, head.models))))
 
 
-def erase(draft: Draft, node: str) -> None:
-    """Takes out the node's state, which has its weights too, and the hash of its id where that is a level or a word."""
-    snapshot, key, cleaned = draft.snapshot, key_of(node), []
+def texts_of(node: str) -> list[str]:
+    """The levels and words as which a model may know an id."""
     # As in the kept inputs, the numbers under 100 stay: they are the codes of any table.
-    texts = [text for text in (node, *mentions.spellings(node)) if not (text.isdecimal() and len(text) < 3)]
-    texts += _NUMBER_IN_AN_ID.findall(node)
+    forms = node, mentions.without_kind(node), *mentions.spellings(node)
+    return [*(text for text in forms if not (text.isdecimal() and len(text) < 3)), *_NUMBER_IN_AN_ID.findall(node)]
+
+
+def erase(draft: Draft, node: str, levels: Sequence[str] = ()) -> None:
+    """Takes out the node's state, which has its weights too, and the hashes of its id and of these levels."""
+    snapshot, key, cleaned, texts = draft.snapshot, key_of(node), [], [*texts_of(node), *levels]
     for listed in snapshot.head.models:
         record = storage.ModelRecord.from_bytes(before := storage.raw(snapshot, listed))
         model = record.model.without(texts)

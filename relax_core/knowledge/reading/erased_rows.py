@@ -8,6 +8,7 @@ import polars as pl
 from relax_core.ingest.values.reading import counted
 from relax_core.knowledge.reading import erased
 from relax_core.knowledge.rows.batch import Batch
+from relax_core.knowledge.rows.reading import own_kinds
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.task import mentions
 from relax_core.task.arrays import NONE, Array
@@ -27,11 +28,15 @@ def keep_out(snapshot: Snapshot, task: TaskArrays) -> tuple[TaskArrays, list[str
         return erased.erased_since(snapshot, ids, np.full(len(ids), _EVER))
 
     gone = is_erased(task.ids) | _of_erased(snapshot, Batch.of(task).rows)
+    left_out, own = task.ids.filter(gone), {*own_kinds(snapshot), *task.input_options.own_kinds}
     task = task.keeping(~gone) if gone.any() else task
     data = task.row_data
     assert data
-    batch = Batch.of(task).keeping(None, [~_of_erased(snapshot, t) for t in data.related], ~is_erased(data.labels.ids))
-    own, *related = (
+    parents = [v.levels for t in data.related for kind, v in t.links if kind in own and v.levels is not None]
+    left_out = pl.concat([left_out, *(ids.filter(is_erased(ids)) for ids in parents)])
+    kept = [~(_of_erased(snapshot, table) | table.children_of(left_out, own)) for table in data.related]
+    batch = Batch.of(task).keeping(None, kept, ~is_erased(data.labels.ids))
+    rows, *related = (
         dataclasses.replace(
             t, columns=mentions.without_distinctive(t.columns, lambda s: erased.is_mention(snapshot, s))
         )
@@ -39,7 +44,7 @@ def keep_out(snapshot: Snapshot, task: TaskArrays) -> tuple[TaskArrays, list[str
     )
     data = dataclasses.replace(data, related=tuple(related), labels=batch.stated)
     notes = [f"it leaves out {counted(int(gone.sum()), 'erased row')}."] * bool(gone.any())
-    return dataclasses.replace(task, columns=own.columns, row_data=data), notes
+    return dataclasses.replace(task, columns=rows.columns, row_data=data), notes
 
 
 def _of_erased(snapshot: Snapshot, table: RowTable) -> Array:

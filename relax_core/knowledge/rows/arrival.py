@@ -39,7 +39,8 @@ class Arrival(NamedTuple):
 
     @classmethod
     def of(cls, snapshot: Snapshot, task: TaskArrays, replace: bool) -> Self:
-        batch, keys, head = Batch.of(task), distinct_keys(task.ids).key, _head_after(snapshot, task)
+        batch, keys = Batch.of(task), distinct_keys(task.ids).key
+        head = _head_after(snapshot, task, batch)
         batch = batch._replace(row_keys=keys, label_keys=Keys.of(batch.stated.ids).key)
         form = Form.of(snapshot).extended(batch)
         batch, labels = form.conformed(batch), task.changed(labels=None).choices(labels_of(snapshot))
@@ -86,10 +87,10 @@ class Arrival(NamedTuple):
         return (before.delay, before.otherwise) != (self.head.delay, self.head.otherwise)
 
 
-def _head_after(snapshot: Snapshot, task: TaskArrays) -> RowsHead:
+def _head_after(snapshot: Snapshot, task: TaskArrays, batch: Batch) -> RowsHead:
     data = task.row_data
     assert data
-    head, latest = snapshot.head.rows or RowsHead(), int(Batch.of(task).time.max(initial=task.time or UNDATED))
+    head, latest = snapshot.head.rows or RowsHead(), int(batch.time.max(initial=task.time or UNDATED))
     head = head._replace(clock=max(head.clock, latest))
     if task.header.options.score:
         return head

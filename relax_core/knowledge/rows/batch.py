@@ -8,6 +8,7 @@ import polars as pl
 
 from relax_core.knowledge.rows import tables
 from relax_core.knowledge.stored.keys import Keys
+from relax_core.learn.inputs.evidence import fix_known
 from relax_core.learn.inputs.solution import Solution
 from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
@@ -142,6 +143,6 @@ class Answers(NamedTuple):
     def with_known(self, known: Array) -> Self:
         """`known` has a position in the labels, or NONE, for each row."""
         has, probabilities = known != NONE, self.probabilities.copy()
-        probabilities[has] = np.eye(len(self.labels), dtype=np.float32)[known[has]]
+        fix_known(probabilities, known)
         label = np.where(has, known, self.label).astype(np.int16)
         return self._replace(probabilities=probabilities, label=label, known=has)

@@ -10,6 +10,7 @@ from relax_core.knowledge.rows import tables
 from relax_core.knowledge.rows.batch import Answers, Batch
 from relax_core.knowledge.stored import rows
 from relax_core.knowledge.stored.draft import Draft
+from relax_core.knowledge.stored.head import Position
 from relax_core.knowledge.stored.rows import BLOCK, EVENT_AT, NEWEST, RELATED, ROW, ROW_AT, STATEMENT, TASK_NAME
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table.pages import KEY, A
@@ -38,6 +39,10 @@ class Source(NamedTuple):
     fitted: bool  # whether its answers are from a model that was fitted on them
     calibrated: bool
     left: bool = False  # It has left the window, all but its tables with no time
+
+    @property
+    def position(self) -> Position:
+        return self.time, self.stamp
 
 
 class Block(NamedTuple):

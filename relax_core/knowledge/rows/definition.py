@@ -1,5 +1,7 @@
 """Two small records: how a knowledge base's tables are read, and the definition of its histories."""
 
+import dataclasses
+import itertools
 from collections.abc import Sequence
 from hashlib import blake2b
 from typing import NamedTuple, Self
@@ -8,6 +10,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from relax_core.errors import Damaged, InputError
+from relax_core.features import terms
+from relax_core.features.histories.definition import FeatureInfo, Summed
 from relax_core.features.histories.encoder import Histories
 from relax_core.ingest.rows.schema import RowSchema
 from relax_core.knowledge.rows import tables
@@ -109,6 +113,23 @@ class Definition(NamedTuple):
     def covered(self, related: Sequence[RowTable]) -> tuple[RowTable, ...]:
         names = {table for table, _, _ in self.links}
         return tuple(table for table in related if table.count and table.name in names)
+
+    def without(self, texts: Sequence[str]) -> Self:
+        """With no hash of these levels or words. Their slots stay, under numbers that no text has, and are empty."""
+        levels = {level for source in self.histories.sources for column in source.columns for level in column.levels}
+        if not (gone := levels.intersection(terms.keys_as_level_or_word(texts).tolist())):
+            return self
+        unused = dict(zip(sorted(gone), itertools.count(min(*levels, 0) - 1, -1)))
+
+        def cleaned(part: object) -> object:
+            if isinstance(part, Summed):
+                return dataclasses.replace(part, levels=tuple(unused.get(level, level) for level in part.levels))
+            if isinstance(part, FeatureInfo) and part.level in unused:
+                level = unused[part.level]
+                return dataclasses.replace(part, level=level, id=part.id.replace(str(part.level), str(level)))
+            return part
+
+        return self._replace(histories=storable.mapped(self.histories, cleaned))
 
     def store(self, draft: Draft) -> None:
         draft.set_rows(definition=_put(draft, "histories", self.to_bytes()))

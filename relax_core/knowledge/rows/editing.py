@@ -1,26 +1,27 @@
 """Takes rows out: by task, by time, or by id or entity. The histories are then built anew from what is left."""
 
 import dataclasses
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 import numpy as np
 import polars as pl
 
 from relax_core.knowledge.models import changing
 from relax_core.knowledge.rows import blocks, events, index, window
-from relax_core.knowledge.rows.batch import NO_IDS, is_in
+from relax_core.knowledge.rows.batch import NO_IDS, Batch, is_in
 from relax_core.knowledge.rows.blocks import Block
 from relax_core.knowledge.rows.definition import Definition
 from relax_core.knowledge.rows.index import Statements
 from relax_core.knowledge.rows.pins import Pins
-from relax_core.knowledge.rows.reading import advanced, rebuilt, schema_of
+from relax_core.knowledge.rows.reading import advanced, own_kinds, rebuilt
 from relax_core.knowledge.rows.states import StoredStates
 from relax_core.knowledge.stored import rows, stated
 from relax_core.knowledge.stored.draft import Draft
-from relax_core.knowledge.stored.keys import Keys
-from relax_core.knowledge.stored.rows import FORGOTTEN, PIN, RETIRED
+from relax_core.knowledge.stored.head import ListedModel
+from relax_core.knowledge.stored.keys import Keys, key_of
+from relax_core.knowledge.stored.rows import FORGOTTEN, LEFT, PIN, RETIRED
 from relax_core.knowledge.stored.snapshot import Snapshot
-from relax_core.knowledge.table.pages import HIGHEST, KEY
+from relax_core.knowledge.table.pages import HIGHEST, KEY, B
 from relax_core.task import arrays, mentions
 from relax_core.task.arrays import Array
 from relax_core.task.dated import UNDATED
@@ -34,7 +35,17 @@ class Rewrite:
         self._draft, self._records = draft, blocks.records_of(draft.snapshot)
         self._head, self._pins = draft.snapshot.head.rows, Pins.of(draft.snapshot)
         self.stored = blocks.read(draft.snapshot, self._records)
-        self._left = list(self.stored)
+        self._left, self._definition = list(self.stored), Definition.of(draft.snapshot)
+        self._marks = draft.snapshot.table.everything(LEFT)
+
+    def has_task(self, task_id: str) -> bool:
+        """Whether anything of it is left, if only in a model."""
+        key, models = key_of(task_id), self._draft.snapshot.head.models
+        return (
+            any(block.summary.id == task_id for block in self.stored)
+            or key in self._marks[:, KEY]
+            or any(model.task == key for model in models)
+        )
 
     def forget(self, task_ids: Collection[str]) -> None:
         """The labels that other tasks gave their rows stay, and wait."""
@@ -43,39 +54,42 @@ class Rewrite:
         marks = arrays.distinct(np.array([rows.retired_key(*each) for each in digests], np.int64))
         had = index.rows_of(self._draft.snapshot, RETIRED, marks)[:, KEY]
         self._draft.add_rows([rows.made(RETIRED, np.setdiff1d(marks, had), FORGOTTEN)])
-        latest = max((int(block.batch.time.max(initial=UNDATED)) for block in self._left), default=UNDATED)
+        latest = _latest(block.batch for block in self._left) if digests else self._head.clock
         self._head = self._head._replace(clock=latest)
         if (self._pins.counts_from > latest).any():
             self._pins = self._pins.until(latest)
             self._pins.store(self._draft)
-        self._withdraw_models()
+        keys = list(map(key_of, task_ids))
+        self._withdraw_models(np.isin(self._marks[:, KEY], keys), keys)
 
     def forget_before(self, time: int) -> None:
         self._cut(time)
-        self._withdraw_models()
+        self._withdraw_models(self._marks[:, B] < time)
 
     def fit_window(self) -> None:
         snapshot = self._draft.snapshot
-        if not snapshot.head.window or (most := snapshot.head.window.tasks) is None:
-            return self._cut(window.start(snapshot))
-        leaving = set(sorted({block.source[1:3] for block in self._left if not block.source.left})[:-most])
-        gone = [block.batch for block in self._left if block.source[1:3] in leaving]
-        latest = max((int(batch.time.max(initial=UNDATED)) for batch in gone), default=UNDATED)
-        self._head = self._head._replace(floor=max(self._head.floor, latest))
-        self._without_rows(pl.concat([NO_IDS, *(batch.ids for batch in gone)]))
-        return self._change(lambda block: _only_undated(block) if block.source[1:3] in leaving else block)
+        if snapshot.head.window and snapshot.head.window.tasks is not None:
+            self._keep_tasks(snapshot.head.window.tasks)
+        else:
+            self._cut(window.start(snapshot))
+        self._marks = np.concatenate([self._marks, window.marks(snapshot, self.changed())])
 
     def erase(self, name: str) -> pl.Series:
         """A row, or an entity with all its rows and related rows. Returns the ids of the rows."""
-        ids = rows_named(self.stored, name)
+        ids, spelt, own = rows_named(self.stored, name), mentions.spellings(name), own_kinds(self._draft.snapshot)
         self._without_rows(ids)
-        own = schema.options.own_kinds if (schema := schema_of(self._draft.snapshot)) else ()
         self._change(
             lambda b: b.keeping(related=[~(t.linked_to(name) | t.children_of(ids, own)) for t in b.batch.related])
         )
-        spelt = mentions.spellings(name)
-        self._change(lambda block: _without_mentions(block, lambda texts: is_in(texts.str.to_lowercase(), spelt)))
+        # The same cells as `keep_out` takes from later tasks, or a row that came again would have other content.
+        self._change(lambda b: _without_mentions(b, lambda s: is_in(s.str.to_lowercase(), spelt) | is_in(s, ids)))
         stated.take_out(self._draft, index.rows_of(self._draft.snapshot, PIN, np.sort(Keys.of(ids).key)))
+
+        lost = _levels(self.changed())
+        texts = [*lost.filter(~is_in(lost, _levels(self._left))), *mentions.distinctive(ids)]
+        changing.erase(self._draft, name, texts)
+        # Training again does not change the histories, so a short id must not take another column's level with it.
+        self._without_levels([*texts, *mentions.distinctive(arrays.text_column(changing.texts_of(name)))])
         return ids
 
     def changed(self) -> list[Block]:
@@ -84,22 +98,22 @@ class Rewrite:
 
     def finish(self) -> None:
         draft, snapshot, left = self._draft, self._draft.snapshot, [block for block in self._left if block.batch.size]
-        if not self.changed():
-            return draft.set_rows()
-        for record, old, new in zip(self._records, self.stored, self._left, strict=True):
-            if new is not old:
-                blocks.remove(draft, record, old)
-        blocks.add(
-            draft, [new for old, new in zip(self.stored, self._left, strict=True) if new is not old and new.batch.size]
-        )
-        draft.totals.update(tasks=blocks.task_count(left) - snapshot.head.tasks, edits=1)
+        changed = [each for each in zip(self._records, self.stored, self._left, strict=True) if each[1] is not each[2]]
+        for record, old, _ in changed:
+            blocks.remove(draft, record, old)
+        if changed:
+            blocks.add(draft, [new for _, _, new in changed if new.batch.size])
+            draft.totals.update(tasks=blocks.task_count(left) - snapshot.head.tasks, edits=1)
         draft.set_rows(clock=self._head.clock, floor=self._head.floor)
-        if not draft.updated(snapshot.head).models:
+        models = draft.updated(snapshot.head).models
+        needed = [self._marks[:0], *(self._marks[window.taught(self._marks, model)] for model in models)]
+        draft.add_rows([rows.negated(snapshot.table.everything(LEFT))])
+        draft.add_rows([np.unique(np.concatenate(needed), axis=0)])
+        if not models:
             draft.set_rows(definition="", layers=()) if left or snapshot.head.pins else draft.set(rows=None)
-        elif definition := Definition.of(snapshot):
-            states = rebuilt(definition, [block.batch for block in left], self._pins, self._head)
-            StoredStates(snapshot, definition.histories.widths).write(draft, states, anew=True)
-        return None
+        elif self._definition and (changed or self._definition != Definition.of(snapshot)):
+            states = rebuilt(self._definition, [block.batch for block in left], self._pins, self._head)
+            StoredStates(snapshot, self._definition.histories.widths).write(draft, states, anew=True)
 
     def _change(self, change: Callable[[Block], Block]) -> None:
         self._left = list(map(change, self._left))
@@ -129,10 +143,29 @@ class Rewrite:
 
         self._change(cut)
 
-    def _withdraw_models(self) -> None:
-        first = min((block.source.stamp for block in self.changed()), default=HIGHEST)
-        changing.withdraw(self._draft, lambda model: model.has_seen(first))
-        self._draft.totals["forgets"] = first < HIGHEST
+    def _keep_tasks(self, most: int) -> None:
+        leaving = set(sorted({block.source.position for block in self._left if not block.source.left})[:-most])
+        gone = [block.batch for block in self._left if block.source.position in leaving]
+        self._head = self._head._replace(floor=max(self._head.floor, _latest(gone)))
+        self._without_rows(pl.concat([NO_IDS, *(batch.ids for batch in gone)]))
+        self._change(lambda block: _only_undated(block) if block.source.position in leaving else block)
+
+    def _without_levels(self, texts: Sequence[str]) -> None:
+        """The definition gets a new version, which its models must name."""
+        if self._definition and (new := self._definition.without(texts)) != self._definition:
+            self._definition, version = new, new.version
+            new.store(self._draft)
+            self._draft.update(lambda h: h._replace(models=tuple(m._replace(histories=version) for m in h.models)))
+
+    def _withdraw_models(self, is_marked: Array, tasks: Collection[int] = ()) -> None:
+        """Those that learned from a changed block, from the tasks of some marks, or as one of these tasks came."""
+        first, marks = min((block.source.stamp for block in self.changed()), default=HIGHEST), self._marks[is_marked]
+
+        def has_learned(model: ListedModel) -> bool:
+            return model.has_seen(first) or model.task in tasks or bool(window.taught(marks, model).any())
+
+        changing.withdraw(self._draft, has_learned)
+        self._draft.totals["forgets"] = first < HIGHEST or any(map(has_learned, self._draft.snapshot.head.models))
 
 
 def rows_named(stored: Sequence[Block], name: str) -> pl.Series:
@@ -161,6 +194,16 @@ def fit_window(draft: Draft) -> None:
 
 def has_rows(snapshot: Snapshot, keys: Array) -> Array:
     return np.isin(keys, index.rows_of(snapshot, rows.ROW, arrays.distinct(keys))[:, KEY])
+
+
+def _latest(batches: Iterable[Batch]) -> int:
+    return max((int(batch.time.max(initial=UNDATED)) for batch in batches), default=UNDATED)
+
+
+def _levels(stored: Sequence[Block]) -> pl.Series:
+    """Of all their categories."""
+    columns = (c for block in stored for t in (block.batch.rows, *block.batch.related) for c in t.columns.named)
+    return pl.concat([NO_IDS, *(c.levels for c in columns if c.type == "category" and c.levels is not None)]).unique()
 
 
 def _emptied(block: Block) -> Block:

@@ -30,6 +30,7 @@ from relax_core.task.times import moment
 
 # Of the labels that the last model had. Fitting reads all the rows, so its cost for each new label stays the same.
 _ENOUGH_NEW = 0.1
+_FITTED_UNDER = ("definition", "delay", "otherwise")
 
 
 def is_due(arrival: Arrival) -> bool:
@@ -93,7 +94,7 @@ class Fit(NamedTuple):
         return arrival.snapshot is then.snapshot or (
             head.has_lost_nothing_since(then.snapshot.head)
             and (arrival.labels, arrival.form.links) == (then.labels, then.form.links)
-            and (arrival.head.definition, *arrival.head[1:3]) == (then.head.definition, *then.head[1:3])
+            and all(getattr(arrival.head, name) == getattr(then.head, name) for name in _FITTED_UNDER)
             and bool((arrays.search(arrival.task.ids, self.of.task.ids) != NONE).all())
         )
 

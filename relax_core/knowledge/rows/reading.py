@@ -26,6 +26,11 @@ def schema_of(snapshot: Snapshot) -> RowSchema | None:
     return Form.of(snapshot).reading
 
 
+def own_kinds(snapshot: Snapshot) -> tuple[str, ...]:
+    """Those by which related tables hold a row's children."""
+    return schema.options.own_kinds if (schema := schema_of(snapshot)) else ()
+
+
 def labels_of(snapshot: Snapshot) -> tuple[str, ...]:
     head, definition = snapshot.head, Definition.of(snapshot)
     otherwise = [head.rows.otherwise] if head.rows and head.rows.otherwise else []

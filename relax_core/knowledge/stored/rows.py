@@ -45,11 +45,13 @@ STATEMENT = 19   # row                 its date       stamp             the labe
 RELATED = 20     # see `place_keys`    its block
 ROW_AT = 21      # a row's time        its block
 EVENT_AT = 22    # a label's date, or a related row's time; its block
+LEFT = 23        # a task's id         its stamp      its first time    the latest stamp when it left the window
 # fmt: on
 # A LINK has the pair's final labels, y and z, only at the end with the lower key, and only if both have one.
 
 # These say what no contribution says. All other rows are the sum of the contributions' and of these rows' names.
-STATED = (ERASED, RETIRED, PIN, KEPT, INPUT)
+STATED = (ERASED, RETIRED, PIN, KEPT, INPUT, LEFT)
+HASHES = (ERASED, RETIRED, LEFT)  # An export has these as they are.
 LABEL_BITS, LABEL_MASK = 16, 0xFFFF
 DATED = ONLY_NAMED = 1 << LABEL_BITS
 FORGOTTEN = 1

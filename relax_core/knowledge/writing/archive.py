@@ -20,7 +20,7 @@ from relax_core.knowledge.stored.contribution import Contribution
 from relax_core.knowledge.stored.draft import Draft, edit
 from relax_core.knowledge.stored.head import KeptInput, ListedModel, Window
 from relax_core.knowledge.stored.keys import Keys
-from relax_core.knowledge.stored.rows import DATED, ERASED, KEPT, RETIRED
+from relax_core.knowledge.stored.rows import DATED, HASHES, KEPT
 from relax_core.knowledge.stored.snapshot import Snapshot, read
 from relax_core.knowledge.table.pages import COLUMNS, KIND, A, B, C
 from relax_core.knowledge.upkeep import compaction
@@ -114,7 +114,7 @@ def export(store: Store, kb: str, stream: BinaryIO) -> Manifest:
         with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             archive.writestr("manifest.json", manifest.model_dump_json())
             archive.writestr("rest.json", rest.model_dump_json())
-            archive.writestr("hashes", b"".join(table.everything(kind).tobytes() for kind in (ERASED, RETIRED)))
+            archive.writestr("hashes", b"".join(table.everything(kind).tobytes() for kind in HASHES))
             if head.latest and head.latest.record:
                 archive.writestr("latest", inputs.raw(snapshot, [head.latest])[0])
             for number, each in enumerate(small):
@@ -191,7 +191,7 @@ def _contents(archive: zipfile.ZipFile, manifest: Manifest) -> Contents:
     if any(isinstance(number, int) and abs(number) >= 2**63 for number in numbers):
         raise ValueError("a number is out of range")
     hashes = np.unique(np.frombuffer(archive.read("hashes"), np.int64).reshape(-1, COLUMNS), axis=0)
-    if len(rest.pin_times) != len(manifest.pins) or not np.isin(hashes[:, KIND], (ERASED, RETIRED)).all():
+    if len(rest.pin_times) != len(manifest.pins) or not np.isin(hashes[:, KIND], HASHES).all():
         raise ValueError("its parts do not agree")
     kept = {f"inputs/{number}": KeptInput(*each) for number, each in enumerate(rest.small)}
     kept |= {"latest": rest.latest} if rest.latest and not rest.large_has_gone else {}

@@ -146,9 +146,8 @@ def _forget_rows(draft: Draft, jobs: Jobs, task_ids: Sequence[str], request: str
     from relax_core.knowledge.rows.editing import Rewrite
 
     rewrite, kb = Rewrite(draft), draft.snapshot.kb
-    stored = {block.summary.id for block in rewrite.stored}
     for task_id in task_ids:
-        if task_id not in stored and draft.snapshot.head.unfinished != request:
+        if not rewrite.has_task(task_id) and draft.snapshot.head.unfinished != request:
             raise _no_task(kb, task_id)
     jobs.discard(kb, task_ids)
     rewrite.forget(task_ids)

@@ -76,7 +76,6 @@ def _take_out_rows(draft: Draft, jobs: Jobs, name: str) -> int:
     hashes = arrays.distinct(salted(ids, head.salt))
     hashes = np.setdiff1d(hashes, draft.read(ranges(ERASED, np.full(len(hashes), NODE), hashes))[:, A])
     draft.add_rows([rows.made(ERASED, np.full(len(hashes), NODE), hashes, head.erased_at)])
-    changing.erase(draft, name)
     rewrite.finish()
     return len({block.source.stamp for block in rewrite.changed()})
 

@@ -35,7 +35,7 @@ class Contents(NamedTuple):
     pins: dict[str, str]
     pin_times: Sequence[int]
     kept: Sequence[KeptLabel] = ()
-    hashes: Array = NO_ROWS  # its ERASED and RETIRED rows
+    hashes: Array = NO_ROWS  # see rows.HASHES
     salt: str = ""
     erased_at: int = 0
     forgotten_before: int = UNDATED

@@ -11,7 +11,10 @@ from polars.testing import assert_frame_equal
 from stored_shop import CUT, KB, between, learned, sent, shop, task_of
 
 from relax_core.errors import InputError, NotFound
+from relax_core.features import terms
 from relax_core.jobs.runner import Runner
+from relax_core.knowledge.models import storage
+from relax_core.knowledge.rows import blocks
 from relax_core.knowledge.rows.definition import Definition
 from relax_core.knowledge.rows.states import StoredStates
 from relax_core.knowledge.stored.draft import edit
@@ -19,10 +22,13 @@ from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.opening import ledger_of, open_store
 from relax_core.run import run
 from relax_core.settings import Settings
+from relax_core.task import storable
+from relax_core.task.task import TaskArrays
 from relax_producer import KnowledgeBase
 from shops import day
 
 pytestmark = pytest.mark.usefixtures("few_trees")
+CARD = pl.col("card").cast(str)
 NEXT, AFTER = between(CUT, day(42)), between(day(42), day(43))
 
 
@@ -176,6 +182,81 @@ def test_forgetting_what_a_model_learned_has_another_trained(local, kb):
     kb.forget("past")
     assert kb.models() == []
     assert kb.check().ok
+
+
+@pytest.mark.parametrize("what", ["task", "time"])
+def test_forgetting_what_has_left_the_window_withdraws_its_model(store, kb, what):
+    sent(store, **between(day(-1), day(20)), id="old", score=False)
+    [first] = kb.models()
+    sent(store, **between(day(20), day(50)), id="new")
+    assert kb.keep(tasks=1) == 1
+    kb.export("shop.zip")
+    kb.drop()
+    KnowledgeBase.import_("shop.zip")
+    kb.forget(before=day(-5))
+    assert kb.models() == [first]
+    assert (kb.forget("old") if what == "task" else kb.forget(before=day(10))) == (what == "task")
+    assert [model.nodes for model in kb.models()] == [len(between(day(20), day(50))["rows"])]
+    with pytest.raises(NotFound, match="no task"):
+        kb.forget("old")
+    assert kb.check().ok
+
+
+def test_an_erased_value_leaves_the_columns_the_histories_and_the_model(local, kb):
+    secret, number, past = "ann-48213@example.com", 7654321, between(day(-1), CUT)
+    place = pl.int_range(pl.len())
+    rows = past["rows"].with_columns(
+        id="pay-" + pl.col("id"),
+        card=pl.when(place == 0).then(pl.lit(secret)).when(place == 1).then(pl.lit(str(number))).otherwise(CARD),
+        referrer=pl.when(place % 3 == 0).then(pl.lit(secret)).otherwise(pl.lit("nobody")),
+        sponsor=pl.when(place % 5 == 0).then(number).otherwise(place % 7),
+        repeats=pl.when(place % 4 == 0).then("pay-" + pl.col("id").first()).otherwise(pl.lit("nothing")),
+    )
+    kb.drop()
+    sent(local, rows, past["labels"].with_columns(id="pay-" + pl.col("id")), score=False)
+    hashes = terms.hashes([secret, rows["id"][0]]).tolist()
+
+    def traces():
+        snapshot, vocabularies = Snapshot(local, KB), []
+        for listed in snapshot.head.models:
+            storable.mapped(storage.read(snapshot, listed).model, lambda part: vocabularies.append(part) or part)
+        keys = {key % 2**32 for v in vocabularies if isinstance(v, terms.Vocabulary) for key in v.keys.tolist()}
+        columns = [column for block in blocks.everything(snapshot) for column in block.batch.rows.columns.named]
+        return [
+            *(each in keys for each in hashes),
+            *(str(each) in repr(Definition.of(snapshot)) for each in hashes),
+            any((column.values == number).any() for column in columns),
+        ]
+
+    assert all(traces())
+    for name in (secret, number):
+        kb.erase(f"card:{name}")
+    assert not any(traces())
+    assert len(sent(local, rows).frame()) == len(rows) - 2
+    assert not any(traces())
+    assert kb.check().ok
+    kb.export("shop.zip")
+    KnowledgeBase.import_("shop.zip", "copy")
+
+
+def test_the_children_of_an_erased_row_stay_out(store, kb):
+    past, ledger = between(day(-1), day(20)), ledger_of(store)
+    rows, roles = past["rows"], {"link": ["card", "terminal", "id=payment"], "score": False}
+    items = pl.concat([rows.select("id", price=pl.col("amount") * share) for share in (0.25, 0.75)])
+    sent(store, rows, past["labels"], {"items": items}, **roles)
+    queued = ledger.submit(task_of(store, rows, None, {"items": items}, **roles))
+    card = rows["card"][0]
+    kb.erase(f"card:{card}")
+    kb.erase(single := rows.filter(pl.col("card") != card)["id"][0])
+    left = items.join(rows.filter(pl.col("card") != card, pl.col("id") != single), on="id", how="semi")
+    assert TaskArrays.from_bytes(ledger.blob(ledger.record(queued, KB))).row_data.related[0].count == len(left)
+
+    unseen = rows.head(1).with_columns(id=pl.lit("unseen"))
+    more = pl.concat([items, items.head(1).with_columns(id=pl.lit("unseen"))])
+    sent(store, pl.concat([rows, unseen]), None, {"items": more})
+    sent(store, None, None, {"items": items})
+    stored = blocks.everything(Snapshot(store, KB))
+    assert sum(table.count for block in stored for table in block.batch.related) == len(left)
 
 
 def test_a_window_lets_rows_go_and_does_not_count_them_again(local, kb):
