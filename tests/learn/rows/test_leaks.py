@@ -58,6 +58,26 @@ def test_an_honest_column_is_not(values, only_frauds):
     assert notes(values, only_frauds) == []
 
 
+def of_tables(link=ROWS["link"], **tables):
+    rows = PAYMENTS.with_columns(pl.when(pl.Series(SETTLED)).then("chargeback"), order=pl.col("id") + 10**6)
+    [task] = read_tasks(rows, **ROWS | {"link": link}, tables=tables)
+    return leak_notes(task, task.labels, outcomes_of(task, task.labels).known)
+
+
+def test_a_column_of_a_related_table_is_named_though_its_entities_have_honest_rows_too():
+    cards = PAYMENTS.filter(SETTLED).group_by("card").agg(blocked=(pl.col("chargeback") == "yes").any(), uses=pl.len())
+    [note] = of_tables(cards=cards.sort("card"))
+    assert note.startswith("cards.blocked may have been filled in after the outcome")
+    assert of_tables(cards=made_shop(days=60, payments_a_day=80)[1]) == []
+
+
+def test_a_table_that_has_only_the_rows_that_went_wrong_is_named_unless_it_is_dated():
+    refunds = PAYMENTS.filter(FRAUD & SETTLED).select("time", order=pl.col("id") + 10**6, refunded="amount")
+    [note] = of_tables(["card", "order"], refunds=refunds.drop("time"))
+    assert note.startswith("the table refunds may have been filled in after the outcome")
+    assert of_tables(["card", "order"], refunds=refunds) == []
+
+
 def test_labelling_names_it_in_a_note(few_trees):
     [task] = read_tasks(PAYMENTS.with_columns(refund=pl.Series(FRAUD * 9.5)).head(1500), **ROWS)
     assert any(note.startswith("refund may have been filled in") for note in label(task).notes)
