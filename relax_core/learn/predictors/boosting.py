@@ -16,6 +16,7 @@ from relax_core.task.arrays import Array
 # Bins are equally wide, so among normal scores they are finest in the tails, where rare labels are.
 _BINS = 96
 _FEWEST_TRIED, _FEWEST_IN_A_LEAF = 8, 20
+_MOST_GROWN = 64  # labels with trees, which bounds the time. The rarer ones keep their shares
 _PENALTY = 5.0  # on the square of a leaf's value
 
 
@@ -27,24 +28,25 @@ class Boosting:
     share_tried: float  # of the inputs, by each tree
 
     def fit(self, values: Array, truth: Array, labels: int) -> Trees:
-        """There must be two labels among the examples. Those with more get a tree each, in every round."""
+        """There must be two labels among the examples. With more, each of the commonest gets a tree in every round."""
         classes, counts = np.unique(truth, return_counts=True)
-        grown, inputs, rng = classes[len(classes) == 2 :], values.shape[1], np.random.default_rng(0)
+        grown = np.array([1]) if len(classes) == 2 else np.sort(np.argsort(-counts, kind="stable")[:_MOST_GROWN])
+        inputs, rng = values.shape[1], np.random.default_rng(0)
         edges = np.linspace(values.min(axis=0), values.max(axis=0), _BINS + 1, axis=1, dtype=np.float32)[:, 1:].copy()
         bins = _binned(np.ascontiguousarray(values, np.float32), edges)
         bias = np.full(labels, UNSEEN, np.float32)
         bias[classes] = np.log(counts / counts[0])
-        logits, wanted = np.repeat(bias[classes, None], len(truth), axis=1), truth == grown[:, None]
+        logits, wanted = np.repeat(bias[classes, None], len(truth), axis=1), truth == classes[grown, None]
         tried, nodes, outputs = min(max(round(self.share_tried * inputs), _FEWEST_TRIED), inputs), [], []
         for _ in range(self.rounds):
             p = np.exp(logits - logits.max(axis=0))
-            p = (p / p.sum(axis=0))[-len(grown) :]
-            for slope, chance, total in zip(p - wanted, p, logits[-len(grown) :], strict=True):
+            p = p[grown] / p.sum(axis=0)
+            for slope, chance, k in zip(p - wanted, p, grown, strict=True):
                 some, curvature = np.sort(rng.permutation(inputs)[:tried]), chance * (1 - chance)
-                feature, last, right, value = _grown(bins, some, slope, curvature, total, self.rate, self.leaves)
+                feature, last, right, value = _grown(bins, some, slope, curvature, logits[k], self.rate, self.leaves)
                 nodes.append((feature, edges[feature, last], right))
                 outputs.append(value[feature == LEAF])
-        label = np.repeat(np.resize(grown, len(nodes)), list(map(len, outputs)))
+        label = np.repeat(np.resize(classes[grown], len(nodes)), list(map(len, outputs)))
         return Trees.of(inputs, nodes, np.arange(len(label)), label, np.concatenate(outputs), bias, boosted=True)
 
 

@@ -18,8 +18,8 @@ from relax_core.learn.stack.view import ROWS, Stage, ViewOf
 from relax_core.task.arrays import Array
 
 _SOURCE = Source("columns and histories", "its columns and its entities' histories")
-# Boosting grows a tree for each label in each round.
-_FEW_LABELS, _MOST_BOOSTED_LABELS = 4, 16
+# Boosting grows a tree for each label in each round. So with more labels it takes larger steps, and then is done once.
+_FEW_LABELS, _MANY_LABELS = 4, 16
 # Many examples bear more rounds before the trees fit noise.
 _EXAMPLES, _ROUNDS = (20_000, 80_000), (120, 180)
 _MOST_IN_A_TREE = 12_000  # of the forest
@@ -91,9 +91,7 @@ class Deep(ForwardView):
     rate, leaves, share_tried = 0.05, 20, 0.35
 
     def learner(self, context: RowContext) -> Learner | None:
-        if (labels := len(context.labels)) > _MOST_BOOSTED_LABELS:
-            return None
-        haste = 1 if labels <= _FEW_LABELS else 2
+        haste = 1 if len(context.labels) <= _FEW_LABELS else 2
         rounds = int(np.interp(context.fitted_on.example.sum(), _EXAMPLES, _ROUNDS))
         return partial(Boosting, rounds // haste, self.rate * haste, self.leaves, self.share_tried)
 
@@ -103,6 +101,9 @@ class Shallow(Deep):
 
     id = "rows.shallow"
     rate, leaves, share_tried = 0.07, 6, 0.15
+
+    def learner(self, context: RowContext) -> Learner | None:
+        return super().learner(context) if len(context.labels) <= _MANY_LABELS else None
 
 
 class Forest(ForwardView):

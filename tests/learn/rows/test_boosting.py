@@ -26,3 +26,12 @@ def test_it_is_as_accurate_as_scikit_learns_and_gives_nothing_to_an_unseen_label
         theirs = other.fit(values[:2000], truth[:2000]).predict_proba(values[2000:])
     assert log_loss(truth[2000:], ours[:, present]) < 1.03 * log_loss(truth[2000:], theirs)
     assert np.delete(ours, present, axis=1).max() < 1e-12
+
+
+def test_only_the_commonest_labels_get_trees(monkeypatch):
+    monkeypatch.setattr("relax_core.learn.predictors.boosting._MOST_GROWN", 2)
+    truth = np.repeat([0, 1, 3, 4], [50, 200, 100, 300])
+    values = truth[:, None].astype(np.float32)
+    p = Boosting(40, 0.3, 4, 1).fit(values, truth, 5).predict(values)
+    assert min(p[truth == 1, 1].min(), p[truth == 4, 4].min()) > 0.9
+    assert np.allclose(p[:, 3] / p[:, 0], 2)

@@ -235,6 +235,14 @@ def test_several_labels_are_learned_from_histories(labels):
     assert p.max(axis=1).mean() == pytest.approx(accuracy, abs=0.08)
 
 
+def test_thirty_labels_are_learned_from_a_rule_on_two_columns():
+    rows, x = table(2000)[0], np.random.default_rng(1).random((6, 2000))
+    label = (6 * x[0]).astype(int) * 5 + (5 * x[1]).astype(int)
+    columns = {f"x{k}": each for k, each in enumerate(x)}
+    forward = Forward(rows.with_columns(label=pl.Series([f"team {k:02}" for k in label]), **columns))
+    assert np.mean((forward.scores().argmax(axis=1) == label)[forward.later]) > 0.8
+
+
 def test_words_and_categories_are_learned():
     rows, rng = table(1200)[0].drop("amount"), np.random.default_rng(2)
     angry, channel = rng.random(1200) < 0.2, rng.choice(["mail", "phone", "chat"], 1200)
