@@ -1,4 +1,8 @@
-"""`run` and `train` for a knowledge base of timed rows."""
+"""`run` for timed rows.
+
+Unlike a graph's, their commits do not commute, since each reads the states that it replaces. So a task that was
+overtaken is scored again, with the model that it has fitted already, and at last takes the lock.
+"""
 
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
@@ -7,21 +11,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relax_core.errors import InputError, StoreUnavailable
+from relax_core.errors import StoreUnavailable
 from relax_core.graph.sweep import Progress
 from relax_core.ingest.frames.markers import check_doubtful
-from relax_core.knowledge.models import listing
 from relax_core.knowledge.models.choosing import no_model
-from relax_core.knowledge.models.listing import ModelInfo
 from relax_core.knowledge.reading.erased_rows import keep_out
 from relax_core.knowledge.reading.recall import check_label_count, holds_other
-from relax_core.knowledge.rows import editing, fitting, index, learning, reading, results, window
+from relax_core.knowledge.rows import editing, fitting, index, learning, results, window
 from relax_core.knowledge.rows.arrival import Arrival
-from relax_core.knowledge.rows.batch import Batch
 from relax_core.knowledge.rows.fitting import Fit, TrainingSet
 from relax_core.knowledge.stored import rows
 from relax_core.knowledge.stored.draft import Draft, Planned, attempt
-from relax_core.knowledge.stored.head import RowsHead
 from relax_core.knowledge.stored.rows import RETIRED
 from relax_core.knowledge.stored.snapshot import Snapshot, read
 from relax_core.knowledge.upkeep import compaction
@@ -30,10 +30,8 @@ from relax_core.stores.base import LOCK, Moved, Store
 from relax_core.stores.leases import Locked, leased
 from relax_core.task.arrays import Array
 from relax_core.task.result import ResultArrays
-from relax_core.task.schema import Header
 from relax_core.task.task import TaskArrays
 
-_TRAINING = "(kb train)"
 _FORGOTTEN = "it was forgotten, so it was not learned. To learn it again, replace it."
 # A task that has been overtaken so often takes the lock, for which the others then wait.
 _MOST_CONFLICTS = 2
@@ -42,16 +40,6 @@ _MOST_CONFLICTS = 2
 class _Answered(NamedTuple):
     result: ResultArrays
     change: Planned | None
-
-
-def train(store: Store, kb: str, progress: Progress, commit: Commit) -> ModelInfo:
-    task = reading.as_task(Batch(), RowsHead(), (), Header(id=_TRAINING, kb=kb), "0" * 32)
-    result = run(task, store, False, progress, commit, must_fit=True)
-    for model in read(store, kb, listing.models):
-        if model.name == result.summary.model:
-            return model
-    why = " ".join(f"Note: {note}" for note in result.summary.notes)
-    raise InputError(f"no model can be fitted on the rows of {kb!r}. {why}".strip())
 
 
 def run(

@@ -4,7 +4,9 @@ import json
 import socket
 import subprocess
 from contextlib import closing
+from pathlib import Path
 
+import polars as pl
 import pytest
 import yaml
 
@@ -13,6 +15,7 @@ from relax_core.errors import JobActive, TaskConflict
 from relax_core.opening import open_store
 from relax_core.settings import Settings
 from servers import BIN, free_port
+from shops import day, made_shop
 
 
 def test_an_ordered_stream_gives_the_results_of_label(relax, on_redis, workers):
@@ -36,6 +39,26 @@ def test_four_workers_count_500_tasks_submitted_twice_exactly(client, workers):
         assert stored(store, [f"n{k}" for k in range(60)]) == tally(solved)
     assert client.overview().totals == {"done": 500}
     assert all("state=done" in worker.log() for worker in started)
+
+
+def test_workers_learn_and_score_rows_as_the_commands_do(relax, on_redis, workers):
+    workers("--concurrency", 2)
+    payments, cards = made_shop(days=43, payments_a_day=20)
+    cards.write_csv("cards.csv")
+    payments.filter(pl.col("time") < day(40)).write_csv("past.csv")
+    payments.filter(pl.col("time") >= day(40)).drop("chargeback").write_csv("next.csv")
+    Path("changed").mkdir()
+    cards.head(20).with_columns(days_open=0).write_csv("changed/cards.csv")
+    roles = "--rows --link card --link terminal --time-column time --label-column chargeback --delay 7d"
+    learning = ["past.csv", *roles.split(), "--table", "cards.csv", "--kb", "shop"]
+    scoring = ["next.csv", "--table", "changed/cards.csv", "--kb", "shop"]
+    assert "`relax label`" in relax("submit", "--score", *scoring, status=2).err
+    assert relax("submit", *learning, "--wait").out == relax("label", *learning, "--store", "local.db").out
+    first = relax("score", *scoring, "--store", "local.db").lines[0]
+    for more in ([], [], ["--id", "again"]):
+        assert relax("submit", "--score", *scoring, *more, "--wait").lines[0]["nodes"] == first["nodes"]
+    assert relax("kb", "show", "shop").lines[0]["tasks"] == 2
+    relax("kb", "check", "shop")
 
 
 def test_status_result_and_watch(relax, on_redis, workers):

@@ -118,14 +118,27 @@ def knowledge_bases(found: "Sequence[KnowledgeSummary]") -> RenderableType:
 
 
 def current_labels(found: "Sequence[CurrentLabel]") -> RenderableType:
+    from relax_core.knowledge.reading.current import CurrentEntity
+
     def source(node: "CurrentLabel") -> str:
         return "never seen" if not node.seen else "its pin" if node.task is None else node.task
 
     def known(node: "CurrentLabel") -> str | None:
         return node.known and f"{node.known} in {node.known_task}"
 
-    rows = [(n.id, n.label or "none", n.probability, source(n), n.time, known(n), n.pin) for n in found]
-    return table(["node", "label", "probability", "from", "time", "last known as", "pin"], rows)
+    def labels(nodes: "Sequence[CurrentLabel]") -> Table:
+        rows = [(n.id, n.label or "none", n.probability, source(n), n.time, known(n), n.pin) for n in nodes]
+        return table(["node", "label", "probability", "from", "time", "last known as", "pin"], rows)
+
+    nodes = [node for node in found if not isinstance(node, CurrentEntity)]
+    shown: list[RenderableType] = [labels(nodes)] if nodes else []
+    for entity in (node for node in found if isinstance(node, CurrentEntity)):
+        facts = [counted(entity.rows, "row")]
+        facts += [f"from {_cell(entity.first_time)} to {_cell(entity.time)}"] if entity.rows else []
+        facts += [f"{count:,} known as {label}" for label, count in entity.known_counts.items()]
+        facts += [f"{counted(count, 'row')} in {name}" for name, count in entity.related_rows.items()]
+        shown += [heading(f"{entity.id}: {', '.join(facts)}"), *([labels(entity.latest)] if entity.rows else [])]
+    return Group(*shown)
 
 
 def findings(found: "Findings") -> RenderableType:

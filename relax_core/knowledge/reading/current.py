@@ -35,6 +35,7 @@ from relax_core.task.schema import checked_name
 from relax_core.task.times import moment
 
 _AT_ONCE = 100_000
+_LATEST_ROWS = 10
 _TIME = pl.Datetime("ms", "UTC")
 
 
@@ -50,6 +51,16 @@ class CurrentLabel(BaseModel):
     known_time: datetime | None
     pin: str | None
     pin_time: datetime | None
+
+
+class CurrentEntity(CurrentLabel):
+    """Of timed rows. It has no label; its task and time are those of its latest row."""
+
+    rows: int
+    first_time: datetime | None
+    known_counts: dict[str, int]  # how many of its rows have each label as a known one or a pin
+    related_rows: dict[str, int]  # by table
+    latest: list[CurrentLabel]  # of its rows, the newest first
 
 
 class Facts(NamedTuple):
@@ -77,7 +88,17 @@ class Facts(NamedTuple):
 
 
 def get(snapshot: Snapshot, nodes: Sequence[str]) -> list[CurrentLabel]:
-    return of(snapshot.existing(), nodes)
+    found = of(snapshot.existing(), nodes)
+    return [_with_history(snapshot, each) for each in found] if snapshot.head.rows else found
+
+
+def _with_history(snapshot: Snapshot, node: CurrentLabel) -> CurrentLabel:
+    from relax_core.knowledge.rows import browsing
+
+    if not (":" in node.id and (history := browsing.history(snapshot, node.id, _LATEST_ROWS))):
+        return node
+    history["latest"] = of(snapshot, history["latest"])
+    return CurrentEntity(**dict(node), **history)
 
 
 def of(snapshot: Snapshot, nodes: Sequence[str]) -> list[CurrentLabel]:

@@ -40,7 +40,7 @@ def keep_out(snapshot: Snapshot, task: TaskArrays) -> tuple[TaskArrays, list[str
         dataclasses.replace(
             t, columns=mentions.without_distinctive(t.columns, lambda s: erased.is_mention(snapshot, s))
         )
-        for t in (batch.rows, *batch.related)
+        for t in batch.all_tables
     )
     data = dataclasses.replace(data, related=tuple(related), labels=batch.stated)
     notes = [f"it leaves out {counted(int(gone.sum()), 'erased row')}."] * bool(gone.any())

@@ -76,7 +76,7 @@ def _summary(snapshot: Snapshot) -> KnowledgeSummary:
 
 def _nodes(snapshot: Snapshot, nodes: Sequence[str]) -> dict[str, NodeKnowledge]:
     ids, labels = arrays.text_column(nodes), tuple(snapshot.head.named_labels())
-    pins = {node.id: node.pin for node in current.get(snapshot, nodes)} if snapshot.head.pins else {}
+    pins = {node.id: node.pin for node in current.of(snapshot, nodes)} if snapshot.head.pins else {}
     if snapshot.head.rows:
         from relax_core.knowledge.rows import browsing
 

@@ -50,6 +50,10 @@ class Batch(NamedTuple):
         return tables.times(self.rows)
 
     @property
+    def all_tables(self) -> tuple[RowTable, ...]:
+        return self.rows, *self.related
+
+    @property
     def size(self) -> int:
         return len(self.ids) + sum(table.count for table in self.related) + len(self.stated)
 

@@ -11,7 +11,7 @@ from relax_core.knowledge.rows.batch import Answers, Batch
 from relax_core.knowledge.stored import rows
 from relax_core.knowledge.stored.draft import Draft
 from relax_core.knowledge.stored.head import Position
-from relax_core.knowledge.stored.rows import BLOCK, EVENT_AT, NEWEST, RELATED, ROW, ROW_AT, STATEMENT, TASK_NAME
+from relax_core.knowledge.stored.rows import BLOCK, ENTITY, EVENT_AT, NEWEST, RELATED, ROW, ROW_AT, STATEMENT, TASK_NAME
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table.pages import KEY, A
 from relax_core.knowledge.table.reading import LsmTree, gathered
@@ -94,6 +94,7 @@ class Block(NamedTuple):
             rows.made(RELATED, arrays.distinct(places), record, count=count),
             rows.made(ROW_AT, arrays.distinct(batch.time), record, count=count),
             rows.made(EVENT_AT, arrays.distinct(np.concatenate(dates)), record, count=count),
+            rows.made(ENTITY, tables.entity_keys(tables.entities(batch.all_tables)), record, count=count),
         ]
         return np.concatenate([each[np.lexsort((each[:, A], each[:, KEY]))] for each in found])
 
@@ -102,7 +103,7 @@ class Block(NamedTuple):
         parts: dict[str, Array | bytes | None] = {"ids": arrays.join(batch.ids), **batch.stated.parts()}
         parts |= {name: getattr(self.answers, name) for name in _ANSWERS}
         parts["probabilities"] = self.answers.probabilities[~self.answers.known]
-        for k, table in enumerate((batch.rows, *batch.related)):
+        for k, table in enumerate(batch.all_tables):
             described.append(table.described())
             parts.update(table.parts(str(k)))
         header: dict[str, Any] = {"source": self.source, "summary": self.summary.model_dump(), "tables": described}

@@ -12,7 +12,6 @@ from relax_core.knowledge.models import storage
 from relax_core.knowledge.rows import blocks, events, index, reading, tables
 from relax_core.knowledge.rows.batch import NO_IDS, Answers, Batch
 from relax_core.knowledge.rows.blocks import Block
-from relax_core.knowledge.rows.definition import Form
 from relax_core.knowledge.rows.index import Found, Statements
 from relax_core.knowledge.stored.keys import Keys
 from relax_core.knowledge.stored.rows import BLOCK, TASK_NAME
@@ -21,9 +20,11 @@ from relax_core.knowledge.table.pages import KEY, A
 from relax_core.knowledge.table.reading import whole
 from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
+from relax_core.task.dated import UNDATED
 from relax_core.task.result import ResultArrays
 from relax_core.task.schema import Header, Options
 from relax_core.task.task import TaskArrays
+from relax_core.task.times import moment
 
 
 class Stored(NamedTuple):
@@ -35,14 +36,13 @@ class Stored(NamedTuple):
 
 
 def look_up(snapshot: Snapshot, name: str) -> Stored | None:
-    """By a row's id, or by KIND:VALUE. For an entity it reads every block."""
+    """By a row's id, or by KIND:VALUE."""
     parts = [block.keeping(np.arange(len(block.batch.ids)) == at[0]) for _, block, at in _find(snapshot, name)]
     parts = [block._replace(batch=Batch(block.batch.ids, block.batch.rows)) for block in parts]
-    if not parts and any(name.startswith(f"{kind}:") for _, _, kind in Form.of(snapshot).links):
-        for block in blocks.everything(snapshot):
-            own, *related = (table.linked_to(name) for table in (block.batch.rows, *block.batch.related))
-            if any(kept.any() for kept in (own, *related)):
-                parts.append(block.keeping(own, related, np.zeros(len(block.batch.stated), bool)))
+    for block in () if parts else index.blocks_with(snapshot, name):
+        own, *related = (table.linked_to(name) for table in block.batch.all_tables)
+        if any(kept.any() for kept in (own, *related)):
+            parts.append(block.keeping(own, related, np.zeros(len(block.batch.stated), bool)))
     if not parts:
         return None
     answers = Answers.joined([block.answers for block in parts], reading.labels_of(snapshot))
@@ -57,8 +57,7 @@ def search(snapshot: Snapshot, text: str, most: int) -> list[str]:
     """Among the rows' ids and the entities."""
     found = [NO_IDS]
     for batch in (block.batch for block in blocks.everything(snapshot)):
-        links = (link for table in (batch.rows, *batch.related) for link in table.links)
-        for names in (batch.ids, *(f"{kind}:" + column.levels for kind, column in links if column.levels is not None)):
+        for names in (batch.ids, *tables.entities(batch.all_tables)):
             found.append(names.filter(names.str.to_lowercase().str.contains(text.lower(), literal=True)).alias("id"))
     return pl.concat(found).unique().to_frame().sort(pl.col("id").str.len_chars(), "id")["id"].head(most).to_list()
 
@@ -89,7 +88,7 @@ def facts(snapshot: Snapshot, keys: Array, ids: pl.Series) -> dict[str, Any]:
     seen, times, stamps = pinned | (at != NONE), of(time, at, np.nan), of(stamp, at, 0)
     for k in np.flatnonzero(~seen & ids.str.contains(":").fill_null(False).to_numpy()).tolist():
         if entity := look_up(snapshot, ids[k]):
-            latest = max(entity.blocks, key=lambda block: (len(block.batch.ids) > 0, block.source.stamp))
+            latest = max(entity.blocks, key=lambda b: (b.batch.time.max(initial=UNDATED), b.source.stamp))
             seen[k], stamps[k] = True, latest.source.stamp
             times[k] = entity.batch.time.max() if len(entity.batch.ids) else np.nan
     return {
@@ -104,6 +103,27 @@ def facts(snapshot: Snapshot, keys: Array, ids: pl.Series) -> dict[str, Any]:
         "pin": arrays.take(names, pin_label + 1),
         "pin_time": pin_time,
         "pinned": pinned,
+    }
+
+
+def history(snapshot: Snapshot, name: str, most: int) -> dict[str, Any] | None:
+    """The fields that `CurrentEntity` adds, with the ids of its latest rows. None unless it names an entity."""
+    if _find(snapshot, name) or not (found := look_up(snapshot, name)):
+        return None
+    ids, times = found.batch.ids, found.batch.time if len(found.batch.ids) else tables.NO_TIMES
+    now = facts(snapshot, Keys.of(ids).key, ids)
+    known = (
+        pin if pinned else label for pin, pinned, label in zip(now["pin"], now["pinned"], now["known"], strict=True)
+    )
+    return {
+        "rows": len(ids),
+        "first_time": moment(int(times.min())) if len(ids) else None,
+        "known_counts": dict(sorted(Counter(filter(None, known)).items())),
+        "related_rows": {table.name: table.count for table in found.batch.related},
+        "latest": pl.DataFrame({"time": times, "id": ids})
+        .sort("time", "id", descending=True)["id"]
+        .head(most)
+        .to_list(),
     }
 
 

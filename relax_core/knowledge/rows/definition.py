@@ -54,7 +54,7 @@ class Form(BaseModel):
     def extended(self, batch: Batch) -> Self:
         types, dated, links = dict(self.types), dict(self.dated), set(self.links)
         unique = dict(self.unique)
-        for table in (table for table in (batch.rows, *batch.related) if table.count):
+        for table in (table for table in batch.all_tables if table.count):
             if dated.setdefault(table.name, table.time is not None) != (table.time is not None):
                 has, had = ("no", "a") if table.time is None else ("a", "no")
                 raise InputError(
@@ -69,7 +69,7 @@ class Form(BaseModel):
         return self.model_copy(update={"types": types, "dated": dated, "links": frozenset(links), "unique": unique})
 
     def conformed(self, batch: Batch) -> Batch:
-        rows, *related = (tables.with_types(t, self.types.get(t.name, {})) for t in (batch.rows, *batch.related))
+        rows, *related = (tables.with_types(t, self.types.get(t.name, {})) for t in batch.all_tables)
         return batch._replace(rows=rows, related=tuple(table for table in related if table.count))
 
     def store(self, draft: Draft) -> None:

@@ -85,6 +85,9 @@ class Rewrite:
         self._change(lambda b: _without_mentions(b, lambda s: is_in(s.str.to_lowercase(), spelt) | is_in(s, ids)))
         stated.take_out(self._draft, index.rows_of(self._draft.snapshot, PIN, np.sort(Keys.of(ids).key)))
 
+        self._draft.totals["forgets"] = (
+            1  # A model that is being fitted may have read the rows since the erasure began.
+        )
         lost = _levels(self.changed())
         texts = [*lost.filter(~is_in(lost, _levels(self._left))), *mentions.distinctive(ids)]
         changing.erase(self._draft, name, texts)
@@ -202,7 +205,7 @@ def _latest(batches: Iterable[Batch]) -> int:
 
 def _levels(stored: Sequence[Block]) -> pl.Series:
     """Of all their categories."""
-    columns = (c for block in stored for t in (block.batch.rows, *block.batch.related) for c in t.columns.named)
+    columns = (c for block in stored for t in block.batch.all_tables for c in t.columns.named)
     return pl.concat([NO_IDS, *(c.levels for c in columns if c.type == "category" and c.levels is not None)]).unique()
 
 
@@ -221,7 +224,7 @@ def _only_undated(block: Block) -> Block:
 
 
 def _without_mentions(block: Block, matches: mentions.Matcher) -> Block:
-    old = block.batch.rows, *block.batch.related
+    old = block.batch.all_tables
     columns = [mentions.without_distinctive(table.columns, matches) for table in old]
     if all(table.columns is each for table, each in zip(old, columns, strict=True)):
         return block

@@ -9,7 +9,7 @@ from relax_core.knowledge.rows import blocks, tables
 from relax_core.knowledge.rows.batch import Batch
 from relax_core.knowledge.rows.blocks import Block
 from relax_core.knowledge.stored.head import NANOSECONDS
-from relax_core.knowledge.stored.rows import PIN, ROW, STATEMENT
+from relax_core.knowledge.stored.rows import ENTITY, PIN, ROW, STATEMENT
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table.pages import HIGHEST, KEY, A, B, C
 from relax_core.knowledge.table.reading import ranges, whole
@@ -61,6 +61,12 @@ def rows_of(snapshot: Snapshot, kind: int, keys: Array) -> Array:
 def blocks_between(snapshot: Snapshot, kind: int, after: int, until: int) -> list[Block]:
     """Those that have a row (ROW_AT) or an event (EVENT_AT) at such a time."""
     return blocks.read(snapshot, arrays.distinct(snapshot.table.rows(whole(kind, after + 1, until + 1))[:, A]).tolist())
+
+
+def blocks_with(snapshot: Snapshot, entity: str) -> list[Block]:
+    """Those that have the entity, and rarely another."""
+    found = rows_of(snapshot, ENTITY, tables.entity_keys([arrays.text_column([entity])]))
+    return blocks.read(snapshot, found[:, A].tolist())
 
 
 class Statements(NamedTuple):

@@ -1,10 +1,12 @@
 """Cuts, joins and compares tables of rows."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
+import polars as pl
 
+from relax_core.features import terms
 from relax_core.knowledge.stored.keys import Keys, key_of
 from relax_core.task import arrays
 from relax_core.task.arrays import Array
@@ -69,6 +71,17 @@ def place_keys(table: RowTable, only: str | None = None) -> Array:
     """A hash of each row's table, time and links, or `only` one link. It is stored, to find a related row again."""
     start = np.full(table.count, key_of(table.name)) ^ (0 if table.time is None else table.time)
     return _with_cells(_mixed(start), [link.values for link in table.links if only in (None, link.values.name)])
+
+
+def entities(tables: Iterable[RowTable]) -> Iterator[pl.Series]:
+    """Those of each link, as KIND:VALUE."""
+    links = (link for table in tables for link in table.links)
+    return (f"{kind}:" + column.levels for kind, column in links if column.levels is not None)
+
+
+def entity_keys(names: Iterable[pl.Series]) -> Array:
+    """Sorted and distinct. A short, quick hash will do, since a shared one only has a block read in vain."""
+    return arrays.distinct(terms.hashes(name for each in names for name in each.to_list()))
 
 
 def contents(one: RowTable, other: RowTable) -> tuple[Array, Array]:

@@ -38,7 +38,7 @@ def marks(snapshot: Snapshot, leaving: Sequence[Block]) -> Array:
     """The LEFT rows of blocks that lose something to the window, by which `forget` finds the models that had it."""
     first = dict[tuple[int, int], int]()
     for block in leaving:
-        times = (table.time for table in (block.batch.rows, *block.batch.related) if table.time is not None)
+        times = (table.time for table in block.batch.all_tables if table.time is not None)
         task = key_of(block.summary.id), block.source.stamp
         first[task] = min([first.get(task, block.source.time), *(int(each.min()) for each in times if len(each))])
     keys, stamps = np.array(list(first), np.int64).reshape(-1, 2).T

@@ -105,7 +105,7 @@ class Head(NamedTuple):
     small: int = 0  # small tasks whose inputs are kept
     superseded: bool = False  # whether some of those may be from before the large task
     unfinished: str = ""  # names a `forget` that has taken effect, until it has also made room
-    forgets: int = 0  # how often a task was forgotten, or the large one was replaced with other content
+    forgets: int = 0  # how often a task was forgotten, rows were erased, or the large task got other content
     models: tuple[ListedModel, ...] = ()  # in the order of their graphs, and then of their fitting
     held: str = ""  # the model that the user has chosen
     rows: RowsHead | None = None  # None if it holds graphs, or nothing yet

@@ -46,6 +46,7 @@ RELATED = 20     # see `place_keys`    its block
 ROW_AT = 21      # a row's time        its block
 EVENT_AT = 22    # a label's date, or a related row's time; its block
 LEFT = 23        # a task's id         its stamp      its first time    the latest stamp when it left the window
+ENTITY = 24      # see `entity_keys`   a block that has it
 # fmt: on
 # A LINK has the pair's final labels, y and z, only at the end with the lower key, and only if both have one.
 

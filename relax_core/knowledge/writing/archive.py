@@ -126,7 +126,7 @@ def export(store: Store, kb: str, stream: BinaryIO) -> Manifest:
             for number, (_, found) in enumerate(snapshot.each(snapshot.entries())):
                 archive.writestr(f"contributions/{number}", found.to_bytes())
             if head.rows:
-                from relax_core.knowledge.rows.archive import write as write_rows
+                from relax_core.knowledge.writing.archive_rows import write as write_rows
 
                 write_rows(snapshot, archive)
         return manifest
@@ -195,11 +195,12 @@ def _contents(archive: zipfile.ZipFile, manifest: Manifest) -> Contents:
         raise ValueError("its parts do not agree")
     kept = {f"inputs/{number}": KeptInput(*each) for number, each in enumerate(rest.small)}
     kept |= {"latest": rest.latest} if rest.latest and not rest.large_has_gone else {}
-    exported = None
+    exported, models = None, [_model(archive, number, listed) for number, listed in enumerate(rest.models)]
     if rest.rows:
-        from relax_core.knowledge.rows.archive import Exported
+        from relax_core.knowledge.writing.archive_rows import Exported
 
-        exported = Exported.read(archive, [listed.histories for listed in rest.models], manifest.pins, rest.pin_times)
+        fitted = [(listed, storage.ModelRecord.from_bytes(record).model) for listed, record, _ in models]
+        exported = Exported.read(archive, fitted, manifest.pins, rest.pin_times)
     return Contents(
         rows=exported,
         contributions=contributions,
@@ -213,7 +214,7 @@ def _contents(archive: zipfile.ZipFile, manifest: Manifest) -> Contents:
         window=rest.window,
         large=rest.latest,
         inputs={each.stamp: (each, archive.read(name)) for name, each in kept.items()},
-        models=[_model(archive, number, listed) for number, listed in enumerate(rest.models)],
+        models=models,
         held=rest.held if any(listed.name == rest.held for listed in rest.models) else "",
     )
 

@@ -18,7 +18,7 @@ from relax_core.task.arrays import Array
 from relax_core.task.dated import UNDATED
 
 if TYPE_CHECKING:
-    from relax_core.knowledge.rows.archive import Exported
+    from relax_core.knowledge.writing.archive_rows import Exported
 
 
 class KeptLabel(NamedTuple):

@@ -1,15 +1,22 @@
 """Pins, look-ups, erasure, windows, exports and checks, on timed rows."""
 
+import dataclasses
+import io
 import sqlite3
-from contextlib import closing
+import threading
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, nullcontext
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from rich.console import Console
 from stored_shop import CUT, KB, between, learned, sent, shop, task_of
 
+from relax_core import run_rows
 from relax_core.errors import InputError, NotFound
 from relax_core.features import terms
 from relax_core.jobs.runner import Runner
@@ -24,7 +31,9 @@ from relax_core.run import run
 from relax_core.settings import Settings
 from relax_core.task import storable
 from relax_core.task.task import TaskArrays
+from relax_core.train import train
 from relax_producer import KnowledgeBase
+from relax_producer.cli import terminal
 from shops import day
 
 pytestmark = pytest.mark.usefixtures("few_trees")
@@ -64,6 +73,30 @@ def test_rows_and_entities_are_looked_up(local, kb):
     assert kb.node(row["id"]).columns["amount"] == f"{row['amount']:g}"
     with pytest.raises(InputError, match="kb train"):
         kb.label_again()
+
+
+def test_an_entity_shows_its_history_from_the_blocks_that_have_it(store, kb, serve, monkeypatch):
+    monkeypatch.setattr(blocks, "MOST_ROWS", 10)
+    learned(store)
+    rows = between(CUT, day(45))["rows"].with_columns(
+        card=pl.when(pl.int_range(pl.len()).is_in([0, 1, 120])).then(pl.lit("rare")).otherwise(CARD)
+    )
+    own = rows.filter(card="rare").sort("time", "id", descending=True)
+    sent(store, rows, id="first")
+    sent(store, own[-1:].with_columns(id=pl.lit("0")), None, {"logins": own[:1].select("time", "card", tries=1)})
+    kb.pin({own["id"][1]: "yes"})
+    read, records = blocks.read, set()
+    monkeypatch.setattr(blocks, "read", lambda snapshot, some: records.update(some) or read(snapshot, some))
+
+    found = kb.seen("card:rare")
+    assert len(records) <= 4 < len(blocks.records_of(Snapshot(store, KB))) / 3
+    assert (found.rows, found.known_counts, found.related_rows) == (4, {"no": 2, "yes": 1}, {"logins": 1})
+    times = own["time"].dt.replace_time_zone("UTC")
+    assert (found.first_time, found.time, found.task) == (times.min(), times.max(), "first")
+    assert found.latest == kb.get(*own["id"], "0")
+    assert serve().get(f"/api/kbs/{KB}/nodes/card:rare?reasons=false").json() == found.model_dump(mode="json")
+    Console(file=(screen := io.StringIO()), width=200).print(terminal.current_labels([found]))
+    assert "2 known as no, 1 known as yes, 1 row in logins" in screen.getvalue()
 
 
 def test_a_pin_counts_for_the_next_row_however_old_the_data_are(local, kb):
@@ -284,6 +317,48 @@ def test_an_import_goes_on_as_the_original_does(store, kb):
     assert_frame_equal(next_scores(store, "copy"), next_scores(store), abs_tol=1e-6)
     kb.drop()
     assert not store.records(KB)
+
+
+def test_an_import_is_refused_if_its_model_cannot_score(local, kb):
+    kb.export("shop.zip")
+    with zipfile.ZipFile("shop.zip") as sound, zipfile.ZipFile("spoilt.zip", "w") as spoilt:
+        record = storage.ModelRecord.from_bytes(sound.read("models/0"))
+        record = dataclasses.replace(record, model=dataclasses.replace(record.model, encoders={}))
+        for name in sound.namelist():
+            spoilt.writestr(name, record.to_bytes() if name == "models/0" else sound.read(name))
+    with pytest.raises(InputError, match="not a whole export"):
+        KnowledgeBase.import_("spoilt.zip", "copy")
+    assert local.names() == [KB]
+
+
+def test_a_backup_goes_on_as_the_original_does(local, kb):
+    sent(local, **NEXT)
+    kb.pin({NEXT["rows"]["id"][0]: "yes"})
+    KnowledgeBase.backup("copy.db")
+    with closing(open_store(Settings.load(store="copy.db"))) as copy:
+        assert_frame_equal(next_scores(copy), next_scores(local))
+    assert KnowledgeBase(KB, "copy.db").check().ok
+
+
+def test_no_model_is_kept_that_was_fitted_while_its_rows_were_erased(local, kb, monkeypatch):
+    has_read, is_erased, scrub = threading.Event(), threading.Event(), type(ledger_of(local)).scrub_rows
+    past, training = between(day(-1), CUT)["rows"], []
+
+    def progress(done, most):
+        has_read.set()
+        assert is_erased.wait(60)
+
+    def train_first(*arguments):
+        monkeypatch.setattr(run_rows, "leased", lambda *_: nullcontext())  # As if it had read just before the lock.
+        training.append(pool.submit(train, local, KB, progress))
+        assert has_read.wait(60)
+        scrub(*arguments)
+
+    monkeypatch.setattr(type(ledger_of(local)), "scrub_rows", train_first)
+    with ThreadPoolExecutor(1) as pool:
+        kb.erase(past["id"][0])
+        is_erased.set()
+    assert training[0].result().nodes == len(past) - 1
 
 
 def test_a_check_finds_and_mends_wrong_states_and_a_lost_block(local, kb):

@@ -10,7 +10,7 @@ from relax_core.explain.review.queue import ReviewQueue
 from relax_core.jobs.job import Job
 from relax_core.knowledge.models.listing import ModelInfo
 from relax_core.knowledge.reading.browsing import Census
-from relax_core.knowledge.reading.current import CurrentLabel
+from relax_core.knowledge.reading.current import CurrentEntity, CurrentLabel
 from relax_core.knowledge.reading.inspect import KnowledgeDetails, KnowledgeSummary
 from relax_core.task.schema import Name, Result
 from relax_producer.api.knowledge import KnowledgeBase
@@ -71,7 +71,9 @@ def search(service: Serving, name: KbName, q: str, limit: Limit = 50) -> list[st
 
 
 @router.get("/{kb}/nodes/{id:path}")
-def node(service: Serving, name: KbName, node_id: Id, reasons: bool = True) -> NodeProfile | CurrentLabel:
+def node(
+    service: Serving, name: KbName, node_id: Id, reasons: bool = True
+) -> NodeProfile | CurrentEntity | CurrentLabel:
     """A node's label today. With `reasons`, also those, and its columns, neighbours and history."""
     kb = service.knowledge(name)
     return kb.node(node_id) if reasons else kb.seen(node_id)

@@ -7,6 +7,9 @@ from typing import Annotated, NamedTuple, Self
 import numpy as np
 from pydantic import BaseModel, Field
 
+from relax_core.errors import Damaged
+from relax_core.features import feature
+from relax_core.features.rows import RawRows
 from relax_core.knowledge.rows import blocks
 from relax_core.knowledge.rows.blocks import Block
 from relax_core.knowledge.rows.definition import Definition, Form
@@ -14,8 +17,10 @@ from relax_core.knowledge.rows.pins import Pins
 from relax_core.knowledge.rows.reading import rebuilt
 from relax_core.knowledge.rows.states import StoredStates
 from relax_core.knowledge.stored.draft import Draft
-from relax_core.knowledge.stored.head import RowsHead
+from relax_core.knowledge.stored.head import ListedModel, RowsHead
 from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.learn.inputs.model import Model
+from relax_core.task.columns import Columns
 from relax_core.task.dated import UNDATED
 
 _LISTED = "rows.json"
@@ -52,13 +57,18 @@ class Exported(NamedTuple):
 
     @classmethod
     def read(
-        cls, archive: zipfile.ZipFile, versions: Sequence[str], pins: dict[str, str], pin_times: Sequence[int]
+        cls,
+        archive: zipfile.ZipFile,
+        models: Sequence[tuple[ListedModel, Model]],
+        pins: dict[str, str],
+        pin_times: Sequence[int],
     ) -> Self:
-        """`versions` are those of the histories that its models name."""
         listed = _Listed.model_validate_json(archive.read(_LISTED))
-        definition = Definition.from_bytes(archive.read("histories")) if versions else None
-        if definition and set(versions) != {definition.version}:
-            raise ValueError("a model does not fit the histories")
+        definition = Definition.from_bytes(archive.read("histories")) if models else None
+        for described, model in models:
+            if not definition or described.histories != definition.version:
+                raise ValueError("a model does not fit the histories")
+            _try_out(model, definition)
         if len(listed.pins_count_from) != len(pins):
             raise ValueError("its parts do not agree")
         times = (np.array(each, np.int64) for each in (pin_times, listed.pins_count_from))
@@ -82,3 +92,17 @@ class Exported(NamedTuple):
             batches = [block.batch for block in self.blocks]
             states = rebuilt(self.definition, batches, self.pins, RowsHead(**fields))
             StoredStates(draft.snapshot, self.definition.histories.widths).write(draft, states, anew=True)
+
+
+def _try_out(model: Model, definition: Definition) -> None:
+    """Has it score a row of gaps, which shows whether its parts fit each other and the histories."""
+    from relax_core.learn.rows.answering import probabilities_of  # The solver is slow to load.
+
+    unseen = feature.Block.plain(np.full((1, len(definition.histories.features)), np.nan, np.float32))
+    try:
+        with np.errstate(all="ignore"):
+            found = probabilities_of(model, RawRows(Columns(), np.zeros(1, np.int64), unseen))
+    except Exception as error:  # Arrays that do not fit fail in every way.
+        raise Damaged.record("a model") from error
+    if found.shape != (1, len(model.labels)) or not np.isfinite(found).all():
+        raise Damaged.record("a model")
