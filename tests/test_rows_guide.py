@@ -26,7 +26,9 @@ def test_the_commands(relax):
     variables = dict([shlex.split(assigned)[0].split("=", 1)])
     words = [shlex.split(Template(command).substitute(variables)) for command in commands]
     assert {first for first, *_ in words} == {"relax"}
-    plain, with_cards, _, listed, _, explained, trained = (relax(*rest).lines for _, *rest in words)
+    plain, with_cards, _, listed, _, explained, pinned, trained, exported, erased = (
+        relax(*rest).lines for _, *rest in words
+    )
 
     chance, alone, auto = (score["average_precision"] for score in plain)
     assert 2 * chance < alone < auto / 1.5
@@ -36,6 +38,8 @@ def test_the_commands(relax):
     assert scores["flagged"].to_list() == (scores["p_yes"] >= threshold["probability"]).to_list()
     assert 0 < scores["flagged"].sum() < 15
     assert int(explained[0]["id"]) in scores.filter("flagged")["node"]
+    assert explained[1]["id"].replace(":", " ") in explained[0]["reasons"][0]["text"].lower()
+    assert (pinned[0]["pinned"], exported[0]["pins"], erased[0]["tasks"]) == (1, 1, 2)
     assert (trained[0]["threshold"]["asked"], trained[0]["threshold"] != threshold) == (0.8, True)
 
 

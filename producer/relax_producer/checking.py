@@ -33,10 +33,13 @@ def explain(
     """Why each node has its label, given today's knowledge: in the task of that id, or the last with the first node."""
     if not (ids := [tidy(text_of(node)) for node in nodes]):
         raise InputError("name the nodes to explain.")
-    chosen = None
+    chosen = each = None
     for each in all_as_arrays(tasks):
         if each.id == task or (task is None and each.ids.index_of(ids[0]) is not None):
             chosen = each
+    if not chosen and not task and each and each.is_of_timed_rows:
+        stored = f" For a row that is stored, run `relax kb get {each.kb} ID --reasons`." if each.kb else ""
+        raise NotFound(f"there is no row {ids[0]!r} in the input. Check the id, and give the file that has it.{stored}")
     if not chosen:
         cause = (
             f"there is no task {task!r} in the input."

@@ -18,6 +18,7 @@ from relax_core.learn.inputs.evidence import gather_evidence
 from relax_core.learn.inputs.memory import Memory
 from relax_core.learn.objectives.stacking import sources
 from relax_core.learn.solving import result_of, solve
+from relax_core.learn.stack.scores import NO_GRAPH
 from relax_core.run import remember
 from relax_core.stores.base import Store
 from relax_core.task.arrays import NONE, Array
@@ -170,6 +171,8 @@ class Explainer:
         total = np.log(self._solution.probabilities[i].astype(np.float64) + 1e-30)
         rest = total - total.mean() - sum(parts.values())
         parts["calibration and distant nodes"] = rest
+        if self.rows:  # Timed rows have no graph to be without.
+            parts = {"the labels' usual shares": parts.pop(NO_GRAPH.name, np.zeros_like(rest)), **parts}
         return {source: part for source, part in parts.items() if np.abs(part).max() > 1e-4}
 
     def _columns(self, i: int) -> list[ColumnEffect]:

@@ -48,6 +48,14 @@ class ResultArrays:
     def top(self, count: int | None) -> Self:
         return self if count is None else dataclasses.replace(self, order=self.order[:count])
 
+    def ranked_by(self, label: str | None) -> Self:
+        """Its unknown nodes, the likeliest to have that label first."""
+        if label is None:
+            return self
+        order = np.flatnonzero(~self.known).astype(np.int32)
+        order = order[np.argsort(-self.probabilities[order, self.labels.index(label)], kind="stable")]
+        return dataclasses.replace(self, summary=self.summary.model_copy(update={"rank": label}), order=order)
+
     def again(self, header: Header, notes: Sequence[str] = ()) -> Self:
         """A copy for a task that may have other `meta`, or be in a copy of the knowledge base."""
         used = self.summary.kb and self.summary.kb.model_copy(update={"name": header.kb})

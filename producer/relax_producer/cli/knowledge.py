@@ -124,7 +124,7 @@ def use_model(name: str, model: str | None, release: bool, store: str | None, pr
 @click.argument("name")
 @options.store
 def train(name: str, store: str | None, prefix: str | None) -> None:
-    """Fit a model on the current graph, with all labels and pins so far."""
+    """Fit a model on the current graph or the stored rows, with all labels and pins so far."""
     from relax_producer.cli import terminal
     from relax_producer.cli.screen import show
 
@@ -188,8 +188,16 @@ def pin(
 @options.store
 def forget(name: str, tasks: tuple[str, ...], before: str | None, store: str | None, prefix: str | None) -> None:
     """Take tasks' contributions out of a knowledge base."""
-    count = _api()(name, store, prefix=prefix).forget(*tasks, before=before)
-    _done(f"{name}: forgot {count:,} of its tasks", name=name, forgotten=count)
+    found = _api()(name, store, prefix=prefix)
+    what = "the earlier rows of " if before and _holds_rows(found) else ""
+    count = found.forget(*tasks, before=before)
+    _done(f"{name}: forgot {what}{count:,} of its tasks", name=name, forgotten=count)
+
+
+def _holds_rows(found: "KnowledgeBase") -> bool:
+    with suppress(NotFound):
+        return found.show().timed_rows
+    return False
 
 
 @kb.command()
@@ -197,14 +205,18 @@ def forget(name: str, tasks: tuple[str, ...], before: str | None, store: str | N
 @click.argument("node")
 @options.store
 def erase(name: str, node: str, store: str | None, prefix: str | None) -> None:
-    """Remove a node, with its id, columns and edges, from a knowledge base and its jobs."""
+    """Remove a node, with its id, columns and edges, from a knowledge base and its jobs.
 
-    count = _api()(name, store, prefix=prefix).erase(node)
+    Among timed rows, NODE is a row's id, or an entity such as card:28, which goes with all its rows.
+    """
+    found = _api()(name, store, prefix=prefix)
+    what = "it, with any rows that link to it," if _holds_rows(found) else "the node"
+    count = found.erase(node)
     if not count:
         click.echo(
             f"relax: no task of {name!r} held {node!r}. Check its spelling, and any prefix from --link.", err=True
         )
-    _done(f"{name}: erased the node from {count:,} of its tasks", name=name, tasks=count)
+    _done(f"{name}: erased {what} from {count:,} of its tasks", name=name, tasks=count)
 
 
 @kb.command()

@@ -50,7 +50,8 @@ def shares(values: Mapping[str, float], most: int = 3) -> str:
 
 def result(found: ResultArrays) -> RenderableType:
     summary = found.summary
-    facts = [counted(len(found.order), "node"), summary.method, counted(summary.iterations, "sweep")]
+    facts = [counted(len(found.order), "node"), summary.method]
+    facts += [counted(summary.iterations, "sweep")] if summary.iterations else []
     facts += [] if summary.converged else ["not converged"]
     facts += [f"from {counted(summary.kb.tasks, 'past task')} of {summary.kb.name}"] if summary.kb else []
     facts += [f"model {summary.model}"] if summary.model else []
@@ -61,20 +62,21 @@ def result(found: ResultArrays) -> RenderableType:
         measure = "chance" if found.calibrated else "score"
         ranking = table(["place", "node", measure], [(k, node, f"{p:.3f}") for k, (node, p) in enumerate(shown, 1)])
         return Group(heading(f"{summary.id}: {', '.join(facts)}"), ranking, *_more(len(found.order)))
-    flags = ["flagged"] if summary.threshold else []
+    frame = found.frame(slice(_ROWS))
+    marks = [name for name in ("flagged", "late") if name in frame.columns and frame[name].any()]
     rows = [
         (
-            node,
-            label or "?",
-            "known" if known else confidence,
-            "" if known else shares(dict(zip(found.labels, rest, strict=False))),
-            *("yes" if rest[-1] else "" for _ in flags),
+            row["node"],
+            row["label"] or "?",
+            "known" if row["known"] else row["confidence"],
+            "" if row["known"] else shares({label: row[f"p_{label}"] for label in found.labels}),
+            *("yes" if row[name] else "" for name in marks),
         )
-        for node, label, known, confidence, *rest in found.frame(slice(_ROWS)).iter_rows()
+        for row in frame.iter_rows(named=True)
     ]
     return Group(
         heading(f"{summary.id}: {', '.join(facts)}"),
-        table(["node", "label", "confidence", "probabilities", *flags], rows),
+        *([table(["node", "label", "confidence", "probabilities", *marks], rows)] if rows else []),
         *_more(len(found.order)),
     )
 
@@ -155,10 +157,8 @@ def knowledge_base(kb: "KnowledgeDetails") -> RenderableType:
     kept = f"; keeps {window}" if window else ""
     title = heading(f"{kb.name}: {counted(kb.tasks, 'task')}{kept}; labels {', '.join(kb.labels)}")
     if not kb.nodes:
-        return Group(
-            title,
-            table(["latest tasks", "time", "nodes + edges"], [(t.id, t.time, t.size) for t in kb.latest]),
-        )
+        size = "rows + labels" if kb.timed_rows else "nodes + edges"
+        return Group(title, table(["latest tasks", "time", size], [(t.id, t.time, t.size) for t in kb.latest]))
     rows = [(name, shares(node.counts, 10), shares(node.known, 10), node.pin) for name, node in kb.nodes.items()]
     return Group(title, table(["node", "ended as", "known as", "pin"], rows))
 
@@ -261,9 +261,11 @@ def _row_scores(found: "Sequence[RowScore]") -> RenderableType:
             if (t := s.threshold)
         ]
         shown += [
-            heading(f"For a precision of {ours.threshold.asked:.0%}; or, with no threshold, the nearest to it"),
+            heading(f"Thresholds for a precision of {ours.threshold.asked:.0%}"),
             table(["method", "threshold", "precision", "recall", "flagged a day"], rows),
         ]
+        if any(score.threshold and score.threshold.probability is None for score in found):
+            shown.append("Where none reaches that precision, the figures are those of the nearest.")
     return Group(*shown)
 
 

@@ -1,5 +1,6 @@
 """Finds how an input is laid out, by asking its knowledge base."""
 
+from relax_core.errors import InputError
 from relax_core.ingest.frames.frame import GraphFrames, RowFrames
 from relax_core.ingest.frames.layout import Layout
 from relax_core.stores.base import Store
@@ -15,6 +16,12 @@ class TrainedLayouts:
     def for_frames(self, frames: GraphFrames | RowFrames, header: Header) -> Layout:
         """For rows that are to be learned it is asked each time, since an earlier task may have brought columns."""
         lacks_links = isinstance(frames, RowFrames) and not (self._layout.link or frames.roles.get("link"))
+        if header.options.score:
+            header.check()  # With no knowledge base, the columns would be blamed first.
+        if header.options.score and lacks_links and not (self._store or self._layout.schema):
+            raise InputError(
+                "rows to score are read as their model's were. Give read_tasks the store=, or use KnowledgeBase.score."
+            )
         layout = self.of(header, needed=lacks_links)
         if header.options.score or layout.schema or not (isinstance(frames, RowFrames) and header.kb and self._store):
             return layout

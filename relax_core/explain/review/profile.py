@@ -40,6 +40,7 @@ class NodeProfile(CurrentLabel):
     neighbours: list[Linked]  # the most telling
     neighbour_count: int
     history: list[Spell]
+    is_row: bool = False  # a timed one. Its neighbours are its entities
     is_entity: bool = False  # of timed rows. It has no label, and its neighbours are its latest rows
 
 
@@ -97,13 +98,15 @@ def _in_newest(snapshot: Snapshot, solved: Solved, at: int, held: CurrentLabel, 
         said.append(Reason(text="It was pinned when the task was labelled, and is not now. Label again to update it."))
     if pinned and label not in (None, held.pin):
         said.append(Reason(text=f"What follows is for and against {label}, and takes no account of the pin."))
+    elif solved.task.is_of_timed_rows and label not in (None, held.label or newest.label):
+        said.append(Reason(text=f"What follows is for and against {label}."))
     columns = {column.name: column.shown(at) for column in solved.columns.shown}
     if solved.task.is_of_timed_rows:
         from relax_core.explain.review import rows  # A graph has no use for it.
 
         found = rows.of_row(snapshot, solved, at, label)
         found = found._replace(reasons=[*said, *found.reasons], columns=found.columns | columns)
-        return NodeProfile(**dict(held), pinned=pinned, newest=newest, history=history, **found._asdict())
+        return NodeProfile(**dict(held), pinned=pinned, newest=newest, history=history, is_row=True, **found._asdict())
     near = neighbours(snapshot, solved, held.id, label)
     said += reasons.of_task(solved, at, label) if is_guess else ()
     said += reasons.of_neighbours(near, label, solved.result.ordered_only)

@@ -14,6 +14,7 @@ from relax_core.explain.rows.solving import stored_reasons
 from relax_core.knowledge.models import storage
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.learn.inputs.model import Model
+from relax_core.learn.rows.outcomes import times_of
 from relax_core.task import arrays
 from relax_core.task.arrays import NONE
 from relax_core.task.times import moment
@@ -45,24 +46,19 @@ def of_row(snapshot: Snapshot, solved: Solved, at: int, label: str | None) -> Sa
     is_late = solved.result.late is not None and solved.result.late[at]
     said += [Reason(text=text) for text, holds in ((_OTHER_MODEL, found and not is_own), (_LATE, is_late)) if holds]
 
-    entities, data = reasons.entities(node), reasons.task.row_data
-    assert data and data.time is not None
-    columns: dict[str, str | None] = {"time": f"{moment(int(data.time[node])):%Y-%m-%d %H:%M:%S} UTC"}
-    columns |= {link.values.name: link.values.shown(node) for link in data.links}
     linked = [
         Linked(id=name, label=None, known=False, past=False, stance=_stance(effects[name]), edge=link)
-        for link, name in entities.items()
+        for link, name in reasons.entities(node).items()
         if solved.graph  # A report has no page for an entity.
     ]
-    return Said(said, columns, linked, len(linked))
+    return Said(said, reasons.time_and_links(node), linked, len(linked))
 
 
 def of_entity(snapshot: Snapshot, solved: Solved, name: str, most: int) -> Said:
     """With its latest rows."""
     reasons = _reasons(snapshot, solved)
     facts = reasons.of_entity(name, arrays.translate(solved.known, arrays.positions(solved.labels, reasons.labels)))
-    data = solved.task.row_data
-    assert data and data.time is not None
+    time = times_of(solved.task)
     linked = [
         Linked(
             id=solved.task.ids[row],
@@ -70,7 +66,7 @@ def of_entity(snapshot: Snapshot, solved: Solved, name: str, most: int) -> Said:
             known=bool(solved.known[row] != NONE),
             past=False,
             stance=None,
-            edge=f"{moment(int(data.time[row])):%Y-%m-%d %H:%M} UTC",
+            edge=f"{moment(int(time[row])):%Y-%m-%d %H:%M} UTC",
         )
         for row in facts.rows[:most].tolist()
     ]

@@ -7,15 +7,17 @@ import numpy as np
 import polars as pl
 
 from relax_core.explain.rows.recounting import Tables
-from relax_core.explain.rows.sentences import Terms, Writer
+from relax_core.explain.rows.sentences import Terms, Writer, standing_out
 from relax_core.explain.rows.topics import Topic
 from relax_core.explain.rows.weighing import Weigher
 from relax_core.features.histories.encoder import Histories
 from relax_core.labels import NOW
 from relax_core.learn.inputs.model import Model
+from relax_core.learn.rows.outcomes import times_of
 from relax_core.task import arrays
-from relax_core.task.arrays import Array
+from relax_core.task.arrays import NONE, Array
 from relax_core.task.task import TaskArrays
+from relax_core.task.times import moment
 
 # An effect under this, or under this share of the largest, is not worth a sentence.
 _LEAST_EFFECT, _LEAST_SHARE, _MOST_REASONS = 0.1, 0.1, 5
@@ -38,6 +40,7 @@ class RowReasons:
 
     def __init__(self, task: TaskArrays, histories: Histories | None, terms: Terms) -> None:
         self.task, self._tables = task, Tables(task, histories.labels if histories else task.choices())
+        self._terms = terms
         self._weigher, self._writer = histories and Weigher(task, histories), Writer(self._tables, terms)
 
     def of_row(self, id: str, model: Model | None, label: str | None) -> list[Weighed]:
@@ -69,6 +72,14 @@ class RowReasons:
         values = ((link, link.values.shown(node)) for link in self._tables.rows.links)
         return {link.values.name: f"{link.kind}:{value}" for link, value in values if value is not None}
 
+    def time_and_links(self, node: int) -> dict[str, str | None]:
+        """A row's, under their own headers."""
+        time = f"{moment(int(times_of(self.task)[node])):%Y-%m-%d %H:%M:%S} UTC"
+        return {
+            self._terms.time: time,
+            **{link.values.name: link.values.shown(node) for link in self._tables.rows.links},
+        }
+
     def of_entity(self, name: str, known: Array) -> EntityFacts:
         """As it stands today. `known` has each row's label, as a position in those of the histories."""
         sentences, columns, writer = list[str](), dict[str, str | None](), self._writer
@@ -83,8 +94,7 @@ class RowReasons:
                     sentences.append(writer.activity(subject, None))
                     if not table.name and len(self._tables.labels):
                         sentences.append(writer.labels(subject, known[rows], self._telling(known[rows]), True))
-        time, rows = self._tables.rows.time, np.flatnonzero(self._tables.rows.linked_to(name))
-        assert time is not None
+        time, rows = times_of(self.task), np.flatnonzero(self._tables.rows.linked_to(name))
         return EntityFacts(sentences, columns, rows[np.argsort(-time[rows], kind="stable")])
 
     @property
@@ -92,6 +102,6 @@ class RowReasons:
         return self._tables.labels
 
     def _telling(self, known: Array) -> int:
-        """Of two labels the rarer, and of more the commonest among these."""
+        """Of two labels the rarer, and of more the one that stands out among these."""
         shares = self._tables.shares
-        return int(shares.argmin() if len(shares) == 2 else np.bincount(known + 1, minlength=2)[1:].argmax())
+        return int(shares.argmin()) if len(shares) == 2 else standing_out(known[known != NONE], shares)

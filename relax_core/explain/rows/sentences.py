@@ -25,11 +25,13 @@ class Terms(NamedTuple):
 
     rows: str = "rows"
     label: str = "label"
+    time: str = "time"
 
     @classmethod
     def of(cls, options: InputOptions) -> Self:
         """A file called payments.csv holds payments. One called train.csv holds rows."""
-        return cls(_plural_noun(options.rows_name) or "rows", options.roles.get("label_column", "label"))
+        headers = (options.roles.get(f"{role}_column", role) for role in ("label", "time"))
+        return cls(_plural_noun(options.rows_name) or "rows", *headers)
 
 
 class Subject(NamedTuple):
@@ -41,7 +43,7 @@ class Subject(NamedTuple):
 
     def counted(self, count: int, kind: str = "") -> str:
         """As in "9 earlier payments"."""
-        noun = self.noun if count != 1 else re.sub(r"ies$|s\b", lambda end: "y" * (end[0] == "ies"), self.noun, count=1)
+        noun = self.noun if count != 1 else _singular(self.noun)
         return " ".join(filter(None, [f"{count:,}" if count else "no", kind, noun]))
 
 
@@ -156,6 +158,15 @@ class Writer:
         return f"{said}, and {own:.60} was {'' if is_among else 'not '}among them."
 
 
+def standing_out(codes: Array, shares: Array) -> int:
+    """The code whose count is furthest above its usual share. The commonest may be common everywhere."""
+    if not len(codes):
+        return 0
+    found, counts = np.unique(codes, return_counts=True)
+    expected = len(codes) * shares[found]
+    return int(found[np.argmax(counts * np.log(counts / expected))])
+
+
 def _most_telling(hits: Array, times: Array, share: float, above: bool) -> int:
     """How many of the latest rows show best that a label is commoner than usual, or rarer. Else all of them.
 
@@ -189,9 +200,9 @@ def _values(subject: Subject, column: Column) -> str:
     if column.type == "date":
         return f"{name} {has} {column.shown(rows[values.argmax()])} as the latest {column.name} in {among}."
     if column.levels is not None:
-        _, first, counts = np.unique(values, return_index=True, return_counts=True)
-        commonest = _quoted(column, rows[first[counts.argmax()]])
-        return f"{name} {has} the {column.name} {commonest} in {counts.max():,} of {among}."
+        usual = np.bincount(column.values[column.filled()])
+        having = rows[values == standing_out(values, usual / usual.sum())]
+        return f"{name} {has} the {column.name} {_quoted(column, having[0])} in {len(having):,} of {among}."
     said = f"{name} {has} a mean {column.name} of {_figure(values.mean(dtype=np.float64))} in {among}"
     said += f" (from {column.shown(rows[values.argmin()])} to {column.shown(rows[values.argmax()])})"
     if table.time is not None and len(rows) > _LATEST:
@@ -223,7 +234,12 @@ def _duration(milliseconds: int) -> str:
 
 
 def _plural_noun(name: str) -> str | None:
-    return name.lower() if re.fullmatch(r"[A-Za-z]{2,}[^\Wsuix_\d]s", name) or name.lower().endswith("ies") else None
+    return name.lower() if re.fullmatch(r"[a-z]{2,}[^\Wsuix_\d]s", name.lower()) else None
+
+
+def _singular(noun: str) -> str:
+    """Its first word is the plural, as in "rows in logins"."""
+    return re.sub(r"ies\b|(?:(?<=ss|ch|sh)|(?<=x))es\b|s\b", lambda end: "y" * (end[0] == "ies"), noun, count=1)
 
 
 def _start(text: str) -> str:

@@ -16,6 +16,7 @@ from relax_core.ingest.roles import other_shapes, trained_roles
 from relax_core.task.arrays import Array
 
 NAME_THEM = "Name the columns with {source} and {target}, by header or by number."
+_OR_ROWS = "If its rows are to be labelled, and are not edges, pass {rows}."
 _UNIX_SECONDS = 5e8
 _DATE = r"^\d{1,4}[-/]\d\d?[-/]\d|^\d\d?:\d\d"
 _SAMPLE = 5000
@@ -114,14 +115,14 @@ def _by_position(frame: Frame, layout: Layout) -> None:
     reserved = frame.called([*layout.ignore, *layout.use])
     spare = [at for at in frame.spare() if at not in reserved]
     if frame.named or "source" in frame or "target" in frame or len(spare) < 2:
-        frame.lacks("target" if "source" in frame else "source", NAME_THEM)
+        frame.lacks("target" if "source" in frame else "source", f"{NAME_THEM} {_OR_ROWS}")
     frame.at |= {"source": spare[0], "target": spare[1]}
     if len(spare) == 2:
         return
     first, second, third = (_sample(frame, at) for at in spare[:3])
     if frame.maybe_header and not any(re.search(r"\d", frame.first_row()[at]) for at in spare[2:]):
         other_shapes.refuse_sif(frame, first, second, third)
-        frame.lacks("source", f"{NAME_THEM} If it has no header, pass {{no_header}}.")
+        frame.lacks("source", f"{NAME_THEM} If it has no header, pass {{no_header}}. {_OR_ROWS}")
     ends, later = other_shapes.overlap(first, second), other_shapes.overlap(second, third)
     apart = _are_alike(second, third) and (_are_above(first, second) or _count_rows(frame, spare[0]))
     if (_are_times(first) and not _are_times(second)) or later > max(2 * ends, 0.3) or apart:

@@ -46,6 +46,7 @@ class KnowledgeDetails(KnowledgeSummary):
     keep_tasks: int | None
     nodes: dict[str, NodeKnowledge]
     latest: list[PastTask]
+    timed_rows: bool  # whether it holds those, and not graphs
 
 
 def summarise(store: Store) -> list[KnowledgeSummary]:
@@ -63,7 +64,12 @@ def describe(store: Store, name: str, nodes: Sequence[str] = ()) -> KnowledgeDet
         latest = [PastTask(id=i, time=moment(e.time), size=e.size) for i, e in zip(task_ids, entries, strict=True)]
         days, tasks = snapshot.head.window or (None, None)
         return KnowledgeDetails(
-            **dict(_summary(snapshot)), keep_days=days, keep_tasks=tasks, nodes=about, latest=latest
+            **dict(_summary(snapshot)),
+            keep_days=days,
+            keep_tasks=tasks,
+            nodes=about,
+            latest=latest,
+            timed_rows=bool(snapshot.head.rows),
         )
 
     return read(store, name, details)

@@ -156,13 +156,10 @@ def solved(snapshot: Snapshot, stored: Sequence[Block]) -> tuple[TaskArrays, Res
     known, _ = events.known_labels(head, labels, keys, batch.time[at], stated)
     answers = Answers.joined([block.answers for block in stored], labels).take(at).with_known(known)
     order, p = task.order, answers.probabilities
-    if rank is not None:
-        order = np.flatnonzero(~answers.known).astype(np.int32)
-        order = order[np.argsort(-p[order, labels.index(rank)], kind="stable")]
     summary, calibrated = stored[-1].summary.model_copy(update={"rank": rank}), stored[-1].source.calibrated
     result = ResultArrays(
         summary, task.ids, order, labels, answers.label, answers.known, p, calibrated, late=answers.late
-    )
+    ).ranked_by(rank)
     source = np.repeat(np.arange(len(stored)), [len(block.batch.ids) for block in stored])[at]
     return (
         dataclasses.replace(task, known=known),

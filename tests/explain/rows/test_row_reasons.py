@@ -14,10 +14,12 @@ import polars as pl
 import pytest
 
 from relax_core.explain.rows import topics
+from relax_core.explain.rows.reasons import RowReasons
 from relax_core.explain.rows.recounting import Tables
-from relax_core.explain.rows.sentences import Terms, Writer
+from relax_core.explain.rows.sentences import Subject, Terms, Writer
 from relax_core.features.histories.encoder import Histories
 from relax_core.features.histories.events import Events
+from relax_core.task.raw import InputOptions
 from relax_producer import KnowledgeBase, read_tasks
 from relax_producer.web.report import findings
 from shops import day
@@ -82,7 +84,7 @@ def test_explain_names_the_cause_with_no_knowledge_base(relax):
     for row, line in zip(frauds.iter_rows(named=True), lines, strict=True):
         total, p = sum(np.array([*part.values()]) for part in line["parts"].values()), [*line["probabilities"].values()]
         assert np.exp(total) / np.exp(total).sum() == pytest.approx(p, abs=1e-4)
-        assert "calibration and distant nodes" not in line["parts"]
+        assert [*line["parts"]] == ["the labels' usual shares", "columns and histories"]
         causes(row, [each["text"] for each in line["reasons"]], 64)
         if line["probabilities"]["yes"] > 0.5:
             assert (line["reasons_for"], line["reasons"][0]["effect"] > 1) == ("yes", True)
@@ -189,3 +191,38 @@ def test_every_topic_has_a_sentence():
     } - said[3] == set()
     assert {"Its payee is empty.", "Its sum is empty."} <= said[4]
     assert "Payer d has no town in users." in said[5]
+
+
+def test_of_many_values_it_names_the_one_that_stands_out():
+    """Most of the garage's claims are for dents and were paid, as everywhere. Only it has whiplash and fraud."""
+    own, others = [("dent", "paid")] * 6 + [("whiplash", "fraud")] * 4, [("dent", "paid")] * 27 + [("hail", "void")] * 3
+    rows = [
+        {"id": k, "t": day(k).isoformat(), "garage": "a" if k < 10 else "b", "harm": harm, "label": label}
+        for k, (harm, label) in enumerate(own + others)
+    ]
+    [task] = read_tasks({"rows": rows}, rows=True, link="garage", time_column="t", delay="1d")
+    reasons = RowReasons(task, None, Terms())
+    known = np.array([reasons.labels.index(rows[int(id)]["label"]) for id in task.ids])
+    assert "had the label “fraud” in 4 of" in reasons.of_entity("garage:a", known).sentences[1]
+
+    rows[-1]["garage"] = "a"
+    [task] = read_tasks({"rows": rows}, rows=True, link="garage", time_column="t", delay="1d")
+    topic = topics.Topic("values", "harm", ("garage",), roles=("garage",))
+    said = Writer(Tables(task, task.labels), Terms()).of_row(topic, task.ids.index_of("39"), 0, True)
+    assert said == "Garage a had the harm “whiplash” in 4 of its 10 earlier rows."
+
+
+@pytest.mark.parametrize(
+    ("file", "one"),
+    [
+        ("Claims", "claim"),
+        ("policies", "policy"),
+        ("matches", "match"),
+        ("addresses", "address"),
+        ("purchases", "purchase"),
+        ("2026_policies", "row"),
+        ("status", "row"),
+    ],
+)
+def test_one_row_is_called_after_its_file(file, one):
+    assert Subject("", None, Terms.of(InputOptions(rows_name=file)).rows).counted(1) == f"1 {one}"

@@ -58,11 +58,8 @@ def investigate(
             shown, source = task is chosen[-1], store if task.kb in stored else scratch
             try:
                 if shown:
-                    explainer = Explainer.of(task, source)
-                    solved = Solved(explainer.task, result := explainer.result)
-                    if explainer.rows:
-                        solved.row_reasons, solved.row_model = explainer.rows.reasons, explainer.rows.model
-                    order, profiles = _profiles(solved, source)
+                    solved = _solved(Explainer.of(task, source))
+                    result, (order, profiles) = solved.result, _profiles(solved, source)
                 if not shown or (source is scratch and task is not tasks[-1]):
                     result = run(task.changed(learn=task.header.learn and source is scratch), source)
             except InputError as error:
@@ -72,6 +69,15 @@ def investigate(
     return Contents(
         solved, is_stored, order, profiles, _counts(solved.result, solved.task), _ties(solved), counts, measured
     )
+
+
+def _solved(explainer: Explainer) -> Solved:
+    """Timed rows are in the order of the review queue, by the label that their model flags."""
+    result, rows = explainer.result, explainer.rows
+    solved = Solved(explainer.task, result.ranked_by(rows.sought) if rows and not result.summary.rank else result)
+    if rows:
+        solved.row_reasons, solved.row_model = rows.reasons, rows.model
+    return solved
 
 
 def _profiles(solved: Solved, store: Store) -> tuple[Array, list[NodeProfile]]:
