@@ -31,7 +31,7 @@ _NAMES = {
     "activity": "The most active first",
     "PageRank": "PageRank from the confirmed",
 }
-_PRECISION = "Average precision is the share of hits among the nodes down to each hit, averaged over the hits."
+_PRECISION = "Average precision is the share of hits among those down to each hit, averaged over the hits."
 _ROUGH = 30  # With fewer hidden nodes, the sentence says that the figure is rough.
 
 
