@@ -7,7 +7,7 @@ from relax_core.task.arrays import Array
 from relax_core.task.storable import storable
 
 _Z = 1.96
-# The user is warned if the precision may well be so far under the one asked for.
+# The user is warned if the precision may well be so far under the one asked for, or is no surer than this either way.
 _DOUBTFUL = 0.1
 
 
@@ -27,10 +27,11 @@ class Threshold:
         """For each row, whether it reaches the threshold. None if there is none to reach."""
         return None if self.probability is None else probabilities[:, labels.index(self.label)] >= self.probability
 
-    def least_precision(self) -> float:
-        """The lower end of Wilson's 95% interval."""
-        p, n = self.precision, self.flagged
-        return (p + _Z**2 / (2 * n) - _Z * sqrt((p * (1 - p) + _Z**2 / (4 * n)) / n)) / (1 + _Z**2 / n) if n else 0.0
+    def interval(self) -> tuple[float, float]:
+        """Wilson's 95% interval for the precision."""
+        p, n = self.precision, max(self.flagged, 1)
+        middle, half = p + _Z**2 / (2 * n), _Z * sqrt((p * (1 - p) + _Z**2 / (4 * n)) / n)
+        return (middle - half) / (1 + _Z**2 / n), (middle + half) / (1 + _Z**2 / n)
 
     def notes(self) -> list[str]:
         if self.probability is None:
@@ -47,8 +48,10 @@ class Threshold:
             best = f"The best is {self.precision:.0%}, with a recall of {self.recall:.0%}."
             why = best if self.flagged else "Too few held-out rows have it."
             return [f"no threshold for {self.label!r} reaches a precision of {self.asked:.0%}. {why}"]
-        if (least := self.least_precision()) >= self.asked - _DOUBTFUL:
+        least, most = self.interval()
+        if least >= self.asked - _DOUBTFUL and most - least <= 2 * _DOUBTFUL:
             return []
         return [
-            f"the threshold rests on only {self.flagged:,} flagged rows, so its precision may be as low as {least:.0%}."
+            f"the threshold rests on only {self.flagged:,} flagged rows, so its precision may be anywhere from "
+            f"{least:.0%} to {most:.0%}."
         ]

@@ -11,6 +11,8 @@ from relax_core.task.times import DAY
 
 # One lucky row at the top would otherwise reach any precision.
 _FEWEST_FLAGGED = 5
+# A precision that is counted on so many rows is good to 3 points, about as a calibrated probability is.
+_PRIOR_ROWS = 200
 
 
 def threshold_for(task: TaskArrays, labels: tuple[str, ...], held_out: HeldOut) -> Threshold | None:
@@ -20,7 +22,8 @@ def threshold_for(task: TaskArrays, labels: tuple[str, ...], held_out: HeldOut) 
     label = label_to_find(task, labels, held_out.truth)
     assert task.row_data and task.row_data.time is not None
     daily = rows_a_day(task.row_data.time, held_out.node)
-    return threshold(labels[label], asked, held_out.probabilities[:, label], held_out.truth == label, daily)
+    score, wanted = held_out.probabilities[:, label], held_out.truth == label
+    return threshold(labels[label], asked, score, wanted, daily, calibrated=True)
 
 
 def label_to_find(task: TaskArrays, labels: tuple[str, ...], truth: Array) -> int:
@@ -41,16 +44,27 @@ def rows_a_day(time: Array, scored: Array) -> float:
     return float(np.count_nonzero((time >= first) & (time <= last)) / max((last - first) / DAY, 1))
 
 
-def threshold(label: str, asked: float, score: Array, wanted: Array, daily_rows: float) -> Threshold:
-    """Of those that reach the precision, the highest that finds the most. Rows with one score are taken together."""
+def threshold(
+    label: str, asked: float, score: Array, wanted: Array, daily_rows: float, calibrated: bool = False
+) -> Threshold:
+    """Of those that reach the precision, the highest that finds the most. Rows with one score are taken together.
+
+    That choice favours a lucky run of hits. So with `calibrated` scores, the precision must also be reached once it is
+    shrunk towards the flagged rows' mean probability. If it never is, the threshold that comes nearest is taken.
+    """
     cases = int(wanted.sum())
     if not cases or len(score) < _FEWEST_FLAGGED:
         return Threshold(label, asked, None, 0.0, 0.0, 0.0, 0, cases)
     least, flagged, found = arrays.hits_down(score, wanted)
-    least, flagged, found = (each[flagged >= _FEWEST_FLAGGED] for each in (least, flagged, found))
+    expected = np.cumsum(least * np.diff(flagged, prepend=0)) / flagged
+    least, flagged, found, expected = (each[flagged >= _FEWEST_FLAGGED] for each in (least, flagged, found, expected))
     precision = found / flagged
     reached = precision >= asked
-    best = np.argmax(found * (reached if reached.any() else precision == precision.max()))
+    allowed = reached if reached.any() else precision == precision.max()
+    if calibrated and reached.any():
+        shrunk = (found + _PRIOR_ROWS * expected) / (flagged + _PRIOR_ROWS)
+        allowed = reached & (shrunk >= min(asked, shrunk[reached].max()))
+    best = np.argmax(found * allowed)
     return Threshold(
         label=label,
         asked=asked,

@@ -46,8 +46,28 @@ def test_one_lucky_row_does_not_reach_a_precision():
 
 
 def test_it_says_when_it_rests_on_few_rows():
-    assert "only 10 flagged rows, so its precision may be as low as 49%" in of("..xxxxxxxx" + "." * 50, 0.8).notes()[1]
+    note = of("..xxxxxxxx" + "." * 50, 0.8).notes()[1]
+    assert "only 10 flagged rows, so its precision may be anywhere from 49% to 94%" in note
     assert len(of("..xxxxxxxx" * 20 + "." * 500, 0.8).notes()) == 1
+
+
+def test_on_few_rows_a_calibrated_threshold_seldom_falls_well_short():
+    def falls_short(seed, calibrated):
+        rng = np.random.default_rng(seed)
+        score = rng.random(80)
+        found = threshold("fraud", 0.8, score, rng.random(80) < score, 1, calibrated)
+        return found.probability is not None and (1 + found.probability) / 2 < 0.75  # its true precision
+
+    counted, shrunk = (np.mean([falls_short(seed, each) for seed in range(200)]) for each in (False, True))
+    assert counted > 0.15
+    assert shrunk < 0.03
+
+
+def test_on_many_rows_the_count_outweighs_probabilities_that_are_too_low():
+    rng = np.random.default_rng(0)
+    chance = rng.random(50_000)
+    found = threshold("fraud", 0.8, chance / 2, rng.random(50_000) < chance, 1, calibrated=True)
+    assert found.precision == pytest.approx(0.8, abs=0.01)
 
 
 def test_the_volume_counts_rows_that_have_no_outcome():
