@@ -24,7 +24,8 @@ from relax_core.learn.rows import sampling
 from relax_core.learn.rows.answering import ENCODER, Scorer, raw_rows
 from relax_core.learn.rows.leaks import leak_notes
 from relax_core.learn.rows.outcomes import Outcomes, clock_of, outcomes_of, times_of
-from relax_core.learn.rows.threshold import threshold_for
+from relax_core.learn.rows.prior_shift import shift_notes
+from relax_core.learn.rows.threshold import label_to_find, threshold_for
 from relax_core.learn.rows.walking import Walk, rows_at_once
 from relax_core.learn.stack.row_context import RowContext, Sample
 from relax_core.task import arrays
@@ -142,6 +143,8 @@ def _sample(task: TaskArrays, labels: tuple[str, ...], outcomes: Outcomes) -> tu
     if np.count_nonzero(counts := np.bincount(truth[usable], minlength=len(labels))) > 1:
         young = int(np.count_nonzero((truth != NONE) & ~usable))
         notes = [_IMMATURE.format(f"{counted(young, 'labelled row')} {'is' if young == 1 else 'are'}")] if young else []
+        sought = label_to_find(task, labels, truth[usable])
+        notes += shift_notes(time[usable], truth[usable] == sought, labels[sought])
         return sampling.sampled(time, truth, arrived, usable, len(labels)), False, notes
     if rank in labels and len(labels) > 1 and counts[at := labels.index(rank)] and (truth == NONE).any():
         truth = np.where(truth == at, at, int(at == 0))

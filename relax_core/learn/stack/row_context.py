@@ -16,7 +16,7 @@ from relax_core.task.arrays import Array
 
 # A label may be more common in the held-out rows than the early learners expect. Some of that passes, and the stored
 # learners have seen those rows, so only this share of it is corrected for.
-_KEPT_DRIFT = 0.5
+_KEPT_DRIFT = 0.25
 _SCALINGS = 25
 
 

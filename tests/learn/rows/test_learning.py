@@ -178,6 +178,21 @@ def test_labels_that_come_early_do_not_bias_the_newest_rows(otherwise):
     assert any("too recent" in note for note in learned.solution.notes)
 
 
+def test_a_quiet_spell_before_the_cut_is_named_and_lowers_later_probabilities_little():
+    rows, _ = table(3000)
+    quiet = pl.col("time").is_between(*on([58, CUT])) & pl.Series(np.random.default_rng(3).random(3000) < 0.8)
+    rows = rows.with_columns(label=pl.when(quiet).then(pl.lit("ok")).otherwise("label"))
+    forward = Forward(rows.with_columns(shop="id"))
+    learned = (rows["label"] == "bad").to_numpy()[~forward.later].mean()
+    assert forward.scores()[forward.later, 0].mean() > 0.8 * learned
+    [note] = forward.learned.solution.notes
+    assert note.startswith("the share of 'bad' has ranged from ")
+
+
+def test_a_steady_share_is_not_named(usual):
+    assert not usual.learned.solution.notes
+
+
 def test_labels_that_all_came_at_once_are_all_learned_from():
     _, learned = learned_from(table(600)[0].with_columns(known_from=on([DAYS + 1])[0]), delay=None)
     assert learned.solution.calibrated
