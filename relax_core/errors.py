@@ -85,6 +85,13 @@ class TaskConflict(InputError):
             "Pass {replace} to put this one in its place, or give it another id.",
         )
 
+    @classmethod
+    def about_row(cls, row_id: str) -> "TaskConflict":
+        return cls(
+            f"the id {row_id!r:.200} already names a row with other content. Give the new row another id, or take the "
+            "old one out with `relax kb forget`. A label is no part of a row's content, and may change."
+        )
+
 
 class JobActive(InputError):
     """The request has to wait until a job has ended."""

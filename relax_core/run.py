@@ -15,6 +15,7 @@ from relax_core.labels import NOW
 from relax_core.learn.inputs.memory import Memory
 from relax_core.learn.solving import result_of, solve
 from relax_core.stores.base import Moved, Store
+from relax_core.task.arrays import NONE
 from relax_core.task.result import ResultArrays
 from relax_core.task.schema import KnowledgeUsed, Summary
 from relax_core.task.task import TaskArrays
@@ -87,6 +88,9 @@ def _answer(
         is_kept = recalled.snapshot.head.has_model(solution.model) or (solution.trained and recalled.role() == "large")
         solution = solution if is_kept else solution._replace(model="")
         whole = result_of(task, recalled.memory, evidence, solution)
+        if recalled.repeated:
+            is_known = recalled.memory.last_known(evidence.known) != NONE
+            whole = recalled.repeated.with_first_answers(whole, unless=is_known & (not task.header.options.score))
         notes = [*recalled.notes, *recalled.status.notes(replace)]
         result = whole.again(task.header, notes).top(task.header.options.top)
         if learns:

@@ -3,7 +3,7 @@
 import dataclasses
 from functools import partial
 
-from relax_core.ingest.frames.layout import Layout
+from relax_core.ingest.frames.layout import Layout, Trained
 from relax_core.knowledge.models import storage
 from relax_core.knowledge.models.choosing import no_model
 from relax_core.knowledge.stored.snapshot import Snapshot, read
@@ -20,23 +20,28 @@ def trained_layout(store: Store, kb: str, layout: Layout, needed: bool = True) -
 
 def layout_to_learn(store: Store, kb: str, layout: Layout) -> Layout:
     """The user's layout of rows, with the types and notations of the columns that the knowledge base has."""
+    return dataclasses.replace(layout, earlier=read(store, kb, _row_schema))
+
+
+def _row_schema(snapshot: Snapshot) -> Trained | None:
+    # A graph has no use for these.
+    from relax_core.ingest.rows.schema import RowSchema
     from relax_core.knowledge.rows.reading import schema_of
 
-    return dataclasses.replace(layout, earlier=read(store, kb, schema_of))
+    for listed in () if snapshot.head.rows else snapshot.head.answering()[:1]:
+        stored = storage.read(snapshot, listed).schema.options.row_schema
+        return RowSchema.model_validate_json(stored) if stored else None
+    return schema_of(snapshot)
 
 
 def _trained_layout(snapshot: Snapshot, layout: Layout, needed: bool) -> Layout:
     if snapshot.head.rows and (snapshot.head.answering() or not needed):
-        from relax_core.knowledge.rows.reading import schema_of  # A graph has no use for it.
-
-        return dataclasses.replace(layout, schema=schema_of(snapshot))
+        return dataclasses.replace(layout, schema=_row_schema(snapshot))
     for listed in snapshot.head.answering():
         schema = storage.read(snapshot, listed).schema
         if not schema.options.row_schema:
             return dataclasses.replace(layout, trained=schema.roles())
-        from relax_core.ingest.rows.schema import RowSchema  # A graph has no use for it.
-
-        return dataclasses.replace(layout, schema=RowSchema.model_validate_json(schema.options.row_schema))
+        return dataclasses.replace(layout, schema=_row_schema(snapshot))
     if needed:
         raise no_model(snapshot)
     return layout

@@ -17,7 +17,8 @@ from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.columns import Column, Columns, EdgeColumns
 from relax_core.task.raw import Cell, RawTable
-from relax_core.task.task import TaskArrays
+from relax_core.task.row_tables import BETWEEN, ITSELF
+from relax_core.task.task import Edges, TaskArrays
 
 # Says of each text whether it is an id that has to go.
 Matcher = Callable[[pl.Series], Array]
@@ -46,8 +47,11 @@ def erased(task: TaskArrays, node: str) -> TaskArrays:
     return next(erased_from([task], node))
 
 
-def erased_from(tasks: Sequence[TaskArrays], node: str) -> Iterator[TaskArrays]:
-    """The same for the tasks of one graph, whose columns may refer to each other's nodes."""
+def erased_from(tasks: Sequence[TaskArrays], node: str, rows: pl.Series | None = None) -> Iterator[TaskArrays]:
+    """The same for the tasks of one graph, whose columns may refer to each other's nodes.
+
+    An entity's `rows` with no time go too, in whichever of the tasks they were linked to it.
+    """
     spelt, ids = spellings(node), cache(lambda: _ids_of(tasks))
     texts, numbers = spelt.to_list(), spelt.cast(pl.Float32, strict=False).drop_nulls().to_numpy()
 
@@ -57,20 +61,57 @@ def erased_from(tasks: Sequence[TaskArrays], node: str) -> Iterator[TaskArrays]:
             return any((column.values == number).any() for number in numbers)
         return len(column.levels) > arrays.FEW or any(t in level.lower() for level in column.levels for t in texts)
 
+    def matches(found: pl.Series) -> Array:
+        return found.str.to_lowercase().is_in(texts).to_numpy()
+
     for task in tasks:
+        if task.is_untimed_rows:
+            gone = with_rows((task.ids == node).to_numpy(), task.edges, task.relations)
+            task = without_rows(task, gone if rows is None else gone | task.ids.is_in(rows.implode()).to_numpy())
         task = task.without(node) if task.has(node) else task
         if task.row_data:
-            yield _without_entity(task, node, lambda found: found.str.to_lowercase().is_in(texts).to_numpy())
+            yield _without_entity(task, node, matches)
             continue
         of_edges = task.edge_columns.columns.named if task.edge_columns else ()
         if task.raw or any(map(may_hold, (*task.columns.named, *task.known_only.named, *of_edges))):
-            task = _cleaned(task, _Cleaner(ids, lambda found: found.str.to_lowercase().is_in(texts).to_numpy()))
+            task = _cleaned(task, _Cleaner(None if task.is_untimed_rows else ids, matches))
         yield task
 
 
 def without_mentions(task: TaskArrays, matches: Matcher) -> TaskArrays:
     """The same object if no column has such an id."""
-    return _cleaned(task, _Cleaner(cache(lambda: _ids_of([task])), matches))
+    return _cleaned(task, _Cleaner(None if task.is_untimed_rows else cache(lambda: _ids_of([task])), matches))
+
+
+def from_rows(edges: Edges, relations: Sequence[str]) -> Array:
+    """In a graph of rows with no time: whether each edge runs from a row to one of its entities."""
+    found: Array = np.array([False, *(BETWEEN not in name for name in relations)])[edges.relation]
+    return found
+
+
+def with_rows(nodes: Array, edges: Edges, relations: Sequence[str]) -> Array:
+    """A mask of such a graph's nodes, widened to its entities' rows, and to the entities that those rows are."""
+    found, is_itself = nodes.copy(), np.array([False, *(name.endswith(ITSELF) for name in relations)])
+    found[edges.source[from_rows(edges, relations) & nodes[edges.target]]] = True
+    found[edges.target[is_itself[edges.relation] & found[edges.source]]] = True
+    return found
+
+
+def without_rows(task: TaskArrays, gone: Array) -> TaskArrays:
+    """Such a graph without the nodes of a mask. It is the same object if there are none.
+
+    An entity that shares a row of a related table with one of them loses the columns that were made of that table.
+    """
+    if not gone.any():
+        return task
+    edges, named = task.edges, list(task.columns.named)
+    touching = edges.where(~edges.within(~gone) & ~from_rows(edges, task.relations))
+    for code in arrays.distinct(touching.relation):
+        table, own = task.relations[code - 1].rpartition(BETWEEN)[0], touching.where(touching.relation == code)
+        others = np.arange(len(gone))
+        others[own.source] = others[own.target] = NONE
+        named = [c.take(others) if c.name.startswith(f"{table}.") or f" of {table}." in c.name else c for c in named]
+    return dataclasses.replace(task, columns=Columns(tuple(named))).keeping(~gone)
 
 
 def without_distinctive(columns: Columns, matches: Matcher) -> Columns:

@@ -30,6 +30,7 @@ class InputOptions:
     with_gaps: tuple[str, ...] = ()  # the nodes' columns that were empty in some row of their table
     links: tuple[str, ...] = ()
     row_schema: str = ""  # as JSON, if it is a graph that was made of rows with no time
+    descriptions: tuple[str, ...] = ()  # of such a graph's columns, those from tables with one row for each entity
     # These only for rows.
     rows_name: str = ""  # their file's, without its folder and extensions
     order_of_times: str | None = None  # such as day-first, if the time column showed it

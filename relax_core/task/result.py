@@ -107,9 +107,10 @@ class ResultArrays:
     def model(self) -> Result:
         return Result.model_validate_json("".join(self.json()))
 
-    def without(self, name: str) -> Self:
-        node = self.ids.index_of(name)
-        return self if node is None else self.keeping(np.arange(len(self.ids)) != node)
+    def without(self, ids: pl.Series) -> Self:
+        """It is the same object if it has none of them."""
+        gone = self.ids.is_in(ids.implode()).to_numpy()
+        return self.keeping(~gone) if gone.any() else self
 
     def keeping(self, kept: Array) -> Self:
         """With only the nodes of a mask."""

@@ -13,6 +13,10 @@ from relax_core.task.arrays import Array
 from relax_core.task.columns import Column, Columns
 from relax_core.task.dated import DatedLabels
 
+# Rows with no time become a graph, whose relations are named for the links. One between two entities has its table's
+# name and BETWEEN in front. One from a row to the entity that stands for that row itself ends in ITSELF.
+BETWEEN, ITSELF = ": ", " (itself)"
+
 
 class Link(NamedTuple):
     """Rows that have the same value in links of one kind share an entity, which is known as KIND:VALUE."""

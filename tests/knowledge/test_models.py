@@ -22,6 +22,7 @@ from relax_core.knowledge.stored.draft import edit
 from relax_core.knowledge.stored.keys import key_of
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.writing import erasing
+from relax_core.opening import ledger_of
 from relax_core.stores.sqlite import SqliteStore
 from relax_producer import InputError, KnowledgeBase, label
 from streams import Stream, answer, words
@@ -485,7 +486,7 @@ def test_a_model_that_is_fitted_while_an_erasure_ends_has_no_state_of_the_node(s
     learn(store, stream.large())
     [learn(store, stream.small(node)) for node in stream.late[:small_tasks]]
     edit(store, "k", lambda draft: erasing._begin(draft, "7", []))
-    during_training(store, lambda: edit(store, "k", lambda draft: erasing._take_out(draft, "7")))
+    during_training(store, lambda: edit(store, "k", lambda draft: erasing._take_out(draft, ledger_of(store), "7")))
     snapshot, keys = Snapshot(store, "k"), np.array([key_of("7"), key_of("8")])
     assert {tuple(states.read(snapshot, listed, keys).node) for listed in snapshot.head.models} == {(1,)}
 

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from relax_core.errors import InputError
+from relax_core.ingest.frames.headers import plain
 from relax_core.ingest.frames.interning import Categories
 from relax_core.ingest.frames.parsed import EdgeRows, stacked
 from relax_core.ingest.ids.repeated_edges import merge_edges
@@ -18,7 +19,7 @@ from relax_core.ingest.rows.schema import RowSchema
 from relax_core.task import arrays, limits
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.columns import Column, Columns
-from relax_core.task.row_tables import Link, RowData
+from relax_core.task.row_tables import BETWEEN, ITSELF, Link
 from relax_core.task.task import TaskArrays
 from relax_core.task.times import milliseconds
 
@@ -45,7 +46,7 @@ def as_graph(rows: TaskArrays, is_later: bool) -> TaskArrays:
     starts = np.cumsum([0, *lengths])
     by_name = arrays.sorting(ids)
     node, ids = arrays.inverse(by_name), arrays.take(ids, by_name)
-    relations = _relations(data, entities, dict(zip(entities.values, starts[2:].tolist(), strict=False)))
+    relations = _relations(rows, entities, dict(zip(entities.values, starts[2:].tolist(), strict=False)))
     source, target = (node[np.concatenate([each[end] for each in relations])] for end in (1, 2))
     codes = np.repeat(np.arange(len(relations), dtype=np.int32), [len(each.source) for each in relations])
     limits.check(len(source), limits.EDGES, "edges")
@@ -68,7 +69,11 @@ def as_graph(rows: TaskArrays, is_later: bool) -> TaskArrays:
         columns=columns,
         kinds=Column.coded("kind", "category", kinds, kind),
         has_row=np.any([kind == 0, *(column.filled() for column in columns.named)], axis=0),
-        input_options=dataclasses.replace(rows.input_options, row_schema=RowSchema.of(rows).model_dump_json()),
+        input_options=dataclasses.replace(
+            rows.input_options,
+            row_schema=RowSchema.of(rows).model_dump_json(),
+            descriptions=tuple(sorted(entities.descriptions)),
+        ),
         row_data=None,
     )
 
@@ -83,15 +88,25 @@ def _check(ids: pl.Series, lengths: list[int], labels: int) -> None:
     limits.check_shape(len(ids), labels)
 
 
-def _relations(data: RowData, entities: Entities, starts: dict[str, int]) -> list[_Relation]:
+def _relations(rows: TaskArrays, entities: Entities, starts: dict[str, int]) -> list[_Relation]:
     """From the rows to their entities, and between the entities that share a row of a related table."""
+    data, options = rows.row_data, rows.input_options
+    assert data
+
+    def name(link: Link) -> str:
+        return link.values.name.replace(BETWEEN, " ")
+
+    def is_own(link: Link) -> bool:
+        return link.kind in options.own_kinds and plain(link.values.name) == plain(options.roles.get("id_column", ""))
 
     def places(link: Link) -> Array:
         at = entities.of(link)
         return np.where(at == NONE, NONE, at + starts[link.kind])
 
-    found = [_Relation(link.values.name, np.arange(len(link.values.values)), places(link)) for link in data.links]
+    found = [
+        _Relation(name(link) + ITSELF * is_own(link), np.arange(len(rows.ids)), places(link)) for link in data.links
+    ]
     for table in data.related:
         for one, other in combinations(table.links, 2):
-            found.append(_Relation(f"{table.name}: {one.values.name}, {other.values.name}", places(one), places(other)))
+            found.append(_Relation(f"{table.name}{BETWEEN}{name(one)}, {name(other)}", places(one), places(other)))
     return [_Relation(name, a[whole := (a != NONE) & (b != NONE)], b[whole]) for name, a, b in found]

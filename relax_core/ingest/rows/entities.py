@@ -26,6 +26,7 @@ class Entities:
         for _ in range(_STEPS * is_later):
             self._add([link for table in data.related for link in self._reached(table).links])
         self._own = cache(self._summaries)
+        self.descriptions = set[str]()  # of the columns made so far, those that sum up no children
 
     def of(self, link: Link) -> Array:
         """Each row's place among the entities of the link's kind, or NONE."""
@@ -42,6 +43,8 @@ class Entities:
                     if name != table.name:
                         named = f"{column.name} of {_place(table, other.values.name, link)}"
                         found.append(_typical(column.take(partner), named, entity, len(self.values[kind])))
+                        if column.name in self.descriptions and not self._holds_children(entity):
+                            self.descriptions.add(named)
         return [column for column in found if column.filled().any()]
 
     def _add(self, links: list[Link]) -> None:
@@ -62,16 +65,19 @@ class Entities:
         found, count = list[tuple[str, Column]](), len(self.values[kind])
         for table, link in self._tables(kind):
             entity = self.of(link)
-            children = np.bincount(entity[entity != NONE], minlength=count).astype(np.float32)
-            # A few later rows cannot show whether a table holds children. The model leaves out what it has not learned.
-            holds_children = self._is_later or children.max(initial=0) > 1
-            if holds_children:
+            if holds_children := self._holds_children(entity):
+                children = np.bincount(entity[entity != NONE], minlength=count).astype(np.float32)
                 found.append((table.name, Column(_place(table, "count", link), "number", children)))
             for column in table.columns.named:
                 name = _place(table, column.name, link)
                 more = _ranges(column, name, entity, count) if holds_children else ()
                 found += [(table.name, each) for each in (_typical(column, name, entity, count), *more)]
+                self.descriptions.update(() if holds_children else [name])
         return found
+
+    def _holds_children(self, entity: Array) -> bool:
+        """A few later rows cannot show whether a table does. The model leaves out what it has not learned."""
+        return self._is_later or bool(np.bincount(entity[entity != NONE]).max(initial=0) > 1)
 
 
 def _levels(column: Column) -> pl.Series:

@@ -65,17 +65,21 @@ def texts_of(node: str) -> list[str]:
     return [*(text for text in forms if not (text.isdecimal() and len(text) < 3)), *_NUMBER_IN_AN_ID.findall(node)]
 
 
-def erase(draft: Draft, node: str, levels: Sequence[str] = ()) -> None:
-    """Takes out the node's state, which has its weights too, and the hashes of its id and of these levels."""
-    snapshot, key, cleaned, texts = draft.snapshot, key_of(node), [], [*texts_of(node), *levels]
+def erase(draft: Draft, node: str, levels: Sequence[str] = (), rows: Array | None = None) -> None:
+    """Takes out the node's state, which has its weights too, and the hashes of its id and of these levels.
+
+    `rows` are the keys of an entity's rows with no time, whose states go too.
+    """
+    snapshot, cleaned, texts = draft.snapshot, [], [*texts_of(node), *levels]
+    keys = np.union1d([key_of(node)], np.empty(0, np.int64) if rows is None else rows)
     for listed in snapshot.head.models:
         record = storage.ModelRecord.from_bytes(before := storage.raw(snapshot, listed))
         model = record.model.without(texts)
         if (after := dataclasses.replace(record, model=model).to_bytes()) != before:
             listed = _with_record(draft, listed, after)
-        if len(states.fitted(snapshot, listed, np.array([key])).node):
+        if len(states.fitted(snapshot, listed, keys).node):
             entries = states.all_entries(snapshot, listed)
-            listed = _with_states(draft, listed, entries[entries["key"] != key])
+            listed = _with_states(draft, listed, entries[~np.isin(entries["key"], keys)])
         cleaned.append(listed)
     draft.require(lambda later: later.head.models == snapshot.head.models)
     draft.set(models=tuple(cleaned))

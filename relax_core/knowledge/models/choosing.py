@@ -1,6 +1,5 @@
 """Decides whether a stored model answers a task, and which."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from relax_core.errors import InputError, NotFound
 from relax_core.ingest.schema import settled
-from relax_core.knowledge.models import states, storage
+from relax_core.knowledge.models import known_rows, states, storage
 from relax_core.knowledge.stored.contribution import Contribution
 from relax_core.knowledge.stored.head import ListedModel
 from relax_core.knowledge.stored.inputs import is_small
@@ -16,7 +15,6 @@ from relax_core.knowledge.stored.rows import ENDED, KEPT
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table.pages import KEY
 from relax_core.knowledge.table.reading import ranges
-from relax_core.learn.inputs.kinds import of_kinds
 from relax_core.learn.inputs.model import FEWEST_FOR_A_MODEL, Model, Start, described
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.task import TaskArrays
@@ -30,6 +28,7 @@ class Choice(NamedTuple):
     start: Start | None = None  # None if the task is to be fitted
     notes: Sequence[str] = ()
     extends_graph: bool = False  # whatever its size
+    descriptions: Sequence[str] = ()  # the model's, see InputOptions
 
 
 def choose(
@@ -62,11 +61,11 @@ def choose(
             break
         if _suits(record.model, read, read.choices(labels)):
             start = Start(listed.name, record.model, states.read(snapshot, listed, keys))
-            read = _without_old_entities(read, start)
-            if not (small or _adds_nodes(read, start)):
+            new = known_rows.only_naming(read, known_rows.old_entities(read, start))
+            if not (small or _adds_nodes(new, start)):
                 break
-            if small or described(read).any():
-                return Choice(read, _with_stateless(snapshot, read, keys, start), of_columns, extends_graph=True)
+            if small or described(new).any():
+                return _by_model(snapshot, read, keys, start, record, of_columns)
             # Without columns or priors, past edges serve as well as states, and the task's own then count in full.
             return Choice(settled(task), extends_graph=True)
         notes += [_UNSUITED.format(listed.name)] * is_missed
@@ -97,8 +96,7 @@ def choose_to_score(
                 f"top cuts a ranking short, and the model {listed.name} ranks nothing.", "Leave out {top}."
             )
         start = Start(listed.name, record.model, states.read(snapshot, listed, keys))
-        read = _without_old_entities(read, start)
-        return Choice(read, _with_stateless(snapshot, read, keys, start), notes, extends_graph=True)
+        return _by_model(snapshot, read, keys, start, record, notes)
     raise refusals[0] if refusals else no_model(snapshot)
 
 
@@ -159,22 +157,13 @@ def _adds_nodes(task: TaskArrays, start: Start) -> bool:
     return bool(not described(task)[has].any() and 2 * (ends == 1).sum() > len(ends))
 
 
-def _without_old_entities(task: TaskArrays, start: Start) -> TaskArrays:
-    """Only naming them. An entity that was described again would lose all that its earlier rows have shown."""
-    if not task.is_untimed_rows or task.has_row is None:
-        return task
-    old = np.zeros(len(task.ids), bool)
-    old[start.states.node] = True
-    old &= ~of_kinds(task, task.header.options.only)
-    columns = task.columns.take(np.where(old, NONE, np.arange(len(old))))
-    return dataclasses.replace(task, columns=columns, has_row=task.has_row & ~old)
-
-
-def _with_stateless(snapshot: Snapshot, task: TaskArrays, keys: Array, start: Start) -> Start:
+def _by_model(
+    snapshot: Snapshot, task: TaskArrays, keys: Array, start: Start, record: storage.ModelRecord, notes: Sequence[str]
+) -> Choice:
     asked = task.only_in_edges()
     asked[start.states.node] = False
-    if not asked.any():
-        return start
-    ordered = np.sort(keys[asked])
-    found = snapshot.table.rows(np.concatenate([ranges(kind, ordered) for kind in (ENDED, KEPT)]), 1)
-    return start._replace(stateless=np.isin(keys, found[:, KEY]))
+    if asked.any():
+        ordered = np.sort(keys[asked])
+        found = snapshot.table.rows(np.concatenate([ranges(kind, ordered) for kind in (ENDED, KEPT)]), 1)
+        start = start._replace(stateless=np.isin(keys, found[:, KEY]))
+    return Choice(task, start, notes, True, record.schema.options.descriptions)

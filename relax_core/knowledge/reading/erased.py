@@ -11,6 +11,7 @@ from relax_core.knowledge.stored.rows import ERASED
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table.pages import A, B
 from relax_core.knowledge.table.reading import ranges
+from relax_core.learn.inputs.kinds import of_kinds
 from relax_core.task import arrays, mentions
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.dated import UNDATED
@@ -38,6 +39,8 @@ def keep_out(snapshot: Snapshot, task: TaskArrays, held: Sequence[int], began: i
     erased_at, since = _times(snapshot, NODE, hashes), UNDATED if task.since is None else task.since
     is_erased, is_relabelled = erased_at > _NEVER, since > erased_at
     stays_out = np.isin(hashes, held) | (is_erased & (erased_at >= began))
+    if task.is_untimed_rows:
+        return without_mentions(snapshot, mentions.without_rows(task, _of_rows(task, is_erased, stays_out)))
     if is_erased.any():
         # A table of nodes is a status list, so a row of it is no sign that the node is active again.
         stays_out |= is_erased & ~is_relabelled & ~_is_active(task)
@@ -60,6 +63,16 @@ def erased_since(snapshot: Snapshot, ids: pl.Series, times: Array) -> Array:
 def times_of(snapshot: Snapshot, ids: pl.Series) -> Array:
     """When each node was erased, or UNDATED."""
     return _times(snapshot, NODE, salted(ids, snapshot.head.salt))
+
+
+def _of_rows(task: TaskArrays, is_erased: Array, stays_out: Array) -> Array:
+    """What stays out of rows with no time. An erased row never comes back, and an entity only with a new row."""
+    gone = stays_out | (is_erased & of_kinds(task, task.header.options.only))
+    gone, edges = mentions.with_rows(gone, task.edges, task.relations), task.edges
+    has_row = np.zeros(len(gone), bool)
+    has_row[edges.target[mentions.from_rows(edges, task.relations) & ~gone[edges.source]]] = True
+    found: Array = gone | (is_erased & ~has_row)
+    return found
 
 
 def _is_active(task: TaskArrays) -> Array:

@@ -166,12 +166,15 @@ def _edges(
     order = np.argsort(keys, kind="stable")  # Each task's edges are sorted, and a stable sort merges such runs.
     starts = arrays.run_starts(keys[order])
     weights, first = np.concatenate([task.edges.weight for task in tasks])[order], order[starts]
-    edges = Edges(source[first], target[first], np.add.reduceat(weights, starts), relation[first])
+    total = np.add.reduceat(weights, starts)
+    # A row, or a row of a related table, counts once however often it comes.
+    weight = np.maximum.reduceat(weights, starts) if tasks[0].is_untimed_rows else total
+    edges = Edges(source[first], target[first], weight, relation[first])
 
     forward = None
     if tasks[0].forward is not None:
         shares = np.concatenate([np.full(len(t.edges), 0.5) if t.forward is None else t.forward for t in tasks])
-        forward = (np.add.reduceat(weights * shares[order], starts) / edges.weight).astype(np.float32)
+        forward = (np.add.reduceat(weights * shares[order], starts) / total).astype(np.float32)
 
     offsets = np.cumsum([0, *(len(task.edges) for task in tasks)])
     tables = [(task.edge_columns, at) for task, at in zip(tasks, offsets, strict=False) if task.edge_columns]

@@ -9,6 +9,7 @@ import numpy as np
 from relax_core.errors import InputError, TaskConflict
 from relax_core.ingest.frames.markers import check_doubtful
 from relax_core.knowledge.models.choosing import choose, choose_to_score, without_model
+from relax_core.knowledge.models.known_rows import Repeated, what_is_new
 from relax_core.knowledge.reading import erased, examples, known, periods
 from relax_core.knowledge.reading.borrowing import borrow
 from relax_core.knowledge.reading.counts import read_counts
@@ -56,6 +57,7 @@ class Recalled(NamedTuple):
     graph: CurrentGraph | None = None  # if the task is the current graph's tasks, merged
     extends_graph: bool = False  # whatever its size
     first_answer: ResultArrays | None = None  # of a task that is scored again
+    repeated: Repeated | None = None  # its rows with no time that the current graph has already
 
     @property
     def size(self) -> int:
@@ -70,7 +72,7 @@ class Recalled(NamedTuple):
         task, past = self.status.task, self.memory.past if self.memory else None
         count = len(task.ids)
         if self.memory and self.memory.start:
-            return self.memory.start.only_named(task)
+            return self.memory.start.only_named(task) | (self.repeated.idle if self.repeated else False)
         if not (past and self.role() == "small"):  # `classic` reads no `past`, and counts every node.
             return np.zeros(count, bool)
         found: Array = task.only_in_edges() & ((past.seen[:count] > 0) | (past.latest_known[:count] != NONE))
@@ -199,6 +201,9 @@ def _recalled(
     else:
         chosen = without_model(snapshot, task)
     check_doubtful(task := chosen.task, snapshot.head.named_labels())
+    repeated = None
+    if chosen.start and task.is_untimed_rows:  # A row that is to be explained needs its columns and edges.
+        task, repeated = what_is_new(others, task, keys.key, chosen.start, chosen.descriptions, once=not naming)
     if later and not (task.is_period or task.labels or _labels(others, task.time)):
         raise InputError(
             f"the task has no labels of its own, and all that {snapshot.kb!r} has learned is from after its time. "
@@ -207,7 +212,16 @@ def _recalled(
     memory = _memory(others, task, keys, absent, time, naming, chosen.start)
     found, notes = found._replace(task=task), (*notes, *chosen.notes, *of_later)
     return Recalled(
-        memory, snapshot, found, keys, previous, news, notes, stamp=stamp, extends_graph=chosen.extends_graph
+        memory,
+        snapshot,
+        found,
+        keys,
+        previous,
+        news,
+        notes,
+        stamp=stamp,
+        extends_graph=chosen.extends_graph,
+        repeated=repeated,
     )
 
 

@@ -104,10 +104,7 @@ def _check_same(batch: Batch, found: Found) -> None:
     for node in new.ids.filter(new.ids != old.ids):
         raise shared_key(node)
     for node in new.ids.filter(np.not_equal(*tables.contents(new.rows, old.rows))):
-        raise TaskConflict(
-            f"the id {node!r:.200} already names a row with other content. Give the new row another id, or take the "
-            "old one out with `relax kb forget`. A label is no part of a row's content, and may change."
-        )
+        raise TaskConflict.about_row(node)
 
 
 def _unseen_related(snapshot: Snapshot, form: Form, table: RowTable, rewritten: dict[int, Block]) -> Array:

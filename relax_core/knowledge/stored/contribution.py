@@ -23,7 +23,7 @@ from relax_core.task import arrays, codec
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.dated import UNDATED, DatedLabels
 from relax_core.task.result import ResultArrays
-from relax_core.task.task import Edges, TaskArrays
+from relax_core.task.task import Edges, TaskArrays, renumbered
 
 Rows = TypeVar("Rows", OutOfFold, Examples, PackedStates)
 
@@ -182,8 +182,8 @@ class Contribution:
         """The edges that later tasks may borrow. One with a given table does not say "alike"."""
         return self.edges.where(~self.tabled[self.edges.relation]) if self.tabled.any() else self.edges
 
-    def without(self, node: int) -> Self:
-        others = np.flatnonzero(kept := np.arange(len(self.ids)) != node)
+    def without(self, ids: pl.Series) -> Self:
+        others = np.flatnonzero(kept := ~self.ids.is_in(ids.implode()).to_numpy())
         return dataclasses.replace(
             self,
             ids=self.ids.gather(others),
@@ -191,11 +191,11 @@ class Contribution:
             marks=self.marks[others],
             probability=self.probability[others],
             edges=self.edges.keeping(kept),
-            out_of_fold=self.out_of_fold and _without(self.out_of_fold, node),
-            examples=self.examples and _without(self.examples, node),
-            states=self.states and _without(self.states, node),
+            out_of_fold=self.out_of_fold and _keeping(self.out_of_fold, kept),
+            examples=self.examples and _keeping(self.examples, kept),
+            states=self.states and _keeping(self.states, kept),
             since=None if self.since is None else self.since[others],
-            answer=self.answer and Answer(self.answer.settings, self.answer.result.without(self.ids[node])),
+            answer=self.answer and Answer(self.answer.settings, self.answer.result.without(ids)),
             pinned=None if self.pinned is None else self.pinned[others],
             only_named=None if self.only_named is None else self.only_named[others],
         )
@@ -331,6 +331,6 @@ def _outside(sample: Rows, nodes: Array) -> Rows | None:
     return None if nodes[sample.node].all() else sample.take(~nodes[sample.node])
 
 
-def _without(sample: Rows, node: int) -> Rows:
-    others = sample.take(sample.node != node)
-    return others._replace(node=others.node - (others.node > node))
+def _keeping(sample: Rows, kept: Array) -> Rows:
+    node = renumbered(sample.node, kept).astype(sample.node.dtype)
+    return sample.take(kept[sample.node])._replace(node=node)

@@ -1,10 +1,11 @@
 """Removes a node from all that is stored, and keeps it out of the tasks that had it."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import numpy as np
+import polars as pl
 
 from relax_core.knowledge.models import changing
 from relax_core.knowledge.reading.erased import MENTION, NODE
@@ -12,9 +13,9 @@ from relax_core.knowledge.stored import inputs, rows, stated
 from relax_core.knowledge.stored.contribution import Contribution
 from relax_core.knowledge.stored.draft import Draft, edit
 from relax_core.knowledge.stored.head import NANOSECONDS
-from relax_core.knowledge.stored.keys import key_of, salted
+from relax_core.knowledge.stored.keys import Keys, key_of, salted
 from relax_core.knowledge.stored.rows import ERASED, KEPT, LABELLED, OLDEST, PIN, TASK_NAME, UNLABELLED
-from relax_core.knowledge.stored.snapshot import no_such
+from relax_core.knowledge.stored.snapshot import Snapshot, no_such
 from relax_core.knowledge.table.pages import KEY, A, B
 from relax_core.knowledge.table.reading import LsmTree, ranges
 from relax_core.knowledge.table.segments import Segment
@@ -36,7 +37,7 @@ def erase(store: Store, jobs: Jobs, kb: str, node: str) -> int:
     edit(store, kb, lambda draft: _begin(draft, node, holding), locked=False, force=True)
 
     def take_out(draft: Draft) -> int:
-        return _take_out_rows(draft, jobs, node) if draft.snapshot.head.rows else _take_out(draft, node)
+        return (_take_out_rows if draft.snapshot.head.rows else _take_out)(draft, jobs, node)
 
     count = edit(store, kb, take_out, force=True)
     jobs.scrub(kb, holding, node)
@@ -70,37 +71,56 @@ def _keep_out(draft: Draft, node: str, task_ids: Iterable[str]) -> None:
 def _take_out_rows(draft: Draft, jobs: Jobs, name: str) -> int:
     from relax_core.knowledge.rows.editing import Rewrite
 
-    head, ids = draft.snapshot.head, (rewrite := Rewrite(draft)).erase(name)
-    # Before the commit, after which nothing says which rows the entity had.
-    jobs.scrub_rows(draft.snapshot.kb, ids)
-    hashes = arrays.distinct(salted(ids, head.salt))
-    hashes = np.setdiff1d(hashes, draft.read(ranges(ERASED, np.full(len(hashes), NODE), hashes))[:, A])
-    draft.add_rows([rows.made(ERASED, np.full(len(hashes), NODE), hashes, head.erased_at)])
+    _keep_rows_out(draft, jobs, (rewrite := Rewrite(draft)).erase(name))
     rewrite.finish()
     return len({block.source.stamp for block in rewrite.changed()})
 
 
-def _take_out(draft: Draft, node: str) -> int:
-    snapshot, key = draft.snapshot, [key_of(node)]
-    seen = snapshot.table.rows(np.concatenate([ranges(kind, key) for kind in (LABELLED, UNLABELLED)]))
-    times, stamps = -seen[np.lexsort((-seen[:, B], -seen[:, A])), A : B + 1].T
-    task_ids = set()
-    for record, found in snapshot.each(rows.entries(snapshot.table.rows(ranges(OLDEST, times, stamps)))):
-        if (at := found.ids.index_of(node)) is not None:
-            _rewrite(draft, record, found, at)
-            task_ids.add(found.task_id)
-    _clean_inputs(draft, node)
-    changing.erase(draft, node)
-    kept = draft.read(ranges(KEPT, key))
+def _take_out(draft: Draft, jobs: Jobs, node: str) -> int:
+    snapshot, ids = draft.snapshot, arrays.text_column([node])
+    if snapshot.head.untimed_rows:
+        of_tasks = (
+            found.ids.filter(mentions.with_rows((found.ids == node).to_numpy(), found.edges, found.relations))
+            for _, found in _holding(snapshot, ids)
+        )
+        ids = pl.concat([ids, *of_tasks]).unique()
+        _keep_rows_out(draft, jobs, ids.filter(ids != node))
+    keys, task_ids = np.sort(Keys.of(ids).key), set[str]()
+    for record, found in _holding(snapshot, ids):
+        _rewrite(draft, record, found, ids)
+        task_ids.add(found.task_id)
+    _clean_inputs(draft, node, ids)
+    changing.erase(draft, node, rows=keys)
+    kept = draft.read(ranges(KEPT, keys))
     task_ids.update(snapshot.names(TASK_NAME, -kept[:, B]))
-    for found_rows in (kept, draft.read(ranges(PIN, key))):
+    for found_rows in (kept, draft.read(ranges(PIN, keys))):
         stated.take_out(draft, found_rows)
 
     _keep_out(draft, node, task_ids)
     return len(task_ids)
 
 
-def _clean_inputs(draft: Draft, node: str) -> None:
+def _holding(snapshot: Snapshot, ids: pl.Series) -> Iterator[tuple[int, Contribution]]:
+    """The contributions that have any of these nodes, each with its record."""
+    keys = np.sort(Keys.of(ids).key)
+    seen = snapshot.table.rows(np.concatenate([ranges(kind, keys) for kind in (LABELLED, UNLABELLED)]))
+    times, stamps = np.unique(-seen[:, A : B + 1], axis=0).T
+    found = snapshot.each(rows.entries(snapshot.table.rows(ranges(OLDEST, times, stamps))))
+    return ((record, each) for record, each in found if each.ids.is_in(ids.implode()).any())
+
+
+def _keep_rows_out(draft: Draft, jobs: Jobs, ids: pl.Series) -> None:
+    head = draft.snapshot.head
+    # Before the commit, after which nothing says which rows the entity had.
+    jobs.scrub_rows(draft.snapshot.kb, ids)
+    hashes = arrays.distinct(salted(ids, head.salt))
+    hashes = np.setdiff1d(hashes, draft.read(ranges(ERASED, np.full(len(hashes), NODE), hashes))[:, A])
+    draft.add_rows([rows.made(ERASED, np.full(len(hashes), NODE), hashes, head.erased_at)])
+    if len(hashes):  # So that a task which is being solved, and only labels one of them, notices.
+        draft.update(lambda later: later._replace(erased_at=later.erased_at + 1))
+
+
+def _clean_inputs(draft: Draft, node: str, ids: pl.Series) -> None:
     """A task may name the node only in its absent labels or its columns, which its contribution need not have."""
     snapshot, large = draft.snapshot, draft.snapshot.head.latest
     kept = rows.inputs(inputs.small_rows(snapshot))
@@ -110,16 +130,16 @@ def _clean_inputs(draft: Draft, node: str) -> None:
         with suppress(Moved):
             found += list(inputs.read(snapshot, [large]))
             kept.append(large)
-    cleaned = mentions.erased_from([task for task, _, _ in found], node)
+    cleaned = mentions.erased_from([task for task, _, _ in found], node, ids)
     draft.rewrite_inputs(
-        (each, each, inputs.to_bytes(task, result.without(node)))
+        (each, each, inputs.to_bytes(task, result.without(ids)))
         for each, (old, result, _), task in zip(kept, found, cleaned, strict=True)
         if task is not old
     )
 
 
-def _rewrite(draft: Draft, record: int, old: Contribution, node: int) -> None:
-    new, codes, snapshot = old.without(node), draft.codes(old.labels), draft.snapshot
+def _rewrite(draft: Draft, record: int, old: Contribution, ids: pl.Series) -> None:
+    new, codes, snapshot = old.without(ids), draft.codes(old.labels), draft.snapshot
     draft.release(record, old)
     # Nearly all their rows cancel, and only the rest are written.
     both = rows.of_contribution(old, record, codes, -1), rows.of_contribution(new, draft.keep(new), codes, 1)

@@ -1,36 +1,13 @@
 """Rows with no time are one graph, in which a label may depend on an entity or on a table two steps away."""
 
-import numpy as np
 import polars as pl
 import pytest
 
 from builders import learn, task
 from relax_producer import InputError, KnowledgeBase, label, label_tasks, read_tasks
+from shops import BANK, KNOWN, LOANS, bank
 
 pytestmark = pytest.mark.usefixtures("few_trees")
-ACCOUNTS, LOANS, KNOWN = 400, 800, 600
-KEYS = {"rows": True, "link": ["account", "district"]}
-
-
-def bank(cause, seed=0):
-    """Loans with their true labels, and the related tables. Only the `cause` says anything of a label."""
-    rng, ids = np.random.default_rng(seed), np.arange(ACCOUNTS)
-    districts = pl.DataFrame({"district": np.arange(200), "wage": rng.normal(size=200).round(3)})
-    accounts = pl.DataFrame({"account": ids, "district": rng.integers(200, size=ACCOUNTS)})
-    accounts = accounts.with_columns(plan=rng.choice(["basic", "gold"], ACCOUNTS))
-    orders = pl.DataFrame({"account": ids.repeat(4), "sum": rng.random(4 * ACCOUNTS).round(3)})
-    bad = {
-        "description": accounts["plan"].to_numpy() == "gold",
-        "children": orders["sum"].to_numpy().reshape(-1, 4).max(axis=1) > 0.85,
-        "two steps": districts["wage"].to_numpy()[accounts["district"]] < 0,
-        "entity": rng.random(ACCOUNTS) < 0.5,
-    }[cause]
-    # Unless the account itself is the cause, the unknown loans are of accounts that have no known one.
-    early, late = (ids[:100], ids[:100]) if cause == "entity" else (ids[:300], ids[300:])
-    account = np.append(rng.choice(early, KNOWN), rng.choice(late, LOANS - KNOWN))
-    loans = pl.DataFrame({"id": [f"L{k}" for k in range(LOANS)], "account": account, "amount": rng.random(LOANS)})
-    tables = {"accounts": accounts, "districts": districts, "orders": orders}
-    return loans.with_columns(label=np.where(bad[account], "bad", "good")), tables
 
 
 def accuracy(table, loans):
@@ -43,10 +20,10 @@ def test_it_finds_the_cause_and_so_does_its_model(cause):
     loans, tables = bank(cause)
     late = loans[KNOWN:]
     given = loans.with_columns(label=pl.when(pl.int_range(LOANS) < KNOWN).then("label"))
-    assert accuracy(label_tasks(read_tasks(given, tables=tables, **KEYS)), loans) > 0.9
+    assert accuracy(label_tasks(read_tasks(given, tables=tables, **BANK)), loans) > 0.9
 
     old = {name: table.filter(pl.col("account") < 300) for name, table in tables.items() if name != "districts"}
-    label_tasks(read_tasks(loans[:KNOWN], tables=tables | old, kb="k", **KEYS))
+    label_tasks(read_tasks(loans[:KNOWN], tables=tables | old, kb="k", **BANK))
     assert accuracy(KnowledgeBase("k").score(late.drop("label"), tables=tables), late) > 0.9
 
 
