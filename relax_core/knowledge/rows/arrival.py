@@ -3,6 +3,7 @@
 from typing import NamedTuple, Self
 
 import numpy as np
+import polars as pl
 
 from relax_core.errors import TaskConflict
 from relax_core.knowledge.rows import blocks, index, tables, window
@@ -13,7 +14,7 @@ from relax_core.knowledge.rows.index import Found, Statements
 from relax_core.knowledge.rows.reading import labels_of
 from relax_core.knowledge.stored.head import RowsHead
 from relax_core.knowledge.stored.keys import Keys, distinct_keys, shared_key
-from relax_core.knowledge.stored.rows import RELATED
+from relax_core.knowledge.stored.rows import BLOCK, RELATED
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table.pages import A
 from relax_core.task import arrays
@@ -36,6 +37,7 @@ class Arrival(NamedTuple):
     counted: Array  # for each of those rows: False if it is from before the window
     new: Batch  # what is to be stored. It is `answered` itself, unless some of that is from before the window
     rewritten: dict[int, Block]  # by record: stored blocks, without the descriptions that it replaces
+    corrected: int  # its labels that it has brought before, and that a later task has changed
 
     @classmethod
     def of(cls, snapshot: Snapshot, task: TaskArrays, replace: bool) -> Self:
@@ -50,7 +52,8 @@ class Arrival(NamedTuple):
             _check_same(batch, each)
         rewritten: dict[int, Block] = {}
         related = [_unseen_related(snapshot, form, table, rewritten) for table in batch.related]
-        answered = batch.keeping(is_unseen, related, _unseen_labels(snapshot, batch, labels))
+        is_stated, corrected = _unseen_labels(snapshot, batch, labels, None if replace else task)
+        answered = batch.keeping(is_unseen, related, is_stated)
         start = max(window.start(snapshot), UNDATED if replace else snapshot.head.forgotten_before)
         counted = answered.time >= start
         of_others = ~is_in(answered.stated.ids, answered.ids.filter(~counted))
@@ -68,6 +71,7 @@ class Arrival(NamedTuple):
             counted,
             new,
             rewritten,
+            corrected,
         )
 
     def stored(self) -> list[Block]:
@@ -118,7 +122,10 @@ def _unseen_related(snapshot: Snapshot, form: Form, table: RowTable, rewritten: 
     stored = blocks.read(snapshot, records)
     if not (own := [each for block in stored for each in block.batch.related if each.name == table.name]):
         return np.ones(table.count, bool)
-    is_unseen = tables.not_among(*tables.contents(table, tables.joined(own)))
+    is_unseen = tables.not_among(*tables.contents(table, old := tables.joined(own)))
+    had = {column.name for column in old.named()}
+    for column in table.named() if described else ():
+        is_unseen |= column.name not in had and column.filled()
     if described and is_unseen.any():
         has_entity = next(values for _, values in table.links if values.name == described).filled()
         outdated = places[is_unseen & has_entity]
@@ -130,15 +137,37 @@ def _unseen_related(snapshot: Snapshot, form: Form, table: RowTable, rewritten: 
     return is_unseen
 
 
-def _unseen_labels(snapshot: Snapshot, batch: Batch, labels: tuple[str, ...]) -> Array:
-    """One for each row and date, and only where that is not the stored one."""
-    keys, since, _, label, _ = Statements.arriving(batch, labels)
-    order = np.argsort(label, kind="stable")  # So that a tie does not go by the order of the input.
-    at = order[last_for_each_date(keys[order], since[order])]
-    old = Statements.joined(Statements.stored(snapshot, arrays.distinct(keys), labels))
+def _unseen_labels(
+    snapshot: Snapshot, batch: Batch, labels: tuple[str, ...], task: TaskArrays | None
+) -> tuple[Array, int]:
+    """One for each row and date, and only where that is not the stored one.
+
+    If this very task has stated one before, a later task's correction stands. Such labels are counted.
+    """
+    new = Statements.arriving(batch, labels)
+    order = np.argsort(new.label, kind="stable")  # So that a tie does not go by the order of the input.
+    at = order[last_for_each_date(new.key[order], new.since[order])]
+    old, corrected = Statements.joined(Statements.stored(snapshot, arrays.distinct(new.key), labels)), 0
     if len(old.key):
-        old, new = old.take(last_for_each_date(old.key, old.since)), (keys[at], since[at], label[at])
-        both = np.column_stack([np.append(*pair) for pair in zip((old.key, old.since, old.label), new, strict=True)])
-        order = np.lexsort((both[:, 1], both[:, 0]))
-        at = np.delete(at, order[1:][(both[order[1:]] == both[order[:-1]]).all(axis=1)] - len(old.key))
-    return np.bincount(at, minlength=len(keys)) > 0
+        at = at[~_are_among(new.take(at), old.take(last_for_each_date(old.key, old.since)))]
+    if task and len(old.key) and len(at):
+        old = old.take(_are_among(old, new.take(at)))
+        own = [stamp for stamp in arrays.distinct(old.stamp).tolist() if _is_of(snapshot, stamp, task)]
+        is_repeated = _are_among(new.take(at), old.take(np.isin(old.stamp, own)))
+        at, corrected = at[~is_repeated], int(is_repeated.sum())
+    return np.bincount(at, minlength=len(new.key)) > 0, corrected
+
+
+def _are_among(some: Statements, others: Statements) -> Array:
+    """By row, date and label."""
+    own, theirs = (
+        pl.DataFrame({"key": each.key, "since": each.since, "label": each.label.astype(np.int64)})
+        for each in (some, others)
+    )
+    found = own.with_row_index("at").join(theirs, on=own.columns, how="semi")["at"].to_numpy()
+    return np.bincount(found, minlength=len(own)) > 0
+
+
+def _is_of(snapshot: Snapshot, stamp: int, task: TaskArrays) -> bool:
+    [block] = blocks.read(snapshot, index.rows_of(snapshot, BLOCK, np.array([-stamp]))[:1, A].tolist())
+    return (block.summary.id, block.source.digest) == (task.id, task.digest)

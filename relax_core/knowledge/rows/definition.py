@@ -65,7 +65,8 @@ class Form(BaseModel):
             links.update((table.name, link.values.name, link.kind) for link in table.links)
             if table.time is None:
                 most = {values.name: np.bincount(values.values + 1)[1:].max(initial=0) for _, values in table.links}
-                unique[table.name] = tuple(name for name in unique.get(table.name, most) if most.get(name) == 1)
+                before = unique.get(table.name, [name for name in most if most[name]])
+                unique[table.name] = tuple(name for name in before if most.get(name, 0) <= 1)
         return self.model_copy(update={"types": types, "dated": dated, "links": frozenset(links), "unique": unique})
 
     def conformed(self, batch: Batch) -> Batch:

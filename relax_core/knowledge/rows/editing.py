@@ -85,9 +85,8 @@ class Rewrite:
         self._change(lambda b: _without_mentions(b, lambda s: is_in(s.str.to_lowercase(), spelt) | is_in(s, ids)))
         stated.take_out(self._draft, index.rows_of(self._draft.snapshot, PIN, np.sort(Keys.of(ids).key)))
 
-        self._draft.totals["forgets"] = (
-            1  # A model that is being fitted may have read the rows since the erasure began.
-        )
+        # A model that is being fitted may have read the rows since the erasure began.
+        self._draft.totals["forgets"] = 1
         lost = _levels(self.changed())
         texts = [*lost.filter(~is_in(lost, _levels(self._left))), *mentions.distinctive(ids)]
         changing.erase(self._draft, name, texts)

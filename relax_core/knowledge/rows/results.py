@@ -1,6 +1,7 @@
 """The result of a task of rows, from new answers and stored ones."""
 
 import dataclasses
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from relax_core.ingest.values.reading import counted
 from relax_core.knowledge.rows import events, index
 from relax_core.knowledge.rows.arrival import Arrival
 from relax_core.knowledge.rows.batch import Answers, Batch
+from relax_core.knowledge.rows.definition import Form
 from relax_core.knowledge.rows.index import Statements
 from relax_core.knowledge.rows.learning import Scored
 from relax_core.learn.inputs.evidence import gather_evidence
@@ -18,6 +20,9 @@ from relax_core.task.arrays import NONE, Array
 from relax_core.task.result import ResultArrays
 
 _KEPT_OUT = "the new model needs other histories, and {}, so it was not kept."
+_CORRECTED = "it has come before, and a later task has changed {} of it. To state those again, replace it."
+_NEW_COLUMNS = "stored rows keep the columns that they came with, so only new rows have {}."
+_ADD_UP = "the table {!r} now has several rows for one {}, so its rows add up, and no longer replace the stored ones."
 
 
 def result(arrival: Arrival, scored: Scored) -> ResultArrays:
@@ -60,6 +65,9 @@ def _notes(arrival: Arrival, scored: Scored) -> list[str]:
         )
     if old := int((~arrival.counted).sum()):
         notes.append(f"it does not count {counted(old, 'row')} from before the window, or from a forgotten time.")
+    if arrival.corrected:
+        notes.append(_CORRECTED.format(counted(arrival.corrected, "label")))
+    notes += _form_notes(arrival)
     if late := int(scored.answers.late.sum()):
         notes.append(f"{counted(late, 'row')} came late, after a later event of the same entity, and saw that event.")
     if (judged := scored.judged) and arrival.task.header.learn:
@@ -68,3 +76,12 @@ def _notes(arrival: Arrival, scored: Scored) -> list[str]:
         elif judged.trial.rejected:
             notes.append(f"the model {judged.model.name} does not take over, since {judged.trial.rejected}.")
     return notes
+
+
+def _form_notes(arrival: Arrival) -> Iterator[str]:
+    before, after = Form.of(arrival.snapshot), arrival.form
+    if arrival.found and (new := sorted(after.types[""].keys() - before.types.get("", {}).keys())):
+        yield _NEW_COLUMNS.format(f"{', '.join(new):.200}")
+    for table, links in before.unique.items():
+        if links and not after.unique[table]:
+            yield _ADD_UP.format(table, links[0])

@@ -22,6 +22,7 @@ from relax_core.features import terms
 from relax_core.jobs.runner import Runner
 from relax_core.knowledge.models import storage
 from relax_core.knowledge.rows import blocks
+from relax_core.knowledge.rows.batch import Batch
 from relax_core.knowledge.rows.definition import Definition
 from relax_core.knowledge.rows.states import StoredStates
 from relax_core.knowledge.stored.draft import edit
@@ -97,6 +98,46 @@ def test_an_entity_shows_its_history_from_the_blocks_that_have_it(store, kb, ser
     assert serve().get(f"/api/kbs/{KB}/nodes/card:rare?reasons=false").json() == found.model_dump(mode="json")
     Console(file=(screen := io.StringIO()), width=200).print(terminal.current_labels([found]))
     assert "2 known as no, 1 known as yes, 1 row in logins" in screen.getvalue()
+
+
+def test_a_task_that_comes_again_does_not_undo_a_correction(store, kb):
+    learned(store)
+    row = between(day(5), day(6))["rows"]["id"][0]
+
+    def known_after(label, **keywords):
+        notes = sent(store, None, pl.DataFrame({"id": [row], "label": [label]}), **keywords).summary.notes
+        return kb.seen(row).known, any("has changed 1 label" in note for note in notes)
+
+    assert [known_after(label) for label in ("no", "yes", "no")] == [("no", False), ("yes", False), ("yes", True)]
+    assert known_after("no", replace=True) == ("no", False)
+    assert known_after("yes", id="another") == ("yes", False)
+    assert kb.check().ok
+
+
+def test_no_new_column_or_second_description_goes_unsaid(local, kb):
+    cards, rows = shop()[3], between(day(39), day(41))["rows"].with_columns(fee=pl.col("amount") / 50)
+    tables = {"cards": cards.with_columns(tier=pl.col("card") % 3)}
+    notes = sent(local, rows, None, tables, link=["card", "terminal"], score=False).summary.notes
+    assert any("only new rows have fee" in note for note in notes)
+    stored = Batch.joined([block.batch for block in blocks.everything(Snapshot(local, KB))]).related[0]
+    assert (stored.count, {c.name: c.filled().sum() for c in stored.columns.named}["tier"]) == (len(cards), len(cards))
+    twice = pl.concat([cards.head(1), cards.head(1).with_columns(pl.col("days_open") + 1)])
+    assert any("several rows for one card" in note for note in sent(local, None, None, {"cards": twice}).summary.notes)
+    assert kb.check().ok
+
+
+def test_scorers_and_a_reviewer_at_once_count_everything_once(store, kb):
+    def score(k):
+        with closing(open_store(Settings.load())) as own:
+            for start in range(40, 44):
+                sent(own, **(some := between(day(start + k / 4), day(start + 1 + k / 4))))
+                kb.pin({some["rows"]["id"][0]: "yes"})
+
+    learned(store)
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(score, range(3)))
+    assert len(kb.labels()) == len(between(day(-1), day(44.5))["rows"])
+    assert kb.check().ok
 
 
 def test_a_pin_counts_for_the_next_row_however_old_the_data_are(local, kb):
