@@ -13,6 +13,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from numba.core import caching, config
+from numba.core.runtime import rtsys
 
 # Targets that many processors can run, the fastest first: LLVM's name for each, and the features that it needs.
 _PORTABLE = {"x86-64-v3": "+avx,+avx2,+bmi,+bmi2,+f16c,+fma,+lzcnt,+movbe,+xsave", "generic": ""}
@@ -56,7 +57,8 @@ class KernelCache:
         self.cache_path: str | None = None  # where the kernel was found or put
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        # numba would load all of its implementations here, which takes 0.3 s. Only compiling needs them.
+        rtsys.initialize(context)
         own = context.codegen().magic_tuple()
         for target in (own, *((own[0], *each) for each in portable_targets(context.codegen()).items())):
             codegen = SimpleNamespace(magic_tuple=lambda target=target: target)
