@@ -89,10 +89,15 @@ def _place(table: RowTable, name: str, link: Link) -> str:
     return f"{table.name}.{name}" + (f" by {link.values.name}" if len(table.links) > 1 else "")
 
 
+def _filled(column: Column, entity: Array) -> tuple[Array, Array]:
+    """The entity and the value of each row that has both."""
+    filled = column.filled() & (entity != NONE)
+    return entity[filled], column.values[filled]
+
+
 def _typical(column: Column, name: str, entity: Array, count: int) -> Column:
     """The mean of numbers and dates, the commonest category, or all the texts. Of one row, that is its value."""
-    filled = column.filled() & (entity != NONE)
-    entity, values = entity[filled], column.values[filled]
+    entity, values = _filled(column, entity)
     if column.type == "text":
         return _joined(column, name, entity, values, count)
     if column.levels is None:
@@ -107,8 +112,7 @@ def _typical(column: Column, name: str, entity: Array, count: int) -> Column:
 
 def _ranges(column: Column, name: str, entity: Array, count: int) -> Iterator[Column]:
     """What a typical value hides: one child that stands out."""
-    filled = column.filled() & (entity != NONE)
-    entity, values = entity[filled], column.values[filled]
+    entity, values = _filled(column, entity)
     if column.type == "category":
         yield _joined(column, f"{name} (all)", entity, values, count)
     for word, extreme in (("least", np.fmin), ("most", np.fmax)) if column.levels is None else ():

@@ -47,11 +47,11 @@ def read_rows(given: RowFrames, more: Sequence[Frame], layout: Layout, header: H
     layout = _by_header(layout, rows.frame)
     frames = [rows.frame, *labelled]
     _check_frames(rows.frame, related, labelled, layout, header)
-    reading.remarks += [remark for frame in (*frames, *(each.frame for each in related)) for remark in frame.remarks]
-
-    before = schema or layout.earlier
-    for frame in (*frames, *(each.frame for each in related)):
+    all_frames, before = [*frames, *(each.frame for each in related)], schema or layout.earlier
+    for frame in all_frames:
+        reading.remarks += frame.remarks
         frame.trained_order = before.options.order_of_times if isinstance(before, RowSchema) else None
+
     keys = [_ids(frame, layout, reading.remarks) for frame in frames]
     stated, node = labels.read_labels(frames, keys, layout, header, reading.remarks)
     ids, of_row = keys[0]
@@ -64,7 +64,7 @@ def read_rows(given: RowFrames, more: Sequence[Frame], layout: Layout, header: H
 
     everything = [rows, *related]
     asked = dataclasses.replace(layout, use=()) if schema else layout
-    leakage.withhold_labels(_NO_ROWS, [*frames, *(each.frame for each in related)], stated.labels, asked)
+    leakage.withhold_labels(_NO_ROWS, all_frames, stated.labels, asked)
     rows.frame.release(["label", "known from", "blocked"], but=["id"])
     options, read, left_out = _options(layout, frames), list[RowTable](), dict[str, tuple[str, ...]]()
     for table in everything:
@@ -181,7 +181,8 @@ def _check_frames(
     rows: Frame, related: Sequence[Table], labelled: Sequence[Frame], layout: Layout, header: Header
 ) -> None:
     frames = [rows, *labelled]
-    if not any(map(len, [*frames, *(table.frame for table in related)])) and layout.schema is None:
+    everything = [*frames, *(table.frame for table in related)]
+    if not any(map(len, everything)) and layout.schema is None:
         raise InputError(f"{rows.name}: it has no rows, so there is no task in it.")
     if len(rows) and layout.time_column and "time" not in rows:
         rows.lacks(layout.time_column, "Check {time_column}.")
@@ -200,7 +201,6 @@ def _check_frames(
             frames[-1].lacks(name)
     if header.kb is None and not any("label" in frame for frame in frames):
         rows.lacks("label", f"{NAME_THE_LABEL} Or give labels by id in {{nodes}}.")
-    everything = [*frames, *(table.frame for table in related)]
     for name in (*layout.ignore, *layout.use):
         if not rows.keyed and not any(frame.called([name]) for frame in everything):
             rows.lacks(name, "Check {ignore} and {use}.")
