@@ -36,7 +36,9 @@ def warm_up() -> None:
             threads.WORTH_SHARING = usual
         with closing(SqliteStore(None)) as store:
             run(from_json(_bare()), store)
-            run(from_json(_rows(rng)), store)
+            shop = _rows(rng)
+            for task in (shop, shop | {"rows": [shop["rows"][-1] | {"id": "late"}]}):
+                run(from_json(task), store)
             wide = _task(rng, {}, columns=_MANY_COLUMNS)
             late = {"nodes": [wide["nodes"][-1] | {"id": "late"}], "edges": [{"source": "late", "target": 0}]}
             for task in (wide, wide | late):
@@ -56,10 +58,10 @@ def warm_up_portably() -> None:
 def _rows(rng: np.random.Generator) -> dict[str, Any]:
     rows = [
         {"id": k, "time": f"2024-01-{1 + k // 20:02}", "payer": f"u{k % 7}", "payee": f"u{k % 11}"}
-        | {"amount": rng.random(), "label": int(rng.integers(2)) if k < _NODES * 0.9 else None}
+        | {"amount": rng.random(), "label": int(k % 7 < 3) if k < _NODES * 0.9 else None}
         for k in range(_NODES)
     ]
-    return {"rows": rows, "link": ["payer=user", "payee=user"], "time_column": "time", "delay": "1d"}
+    return {"kb": "rows", "rows": rows, "link": ["payer=user", "payee=user"], "time_column": "time", "delay": "1d"}
 
 
 def _bare() -> dict[str, Any]:

@@ -9,16 +9,16 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from relax_core.errors import Damaged
 from relax_core.features.histories.states import Changed
 from relax_core.knowledge.models.states import page_of
 from relax_core.knowledge.stored.draft import Draft
 from relax_core.knowledge.stored.head import Layer
 from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.knowledge.table import state_pages
 from relax_core.knowledge.table.records import new_number
 from relax_core.stores.base import Part
 from relax_core.task import arrays
-from relax_core.task.arrays import NONE, Array
+from relax_core.task.arrays import Array
 
 _PAGE_BYTES = 2**14  # before it is packed
 _TIMES_LARGER = 2  # than all the later ones together, for a layer to be left alone
@@ -34,9 +34,9 @@ class StoredStates:
         found, left = np.zeros((len(keys), self._widths[part])), np.arange(len(keys))
         for layer in reversed(self._layers):
             if len(left) and part in layer.pages:
-                held, values = self._pages(layer, part, arrays.distinct(page_of(keys[left], layer.pages[part][1])))
-                at = arrays.find(keys[left], held)
-                found[left[at != NONE]], left = values[at[at != NONE]], left[at == NONE]
+                numbers = arrays.distinct(page := page_of(keys[left], layer.pages[part][1]))
+                pages = self._pages(layer, part, numbers)
+                left = left[~state_pages.unpack(pages, numbers.searchsorted(page), keys[left], found, left)]
         return found
 
     def write(self, draft: Draft, changed: Changed, anew: bool = False) -> None:
@@ -57,15 +57,13 @@ class StoredStates:
         return _latest(list(map(self._whole, self._layers)))
 
     def _whole(self, layer: Layer) -> Changed:
-        return {part: self._pages(layer, part, np.arange(count)) for part, (_, count) in layer.pages.items()}
+        return {
+            part: state_pages.everything(self._pages(layer, part, np.arange(count)), self._widths[part])
+            for part, (_, count) in layer.pages.items()
+        }
 
-    def _pages(self, layer: Layer, part: str, numbers: Array) -> tuple[Array, Array]:
-        pages = self._records.parts(layer.record, (numbers + layer.pages[part][0]).tolist())
-        try:
-            words = np.concatenate([_unpacked(page, 1 + self._widths[part]) for page in pages])
-        except (ValueError, KeyError) as error:
-            raise Damaged.record(layer.record) from error
-        return words[:, 0].copy(), np.ascontiguousarray(words[:, 1:]).view(np.float64)
+    def _pages(self, layer: Layer, part: str, numbers: Array) -> list[bytes]:
+        return self._records.parts(layer.record, (numbers + layer.pages[part][0]).tolist())
 
 
 def _size(changed: Changed) -> int:
@@ -87,20 +85,5 @@ def _latest(layers: Sequence[Changed]) -> Changed:
 def _parts(layer: Layer, changed: Changed) -> Iterator[Part]:
     for part, (first, count) in layer.pages.items():
         keys, values = changed[part]
-        starts = page_of(keys, count).searchsorted(np.arange(count + 1)).tolist()
-        for number, (a, b) in enumerate(itertools.pairwise(starts), first):
-            yield Part(layer.record, number, _packed(np.column_stack([keys[a:b], values[a:b].view(np.int64)])))
-
-
-def _packed(words: Array) -> bytes:
-    """How many entities, a bit for each half of a word that is not 0, and those. A whole number has one such half."""
-    filled = (halves := words.view(np.int32)) != 0
-    return b"".join([len(words).to_bytes(4, "little"), np.packbits(filled).tobytes(), halves[filled].tobytes()])
-
-
-def _unpacked(page: bytes, width: int) -> Array:
-    count = 2 * int.from_bytes(page[:4], "little") * width
-    bits = np.frombuffer(page, np.uint8, -(-count // 8), 4)
-    halves = np.zeros(count, np.int32)
-    halves[np.unpackbits(bits, count=count).view(bool)] = np.frombuffer(page[4 + len(bits) :], np.int32)
-    return halves.view(np.int64).reshape(-1, width)
+        pages = state_pages.pack(keys, values, page_of(keys, count).searchsorted(np.arange(count + 1)))
+        yield from (Part(layer.record, number, page) for number, page in enumerate(pages, first))
