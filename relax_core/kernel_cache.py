@@ -41,8 +41,23 @@ def _cache_in(folder: Any) -> Any:
         def get_source_stamp(self) -> int:
             return checksum(self._py_file)  # Older versions go by the file's time, which an image's layers round.
 
-    files = type("Files", (caching.CompileResultCacheImpl,), {"_locator_classes": [Locator]})
-    return type("Cache", (caching.FunctionCache,), {"_impl_class": files})
+    class Files(caching.CompileResultCacheImpl):  # type: ignore[misc]
+        _locator_classes = (Locator,)
+
+        def reduce(self, compiled: Any) -> tuple[Any, ...]:
+            *rest, environments = super().reduce(compiled)
+            return *rest, tuple(map(_without_module, environments))
+
+    return type("Cache", (caching.FunctionCache,), {"_impl_class": Files})
+
+
+def _without_module(environment: Any) -> Any:
+    """Loading it would import the part of numba that it is from, whose globals compiled code never reads."""
+    if not environment.globals["__name__"].startswith("numba."):
+        return environment
+    bare = type(environment)({"__name__": "numba"})
+    bare.consts[:], bare.env_name = environment.consts, environment.env_name
+    return bare
 
 
 _FOLDERS = [_cache_in(caching.UserProvidedCacheLocator)] if config.CACHE_DIR else []

@@ -20,7 +20,22 @@ class _Remarks(logging.Handler):
         click.echo(f"relax: {self.format(record)}", err=True)
 
 
+def _leave(status: list[object]) -> None:
+    """Taking the libraries apart would add a twentieth of a second, and every file is closed by now."""
+    if status == [0]:
+        sys.stdout.flush()
+        os._exit(0)
+
+
 class _Relax(click.Group):
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        atexit.register(_leave, status := list[object]())  # Those that are registered later run first.
+        try:
+            return self.main(*arguments, **keywords)
+        except SystemExit as end:
+            status.append(end.code)
+            raise
+
     def invoke(self, ctx: click.Context) -> Any:
         # Collecting garbage while the libraries load, and again at exit, is a quarter of a small run.
         gc.set_threshold(100_000)

@@ -26,7 +26,7 @@ from relax_core.task.arrays import NONE, Array
 from relax_core.task.task import TaskArrays
 
 ENCODER = "rows"  # its id among a model's
-_ROWS_AT_ONCE = 8192
+_ROWS_AT_ONCE = 2048
 _NO_ROWS = np.empty(0, np.intp)
 
 
