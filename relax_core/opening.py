@@ -3,6 +3,7 @@
 The imports are inside, so that a laptop's run does not load the Redis client, nor a producer the migrations.
 """
 
+import math
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,26 +18,27 @@ if TYPE_CHECKING:
     from relax_core.stores.server import Server
 
 
-def open_store(settings: Settings) -> Store:
+def open_store(settings: Settings, patience: float | None = None) -> Store:
+    """With `patience`, a store that has not answered after so many seconds is taken to be away."""
     if settings.on_redis:
         from relax_core.stores.redis import RedisStore
 
-        return RedisStore(open_server(settings))
-    return open_file(settings)
+        return RedisStore(open_server(settings, patience))
+    return open_file(settings, patience)
 
 
-def open_file(settings: Settings) -> SqliteStore:
+def open_file(settings: Settings, patience: float | None = None) -> SqliteStore:
     if re.search(r"://|:\d+(/\d*)?$|^redis:", settings.store):
         raise InputError(
             "the store must be a SQLite file, or a URL that starts with redis://, rediss:// or redis+sentinel://."
         )
-    return SqliteStore(Path(settings.store).expanduser(), _migrate_file)
+    return SqliteStore(Path(settings.store).expanduser(), _migrate_file, patience or math.inf)
 
 
-def open_server(settings: Settings) -> "Server":
+def open_server(settings: Settings, patience: float | None = None) -> "Server":
     from relax_core.stores.server import Server
 
-    return Server(settings, _migrate_server)
+    return Server(settings, _migrate_server, patience)
 
 
 def ledger_of(store: Store) -> "Ledger":

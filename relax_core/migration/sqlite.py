@@ -24,7 +24,7 @@ def migrate(path: Path) -> None:
                 _keep_a_copy(path, *db.execute("SELECT count(*), total(size) FROM entries").fetchone())
                 create(db).execute("CREATE TABLE migrating (unused)")
             elif version < FORMAT:
-                db.execute(f"PRAGMA user_version = {FORMAT}")
+                create(db, ["journal"])
             if not is_migrating(db):
                 return
         with first_format.turn(store):

@@ -81,6 +81,10 @@ class Address:
         scheme = "redis" + "s" * (self.tls is not None) + "+sentinel" * bool(self.primary)
         return f"{scheme}://{','.join(self._places())}/{f'{self.primary}/' if self.primary else ''}{self.db}"
 
+    def within(self, seconds: float | None) -> "Address":
+        """With this timeout, unless the URL has its own."""
+        return replace(self, options=dict.fromkeys(_TIMEOUTS, seconds) | self.options) if seconds else self
+
     def connect(self) -> Any:
         """A client that threads may share. It connects on first use."""
         keywords = {

@@ -2,11 +2,14 @@
 
 For each knowledge base a store keeps one head, which changes by compare-and-swap, and immutable records. A record is
 numbered parts of bytes. One too large for a swap is staged first, under a lease, and is garbage if that lease expires.
+It also keeps a journal: see journal.py.
 """
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
+
+from relax_core.stores.journal import Append, Logs, Sought
 
 FORMAT = 3
 LEASE_SECONDS = 5.0
@@ -29,6 +32,7 @@ class Stored(NamedTuple):
     head: bytes
     locked: bool = False
     collectable: bool = False  # whether `collect` would remove anything
+    journal: int = 0  # the number of the journal's last entry. A swap does not give it
 
 
 NO_HEAD = Stored("", b"")
@@ -73,6 +77,21 @@ class Store(Protocol):
         Raises Moved if the lease was revoked.
         """
 
+    def read_logs(self, kb: str, version: str, keys: Sequence[bytes], sought: Sequence[Sought] = ()) -> Logs:
+        """Atomic. Raises Moved unless the head has this version."""
+
+    def append(self, append: Append) -> int:
+        """Atomic and durable. Returns the entry's number, or 0 if a log or the clock is not as expected.
+
+        Raises Moved unless the head has the expected version.
+        """
+
+    def entries(self, kb: str, first: int, last: int) -> list[bytes]:
+        """Raises Moved if one of them has been trimmed."""
+
+    def trim(self, kb: str, version: str, joined: int) -> None:
+        """Remove the entries up to this number, and the logs that have no later item, unless the head has moved on."""
+
     def acknowledge(self) -> None:
         """Return once what is stored now is as durable as a swap would have made it."""
 
@@ -83,7 +102,7 @@ class Store(Protocol):
         """
 
     def drop(self, kb: str) -> None:
-        """Atomic: remove the head, end the leases, and leave every record for `collect`."""
+        """Atomic: remove the head and the journal, end the leases, and leave every record for `collect`."""
 
     def records(self, kb: str) -> set[str]:
         """The names of those that are published and not dead. Not atomic."""

@@ -6,12 +6,12 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 
-from relax_core.errors import NotFound, StoreError, StoreFull
+from relax_core.errors import NotFound, StoreError, StoreFull, StoreUnavailable
 from relax_core.stores.base import FORMAT
 from relax_core.task import codec
 
@@ -27,10 +27,13 @@ class Database:
     """Threads may share one. With no path, it is in memory.
 
     `migrate` is called on first use if the file has an older format. The migration's own database has none.
+    `patience` is how many seconds it waits for another writer.
     """
 
-    def __init__(self, path: Path | None, migrate: Callable[[Path], None] | None = None) -> None:
-        self.path, self._migrate = path, migrate
+    def __init__(
+        self, path: Path | None, migrate: Callable[[Path], None] | None = None, patience: float = math.inf
+    ) -> None:
+        self.path, self._migrate, self._patience = path, migrate, patience
         self._db: sqlite3.Connection | None = None
         self._lock = threading.RLock()
         self._tables_exist = self._is_wal = False
@@ -47,7 +50,7 @@ class Database:
                 with self.connection() as db:
                     if writing:
                         self._prepare(db, synced)
-                    patiently(db, "BEGIN IMMEDIATE" if writing else "BEGIN")
+                    patiently(db, "BEGIN IMMEDIATE" if writing else "BEGIN", self._patience)
                     if (made := self._has_tables(db)) or writing or not self.path:
                         yield db if made else create(db)
                         if writing:
@@ -155,9 +158,9 @@ class Database:
         return self._tables_exist
 
 
-def patiently(db: sqlite3.Connection, statement: str) -> sqlite3.Cursor:
+def patiently(db: sqlite3.Connection, statement: str, seconds: float = math.inf) -> sqlite3.Cursor:
     """Execute, retrying while the database is busy. SQLite's own busy timeout ignores Ctrl-C."""
-    warn_at = time.monotonic() + _WARN_AFTER_SECONDS
+    warn_at, end = time.monotonic() + _WARN_AFTER_SECONDS, time.monotonic() + seconds
     while True:
         try:
             return db.execute(statement)
@@ -165,6 +168,8 @@ def patiently(db: sqlite3.Connection, statement: str) -> sqlite3.Cursor:
             # The higher bits give the kind of busy, such as recovering the write-ahead log.
             if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
                 raise
+        if time.monotonic() > end:
+            raise StoreUnavailable("another process is writing to the SQLite store. Try again.")
         if time.monotonic() > warn_at:
             _log.warning("waiting for another process that is using the SQLite store.")
             warn_at = math.inf
@@ -174,10 +179,11 @@ def is_migrating(db: sqlite3.Connection) -> bool:
     return bool(patiently(db, "SELECT 1 FROM sqlite_master WHERE name = 'migrating'").fetchall())
 
 
-def create(db: sqlite3.Connection) -> sqlite3.Connection:
+def create(db: sqlite3.Connection, scripts: Sequence[str] = ("schema", "journal")) -> sqlite3.Connection:
     # Not executescript, which would commit the transaction that keeps other processes out.
-    for statement in (files("relax_core.stores") / "sql/schema.sql").read_text().split("\n\n"):
-        db.execute(statement)
+    for script in scripts:
+        for statement in (files("relax_core.stores") / f"sql/{script}.sql").read_text().split("\n\n"):
+            db.execute(statement)
     db.execute(f"PRAGMA application_id = {_APPLICATION}")
     db.execute(f"PRAGMA user_version = {FORMAT}")
     return db

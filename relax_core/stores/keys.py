@@ -21,6 +21,9 @@ PATTERNS = {
     "marks": "base:{kb}:marks",  # hash: token → its last staged write
     "owners": "base:{kb}:owners",  # set of the leases that have unpublished records
     "unpublished": "base:{kb}:unpublished:{owner}",  # hash whose fields are staged or dead records
+    "journal": "base:{kb}:journal",  # hash: its last entry's number and epoch, its clock, and how many are trimmed
+    "entries": "base:{kb}:entries",  # hash: number → entry of the journal
+    "logs": "base:{kb}:logs",  # hash: key of an entity, a row or a task → its log
     # Jobs
     "job": "job:{job}",  # hash: the record
     "blob": "blob:{record}",  # hash: part → bytes, of a payload or a result

@@ -5,8 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
+from relax_core.errors import Damaged
 from relax_core.stores import base
 from relax_core.stores.base import LOCK, READ, WRITE, Moved, Part, Stored, Swap
+from relax_core.stores.journal import DIGITS, Append, Logs, Sought
 from relax_core.stores.keys import escaped, unescaped
 from relax_core.stores.leases import leased
 from relax_core.stores.server import Server
@@ -57,6 +59,40 @@ class RedisStore:
         arguments, payloads = swap_arguments(swap, self.server)
         return swapped(swap, self.server.call("swap", arguments, *payloads))
 
+    def read_logs(self, kb: str, version: str, keys: Sequence[bytes], sought: Sequence[Sought] = ()) -> Logs:
+        arguments = {"version": version, "keys": len(keys), "parts": [parts for _, parts in sought]}
+        reply = self._call("read_logs", kb, arguments, *keys, *[wanted for wanted, _ in sought])
+        if isinstance(reply, bytes):
+            raise Moved if reply == b"moved" else Damaged.record(reply.decode())
+        last, epoch, clock, *found = reply
+        return Logs(int(last or 0), (epoch or b"").decode(), int(clock or 0), found[: len(keys)], found[len(keys) :])
+
+    def append(self, append: Append) -> int:
+        kb, version, joined, epoch, entry, writes, clock, before = append
+        arguments = {"version": version, "joined": joined, "epoch": epoch, "clock": clock, "before": before}
+        payloads = [entry]
+        for key, data, read, kept in writes:
+            payloads += key, data, b"*" if read is None else read[:DIGITS], kept
+        if (number := self._call("append", kb, arguments, *payloads)) == b"moved":
+            raise Moved
+        return int(number)
+
+    def entries(self, kb: str, first: int, last: int) -> list[bytes]:
+        key, numbers, found = self.server.key("entries", kb=escaped(kb)), range(first, last + 1), []
+        with self.server.errors():
+            for at in range(0, len(numbers), _BATCH):
+                found += self.server.redis.execute_command("HMGET", key, *numbers[at : at + _BATCH])
+        if None in found:
+            raise Moved
+        return found
+
+    def trim(self, kb: str, version: str, joined: int) -> None:
+        arguments, has_more = {"version": version, "joined": joined}, True
+        for keys in self._scan(self.server.key("logs", kb=escaped(kb)), _BATCH // 2):
+            has_more = self._call("trim", kb, arguments, *keys)
+        while has_more:
+            has_more = self._call("trim", kb, arguments)
+
     def acknowledge(self) -> None:
         self.server.acknowledge()
 
@@ -102,11 +138,14 @@ class RedisStore:
         return bool(self._call("lease", kb, {"lease": token, "action": action, "ms": int(base.LEASE_SECONDS * 1000)}))
 
     def _fields(self, key: str) -> Iterator[list[str]]:
+        return ([name.decode() for name in names] for names in self._scan(key, _BATCH))
+
+    def _scan(self, key: str, count: int) -> Iterator[list[bytes]]:
         cursor = None
         while cursor != 0:
             with self.server.errors():
-                cursor, found = self.server.redis.hscan(key, cursor or 0, count=_BATCH)
-            yield [name.decode() for name in found]
+                cursor, found = self.server.redis.hscan(key, cursor or 0, count=count)
+            yield list(found)
 
 
 def swap_arguments(swap: Swap, server: Server) -> tuple[dict[str, Any], list[bytes]]:
@@ -133,5 +172,5 @@ def swapped(swap: Swap, reply: list[Any]) -> Stored:
 
 def stored(reply: list[Any]) -> Stored:
     """From `stored` of lib_records.lua."""
-    version, head, locked, collectable = reply
-    return Stored(version.decode(), head, bool(locked), bool(collectable))
+    version, head, locked, collectable, journal = reply
+    return Stored(version.decode(), head, bool(locked), bool(collectable), int(journal))

@@ -21,10 +21,9 @@ from relax_core.stores.faults import translated
 from relax_core.stores.keys import KeyNames, escaped
 
 # The scripts that add to what is stored, and those whose writes must be durable before they return.
-_ADDING = frozenset(("submit", "stage_blob", "stage", "swap", "complete", "write"))
-_DURABLE = frozenset(("submit", "swap", "complete", "drop", "manage", "write"))
+_ADDING = frozenset(("submit", "stage_blob", "stage", "swap", "append", "complete", "write"))
+_DURABLE = frozenset(("submit", "swap", "append", "complete", "drop", "manage", "write"))
 _TOUCH = "redis.call('DEL', ARGV[1]) return redis.call('INCR', ARGV[2])"  # With DEL first, a full Redis allows it.
-_WAIT_MS = int(800 * TIMEOUT)
 _CHUNK = 2**20
 _STAGED_SECONDS = 3600
 _LUA = files("relax_core.stores") / "lua"
@@ -39,9 +38,14 @@ class Staged(NamedTuple):
 
 
 class Server:
-    """`migrate` is called when a script meets an older format. The migration's own server has none."""
+    """`migrate` is called when a script meets an older format. The migration's own server has none.
 
-    def __init__(self, settings: Settings, migrate: Callable[[Settings], None] | None) -> None:
+    `patience` is how many seconds it waits for an answer, if not the usual time.
+    """
+
+    def __init__(
+        self, settings: Settings, migrate: Callable[[Settings], None] | None, patience: float | None = None
+    ) -> None:
         if not settings.on_redis:
             raise InputError(
                 "the queue needs Redis.",
@@ -49,7 +53,8 @@ class Server:
                 "With no server, use {label}.",
             )
         self.settings, self.key, self._migrate = settings, KeyNames(settings.prefix), migrate
-        self.address = Address.parse(settings.store)
+        self.address = Address.parse(settings.store).within(patience)
+        self._wait_ms = int(800 * (patience or TIMEOUT))  # for replicas
         self.redis: Any = self.address.connect()
         self.was_reached = False
         self.last_staged: dict[str, str] = {}  # by lease: see stage.lua
@@ -115,7 +120,7 @@ class Server:
         pipeline, wanted = self.redis.pipeline(transaction=False), wanted or self.address.replicas
         pipeline.execute_command(*command)
         pipeline.execute_command("EVAL", _TOUCH, b"0", self.key("nothing"), self.key("clock"))
-        *replies, reached = pipeline.wait(wanted, _WAIT_MS).execute(raise_on_error=False)
+        *replies, reached = pipeline.wait(wanted, self._wait_ms).execute(raise_on_error=False)
         for error in (reply for reply in (*replies, reached) if isinstance(reply, Exception)):
             raise error
         if reached < wanted:

@@ -1,15 +1,18 @@
 """Heads and records in one SQLite file. It has one writer at a time, so every write is short."""
 
 import json
+import math
 import sqlite3
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
+from relax_core.errors import Damaged
 from relax_core.stores import base
 from relax_core.stores.base import LOCK, Moved, Part, Stored, Swap
 from relax_core.stores.database import Database
+from relax_core.stores.journal import DIGITS, Append, Logs, Sought, extended
 
 _DEAD = "dead"
 _REMOVED_AT_ONCE = 2**22  # bytes
@@ -22,12 +25,16 @@ _FETCH = f"""SELECT value, data FROM records CROSS JOIN json_each(?) CROSS JOIN 
     WHERE kb = ? AND name = ? AND part = (record << {_SHIFT}) + value"""
 
 _SIZES = "SELECT record, size FROM json_each(?) CROSS JOIN records ON kb = ? AND name = value"
+_PART = f"SELECT data FROM records CROSS JOIN parts WHERE kb = ? AND name = ? AND part = (record << {_SHIFT}) + ?"
+_JOURNAL = "SELECT version, last, epoch, clock FROM heads LEFT JOIN journals USING (kb) WHERE kb = ?"
 
 
 class SqliteStore:
-    def __init__(self, path: Path | None, migrate: Callable[[Path], None] | None = None) -> None:
+    def __init__(
+        self, path: Path | None, migrate: Callable[[Path], None] | None = None, patience: float = math.inf
+    ) -> None:
         """With no path, the store is in memory."""
-        self.database = Database(path, migrate)
+        self.database = Database(path, migrate, patience)
 
     def names(self) -> list[str]:
         with self.database.transaction() as db:
@@ -36,7 +43,8 @@ class SqliteStore:
     def head(self, kb: str) -> Stored:
         with self.database.transaction() as db:
             version, head = db.execute("SELECT version, head FROM heads WHERE kb = ?", (kb,)).fetchone() or ("", b"")
-            return Stored(version, head, *_flags(db, kb))
+            [last] = db.execute("SELECT last FROM journals WHERE kb = ?", (kb,)).fetchone() or (0,)
+            return Stored(version, head, *_flags(db, kb), last)
 
     def fetch(self, kb: str, wanted: Mapping[str, Sequence[int]]) -> list[bytes | None]:
         found: list[bytes | None] = []
@@ -92,6 +100,44 @@ class SqliteStore:
             if left := sizes[_remove(db, sizes) :]:
                 db.executemany("UPDATE records SET owner = ? WHERE record = ?", [(_DEAD, row[0]) for row in left])
 
+    def read_logs(self, kb: str, version: str, keys: Sequence[bytes], sought: Sequence[Sought] = ()) -> Logs:
+        with self.database.transaction() as db:
+            journal = _journal(db, kb, version)
+            return Logs(*journal, [_log(db, kb, key) for key in keys], [_holding(db, kb, each) for each in sought])
+
+    def append(self, append: Append) -> int:
+        kb, version, joined, epoch, entry, writes, clock, before = append
+        with self.database.transaction(writing=True) as db:
+            last, _, earlier = _journal(db, kb, version)
+            clock, logs = max(earlier, clock) if last > joined else clock, []
+            if before is not None and clock >= before:
+                return 0
+            for key, data, read, kept in writes:
+                log = _log(db, kb, key)
+                if read is not None and log[:DIGITS] != read[:DIGITS]:
+                    return 0
+                if read is None:
+                    kept = log[DIGITS:] if log and int(log[:DIGITS], 16) > joined else b""
+                logs.append((kb, key, last + 1, extended(kept, last + 1, data)))
+            db.executemany("REPLACE INTO logs VALUES (?, ?, ?, ?)", logs)
+            db.execute("INSERT INTO journal_entries VALUES (?, ?, ?)", (kb, last + 1, entry))
+            db.execute("REPLACE INTO journals VALUES (?, ?, ?, ?)", (kb, last + 1, epoch, clock))
+            return last + 1
+
+    def entries(self, kb: str, first: int, last: int) -> list[bytes]:
+        query = "SELECT data FROM journal_entries WHERE kb = ? AND number BETWEEN ? AND ? ORDER BY number"
+        with self.database.transaction() as db:
+            found = [data for (data,) in db.execute(query, (kb, first, last)).fetchall()]
+        if len(found) <= last - first:
+            raise Moved
+        return found
+
+    def trim(self, kb: str, version: str, joined: int) -> None:
+        with self._writing() as db, suppress(Moved):
+            _journal(db, kb, version)
+            db.execute("DELETE FROM journal_entries WHERE kb = ? AND number <= ?", (kb, joined))
+            db.execute("DELETE FROM logs WHERE kb = ? AND last <= ?", (kb, joined))
+
     def acknowledge(self) -> None:
         """A swap is on the disk before anyone sees it."""
 
@@ -112,7 +158,7 @@ class SqliteStore:
     def drop(self, kb: str) -> None:
         with self.database.transaction(writing=True) as db:
             db.execute("UPDATE records SET owner = ? WHERE kb = ?", (_DEAD, kb))
-            for table in ("heads", "leases"):
+            for table in ("heads", "leases", "journals", "journal_entries", "logs"):
                 db.execute(f"DELETE FROM {table} WHERE kb = ?", (kb,))
 
     def records(self, kb: str) -> set[str]:
@@ -138,6 +184,29 @@ def _flags(db: sqlite3.Connection, kb: str) -> tuple[bool, bool]:
     query = f"SELECT {_LOCKED}, EXISTS (SELECT 1 {_ABANDONED})"
     locked, collectable = db.execute(query, {"kb": kb, "now": time.time()}).fetchone()
     return bool(locked), bool(collectable)
+
+
+def _journal(db: sqlite3.Connection, kb: str, version: str) -> tuple[int, str, int]:
+    """Its last entry's number and epoch, and its clock."""
+    found, last, epoch, clock = db.execute(_JOURNAL, (kb,)).fetchone() or (None,) * 4
+    if found != version:
+        raise Moved
+    return last or 0, epoch or "", clock or 0
+
+
+def _log(db: sqlite3.Connection, kb: str, key: bytes) -> bytes:
+    found = db.execute("SELECT data FROM logs WHERE kb = ? AND key = ?", (kb, key)).fetchone()
+    return bytes(found[0]) if found else b""
+
+
+def _holding(db: sqlite3.Connection, kb: str, sought: Sought) -> bytes:
+    wanted, parts = sought
+    for record, number in parts:
+        if not (found := db.execute(_PART, (kb, record, number)).fetchone()):
+            raise Damaged.record(record)
+        if wanted in found[0]:
+            return bytes(found[0])
+    return b""
 
 
 def _check_lease(db: sqlite3.Connection, kb: str, token: str) -> None:

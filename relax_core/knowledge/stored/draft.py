@@ -100,7 +100,7 @@ class Draft:
 
     def set_rows(self, **fields: Any) -> None:
         """Every change of timed rows reads the states that it replaces, so it holds only for this version."""
-        self.exact = True
+        self.exact, fields = True, {"epoch": f"{new_number():x}"} | fields
         self.update(lambda head: head._replace(rows=(head.rows or RowsHead())._replace(**fields)))
 
     def add_rows(self, chunks: Iterable[Array], name: str | None = None) -> None:

@@ -74,6 +74,7 @@ class RowsHead(NamedTuple):
     layers: tuple[Layer, ...] = ()  # the oldest first
     unlearned: int = 0  # labels that have arrived since a model was last fitted
     floor: int = UNDATED  # the time of the latest row that has left the window
+    epoch: str = ""  # changes with the rows, labels or histories, unless by a join. The journal's logs rest on those
 
     @classmethod
     def restored(cls, fields: list[Any]) -> Self:
@@ -109,6 +110,7 @@ class Head(NamedTuple):
     models: tuple[ListedModel, ...] = ()  # in the order of their graphs, and then of their fitting
     held: str = ""  # the model that the user has chosen
     rows: RowsHead | None = None  # None if it holds graphs, or nothing yet
+    joined: int = 0  # how many of the journal's entries it has taken in
 
     @property
     def is_empty(self) -> bool:

@@ -29,7 +29,8 @@ end
 
 local function stored()
   local version, head = unpack(call('HMGET', K.head(a.kb), 'version', 'head'))
-  return {version or '', head or '', flags(live_leases())}
+  local locked, collectable = flags(live_leases())
+  return {version or '', head or '', locked, collectable, call('HGET', K.journal(a.kb), 'last') or '0'}
 end
 
 local function set_aside(record, owner)

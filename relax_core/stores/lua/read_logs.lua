@@ -1,0 +1,17 @@
+-- ARGV has a.keys keys, and then the bytes to seek in each list of a.parts. See stores/journal.py.
+if call('HGET', K.head(a.kb), 'version') ~= a.version then return 'moved' end
+local reply = call('HMGET', K.journal(a.kb), 'last', 'epoch', 'clock')
+for k = 1, a.keys do reply[3 + k] = call('HGET', K.logs(a.kb), ARGV[1 + k]) or '' end
+for k, parts in ipairs(a.parts) do
+  local found = ''
+  for _, part in ipairs(parts) do
+    local data = call('HGET', K.record(a.kb, part[1]), part[2])
+    if not data then return part[1] end
+    if string.find(data, ARGV[1 + a.keys + k], 1, true) then
+      found = data
+      break
+    end
+  end
+  reply[3 + a.keys + k] = found
+end
+return reply
