@@ -3,7 +3,7 @@
 import dataclasses
 import re
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -22,14 +22,23 @@ _GAP, COLUMN_BIT = 2**32, 33
 _SPELT = re.compile(r"(?:[^\W\d_]|[ -]){3,}\.*")
 
 
+def word_keys(words: Iterable[str]) -> Iterator[int]:
+    return map(zlib.crc32, map(str.encode, words))
+
+
 def hashes(texts: Iterable[str]) -> Array:
-    return np.array([zlib.crc32(text.encode()) for text in texts], np.int64)
+    return np.fromiter(word_keys(texts), np.int64)
+
+
+def level_key(level: str | None) -> int:
+    """Case and a full stop matter in a code, but not in a word."""
+    return _GAP if level is None else zlib.crc32(_one_spelling(level).encode())
 
 
 def level_keys(column: Column) -> Array:
-    """One for each level, then one for a gap. Case and a full stop matter in a code, but not in a word."""
+    """One for each level, then one for a gap."""
     levels = () if column.levels is None else column.levels.to_list()
-    return np.append(hashes(map(_one_spelling, levels)), _GAP)
+    return np.array([*map(level_key, levels), _GAP], np.int64)
 
 
 def keys_as_level_or_word(texts: Iterable[str]) -> Array:

@@ -1,16 +1,15 @@
 """Tasks in JSON: one object, a list of them, or one on each line."""
 
 import io
-import itertools
 import json
 import re
 import tempfile
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from relax_core.errors import InputError, TooLarge
+from relax_core.ingest.json_text import DECODER
 from relax_core.task import limits
-from relax_core.task.schema import Digits
 from relax_producer.files.access.sources import check_room, opened, refuse_database, shown, too_large
 
 _PIECE = 2**22
@@ -19,20 +18,6 @@ _PARSED_BYTES = {"{": _OBJECT_BYTES, "[": 60, ",": 20}
 _MOST_BLANK_LINES = 1_000_000
 _SPACE = re.compile(r"\s*")
 _NOT_DECODED = re.compile("[\udc80-\udcff]")
-
-
-class _Repeated(ValueError):
-    pass
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) < len(pairs):
-        keys = sorted(key for key, _ in pairs)
-        raise _Repeated(next(a for a, b in itertools.pairwise(keys) if a == b))
-    return found
-
-
-_DECODER = json.JSONDecoder(parse_float=Digits, object_pairs_hook=_object)
 
 
 class JsonStream(NamedTuple):
@@ -95,7 +80,7 @@ def _decode(text: str, name: str, line: int) -> Iterator[tuple[str, object]]:
                 limits.check(text.count('"id"') - text.count('"source"'), limits.NODES, "nodes")
             if not at and not limits.fits(_OBJECT_BYTES * len(text) // 3):
                 limits.check_memory(len(text) + sum(size * text.count(sign) for sign, size in _PARSED_BYTES.items()))
-            value, at = _DECODER.raw_decode(text, start)
+            value, at = DECODER.raw_decode(text, start)
         except InputError as error:
             yield place, error if error.message.fix else error.at(place)
             return
@@ -109,11 +94,8 @@ def _decode(text: str, name: str, line: int) -> Iterator[tuple[str, object]]:
             )
             return
         except (RecursionError, ValueError) as error:
-            causes = {
-                RecursionError: "it is nested too deeply",
-                _Repeated: f"the key {error} is given twice; keep one",
-            }
-            yield place, InputError(f"{place}: {causes.get(type(error), str(error).rstrip('.'))}.")
+            cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error).rstrip(".")
+            yield place, InputError(f"{place}: {cause}.")
             return
         if isinstance(value, list):
             yield from ((f"{place}, task {k}", item) for k, item in enumerate(value, 1))

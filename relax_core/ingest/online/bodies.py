@@ -1,0 +1,53 @@
+"""Parses the body of a request."""
+
+import codecs
+import json
+import math
+import re
+from typing import Any
+
+import pydantic_core
+
+from relax_core.errors import InputError
+from relax_core.ingest.json_text import RepeatedKey, unique_keys
+from relax_core.task import limits
+from relax_core.task.schema import Digits
+
+_END_OF_KEY = re.compile(rb'"\s*:')
+_PARSED_BYTES = 100  # at most, for each byte of text
+
+
+def quickly(body: bytes) -> Any:
+    """Its floats have lost their digits, and of a key that is repeated, the last stands."""
+    limits.check_memory(_PARSED_BYTES * len(body))
+    try:
+        return pydantic_core.from_json(body.removeprefix(codecs.BOM_UTF8), allow_inf_nan=False, cache_strings="keys")
+    except ValueError as error:
+        cause = str(error).replace("recursion limit exceeded", "it is nested too deeply")
+        raise InputError(f"the body is not valid JSON: {cause}.") from None
+
+
+def has_at_most(body: bytes, keys: int) -> bool:
+    """If so, and so many keys were parsed, none was repeated."""
+    return len(_END_OF_KEY.findall(body)) <= keys
+
+
+def exactly(body: bytes) -> Any:
+    """As a file is read. Call it only on what `quickly` has parsed, which has checked the nesting and the Unicode."""
+    try:
+        return _DECODER.decode(body.decode("utf-8-sig"))
+    except RepeatedKey as error:
+        raise InputError(f"{error}.") from None
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"the body is not valid JSON: {error}.") from None
+
+
+def _finite(text: str) -> Digits:
+    if math.isinf(number := Digits(text)):
+        raise InputError(f"the number {text:.40} is too large.")
+    return number
+
+
+_DECODER = json.JSONDecoder(parse_float=_finite, object_pairs_hook=unique_keys)
