@@ -134,9 +134,11 @@ class Worker:
 class HttpServer(Worker):
     """`relax serve` in a process of its own."""
 
-    def __init__(self, log, program=(BIN / "relax",), **settings):
+    def __init__(self, log, program=(BIN / "relax",), workers=1, **settings):
         Path(log).unlink(missing_ok=True)
-        super().__init__(log, "--port", 0, program=(*program, "serve"), **settings)
+        super().__init__(
+            log, "--port", 0, *["--workers", workers] * (workers > 1), program=(*program, "serve"), **settings
+        )
         until(lambda: "Ctrl-C" in self.log() or self.process.poll() is not None)
         assert self.process.poll() is None, self.log()
         self.url = re.search(r"http://\S+", self.log())[0]

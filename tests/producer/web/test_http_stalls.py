@@ -121,6 +121,30 @@ def test_headers_that_never_end_time_out_though_they_keep_coming(serve, send, mo
         until(lambda: connection.sendall(b"x"), PATIENCE)
 
 
+@pytest.mark.parametrize(
+    "start",
+    [b"GET /", b"GET / HTTP/1.1\r\nA: ", b"POST /api/jobs HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\nA: "],
+)
+def test_headers_that_never_end_are_cut_off_at_a_size(serve, send, monkeypatch, start):
+    monkeypatch.setenv("RELAX_IDLE_SECONDS", "3600")
+    connection = send(serve(), start)
+    with pytest.raises(ConnectionError):
+        connection.sendall(b"x" * 2**26)
+
+
+def test_a_long_address_is_read(serve, send):
+    label(task("a=A b=B", "a-x", kb="k"))
+    KnowledgeBase("k").pin({"€" * 10_000: "B"})
+    answer = send(serve(), request(f"GET /api/kbs/k/nodes/{'%E2%82%AC' * 10_000}?reasons=false"))
+    assert answer.recv(12) == b"HTTP/1.1 200"
+
+
+def test_an_offer_of_another_protocol_is_ignored(serve):
+    http, offer = serve(), {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAEAAEAA"}
+    for body in (LINE, iter([LINE[:9], LINE[9:]]), LINE):
+        assert http.post("/api/jobs", content=body, headers=offer).json()["accepted"][0]["id"] == "first"
+
+
 def test_a_client_that_takes_none_of_its_answer_is_dropped(serve, send, monkeypatch):
     monkeypatch.setenv("RELAX_IDLE_SECONDS", "0.5")
     monkeypatch.setattr(KnowledgeBase, "labels", lambda _: pl.DataFrame({"node": ["x" * 2**20] * 64}))

@@ -1,9 +1,11 @@
 """The client of one request: what it sends, and whether it has gone or fallen silent."""
 
+import asyncio
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 
 import anyio
 from starlette.exceptions import HTTPException
@@ -29,8 +31,9 @@ class Caller:
         """As ASGI's. Raises 408 if the body stalls."""
         since = time.monotonic()
         while not self._ahead:
-            with anyio.move_on_after(_CHECK_SECONDS):
-                return await self._next()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_CHECK_SECONDS):  # It costs a fraction of what anyio's does.
+                    return await self._next()
             if not (self.has_sent_all or self.is_answered):
                 self.check_server()
                 self._check_silence(time.monotonic() - since)

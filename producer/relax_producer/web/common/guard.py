@@ -4,9 +4,9 @@ import base64
 import hmac
 import ipaddress
 from contextlib import suppress
+from functools import lru_cache
 from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -48,7 +48,8 @@ class Guard:
                 message["headers"] = [*message["headers"], *_HEADERS]
             await send(message)
 
-        scope["path"], headers = scope["raw_path"].decode("latin-1"), Headers(scope=scope)
+        scope["path"] = scope["raw_path"].decode("latin-1")
+        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in reversed(scope["headers"])}
         try:
             self._check_site(scope["method"], headers)
             scope["may_write"] = scope["path"] != OPEN_PATH and self._check_token(scope["method"], headers)
@@ -59,7 +60,7 @@ class Guard:
         await self._app(scope, receive, with_headers)
         return None
 
-    def _check_site(self, method: str, headers: Headers) -> None:
+    def _check_site(self, method: str, headers: dict[str, str]) -> None:
         host = headers.get("host", "").lower()
         # Another site can point its own name at this machine. With a token, it then still lacks the token.
         if not (self._token or _is_loopback(host)):
@@ -71,7 +72,7 @@ class Guard:
                 403, "the request comes from another site. If a proxy is between, have it pass Host on."
             )
 
-    def _check_token(self, method: str, headers: Headers) -> bool:
+    def _check_token(self, method: str, headers: dict[str, str]) -> bool:
         """Returns whether the caller may write."""
         given = _token_in(headers.get("authorization", ""))
         if not self._token or hmac.compare_digest(given, self._token.encode()):
@@ -101,6 +102,7 @@ def too_large(most: int) -> HTTPException:
     return HTTPException(413, f"the body is over the limit of {most:,} bytes.")
 
 
+@lru_cache(1)
 def _is_loopback(host: str) -> bool:
     with suppress(ValueError):
         name = urlsplit(f"//{host}").hostname or ""
