@@ -6,11 +6,9 @@ from functools import partial
 from relax_core.graph.sweep import Progress, unwatched
 from relax_core.ingest.schema import settled
 from relax_core.knowledge.reading.recall import Recalled, recall, recall_graph, recall_to_solve
-from relax_core.knowledge.stored.draft import Planned
 from relax_core.knowledge.stored.snapshot import Snapshot, read
-from relax_core.knowledge.upkeep import compaction
 from relax_core.knowledge.writing import learning
-from relax_core.knowledge.writing.learning import Change, Commit, Dropped
+from relax_core.knowledge.writing.learning import Change, Commit, Dropped, commit_here
 from relax_core.labels import NOW
 from relax_core.learn.inputs.memory import Memory
 from relax_core.learn.solving import result_of, solve
@@ -19,14 +17,10 @@ from relax_core.task.arrays import NONE
 from relax_core.task.result import ResultArrays
 from relax_core.task.schema import KnowledgeUsed, Summary
 from relax_core.task.task import TaskArrays
+from relax_core.train import run_training
 
 _SKIPPED = "the knowledge base has let this period go, so it was not solved."
 _DROPPED = "the knowledge base was dropped meanwhile, so the task was not learned."
-
-
-def commit_here(result: ResultArrays, change: Change | Planned | None) -> None:
-    if change:
-        compaction.after_commit(learning.commit(change))
 
 
 def run(
@@ -37,6 +31,8 @@ def run(
     progress: Progress = unwatched,
     commit: Commit = commit_here,
 ) -> ResultArrays:
+    if task.kb and task.is_training:
+        return run_training(store, task.kb, progress, commit)
     if task.kb and task.is_of_timed_rows:
         from relax_core import run_rows  # A graph has no use for it.
 

@@ -43,11 +43,12 @@ class _Answered(NamedTuple):
 
 
 def run(
-    task: TaskArrays, store: Store, replace: bool, progress: Progress, commit: Commit, must_fit: bool = False
+    task: TaskArrays, store: Store, replace: bool, progress: Progress, commit: Commit, fit: Fit | None = None
 ) -> ResultArrays:
+    """With a `fit`, it has a new model whether or not one is due."""
     kb = task.kb
     assert kb
-    fit, conflicts = None, 0
+    must_fit, conflicts = fit is not None, 0
     while True:
         stored = store.head(kb)
         waits = task.header.learn and (stored.locked or conflicts >= _MOST_CONFLICTS)

@@ -24,6 +24,7 @@ class Settings(BaseSettings):
     lease_seconds: float = Field(12, ge=1, le=86_400)
     keep_seconds: int = Field(7 * 24 * 3600, ge=1, le=_CENTURY)
     time_limit_seconds: float = Field(6 * 3600, gt=0, le=_CENTURY)
+    auto_train: bool = True  # queue a training job when enough labels have come
     no_eviction: bool = False  # these two are the operator's word, where Redis does not say
     append_only: bool = False
     allow_data_loss: bool = False  # write to a Redis that a crash would empty

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from relax_core.errors import BacklogFull, JobActive, TaskConflict
 from relax_core.ingest.frames.cells import text_of
 from relax_core.jobs.job import Fields
+from relax_core.knowledge.models import schedule
+from relax_core.knowledge.stored.head import Head, Mark
 from relax_core.settings import Settings
 from relax_core.stores.base import Store
 from relax_core.task.task import TaskArrays
@@ -56,6 +58,13 @@ def submission(store: Store, lookup: Lookup, task: TaskArrays, settings: Setting
         "keep": str(settings.keep_seconds),
     }
 
+    if task.is_training:  # With `replace` it was asked for, and need not be due.
+        head = Head.from_bytes(store.head(fields["kb"]).head)
+        is_wanted = not _is_active(record) if replace else wants_training(head, record)
+        return Submission(
+            task, fields | {"mark": json.dumps([head.salt, *schedule.mark_of(head)])}, record, not is_wanted
+        )
+
     state, same = record.get("state"), all(record.get(name) == fields[name] for name in ("digest", "settings"))
     same &= not cells or record.get("cells", cells) == cells
     digests = [record["digest"] if state in ("queued", "running", "done") else None, learned.digest if learns else None]
@@ -63,7 +72,7 @@ def submission(store: Store, lookup: Lookup, task: TaskArrays, settings: Setting
         raise TaskConflict.about(task.id)
     # A claim notes the version. A task that only reads its knowledge base has another answer once that has changed.
     is_unchanged = record.get("kb_version", "") == learned.version
-    if state not in ("queued", "running"):
+    if not _is_active(record):
         is_current = learned.is_settled if learns else is_unchanged
         return Submission(task, fields, record, state == "done" and same and is_current and not replace)
     if task.again and state == "running" and not is_unchanged:
@@ -77,6 +86,16 @@ def submission(store: Store, lookup: Lookup, task: TaskArrays, settings: Setting
     )
 
 
+def wants_training(head: Head, last: Fields) -> bool:
+    """`last` is the last training job's record. One that failed or was cancelled counts, or it would run in a loop."""
+    salt, *tried = json.loads(last.get("mark", "[null]"))
+    return not _is_active(last) and schedule.is_due(head, Mark(*tried) if salt == head.salt else Mark())
+
+
+def _is_active(record: Fields) -> bool:
+    return record.get("state") in ("queued", "running")
+
+
 def backlog_full(settings: Settings, kb: str | None) -> BacklogFull:
     return BacklogFull(
         f"{settings.backlog:,} jobs{f' of {kb!r}' if kb else ''} are waiting in the queue {settings.queue!r}. Try "
@@ -85,7 +104,7 @@ def backlog_full(settings: Settings, kb: str | None) -> BacklogFull:
 
 
 def _learned(store: Store, task: TaskArrays, replace: bool) -> _Learned:
-    if task.kb is None or not (stored := store.head(task.kb)).version:
+    if task.kb is None or task.is_training or not (stored := store.head(task.kb)).version:
         return _Learned(task)
     # These load numba, which a producer with no knowledge base does without.
     from relax_core.knowledge.reading.periods import is_outdated, is_skipped

@@ -20,7 +20,7 @@ from relax_core.task.times import milliseconds
 
 # Rows have a version of their own, so that a worker that cannot read them does not take them for a graph.
 PAYLOAD_VERSION, _ROWS_VERSION = 2, 3
-AGAIN = "(label again)"
+AGAIN, TRAINING = "(label again)", "(train)"
 _NAME_LISTS = ("labels", "relations", "aliases", "doubtful")
 _OPTIONAL = ("start", "rows", "skipped", "again")
 
@@ -99,10 +99,19 @@ class TaskArrays:
     doubts: tuple[Doubt, ...] = ()
 
     @classmethod
-    def labelling_again(cls, kb: str) -> Self:
+    def labelling_again(cls, kb: str, id: str = AGAIN) -> Self:
         none = np.empty(0, np.int32)
-        header, ids = Header.parse({"id": AGAIN, "kb": kb}), arrays.text_column([])
-        return cls(AGAIN, header, "0" * 32, ids, none, (), none.astype(np.int16), None, (), NO_EDGES, again=True)
+        header, ids = Header.parse({"id": id, "kb": kb}), arrays.text_column([])
+        return cls(id, header, "0" * 32, ids, none, (), none.astype(np.int16), None, (), NO_EDGES, again=True)
+
+    @classmethod
+    def training(cls, kb: str) -> Self:
+        """It stands for all that the knowledge base has, to have a model fitted on that."""
+        return cls.labelling_again(kb, TRAINING)
+
+    @property
+    def is_training(self) -> bool:
+        return self.again and self.id == TRAINING
 
     @property
     def kb(self) -> str | None:

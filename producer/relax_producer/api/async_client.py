@@ -50,6 +50,7 @@ class AsyncClient:
     cancel = _in_thread(Client.cancel)
     retry = _in_thread(Client.retry)
     label_again = _in_thread(Client.label_again)
+    train = _in_thread(Client.train)
     close = _in_thread(Client.close)
 
     async def submit(self, task: TaskLike, *, timeout: float | None = 0, **keywords: Unpack[_SubmitKeywords]) -> Ticket:

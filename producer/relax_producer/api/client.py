@@ -22,6 +22,7 @@ from relax_core.errors import (
 from relax_core.jobs.job import Event, Events, Job, Overview
 from relax_core.jobs.ledger import Ledger
 from relax_core.jobs.redis import RedisLedger
+from relax_core.jobs.training import queue_if_due
 from relax_core.knowledge.stored.head import Head
 from relax_core.opening import open_server
 from relax_core.retrying import pauses, retried
@@ -111,6 +112,19 @@ class BaseClient(ABC):
         if not head.latest:
             raise NotFound(f"there is no knowledge base {kb!r}, or it has no result of its newest task. Label a task.")
         return self.submit(task, ordered=True, replace=True)
+
+    def train(self, kb: str) -> Ticket:
+        """Have a model fitted, unless one is being. The result names it, and has a note if it does not take over."""
+        task = TaskArrays.training(kb)
+        if Head.from_bytes(self.store.head(kb).head).is_empty:
+            raise NotFound(f"there is no knowledge base {kb!r}. Label a task.")
+        return self.submit(task, replace=True)
+
+    def train_if_due(self, kb: str) -> bool:
+        """The same, if enough labels have come. Workers and servers see to that by themselves."""
+        if is_due := queue_if_due(self.ledger, kb):
+            self._queued()
+        return is_due
 
     def result(self, ticket: Ticket, *, timeout: float | None = None) -> Result:
         """Wait for a job. Raises JobFailed if it ends with no result, and WaitTimeout if it does not end."""

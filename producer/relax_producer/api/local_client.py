@@ -1,4 +1,4 @@
-"""A queue in a SQLite store, whose jobs a thread of this process runs."""
+"""A queue in a SQLite store, whose jobs a thread of this process runs. Training gets a process of its own."""
 
 import logging
 import threading
@@ -8,12 +8,16 @@ from functools import partial
 from relax_core.errors import StoreError
 from relax_core.jobs.job import Overview
 from relax_core.jobs.lease import process_name
+from relax_core.jobs.ledger import Claimed
 from relax_core.jobs.runner import Runner
 from relax_core.jobs.sqlite import SqliteLedger
 from relax_core.opening import open_file
 from relax_core.run import run
 from relax_core.settings import Settings
+from relax_core.stores.keys import job_parts
+from relax_core.task.task import TRAINING
 from relax_producer.api.client import BaseClient
+from relax_producer.api.job_process import run_apart
 
 _log = logging.getLogger("relax")
 # How often it polls for a job that nobody here submitted, such as one whose lease has run out.
@@ -57,12 +61,18 @@ class LocalClient(BaseClient):
     def _connect(self) -> SqliteLedger:
         return SqliteLedger(open_file(self.settings), self.settings)
 
+    def _run(self, ledger: SqliteLedger, claimed: Claimed) -> None:
+        if job_parts(claimed.claim.name)[1] == TRAINING:
+            run_apart(ledger, claimed, lambda: self._runner.is_stopping)
+        else:
+            self._runner.run(claimed, partial(run, store=ledger.store))
+
     def _work(self, ledger: SqliteLedger) -> None:
         with closing(ledger.store):
             while not self._runner.is_stopping:
                 try:
                     while claimed := self._runner.claim(self.settings.queue):
-                        self._runner.run(claimed, partial(run, store=ledger.store))
+                        self._run(ledger, claimed)
                     self._problem = ""
                 except Exception as error:  # Nothing else would start this thread again.
                     if self._problem != str(error):

@@ -9,7 +9,7 @@ import numpy as np
 from relax_core.errors import NotFound
 from relax_core.knowledge.models import states, storage
 from relax_core.knowledge.stored.draft import Draft, edit
-from relax_core.knowledge.stored.head import Head, ListedModel, Position
+from relax_core.knowledge.stored.head import Head, ListedModel, Mark, Position
 from relax_core.knowledge.stored.keys import key_of
 from relax_core.knowledge.stored.snapshot import no_such
 from relax_core.knowledge.table.records import as_parts, new_number
@@ -39,6 +39,10 @@ def add(draft: Draft, new: ListedModel) -> None:
         return head._replace(models=tuple(each for each in head.models if each in wanted))
 
     draft.update(added)
+
+
+def mark_fitted(draft: Draft, mark: Mark) -> None:
+    draft.update(lambda head: head._replace(fitted=max(head.fitted, mark)))
 
 
 def withdraw(draft: Draft, is_withdrawn: Callable[[ListedModel], bool]) -> None:

@@ -11,12 +11,13 @@ from relax_core.ingest.schema import Schema
 from relax_core.knowledge.models import changing, states, storage
 from relax_core.knowledge.models.storage import ModelRecord, Trial
 from relax_core.knowledge.stored.draft import Draft
-from relax_core.knowledge.stored.head import Head, ListedModel, Position
+from relax_core.knowledge.stored.head import Head, ListedModel, Mark, Position
 from relax_core.knowledge.stored.keys import key_of
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.learn.arrivals import OBJECTIVES
 from relax_core.learn.inputs.model import ANSWER, FEWEST_FOR_A_MODEL, FLAGS, IS_HELD_OUT, HeldOut, Trained
 from relax_core.learn.inputs.probabilities import scaled
+from relax_core.learn.objectives.classes import Classes
 from relax_core.task.arrays import Array
 from relax_core.task.task import TaskArrays
 
@@ -25,6 +26,9 @@ _ERRORS = 2
 # Of dated labels, the newest third judge a model, if those are so many.
 _NEWEST, _FEWEST_NEWEST = 1 / 3, 4 * FEWEST_FOR_A_MODEL
 _MOST_COMPARED, _FEWEST_COMPARED = 2000, 10
+# In log loss. A short run of easy labels has so little variance that any excess there would seem clear.
+_LEAST_EXCESS = 5
+KEPT_OUT = "the model {} does not take over, since {}."
 
 
 class NewModel(NamedTuple):
@@ -36,7 +40,9 @@ class NewModel(NamedTuple):
     stamp: int  # see ListedModel
     first: Position  # of its graph's first task
     last: Position
+    mark: Mark
     histories: str = ""  # see ListedModel
+    arrived: Array | None = None  # for each node of a graph that small tasks have extended: which of its tasks has it
 
 
 # Gives the new model's probabilities and a stored one's, for those of some held-out nodes that both have answered.
@@ -46,7 +52,7 @@ Compared = Callable[[ListedModel, HeldOut], tuple[HeldOut, HeldOut] | None]
 def offer(draft: Draft, new: NewModel, judged: Trial | None = None) -> tuple[ListedModel, ModelRecord]:
     """A model that does not take over is kept all the same, so that the user can see why, and can choose it."""
     # A model that this very draft withdraws must not keep the new one out.
-    judged = judged or trial(new, draft.updated(draft.snapshot.head), partial(_with_current, draft.snapshot, new))
+    judged = judged or trial_by_states(draft.snapshot, draft.updated(draft.snapshot.head), new)
     record = ModelRecord(new.trained.model, Schema.of(new.task), judged)
     listed = ListedModel(
         name=new.name,
@@ -64,13 +70,42 @@ def offer(draft: Draft, new: NewModel, judged: Trial | None = None) -> tuple[Lis
     entries = None if new.histories else states.as_entries(new.keys, new.trained.states)
     listed = changing.written(draft, listed, record.to_bytes(), entries)
     changing.add(draft, listed)
+    changing.mark_fitted(draft, new.mark)
     return listed, record
 
 
-def trial(new: NewModel, head: Head, compared: Compared) -> Trial:
-    losses, held_out = OBJECTIVES[new.trained.model.objective].losses, _newest(new.trained.held_out, new.task)
-    shares = np.bincount(held_out.truth, minlength=held_out.probabilities.shape[1]) / len(held_out.truth)
-    own, base = losses(held_out), losses(held_out._replace(probabilities=np.tile(shares, (len(held_out.truth), 1))))
+def trial_by_states(snapshot: Snapshot, head: Head, new: NewModel) -> Trial:
+    """For a graph."""
+    held_out, model = _newest(new.trained.held_out, new.task), new.trained.model
+    order = new.task.since if new.arrived is None else new.arrived
+    # A ranking's loss is not a sum over its nodes, and its newest labels are seldom like the others.
+    for current in head.answering()[:1] if order is not None and model.rank is None else ():
+        assert order is not None
+        old = storage.read(snapshot, current)
+        if old.model.rank is None and (start := change_point(held_out, order, old.trial)) is not None:
+            held_out = held_out.take(order[held_out.node] >= start)
+    return trial(new, held_out, head, partial(_with_current, snapshot, new))
+
+
+def change_point(held_out: HeldOut, time: Array, before: Trial) -> int | None:
+    """The time from which a model clearly has under half of an earlier one's lead over guessing, if there is one.
+
+    Either the pattern has changed then, or the labels are garbled. The older labels would hide both. It is a CUSUM.
+    """
+    if not before.base_loss or not len(held_out.node):
+        return None
+    held_out = held_out.take(np.argsort(-time[held_out.node], kind="stable"))
+    time = time[held_out.node]
+    excess = Classes.losses(held_out) - (1 + before.loss / before.base_loss) / 2 * Classes.losses(_guessed(held_out))
+    ends = np.flatnonzero(np.append(time[1:] != time[:-1], True))
+    since = excess[: 1 + ends[np.cumsum(excess)[ends].argmax()]]
+    is_clear = since.sum() > _LEAST_EXCESS and _is_clearly_above(since, np.zeros(1))
+    return int(time[len(since) - 1]) if is_clear else None
+
+
+def trial(new: NewModel, held_out: HeldOut, head: Head, compared: Compared) -> Trial:
+    losses = OBJECTIVES[new.trained.model.objective].losses
+    own, base = losses(held_out), losses(_guessed(held_out))
     trial = Trial(
         task=new.task.id,
         fitted=datetime.now(UTC),
@@ -90,6 +125,12 @@ def trial(new: NewModel, head: Head, compared: Compared) -> Trial:
             if not trial.rejected and _is_clearly_above(own, theirs):
                 trial.rejected = f"it is clearly worse than {current.name}"
     return trial
+
+
+def _guessed(held_out: HeldOut) -> HeldOut:
+    count = len(held_out.truth)
+    shares = np.bincount(held_out.truth, minlength=held_out.probabilities.shape[1]) / max(count, 1)
+    return held_out._replace(probabilities=np.tile(shares, (count, 1)))
 
 
 def _newest(held_out: HeldOut, task: TaskArrays) -> HeldOut:

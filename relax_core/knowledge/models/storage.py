@@ -25,6 +25,9 @@ class Trial(BaseModel):
     fitted: datetime
     nodes: int
     known: int
+    # Of a model of rows: the time from which it learned, if older rows were left out; and that of its latest row.
+    rows_from: datetime | None = None
+    rows_until: datetime | None = None
     held_out: int
     loss: float
     base_loss: float  # of guessing by the labels' shares

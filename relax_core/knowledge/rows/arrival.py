@@ -6,15 +6,16 @@ import numpy as np
 import polars as pl
 
 from relax_core.errors import TaskConflict
+from relax_core.knowledge.models import schedule
 from relax_core.knowledge.rows import blocks, index, tables, window
 from relax_core.knowledge.rows.batch import Batch, is_in, last_for_each_date
 from relax_core.knowledge.rows.blocks import Block
 from relax_core.knowledge.rows.definition import Form
 from relax_core.knowledge.rows.index import Found, Statements
 from relax_core.knowledge.rows.reading import labels_of
-from relax_core.knowledge.stored.head import RowsHead
+from relax_core.knowledge.stored.head import Mark, RowsHead
 from relax_core.knowledge.stored.keys import Keys, distinct_keys, shared_key
-from relax_core.knowledge.stored.rows import BLOCK, RELATED
+from relax_core.knowledge.stored.rows import BLOCK, RELATED, ROW_AT
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table.pages import A
 from relax_core.task import arrays
@@ -80,9 +81,21 @@ class Arrival(NamedTuple):
         return [self.rewritten.get(*each) for each in zip(records, blocks.read(self.snapshot, records), strict=True)]
 
     @property
-    def unlearned(self) -> int:
-        """The labels that no model has been fitted on, its own included."""
-        return self.head.unlearned + len(self.new.stated) + len(self.new.ids) * (self.head.otherwise is not None)
+    def new_labels(self) -> int:
+        """Those that it states; and with `otherwise`, one for each row whose delay it ends."""
+        if self.head.otherwise is None:
+            return len(self.new.stated)
+        after, until = (
+            (head.clock - (self.head.delay or 0)) for head in (self.snapshot.head.rows or self.head, self.head)
+        )
+        stored = index.blocks_between(self.snapshot, ROW_AT, after, until) if after < until else []
+        ended = sum(np.count_nonzero((each.batch.time > after) & (each.batch.time <= until)) for each in stored)
+        return len(self.new.stated) + int(ended + np.count_nonzero(self.new.time <= until))
+
+    def mark(self) -> Mark:
+        """Once it is stored."""
+        head = self.snapshot.head
+        return schedule.mark_of(head._replace(labelled=head.labelled + self.new_labels, rows=self.head))
 
     @property
     def changes_rule(self) -> bool:

@@ -180,7 +180,7 @@ def restate(draft: Draft, keys: Array, pins: Pins) -> None:
     """Counts a change of pins: the rows of these sorted keys lose theirs, and some get these."""
     snapshot = draft.snapshot
     assert snapshot.head.rows
-    draft.set_rows(unlearned=snapshot.head.rows.unlearned + len(pins.labels))
+    draft.set_rows()
     if definition := Definition.of(snapshot):
         own = pins.dated()
         new = Statements.of_pins(Keys.of(own.ids).key, own.since, own.among(definition.labels), pins.pinned_at)

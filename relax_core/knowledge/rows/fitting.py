@@ -1,6 +1,7 @@
 """Fits a model on all the stored rows and those that arrive, and decides when that is due."""
 
-import dataclasses
+import math
+from datetime import datetime
 from hashlib import blake2b
 from typing import NamedTuple, Self
 
@@ -8,9 +9,9 @@ import numpy as np
 
 from relax_core.features.histories.states import Changed
 from relax_core.graph.sweep import Progress
-from relax_core.knowledge.models import changing, judging, storage
+from relax_core.knowledge.models import changing, judging, schedule, storage
 from relax_core.knowledge.models.judging import NewModel
-from relax_core.knowledge.models.storage import Trial
+from relax_core.knowledge.models.storage import ModelRecord, Trial
 from relax_core.knowledge.rows import reading
 from relax_core.knowledge.rows.arrival import Arrival
 from relax_core.knowledge.rows.batch import Answers, Batch
@@ -18,18 +19,18 @@ from relax_core.knowledge.rows.blocks import Block
 from relax_core.knowledge.rows.definition import Definition, Form
 from relax_core.knowledge.rows.pins import Pins
 from relax_core.knowledge.stored.draft import Draft
+from relax_core.knowledge.stored.head import Head, ListedModel, Mark
 from relax_core.knowledge.stored.snapshot import Snapshot
-from relax_core.learn.inputs.model import FEWEST_FOR_A_MODEL, HeldOut
+from relax_core.learn.inputs.model import HeldOut
 from relax_core.learn.inputs.solution import Solution
+from relax_core.learn.objectives.classes import Classes
 from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.dated import UNDATED
 from relax_core.task.schema import Options
 from relax_core.task.task import TaskArrays, check_labels
-from relax_core.task.times import moment
+from relax_core.task.times import milliseconds, moment
 
-# Of the labels that the last model had. Fitting reads all the rows, so its cost for each new label stays the same.
-_ENOUGH_NEW = 0.1
 _FITTED_UNDER = ("definition", "delay", "otherwise")
 
 
@@ -40,11 +41,16 @@ def is_due(arrival: Arrival) -> bool:
         return True
     if arrival.form.links != Form.of(snapshot).links or arrival.labels != reading.labels_of(snapshot):
         return True
-    threshold = storage.read(snapshot, newest := snapshot.head.models[-1]).model.threshold
+    threshold = storage.read(snapshot, snapshot.head.models[-1]).model.threshold
     is_set = threshold and threshold.asked == options.precision and options.rank in (None, threshold.label)
     if options.precision is not None and not is_set:
         return True
-    return arrival.unlearned >= max(FEWEST_FOR_A_MODEL, _ENOUGH_NEW * newest.known)
+    return schedule.are_many(snapshot.head, arrival.mark().labelled - snapshot.head.fitted.labelled)
+
+
+class _Current(NamedTuple):
+    name: str
+    record: ModelRecord
 
 
 class TrainingSet(NamedTuple):
@@ -53,6 +59,8 @@ class TrainingSet(NamedTuple):
     kept: Definition | None  # the stored one, unless there is to be a new one
     stored: list[Block]
     is_exact: bool  # whether the task's histories are those to be stored
+    mark: Mark
+    current: _Current | None
 
     @classmethod
     def of(cls, arrival: Arrival) -> Self:
@@ -68,16 +76,71 @@ class TrainingSet(NamedTuple):
         kept = Definition.of(snapshot) if snapshot.head.answering() else None
         is_exact = not pins.labels and arrival.new is arrival.answered
         is_exact &= task.time is not None or head.clock == batch.time.max(initial=UNDATED)
-        return cls(
-            arrival, whole, kept if kept and kept.covers(arrival.labels, arrival.form) else None, stored, is_exact
-        )
+        kept = kept if kept and kept.covers(arrival.labels, arrival.form) else None
+        answering = (_Current(each.name, storage.read(snapshot, each)) for each in snapshot.head.answering())
+        return cls(arrival, whole, kept, stored, is_exact, arrival.mark(), next(answering, None))
+
+    def stands(self, later: Head) -> bool:
+        """Whether a model of these rows may still be stored."""
+        rules = [[getattr(each, name, None) for name in _FITTED_UNDER] for each in (later.rows, self.arrival.head)]
+        return later.has_lost_nothing_since(self.arrival.snapshot.head) and rules[0] == rules[1]
+
+    @property
+    def time(self) -> Array:
+        return Batch.of(self.task).time
 
     def fitted(self, progress: Progress) -> "Fit":
+        """On the rows from where the current model began; and from another start too, if that may be better."""
+        if not self.current:
+            return self._fitted_from(UNDATED, progress)
+        before = self.current.record.trial
+        fit = self._fitted_from(_time(before.rows_from), progress)
+        if fit.held_out and (change := judging.change_point(fit.held_out, self.time, before)) is not None:
+            return self._better(fit.judged_from(change), self._fitted_from(change, progress))
+        if fit.start > UNDATED:
+            return self._better(fit, self._fitted_from(UNDATED, progress))
+        # Held-out rows are scored by learners of the rows before them, which a slow drift leaves behind.
+        if fit.held_out and (trial := fit.trial()) and trial.rejected and (trial.loss_over_it or 0) > 0:
+            recent = self._fitted_from(int(self.time[fit.held_out.node].min()), progress)
+            # It is judged on fewer rows, where a difference is seldom clear. So it must win.
+            return recent if (trial := recent.trial()) and (trial.loss_over_it or 0) < 0 else fit
+        return fit
+
+    def _better(self, first: "Fit", second: "Fit") -> "Fit":
+        """It is to be judged on the rows that both have held out."""
+        if not (first.held_out and second.held_out):
+            return first if first.held_out else second
+        common = max(int(self.time[held_out.node].min()) for held_out in (first.held_out, second.held_out))
+        return min(first.judged_from(common), second.judged_from(common), key=Fit.loss)
+
+    def _fitted_from(self, start: int, progress: Progress) -> "Fit":
         from relax_core.learn.rows.learning import learn  # Scoring does without the learners.
 
-        learned = learn(self.task, self.arrival.labels, progress, self.kept.histories if self.kept else None)
+        labels, histories = self.arrival.labels, self.kept.histories if self.kept else None
+        model = self.current.record.model if self.current and self.kept else None
+        model = model if model and model.labels == labels else None
+        learned = learn(self.task, labels, progress, histories, start=start, rival=model)
         definition = self.kept or Definition(learned.histories, self.arrival.form.links)
-        return Fit(self, learned.solution, learned.known != NONE, definition, learned.states)
+        held_out, rival = learned.solution.trained.held_out if learned.solution.trained else None, learned.rival
+        if rival and self.current:
+            rival = rival.take(self.time[rival.node] > _time(self.current.record.trial.rows_until))
+        elif held_out and self.current:
+            rival = self._first_answers(self.current.name, held_out)
+        span = start, learned.latest
+        return Fit(self, learned.solution, learned.known != NONE, definition, learned.states, *span, held_out, rival)
+
+    def _first_answers(self, model: str, held_out: HeldOut) -> HeldOut | None:
+        """Of the rows that this model scored as they came. It cannot read the new histories, to score others."""
+        labels = self.arrival.labels
+        scored = [b for b in self.stored if b.summary.model == model and not b.source.fitted and len(b.batch.ids)]
+        if not scored or any(block.answers.labels != labels for block in scored):
+            return None
+        ids = Batch.joined([Batch(block.batch.ids) for block in scored]).ids
+        at, first = (
+            arrays.locate(arrays.take(self.task.ids, held_out.node), ids),
+            Answers.joined([b.answers for b in scored], labels),
+        )
+        return held_out.take(at != NONE)._replace(probabilities=first.probabilities[at[at != NONE]])
 
 
 class Fit(NamedTuple):
@@ -88,13 +151,22 @@ class Fit(NamedTuple):
     known: Array
     definition: Definition
     states: Changed
+    start: int  # Older rows were left out
+    latest: int  # the time of the latest row that it has learned from
+    held_out: HeldOut | None  # what judges it; None if there is no model
+    rival: HeldOut | None  # the current model's answers for held-out rows that it has not learned from
+
+    def judged_from(self, time: int) -> Self:
+        return self._replace(held_out=self.held_out and self.held_out.take(self.of.time[self.held_out.node] >= time))
+
+    def loss(self) -> float:
+        return float(Classes.losses(self.held_out).mean()) if self.held_out and len(self.held_out.node) else math.inf
 
     def serves(self, arrival: Arrival) -> bool:
-        then, head = self.of.arrival, arrival.snapshot.head
+        then = self.of.arrival
         return arrival.snapshot is then.snapshot or (
-            head.has_lost_nothing_since(then.snapshot.head)
+            self.of.stands(arrival.snapshot.head._replace(rows=arrival.head))
             and (arrival.labels, arrival.form.links) == (then.labels, then.form.links)
-            and all(getattr(arrival.head, name) == getattr(then.head, name) for name in _FITTED_UNDER)
             and bool((arrays.search(arrival.task.ids, self.of.task.ids) != NONE).all())
         )
 
@@ -109,24 +181,24 @@ class Fit(NamedTuple):
 
     def judged(self, arrival: Arrival) -> "Judged | None":
         """None if no model could be fitted."""
-        if not (trained := self.solution.trained):
+        if not ((trained := self.solution.trained) and self.held_out):
             return None
-        snapshot, task = arrival.snapshot, dataclasses.replace(self.of.task, since=None)
-        new = NewModel(self.solution.model, trained, task, np.empty(0, np.int64), arrival.head.clock, 0, (0, 0), (0, 0))
-        new = new._replace(histories=self.definition.version)
-        trial = judging.trial(new, snapshot.head, lambda current, held_out: self._with_first(current.name, held_out))
+        snapshot, task = arrival.snapshot, self.of.task
+        name, keys, version = self.solution.model, np.empty(0, np.int64), self.definition.version
+        new = NewModel(name, trained, task, keys, arrival.head.clock, 0, (0, 0), (0, 0), self.of.mark, version)
+        trial = judging.trial(new, self.held_out, snapshot.head, self._with_rival)
+        trial.rows_from, trial.rows_until = moment(self.start) if self.start > UNDATED else None, moment(self.latest)
         can_switch = not snapshot.head.answering() or not (trial.rejected or snapshot.head.held)
         return Judged(new, trial, self.of.kept is not None or can_switch, self.of.kept is None and can_switch)
 
-    def _with_first(self, model: str, held_out: HeldOut) -> tuple[HeldOut, HeldOut] | None:
-        """For the rows that this model scored as they came: the new model's probabilities, and its own."""
-        labels, task = self.of.arrival.labels, self.of.task
-        scored = [b for b in self.of.stored if b.summary.model == model and not b.source.fitted and len(b.batch.ids)]
-        if not scored or any(block.answers.labels != labels for block in scored):
+    def trial(self) -> Trial | None:
+        return judged.trial if (judged := self.judged(self.of.arrival)) else None
+
+    def _with_rival(self, model: ListedModel, held_out: HeldOut) -> tuple[HeldOut, HeldOut] | None:
+        if not (self.rival and self.of.current and self.of.current.name == model.name):
             return None
-        at = arrays.locate(arrays.take(task.ids, held_out.node), Batch.joined([Batch(b.batch.ids) for b in scored]).ids)
-        own, first = held_out.take(at != NONE), Answers.joined([block.answers for block in scored], labels)
-        return own, own._replace(probabilities=first.probabilities[at[at != NONE]])
+        _, own, theirs = np.intersect1d(held_out.node, self.rival.node, return_indices=True)
+        return held_out.take(own), self.rival.take(theirs)
 
 
 class Judged(NamedTuple):
@@ -139,6 +211,10 @@ class Judged(NamedTuple):
         if self.switches:
             changing.withdraw(draft, lambda _: True)
         judging.offer(draft, self.model._replace(stamp=stamp), self.trial)
+
+
+def _time(when: datetime | None) -> int:
+    return milliseconds(when) if when else UNDATED
 
 
 def _with_precision(snapshot: Snapshot, task: TaskArrays) -> Options:

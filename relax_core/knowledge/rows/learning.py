@@ -10,7 +10,7 @@ import numpy as np
 from relax_core.features.histories.states import Changed, MemoryStates
 from relax_core.graph.sweep import Progress
 from relax_core.ingest.rows.schema import RowSchema
-from relax_core.knowledge.models import storage
+from relax_core.knowledge.models import changing, storage
 from relax_core.knowledge.rows import blocks, events, reading
 from relax_core.knowledge.rows.arrival import Arrival
 from relax_core.knowledge.rows.batch import Answers, Batch
@@ -96,9 +96,10 @@ def _states(arrival: Arrival, scored: Scored) -> _States | None:
 def _plan(arrival: Arrival, scored: Scored, summary: Summary, states: _States | None, draft: Draft) -> None:
     snapshot, head, task, stamp = arrival.snapshot, arrival.head, arrival.task, arrival.snapshot.head.next_stamp()
     draft.set(clock=stamp)
-    unlearned = 0 if scored.fit and arrival.snapshot is scored.fit.of.arrival.snapshot else arrival.unlearned
-    unlearned -= scored.fit.of.arrival.unlearned if scored.fit and unlearned else 0
-    draft.set_rows(clock=head.clock, delay=head.delay, otherwise=head.otherwise, unlearned=max(unlearned, 0))
+    draft.totals["labelled"] += arrival.new_labels
+    if scored.fit:
+        changing.mark_fitted(draft, scored.fit.of.mark)
+    draft.set_rows(clock=head.clock, delay=head.delay, otherwise=head.otherwise)
     if size := arrival.new.size:
         times = int(Batch.of(task).time.max(initial=task.time or UNDATED)), head.clock, stamp // NANOSECONDS
         time, answers = next(time for time in times if time > UNDATED), scored.answers.take(arrival.counted)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from relax_core.ingest.values.reading import counted
+from relax_core.knowledge.models import judging
 from relax_core.knowledge.rows import events, index
 from relax_core.knowledge.rows.arrival import Arrival
 from relax_core.knowledge.rows.batch import Answers, Batch
@@ -74,7 +75,7 @@ def _notes(arrival: Arrival, scored: Scored) -> list[str]:
         if not judged.is_kept:
             notes.append(_KEPT_OUT.format(judged.trial.rejected or "another is held"))
         elif judged.trial.rejected:
-            notes.append(f"the model {judged.model.name} does not take over, since {judged.trial.rejected}.")
+            notes.append(judging.KEPT_OUT.format(judged.model.name, judged.trial.rejected))
     return notes
 
 

@@ -55,6 +55,14 @@ class ListedModel(NamedTuple):
         return stamp <= self.stamp
 
 
+class Mark(NamedTuple):
+    """How far a knowledge base had come when a model was fitted on it."""
+
+    labelled: int = 0  # see Head
+    clock: int = UNDATED  # of its rows
+    time: int = 0  # in milliseconds since 1970
+
+
 class Layer(NamedTuple):
     """A record of entities' states."""
 
@@ -72,7 +80,6 @@ class RowsHead(NamedTuple):
     form: str = ""  # the record that says how its tables are read
     definition: str = ""  # that of the histories' definition. There is one, and there are states, once it has a model
     layers: tuple[Layer, ...] = ()  # the oldest first
-    unlearned: int = 0  # labels that have arrived since a model was last fitted
     floor: int = UNDATED  # the time of the latest row that has left the window
     epoch: str = ""  # changes with the rows, labels or histories, unless by a join. The journal's logs rest on those
 
@@ -109,6 +116,8 @@ class Head(NamedTuple):
     forgets: int = 0  # how often a task was forgotten, rows were erased, or the large task got other content
     models: tuple[ListedModel, ...] = ()  # in the order of their graphs, and then of their fitting
     held: str = ""  # the model that the user has chosen
+    labelled: int = 0  # how many new labels and pins have ever come
+    fitted: Mark = Mark()  # of the last fit, whether or not its model was kept
     rows: RowsHead | None = None  # None if it holds graphs, or nothing yet
     joined: int = 0  # how many of the journal's entries it has taken in
 
@@ -158,6 +167,7 @@ class Head(NamedTuple):
                 segments.append(Listed(name, rows, negative, claimed, data[at : (at := at + length)]))
             for name, kind in (("window", Window), ("latest", KeptInput)):
                 fields[name] = fields[name] and kind(*fields[name])
+            fields["fitted"] = Mark(*fields.get("fitted", ()))
             fields["rows"] = RowsHead.restored(fields["rows"]) if fields.get("rows") else None
             lists = {"segments": segments, "labels": fields["labels"], "mentions": fields["mentions"]}
             models = (ListedModel(*each) for each in fields.get("models", ()))

@@ -33,7 +33,7 @@ class _Listed(BaseModel):
     floor: int = Field(ge=UNDATED, le=-UNDATED)
     delay: int | None = Field(ge=0, lt=-UNDATED)
     otherwise: str | None
-    unlearned: int
+    unlearned: int = Field(ge=0, lt=-UNDATED)  # labels that have come since the last fit
     pins_count_from: list[Annotated[int, Field(ge=UNDATED, le=-UNDATED)]]
 
 
@@ -41,6 +41,7 @@ def write(snapshot: Snapshot, archive: zipfile.ZipFile) -> None:
     head = snapshot.of_rows
     records, pins = blocks.records_of(snapshot), Pins.of(snapshot)
     more = {"blocks": len(records), "form": Form.of(snapshot), "pins_count_from": pins.counts_from.tolist()}
+    more["unlearned"] = snapshot.head.labelled - snapshot.head.fitted.labelled
     listed = _Listed.model_validate(head._asdict() | more)
     archive.writestr(_LISTED, listed.model_dump_json())
     if definition := Definition.of(snapshot):
@@ -80,8 +81,9 @@ class Exported(NamedTuple):
         return own == stored
 
     def load(self, draft: Draft) -> None:
-        fields = self.listed.model_dump(exclude={"blocks", "form", "pins_count_from"})
+        fields = self.listed.model_dump(exclude={"blocks", "form", "pins_count_from", "unlearned"})
         draft.set_rows(**fields)
+        draft.totals["labelled"] += self.listed.unlearned
         self.listed.form.store(draft)
         self.pins.store(draft)
         blocks.add(draft, self.blocks)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relax_core.knowledge.models import changing, judging
+from relax_core.knowledge.models import changing, judging, schedule
 from relax_core.knowledge.models.judging import NewModel
 from relax_core.knowledge.reading import periods
 from relax_core.knowledge.reading.recall import Recalled
@@ -21,11 +21,13 @@ from relax_core.knowledge.stored.keys import key_of
 from relax_core.knowledge.stored.rows import RETIRED
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table.reading import of_kind
-from relax_core.knowledge.upkeep import window
+from relax_core.knowledge.upkeep import compaction, window
 from relax_core.knowledge.writing import editing, revising
 from relax_core.learn.inputs.evidence import Evidence
 from relax_core.learn.inputs.solution import Solution
 from relax_core.stores.base import Moved
+from relax_core.task import arrays
+from relax_core.task.arrays import NONE
 from relax_core.task.result import ResultArrays
 from relax_core.task.times import moment
 
@@ -47,6 +49,11 @@ class Change(NamedTuple):
 
 # Makes a result and its change of the knowledge base visible together.
 Commit = Callable[[ResultArrays, Change | Planned | None], None]
+
+
+def commit_here(result: ResultArrays, change: Change | Planned | None) -> None:
+    if change:
+        compaction.after_commit(commit(change))
 
 
 def learned(
@@ -86,7 +93,21 @@ def new_model(recalled: Recalled, solution: Solution, new: Contribution | None =
         positions = [head.latest.position]
     time = head.next_stamp() // NANOSECONDS if task.time is None else task.time
     stamp = new.stamp if new else head.clock
-    return NewModel(solution.model, solution.trained, task, recalled.keys.key, time, stamp, positions[0], positions[-1])
+    mark = schedule.mark_of(head._replace(labelled=head.labelled + (_new_labels(recalled) if new else 0)))
+    model = NewModel(
+        solution.model, solution.trained, task, recalled.keys.key, time, stamp, positions[0], positions[-1], mark
+    )
+    if len(positions) > 1 and (graph := recalled.graph) and task.since is None:
+        return model._replace(arrived=graph.source[arrays.search(task.ids, graph.task.ids)])
+    return model
+
+
+def _new_labels(recalled: Recalled) -> int:
+    """A small task may well repeat its old neighbours' labels."""
+    assert recalled.memory
+    known = recalled.status.task.known_among(recalled.memory.labels)
+    before = recalled.memory.last_known(np.full_like(known, NONE))[: len(known)]
+    return int(np.count_nonzero((known != NONE) & (known != before)))
 
 
 def repeated(recalled: Recalled, result: ResultArrays) -> Change | None:
@@ -143,6 +164,7 @@ def _plan(draft: Draft, change: Change) -> None:
             # So that a model which is being fitted on the old content is not stored.
             draft.totals["forgets"] = bool((large := snapshot.head.latest) and large.stamp == previous.stamp)
     draft.add(new)
+    draft.totals["labelled"] += _new_labels(change.recalled)
     if len(status.rows):
         draft.add_rows([rows.negated(of_kind(status.rows, RETIRED))])
     _keep_input(draft, new, change)

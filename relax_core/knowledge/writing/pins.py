@@ -56,6 +56,7 @@ def pin(store: Store, kb: str, pins: Mapping[str, str], *, new_label: bool = Fal
                 )
         stamp = head.next_stamp()
         stated.put_pins(draft, checked, stamp // NANOSECONDS, head.rows.clock if head.rows else 0)
+        draft.totals["labelled"] += len(checked)
         _count_in_histories(draft, list(checked), checked, stamp // NANOSECONDS)
         draft.update(lambda head: head._replace(clock=max(head.clock, stamp), pinned_at=stamp // NANOSECONDS))
 

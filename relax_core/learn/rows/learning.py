@@ -16,12 +16,12 @@ from relax_core.graph.states import PackedStates, StateLayout
 from relax_core.graph.sweep import Progress, unwatched
 from relax_core.ingest.values.reading import counted
 from relax_core.learn.inputs.evidence import fix_known
-from relax_core.learn.inputs.model import FEWEST_FOR_A_MODEL, Model, Trained
+from relax_core.learn.inputs.model import FEWEST_FOR_A_MODEL, HeldOut, Model, Trained
 from relax_core.learn.inputs.solution import Solution
 from relax_core.learn.objectives import stacking
 from relax_core.learn.objectives.rows import Rows
 from relax_core.learn.rows import sampling
-from relax_core.learn.rows.answering import ENCODER, Scorer, raw_rows
+from relax_core.learn.rows.answering import ENCODER, Scorer, probabilities_of, raw_rows
 from relax_core.learn.rows.leaks import leak_notes
 from relax_core.learn.rows.outcomes import Outcomes, clock_of, outcomes_of, times_of
 from relax_core.learn.rows.prior_shift import shift_notes
@@ -30,6 +30,7 @@ from relax_core.learn.rows.walking import Walk, rows_at_once
 from relax_core.learn.stack.row_context import RowContext, Sample
 from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
+from relax_core.task.dated import UNDATED
 from relax_core.task.task import TaskArrays
 
 _STEPS = 10  # for the progress bar
@@ -59,6 +60,8 @@ class Learned(NamedTuple):
     states: Changed  # through the task's clock
     known: Array  # (rows,) int16: the label that each was given, or took as `otherwise`; or NONE
     model: Model | None = None  # the one that was fitted, even if it may not be kept
+    latest: int = UNDATED  # the time of the latest row that it was fitted on
+    rival: HeldOut | None = None  # the held-out rows, as another model scores them
 
 
 def learn(
@@ -67,13 +70,16 @@ def learn(
     progress: Progress = unwatched,
     histories: Histories | None = None,
     explaining: bool = False,
+    start: int = UNDATED,
+    rival: Model | None = None,
 ) -> Learned:
+    """Rows from before `start` count only in the histories. A `rival` must read the same histories."""
     if task.header.options.method != "auto":
         raise InputError("rows with times have only one method.", "Leave out {method}.")
     monitor, outcomes = Monitor(progress, 0, _STEPS, explaining), outcomes_of(task, labels)
     events, known = Events.of(task, labels), outcomes.known
     histories = histories or Histories.fit(events, labels)
-    sample, ordered_only, notes = _sample(task, labels, outcomes)
+    sample, ordered_only, notes = _sample(task, labels, outcomes, start)
     monitor.tick()
     if sample is None:
         _, states = _histories_of(histories, events, np.empty(0, np.intp), clock_of(task))
@@ -99,7 +105,12 @@ def learn(
             scorer.score(wanted[some], advanced.values)
     trained = trained._replace(known=int((known != NONE).sum()))
     solution = _only_ordered(scorer.solution()) if ordered_only else _checked(scorer.solution(), name, trained, sample)
-    return Learned(_with_known(solution, known, notes), histories, states, known, trained.model)
+    latest, theirs = int(times_of(task)[sample.node].max()), None
+    if rival:
+        node, at = trained.held_out.node, np.flatnonzero(sample.unthinned)
+        rows = raw_rows(task, histories, node, examples.histories.values[at])
+        theirs = trained.held_out._replace(probabilities=probabilities_of(rival, rows)) if len(at) else None
+    return Learned(_with_known(solution, known, notes), histories, states, known, trained.model, latest, theirs)
 
 
 def _fit(
@@ -136,12 +147,14 @@ def _with_known(solution: Solution, known: Array, notes: list[str]) -> Solution:
     return solution._replace(label=np.where(known == NONE, solution.label, known), notes=(*notes, *solution.notes))
 
 
-def _sample(task: TaskArrays, labels: tuple[str, ...], outcomes: Outcomes) -> tuple[Sample | None, bool, list[str]]:
+def _sample(
+    task: TaskArrays, labels: tuple[str, ...], outcomes: Outcomes, start: int
+) -> tuple[Sample | None, bool, list[str]]:
     """None if there is nothing to learn; whether unlabelled rows stand for a label; and notes."""
     time, (truth, arrived, pending, now), rank = times_of(task), outcomes, task.header.options.rank
     usable = sampling.mature(time, np.where(pending, NONE, truth), arrived, now)
+    young, usable = int(np.count_nonzero((truth != NONE) & ~usable)), usable & (time >= start)
     if np.count_nonzero(counts := np.bincount(truth[usable], minlength=len(labels))) > 1:
-        young = int(np.count_nonzero((truth != NONE) & ~usable))
         notes = [_IMMATURE.format(f"{counted(young, 'labelled row')} {'is' if young == 1 else 'are'}")] if young else []
         sought = label_to_find(task, labels, truth[usable])
         notes += shift_notes(time[usable], truth[usable] == sought, labels[sought])

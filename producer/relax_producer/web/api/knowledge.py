@@ -1,6 +1,7 @@
 """Knowledge bases: look-ups, reasons, what to review next, and verdicts."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, ConfigDict, StrictBool
@@ -13,6 +14,7 @@ from relax_core.knowledge.reading.browsing import Census
 from relax_core.knowledge.reading.current import CurrentEntity, CurrentLabel
 from relax_core.knowledge.reading.inspect import KnowledgeDetails, KnowledgeSummary
 from relax_core.task.schema import Name, Result
+from relax_producer.api.client import Ticket
 from relax_producer.api.knowledge import KnowledgeBase
 from relax_producer.web.api import answers
 from relax_producer.web.api.answers import AS_TABLE, Format
@@ -21,6 +23,7 @@ from relax_producer.web.common.service import Calling, Id, KbName, Serving, Wait
 
 router = APIRouter(prefix="/kbs", tags=["knowledge bases"])
 Limit = Annotated[int, Query(ge=1, le=10_000)]
+_NOT_ENDED: dict[int | str, dict[str, Any]] = {202: {"model": Job, "description": "It has not ended yet"}}
 
 
 class Described(KnowledgeDetails):
@@ -32,6 +35,12 @@ class Pin(BaseModel):
 
     label: Name
     new_label: StrictBool = False  # whether it may be one that the knowledge base has not seen
+
+
+class Held(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    model: Name
 
 
 @router.get("")
@@ -62,6 +71,19 @@ def latest(service: Serving, name: KbName, format: Format) -> Response:
 def models(service: Serving, name: KbName) -> list[ModelInfo]:
     """The last few models, newest first."""
     return service.knowledge(name).models()
+
+
+@router.put("/{kb}/held-model")
+def use_model(service: Serving, name: KbName, given: Held) -> list[ModelInfo]:
+    """Have this model answer, whatever is fitted later."""
+    (kb := service.knowledge(name)).use_model(given.model)
+    return kb.models()
+
+
+@router.delete("/{kb}/held-model", status_code=204, response_class=Response)
+def release_model(service: Serving, name: KbName) -> None:
+    """Have the newest model that passed its trial answer again."""
+    service.knowledge(name).use_model(None)
 
 
 @router.get("/{kb}/search")
@@ -100,10 +122,19 @@ def unpin(service: Serving, name: KbName, node_id: Id) -> None:
     service.knowledge(name).unpin(node_id)
 
 
-@router.post("/{kb}/label-again", responses={202: {"model": Job, "description": "It has not ended yet"}})
+@router.post("/{kb}/label-again", responses=_NOT_ENDED)
 async def label_again(service: Serving, caller: Calling, name: KbName, response: Response, wait: Wait = 0) -> Job:
     """A job that labels the current graph again, with the pins so far."""
-    ticket = await service.slowly(caller, lambda: service.client.label_again(name))
-    job = await service.ended(caller, ticket, wait)
+    return await _job(service, caller, lambda: service.client.label_again(name), response, wait)
+
+
+@router.post("/{kb}/train", responses=_NOT_ENDED)
+async def train(service: Serving, caller: Calling, name: KbName, response: Response, wait: Wait = 0) -> Job:
+    """A job that fits a model with all labels and pins so far. It takes over only if it passes its trial."""
+    return await _job(service, caller, lambda: service.client.train(name), response, wait)
+
+
+async def _job(service: Serving, caller: Calling, submit: Callable[[], Ticket], response: Response, wait: float) -> Job:
+    job = await service.ended(caller, await service.slowly(caller, submit), wait)
     response.status_code = 202 if job.active else 200
     return shown(job)
