@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from relax_core.task.arrays import Array
+from relax_core.task.arrays import FEW_ROWS, Array
 
 Whose = Literal["node", "neighbours", "edges", "graph"]  # the last is for what no column says, such as activity
 
@@ -36,16 +36,23 @@ class Block(NamedTuple):
 
     @classmethod
     def side_by_side(cls, blocks: Sequence["Block"]) -> "Block":
-        if len(blocks := [block for block in blocks if block.width] or blocks[:1]) == 1:
+        if len(blocks := [block for block in blocks if block.values.shape[1]] or blocks[:1]) == 1:
             return blocks[0]
-        if all(isinstance(block.values, np.ndarray) for block in blocks):
-            values = np.concatenate([block.values for block in blocks], axis=1, dtype=np.float32)
+        parts, origins = zip(*blocks, strict=True)
+        if set(map(type, parts)) == {np.ndarray}:
+            values = np.concatenate(parts, axis=1, dtype=np.float32)
         else:
             from scipy import sparse
 
-            values = sparse.hstack([sparse.csr_array(block.values) for block in blocks], "csr", np.float32)
-        parts = [block.origins for block in blocks]
-        return cls(values, lambda: [origin for part in parts for origin in part()])
+            values = sparse.hstack(list(map(sparse.csr_array, parts)), "csr", np.float32)
+        return cls(values, lambda: [origin for part in origins for origin in part()])
+
+    @classmethod
+    def rows_of(cls, blocks: Sequence["Block"]) -> Callable[[Array], "Block"]:
+        """Gives some rows of these, side by side. Only a few are worth joining beforehand."""
+        if blocks[0].values.shape[0] <= FEW_ROWS:
+            return cls.side_by_side(blocks).rows
+        return lambda rows: cls.side_by_side([block.rows(rows) for block in blocks])
 
     @property
     def width(self) -> int:

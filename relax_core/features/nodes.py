@@ -89,7 +89,7 @@ class NodeFeatures:
         """Each node's degree, and its neighbours'."""
         graph = self.graph
         degree = np.log1p(graph.count).astype(np.float32)[:, None]
-        near = graph.mean_of(np.hstack([degree, np.exp(-degree)]), "degrees")
+        near = graph.mean_of(np.concatenate([degree, np.exp(-degree)], axis=1), "degrees")
         limits = graph.extremes(degree, np.arange(len(degree)), near[:, :1])
         series = [graph.graph.degree, *near.T, graph.mean_of(near[:, :1], "degrees_twice")[:, 0], *limits.T]
         return self._ranked("shape", [Feature(f"shape_{k}", None, values) for k, values in enumerate(series)])

@@ -55,6 +55,8 @@ class Ranks:
 
     def transform(self, features: Sequence[Feature], count: int, rows: Array | None = None) -> Block:
         """For all `count` rows, or for so many `rows`. A gap is 0, as is a feature that is not there."""
+        if not self.ids:
+            return Block.plain(np.empty((count, 0), np.float32))
         by_id, scores = {feature.id: feature for feature in features}, np.empty((count, len(self.ids)), np.float32)
         found, step = [by_id.get(id) for id in self.ids], 1 + _CELLS_AT_ONCE // max(len(self.ids), 1)
 
@@ -66,7 +68,7 @@ class Ranks:
             _interpolate(values, self.start, self.knots, self.scores, into)
 
         # Some rows are asked for from within the pool.
-        list((threads.each if rows is None else map)(fill, range(0, count, step)))
+        list((threads.each if rows is None and count > step else map)(fill, range(0, count, step)))
         origins = [feature.origin if feature else None for feature in found]
         return Block(scores, lambda: origins)
 

@@ -1,6 +1,7 @@
 """Encoded columns in few numbers, which can be averaged over neighbours."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -77,4 +78,8 @@ class Reduction:
         blocks.append(encoded.levels.first(self.levels).dense())
         blocks += [svd.transform(text) for svd, text in zip(self.texts, encoded.texts, strict=True)]
         joined = Block.side_by_side(blocks)
-        return joined if (np.diff(self.order) > 0).all() else joined.columns(self.order)
+        return joined if self._is_in_order else joined.columns(self.order)
+
+    @cached_property
+    def _is_in_order(self) -> bool:
+        return bool((np.diff(self.order) > 0).all())

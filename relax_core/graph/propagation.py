@@ -6,15 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
-from relax_core.compiled import add_4, kernel
+from relax_core.compiled import add_4, kernel, padded
 from relax_core.graph import threads
 from relax_core.graph.adjacency import Adjacency
 from relax_core.graph.states import States
-from relax_core.graph.sweep import Progress, aligned, gather, pad, table_run
+from relax_core.graph.sweep import Progress, aligned, gather, pad, table_run, unwatched
 from relax_core.task.arrays import Array
 
 NOTHING = np.empty((0, 0, 0), np.float32)
 Done = Callable[[Array], bool]  # whether more sweeps would be of no use
+Scale = Array | Callable[[Array], Array]  # (folds, padded labels), or what gives that from the rows so far
 _TINY = 1e-25  # Smaller floats are slow.
 # Of a degree, in units of the mean. No graph has so many nodes, but a late edge may weigh anything.
 _HEAVIEST = 1e9
@@ -29,8 +30,9 @@ class Monitor:
         self.explaining = explaining
 
     def tick(self) -> None:
-        self._progress(min(self._done, self._expected), self._expected)
-        self._done += 1
+        if self._progress is not unwatched:
+            self._progress(min(self._done, self._expected), self._expected)
+            self._done += 1
 
     def allowed(self, sweeps: int) -> int:
         self._longest = max(self._longest, sweeps)
@@ -66,7 +68,9 @@ class Propagator:
             )
             self.graph = graph._replace(share=share, degree=degree)
         if states and states.recording:
-            states.write(f"{id}.degree", np.column_stack([self.degree_in(unit), self.count]))
+            states.write(f"{id}.degree", np.array([self.degree_in(unit), self.count]).T)
+        self._slots = self.graph[:3]
+        self._work = (len(graph.neighbour) + graph.nodes) / max(graph.nodes, 1)  # for each cell that is swept
 
     def degree_in(self, unit: float) -> Array:
         """Bounded, so that it fits in a float32."""
@@ -83,30 +87,35 @@ class Propagator:
 
     def mean_of(self, values: Array, state: str | None = None) -> Array:
         """The same for (nodes, width) values, which have no folds."""
-        return self.mean(pad(values[:, None]), state)[:, 0, : values.shape[1]] if values.shape[1] else values
+        nodes, width = values.shape
+        if not width:
+            return values
+        rows = aligned((nodes, 1, padded(width)))
+        rows[:, 0, :width] = values
+        return self.mean(rows, state)[:, 0, :width]
 
     def spread(self, seeds: Array, keep: float, sweeps: int, state: str | None, done: Done | None = None) -> Array:
         """WU, after sweeps of U ← seeds + keep · WU."""
-        if len(stored := self._stored(state)):
-            seeds = seeds + np.float32(keep) * stored
-        now, spare, graph, sweeps = seeds, None, self.graph, self._monitor.allowed(sweeps)
-        if not done and sweeps * (len(graph.neighbour) + len(seeds)) * seeds[0].size < threads.WORTH_SHARING:
-            self._monitor.tick()
-            return self._completed(_spread_at_once(seeds, *graph[:3], keep, sweeps), state)
+        if self.stored_share is not None:
+            self._add_stored(state, seeds := seeds.copy(), keep)
+        now, spare, sweeps = seeds, None, self._monitor.allowed(sweeps)
+        if not done and self._is_small(seeds, sweeps):
+            return self._completed(_spread_at_once(seeds, *self._slots, keep, sweeps), state)
         for _ in range(sweeps - 1):
             now, spare = self._run(_spread, now, spare, seeds, keep), None if now is seeds else now
             if done and done(now):
                 break
         return self.mean(now, state, spare)
 
-    def sharpen(
-        self, start: Array, fixed: Array, scale: Callable[[Array], Array], sweeps: int, state: str, done: Done | None
-    ) -> Array:
-        """P ← ½P + ½ scaled((WP)² · scale(P)). It overwrites `start`."""
-        now, spare, stored = start, None, self._stored(state)
-        stored = stored.reshape(len(start), 1, start.shape[2]) if len(stored) else stored  # The kernel checks no index.
-        for _ in range(self._monitor.allowed(sweeps)):
-            now, spare = self._run(_sharpen, now, spare, fixed, scale(now), stored), now
+    def sharpen(self, start: Array, fixed: Array, scale: Scale, sweeps: int, state: str, done: Done | None) -> Array:
+        """P ← ½P + ½ scaled((WP)² · scale). It overwrites `start`."""
+        now, spare, stored, sweeps = start, None, NOTHING, self._monitor.allowed(sweeps)
+        if self.stored_share is not None:
+            self._add_stored(state, stored := np.zeros((len(start), 1, start.shape[2]), np.float32))
+        if not (done or callable(scale)) and self._is_small(start, sweeps):
+            now, sweeps = _sharpen_at_once(start, *self._slots, fixed, scale, stored, sweeps), 0
+        for _ in range(sweeps):
+            now, spare = self._run(_sharpen, now, spare, fixed, scale(now) if callable(scale) else scale, stored), now
             if done and done(now):
                 break
         if self._states and self._states.recording:
@@ -116,12 +125,11 @@ class Propagator:
     def smooth(self, start: Array, from_others: Array, restart: float, sweeps: int, state: str) -> Array:
         """X ← restart · start + (1 − restart)(a · WX + (1 − a) X), where a is `from_others`. It has no folds."""
         width, start = start.shape[1], pad(start[:, None])
-        moving = np.float32(1 - restart) * from_others[:, None, None]
+        moving = np.float32(1 - restart) * from_others
         now, spare, added = start.copy(), None, np.float32(restart) * start
-        if len(stored := self._stored(state)):
-            added += moving * stored
+        self._add_stored(state, added, moving)
         for _ in range(self._monitor.allowed(sweeps)):
-            now, spare = self._run(_smooth, now, spare, added, moving.ravel(), 1 - restart), now
+            now, spare = self._run(_smooth, now, spare, added, moving, 1 - restart), now
         if self._states and self._states.recording:
             self.mean(now, state, spare)
         return now[:, 0, :width]
@@ -132,26 +140,32 @@ class Propagator:
 
     def extremes(self, values: Array, rows: Array, means: Array) -> Array:
         """The least, then the greatest, of each column over each row's neighbours. With none in the task, `means`."""
-        return _extremes(self.graph.start, self.graph.neighbour, values, rows, np.tile(means[rows], 2))
+        found = np.concatenate((means[rows],) * 2, axis=1)
+        return _extremes(self.graph.start, self.graph.neighbour, values, rows, found)
 
     def _run(self, step: Callable[..., None], now: Array, out: Array | None, *arguments: object) -> Array:
         self._monitor.tick()
         out = aligned(now.shape) if out is None else out
-        work = (len(self.graph.neighbour) + len(now)) * now.shape[1] * now.shape[2]
-        threads.over_rows(step, len(now), work, now, out, *self.graph[:3], *arguments)
+        if (work := self._work * now.size) < threads.WORTH_SHARING:
+            step(0, len(now), now, out, *self._slots, *arguments)
+        else:
+            threads.over_rows(step, len(now), int(work), now, out, *self._slots, *arguments)
         return out
 
-    def _stored(self, state: str | None) -> Array:
-        """(nodes, 1, width): what stored neighbours add to a mean. Empty if nothing."""
-        if self.stored_share is None or not self._states or (means := self._states.read(f"{self.id}.{state}")) is None:
-            return NOTHING
-        added: Array = (self.stored_share[:, None] * means)[:, None]
-        return added
+    def _is_small(self, rows: Array, sweeps: int) -> bool:
+        """Whether all the sweeps are to be one call, and so one tick."""
+        if is_small := sweeps * self._work * rows.size < threads.WORTH_SHARING:
+            self._monitor.tick()
+        return is_small
+
+    def _add_stored(self, state: str | None, to: Array, times: float | Array | None = None) -> None:
+        """What stored neighbours add to a mean. In place."""
+        if (share := self.stored_share) is not None and self._states:
+            self._states.add(f"{self.id}.{state}", to, share if times is None else share * times)
 
     def _completed(self, means: Array, state: str | None) -> Array:
         if state and self._states:
-            if len(stored := self._stored(state)):
-                means += stored
+            self._add_stored(state, means)
             self._states.write(f"{self.id}.{state}", means[:, 0])
         return means
 
@@ -246,6 +260,17 @@ def _sharpen(
 
 
 @kernel
+def _sharpen_at_once(
+    now: Array, start: Array, neighbour: Array, share: Array, fixed: Array, scale: Array, stored: Array, sweeps: int
+) -> Array:
+    out, top = np.empty_like(now), len(now) * 0  # See `_spread_at_once`.
+    for _ in range(sweeps):
+        _sharpen(top, len(now), now, out, start, neighbour, share, fixed, scale, stored)
+        now, out = out, now
+    return now
+
+
+@kernel
 def _smooth(
     first: int,
     end: int,
@@ -328,8 +353,9 @@ def _extremes(start: Array, neighbour: Array, values: Array, rows: Array, found:
     width = values.shape[1]
     for k in range(len(rows)):
         for s in range(start[rows[k]], start[rows[k] + 1]):
+            row, first = values[neighbour[s]], s == start[rows[k]]
             for c in range(width):
-                value, first = values[neighbour[s], c], s == start[rows[k]]
+                value = row[c]
                 found[k, c] = value if first else min(found[k, c], value)
                 found[k, width + c] = value if first else max(found[k, width + c], value)
     return found

@@ -26,12 +26,19 @@ class StateLayout:
         ends = np.cumsum([0, *self.widths.values()]).tolist()
         return {id: slice(ends[k], ends[k + 1]) for k, id in enumerate(self.widths)}
 
+    @cached_property
+    def width(self) -> int:
+        return sum(self.widths.values())
+
     def unpack(self, packed: Array) -> dict[str, Array]:
-        whole = np.zeros((len(packed), sum(self.widths.values())), np.uint32)
-        whole[:, self.stored] = packed
-        whole <<= 16
-        values = whole.view(np.float32)
+        values = self.unpacked(PackedStates(np.arange(len(packed)), packed), len(packed))
         return {id: values[:, columns] for id, columns in self.columns.items()}
+
+    def unpacked(self, states: "PackedStates", nodes: int) -> Array:
+        """(nodes, width) float32, with 0 for a node that has no state."""
+        whole = np.zeros((nodes, self.width), np.uint32)
+        _unpack(np.array(states.values), states.node.astype(np.intp), self.stored.astype(np.intp), whole)
+        return whole.view(np.float32)
 
 
 class PackedStates(NamedTuple):
@@ -43,28 +50,30 @@ class PackedStates(NamedTuple):
 
 
 class States:
-    """Those of one task's nodes: as they were stored, and as its views leave them."""
+    """Those of one task's nodes, as its views leave them. None is stored yet."""
 
     def __init__(self, nodes: int, recording: bool) -> None:
         self.nodes, self.recording = nodes, recording
         self.has = np.zeros(nodes, bool)  # whether each node has a stored state
         self.kept = np.empty(0, np.intp)  # those that the task does not describe, and that keep what they had
-        self._stored: dict[str, Array] = {}
         self._written: dict[str, Array] = {}
 
-    def load(self, layout: StateLayout, stored: PackedStates, described: Array) -> None:
-        packed = np.zeros((self.nodes, len(layout.stored)), np.uint16)
-        packed[stored.node], self.has[stored.node] = stored.values, True
-        self._stored, self.kept = layout.unpack(packed), np.flatnonzero(self.has & ~described)
+    @cached_property
+    def asked(self) -> Array:
+        """All but the kept nodes."""
+        return np.arange(self.nodes)
 
     def read(self, id: str) -> Array | None:
         """(nodes, width), with 0 for a node that has no state."""
-        return self._stored.get(id)
+        return None
+
+    def add(self, id: str, to: Array, factors: Array) -> None:
+        """Adds a stored part, if there is one, to (nodes, folds, width) values; times each node's float32 factor."""
 
     def write(self, id: str, values: Array) -> None:
         """Rows past the task's own nodes are left out."""
         if self.recording:
-            self._written[id] = _rounded(values[: self.nodes].astype(np.float32, copy=False).view(np.uint32))
+            self._written[id] = _rounded(np.ascontiguousarray(values[: self.nodes], np.float32))
 
     def own(self, id: str, values: Array) -> Array:
         """Values of the nodes themselves, in which the kept nodes get their stored ones. In place."""
@@ -78,19 +87,67 @@ class States:
         used = np.concatenate([_used(part) for part in self._written.values()])
         return StateLayout({id: part.shape[1] for id, part in self._written.items()}, np.flatnonzero(used))
 
-    def pack(self, layout: StateLayout, nodes: Array | None = None) -> PackedStates:
-        rows = slice(None) if nodes is None else nodes
-        nodes = np.arange(self.nodes) if nodes is None else nodes
-        whole = np.zeros((len(nodes), sum(layout.widths.values())), np.uint16)
+    def pack(self, layout: StateLayout) -> PackedStates:
+        """Those of the asked nodes."""
+        whole = np.zeros((self.nodes, layout.width), np.uint16)
         for id, columns in layout.columns.items():
-            if id in self._written:
-                whole[:, columns] = self._written[id][rows]
-        return PackedStates(nodes, whole if len(layout.stored) == whole.shape[1] else whole.take(layout.stored, axis=1))
+            whole[:, columns] = self._written[id]
+        return PackedStates(self.asked, whole if len(layout.stored) == layout.width else whole.take(layout.stored, 1))
 
 
-def _rounded(bits: Array) -> Array:
-    rounded: Array = ((bits + np.uint32(0x8000)) >> 16).astype(np.uint16)
+class StatesOfAModel(States):
+    """As they were stored, too. A part that the model's layout lacks is neither read nor kept."""
+
+    def __init__(self, layout: StateLayout, stored: PackedStates, described: Array) -> None:
+        super().__init__(len(described), True)
+        self._columns, self._stored = layout.columns, layout.unpacked(stored, self.nodes)
+        self.has[stored.node] = True
+        is_kept = self.has & ~described
+        self.kept, self.asked = is_kept.nonzero()[0], (~is_kept).nonzero()[0]
+        # One node is the usual case, and only its row need be written.
+        first, last = (int(self.asked[0]), int(self.asked[-1])) if len(self.asked) else (0, -1)
+        self._span, self._new = slice(first, last + 1), np.zeros((last + 1 - first, layout.width), np.float32)
+
+    def read(self, id: str) -> Array | None:
+        return self._stored[:, columns] if (columns := self._columns.get(id)) else None
+
+    def add(self, id: str, to: Array, factors: Array) -> None:
+        if columns := self._columns.get(id):
+            _add(to, factors, self._stored, columns.start, columns.stop)
+
+    def write(self, id: str, values: Array) -> None:
+        if columns := self._columns.get(id):
+            self._new[:, columns] = values[self._span]
+
+    def pack(self, layout: StateLayout) -> PackedStates:
+        return PackedStates(
+            self.asked, _rounded(self._new.take(self.asked - self._span.start, 0).take(layout.stored, 1))
+        )
+
+
+def _rounded(values: Array) -> Array:
+    rounded: Array = ((values.view(np.uint32) + np.uint32(0x8000)) >> 16).astype(np.uint16)
     return rounded
+
+
+@kernel
+def _unpack(packed: Array, rows: Array, columns: Array, whole: Array) -> None:
+    if packed.shape != (len(rows), len(columns)):
+        raise ValueError("the states do not fit their layout")
+    for k in range(len(rows)):
+        for c in range(len(columns)):
+            whole[np.uintp(rows[k]), np.uintp(columns[c])] = np.uint32(packed[k, c]) << 16
+
+
+@kernel
+def _add(to: Array, factors: Array, stored: Array, first: int, end: int) -> None:
+    if to.shape[2] != end - first or not len(to) == len(factors) == len(stored):
+        raise ValueError("a part of the states has another width than its view")
+    for i in range(len(to)):
+        part = stored[i, first:end]
+        for fold in range(to.shape[1]):
+            for c in range(len(part)):
+                to[i, fold, c] += factors[i] * part[c]
 
 
 @kernel

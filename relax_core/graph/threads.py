@@ -10,15 +10,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from relax_core.compiled import kernel
 from relax_core.resources import cores
-from relax_core.task.arrays import Array
+from relax_core.task.arrays import FEW_ROWS, Array
 
 T = TypeVar("T")
 
 # Under this many multiplications, handing work to a thread costs more than it saves.
 WORTH_SHARING = 1_000_000
 _BLOCKS_PER_THREAD = 8
-_FEW_ROWS = 4  # For these, limiting BLAS would take longer than doing without it.
+_FEW_PRODUCTS = 200_000  # For so many multiplications, or one row, limiting BLAS takes longer than doing without it.
 _count: int | None = None
 # Of `process_wide`: how many callers are inside, and what restores each setting.
 _lock, _inside, _first = threading.Lock(), 0, dict[object, AbstractContextManager[Any]]()
@@ -80,17 +81,30 @@ def product(values: Any, weights: Array) -> Array:
     """values @ weights, for dense or sparse values. BLAS would round by its own thread count, so it is kept to one."""
     if not isinstance(values, np.ndarray):
         return np.asarray(values @ weights, np.float32)
-    if len(values) <= _FEW_ROWS:
-        return np.asarray(np.einsum("nd,dl->nl", values, weights), np.float32)
+    if len(values) <= FEW_ROWS and (len(values) - 1) * weights.size <= _FEW_PRODUCTS:
+        return _product(np.ascontiguousarray(values, np.float32), np.ascontiguousarray(weights, np.float32))
     with process_wide(_one_thread("blas")):
         return np.asarray(values @ weights, np.float32)
 
 
-def over_rows(kernel: Callable[..., T], rows: int, work: int, *arguments: Any) -> list[T]:
-    """Call kernel(first, end, *arguments) on blocks that cover the rows."""
+@kernel
+def _product(values: Array, weights: Array) -> Array:
+    if values.shape[1] != len(weights):
+        raise ValueError("the weights do not fit the inputs")
+    found = np.zeros((len(values), weights.shape[1]), np.float32)
+    for row in range(len(values)):
+        for k in range(len(weights)):
+            value = values[row, k]
+            for column in range(weights.shape[1] if value else 0):
+                found[row, column] += value * weights[k, column]
+    return found
+
+
+def over_rows(step: Callable[..., T], rows: int, work: int, *arguments: Any) -> list[T]:
+    """Call step(first, end, *arguments) on blocks that cover the rows."""
     count = 1 if work < WORTH_SHARING else _count or cores()
     if count == 1:
-        return [kernel(0, rows, *arguments)]
-    step = -(-rows // (count * _BLOCKS_PER_THREAD))
+        return [step(0, rows, *arguments)]
+    size = -(-rows // (count * _BLOCKS_PER_THREAD))
     pool = _pool(count, os.getpid())
-    return list(pool.map(lambda first: kernel(first, min(first + step, rows), *arguments), range(0, rows, step)))
+    return list(pool.map(lambda first: step(first, min(first + size, rows), *arguments), range(0, rows, size)))

@@ -8,7 +8,7 @@ import numpy as np
 
 from relax_core.errors import Damaged
 from relax_core.graph.propagation import Monitor
-from relax_core.graph.states import PackedStates, States
+from relax_core.graph.states import PackedStates, StatesOfAModel
 from relax_core.graph.sweep import Progress, unwatched
 from relax_core.ingest.values.reading import counted
 from relax_core.learn import views
@@ -73,8 +73,8 @@ def with_relations(task: TaskArrays, start: Start) -> TaskArrays:
 
 
 def solve(evidence: Evidence, memory: Memory, start: Start, progress: Progress, explaining: bool) -> Solution:
-    model, states, last_known = start.model, States(evidence.nodes, True), memory.last_known(evidence.known)
-    states.load(model.layout, start.states, described(evidence.task))
+    model, last_known = start.model, memory.last_known(evidence.known)
+    states = StatesOfAModel(model.layout, start.states, described(evidence.task))
     monitor = Monitor(progress, evidence.task.header.options.max_iterations, 0, explaining)
     at = arrays.positions(model.labels, evidence.labels)
     # A label that was once known counts as known, since a neighbour that is only named could not show otherwise.
@@ -93,9 +93,9 @@ def solve(evidence: Evidence, memory: Memory, start: Start, progress: Progress, 
     if start.stateless is not None and start.stateless.sum() > len(states.kept):
         solution = solution._replace(calibrated=False, notes=(*solution.notes, _STATELESS))
     # Where no node has a row, the late node itself is named only by its edges.
-    in_edges = evidence.task.only_in_edges()
-    if not in_edges.all() and (unseen := int((in_edges & ~start.only_named(evidence.task)).sum())):
-        solution = solution._replace(notes=(*solution.notes, _UNSEEN.format(counted(unseen, "node"))))
+    unseen = np.count_nonzero((in_edges := evidence.task.only_in_edges()) & ~start.seen(evidence.nodes))
+    if unseen and not in_edges.all():
+        solution = solution._replace(notes=(*solution.notes, _UNSEEN.format(counted(int(unseen), "node"))))
     return solution._replace(
         model=start.name, label=label, own=own, iterations=monitor.sweeps, converged=monitor.converged
     )

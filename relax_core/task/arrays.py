@@ -12,9 +12,12 @@ Array = NDArray[Any]
 # No id or label may hold this character, so it can join them without escaping.
 SEPARATOR = "\x1f"
 NONE = -1
+_NONE = np.array([NONE], np.int8)
 
 # Below this many items, Python is quicker than waking polars' thread pool.
 FEW = 2000
+# Up to this many rows, a call to NumPy costs more than its arithmetic, so one kernel is quicker than several calls.
+FEW_ROWS = 64
 _TEXT = pl.String()
 _WORTH_A_KERNEL = 100_000
 
@@ -126,7 +129,14 @@ def positions(wanted: Sequence[str | None], among: Sequence[str]) -> Array:
 
 def translate(codes: Array, new: Array) -> Array:
     """new[code] for each code; NONE stays NONE."""
-    return np.append(new, NONE).astype(codes.dtype)[codes]
+    return np.concatenate((new, _NONE)).astype(codes.dtype)[codes]
+
+
+def repeated(row: Array, count: int) -> Array:
+    """(count, width) float32. Much quicker than np.tile for a few."""
+    rows = np.empty((count, len(row)), np.float32)
+    rows[:] = row
+    return rows
 
 
 def inverse(order: Array) -> Array:

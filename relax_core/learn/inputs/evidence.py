@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from relax_core.compiled import kernel
 from relax_core.errors import InputError
 from relax_core.graph.sweep import default_table
 from relax_core.learn.inputs.memory import Memory
@@ -74,16 +75,24 @@ def gather_evidence(task: TaskArrays, memory: Memory) -> Evidence:
 
 
 def fix_known(rows: Array, known: Array) -> None:
-    at = np.flatnonzero(known != NONE)
-    rows[at] = 0
-    rows[at, known[at]] = 1
+    if len(at := (known != NONE).nonzero()[0]):
+        rows[at] = 0
+        rows[at, known[at]] = 1
 
 
 def best_label(probabilities: Array) -> Array:
     """The most probable label, or NONE at a tie."""
-    label: Array = probabilities.argmax(axis=1).astype(np.int16)
-    best = probabilities[np.arange(len(label)), label]
-    label[np.count_nonzero(probabilities >= best[:, None] - np.float32(TIE), axis=1) > 1] = NONE
+    return _best_labels(np.array(probabilities, np.float32, order="C"))
+
+
+@kernel
+def _best_labels(p: Array) -> Array:
+    label = np.empty(len(p), np.int16)
+    for i in range(len(p)):
+        best, tied = np.argmax(p[i]), 0
+        for y in range(p.shape[1]):
+            tied += p[i, y] >= p[i, best] - np.float32(TIE)
+        label[i] = NONE if tied > 1 else best
     return label
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from relax_core.compiled import padded
+from relax_core.compiled import kernel, padded
 from relax_core.graph.sweep import aligned
 from relax_core.task.arrays import FEW, NONE, Array
 
@@ -69,25 +69,18 @@ class Folds:
         rows = aligned((nodes, self.count, padded(self.labels)))
         if others is not None:
             rows[:, :, : self.labels] = others[:, None]
-        at = np.flatnonzero(self.known != NONE)
-        rows[at] = 0
-        rows[at, :, self.known[at]] = 1
-        fixed = np.zeros((nodes, self.count), bool)
-        fixed[at] = True
-        where = self.hidden, self.copy[self.hidden]
-        fixed[where] = False
-        rows[*where, : self.labels] = 0 if others is None else others[self.hidden]
-        return rows, fixed
+        return rows, _put_known(rows, self.known.astype(np.int16), self.copy)
 
     def read(self, rows: Array) -> Array:
         """(n, labels): each of the task's nodes, from the copy that does not know its label."""
         found: Array = rows[: len(self.known), 0, : self.labels].copy()
-        found[self.hidden] = rows[self.hidden, self.copy[self.hidden], : self.labels]
+        if len(self.hidden):
+            found[self.hidden] = rows[self.hidden, self.copy[self.hidden], : self.labels]
         return found
 
     def each(self, values: Array) -> Array:
         """(n, labels) from one row for each copy."""
-        found: Array = values[:, : self.labels].astype(np.float32)[self.copy]
+        found: Array = values[:, : self.labels].astype(np.float32).take(self.copy, axis=0)
         return found
 
     def recall(self, rows: Array) -> float:
@@ -95,6 +88,19 @@ class Folds:
         truth, found = self.known[self.hidden], rows[self.hidden, self.copy[self.hidden], : self.labels]
         right = ((found / (found.sum(axis=0) + 1e-30)).argmax(axis=1) == truth) & found.any(axis=1)
         return float(np.average(right, weights=1 / np.bincount(truth)[truth]))
+
+
+@kernel
+def _put_known(rows: Array, known: Array, hidden_in: Array) -> Array:
+    """Puts each known label in place of its row, in every copy that does not hide it. Returns where that was."""
+    fixed = np.zeros(rows.shape[:2], np.bool_)
+    for i in range(min(len(known), len(rows))):
+        for copy in range(0 if known[i] == NONE else rows.shape[1]):
+            if copy == 0 or copy != hidden_in[i]:
+                fixed[i, copy] = True
+                for y in range(rows.shape[2]):
+                    rows[i, copy, y] = y == known[i]
+    return fixed
 
 
 class Plateau:

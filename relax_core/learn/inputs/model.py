@@ -77,11 +77,14 @@ class Start(NamedTuple):
     states: PackedStates
     stateless: Array | None = None  # (n,) bool: nodes that only edges name, and that were seen but have no state
 
+    def seen(self, nodes: int) -> Array:
+        found = np.zeros(nodes, bool) if self.stateless is None else self.stateless.copy()
+        found[self.states.node] = True
+        return found
+
     def only_named(self, task: TaskArrays) -> Array:
         """For each node, whether it is an old one that the task only links to."""
-        seen = np.zeros(len(task.ids), bool) if self.stateless is None else self.stateless.copy()
-        seen[self.states.node] = True
-        found: Array = seen & task.only_in_edges()
+        found: Array = self.seen(len(task.known)) & task.only_in_edges()
         return found
 
 

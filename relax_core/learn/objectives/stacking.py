@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import lru_cache
 from hashlib import blake2b
 from typing import Any
 
@@ -36,7 +37,7 @@ def sources() -> dict[str, Source]:
 
 
 def with_views(context: C, objective: str, stage: Stage) -> C:
-    found = ((view, view.fit(context)) for view in _of_stage(objective, stage))
+    found = ((view, view.fit(context)) for view in _by_stage(views.every(), objective)[stage])
     return context.after({view.id: _named(scores, view) for view, scores in found if scores})
 
 
@@ -82,10 +83,13 @@ def model_of(
 def with_stored_views(context: C, model: Model) -> C:
     """A view that the model lacks, and that needs no fit, has its default weight."""
     weights = dict(zip(model.predictors, model.weights.tolist(), strict=True))
-    for stage in Stage:
-        used = [view for view in _of_stage(model.objective, stage) if view.id in weights or not view.needs_fit]
-        found = ((view, view.predict(context, model.predictors.get(view.id))) for view in used)
-        context = context.after({view.id: _named(scores, view) for view, scores in found if scores})
+    for of_stage in _by_stage(views.every(), model.objective).values():
+        found = {}
+        for view in of_stage:
+            is_used = view.id in weights or not view.needs_fit
+            if is_used and (scores := view.predict(context, model.predictors.get(view.id))):
+                found[view.id] = _named(scores, view)
+        context = context.after(found)
     in_order = np.array([weights.get(id, scores.default.weight) for id, scores in context.earlier.items()])
     return context.after({}, Blend(in_order, model.bias))
 
@@ -98,15 +102,16 @@ def predict(context: Context, objective: type[Objective[Context]], model: Model)
     if len(kept := states.kept) and (answers := states.read(ANSWER)) is not None:
         solution.probabilities[kept], solution.own[kept] = scaled(answers[kept]), NONE
     _write_answers(context, solution, context.evidence.known == NONE)
-    return _explained(context, objective, solution)._replace(states=states.pack(model.layout, context.asked))
+    return _explained(context, objective, solution)._replace(states=states.pack(model.layout))
 
 
-def _of_stage(objective: str, stage: Stage) -> list[ViewOf[Any]]:
-    return [view for view in views.every() if view.objective == objective and view.stage is stage]
+@lru_cache(16)
+def _by_stage(every: tuple[ViewOf[Any], ...], objective: str) -> dict[Stage, list[ViewOf[Any]]]:
+    return {stage: [view for view in every if view.objective == objective and view.stage is stage] for stage in Stage}
 
 
 def _named(scores: Scores, view: ViewOf[Any]) -> Scores:
-    return scores._replace(source=view.source, default=view.default)
+    return Scores(*scores[:5], view.source, view.default)
 
 
 def _trained(fitted: Fitted[Context], objective: Objective[Context]) -> Trained | None:
@@ -126,7 +131,7 @@ def _trained(fitted: Fitted[Context], objective: Objective[Context]) -> Trained 
 
 def _write_answers(context: Context, solution: Solution, is_held_out: Array) -> None:
     context.states.write(ANSWER, solution.probabilities)
-    context.states.write(FLAGS, np.column_stack([solution.label != NONE, is_held_out]))
+    context.states.write(FLAGS, np.array([solution.label != NONE, is_held_out]).T)
 
 
 def _explained(
@@ -143,22 +148,15 @@ def explained(context: BaseContext, solution: Solution, compared: tuple[Array, A
     The `kept` nodes have an earlier answer.
     """
     nodes, labels = solution.probabilities.shape
-    weighted = [
-        (scores, np.float32(weight))
-        for scores, weight in zip(context.earlier.values(), context.blend.weights, strict=True)
-    ]
-    first, second = (np.arange(nodes) * labels + label for label in compared)
-    margins: dict[str, Array] = defaultdict(lambda: np.zeros(nodes, np.float32))
-    for scores, weight in weighted:
-        if weight:
-            margins[scores.source.name] += weight * (scores.values.take(first) - scores.values.take(second))
-    for margin in margins.values():
-        margin[kept] = 0
-        np.minimum(np.maximum(margin, -_LARGEST_MARGIN, out=margin), _LARGEST_MARGIN, out=margin)
-    solution = solution._replace(margins={source: margin.astype(np.float16) for source, margin in margins.items()})
+    starts = np.arange(0, nodes * labels, labels)
+    names, margins = context.blend.margins(context.earlier.values(), nodes, starts + compared[0], starts + compared[1])
+    margins[:, kept] = 0
+    np.minimum(np.maximum(margins, -_LARGEST_MARGIN, out=margins), _LARGEST_MARGIN, out=margins)
+    solution = solution._replace(margins=dict(zip(names, margins.astype(np.float16), strict=True)))
     if not context.monitor.explaining:
         return solution
 
+    weighted = list(zip(context.earlier.values(), context.blend.weights.astype(np.float32), strict=True))
     parts: dict[str, Array] = defaultdict(lambda: np.zeros((nodes, labels), np.float32))
     for scores, weight in weighted:
         parts[scores.source.name] += weight * scores.values

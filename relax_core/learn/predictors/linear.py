@@ -71,7 +71,11 @@ class Mean:
     members: tuple[Predictor, ...]
 
     def predict(self, values: Any) -> Array:
-        return np.asarray(sum(member.predict(values) for member in self.members) / len(self.members), np.float32)
+        total = self.members[0].predict(values)
+        for member in self.members[1:]:
+            total += member.predict(values)
+        total /= len(self.members)
+        return total
 
 
 def averaged(members: Sequence[Predictor]) -> Predictor:

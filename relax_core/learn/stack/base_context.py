@@ -1,6 +1,5 @@
 """What the stack needs of any context, whether its nodes are those of a graph or the rows of a table."""
 
-import dataclasses
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Self
@@ -28,7 +27,10 @@ class BaseContext:
         return self.changed(earlier={id: self.earlier[id] for id in ids}, given_blend=None)
 
     def changed(self, **fields: Any) -> Self:
-        return dataclasses.replace(self, **fields)
+        """As `dataclasses.replace`, which would be a tenth of a late node's time. Nothing cached is copied."""
+        found, own = object.__new__(type(self)), vars(self)
+        vars(found).update({name: own[name] for name in self.__dataclass_fields__}, **fields)
+        return found
 
     @property
     def blend(self) -> Blend:

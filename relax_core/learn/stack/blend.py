@@ -1,10 +1,11 @@
 """The blend: P = softmax(bias + Σ_v a_v · scores_v), a ≥ 0. It sees only out-of-fold scores."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from relax_core.compiled import kernel
 from relax_core.learn.inputs.memory import OutOfFold
 from relax_core.learn.inputs.probabilities import softmax
 from relax_core.learn.stack.fitting import Fit, minimise
@@ -49,11 +50,37 @@ class Blend(NamedTuple):
         return self._replace(weights=np.append(self.weights, weight))
 
     def logits(self, views: Iterable[Scores], count: int, rows: Array | slice = slice(None)) -> Array:
-        total = np.tile(self.bias.astype(np.float32), (count, 1))
-        for view, weight in zip(views, self.weights, strict=True):
+        total = arrays.repeated(self.bias, count)
+        for view, weight in zip(views, self.weights.tolist(), strict=True):
             if weight:
-                total += np.float32(weight) * view.values[rows]
+                _add_weighted(total, np.ascontiguousarray(view.values[rows], np.float32), float(weight))
         return total
+
+    def margins(self, views: Collection[Scores], count: int, first: Array, second: Array) -> tuple[list[str], Array]:
+        """The sources that count; and (sources, count), what each adds to one cell of a node's row over another."""
+        weighted = [(view, weight) for view, weight in zip(views, self.weights.tolist(), strict=True) if weight]
+        sources = list(dict.fromkeys([view.source.name for view, _ in weighted]))
+        margins = np.zeros((len(sources), count), np.float32)
+        for view, weight in weighted:
+            values = np.ascontiguousarray(view.values, np.float32)
+            _add_margins(margins[sources.index(view.source.name)], values, first, second, float(weight))
+        return sources, margins
+
+
+@kernel
+def _add_weighted(total: Array, values: Array, weight: float) -> None:
+    if total.shape != values.shape:
+        raise ValueError("a view's scores do not have a row for each node and a column for each label")
+    for i in range(len(total)):
+        for y in range(total.shape[1]):
+            total[i, y] += np.float32(weight) * values[i, y]
+
+
+@kernel
+def _add_margins(margins: Array, values: Array, first: Array, second: Array, weight: float) -> None:
+    flat = values.reshape(-1)
+    for i in range(len(margins)):
+        margins[i] += np.float32(weight) * (flat[first[i]] - flat[second[i]])
 
 
 def out_of_fold(views: Mapping[str, Scores], labels: tuple[str, ...], nodes: Array, truth: Array) -> OutOfFold:

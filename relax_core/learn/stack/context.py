@@ -116,7 +116,7 @@ class Context(BaseContext):
     @property
     def asked(self) -> Array:
         """The nodes that a stored model has to score: all but those that keep what they had."""
-        return self.shared("asked", lambda: np.delete(np.arange(self.evidence.nodes), self.states.kept), keep=True)
+        return self.states.asked
 
     @property
     def learnable(self) -> bool:

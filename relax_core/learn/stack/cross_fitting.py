@@ -136,15 +136,17 @@ def predicted(
     """For these nodes. The rest have the probabilities `others`, which are overwritten."""
     p = np.zeros((context.evidence.nodes, context.folds.labels), np.float32) if others is None else others
 
-    def predict(first: int) -> None:
+    def predict(some: Array) -> None:
         context.monitor.tick()
-        some = rows[first : first + _ROWS_AT_ONCE]
         p[some] = predictor.predict(inputs(some).values)
 
     def effects(node: int) -> dict[Origin, Array]:
         return effects_of(inputs(np.array([node])), predictor) if wanted is None or wanted[node] else {}
 
-    threads.each(predict, range(0, len(rows), _ROWS_AT_ONCE))
+    if len(rows) > _ROWS_AT_ONCE:
+        threads.each(predict, [rows[first : first + _ROWS_AT_ONCE] for first in range(0, len(rows), _ROWS_AT_ONCE)])
+    elif len(rows):
+        predict(rows)
     return Scores(logs(p, floor), effects=effects if context.monitor.explaining else None)
 
 

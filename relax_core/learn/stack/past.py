@@ -75,8 +75,8 @@ def labelled_examples(context: Context) -> Array:
 
 def favour(p: Array, once_known: Array) -> None:
     """Give nodes their last known label, as sure as it is by default, where there is no other evidence to weigh."""
-    rows = np.flatnonzero(once_known != NONE)
-    p[rows] = softmax(np.float32(_ONCE_KNOWN) * (once_known[rows, None] == np.arange(p.shape[1])))
+    if len(rows := (once_known != NONE).nonzero()[0]):
+        p[rows] = softmax(np.float32(_ONCE_KNOWN) * (once_known[rows, None] == np.arange(p.shape[1])))
 
 
 def trust(past: Past, own: Array) -> float:

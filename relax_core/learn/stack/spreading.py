@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from relax_core.graph.propagation import Propagator, rescale, totals
+from relax_core.graph.propagation import Propagator, Scale, rescale, totals
 from relax_core.graph.sweep import aligned
 from relax_core.learn.inputs.probabilities import agreement, logs, scaled, sums
 from relax_core.learn.stack.context import Context
@@ -76,22 +76,25 @@ class KnownLabelSpreading:
         mass = self._sweeps(_FIRST_SWEEPS) if expensive else np.array(self._mass)
         before, reached = folds.recall(mass) if expensive else 0, sums(folds.read(mass)) > 0
         share = predictor["share"].reshape(seeds.shape[1:]) if predictor else scaled(_mean(mass) + _mean(seeds))
-        rescale(mass, np.where(share > 0, 1 / np.maximum(share, 1e-9), 0))
-        at = np.nonzero(self._fixed)
-        mass[at] = seeds[at]
+        rescale(mass, (share > 0) / np.maximum(share, 1e-9))
+        np.copyto(mass, seeds, where=self._fixed[:, :, None])
         scales = [predictor["scale"].reshape(share.shape)] if predictor else []
-        degree = graph.graph.degree
-        volume = None if predictor else (degree * (sums(mass[:, 0])[:, 0] > 0) / (degree.sum() or 1)).astype(np.float32)
-
-        def scale(now: Array) -> Array:
-            if volume is not None:
-                scales.append(((share > 0) / np.maximum(totals(now, volume), 1e-6)).astype(np.float32))
-            return scales[-1]
-
+        scale = scales[0] if predictor else self._balancing(mass, share, scales)
         even = graph.sharpen(mass, self._fixed, scale, SWEEPS, "even", self._context.plateau(graph))
         fitted = {"share": share[:1], "scale": scales[-1][:1]}
         scores = Scores(logs(folds.read(even) * reached), reached[:, 0], predictor=fitted)
         return scores, folds.recall(even) - before if expensive else 0
+
+    def _balancing(self, mass: Array, share: Array, scales: list[Array]) -> Scale:
+        """Gives each sweep's scale, and notes it in `scales`."""
+        degree = self._graph.graph.degree
+        volume = (degree * (sums(mass[:, 0])[:, 0] > 0) / (degree.sum() or 1)).astype(np.float32)
+
+        def scale(now: Array) -> Array:
+            scales.append(((share > 0) / np.maximum(totals(now, volume), 1e-6)).astype(np.float32))
+            return scales[-1]
+
+        return scale
 
 
 def _mean(rows: Array) -> Array:

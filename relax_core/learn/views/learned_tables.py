@@ -8,12 +8,12 @@ import numpy as np
 from relax_core.compiled import padded
 from relax_core.graph import adjacency
 from relax_core.graph.propagation import Propagator
-from relax_core.graph.sweep import pad
+from relax_core.graph.sweep import aligned, pad
 from relax_core.learn.inputs.probabilities import sums
 from relax_core.learn.stack.context import Context
 from relax_core.learn.stack.scores import NEIGHBOURS, Scores, Source
 from relax_core.learn.stack.view import Stage, View
-from relax_core.task.arrays import Array
+from relax_core.task.arrays import FEW_ROWS, Array
 
 _SWEEPS = 6
 _MOST_EXAMPLES = 20_000
@@ -58,15 +58,20 @@ def _typed(context: Context) -> Propagator:
     return context.on("graph", adjacency.typed(context.evidence.nodes, context.edges, types.at_source, types.at_target))
 
 
+def _known(context: Context) -> Array | slice:
+    """The rows that may have a seed. Picking them out of a few would take longer than using all."""
+    return slice(None) if len(context.fixed) <= FEW_ROWS else np.flatnonzero(context.fixed[:, 0])
+
+
 def _centred(context: Context, graph: Propagator, shares: Array) -> Array:
-    known, seeds = np.flatnonzero(context.fixed[:, 0]), np.zeros_like(context.seeds)
+    known, seeds = _known(context), aligned(context.seeds.shape)
     truth = context.seeds[known]
     seeds[known] = (truth - sums(truth) * shares) / graph.root_degree[known]
     return seeds
 
 
 def _propagated(context: Context, graph: Propagator, seeds: Array, tables: Array) -> Array:
-    known, now, spare = np.flatnonzero(context.fixed[:, 0]), graph.through(seeds, tables, "tables"), None
+    known, now, spare = _known(context), graph.through(seeds, tables, "tables"), None
     for _ in range(context.monitor.allowed(_SWEEPS) - 1):
         now[known] += seeds[known]
         now, spare = graph.through(now, tables, "tables", spare), now

@@ -51,8 +51,8 @@ class AdjacencyRows(View):
             return None
         context.states.write("links", weights)
         graph, own = context.graph.graph, _own_share(context)
-        here = np.diff(graph.start)
-        squares = own**2 + np.bincount(np.repeat(np.arange(graph.nodes), here), graph.share**2, graph.nodes)
+        here = graph.start[1:] - graph.start[:-1]
+        squares = own**2 + np.bincount(np.arange(graph.nodes).repeat(here), graph.share**2, graph.nodes)
         if context.graph.stored_share is not None:  # Stored neighbours are taken to weigh the same.
             squares += context.graph.stored_share**2 / np.maximum(context.graph.count - here, 1)
         summed = context.graph.mean_of(weights, "links") + own[:, None] * weights

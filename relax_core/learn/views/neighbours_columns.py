@@ -48,8 +48,7 @@ class Hops(LearnedView):
     fewest = FEWEST_TO_CALIBRATE // 2
 
     def inputs(self, context: Context) -> Inputs:
-        blocks = (*context.node_features.hops, context.node_features.shape)
-        return lambda rows: Block.side_by_side([block.rows(rows) for block in blocks])
+        return context.shared("hops", lambda: Block.rows_of([*context.node_features.hops, context.node_features.shape]))
 
     def learners(self, context: Context) -> Sequence[Learner]:
         return logistic(0.02, 0.15, 1.2) if context.features and len(context.edges) else ()

@@ -9,12 +9,12 @@ import numpy as np
 from relax_core.features.feature import Block
 from relax_core.learn.inputs.probabilities import softmax
 from relax_core.learn.predictors.learners import Learner
-from relax_core.learn.stack.blend import MOST_LABELS
+from relax_core.learn.stack.blend import MOST_LABELS, Blend
 from relax_core.learn.stack.context import Context
 from relax_core.learn.stack.cross_fitting import Inputs, TrainingNodes, cross_fit, predicted, training_nodes
 from relax_core.learn.stack.scores import COLUMNS_AROUND, NO_GRAPH, Default, Scores, Source
 from relax_core.learn.stack.view import Stage, View
-from relax_core.task.arrays import Array
+from relax_core.task.arrays import FEW_ROWS, Array
 from relax_core.task.storable import storable
 
 _FEWEST = 150
@@ -54,11 +54,19 @@ class _Stacked:
     def __init__(self, context: Context) -> None:
         self._stacking = stacking = context.encoders.get("stacking", lambda: Stacking.fit(context))
         self._context, self._features = context, context.node_features
-        logits = np.tile(stacking.bias.astype(np.float32), (context.evidence.nodes, 1))
-        for id in stacking.weights:
-            logits += np.float32(stacking.weights[id]) * context.earlier[id].values if id in context.earlier else 0
-        self.p = softmax(logits)
+        ids = [id for id in stacking.weights if id in context.earlier]
+        blend = Blend(np.array([stacking.weights[id] for id in ids]), stacking.bias)
+        self.p = softmax(blend.logits([context.earlier[id] for id in ids], context.evidence.nodes))
         self.wanted = self.p.max(axis=1) <= stacking.least_sure if stacking.least_sure < 1 else None
+        self.asked = context.asked if self.wanted is None else context.asked[self.wanted[context.asked]]
+        self._made: dict[Inputs, Block] = {}
+
+    def remembering(self, inputs: Inputs) -> Inputs:
+        """Two views have the same inputs, and those of a few late nodes are made once."""
+        if not 0 < len(self.asked) <= FEW_ROWS:
+            return inputs
+        made = self._made[inputs] = self._made.get(inputs) or inputs(self.asked)
+        return lambda rows: made if rows is self.asked else inputs(rows)
 
     @cached_property
     def given(self) -> TrainingNodes:
@@ -77,31 +85,33 @@ class _Stacked:
     def everything(self) -> Inputs:
         context, features, labels = self._context, self._features, self._context.folds.labels
         # With two labels, one probability says it all.
-        some, numbers, absent = slice(labels == 2, labels), features.encoded.numbers.width, np.zeros_like(self.p)
+        some, numbers, absent = (
+            slice(labels == 2, labels),
+            features.encoded.numbers.width,
+            np.zeros(self.p.shape, np.float32),
+        )
         answers = [context.earlier[id].values if id in context.earlier else absent for id in self._stacking.answers]
         near = context.graph.mean_of(context.seeds[:, 0, :labels], "known")
-        counts = Block.plain(np.hstack([near, np.log1p(near * context.graph.count[:, None], dtype=np.float32)]))
+        counts = np.log1p(near * context.graph.count[:, None], dtype=np.float32)
         own, *around = features.hops
         summed = own.first(min(numbers, _MOST_SUMMED))
         values, means = np.ascontiguousarray(summed.values), around[0].values[:, : summed.width]
         blocks = [
             Block.plain(self.p[:, some]),
             own.first(min(numbers, _MOST_NUMBERS) + _OTHERS),
-            counts,
+            Block.plain(near),
+            Block.plain(counts),
             features.shape,
         ]
         blocks += [block.first(summed.width + _OTHERS * (k != 1)) for k, block in enumerate(around)]
 
+        of_blocks = Block.rows_of(blocks)
+
         def inputs(rows: Array) -> Block:
-            p = (
-                softmax(np.stack([each[rows] for each in answers], axis=1).reshape(-1, labels))[:, some]
-                if answers
-                else absent[:0]
-            )
+            logits = np.concatenate([each.take(rows, axis=0) for each in answers], axis=1) if answers else absent[:0]
+            p = Block.plain(softmax(logits.reshape(-1, labels))[:, some].reshape(len(rows), -1))
             extremes = summed.of_neighbours(context.graph.extremes(values, rows, means))
-            return Block.side_by_side(
-                [Block.plain(p.reshape(len(rows), -1)), *(block.rows(rows) for block in blocks), extremes]
-            )
+            return Block.side_by_side([p, of_blocks(rows), extremes])
 
         return inputs
 
@@ -126,8 +136,8 @@ class _Trees(View):
 
     def predict(self, context: Context, predictor: Any) -> Scores:
         stacked = context.shared("stacked", lambda: _Stacked(context))
-        rows = context.asked if stacked.wanted is None else context.asked[stacked.wanted[context.asked]]
-        return predicted(context, self.inputs(stacked), predictor, rows, stacked.p.copy(), stacked.wanted)
+        inputs = stacked.remembering(self.inputs(stacked))
+        return predicted(context, inputs, predictor, stacked.asked, stacked.p.copy(), stacked.wanted)
 
 
 class Forest(_Trees):
