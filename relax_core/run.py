@@ -12,6 +12,7 @@ from relax_core.knowledge.writing.learning import Change, Commit, Dropped, commi
 from relax_core.labels import NOW
 from relax_core.learn.inputs.memory import Memory
 from relax_core.learn.solving import result_of, solve
+from relax_core.online.joining import settle
 from relax_core.stores.base import Moved, Store
 from relax_core.task.arrays import NONE
 from relax_core.task.result import ResultArrays
@@ -39,6 +40,8 @@ def run(
         return run_rows.run(task, store, replace, progress, commit)
     recalled: Recalled | None
     arrived = NOW
+    if task.kb:
+        settle(store, task.kb)
     while True:
         if task.again and task.kb:
             recalled, revised = read(store, task.kb, recall_graph)
@@ -122,6 +125,7 @@ def remember(task: TaskArrays, store: Store) -> tuple[TaskArrays, Memory]:
     """For explaining: the task as it would be solved, and its memory."""
     if task.kb is None:
         return (task := settled(task)), Memory(task.choices())
+    settle(store, task.kb)
     recalled = read(store, task.kb, lambda snapshot: recall_to_solve(snapshot, task, naming=True))
     assert recalled.memory
     return recalled.status.task, recalled.memory

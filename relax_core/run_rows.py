@@ -5,29 +5,28 @@ overtaken is scored again, with the model that it has fitted already, and at las
 """
 
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from relax_core.errors import StoreUnavailable
 from relax_core.graph.sweep import Progress
 from relax_core.ingest.frames.markers import check_doubtful
 from relax_core.knowledge.models.choosing import no_model
 from relax_core.knowledge.reading.erased_rows import keep_out
 from relax_core.knowledge.reading.recall import check_label_count, holds_other
-from relax_core.knowledge.rows import editing, fitting, index, learning, results, window
+from relax_core.knowledge.rows import fitting, index, learning, results
 from relax_core.knowledge.rows.arrival import Arrival
 from relax_core.knowledge.rows.fitting import Fit, TrainingSet
 from relax_core.knowledge.stored import rows
-from relax_core.knowledge.stored.draft import Draft, Planned, attempt
+from relax_core.knowledge.stored.draft import Draft, Planned
 from relax_core.knowledge.stored.rows import RETIRED
 from relax_core.knowledge.stored.snapshot import Snapshot, read
-from relax_core.knowledge.upkeep import compaction
 from relax_core.knowledge.writing.learning import Commit
+from relax_core.online.joining import settle, tidy
 from relax_core.stores.base import LOCK, Moved, Store
-from relax_core.stores.leases import Locked, leased
+from relax_core.stores.leases import leased
 from relax_core.task.arrays import Array
 from relax_core.task.result import ResultArrays
 from relax_core.task.task import TaskArrays
@@ -50,9 +49,12 @@ def run(
     assert kb
     must_fit, conflicts = fit is not None, 0
     while True:
+        settle(store, kb)
         stored = store.head(kb)
         waits = task.header.learn and (stored.locked or conflicts >= _MOST_CONFLICTS)
         with leased(store, kb, LOCK) if waits else nullcontext():
+            if waits:
+                settle(store, kb, wait=False)
             reader = partial(_answer, task, fit, must_fit, replace, progress)
             if isinstance(found := read(store, kb, reader, None if waits else stored), _Answered):
                 if task.header.learn and not found.change:
@@ -64,7 +66,7 @@ def run(
                     conflicts += 1
         fit = found.fitted(progress) if isinstance(found, TrainingSet) else fit  # Nobody waits for this.
     if found.change and (waits or found.change.snapshot.head.window):
-        _tidy(store, kb)
+        tidy(store, kb)
     return found.result
 
 
@@ -101,12 +103,3 @@ def _answer(
 def _with_replaced(plan: Callable[[Draft], None], forgotten: Array, draft: Draft) -> None:
     draft.add_rows([rows.negated(forgotten)])
     plan(draft)
-
-
-def _tidy(store: Store, kb: str) -> None:
-    """The commit stands whatever happens here."""
-    with suppress(Moved, Locked, StoreUnavailable):
-        if window.is_overfull(Snapshot.loaded(store, kb)):
-            with leased(store, kb, LOCK, wait=False) as lock:
-                attempt(store, kb, editing.fit_window, lock, force=False, claim=False)
-        compaction.after_commit(Snapshot.loaded(store, kb))

@@ -22,6 +22,7 @@ from relax_core.knowledge.stored.snapshot import Snapshot, read
 from relax_core.knowledge.writing.learning import Commit, commit_here, new_model
 from relax_core.learn.inputs.model import FEWEST_FOR_A_MODEL
 from relax_core.learn.solving import solve
+from relax_core.online.joining import settle
 from relax_core.stores.base import Moved, Store
 from relax_core.task.arrays import NONE
 from relax_core.task.result import ResultArrays
@@ -39,6 +40,7 @@ class _Candidate(NamedTuple):
 
 def train(store: Store, kb: str, progress: Progress = unwatched) -> ModelInfo:
     """It takes over only if it passes its trial."""
+    settle(store, kb)
     summary = run_training(store, kb, progress, commit_here).summary
     for model in read(store, kb, listing.models):
         if model.name == summary.model:

@@ -16,6 +16,8 @@ from numba.core.registry import cpu_target
 from relax_core.graph import threads
 from relax_core.ingest.attributes import from_json
 from relax_core.kernel_cache import portable_targets
+from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.online.rows.scorer import RowScorer
 from relax_core.run import run
 from relax_core.stores.sqlite import SqliteStore
 from relax_core.task import hashing
@@ -39,6 +41,7 @@ def warm_up() -> None:
             shop = _rows(rng)
             for task in (shop, shop | {"rows": [shop["rows"][-1] | {"id": "late"}]}):
                 run(from_json(task), store)
+            _score_one_by_one(store, shop["rows"][-1])
             wide = _task(rng, {}, columns=_MANY_COLUMNS)
             late = {"nodes": [wide["nodes"][-1] | {"id": "late"}], "edges": [{"source": "late", "target": 0}]}
             for task in (wide, wide | late):
@@ -53,6 +56,13 @@ def warm_up_portably() -> None:
         target = {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features}
         code = "from relax_core.warm_up import warm_up; warm_up()"
         subprocess.run([sys.executable, "-c", code], env=os.environ | target, check=True)
+
+
+def _score_one_by_one(store: SqliteStore, row: dict[str, Any]) -> None:
+    """Enough for an entity to get a checkpoint."""
+    scorer = RowScorer(Snapshot.loaded(store, "rows"), None)
+    for k in range(9):
+        scorer.score({"rows": [row | {"id": f"new {k}", "label": 1}]}, learn=True, at_once=False)
 
 
 def _rows(rng: np.random.Generator) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from relax_core.learn.inputs.memory import Memory
 from relax_core.learn.objectives.stacking import sources
 from relax_core.learn.solving import result_of, solve
 from relax_core.learn.stack.scores import NO_GRAPH
+from relax_core.online.joining import settle
 from relax_core.run import remember
 from relax_core.stores.base import Store
 from relax_core.task.arrays import NONE, Array
@@ -130,6 +131,8 @@ class Explainer:
             return cls(*remember(task, store), progress)
         from relax_core.explain.rows import solving  # A graph has no use for it.
 
+        if task.kb:
+            settle(store, task.kb)
         stored = read(store, task.kb, partial(solving.StoredRows.of, task=task)) if task.kb else None
         rows = solving.solve(task, stored, progress)
         return cls(rows.task, Memory(rows.labels, stored.tasks if stored else 0), progress, rows)

@@ -194,3 +194,8 @@ def hits_down(score: Array, wanted: Array) -> tuple[Array, Array, Array]:
     order = np.argsort(-score, kind="stable")
     ends = np.append(run_starts(score[order])[1:], len(order))
     return score[order[ends - 1]], ends, np.cumsum(wanted[order])[ends - 1]
+
+
+def shortest(values: Array) -> list[float]:
+    """Float32 values with as few digits as tell them apart, which is how a result is written."""
+    return [float(str(value)) for value in values]

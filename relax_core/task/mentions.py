@@ -119,6 +119,14 @@ def without_distinctive(columns: Columns, matches: Matcher) -> Columns:
     return _Cleaner(None, matches).columns(columns)
 
 
+def candidates(cell: float | str) -> list[str]:
+    """All that `without_distinctive` might ask about one cell, and a little more."""
+    if not isinstance(cell, str):
+        return [str(int(cell))] if 10 ** (_SHORTEST_DISTINCTIVE - 1) <= cell < 2**63 and not cell % 1 else []
+    texts = {cell, *re.findall(_ITEM, cell), *re.findall(_WORD, cell)} if len(cell) >= _SHORTEST_DISTINCTIVE else ()
+    return [text for text in texts if len(text) >= _SHORTEST_DISTINCTIVE and not text.isalpha()]
+
+
 def _without_entity(task: TaskArrays, entity: str, matches: Matcher) -> TaskArrays:
     assert task.row_data
     ids = arrays.text_column([entity])

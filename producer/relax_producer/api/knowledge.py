@@ -3,8 +3,8 @@
 import builtins
 import logging
 import os
-from collections.abc import Hashable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any, overload
@@ -30,6 +30,7 @@ from relax_core.knowledge.writing.archive import Manifest
 from relax_core.knowledge.writing.checking import Findings
 from relax_core.migration import first_format
 from relax_core.migration.sqlite import remove_copy_holding, remove_copy_with_tasks
+from relax_core.online import joining
 from relax_core.opening import ledger_of
 from relax_core.stores.base import Store
 from relax_core.stores.sqlite import SqliteStore
@@ -215,6 +216,7 @@ class KnowledgeBase:
                 count += erasing.erase(found, ledger_of(found), self.name, name)
                 if isinstance(found, SqliteStore) and (copy := remove_copy_holding(found.database.path, name)):
                     _log.warning("removed %s, the copy from before the store's migration, which held the node.", copy)
+            joining.purge(found, self.name)
             found.compact()
             return count
 
@@ -231,7 +233,7 @@ class KnowledgeBase:
             return checking.check(found, self.name, repair)
 
     def drop(self) -> None:
-        with self._opened() as found:
+        with self._opened(settled=False) as found:
             editing.drop(found, ledger_of(found), self.name)
             self._clear_files(found, None)
 
@@ -272,8 +274,13 @@ class KnowledgeBase:
         stored = {node.id for node in seen if node.seen}
         return [name if name in stored else tidy(name) for name in ids]
 
-    def _opened(self) -> AbstractContextManager[Store]:
-        return opened(self._store, self._prefix)
+    @contextmanager
+    def _opened(self, settled: bool = True) -> Iterator[Store]:
+        """With all that has been scored so far among its contributions."""
+        with opened(self._store, self._prefix) as found:
+            if settled:
+                joining.settle(found, self.name)
+            yield found
 
 
 def _id(node: object) -> str:

@@ -37,21 +37,21 @@ class Histories:
         return cls(VERSION, labels, recipe.sources, recipe.tallies, recipe.partners)
 
     @cached_property
-    def _layout(self) -> StateLayout:
+    def layout(self) -> StateLayout:
         return StateLayout(self.sources, self.tallies, self.partners)
 
     @property
     def widths(self) -> dict[str, int]:
-        return self._layout.widths
+        return self.layout.widths
 
     @property
     def features(self) -> Sequence[FeatureInfo]:
-        return self._layout.features
+        return self.layout.features
 
     def comparable(self, part: str, states: Array, time: int) -> Array:
         """With the counts of labels as of a later time. A label that was taken back leaves its time in a state."""
         found = states.copy()
-        for placed in self._layout.tallies:
+        for placed in self.layout.tallies:
             if placed.tally.part == part and (source := self.sources[placed.tally.source]).labels:
                 own = found[:, placed.start : placed.start + tallies.width(len(placed.rates), source)]
                 kept = np.exp2((own[:, :1] - LONG_AGO - time) * placed.rates.repeat(source.slots))
@@ -61,4 +61,4 @@ class Histories:
 
     def advance(self, events: Events, read: ReadStates, asked: Array) -> Advanced:
         """Counts the events, and gives the features of the asked ones among `events.rows`."""
-        return Sweep(self._layout, events, read, np.asarray(asked, np.int64)).run()
+        return Sweep(self.layout, events, read, np.asarray(asked, np.int64)).run()

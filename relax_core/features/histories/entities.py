@@ -15,6 +15,11 @@ Named = tuple[Array, Array]  # keys, and each row's position in them or NONE
 _MIX = -0x61C8864680B583EB  # odd, so that the keys of (a, b) and (b, a) differ
 
 
+def pair_key(first: int, second: int) -> int:
+    """As Keyer gives it, whose arithmetic wraps."""
+    return (first * _MIX + second + 2**63) % 2**64 - 2**63
+
+
 class Keyer:
     """It hashes a column's levels once, though rows and their labels both have them."""
 

@@ -48,12 +48,7 @@ def advance_partners(
         while event < len(time) and (row == len(asked_at) or time[event] < asked_at[row]):
             if entity[event] >= 0 and partner[event] >= 0:
                 touched[entity[event]] = True
-                at = entity[event] * wide + start
-                if time[event] > flat[at]:
-                    for k in range(_SIZE):
-                        flat[at + _SIZE + k] = flat[at + k]
-                for copy in range(2 if time[event] < flat[at] else 1):
-                    _insert(flat, at + copy * _SIZE, time[event], keys[partner[event]])
+                meet(flat, entity[event] * wide + start, time[event], keys[partner[event]])
             event += 1
         if row == len(asked_at):
             break
@@ -79,6 +74,15 @@ def advance_partners(
                 values[place[row], column] = count if linked else np.nan
                 values[place[row], column + 1] = decayed if linked else np.nan
                 values[place[row], column + 2] = met
+
+
+@inlined
+def meet(flat: Array, at: int, time: int, key: int) -> None:
+    if time > flat[at]:
+        for k in range(_SIZE):
+            flat[at + _SIZE + k] = flat[at + k]
+    for copy in range(2 if time < flat[at] else 1):
+        _insert(flat, at + copy * _SIZE, time, key)
 
 
 @inlined

@@ -36,7 +36,7 @@ class _Batch(NamedTuple):
     slots: Array
 
 
-class _Stream:
+class Stream:
     """A source's events."""
 
     def __init__(self, source: Source, events: Events) -> None:
@@ -67,7 +67,7 @@ class Sweep:
     def __init__(self, layout: StateLayout, events: Events, read: ReadStates, asked: Array) -> None:
         self._layout, self._asked = layout, asked
         used = dict.fromkeys([ROWS, *(source for source, _ in layout.places)])
-        self._streams = {source: _Stream(layout.sources[source], events) for source in used}
+        self._streams = {source: Stream(layout.sources[source], events) for source in used}
         keyer, keys = Keyer(), {part: [_NO_ROWS] for part in layout.widths}
         named = {}
         for (source, links), part in layout.places.items():

@@ -62,12 +62,9 @@ def advance_sums(
                 prefetch(flat, ahead + k)
             if entity[event] >= 0:
                 touched[entity[event]] = True
-                at = entity[event] * wide + start
-                if len(rates) and time[event] > flat[at]:
-                    for k in range(size):
-                        flat[at + size + k] = flat[at + k]
-                for copy in range(2 if time[event] < flat[at] else 1):
-                    _add(flat, at + copy * size, rates, count, time[event], counted_at[event], slots, event)
+                count_event(
+                    flat, entity[event] * wide + start, rates, count, time[event], counted_at[event], slots, event
+                )
             event += 1
         if row == len(asked_at):
             break
@@ -89,6 +86,18 @@ def advance_sums(
             for k in range(lookups[lookup, 2], lookups[lookup, 3]):
                 found = _read(seen, count, rates, now, own, row, readings, k, constants[k]) if linked else np.nan
                 values[place[row], readings[k, 4]] = min(max(found, -1e30), 1e30) if found == found else np.nan
+
+
+@inlined
+def count_event(
+    flat: Array, at: int, rates: Array, count: int, time: int, counted_at: int, slots: Array, event: int
+) -> None:
+    size = 1 + len(rates) * count + slots.shape[1]
+    if len(rates) and time > flat[at]:
+        for k in range(size):
+            flat[at + size + k] = flat[at + k]
+    for copy in range(2 if time < flat[at] else 1):
+        _add(flat, at + copy * size, rates, count, time, counted_at, slots, event)
 
 
 @inlined

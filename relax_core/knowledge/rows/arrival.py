@@ -52,7 +52,7 @@ class Arrival(NamedTuple):
         for each in found:
             _check_same(batch, each)
         rewritten: dict[int, Block] = {}
-        related = [_unseen_related(snapshot, form, table, rewritten) for table in batch.related]
+        related = [unseen_related(snapshot, form, table, rewritten) for table in batch.related]
         is_stated, corrected = _unseen_labels(snapshot, batch, labels, None if replace else task)
         answered = batch.keeping(is_unseen, related, is_stated)
         start = max(window.start(snapshot), UNDATED if replace else snapshot.head.forgotten_before)
@@ -124,7 +124,7 @@ def _check_same(batch: Batch, found: Found) -> None:
         raise TaskConflict.about_row(node)
 
 
-def _unseen_related(snapshot: Snapshot, form: Form, table: RowTable, rewritten: dict[int, Block]) -> Array:
+def unseen_related(snapshot: Snapshot, form: Form, table: RowTable, rewritten: dict[int, Block]) -> Array:
     """A related row has no id, so it is known by its content. Equal rows in one input are as many rows.
 
     A new description of an entity takes the place of the stored one, whose block is then `rewritten`.

@@ -112,7 +112,9 @@ class Rewrite:
         draft.add_rows([rows.negated(snapshot.table.everything(LEFT))])
         draft.add_rows([np.unique(np.concatenate(needed), axis=0)])
         if not models:
-            draft.set_rows(definition="", layers=()) if left or snapshot.head.pins else draft.set(rows=None)
+            draft.set_rows(
+                definition="", layers=()
+            ) if left or snapshot.head.pins or snapshot.stored.journal else draft.set(rows=None)
         elif self._definition and (changed or self._definition != Definition.of(snapshot)):
             states = rebuilt(self._definition, [block.batch for block in left], self._pins, self._head)
             StoredStates(snapshot, self._definition.histories.widths).write(draft, states, anew=True)

@@ -107,13 +107,13 @@ def _label_events(
     )
     counted = [np.column_stack(each)[each.time <= until] for each, until in ((was, head.clock), (now, clock))]
     counted[0][:, -1] *= -1
-    row, time, counted_at, label, count = _net(np.concatenate(counted)).T.copy()
+    row, time, counted_at, label, count = net(np.concatenate(counted)).T.copy()
     return LabelEvents(
         time, counted_at, label.astype(now.label.dtype), count.astype(now.count.dtype), tables.links_of(table, row)
     )
 
 
-def _net(changes: Array) -> Array:
+def net(changes: Array) -> Array:
     """Without those that cancel. The last column is the count."""
     if not len(changes):
         return changes

@@ -120,6 +120,8 @@ def _plan(arrival: Arrival, scored: Scored, summary: Summary, states: _States | 
             scored.fit.definition.store(draft)
     if states:
         StoredStates(snapshot, states.definition.histories.widths).write(draft, states.changed, states.anew)
+    if not (arrival.new.size or arrival.head != snapshot.head.rows or (states and states.anew)):
+        draft.set_rows(epoch=head.epoch)  # A new model alone leaves the journal's logs as good as they were.
 
 
 def _form(arrival: Arrival) -> Form:

@@ -58,19 +58,21 @@ def _known(arrival: Arrival) -> Array:
     return events.known_labels(arrival.head, arrival.labels, arrival.keys, Batch.of(arrival.task).time, stated)[0]
 
 
+def notes_on(repeated: int, late: int) -> list[str]:
+    notes = [f"it repeats the first answer for {counted(repeated, 'stored row')}."] if repeated else []
+    if late:
+        notes.append(f"{counted(late, 'row')} came late, after a later event of the same entity, and saw that event.")
+    return notes
+
+
 def _notes(arrival: Arrival, scored: Scored) -> list[str]:
-    notes = []
-    if arrival.found and arrival.task.header.options.score:
-        notes.append(
-            f"it repeats the first answer for {counted(len(arrival.keys) - len(arrival.unseen), 'stored row')}."
-        )
+    repeated = (len(arrival.keys) - len(arrival.unseen)) * arrival.task.header.options.score
+    notes = notes_on(repeated, int(scored.answers.late.sum()))
     if old := int((~arrival.counted).sum()):
         notes.append(f"it does not count {counted(old, 'row')} from before the window, or from a forgotten time.")
     if arrival.corrected:
         notes.append(_CORRECTED.format(counted(arrival.corrected, "label")))
     notes += _form_notes(arrival)
-    if late := int(scored.answers.late.sum()):
-        notes.append(f"{counted(late, 'row')} came late, after a later event of the same entity, and saw that event.")
     if (judged := scored.judged) and arrival.task.header.learn:
         if not judged.is_kept:
             notes.append(_KEPT_OUT.format(judged.trial.rejected or "another is held"))

@@ -17,6 +17,7 @@ from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table import state_pages
 from relax_core.knowledge.table.records import new_number
 from relax_core.stores.base import Part
+from relax_core.stores.journal import Sought
 from relax_core.task import arrays
 from relax_core.task.arrays import Array
 
@@ -28,6 +29,10 @@ class StoredStates:
     def __init__(self, snapshot: Snapshot, widths: Mapping[str, int]) -> None:
         self._records, self._widths = snapshot.records, widths
         self._layers = snapshot.head.rows.layers if snapshot.head.rows else ()
+        self._newest_first = {
+            part: [(layer.record, *layer.pages[part]) for layer in reversed(self._layers) if part in layer.pages]
+            for part in widths
+        }
 
     def read(self, part: str, keys: Array) -> Array:
         """For sorted, distinct keys. One that is unseen has zeros."""
@@ -38,6 +43,12 @@ class StoredStates:
                 pages = self._pages(layer, part, numbers)
                 left = left[~state_pages.unpack(pages, numbers.searchsorted(page), keys[left], found, left)]
         return found
+
+    def sought(self, part: str, key: int) -> Sought:
+        """How a store finds the page that has one entity's state."""
+        place = (key >> 32) + 2**31
+        pages = [(record, first + (place * count >> 32)) for record, first, count in self._newest_first.get(part, ())]
+        return key.to_bytes(8, "little", signed=True), pages
 
     def write(self, draft: Draft, changed: Changed, anew: bool = False) -> None:
         """With `anew`, these are all the states, and may be of another definition."""

@@ -34,6 +34,10 @@ def salted(ids: pl.Series, salt: str) -> Array:
     return _hashed(_encoded(ids), 8, salt.encode()).view("<i8")
 
 
+def salted_one(text: str, salt: str) -> int:
+    return int.from_bytes(blake2b(text.encode(), digest_size=8, key=salt.encode()).digest(), "little", signed=True)
+
+
 def shared_key(node: str) -> InputError:
     return InputError(f"the id {node!r:.200} has the same 64-bit hash as another id, which is very rare. Rename it.")
 

@@ -34,6 +34,12 @@ def unpack(pages: Sequence[bytes], page: Array, keys: Array, into: Array, rows: 
     return found
 
 
+def unpack_one(page: bytes, key: int, into: Array) -> None:
+    given, words = np.array([0, len(page) // 4, key]), np.frombuffer(bytearray(page), np.uint32, len(page) // 4)
+    if not _unpack(words, given[:2], given[:1], given[2:], into.view(np.uint32)[None], given[:1], np.empty(1, bool)):
+        raise Damaged.record(_WHAT)
+
+
 def everything(pages: Sequence[bytes], width: int) -> tuple[Array, Array]:
     """The keys and their states."""
     try:

@@ -1,0 +1,100 @@
+"""Commits the journal's entries as contributions."""
+
+from contextlib import suppress
+
+from relax_core.errors import StoreUnavailable
+from relax_core.knowledge.stored.draft import Draft, attempt, drafting
+from relax_core.knowledge.stored.head import Head
+from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.knowledge.upkeep import compaction
+from relax_core.retrying import retried
+from relax_core.stores.base import LOCK, Moved, Store
+from relax_core.stores.leases import Locked, leased
+
+_MOST_ENTRIES, _MOST_BYTES = 8192, 2**23  # in one commit
+
+
+def settle(store: Store, kb: str, wait: bool = True) -> None:
+    """Joins all that the journal has now.
+
+    It waits for the lock to be free, since joins that kept overtaking a long edit would never let it finish.
+    """
+    stored = store.head(kb)
+    if not (last := stored.journal):
+        return
+
+    def step() -> bool:
+        now = store.head(kb)
+        if Head.from_bytes(now.head).joined >= min(last, now.journal):
+            return False
+        if wait and now.locked:
+            raise Locked
+        with suppress(Moved):
+            _join(Snapshot(store, kb, now))
+        return True
+
+    while retried(step, lambda error: isinstance(error, Locked)):
+        pass
+
+
+def join_if_due(store: Store, kb: str) -> bool:
+    """For the background. Returns whether it joined anything."""
+    joined = False
+    with suppress(Moved):
+        snapshot = Snapshot(store, kb)
+        last = snapshot.stored.journal
+        while snapshot.head.joined < last and not snapshot.stored.locked:
+            _join(snapshot)
+            joined, snapshot = True, Snapshot(store, kb)
+            last = min(last, snapshot.stored.journal)
+    if joined:
+        tidy(store, kb)
+    return joined
+
+
+def purge(store: Store, kb: str) -> None:
+    """After an erasure: leaves nothing in the journal that came before it."""
+    settle(store, kb)
+    while (snapshot := Snapshot(store, kb)).stored.journal:
+        store.trim(kb, snapshot.stored.version, snapshot.head.joined)
+        if store.head(kb).version == snapshot.stored.version:
+            return
+
+
+def tidy(store: Store, kb: str) -> None:
+    """Keeps to the window, and merges segments. A commit stands whatever happens here."""
+    with suppress(Moved, Locked, StoreUnavailable):
+        if (snapshot := Snapshot.loaded(store, kb)).head.rows:
+            from relax_core.knowledge.rows import editing, window  # A graph has no use for these.
+
+            if window.is_overfull(snapshot):
+                with leased(store, kb, LOCK, wait=False) as lock:
+                    attempt(store, kb, editing.fit_window, lock, force=False, claim=False)
+                snapshot = Snapshot.loaded(store, kb)
+        compaction.after_commit(snapshot)
+
+
+def _join(snapshot: Snapshot) -> None:
+    """Takes in the first entries that the head lacks, as many as go together."""
+    store, kb, joined = snapshot.store, snapshot.kb, snapshot.head.joined
+    entries, size = list[bytes](), 0
+    for first in range(joined + 1, (last := min(snapshot.stored.journal, joined + _MOST_ENTRIES)) + 1, step := 256):
+        entries += (more := store.entries(kb, first, min(first + step - 1, last)))
+        if (size := size + sum(map(len, more))) > _MOST_BYTES:
+            break
+    # A failover may give the numbers of entries that no replica had to others. No two entries are alike.
+    store.acknowledge()
+    if store.entries(kb, joined + len(entries), joined + len(entries)) != entries[-1:]:
+        raise Moved
+    with drafting(snapshot, force=True) as draft:
+        draft.require(lambda later: later.head.joined == joined)
+        draft.set(joined=joined + _plan(draft, entries))
+        snapshot = draft.commit()
+    store.trim(kb, snapshot.stored.version, snapshot.head.joined)
+
+
+def _plan(draft: Draft, entries: list[bytes]) -> int:
+    """Returns how many of them it takes in."""
+    from relax_core.online.rows import joining
+
+    return joining.plan(draft, entries)

@@ -1,0 +1,1 @@
+"""Timed rows, one request at a time."""

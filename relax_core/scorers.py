@@ -1,0 +1,180 @@
+"""Scores requests in this process, for any knowledge base of a store, and joins what they leave in the background."""
+
+import logging
+import random
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from typing import Any
+
+from pydantic_core import from_json
+
+from relax_core.errors import InputError, StoreError, StoreUnavailable
+from relax_core.ingest.attributes import read_task
+from relax_core.ingest.frames.layout import Layout
+from relax_core.ingest.normalise import normalise
+from relax_core.ingest.online import bodies
+from relax_core.knowledge.models.choosing import no_model
+from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.online import joining
+from relax_core.online.scorer import JOIN_SIZE, AsTask, Body, OtherEpoch, Scorer, WouldWait, refusals
+from relax_core.opening import open_store
+from relax_core.run import run
+from relax_core.score import trained_layout
+from relax_core.settings import Settings
+from relax_core.stores.base import Moved, Store
+
+_log = logging.getLogger("relax.store")
+_PATIENCE, _SLOW_PATIENCE = 0.5, 2.5  # seconds for the store to answer a request; and one that is slow anyway
+_LOOK_SECONDS = 0.25
+_JOIN_SECONDS = 5, 10  # Between these, so that servers seldom do the same join.
+_MOST_BASES = 64
+
+
+class Scorers:
+    """Threads may share it. `joined` is called after each join in the background."""
+
+    def __init__(self, settings: Settings, joined: Callable[[Store, str], None] | None = None) -> None:
+        self._settings, self._joined, self._store = settings, joined, open_store(settings, _PATIENCE)
+        self._scorers: dict[str, Scorer] = {}
+        self._loading: dict[str, threading.Lock] = {}
+        self._away: StoreUnavailable | None = None
+        self._woken, self._closed, self._starting = threading.Event(), False, threading.Lock()
+        self._thread = threading.Thread(target=self._keep_up, name="joins", daemon=True)
+
+    def score(self, kb: str, body: Body, at_once: bool = False, learn: bool = True) -> dict[str, Any]:
+        """A result, as in JSON. With `at_once`, WouldWait is raised in place of any slow step."""
+        if away := self._away:
+            raise StoreUnavailable(*away.message[:2])
+        began = time.monotonic()
+        try:
+            return self._score(kb, body, at_once, learn)
+        except StoreUnavailable as error:
+            # Until the store answers again, no other request waits for it.
+            if time.monotonic() - began > _PATIENCE / 2:
+                self._away = error
+                self._start()
+            raise
+
+    def prepare(self, kb: str) -> None:
+        """Loads its model and the kernels, so that the first request need not. Nothing is stored."""
+        with suppress(InputError, StoreError, Moved):
+            self._loaded(kb, None).warm_up()
+
+    def close(self) -> None:
+        self._closed = True
+        self._woken.set()
+        if self._thread.is_alive():
+            self._thread.join(2 * _SLOW_PATIENCE)
+        self._store.close()
+
+    def _score(self, kb: str, body: Body, at_once: bool, learn: bool) -> dict[str, Any]:
+        scorer, moved = self._scorers.get(kb), None
+        while True:
+            if scorer is None or moved:
+                if at_once:
+                    raise WouldWait
+                if isinstance(moved, OtherEpoch):
+                    with closing(open_store(self._settings, _SLOW_PATIENCE)) as store:
+                        joining.settle(store, kb, wait=False)
+                scorer = self._loaded(kb, scorer)
+            try:
+                found = scorer.score(body, learn, at_once)
+            except Moved as error:
+                moved = error
+                continue
+            except InputError:
+                # It may have been refused for what an earlier head had.
+                if self._store.head(kb).version == scorer.snapshot.stored.version:
+                    raise
+                moved = Moved()
+                continue
+            if isinstance(found, AsTask):
+                return self._as_task(kb, body, learn, found)
+            if scorer.should_join:
+                self._woken.set()
+            return found
+
+    def _as_task(self, kb: str, body: Body, learn: bool, found: AsTask) -> dict[str, Any]:
+        with closing(open_store(self._settings, _SLOW_PATIENCE)) as store:
+            if not (task := found.task):
+                if isinstance(body, bytes):
+                    bodies.quickly(body)
+                    body = bodies.exactly(body)
+                layout = trained_layout(store, kb, Layout())
+                overrides = {"kb": kb, "options": {"score": True}} | ({} if learn else {"learn": False})
+                frames, header = read_task(body, overrides, of_rows=layout.schema is not None)
+                task = normalise(frames, (), layout, header).only()
+            result: dict[str, Any] = from_json("".join(run(task, store).json()))
+            return result | refusals(found.refused)
+
+    def _loaded(self, kb: str, stale: Scorer | None) -> Scorer:
+        """Another thread may have replaced the stale one already."""
+        with self._loading.setdefault(kb, threading.Lock()):
+            while (scorer := self._scorers.get(kb)) is stale or scorer is None:
+                try:
+                    with suppress(Moved):
+                        self._scorers[kb] = _scorer_of(Snapshot.loaded(self._store, kb), scorer)
+                except InputError:
+                    self._scorers.pop(kb, None)
+                    self._loading.pop(kb, None)
+                    raise
+        for name in list(self._scorers)[:-_MOST_BASES]:
+            self._scorers.pop(name, None)
+        self._start()
+        return scorer
+
+    def _start(self) -> None:
+        with self._starting:
+            if self._thread.ident is None:
+                self._thread.start()
+
+    def _keep_up(self) -> None:
+        due, problem = dict[str, float](), ""
+        with closing(open_store(self._settings, _SLOW_PATIENCE)) as store:
+            while self._woken.wait(_LOOK_SECONDS) or True:
+                self._woken.clear()
+                if self._closed:
+                    return
+                if self._away:
+                    with suppress(StoreError):
+                        store.head("")
+                        store.acknowledge()
+                        self._away = None
+                for kb, scorer in list(self._scorers.items()):
+                    try:
+                        self._look(store, kb, scorer, due)
+                    except (Moved, InputError, StoreUnavailable):
+                        continue
+                    except Exception as error:  # Nothing else would start this thread again.
+                        if problem != (problem := f"{kb}: {error}"):
+                            _log.warning("scored rows are waiting in the journal of %s", problem, exc_info=True)
+
+    def _look(self, store: Store, kb: str, scorer: Scorer, due: dict[str, float]) -> None:
+        stored = store.head(kb)
+        if stored.version == scorer.snapshot.stored.version:
+            if (waiting := stored.journal - scorer.snapshot.head.joined) > 0:
+                is_old = time.monotonic() > due.setdefault(kb, time.monotonic() + random.uniform(*_JOIN_SECONDS))
+                if (scorer.should_join or is_old or waiting > 2 * JOIN_SIZE) and joining.join_if_due(store, kb):
+                    self._renew(store, kb, scorer, due)
+                    if self._joined:
+                        self._joined(store, kb)
+                    return
+            scorer.prepare(store)
+        else:
+            self._renew(store, kb, scorer, due)
+
+    def _renew(self, store: Store, kb: str, stale: Scorer, due: dict[str, float]) -> None:
+        due.pop(kb, None)
+        self._loaded(kb, stale).prepare(store)
+
+
+def _scorer_of(snapshot: Snapshot, earlier: Scorer | None) -> Scorer:
+    if not snapshot.head.answering():
+        raise no_model(snapshot)
+    if snapshot.head.rows:
+        from relax_core.online.rows.scorer import RowScorer  # A graph has no use for it.
+
+        return RowScorer(snapshot, earlier)
+    return Scorer(snapshot, "")
