@@ -171,7 +171,7 @@ def test_erase_export_and_the_window_reach_rows_that_are_still_in_the_journal(st
     kb.keep(days=50)
     scorer.score(KB, {"rows": [payment("later", 24 * 200)]})
     assert joining.join_if_due(store, KB) and not kb.get("b")[0].seen
-    assert "does not count" in scorer.score(KB, {"rows": [payment("b", 1)]})["notes"][0] and kb.check().ok
+    assert "does not count" in scorer.score(KB, {"rows": [payment("b", 1)]})["notes"][-1] and kb.check().ok
 
 
 def test_a_changed_description_goes_the_way_of_a_task(store, scorer):
