@@ -5,6 +5,7 @@ from functools import partial
 
 from relax_core.graph.sweep import Progress, unwatched
 from relax_core.ingest.schema import settled
+from relax_core.joining import settle
 from relax_core.knowledge.reading.recall import Recalled, recall, recall_graph, recall_to_solve
 from relax_core.knowledge.stored.snapshot import Snapshot, read
 from relax_core.knowledge.writing import learning
@@ -12,7 +13,6 @@ from relax_core.knowledge.writing.learning import Change, Commit, Dropped, commi
 from relax_core.labels import NOW
 from relax_core.learn.inputs.memory import Memory
 from relax_core.learn.solving import result_of, solve
-from relax_core.online.joining import settle
 from relax_core.stores.base import Moved, Store
 from relax_core.task.arrays import NONE
 from relax_core.task.result import ResultArrays

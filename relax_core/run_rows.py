@@ -13,6 +13,7 @@ import numpy as np
 
 from relax_core.graph.sweep import Progress
 from relax_core.ingest.frames.markers import check_doubtful
+from relax_core.joining import settle, tidy
 from relax_core.knowledge.models.choosing import no_model
 from relax_core.knowledge.reading.erased_rows import keep_out
 from relax_core.knowledge.reading.recall import check_label_count, holds_other
@@ -24,7 +25,6 @@ from relax_core.knowledge.stored.draft import Draft, Planned
 from relax_core.knowledge.stored.rows import RETIRED
 from relax_core.knowledge.stored.snapshot import Snapshot, read
 from relax_core.knowledge.writing.learning import Commit
-from relax_core.online.joining import settle, tidy
 from relax_core.stores.base import LOCK, Moved, Store
 from relax_core.stores.leases import leased
 from relax_core.task.arrays import Array

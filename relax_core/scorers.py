@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from relax_core import joining
 from relax_core.errors import InputError, StoreError, StoreUnavailable
 from relax_core.ingest.attributes import read_task
 from relax_core.ingest.frames.layout import Layout
@@ -17,7 +18,6 @@ from relax_core.ingest.normalise import normalise
 from relax_core.ingest.online import bodies
 from relax_core.knowledge.models.choosing import no_model
 from relax_core.knowledge.stored.snapshot import Snapshot
-from relax_core.online import joining
 from relax_core.online.scorer import JOIN_SIZE, AsTask, Body, OtherEpoch, Scorer, WouldWait, refusals
 from relax_core.opening import open_store
 from relax_core.run import run

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from relax_core.errors import InputError
 from relax_core.graph.sweep import Progress, unwatched
+from relax_core.joining import settle
 from relax_core.knowledge.models import judging, listing
 from relax_core.knowledge.models.judging import NewModel
 from relax_core.knowledge.models.listing import ModelInfo
@@ -22,7 +23,6 @@ from relax_core.knowledge.stored.snapshot import Snapshot, read
 from relax_core.knowledge.writing.learning import Commit, commit_here, new_model
 from relax_core.learn.inputs.model import FEWEST_FOR_A_MODEL
 from relax_core.learn.solving import solve
-from relax_core.online.joining import settle
 from relax_core.stores.base import Moved, Store
 from relax_core.task.arrays import NONE
 from relax_core.task.result import ResultArrays

@@ -13,13 +13,13 @@ from relax_core.errors import NotFound
 from relax_core.explain.neighbours import Neighbour, Neighbourhood
 from relax_core.features.feature import Origin, Whose
 from relax_core.graph.sweep import Progress, unwatched
+from relax_core.joining import settle
 from relax_core.knowledge.stored.snapshot import read
 from relax_core.learn.inputs.evidence import gather_evidence
 from relax_core.learn.inputs.memory import Memory
 from relax_core.learn.objectives.stacking import sources
 from relax_core.learn.solving import result_of, solve
 from relax_core.learn.stack.scores import NO_GRAPH
-from relax_core.online.joining import settle
 from relax_core.run import remember
 from relax_core.stores.base import Store
 from relax_core.task.arrays import NONE, Array

@@ -8,10 +8,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from relax_core import scorers
+from relax_core import joining, scorers
 from relax_core.errors import InputError, NotFound, TaskConflict
 from relax_core.knowledge.stored.snapshot import Snapshot
-from relax_core.online import joining
 from relax_core.online.scorer import WouldWait
 from relax_core.scorers import Scorers
 from relax_core.settings import Settings

@@ -11,6 +11,7 @@ from typing import Any, overload
 
 import polars as pl
 
+from relax_core import joining
 from relax_core.errors import InputError, StoreError
 from relax_core.explain.review.profile import NodeProfile, look_up
 from relax_core.explain.review.queue import ReviewQueue, review_queue
@@ -30,7 +31,6 @@ from relax_core.knowledge.writing.archive import Manifest
 from relax_core.knowledge.writing.checking import Findings
 from relax_core.migration import first_format
 from relax_core.migration.sqlite import remove_copy_holding, remove_copy_with_tasks
-from relax_core.online import joining
 from relax_core.opening import ledger_of
 from relax_core.stores.base import Store
 from relax_core.stores.sqlite import SqliteStore
