@@ -25,9 +25,10 @@ from relax_core.task.task import TaskArrays
 _ERRORS = 2
 # Of dated labels, the newest third judge a model, if those are so many.
 _NEWEST, _FEWEST_NEWEST = 1 / 3, 4 * FEWEST_FOR_A_MODEL
-_MOST_COMPARED, _FEWEST_COMPARED = 2000, 10
-# In log loss. A short run of easy labels has so little variance that any excess there would seem clear.
-_LEAST_EXCESS = 5
+_MOST_COMPARED, FEWEST_COMPARED = 2000, 10
+# Of summed log loss. A weak model that is as good as ever exceeds h with a chance of about exp(-h / 2).
+_LEAST_EXCESS = 8
+WORSE = "it is clearly worse than {}"
 KEPT_OUT = "the model {} does not take over, since {}."
 
 
@@ -98,9 +99,8 @@ def change_point(held_out: HeldOut, time: Array, before: Trial) -> int | None:
     time = time[held_out.node]
     excess = Classes.losses(held_out) - (1 + before.loss / before.base_loss) / 2 * Classes.losses(_guessed(held_out))
     ends = np.flatnonzero(np.append(time[1:] != time[:-1], True))
-    since = excess[: 1 + ends[np.cumsum(excess)[ends].argmax()]]
-    is_clear = since.sum() > _LEAST_EXCESS and _is_clearly_above(since, np.zeros(1))
-    return int(time[len(since) - 1]) if is_clear else None
+    sums = np.cumsum(excess)[ends]
+    return int(time[ends[sums.argmax()]]) if sums.max() > _LEAST_EXCESS else None
 
 
 def trial(new: NewModel, held_out: HeldOut, head: Head, compared: Compared) -> Trial:
@@ -119,11 +119,11 @@ def trial(new: NewModel, held_out: HeldOut, head: Head, compared: Compared) -> T
     current = next(iter(head.answering()), None)
     if current and current.name != new.name and (both := compared(current, held_out)):
         own, theirs = map(losses, both)
-        if len(own) >= _FEWEST_COMPARED:
+        if len(own) >= FEWEST_COMPARED:
             trial.compared_with, trial.compared_on = current.name, len(both[0].node)
             trial.loss_over_it = float((own - theirs).mean())
             if not trial.rejected and _is_clearly_above(own, theirs):
-                trial.rejected = f"it is clearly worse than {current.name}"
+                trial.rejected = WORSE.format(current.name)
     return trial
 
 
@@ -139,7 +139,7 @@ def _newest(held_out: HeldOut, task: TaskArrays) -> HeldOut:
     since = task.since[held_out.node]
     newest = held_out.take(since >= np.partition(since, -count)[-count])
     # Labels of one kind, such as late reports of fraud, cannot show which model tells the kinds apart.
-    return newest if np.bincount(newest.truth).max() <= len(newest.truth) - _FEWEST_COMPARED else held_out
+    return newest if np.bincount(newest.truth).max() <= len(newest.truth) - FEWEST_COMPARED else held_out
 
 
 def _with_current(

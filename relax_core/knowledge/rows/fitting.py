@@ -1,12 +1,14 @@
 """Fits a model on all the stored rows and those that arrive, and decides when that is due."""
 
 import math
+from collections.abc import Callable
 from datetime import datetime
 from hashlib import blake2b
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
+from relax_core.features.histories.encoder import Histories
 from relax_core.features.histories.states import Changed
 from relax_core.graph.sweep import Progress
 from relax_core.knowledge.models import changing, judging, schedule, storage
@@ -21,15 +23,19 @@ from relax_core.knowledge.rows.pins import Pins
 from relax_core.knowledge.stored.draft import Draft
 from relax_core.knowledge.stored.head import Head, ListedModel, Mark
 from relax_core.knowledge.stored.snapshot import Snapshot
-from relax_core.learn.inputs.model import HeldOut
+from relax_core.learn.inputs.model import HeldOut, Model
 from relax_core.learn.inputs.solution import Solution
 from relax_core.learn.objectives.classes import Classes
+from relax_core.learn.rows.sampling import Span
 from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.dated import UNDATED
 from relax_core.task.schema import Options
 from relax_core.task.task import TaskArrays, check_labels
 from relax_core.task.times import milliseconds, moment
+
+if TYPE_CHECKING:
+    from relax_core.learn.rows.learning import Learned
 
 _FITTED_UNDER = ("definition", "delay", "otherwise")
 
@@ -91,20 +97,29 @@ class TrainingSet(NamedTuple):
 
     def fitted(self, progress: Progress) -> "Fit":
         """On the rows from where the current model began; and from another start too, if that may be better."""
-        if not self.current:
-            return self._fitted_from(UNDATED, progress)
-        before = self.current.record.trial
-        fit = self._fitted_from(_time(before.rows_from), progress)
-        if fit.held_out and (change := judging.change_point(fit.held_out, self.time, before)) is not None:
-            return self._better(fit.judged_from(change), self._fitted_from(change, progress))
-        if fit.start > UNDATED:
-            return self._better(fit, self._fitted_from(UNDATED, progress))
-        # Held-out rows are scored by learners of the rows before them, which a slow drift leaves behind.
-        if fit.held_out and (trial := fit.trial()) and trial.rejected and (trial.loss_over_it or 0) > 0:
-            recent = self._fitted_from(int(self.time[fit.held_out.node].min()), progress)
-            # It is judged on fewer rows, where a difference is seldom clear. So it must win.
-            return recent if (trial := recent.trial()) and (trial.loss_over_it or 0) < 0 else fit
-        return fit
+        before = self.current.record.trial if self.current else None
+        fit = self._fitted_from(_time(before and before.rows_from), progress)
+        if before and fit.held_out and (change := judging.change_point(fit.held_out, self.time, before)) is not None:
+            fit = self._better(fit.judged_from(change), self._fitted_from(change, progress))
+        elif fit.start > UNDATED:
+            fit = self._better(fit, self._fitted_from(UNDATED, progress))
+        judged = fit.judged(self.arrival) if before else None
+        if judged and judged.trial.rejected == judging.WORSE.format(judged.trial.compared_with):
+            fit = self._rematched(fit, progress)
+        return fit._replace(rescored=None)
+
+    def _rematched(self, fit: "Fit", progress: Progress) -> "Fit":
+        """Held-out rows are scored by learners of the rows before them, and the current model has seen more than those.
+
+        So one that loses is fitted again, up to the middle of the rows that are new to both, and compared on the rest.
+        """
+        assert fit.held_out and fit.rival and fit.rescored
+        middle = int(np.median(self.time[np.intersect1d(fit.held_out.node, fit.rival.node)]))
+        rival = fit.rival.take(self.time[fit.rival.node] >= middle)
+        earlier = self._learned(Span(fit.start, middle), fit.definition.histories, progress).solution.trained
+        if not earlier or len(rival.node) < judging.FEWEST_COMPARED:
+            return fit
+        return fit._replace(rival=rival, stand_in=fit.rescored(earlier.model))
 
     def _better(self, first: "Fit", second: "Fit") -> "Fit":
         """It is to be judged on the rows that both have held out."""
@@ -113,21 +128,24 @@ class TrainingSet(NamedTuple):
         common = max(int(self.time[held_out.node].min()) for held_out in (first.held_out, second.held_out))
         return min(first.judged_from(common), second.judged_from(common), key=Fit.loss)
 
-    def _fitted_from(self, start: int, progress: Progress) -> "Fit":
+    def _learned(self, span: Span, histories: Histories | None, progress: Progress) -> "Learned":
         from relax_core.learn.rows.learning import learn  # Scoring does without the learners.
 
-        labels, histories = self.arrival.labels, self.kept.histories if self.kept else None
-        model = self.current.record.model if self.current and self.kept else None
-        model = model if model and model.labels == labels else None
-        learned = learn(self.task, labels, progress, histories, start=start, rival=model)
+        return learn(self.task, self.arrival.labels, progress, histories, span=span)
+
+    def _fitted_from(self, start: int, progress: Progress) -> "Fit":
+        learned = self._learned(Span(start), self.kept.histories if self.kept else None, progress)
         definition = self.kept or Definition(learned.histories, self.arrival.form.links)
-        held_out, rival = learned.solution.trained.held_out if learned.solution.trained else None, learned.rival
-        if rival and self.current:
-            rival = rival.take(self.time[rival.node] > _time(self.current.record.trial.rows_until))
-        elif held_out and self.current:
-            rival = self._first_answers(self.current.name, held_out)
-        span = start, learned.latest
-        return Fit(self, learned.solution, learned.known != NONE, definition, learned.states, *span, held_out, rival)
+        fit = Fit(self, learned.solution, learned.known != NONE, definition, learned.states, start, learned.latest)
+        if not (trained := learned.solution.trained):
+            return fit
+        fit = fit._replace(held_out=trained.held_out, rescored=learned.rescored)
+        if not (self.current and learned.rescored):
+            return fit
+        if not (self.kept and (old := self.current.record).model.labels == self.arrival.labels):
+            return fit._replace(rival=self._first_answers(self.current.name, trained.held_out))
+        rival = learned.rescored(old.model)
+        return fit._replace(rival=rival.take(self.time[rival.node] > _time(old.trial.rows_until)))
 
     def _first_answers(self, model: str, held_out: HeldOut) -> HeldOut | None:
         """Of the rows that this model scored as they came. It cannot read the new histories, to score others."""
@@ -153,8 +171,10 @@ class Fit(NamedTuple):
     states: Changed
     start: int  # Older rows were left out
     latest: int  # the time of the latest row that it has learned from
-    held_out: HeldOut | None  # what judges it; None if there is no model
-    rival: HeldOut | None  # the current model's answers for held-out rows that it has not learned from
+    held_out: HeldOut | None = None  # what judges it, if there is a model
+    rival: HeldOut | None = None  # the current model's answers for held-out rows that it has not learned from
+    stand_in: HeldOut | None = None  # the answers that meet those, if they are not the held-out ones
+    rescored: Callable[[Model], HeldOut] | None = None  # while it is being chosen, since that takes memory
 
     def judged_from(self, time: int) -> Self:
         return self._replace(held_out=self.held_out and self.held_out.take(self.of.time[self.held_out.node] >= time))
@@ -191,12 +211,11 @@ class Fit(NamedTuple):
         can_switch = not snapshot.head.answering() or not (trial.rejected or snapshot.head.held)
         return Judged(new, trial, self.of.kept is not None or can_switch, self.of.kept is None and can_switch)
 
-    def trial(self) -> Trial | None:
-        return judged.trial if (judged := self.judged(self.of.arrival)) else None
-
     def _with_rival(self, model: ListedModel, held_out: HeldOut) -> tuple[HeldOut, HeldOut] | None:
         if not (self.rival and self.of.current and self.of.current.name == model.name):
             return None
+        if self.stand_in:
+            held_out = self.stand_in.take(np.isin(self.stand_in.node, held_out.node))
         _, own, theirs = np.intersect1d(held_out.node, self.rival.node, return_indices=True)
         return held_out.take(own), self.rival.take(theirs)
 

@@ -1,6 +1,7 @@
 """Fits a model on timed rows, and labels those that have no label yet. docs/method.md explains it."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from relax_core.learn.rows.answering import ENCODER, Scorer, probabilities_of, r
 from relax_core.learn.rows.leaks import leak_notes
 from relax_core.learn.rows.outcomes import Outcomes, clock_of, outcomes_of, times_of
 from relax_core.learn.rows.prior_shift import shift_notes
+from relax_core.learn.rows.sampling import ALL_TIME, Span
 from relax_core.learn.rows.threshold import label_to_find, threshold_for
 from relax_core.learn.rows.walking import Walk, rows_at_once
 from relax_core.learn.stack.row_context import RowContext, Sample
@@ -61,7 +63,7 @@ class Learned(NamedTuple):
     known: Array  # (rows,) int16: the label that each was given, or took as `otherwise`; or NONE
     model: Model | None = None  # the one that was fitted, even if it may not be kept
     latest: int = UNDATED  # the time of the latest row that it was fitted on
-    rival: HeldOut | None = None  # the held-out rows, as another model scores them
+    rescored: Callable[[Model], HeldOut] | None = None  # the held-out rows, by another model of the same histories
 
 
 def learn(
@@ -70,16 +72,15 @@ def learn(
     progress: Progress = unwatched,
     histories: Histories | None = None,
     explaining: bool = False,
-    start: int = UNDATED,
-    rival: Model | None = None,
+    span: Span = ALL_TIME,
 ) -> Learned:
-    """Rows from before `start` count only in the histories. A `rival` must read the same histories."""
+    """Rows outside the `span` count only in the histories."""
     if task.header.options.method != "auto":
         raise InputError("rows with times have only one method.", "Leave out {method}.")
     monitor, outcomes = Monitor(progress, 0, _STEPS, explaining), outcomes_of(task, labels)
     events, known = Events.of(task, labels), outcomes.known
     histories = histories or Histories.fit(events, labels)
-    sample, ordered_only, notes = _sample(task, labels, outcomes, start)
+    sample, ordered_only, notes = _sample(task, labels, outcomes, span)
     monitor.tick()
     if sample is None:
         _, states = _histories_of(histories, events, np.empty(0, np.intp), clock_of(task))
@@ -105,12 +106,13 @@ def learn(
             scorer.score(wanted[some], advanced.values)
     trained = trained._replace(known=int((known != NONE).sum()))
     solution = _only_ordered(scorer.solution()) if ordered_only else _checked(scorer.solution(), name, trained, sample)
-    latest, theirs = int(times_of(task)[sample.node].max()), None
-    if rival:
-        node, at = trained.held_out.node, np.flatnonzero(sample.unthinned)
-        rows = raw_rows(task, histories, node, examples.histories.values[at])
-        theirs = trained.held_out._replace(probabilities=probabilities_of(rival, rows)) if len(at) else None
-    return Learned(_with_known(solution, known, notes), histories, states, known, trained.model, latest, theirs)
+
+    def rescored(model: Model) -> HeldOut:
+        rows = raw_rows(task, histories, trained.held_out.node, examples.histories.values[sample.unthinned])
+        return trained.held_out._replace(probabilities=probabilities_of(model, rows))
+
+    latest = int(times_of(task)[sample.node].max())
+    return Learned(_with_known(solution, known, notes), histories, states, known, trained.model, latest, rescored)
 
 
 def _fit(
@@ -148,12 +150,12 @@ def _with_known(solution: Solution, known: Array, notes: list[str]) -> Solution:
 
 
 def _sample(
-    task: TaskArrays, labels: tuple[str, ...], outcomes: Outcomes, start: int
+    task: TaskArrays, labels: tuple[str, ...], outcomes: Outcomes, span: Span
 ) -> tuple[Sample | None, bool, list[str]]:
     """None if there is nothing to learn; whether unlabelled rows stand for a label; and notes."""
     time, (truth, arrived, pending, now), rank = times_of(task), outcomes, task.header.options.rank
     usable = sampling.mature(time, np.where(pending, NONE, truth), arrived, now)
-    young, usable = int(np.count_nonzero((truth != NONE) & ~usable)), usable & (time >= start)
+    young, usable = int(np.count_nonzero((truth != NONE) & ~usable)), usable & (time >= span.start) & (time < span.end)
     if np.count_nonzero(counts := np.bincount(truth[usable], minlength=len(labels))) > 1:
         notes = [_IMMATURE.format(f"{counted(young, 'labelled row')} {'is' if young == 1 else 'are'}")] if young else []
         sought = label_to_find(task, labels, truth[usable])

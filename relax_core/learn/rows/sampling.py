@@ -1,9 +1,12 @@
 """Which labelled rows are learned from, and which are held out to fit the blend."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from relax_core.learn.stack.row_context import Sample
 from relax_core.task.arrays import NONE, Array
+from relax_core.task.dated import UNDATED
 
 MOST_EXAMPLES, _MOST_UNTHINNED = 80_000, 60_000
 # The latest rows are held out: at least the first share, and up to the second if the rarer labels need it.
@@ -11,6 +14,16 @@ _HELD_OUT, _MOST_HELD_OUT = 0.25, 0.5
 # Rows of an age are mature if, of each label, at least this share of the quickest label's share has arrived by then.
 _EVEN, _FEWEST_LAGS = 0.8, 10
 _MOSTLY = 0.9
+
+
+class Span(NamedTuple):
+    """Of the times of the rows that may be learned from."""
+
+    start: int = UNDATED
+    end: int = -UNDATED  # the first that is left out
+
+
+ALL_TIME = Span()
 
 
 def mature(time: Array, truth: Array, arrived: Array, now: int) -> Array:
