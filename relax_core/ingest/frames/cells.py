@@ -113,12 +113,21 @@ def as_text(column: pl.Series) -> pl.Series:
     return column.cast(pl.String)
 
 
+def _is_single(cell: object) -> bool:
+    if isinstance(cell, str):
+        return cell.encode(errors="ignore").decode() == cell
+    return cell is None or isinstance(cell, float) or (isinstance(cell, int) and abs(cell) < 2**63)
+
+
 def python_cells(column: pl.Series) -> list[Cell]:
     dtype = column.dtype
     if isinstance(dtype, pl.List | pl.Array) and is_plain(pl.Series(dtype=dtype.inner)):
         return [None if row is None else python_cells(row) for row in column]
     if not is_plain(column):
-        return [None if cell is None else {} for cell in column.to_list()]
+        # One cell that holds an object, or half of a surrogate pair, must not cost the others their values.
+        return [
+            cell if all(map(_is_single, cell if type(cell) is list else [cell])) else {} for cell in column.to_list()
+        ]
     if isinstance(dtype, pl.Duration):
         return (column.dt.total_microseconds() / 1e6).to_list()
     if dtype.is_float():

@@ -1,6 +1,7 @@
 """The rules for ids, labels and other names: they are text, without padding, in one Unicode form."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -19,6 +20,8 @@ from relax_core.task.schema import RESERVED_CHARACTERS
 
 # Names without any of this need no further look, which is the usual case.
 _UNUSUAL = rf"[^ -~]|^[ #]| $|^$|\\N$|\.0+$|[eE]\+|[.,]\d+[eE]\d+$|,\d\d\d$|^({'|'.join(markers.NULL_WORDS)})$"
+_has_unusual = re.compile(_UNUSUAL).search
+_OTHER_LETTER = re.compile(r"[^\W\d\x00-\x7f]")
 
 
 class Names(NamedTuple):
@@ -63,8 +66,15 @@ def read_names(columns: Sequence[tuple[Frame, int]]) -> Names:
 
 def _any_unusual(names: pl.Series) -> bool:
     if len(names) < arrays.FEW:
-        return any(map(re.compile(_UNUSUAL).search, names.to_list()))
+        return any(map(_has_unusual, names.to_list()))
     return names.str.contains(_UNUSUAL).any()
+
+
+def stands_as_written(name: str) -> bool:
+    """Whether no rule changes this name, refuses it, or remarks on it."""
+    if not name.isascii() and unicodedata.is_normalized("NFC", name):
+        name = _OTHER_LETTER.sub("x", name)
+    return not _has_unusual(name)
 
 
 def text(frame: Frame, at: int) -> pl.Series:

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from relax_core.ingest.frames.ambiguity import Ambiguous
 from relax_core.ingest.frames.cells import is_plain, python_cells
 from relax_core.ingest.frames.frame import Frame
 from relax_core.ingest.frames.layout import Layout
+from relax_core.ingest.rows.roles import Table
 from relax_core.ingest.schema.cell_reader import CellReader
 from relax_core.ingest.schema.table_schema import ColumnSchema, TableSchema
 from relax_core.ingest.values.inference import infer
@@ -27,32 +29,60 @@ _AS_BEFORE = Message("as in training")
 _IGNORED = Message("as asked")
 
 
-def read_as(schema: TableSchema, frame: Frame, layout: Layout, options: InputOptions, notes: list[str]) -> Screened:
-    """The notes name no row and no value, since erasure does not reach them."""
-    found, present = Screened([], {}, [], [], [], []), set[str]()
-    table = RawTable("node", (), (), (), numeric=list(frame.numeric), may_group=not may_be_plain(frame, layout))
-    reader, ignored = CellReader(options, options, table), frame.called(layout.ignore)
+class Matched(NamedTuple):
+    """A frame's spare columns, by position."""
+
+    wanted: dict[int, Sequence[ColumnSchema]]
+    left_out: dict[int, Message]
+    missing: list[str]  # the headers that it lacks
+
+    def new(self) -> list[int]:
+        return [at for at, reason in self.left_out.items() if reason is _NEW]
+
+
+def matched(schema: TableSchema, frame: Frame, layout: Layout) -> Matched:
+    """By the headers alone."""
+    found, present, ignored = Matched({}, {}, []), set[str](), frame.called(layout.ignore)
     for at in frame.spare():
-        header = frame.headers[at]
-        wanted = [each for each in schema.named(header) or () if each.name not in present]
+        named = schema.named(frame.headers[at])
+        wanted = [each for each in named or () if each.name not in present]
         if at in ignored or at in frame.withheld or not wanted:
-            is_new = schema.named(header) is None and at not in frame.withheld
-            if frame.columns[at].null_count() < len(frame):
-                found.left_out[header] = _IGNORED if at in ignored else _NEW if is_new else _AS_BEFORE
-            continue
-        wanted = [each for each in wanted if each.notation.item] or wanted[:1]
-        present.update(each.name for each in wanted)
+            is_new = named is None and at not in frame.withheld
+            found.left_out[at] = _IGNORED if at in ignored else _NEW if is_new else _AS_BEFORE
+        else:
+            found.wanted[at] = [each for each in wanted if each.notation.item] or wanted[:1]
+            present.update(each.name for each in found.wanted[at])
+    # JSON may leave out what is empty.
+    lacking = [each for each in schema.columns if each.name not in present and not (frame.keyed and each.has_gaps)]
+    return found._replace(missing=list(dict.fromkeys(each.header for each in lacking if len(frame))))
+
+
+def notes_on(table: str, missing: Sequence[str], new: Sequence[str]) -> list[str]:
+    notes = [_note(table, f"the model was trained with {listed(missing)}, which is missing.")] if missing else []
+    if new:
+        notes.append(_note(table, f"the model was not trained with {listed(dict.fromkeys(new))}, and does not use it."))
+    return notes
+
+
+def _note(table: str, text: str) -> str:
+    """It names no row and no value, since erasure does not reach it."""
+    return f"{table or 'the rows'}: {text}"
+
+
+def read_as(schema: TableSchema, table: Table, layout: Layout, options: InputOptions, notes: list[str]) -> Screened:
+    frame = table.frame
+    match = matched(schema, frame, layout)
+    filled = [at for at in match.left_out if frame.columns[at].null_count() < len(frame)]
+    found = Screened([], {frame.headers[at]: match.left_out[at] for at in filled}, [], [], [], [])
+    raw = RawTable("node", (), (), (), numeric=list(frame.numeric), may_group=not may_be_plain(frame, layout))
+    reader = CellReader(options, options, raw)
+    for at, wanted in match.wanted.items():
         columns, unreadable = _read(wanted, frame, at, layout, reader)
         found.columns.extend(column for column in columns if column.filled().any())
         if unreadable:
             fault = f"{counted(unreadable, 'value')} that could not be read as in training, taken as empty"
-            notes.append(f"the column {header:.60} has {fault}.")
-    # JSON may leave out what is empty.
-    lacking = [each for each in schema.columns if each.name not in present and not (frame.keyed and each.has_gaps)]
-    if len(frame) and (missing := dict.fromkeys(each.header for each in lacking)):
-        notes.append(f"the model was trained with {listed(missing)}, which is missing.")
-    if new := [header for header, reason in found.left_out.items() if reason is _NEW]:
-        notes.append(f"the model was not trained with {listed(new)}, and does not use it.")
+            notes.append(_note(table.name, f"the column {frame.headers[at]:.60} has {fault}."))
+    notes += notes_on(table.name, match.missing, [header for header, why in found.left_out.items() if why is _NEW])
     return found
 
 

@@ -20,7 +20,7 @@ from relax_core.task.columns import Column
 # These may be meant: NA as a country or a region, and the others as a group of their own.
 _MAYBE_GAPS = ("NA", *(spelt for word in ("unknown", "missing") for spelt in (word, word.title(), word.upper())))
 _GAPS = tuple(sorted({*markers.WRITTEN_BY_PROGRAMS, *markers.WRITTEN_BY_PEOPLE} - {"NA"}))
-_MIDNIGHT = r"^(\d{4}-\d\d-\d\d)[T ]00:00:00$"
+MIDNIGHT = r"^(\d{4}-\d\d-\d\d)[T ]00:00:00$"
 _GROUPED = r"^[1-9]\d{0,2}(\.\d{3})+$"
 _DIGITS = 17
 _POWERS = 10 ** np.arange(_DIGITS + 1)
@@ -47,8 +47,8 @@ def read_keys(frame: Frame, at: int, layout: Layout, remarks: list[Message], nee
 def link_values(frame: Frame, at: int | None, name: str, layout: Layout, remarks: list[Message]) -> Column:
     if at is None:
         return Column(name, "category", np.full(len(frame), NONE, np.int32), arrays.text_column([]))
-    if layout.ids != "exact":  # As one entity, a marker would join all the rows that have none.
-        frame, layout = _respelt(frame, at), dataclasses.replace(layout, unknown=(*layout.unknown, *_GAPS))
+    if layout.ids != "exact":
+        frame, layout = _respelt(frame, at), dataclasses.replace(layout, unknown=link_gaps(layout))
     found = read_keys(frame, at, layout, remarks, needed=False)
     for word in found.distinct.filter(found.distinct.is_in(_MAYBE_GAPS)):
         cause = f"{frame.name}: {word!r} is taken as a value of {name}."
@@ -56,11 +56,16 @@ def link_values(frame: Frame, at: int | None, name: str, layout: Layout, remarks
     return Column(name, "category", found.codes, found.distinct)
 
 
+def link_gaps(layout: Layout) -> tuple[str, ...]:
+    """As one entity, a marker would join all the rows that have none."""
+    return layout.unknown if layout.ids == "exact" else (*layout.unknown, *_GAPS)
+
+
 def _respelt(frame: Frame, at: int) -> Frame:
     """A link of days or of truth values is the same whether a table has it typed or as text."""
     cells = frame.columns[at]
     if cells.dtype in (pl.Datetime, pl.Boolean) or (cells.dtype == pl.String and cells.str.ends_with(":00").any()):
-        return _with_column(frame, at, as_text(cells).str.replace(_MIDNIGHT, "$1"))
+        return _with_column(frame, at, as_text(cells).str.replace(MIDNIGHT, "$1"))
     return frame
 
 

@@ -113,12 +113,17 @@ def _blocked(frame: Frame, layout: Layout) -> Array:
     if "blocked" not in frame:
         return np.zeros(len(frame), bool)
     said = names.categories(frame, at := frame.at["blocked"], layout)
-    words = [name.casefold() for name in said.names]
-    unclear = np.array([word not in _TRUE + _FALSE and word not in markers.LOOK_EMPTY for word in words] + [False])
+    truths = [*map(truth_of, said.names), False]
+    unclear = np.array([truth is None for truth in truths])
     fix = "It says whether a row was stopped before it could go wrong. If it holds something else, pass {use:blocked}."
     frame.refuse(unclear[said.codes], at, "and must be true or false.", fix)
-    found: Array = np.array([word in _TRUE for word in words] + [False])[said.codes]
+    found: Array = np.array(truths, bool)[said.codes]
     return found
+
+
+def truth_of(name: str) -> bool | None:
+    word = name.casefold()
+    return word in _TRUE if word in _TRUE or word in _FALSE or word in markers.LOOK_EMPTY else None
 
 
 def _in_order(row: Array, since: Array, label: Array, count: int) -> Array:
@@ -134,9 +139,12 @@ def _once_each(ids: pl.Series, row: Array, since: Array, label: Array) -> tuple[
     if not (repeats := (row[1:] == row[:-1]) & (since[1:] == since[:-1])).any():
         return row, since, label
     if (differs := repeats & (label[1:] != label[:-1]) & (label[:-1] != NONE)).any():
-        raise InputError(
-            f"row {ids[int(row[differs.argmax()])]!r} is listed twice with different labels. Keep one, or say in "
-            "known_from when each arrived."
-        )
+        raise two_labels(ids[int(row[differs.argmax()])])
     last = np.append(~repeats, True)
     return row[last], since[last], label[last]
+
+
+def two_labels(id: str) -> InputError:
+    return InputError(
+        f"row {id!r} is listed twice with different labels. Keep one, or say in known_from when each arrived."
+    )

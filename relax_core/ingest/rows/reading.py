@@ -33,7 +33,7 @@ from relax_core.task.task import NO_EDGES, TaskArrays
 
 _ROLE_OPTIONS = {"id": "id_column", "time": "time_column", "label": "label_column", "known from": "known_from_column"}
 _BY_CHANCE = 0.01
-_NO_ROWS = Frame("rows", [], [], lambda _: "rows", keyed=True)
+NO_ROWS = Frame("rows", [], [], lambda _: "rows", keyed=True)
 
 
 def read_rows(given: RowFrames, more: Sequence[Frame], layout: Layout, header: Header) -> tuple[Reading, TaskArrays]:
@@ -43,10 +43,8 @@ def read_rows(given: RowFrames, more: Sequence[Frame], layout: Layout, header: H
     assert schema is None or isinstance(schema, RowSchema)
     layout, reading, notes = schema.completed(layout) if schema else layout, Reading(), list[str]()
     delay = _delay(layout, header)
-    rows, related, labelled = _with_roles(given, more, layout, schema, notes)
-    layout = _by_header(layout, rows.frame)
+    layout, rows, related, labelled = arranged(given, more, layout, header, notes)
     frames = [rows.frame, *labelled]
-    _check_frames(rows.frame, related, labelled, layout, header)
     all_frames, before = [*frames, *(each.frame for each in related)], schema or layout.earlier
     for frame in all_frames:
         reading.remarks += frame.remarks
@@ -64,13 +62,13 @@ def read_rows(given: RowFrames, more: Sequence[Frame], layout: Layout, header: H
 
     everything = [rows, *related]
     asked = dataclasses.replace(layout, use=()) if schema else layout
-    leakage.withhold_labels(_NO_ROWS, all_frames, stated.labels, asked)
+    leakage.withhold_labels(NO_ROWS, all_frames, stated.labels, asked)
     rows.frame.release(["label", "known from", "blocked"], but=["id"])
     options, read, left_out = _options(layout, frames), list[RowTable](), dict[str, tuple[str, ...]]()
     for table in everything:
         trained = schema and schema.table(table.name)
         if trained:
-            screened = _as_trained(table, trained, layout, options, notes)
+            screened = columns.read_as(trained.columns, table, layout, options, notes)
         else:
             screened = _inferred(table, layout, options, notes, of_row, known)
         if not (trained or table.name or layout.time_column):  # With times, the result's notes name such columns.
@@ -113,6 +111,17 @@ def read_rows(given: RowFrames, more: Sequence[Frame], layout: Layout, header: H
     return reading, identified(task)
 
 
+def arranged(
+    given: RowFrames, more: Sequence[Frame], layout: Layout, header: Header, notes: list[str]
+) -> tuple[Layout, Table, list[Table], list[Frame]]:
+    """The rows, the related tables and the labels, each with its roles; and the layout, with the rows' own headers."""
+    schema = layout.schema if isinstance(layout.schema, RowSchema) else None
+    rows, related, labelled = _with_roles(given, more, layout, schema, notes)
+    layout = _by_header(layout, rows.frame)
+    _check_frames(rows.frame, related, labelled, layout, header)
+    return layout, rows, related, labelled
+
+
 def _delay(layout: Layout, header: Header) -> int | None:
     if header.options.only or header.relations:
         raise InputError("rows have no kinds and no relations.", "Leave out {only} and the relations.")
@@ -132,7 +141,7 @@ def _with_roles(
     rows = roles.of_rows(given.rows, layout, links, bool(labelled))
     layout, links = _by_header(layout, rows.frame), roles.by_header(links, rows.frame)
     if (schema or layout.earlier) and roles.has_only_labels(rows):
-        rows, labelled = rows._replace(frame=_NO_ROWS), [rows.frame, *labelled]
+        rows, labelled = rows._replace(frame=NO_ROWS), [rows.frame, *labelled]
     if schema is None:
         # An empty list in JSON has no columns.
         named = sorted(name for name, frame in given.related.items() if frame.columns)
@@ -234,7 +243,7 @@ def _inferred(
     frame, before = table.frame, Screened([], {}, [], [], [], [])
     if isinstance(layout.earlier, RowSchema) and (earlier := layout.earlier.table(table.name)):
         stored, frame = columns.split(earlier.columns, frame)
-        before = _as_trained(table._replace(frame=stored), earlier, layout, options, notes)
+        before = columns.read_as(earlier.columns, table._replace(frame=stored), layout, options, notes)
     found = screen(frame, layout, False) if table.name else _screened(frame, layout, of_row, known != NONE)
     return found._replace(columns=before.columns + found.columns, left_out=before.left_out | found.left_out)
 
@@ -246,15 +255,6 @@ def _screened(frame: Frame, layout: Layout, of_row: Array, known: Array) -> Scre
         if (1 - np.count_nonzero(column.filled()) / labelled) ** (len(frame) - labelled) > _BY_CHANCE:
             found.columns.append(column)
             del found.left_out[column.name]
-    return found
-
-
-def _as_trained(
-    table: Table, trained: RowTableSchema, layout: Layout, options: InputOptions, notes: list[str]
-) -> Screened:
-    own = list[str]()
-    found = columns.read_as(trained.columns, table.frame, layout, options, own)
-    notes += [f"{table.name or 'the rows'}: {note}" for note in own]
     return found
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Collection, Sequence
+from datetime import UTC
 from typing import Any
 
 import numpy as np
@@ -39,8 +40,7 @@ class CellReader:
         """The column, and how many cells did not fit it and became gaps. A cell with several readings is refused."""
         name, type, notation = schema.name, schema.type, schema.notation
         if type in ("category", "text"):
-            coded = column_types.holds_codes(schema.header)
-            texts = [None if (text := self._text(cell, coded)) == notation.gap else text for cell in cells]
+            texts = [self.level(schema, cell) for cell in cells]
             return Column.of_texts(name, type, texts, notation), cells.count({})
         if notation.item:
             cells = [self._item(cell, *notation.item) for cell in cells]
@@ -49,6 +49,18 @@ class CellReader:
             name, type, [_GAP if value is None else value for value in values], notation
         )
         return column, values.count(None) + cells.count({})
+
+    def level(self, schema: ColumnSchema, cell: Cell) -> str | None:
+        """One cell of a category or a text."""
+        text = self._text(cell, column_types.holds_codes(schema.header))
+        return None if text == schema.notation.gap else text
+
+    def value(self, schema: ColumnSchema, cell: Cell) -> float | None:
+        """One number or date, or NaN for a gap. None leaves it to `read`."""
+        if schema.notation.item and (cell := self._item(cell, *schema.notation.item)) == {}:
+            return None
+        read = self._numbers if schema.type == "number" else self._dates
+        return read(schema, schema.header, [cell], only_common=True)[0]
 
     def agrees(self, schema: ColumnSchema, column: Column) -> bool:
         """Whether `read` would give the very values that were inferred."""
@@ -112,7 +124,7 @@ class CellReader:
             return {}
         return cell[at] if not isinstance(cell[at], str) else {} if (x := scalars.plain_number(cell[at])) is None else x
 
-    def _numbers(self, schema: ColumnSchema, header: str, cells: Sequence[Cell]) -> _Values:
+    def _numbers(self, schema: ColumnSchema, header: str, cells: Sequence[Cell], only_common: bool = False) -> _Values:
         notation, table = schema.notation, self._table
         marks = (self._own.decimal,) if self._own.decimal else notation.conventions or numbers.MARKS
         # Whether 1.500 is one and a half.
@@ -130,14 +142,14 @@ class CellReader:
                 if (value := readings.pop() if len(readings) == 1 else _TRUTH.get(text.lower())) is None:
                     others[row] = text
             values.append(value)
-        if others:
+        if others and not only_common:
             for row, value in zip(
                 others, numbers.in_notation(self._cells(header, others), notation, marks), strict=True
             ):
                 values[row] = scalars.plain_number(others[row]) if value is None else value
         return values
 
-    def _dates(self, schema: ColumnSchema, header: str, cells: Sequence[Cell]) -> _Values:
+    def _dates(self, schema: ColumnSchema, header: str, cells: Sequence[Cell], only_common: bool = False) -> _Values:
         orders = (self._own.dates,) if self._own.dates else schema.notation.conventions or dates.ORDERS
         order: Any = orders[0] if len(orders) == 1 else None
         values, others = _Values(), dict[int, str]()
@@ -146,11 +158,13 @@ class CellReader:
             if (text := self._filled(cell)) is None:
                 value = _GAP
             elif (count := scalars.plain_number(text)) is not None:
-                value = None if (seconds := dates.from_counts(pl.Series([count]))) is None else seconds[0]
-            elif (value := scalars.date(text, order)) is None:
+                value = _seconds(dates.unix_milliseconds(count))
+                if value is None and not only_common and (seconds := dates.from_counts(pl.Series([count]))) is not None:
+                    value = seconds[0]
+            elif (value := scalars.date(text, order) or _seconds(scalars.iso_milliseconds(text, UTC))) is None:
                 others[row] = text
             values.append(value)
-        if others:
+        if others and not only_common:
             read = dates.written_dates(
                 self._cells(header, others), Layout(time_zone=self._zone, dates=order), 0, orders
             )
@@ -167,6 +181,10 @@ class CellReader:
         ]
         text = arrays.text_column(list(texts.values()))
         return TextColumn(Frame("the task", [header], [text, *others], lambda _: "the task"), 0, text)
+
+
+def _seconds(milliseconds: int | None) -> float | None:
+    return None if milliseconds is None else milliseconds / 1000
 
 
 def name_in(cell: Cell, unknown: Collection[str]) -> str | None:

@@ -1,5 +1,6 @@
 """Dates and times as people and programs write them."""
 
+import math
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -77,7 +78,7 @@ def from_counts(values: pl.Series, days: bool = True) -> pl.Series | None:
     # The forms lie far apart in size, so one number tells which to try.
     size = numbers.drop_nulls()[0]
     if size >= _PLAUSIBLE[0] / 2:
-        seconds = numbers / next((each for each in (1, 1e3, 1e6) if size < 10 * each * _PLAUSIBLE[1]), 1e9)
+        seconds = numbers / _per_second(size)
     elif not days or size < _SPREADSHEET_1970:
         return None
     elif size < 1e5:
@@ -86,6 +87,16 @@ def from_counts(values: pl.Series, days: bool = True) -> pl.Series | None:
         seconds = numbers.cast(pl.Int64, strict=False).cast(pl.String).str.to_date("%Y%m%d", strict=False).dt.epoch("s")
     fits = seconds.count() == numbers.count() and seconds.is_between(*_PLAUSIBLE).all()
     return clock.rounded(seconds) if fits else None
+
+
+def unix_milliseconds(count: float) -> int | None:
+    """The same for one number, if it is a Unix time."""
+    seconds = count / _per_second(count)
+    return math.floor(seconds * 1000 + 0.5) if _PLAUSIBLE[0] <= seconds <= _PLAUSIBLE[1] else None
+
+
+def _per_second(count: float) -> float:
+    return next((each for each in (1, 1e3, 1e6) if count < 10 * each * _PLAUSIBLE[1]), 1e9)
 
 
 def written_dates(cells: TextColumn, layout: Layout, zone: zones.Zone = 0, orders: Collection[str] = ORDERS) -> Chosen:

@@ -1,14 +1,17 @@
 """Reads columns of times, and cuts a log into hours, days, weeks or months."""
 
+import re
+from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import NamedTuple
+from time import time_ns
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
 
 from relax_core.errors import InputError
-from relax_core.ingest.frames import markers, names
+from relax_core.ingest.frames import markers, names, scalars
 from relax_core.ingest.frames.ambiguity import TextColumn
 from relax_core.ingest.frames.cells import as_text
 from relax_core.ingest.frames.frame import Frame
@@ -55,7 +58,7 @@ def read_times(frame: Frame, at: int, layout: Layout) -> Array:
     cells = TextColumn(frame, at, levels, rows)
     numbers = (levels.str.replace(",", ".") if layout.decimal == "," else levels).cast(pl.Float64, strict=False)
     if layout.time_unit:
-        fits = (numbers.abs() * (unit := _UNITS[layout.time_unit]) < _LONGEST_COUNT).fill_null(False)
+        fits = _is_near(numbers, unit := _UNITS[layout.time_unit]).fill_null(False)
         cells.refuse(~fits & levels.is_not_null(), f"which is no count of {layout.time_unit}s.", "Check {time_unit}.")
         seconds = numbers * (unit / 1000)
     elif 2 * numbers.count() > levels.count():
@@ -67,6 +70,41 @@ def read_times(frame: Frame, at: int, layout: Layout) -> Array:
     cells.refuse(seconds.is_null() & levels.is_not_null(), _NOT_A_TIME)
     found: Array = np.append((1000 * seconds).round().to_numpy(), np.nan)[rows]
     return found
+
+
+def time_reader(header: str, layout: Layout, order: str | None) -> Callable[[str | float], int | None]:
+    """For one cell of a common form; it gives None for any other. `order` is that of dates which end with the year."""
+    if layout.time_unit:
+        unit = _UNITS[layout.time_unit]
+
+        def counted(cell: str | float) -> int | None:
+            count = scalars.plain_number(cell) if isinstance(cell, str) else cell
+            return round(1000 * (count * (unit / 1000))) if count is not None and _is_near(count, unit) else None
+
+        return counted
+    home, stated = layout.time_zone or 0, zones.in_header(header, layout.time_zone)
+    usual = zones.as_tzinfo(home)
+    headed = usual if stated is None else None if stated in zones.AMBIGUOUS else zones.as_tzinfo(stated)
+
+    def read(cell: str | float) -> int | None:
+        if not isinstance(cell, str):
+            return dates.unix_milliseconds(cell) if headed else None
+        if headed is None:
+            return None
+        # Whether a day with no time has the header's zone depends on the other cells.
+        zone = usual if headed == usual else headed if re.search(_PAST_MIDNIGHT, cell) else None
+        if (found := scalars.iso_milliseconds(cell, zone)) is not None:
+            return found
+        if (count := scalars.plain_number(cell)) is not None:
+            return dates.unix_milliseconds(count)
+        seconds = scalars.date(cell, order) if zone is UTC else None
+        return None if seconds is None else int(seconds) * 1000
+
+    return read
+
+
+def _is_near(count: Any, unit: int) -> Any:
+    return abs(count) * unit < _LONGEST_COUNT
 
 
 def _plain_times(column: pl.Series, layout: Layout, zone: zones.Zone) -> Array | None:
@@ -89,7 +127,7 @@ def past_times(frame: Frame, layout: Layout) -> Array:
     """Those of its time column, none of which may be empty or lie ahead."""
     times = read_times(frame, at := frame.at["time"], layout)
     frame.refuse_empty(np.isnan(times), at)
-    frame.refuse(times > _latest(), at, _FUTURE)
+    frame.refuse(times > latest(), at, _FUTURE)
     return times
 
 
@@ -123,13 +161,13 @@ def cut(frame: Frame, layout: Layout) -> Periods:
 
 def check_time(time: datetime | None) -> None:
     """Refuse a task's own time if it lies ahead, since that task would stay the newest."""
-    if time and milliseconds(time) > _latest():
+    if time and milliseconds(time) > latest():
         raise InputError(f"its time is {time.replace(tzinfo=None)}, {_FUTURE}".replace(" 00:00:00", ""))
 
 
-def _latest() -> int:
+def latest() -> int:
     """With room for any zone, and for a clock that is off."""
-    return milliseconds(datetime.now(UTC)) + 2 * DAY
+    return time_ns() // 1_000_000 + 2 * DAY
 
 
 def _zone(frame: Frame, at: int, layout: Layout) -> zones.Zone:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -78,6 +78,12 @@ def to_utc(seconds: pl.Series, zone: Zone) -> pl.Series:
         for each in (shown, shown + timedelta(hours=1))
     )
     return local.fill_null(later) / 1000
+
+
+def as_tzinfo(zone: Zone) -> tzinfo:
+    if isinstance(zone, str):
+        return ZoneInfo(zone)
+    return timezone(timedelta(seconds=zone)) if zone else UTC
 
 
 def _named(ending: str, home: str | None) -> Zone | None:

@@ -51,10 +51,14 @@ def _names_a_time(header: str) -> tuple[bool, bool]:
     return bool(_TIME_WORDS.intersection(found[-1:])), found[-1:] != ["time"] or len(found) == 1
 
 
+def bounds(type: ColumnType) -> tuple[float, float]:
+    return _YEARS if type == "date" else (-_LARGEST, _LARGEST)
+
+
 def numeric_column(name: str, type: ColumnType, values: pl.Series | list[float], notation: Notation = PLAIN) -> Column:
     """Numbers get single precision, which every format holds, so that the digest does not depend on the format."""
     dtype = np.float64 if type == "date" else np.float32
-    low, high = _YEARS if type == "date" else (-_LARGEST, _LARGEST)
+    low, high = bounds(type)
     # With one bit pattern for a gap and one for zero, since they are hashed.
     found: Array
     if isinstance(values, list):

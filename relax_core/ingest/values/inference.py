@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -113,10 +114,18 @@ def in_lower_case(column: Column) -> Column:
     """A category whose words have one spelling whatever other rows come with them, as they must to be scored alone."""
     if column.levels is None or column.type != "category":
         return column
-    if len(column.levels) < FEW and all(map(re.compile(r"[a-z\d _-]+|[A-Z]{1,2}").fullmatch, column.levels.to_list())):
+    if len(column.levels) < FEW and all(folded_level(level) == level for level in column.levels.to_list()):
         return column
     levels, [codes] = merged(_folded(column.levels), [column.values])
     return Column.coded(column.name, column.type, levels, codes, column.notation)
+
+
+def folded_level(level: str) -> str | None:
+    """As `_folded` spells it. None if it has a character that this Python's Unicode may not know."""
+    folded = unicodedata.normalize("NFKC", level).lower().rstrip(".")
+    if len(folded) >= 3 and (folded.replace(" ", "").replace("-", "") + "a").isalpha():
+        return folded
+    return level if level.isprintable() else None
 
 
 def _folded(levels: pl.Series) -> pl.Series:
