@@ -30,7 +30,7 @@ services:
   # RELAX_TOKEN=... docker compose up serve
   serve:
     <<: *relax
-    command: [relax, serve, --host, 0.0.0.0]
+    command: [relax, serve, --host, 0.0.0.0, --workers, "2"]
     environment:
       RELAX_STORE: redis://redis:6379/0
       RELAX_TOKEN: ${RELAX_TOKEN:-}
@@ -39,12 +39,24 @@ services:
     profiles: [serve]
     healthcheck:
       test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/api/health')"]
-      interval: 30s
+      interval: 10s
       start_period: 20s
     depends_on:
       redis: {condition: service_healthy}
       worker: {condition: service_started}
     restart: unless-stopped
+
+  # The whole loop: it learns a shop, and then sends payments and chargebacks while the workers train new models.
+  # RELAX_TOKEN=... docker compose up checkout
+  checkout:
+    <<: *relax
+    command: [python, examples/checkout.py]
+    environment:
+      RELAX_API: http://serve:8000/api
+      RELAX_TOKEN: ${RELAX_TOKEN:-}
+    profiles: [serve]
+    depends_on:
+      serve: {condition: service_healthy}
 
   producer:
     <<: *relax

@@ -224,10 +224,16 @@ class Summary(BaseModel):
     threshold: Threshold | None = None  # if the model was given a precision
 
 
+class RefusedRow(BaseModel):
+    where: str
+    detail: str
+
+
 class Result(Summary):
     """A label for each node, in the task's order."""
 
     nodes: list[NodeResult]
+    refused: list[RefusedRow] = []  # of a direct score: the bad ones among good rows and labels
 
     @property
     def labels(self) -> dict[str, str | None]:

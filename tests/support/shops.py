@@ -2,11 +2,14 @@
 
 import runpy
 from datetime import timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
 
 from builders import EXAMPLES
+from relax_producer import KnowledgeBase, label_tasks, read_tasks
 
 _SCRIPT = runpy.run_path(str(EXAMPLES / "make_shop.py"))
 START = _SCRIPT["START"]
@@ -44,3 +47,45 @@ def bank(cause, seed=0):
     loans = pl.DataFrame({"id": [f"L{k}" for k in range(LOANS)], "account": account, "amount": rng.random(LOANS)})
     tables = {"accounts": accounts, "districts": districts, "orders": orders}
     return loans.with_columns(label=np.where(bad[account], "bad", "good")), tables
+
+
+def learned(name, store, payments, **keywords):
+    """A knowledge base that has learned these payments."""
+    label_tasks(read_tasks(payments, kb=name, **ROWS | keywords), store=store)
+    return KnowledgeBase(name, store)
+
+
+def as_json(table):
+    return table.with_columns(pl.col(pl.Datetime).dt.to_string("%Y-%m-%dT%H:%M:%S%.3fZ")).to_dicts()
+
+
+class Replay:
+    """The last `count` payments are to be scored. Chargebacks come after 1 to 9 days, and `otherwise` holds after 7."""
+
+    def __init__(self, name, store, payments, count):
+        self.rows = payments.tail(count).drop("chargeback")
+        arrives = pl.col("time") + pl.duration(days=1 + pl.col("id") % 9)
+        frauds = payments.filter(chargeback="yes").select("id", "chargeback", known_from=arrives)
+        is_late = pl.col("known_from") >= self.rows["time"].min()
+        self.labels = frauds.filter(is_late, pl.col("known_from") <= self.rows["time"].max())
+        past = payments.head(-count).drop("chargeback")
+        self.kb = learned(name, store, past, nodes=frauds.filter(~is_late), otherwise="no")
+        self.model = self.kb.models()[0].name
+        self.kb.use_model(self.model)  # The labels might otherwise bring another.
+        with TemporaryDirectory() as folder:
+            self.kb.export(file := Path(folder, "copy.zip"))
+            KnowledgeBase.import_(file, f"{name} batch", store)
+        batch = KnowledgeBase(f"{name} batch", store).score(self.rows, nodes=self.labels)
+        self.expected = dict(batch.select("node", "p_yes").iter_rows())
+
+    def requests(self):
+        dated = [(row["time"], {"rows": [row]}) for row in as_json(self.rows)]
+        dated += [(label["known_from"], {"nodes": [label]}) for label in as_json(self.labels)]
+        return [body for _, body in sorted(dated, key=lambda pair: pair[0])]
+
+    def largest_gap(self, post):
+        """Between the batch's scores and those from `post`, which takes a body and returns the answer."""
+        answers = [(body, post(body)) for body in self.requests()]
+        nodes = [answer["nodes"][0] for body, answer in answers if "rows" in body]
+        assert [node["id"] for node in nodes] == self.rows["id"].cast(str).to_list()
+        return max(abs(node["probabilities"]["yes"] - self.expected[node["id"]]) for node in nodes)

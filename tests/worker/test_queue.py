@@ -14,7 +14,8 @@ from builders import EXAMPLES, ROOT, classic, overlapping, stored, tally, write
 from relax_core.errors import JobActive, TaskConflict
 from relax_core.opening import open_store
 from relax_core.settings import Settings
-from servers import BIN, free_port
+from relax_producer import KnowledgeBase
+from servers import BIN, environment, free_port, until
 from shops import day, made_shop
 
 
@@ -134,6 +135,19 @@ def test_the_compose_files_commands_run_as_plain_processes(own_redis, workers, m
     program, *arguments = services["producer"]["command"]
     output = subprocess.check_output([BIN / program, *arguments], cwd=EXAMPLES.parent, timeout=200)
     assert [json.loads(line)["kb"]["tasks"] for line in output.splitlines()] == [0, 1, 2]
+
+    # The server listens on loopback and a free port here.
+    command = [word.replace("0.0.0.0", "127.0.0.1") for word in services["serve"]["command"]]
+    assert command[:2] == ["relax", "serve"]
+    server = workers(*command[1:], "--port", port := free_port(), program=[BIN / "relax"], token="secret")
+    until(lambda: "Ctrl-C" in server.log())
+    program, *arguments = services["checkout"]["command"]
+    given = environment(api=f"http://127.0.0.1:{port}/api", token="secret")
+    said = subprocess.check_output([BIN / program, *arguments], cwd=EXAMPLES.parent, env=given, timeout=200, text=True)
+    assert "flagged" in said
+    until(lambda: len(KnowledgeBase("checkout").models()) > 1)  # No command asked for the second.
+    started.append(server)
+
     program, *arguments = services["worker"]["healthcheck"]["test"][1:]
     assert subprocess.call([BIN / program, *arguments]) == 0
     for worker in started:

@@ -49,6 +49,7 @@ class AsyncClient:
     overview = _in_thread(Client.overview)
     cancel = _in_thread(Client.cancel)
     retry = _in_thread(Client.retry)
+    score = _in_thread(Client.score)
     label_again = _in_thread(Client.label_again)
     train = _in_thread(Client.train)
     close = _in_thread(Client.close)

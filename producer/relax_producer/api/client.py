@@ -4,10 +4,10 @@ import logging
 import time
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 from relax_core.errors import (
     BacklogFull,
@@ -29,9 +29,13 @@ from relax_core.retrying import pauses, retried
 from relax_core.settings import Settings
 from relax_core.stores.base import Store
 from relax_core.task.result import ResultArrays
-from relax_core.task.schema import Result
+from relax_core.task.schema import Result, Task
 from relax_core.task.task import TaskArrays, check_labels
+from relax_producer.api.scoring import OwnScorers, scored
 from relax_producer.common.tasks import TaskLike, as_arrays
+
+if TYPE_CHECKING:
+    from relax_core.scorers import Scorers
 
 T = TypeVar("T")
 _log = logging.getLogger("relax")
@@ -65,7 +69,8 @@ def not_ended(ticket: Ticket) -> WaitTimeout:
 class BaseClient(ABC):
     """What a client does on either store."""
 
-    settings: Settings
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self._scorers = settings, OwnScorers()
 
     @property
     @abstractmethod
@@ -74,6 +79,10 @@ class BaseClient(ABC):
     @property
     def store(self) -> Store:
         return self.ledger.store
+
+    @property
+    def scorers(self) -> "Scorers":
+        return self._scorers.get(lambda: self.settings, lambda store, kb: self.train_if_due(kb))
 
     def _queued(self) -> None:  # noqa: B027
         """Called when a job has been queued, for a ledger that wakes no worker itself."""
@@ -103,6 +112,10 @@ class BaseClient(ABC):
         job_id = through_outage(when_room, outage)
         self._queued()
         return Ticket(job_id, ready.kb)
+
+    def score(self, kb: str, task: Task | Mapping[str, Any], *, learn: bool = True) -> Result:
+        """The stored model's answer, in this process and with no job. The model stays in memory until `close`."""
+        return scored(self.scorers, kb, task, learn)
 
     def label_again(self, kb: str) -> Ticket:
         """Have a knowledge base's newest task labelled again, with the pins so far."""
@@ -211,6 +224,7 @@ class BaseClient(ABC):
         return events()
 
     def close(self) -> None:
+        self._scorers.close()
         self.store.close()
 
     def __enter__(self) -> Self:
@@ -229,7 +243,7 @@ class Client(BaseClient):
     def __init__(
         self, url: str | None = None, *, queue: str | None = None, prefix: str | None = None, backlog: int | None = None
     ) -> None:
-        self.settings = Settings.load(store=url, queue=queue, prefix=prefix, backlog=backlog)
+        super().__init__(Settings.load(store=url, queue=queue, prefix=prefix, backlog=backlog))
         self.server = open_server(self.settings)
 
     @cached_property

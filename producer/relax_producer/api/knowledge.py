@@ -6,8 +6,9 @@ import os
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from datetime import date, datetime
+from functools import partial
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, Self, overload
 
 import polars as pl
 
@@ -17,6 +18,7 @@ from relax_core.explain.review.profile import NodeProfile, look_up
 from relax_core.explain.review.queue import ReviewQueue, review_queue
 from relax_core.ingest.frames.cells import is_gap, text_of, tidy
 from relax_core.ingest.ids.numbering import id_of
+from relax_core.jobs.training import queue_if_due
 from relax_core.knowledge.models import changing, listing
 from relax_core.knowledge.models.listing import ModelInfo
 from relax_core.knowledge.reading import browsing, current, inspect, updating
@@ -38,8 +40,9 @@ from relax_core.task.result import ResultArrays
 from relax_core.task.schema import Result, Task, checked_name
 from relax_core.task.task import TaskArrays
 from relax_producer.api.reader import read_tasks
+from relax_producer.api.scoring import OwnScorers, scored
 from relax_producer.common.frames import DataFrame
-from relax_producer.common.stores import StoreName, opened
+from relax_producer.common.stores import StoreName, opened, settings_of
 from relax_producer.files.access import sources
 from relax_producer.files.access.sources import FileName
 from relax_producer.files.output.drafts import whole_file
@@ -50,10 +53,24 @@ _log = logging.getLogger("relax.store")
 
 
 class KnowledgeBase:
-    """One knowledge base of a store (default: RELAX_STORE). It holds no connection, so threads may share it."""
+    """One knowledge base of a store (default: RELAX_STORE). Threads may share it.
+
+    It holds no connection, but for `score` of a dict, whose model stays in memory until it is closed or dropped.
+    """
 
     def __init__(self, name: str, store: StoreName = None, *, prefix: str | None = None) -> None:
         self.name, self._store, self._prefix = checked_name(name, "a knowledge base's name"), store, prefix
+        self._scorers = OwnScorers()
+
+    def close(self) -> None:
+        """It may be used again."""
+        self._scorers.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     @staticmethod
     def list(store: StoreName = None, *, prefix: str | None = None) -> "builtins.list[KnowledgeSummary]":
@@ -153,10 +170,14 @@ class KnowledgeBase:
 
         A dict gives a result, as from `label`. A file or a frame gives one table, as from `label_tasks`.
         """
-        from relax_core.run import run  # As in `label_again`.
-
         if keywords.setdefault("kb", self.name) != self.name:
             raise InputError(f"this knowledge base is {self.name!r}.", "Leave out {kb}.")
+        is_plain = not replace and keywords.keys() <= {"kb", "learn"} and keywords.get("learn", False) is False
+        if is_plain and isinstance(given, Task | Mapping) and isinstance(self._store, str | os.PathLike | None):
+            scorers = self._scorers.get(partial(settings_of, self._store, self._prefix), _train_if_due)
+            return scored(scorers, self.name, given, keywords.get("learn", True))
+        from relax_core.run import run  # As in `label_again`.
+
         with self._opened() as found:
             tasks = read_tasks(given, store=found, score=True, **keywords)
             results = [run(task, found, replace=replace) for task in tasks]
@@ -281,6 +302,11 @@ class KnowledgeBase:
             if settled:
                 joining.settle(found, self.name)
             yield found
+
+
+def _train_if_due(store: Store, kb: str) -> None:
+    if not isinstance(store, SqliteStore):  # There, only a server would run the job, and it looks for itself.
+        queue_if_due(ledger_of(store), kb)
 
 
 def _id(node: object) -> str:

@@ -29,7 +29,8 @@ class LocalClient(BaseClient):
     """As `Client`, with no server. Jobs outlive the process, and go on when the store is next served."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings, self._per_thread = settings, threading.local()
+        super().__init__(settings)
+        self._per_thread = threading.local()
         self.store.names()  # A file that cannot be used is refused now.
         self._woken, self._problem = threading.Event(), ""
         # Leases need a connection of their own, since a job may hold its own for longer than a lease.

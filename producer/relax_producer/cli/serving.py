@@ -36,8 +36,10 @@ def serve(
 
     if channel is not None:
         with as_child(settings, channel) as child:
+            child.warm_up()
             return child.serve_until_stopped()
     with listening(settings, host, port) as server:
+        server.warm_up()
         _announce(server.address)
         return server.serve_until_stopped()
 

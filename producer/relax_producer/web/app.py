@@ -10,7 +10,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp
 
 from relax_producer.web import pages
-from relax_producer.web.api import events, jobs, knowledge, monitoring, submitting
+from relax_producer.web.api import events, jobs, knowledge, monitoring, scoring, submitting
 from relax_producer.web.common import errors
 from relax_producer.web.common.guard import OPEN_PATH, Guard
 from relax_producer.web.common.service import Service
@@ -47,8 +47,8 @@ def make_app(service: Service) -> ASGIApp:
         exception_handlers=dict.fromkeys(errors.HANDLED, _refusal),
     )
     app.state.service = service
-    for module in (submitting, jobs, events, knowledge, monitoring):
+    for module in (scoring, submitting, jobs, events, knowledge, monitoring):
         app.include_router(module.router, prefix="/api")
     app.include_router(pages.router, include_in_schema=False)
     app.mount("/static", StaticFiles(packages=[("relax_producer.web", "static")]))
-    return Guard(app, service)
+    return Guard(scoring.Shortcut(app, service), service)

@@ -1,10 +1,12 @@
 """Starts and stops the server."""
 
 import asyncio
+import gc
 import logging
 import math
 import signal
 import socket
+import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from types import FrameType
@@ -13,6 +15,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from relax_core import resources
+from relax_core.errors import StoreError
 from relax_core.graph import threads
 from relax_core.settings import Settings
 from relax_producer.api.client import BaseClient, Client
@@ -23,7 +26,8 @@ from relax_producer.web.common.service import Service
 from relax_producer.web.listener import address_of, bound
 from relax_producer.web.processes import STOP_SECONDS
 
-_GRACE_SECONDS = 5
+_GRACE_SECONDS, _WARM_UP_SECONDS = 5, 10
+_MODELS_AT_START = 32
 
 
 def configured(app: ASGIApp, idle_seconds: float) -> uvicorn.Config:
@@ -46,6 +50,19 @@ class _Serving(uvicorn.Server):
     def __init__(self, service: Service) -> None:
         super().__init__(configured(make_app(service), service.settings.idle_seconds))
         self.service = service
+
+    def warm_up(self) -> None:
+        """Loads the models that there are, so that no first score waits. If that takes long, it goes on behind."""
+
+        def load() -> None:
+            client = self.service.client
+            with suppress(StoreError):
+                for kb in client.store.names()[:_MODELS_AT_START]:
+                    client.scorers.prepare(kb)
+            gc.freeze()  # A full collection would otherwise walk all the libraries, while scores wait.
+
+        (thread := threading.Thread(target=load, name="warm-up", daemon=True)).start()
+        thread.join(_WARM_UP_SECONDS)
 
     def stop(self) -> None:
         """The second time, it does not wait for requests."""

@@ -3,6 +3,7 @@
 import base64
 import hmac
 import ipaddress
+import re
 from contextlib import suppress
 from functools import lru_cache
 from urllib.parse import urlsplit
@@ -17,6 +18,7 @@ from relax_producer.web.common.service import Service
 
 SMALL_BODY = 2**16
 OPEN_PATH = "/api/health"  # It needs no token.
+_SCORING = re.compile("/api/kbs/[^/]+/score")  # The route itself keeps a reader from having anything remembered.
 _READING = ("GET", "HEAD")
 _POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self' data:; connect-src 'self'; "
@@ -50,13 +52,17 @@ class Guard:
 
         scope["path"] = scope["raw_path"].decode("latin-1")
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in reversed(scope["headers"])}
+        is_score = scope["method"] == "POST" and _SCORING.fullmatch(scope["path"])
         try:
             self._check_site(scope["method"], headers)
-            scope["may_write"] = scope["path"] != OPEN_PATH and self._check_token(scope["method"], headers)
+            scope["may_write"] = scope["path"] != OPEN_PATH and self._check_token(headers)
+            if not (scope["may_write"] or scope["method"] in _READING or is_score or scope["path"] == OPEN_PATH):
+                raise HTTPException(403, "this token may only read.")
         except HTTPException as error:
             return await refusal(Request(scope), error)(scope, receive, with_headers)
+        most = self._service.settings.max_body if is_score else SMALL_BODY
         # Jobs have a limit of their own.
-        receive = caller.receive if scope["path"] == "/api/jobs" else limited(caller.receive, SMALL_BODY)
+        receive = caller.receive if scope["path"] == "/api/jobs" else limited(caller.receive, most)
         await self._app(scope, receive, with_headers)
         return None
 
@@ -72,7 +78,7 @@ class Guard:
                 403, "the request comes from another site. If a proxy is between, have it pass Host on."
             )
 
-    def _check_token(self, method: str, headers: dict[str, str]) -> bool:
+    def _check_token(self, headers: dict[str, str]) -> bool:
         """Returns whether the caller may write."""
         given = _token_in(headers.get("authorization", ""))
         if not self._token or hmac.compare_digest(given, self._token.encode()):
@@ -80,8 +86,6 @@ class Guard:
         if not (self._read_token and hmac.compare_digest(given, self._read_token.encode())):
             cause = "this server needs its token: as `Authorization: Bearer TOKEN`, or in a browser as the password."
             raise HTTPException(401, cause, _CHALLENGE)
-        if method not in _READING:
-            raise HTTPException(403, "this token may only read.")
         return False
 
 

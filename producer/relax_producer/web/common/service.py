@@ -21,7 +21,7 @@ T = TypeVar("T")
 # In a path, this stands for the query parameter of the same name.
 _ELSEWHERE = "-"
 _DOTS = (".", "..")  # Clients resolve these in a path, even when they are percent-encoded.
-_LONG_REQUESTS, _POLLS = 256, 16
+_LONG_REQUESTS, _POLLS, _SLOW_SCORES = 256, 16, 32
 LONGEST_WAIT = 3600
 Wait = Annotated[float, Query(ge=0, le=LONGEST_WAIT, description="Seconds to wait for the job to end.")]
 
@@ -31,7 +31,8 @@ class Service:
         self.client, self.settings, self.stopping = client, settings, threading.Event()
         # Each kind of work has threads of its own, so that none holds up another, or a page.
         self._arriving, self._whole = (anyio.CapacityLimiter(_LONG_REQUESTS) for _ in range(2))
-        self._polls = anyio.CapacityLimiter(_POLLS)
+        self._polls, self._scores = anyio.CapacityLimiter(_POLLS), anyio.CapacityLimiter(_SLOW_SCORES)
+        self.is_store_away = False  # as the last score found it
 
     def knowledge(self, name: str) -> KnowledgeBase:
         """For the calling thread."""
@@ -46,6 +47,10 @@ class Service:
     async def poll(self, call: Callable[[], T]) -> T:
         """For one quick look at the store."""
         return await anyio.to_thread.run_sync(call, limiter=self._polls)
+
+    async def score(self, call: Callable[[], T]) -> T:
+        """For a score that cannot be had at once."""
+        return await anyio.to_thread.run_sync(call, limiter=self._scores)
 
     async def wait(self, caller: Caller, look: Callable[[], T], is_over: Callable[[T], bool], seconds: float) -> T:
         """What `look` gives once that is over, or when the time is up. Between looks it holds no thread."""
