@@ -46,7 +46,7 @@ def serve(
 
 def _serve_several(settings: "Settings", host: str, port: int, count: int) -> None:
     from relax_core.opening import open_store
-    from relax_producer.web import metrics
+    from relax_producer.web.common import metrics
     from relax_producer.web.listener import address_of, bound
     from relax_producer.web.processes import Parent
 

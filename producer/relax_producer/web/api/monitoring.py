@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Response
 
-from relax_producer.web import metrics
+from relax_producer.web.common import metrics
 
 router = APIRouter(tags=["monitoring"])
 

@@ -17,8 +17,8 @@ from relax_core.online.scorer import WouldWait
 from relax_core.task.schema import Result
 from relax_producer.web.api.answers import JSON
 from relax_producer.web.common import errors, guard
+from relax_producer.web.common.metrics import observe_score
 from relax_producer.web.common.service import KbName, Service, Serving
-from relax_producer.web.metrics import observe_score
 
 router = APIRouter(tags=["scoring"])
 _PLAIN_PATH = re.compile(r"/api/kbs/([\w.-]+)/score", re.ASCII)
