@@ -68,6 +68,7 @@ def _score_one_by_one(store: SqliteStore, row: dict[str, Any]) -> None:
 def _rows(rng: np.random.Generator) -> dict[str, Any]:
     rows = [
         {"id": k, "time": f"2024-01-{1 + k // 20:02}", "payer": f"u{k % 7}", "payee": f"u{k % 11}"}
+        | {"note": f"paid for item {k % 5}"}
         | {"amount": rng.random(), "label": int(k % 7 < 3) if k < _NODES * 0.9 else None}
         for k in range(_NODES)
     ]

@@ -21,6 +21,7 @@ _MOST_WORDS = 50_000
 # The length of a text's vector, where one number's is 1.
 TEXT_LENGTH = 4.0
 _DAY = 86_400
+CYCLES = {"time_of_day": (1, _DAY), "weekday": (_DAY, 7)}  # the seconds in a step, and the steps
 
 
 class Encoded(NamedTuple):
@@ -56,7 +57,7 @@ class TfIdf:
     def transform(self, found: WordCounts, origin: Origin) -> Block:
         at, counts, width = self.vocabulary.find(found.keys), found.counts, len(self.vocabulary.keys)
         column = at[counts.indices]
-        values = unit_rows(_sparse(counts.data * self._idf[column], column, counts.indptr, width))
+        values = unit_rows(_sparse(counts.data * self.idf[column], column, counts.indptr, width))
         values.data *= np.float32(TEXT_LENGTH)
 
         def origins() -> list[Origin]:
@@ -66,7 +67,7 @@ class TfIdf:
         return Block(values[found.text], origins)
 
     @cached_property
-    def _idf(self) -> Array:
+    def idf(self) -> Array:
         return np.append(1 + np.log((1 + self.documents) / (1 + self.vocabulary.rows)), 0).astype(np.float32)
 
 
@@ -138,6 +139,11 @@ class ColumnTypes:
         return parsed
 
 
+def phase(seconds: Any, cycle: str) -> Any:
+    unit, length = CYCLES[cycle]
+    return (seconds if unit == 1 else seconds // unit) % length
+
+
 def _gaps(name: str, type: ColumnType, rows: int) -> Column:
     if type in ("number", "date"):
         return Column(name, type, np.full(rows, np.nan, np.float32))
@@ -148,8 +154,8 @@ def _numbers(column: Column, filled: Array, of: Whose) -> Iterator[Feature]:
     origin = Origin(column.name, of)
     yield Feature(f"value.{column.name}", origin, column.values)
     if column.type == "date":
-        yield Feature(f"time_of_day.{column.name}", origin, column.values % _DAY)
-        yield Feature(f"weekday.{column.name}", origin, column.values // _DAY % 7)
+        for cycle in CYCLES:
+            yield Feature(f"{cycle}.{column.name}", origin, phase(column.values, cycle))
     yield Feature(f"filled.{column.name}", origin, filled.view(np.uint8))
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from relax_core.compiled import kernel
+from relax_core.compiled import inlined, kernel
 from relax_core.features.feature import Block, Feature
 from relax_core.graph import threads
 from relax_core.task import arrays
@@ -72,16 +72,6 @@ class Ranks:
         origins = [feature.origin if feature else None for feature in found]
         return Block(scores, lambda: origins)
 
-    def scores_of(self, values: Array) -> Array:
-        """From (features, rows) values, in the order of the ids. Much quicker than `transform` for one row."""
-        if len(values) != len(self.ids):
-            raise ValueError(f"the ranks take {len(self.ids)} features, not {len(values)}")
-        scores, step = np.empty(values.shape[::-1], np.float32), 1 + _CELLS_AT_ONCE // max(len(values), 1)
-        for first in range(0, len(scores), step):
-            some = np.ascontiguousarray(values[:, first : first + step], np.float64)
-            _interpolate(some, self.start, self.knots, self.scores, scores[first : first + step])
-        return scores
-
 
 def _knots(values: Array) -> Array | None:
     """(2, knots): values and their ranks."""
@@ -97,13 +87,19 @@ def _knots(values: Array) -> Array | None:
     return np.stack([knots, ranks], dtype=np.float64)
 
 
+@inlined
+def rank_score(value: float, k: int, start: Array, knots: Array, scores: Array) -> Any:
+    """Of feature k's value, which is no gap."""
+    low, high = start[k], start[k + 1] - 1
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if knots[middle] <= value else (low, middle)
+    share = min(max((value - knots[low]) / (knots[high] - knots[low]), 0.0), 1.0)
+    return scores[low] + share * (scores[high] - scores[low])
+
+
 @kernel
 def _interpolate(values: Array, start: Array, knots: Array, scores: Array, into: Array) -> None:
     for k in range(len(values)):
         for row in range(len(into)):
-            value, low, high = values[k, row], start[k], start[k + 1] - 1
-            while high - low > 1:
-                middle = (low + high) // 2
-                low, high = (middle, high) if knots[middle] <= value else (low, middle)
-            share = min(max((value - knots[low]) / (knots[high] - knots[low]), 0.0), 1.0)
-            into[row, k] = 0 if np.isnan(value) else scores[low] + share * (scores[high] - scores[low])
+            into[row, k] = 0 if np.isnan(values[k, row]) else rank_score(values[k, row], k, start, knots, scores)

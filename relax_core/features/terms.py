@@ -17,6 +17,9 @@ from relax_core.task.columns import Column
 from relax_core.task.storable import storable
 
 WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\p{L}\p{N}\p{M}&&[^\p{Han}\p{Hiragana}\p{Katakana}]]+"
+# In Latin, Greek and Cyrillic text, Python finds the same words as polars does, and far sooner for one text.
+_OTHER_SCRIPT = re.compile("[^\x00-\u02ff\u0370-\u0482\u2000-\u20bf\U0001f300-\U0001f64f]")
+_ALPHABETIC_WORD, _ASCII_WORD = re.compile(r"[^\W_]+"), re.compile("[a-z0-9]+")
 # A key is a 32-bit hash, or this for a gap. The bits above them may say which column it is of.
 _GAP, COLUMN_BIT = 2**32, 33
 _SPELT = re.compile(r"(?:[^\W\d_]|[ -]){3,}\.*")
@@ -49,6 +52,18 @@ def _one_spelling(level: str) -> str:
     return level.lower().rstrip(".") if _SPELT.fullmatch(level) else level
 
 
+def words_in(text: str) -> list[str]:
+    if (lower := text.lower()).isascii():
+        return _ASCII_WORD.findall(lower)
+    if _OTHER_SCRIPT.search(lower):
+        return list(_words(arrays.text_column([text]))[0])
+    return _ALPHABETIC_WORD.findall(lower)
+
+
+def _words(texts: pl.Series) -> pl.Series:
+    return texts.str.to_lowercase().str.extract_all(WORD)
+
+
 class WordCounts(NamedTuple):
     words: Sequence[str]
     keys: Array  # of those words
@@ -59,7 +74,7 @@ class WordCounts(NamedTuple):
     def of(cls, column: Column) -> Self:
         from scipy import sparse
 
-        found = pl.Series(column.levels, dtype=pl.String).str.to_lowercase().str.extract_all(WORD)
+        found = _words(pl.Series(column.levels, dtype=pl.String))
         distinct, codes = arrays.numbered(found.explode(empty_as_null=False))
         words, starts = distinct.to_list(), np.cumsum([0, *found.list.len().to_list(), 0])
         counts = sparse.csr_array((np.ones(len(codes), np.float32), codes, starts), (len(found) + 1, len(words)))
@@ -100,6 +115,10 @@ class Vocabulary:
         ordered, positions = self._index
         found: Array = positions[arrays.find(keys, ordered)]
         return found
+
+    def by_key(self) -> dict[int, int]:
+        """The same for one key at a time."""
+        return dict(zip(self.keys.tolist(), range(len(self.keys)), strict=True))
 
     def without(self, texts: Sequence[str]) -> Self:
         """These then count as unseen, as a level or as a word."""

@@ -80,14 +80,17 @@ def model_of(
     )
 
 
+def is_used(view: ViewOf[Any], model: Model) -> bool:
+    return view.id in model.predictors or not view.needs_fit
+
+
 def with_stored_views(context: C, model: Model) -> C:
     """A view that the model lacks, and that needs no fit, has its default weight."""
     weights = dict(zip(model.predictors, model.weights.tolist(), strict=True))
     for of_stage in _by_stage(views.every(), model.objective).values():
         found = {}
         for view in of_stage:
-            is_used = view.id in weights or not view.needs_fit
-            if is_used and (scores := view.predict(context, model.predictors.get(view.id))):
+            if is_used(view, model) and (scores := view.predict(context, model.predictors.get(view.id))):
                 found[view.id] = _named(scores, view)
         context = context.after(found)
     in_order = np.array([weights.get(id, scores.default.weight) for id, scores in context.earlier.items()])

@@ -76,12 +76,17 @@ class Trees:
         )
 
     def predict(self, values: Any) -> Array:
-        values = np.ascontiguousarray(values if isinstance(values, np.ndarray) else values.toarray(), np.float32)
+        total = self.sums(
+            np.ascontiguousarray(values if isinstance(values, np.ndarray) else values.toarray(), np.float32)
+        )
+        return softmax(total) if self.boosted else total
+
+    def sums(self, values: Array) -> Array:
         if values.shape[1] != self.inputs:
             raise ValueError(f"the trees take {self.inputs} inputs, not {values.shape[1]}")
-        nodes, leaves = (self.feature, self.threshold, self.link), (self.start, self.label, self.value)
-        total = _sums(values, self.roots, *nodes, *leaves, self.bias)
-        return softmax(total) if self.boosted else total
+        return _sums(
+            values, self.roots, self.feature, self.threshold, self.link, self.start, self.label, self.value, self.bias
+        )
 
 
 @kernel

@@ -69,17 +69,17 @@ class ForwardView(ViewOf[RowContext]):
         with fitting():
             stored, *early = threads.each(fit_on, [sample.example, sample.early][: 1 + bool(len(rows))])
         if early:
-            values[rows] = self._scores(block.values[rows], *early[0])
+            values[rows] = self.scores(block.values[rows], *early[0])
         return Scores(values, predictor=stored)
 
     def predict(self, context: RowContext, predictor: tuple[Predictor, Array]) -> Scores:
         block = self.inputs(context)
         return Scores(
-            self._scores(block.values, *predictor),
+            self.scores(block.values, *predictor),
             effects=lambda row: effects_of(block.rows(np.array([row])), predictor[0]),
         )
 
-    def _scores(self, values: Any, predictor: Predictor, log_shares: Array) -> Array:
+    def scores(self, values: Any, predictor: Predictor, log_shares: Array) -> Array:
         found: Array = logs(predictor.predict(values), self.floor) - log_shares
         return found
 
