@@ -156,5 +156,6 @@ def test_a_graph_counts_new_labels_and_pins_and_is_judged_on_them(worker, few_tr
         assert (unlearned(worker), queue_if_due(worker.ledger, "k")) == (at + 20, at == 40)
     [result] = worker.drain()
     assert answering() == (old if is_garbled else result.summary.model)
+    assert (KB.models()[0].held_out < 100) == is_garbled
     KB.pin({"0": "1"})
     assert unlearned(worker) == 1

@@ -22,11 +22,14 @@ from servers import DURABLE, RESTRICTED, free_port, running, until
 pytestmark = pytest.mark.server
 
 
-@pytest.mark.parametrize(("query", "found"), [("", []), ("?replicas=0", ["a job that was acknowledged never ended"])])
-def test_a_failover_loses_no_job_unless_the_wait_is_taken_out(tmp_path, query, found):
-    with closing(Chaos(tmp_path, seed=0, sentinel=query, lease_seconds=3)) as chaos:
-        chaos.run(tasks=30, kills=1 if not query else 0, failovers=1)
-        assert chaos.faults_found() == found
+@pytest.mark.parametrize("query", ["", "?replicas=0"])
+def test_a_failover_loses_no_job_and_no_scored_row_unless_the_wait_is_taken_out(tmp_path, query):
+    with closing(Chaos(tmp_path, seed=0, sentinel=query, rows_a_day=40, lease_seconds=3)) as chaos:
+        chaos.run(tasks=30, failovers=1, **{"kills": 0} if query else {"kills": 1, "server_kills": 3})
+        found = set(chaos.faults_found())
+        lost = {"a job that was acknowledged never ended", "an acknowledged row does not count once"}
+        assert lost <= found if query else not found
+        assert query or (chaos.checkouts.labels and chaos.checkouts.errors and chaos.trainings())
 
 
 def test_no_write_is_acknowledged_without_its_replica_even_when_repeated(own_redis, relax, monkeypatch):

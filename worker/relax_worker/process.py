@@ -1,4 +1,4 @@
-"""The work of one pool process: jobs, and the worker's health probe."""
+"""The work of one pool process: jobs, the worker's health probe, and upkeep."""
 
 import logging
 import time
@@ -16,6 +16,7 @@ from relax_core.settings import Settings
 from relax_core.stores.base import Part, Stored
 from relax_core.stores.redis import RedisStore
 from relax_core.stores.server import Server
+from relax_core.upkeep import Upkeep
 from relax_worker.recovery import HEALTHY
 
 log = logging.getLogger("relax")
@@ -60,6 +61,7 @@ class PoolProcess:
         self.ledger = RedisLedger(open_server(settings))
         self.runner = Runner(self.ledger)
         self._store = _RetryingStore(self.ledger.server, self.runner)
+        self._upkeep = Upkeep(self.ledger)
 
     def run(self, queue: str) -> None:
         """The queue's next job, and for a moment those after it. If it claims none, the sweep replaces the message."""
@@ -69,7 +71,10 @@ class PoolProcess:
             self.runner.run(claimed, partial(run, store=self._store))
 
     def probe(self, queue: str) -> None:
-        """Solve a task of three nodes, and tell the worker how that went."""
+        """Solve a task of three nodes, and tell the worker how that went.
+
+        Upkeep is done here too, since a probe comes every second or two, and the worker itself must not touch arrays.
+        """
         try:
             run(from_json(_PROBE), self._store)
             answer = HEALTHY
@@ -78,3 +83,4 @@ class PoolProcess:
             answer = f"the solver does not work ({type(error).__name__}: {error})"
         with suppress(StoreError):  # The worker then finds that no answer comes.
             self.ledger.probe(queue, answer=answer)
+            self._upkeep.step()

@@ -59,7 +59,8 @@ def serve(server: Server, queues: list[str], concurrency: int, threads: int, met
         }
 
     recovery = Recovery(server, queues, concurrency, busy, ready)
-    app = configured(server.settings.model_copy(update={"threads": threads}), [*queues, recovery.probe_queue])
+    own = {"threads": threads, "queue": queues[0]}  # The training that it queues goes there.
+    app = configured(server.settings.model_copy(update=own), [*queues, recovery.probe_queue])
     worker = app.Worker(
         concurrency=concurrency,
         pool="prefork",

@@ -16,6 +16,7 @@ from relax_core.run import run
 from relax_core.settings import Settings
 from relax_core.stores.keys import job_parts
 from relax_core.task.task import TRAINING
+from relax_core.upkeep import Upkeep
 from relax_producer.api.client import BaseClient
 from relax_producer.api.job_process import run_apart
 
@@ -69,11 +70,14 @@ class LocalClient(BaseClient):
             self._runner.run(claimed, partial(run, store=ledger.store))
 
     def _work(self, ledger: SqliteLedger) -> None:
+        upkeep = Upkeep(ledger)
         with closing(ledger.store):
             while not self._runner.is_stopping:
                 try:
+                    upkeep.step()
                     while claimed := self._runner.claim(self.settings.queue):
                         self._run(ledger, claimed)
+                        upkeep.step()
                     self._problem = ""
                 except Exception as error:  # Nothing else would start this thread again.
                     if self._problem != str(error):

@@ -98,7 +98,7 @@ class TrainingSet(NamedTuple):
     def fitted(self, progress: Progress) -> "Fit":
         """On the rows from where the current model began; and from another start too, if that may be better."""
         before = self.current.record.trial if self.current else None
-        fit = self._fitted_from(_time(before and before.rows_from), progress)
+        fit = self._fitted_from(_time(before.rows_from if before else None), progress)
         if before and fit.held_out and (change := judging.change_point(fit.held_out, self.time, before)) is not None:
             fit = self._better(fit.judged_from(change), self._fitted_from(change, progress))
         elif fit.start > UNDATED:
