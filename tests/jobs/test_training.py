@@ -6,6 +6,7 @@ from contextlib import closing
 
 import numpy as np
 import polars as pl
+import psutil
 import pytest
 from sklearn.metrics import average_precision_score
 
@@ -18,7 +19,8 @@ from relax_core.knowledge.stored.head import Head, ListedModel, Mark, RowsHead
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.task.task import TRAINING
 from relax_core.task.times import DAY
-from relax_producer import KnowledgeBase, label_tasks, read_tasks
+from relax_producer import KnowledgeBase, label, label_tasks, read_tasks
+from servers import until
 from shops import day
 from stepping import Stepper
 from streams import Stream
@@ -159,3 +161,27 @@ def test_a_graph_counts_new_labels_and_pins_and_is_judged_on_them(worker, few_tr
     assert (KB.models()[0].held_out < 100) == is_garbled
     KB.pin({"0": "1"})
     assert unlearned(worker) == 1
+
+
+def test_a_server_of_a_file_trains_by_itself_in_another_process_at_a_low_priority(serve):
+    start(payments := changing_shop(days=30, payments_a_day=40))
+    scored(payments, LEARNED, 28)
+    before, api = set(psutil.Process().children()), serve()
+    [child] = until(lambda: set(psutil.Process().children()) - before)
+    until(lambda: child.nice() >= 10)
+    child.kill()
+    job = api.get(f"/api/jobs/{TRAINING}", params={"kb": "k", "wait": 100}).json()
+    assert (job["state"], job["attempts"], len(KB.models())) == ("done", 2, 2)
+
+
+def test_a_model_is_trained_and_held_over_http(on_redis, serve, few_trees):
+    api, stream = serve(), Stream(Planted([[9, 1], [1, 9]]))
+    assert api.post("/api/kbs/k/train").status_code == 404
+    first = label(stream.large()).model
+    assert api.put("/api/kbs/k/held-model", json={"model": "none"}).status_code == 404
+    assert api.put("/api/kbs/k/held-model", json={"model": first}).json()[0]["status"] == "held"
+    KB.pin({node: stream.planted.truth[node] for node in range(20)})
+    assert api.post("/api/kbs/k/train", params={"wait": 100}).json()["state"] == "done"
+    new = api.get(f"/api/jobs/{TRAINING}/result", params={"kb": "k"}).json()["model"]
+    assert answering() == first != new
+    assert (api.delete("/api/kbs/k/held-model").status_code, answering()) == (204, new)

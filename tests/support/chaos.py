@@ -347,9 +347,8 @@ if __name__ == "__main__":
         print(f"{chaos.client.overview().totals}; slowest recovery {chaos.slowest_recovery():.1f} s")
         if sent := chaos.checkouts:
             print(f"{len(sent.answers):,} rows and {len(sent.labels):,} labels, after {sent.errors:,} errors")
-            print(
-                f"{len({model for model, _ in sent.answers.values()})} models answered; trainings: {dict(chaos.trainings())}"
-            )
+            models = {model for model, _ in sent.answers.values()}
+            print(f"{len(models)} models answered; trainings: {dict(chaos.trainings())}")
         if chaos.outages:
             print(f"work resumed within {max(chaos.outages):.1f} s of each of {len(chaos.outages)} failovers")
         print("; ".join(found) or "every job is done once, and every count is exact")

@@ -21,7 +21,7 @@ from relax_core.settings import Settings
 from relax_core.stores.base import NO_HEAD
 from relax_core.stores.keys import job_parts
 
-_NICENESS = 15
+_NICENESS = 10
 _LOOK_SECONDS = 0.2
 _STARTING = "starting"
 
