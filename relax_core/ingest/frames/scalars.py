@@ -13,8 +13,8 @@ _ISO_DATE = re.compile(rf"(\d{{4}})-(\d\d)-(\d\d){_CLOCK}", re.ASCII)
 _ISO_TIME = re.compile(
     r"(19[7-9]|20\d)\d-\d\d-\d\d([T ]([01]\d|2[0-3]):\d\d(:\d\d(\.\d{1,9})?)?(Z|[+-][01]\d(:?[0-5]\d)?)?)?", re.ASCII
 )
-_EPOCH, _MILLISECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
-_ROUNDING_EPOCH = _EPOCH - _MILLISECOND / 2
+_MILLISECOND = timedelta(milliseconds=1)
+_ROUNDING_EPOCH = datetime(1970, 1, 1, tzinfo=UTC) - _MILLISECOND / 2
 _YEAR_LAST = re.compile(rf"(\d\d?)[./-](\d\d?)[./-](\d{{4}}){_CLOCK}", re.ASCII)
 
 

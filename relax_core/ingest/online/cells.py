@@ -3,6 +3,7 @@
 import re
 import struct
 from collections.abc import Callable, Collection
+from datetime import date, datetime
 from typing import Any
 
 from relax_core.ingest.frames import names, scalars
@@ -22,6 +23,8 @@ from relax_core.task.schema import Digits
 Reader = Callable[[Any], Any]
 
 _NUMBERS = frozenset((int, float, Digits))
+_LARGEST_WHOLE = 2**63
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _SINGLE = struct.Struct("f")
 
 
@@ -78,9 +81,9 @@ def time_reader(header: str, layout: Layout, order: str | None) -> Reader:
     read, markers = periods.time_reader(header, layout, order), _markers(layout.unknown)
 
     def time(cell: Any) -> int:
-        kind = type(cell)
-        is_common = kind is str or (kind in _NUMBERS and -(2**63) < cell < 2**63)
-        if not is_common or cell in markers or (found := read(cell)) is None:
+        if type(cell) not in _NUMBERS or not -_LARGEST_WHOLE < cell < _LARGEST_WHOLE:
+            cell = _written(cell)
+        if cell in markers or (found := read(cell)) is None:
             raise Unusual
         return found
 
@@ -100,7 +103,7 @@ def _level_reader(schema: ColumnSchema, reader: CellReader) -> Reader:
     def level(cell: Any) -> str | None:
         if (text := reader.level(schema, cell if type(cell) is bool else _written(cell))) is None:
             return None
-        if not text.isprintable():
+        if not text.isprintable() and (not is_text or _SURROGATE.search(text)):
             raise Unusual
         return text if is_text else folded_level(text)
 
@@ -136,10 +139,12 @@ def _written(cell: Any) -> str:
     """A float that has lost its digits has no one spelling."""
     if type(cell) is str and len(cell) <= limits.CELL_LENGTH // 4:
         return cell
-    if type(cell) is int and -(2**63) < cell < 2**63:
+    if type(cell) is int and -_LARGEST_WHOLE < cell < _LARGEST_WHOLE:
         return str(cell)
     if type(cell) is Digits:
         return cell.text
+    if type(cell) in (datetime, date):
+        return text_of(cell)
     raise Unusual
 
 

@@ -3,7 +3,7 @@
 import json
 import random
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
@@ -28,6 +28,7 @@ TIMES += ["2026-05-31T08:00:01+05:30", "2026-05-31 08:00-0800", "2026-05-31T08:0
 TIMES += ["2025-10-26 02:30:00", "1969-12-31 23:59:59", "1970-01-01", "2026-02-30", "2026-05-31T24:00", "2099-01-01"]
 TIMES += ["31/05/2026 08:00", "01/02/2026", "31 May 2026", " 2026-05-31", "", "soon", "-1", 46000, 20260531, 12, 1.5]
 TIMES += [1780228800, 1780228800.123, 1780228800123, 1780228800123456, "1780228800", "1.78e9", True]
+TIMES += [datetime(2026, 5, 31, 8, 0, 1, 2600), datetime(2026, 5, 31, tzinfo=UTC), date(2026, 5, 31)]
 NUMBERS = [0, 1, -1, -1.0, 0.1, -0.0, 1e-50, 1e39, 2**24 + 1, 2**70, True, "12", "1.500", "1,5", "1,500.25", "$3", "5%"]
 NUMBERS += ["", "NA", "n/a", "nan", "inf", " 4 ", "many", "true", "1e3", Digits("1.50"), [1, 2], {"a": 1}]
 WORDS = [
@@ -49,6 +50,7 @@ WORDS = [
     "-1",
 ]
 WORDS += [3, 3.0, Digits("3.10"), "3.0", False, "a\tb", "a\u200bb", "😀", ["a", "b"], {"a": 1}, "Thanks, it's here!"]
+WORDS += ["so\u00adft \U0001f469\u200d\U0001f4bb", "a\x1fb", "a\u0085b\u00a0", date(2026, 5, 31)]
 LABELS = ["ok", "fraud", "fraud", "OK", "Fraud", 1, True, "", "NA", "unknown", "-1", " ok", "#N/A", 1.0]
 MESSY = {"id": NAMES, "card": NAMES, "order": NAMES, "time": TIMES, "time (PST)": TIMES, "known_from": TIMES}
 MESSY |= {"amount": NUMBERS, "tip": NUMBERS, "Tip": NUMBERS, "price": NUMBERS, "opened": TIMES, "label": LABELS}
@@ -106,7 +108,7 @@ def messy_body(rng, options):
 
 def as_bytes(body):
     """With the digits that json.dumps would drop."""
-    text = json.dumps(body, ensure_ascii=False)
+    text = json.dumps(body, ensure_ascii=False, default=str)
     return text.replace("1.1,", "1.10,").replace("3.1,", "3.10,").encode()
 
 
