@@ -124,8 +124,9 @@ def content(task):
 def comparisons(options, seed, count):
     """For each body that needs no normaliser: what was read, and what the normaliser reads or why it refuses."""
     rng, reader = random.Random(seed), RowReader(schema := schema_of(options))
-    for k in range(count):
-        body = messy_body(rng, options)
+    row = payment(1, options)
+    each_cell = [{"rows": [row | {key: cell}]} for key in row if key != "tip" for cell in MESSY[key]]
+    for k, body in enumerate([*each_cell, *(messy_body(rng, options) for _ in range(count))]):
         given = as_bytes(body) if k % 3 else body
         with suppress(InputError):
             if found := reader.read("shop", given, at_once=True):
@@ -146,7 +147,7 @@ def agree(body, found, wanted):
 
 @pytest.mark.parametrize("name", OPTIONS)
 def test_messy_cells_are_read_as_the_normaliser_reads_them(name):
-    compared = list(comparisons(OPTIONS[name], seed=0, count=300))
+    compared = list(comparisons(OPTIONS[name], seed=0, count=80))
     assert len(compared) > 100
     assert [each for each in compared if not agree(*each)] == []
 
