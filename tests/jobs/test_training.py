@@ -17,9 +17,12 @@ from relax_core.jobs.training import queue_if_due
 from relax_core.knowledge.models import schedule
 from relax_core.knowledge.stored.head import Head, ListedModel, Mark, RowsHead
 from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.scorers import Scorers
+from relax_core.settings import Settings
 from relax_core.task.task import TRAINING
 from relax_core.task.times import DAY
 from relax_producer import KnowledgeBase, label, label_tasks, read_tasks
+from relax_worker.process import PoolProcess
 from servers import until
 from shops import day
 from stepping import Stepper
@@ -185,3 +188,14 @@ def test_a_model_is_trained_and_held_over_http(on_redis, serve, few_trees):
     new = api.get(f"/api/jobs/{TRAINING}/result", params={"kb": "k"}).json()["model"]
     assert answering() == first != new
     assert (api.delete("/api/kbs/k/held-model").status_code, answering()) == (204, new)
+
+
+def test_a_worker_joins_what_a_dead_server_left_and_queues_the_training(on_redis, worker):
+    start(payments := changing_shop(days=30, payments_a_day=40))
+    rows = between(payments, day(LEARNED), day(28))[0].cast({pl.Datetime: str}).to_dicts()
+    with closing(Scorers(settings := Settings.load(lease_seconds=1))) as scorers:
+        scorers.score("k", {"rows": rows})
+    process = PoolProcess(settings)
+    assert unlearned(worker) == 0
+    until(lambda: process.probe("probe") or worker.ledger.record(TRAINING, "k"))
+    assert unlearned(worker) > 100
