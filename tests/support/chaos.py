@@ -38,6 +38,7 @@ from sentinels import Replicated
 from servers import DURABLE, FAULTY, RedisServer, Worker, environment, free_port, until
 from shops import day
 
+PRELOADED = ["httpx", "relax_producer.web.server", "relax_core.scorers", "relax_core.online.rows.scorer"]
 POOL, SHOP, LEARNED_DAYS = 90, "shop", 12
 
 
@@ -66,7 +67,7 @@ class Checkouts:
         self._environment = environment(**settings) | {"LOG": str(self._log)}
         # Servers are forked from a process that has done their imports, which saves seconds at each kill.
         self._forking = multiprocessing.get_context("forkserver")
-        self._forking.set_forkserver_preload(["chaos", "relax_producer.web.server", "relax_core.online.rows.scorer"])
+        self._forking.set_forkserver_preload(PRELOADED)
         payments = changing_shop(days=120, payments_a_day=rows_a_day)
         rows, labels = between(payments, day(0), day(LEARNED_DAYS))
         label_tasks(read_tasks(rows, nodes=labels, kb=SHOP, id="past", **ROLES), store=self._url)

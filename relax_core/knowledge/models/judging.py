@@ -28,6 +28,7 @@ _NEWEST, _FEWEST_NEWEST = 1 / 3, 4 * FEWEST_FOR_A_MODEL
 _MOST_COMPARED, FEWEST_COMPARED = 2000, 10
 # Of summed log loss. A weak model that is as good as ever exceeds h with a chance of about exp(-h / 2).
 _LEAST_EXCESS = 8
+_MOST_OF_ONE = 2  # so that a few wrong or missing labels are not taken for a change
 WORSE = "it is clearly worse than {}"
 KEPT_OUT = "the model {} does not take over, since {}."
 
@@ -99,7 +100,7 @@ def change_point(held_out: HeldOut, time: Array, before: Trial) -> int | None:
     time = time[held_out.node]
     excess = Classes.losses(held_out) - (1 + before.loss / before.base_loss) / 2 * Classes.losses(_guessed(held_out))
     ends = np.flatnonzero(np.append(time[1:] != time[:-1], True))
-    sums = np.cumsum(excess)[ends]
+    sums = np.cumsum(np.minimum(excess, _MOST_OF_ONE))[ends]
     return int(time[ends[sums.argmax()]]) if sums.max() > _LEAST_EXCESS else None
 
 
