@@ -1,5 +1,6 @@
 """Commits the journal's entries as contributions."""
 
+import itertools
 from contextlib import suppress
 
 from relax_core.errors import StoreUnavailable
@@ -10,6 +11,7 @@ from relax_core.knowledge.upkeep import compaction
 from relax_core.retrying import retried
 from relax_core.stores.base import LOCK, Moved, Store
 from relax_core.stores.leases import Locked, leased
+from relax_core.task import codec
 
 _MOST_ENTRIES, _MOST_BYTES = 8192, 2**23  # in one commit
 
@@ -95,6 +97,11 @@ def _join(snapshot: Snapshot) -> None:
 
 def _plan(draft: Draft, entries: list[bytes]) -> int:
     """Returns how many of them it takes in."""
-    from relax_core.online.rows import joining
+    # Only a race with forgetting every task leaves both kinds in one journal.
+    of_graph, alike = next(itertools.groupby(entries, codec.is_record))
+    if of_graph:
+        from relax_core.online.nodes.joining import plan
+    else:
+        from relax_core.online.rows.joining import plan
 
-    return joining.plan(draft, entries)
+    return plan(draft, list(alike))

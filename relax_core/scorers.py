@@ -8,8 +8,6 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import Any
 
-from pydantic_core import from_json
-
 from relax_core import joining
 from relax_core.errors import InputError, StoreError, StoreUnavailable
 from relax_core.ingest.attributes import read_task
@@ -18,12 +16,14 @@ from relax_core.ingest.normalise import normalise
 from relax_core.ingest.online import bodies
 from relax_core.knowledge.models.choosing import no_model
 from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.online.nodes.scorer import NodeScorer
 from relax_core.online.scorer import JOIN_SIZE, AsTask, Body, OtherEpoch, Scorer, WouldWait, refusals
 from relax_core.opening import open_store
 from relax_core.run import run
 from relax_core.score import trained_layout
 from relax_core.settings import Settings
 from relax_core.stores.base import Moved, Store
+from relax_core.task.result import ResultArrays
 
 _log = logging.getLogger("relax.store")
 _PATIENCE, _SLOW_PATIENCE = 0.5, 2.5  # seconds for the store to answer a request; and one that is slow anyway
@@ -91,12 +91,12 @@ class Scorers:
                 moved = Moved()
                 continue
             if isinstance(found, AsTask):
-                return self._as_task(kb, body, learn, found)
+                return scorer.shown(self._as_task(kb, body, learn, found)) | refusals(found.refused)
             if scorer.should_join:
                 self._woken.set()
             return found
 
-    def _as_task(self, kb: str, body: Body, learn: bool, found: AsTask) -> dict[str, Any]:
+    def _as_task(self, kb: str, body: Body, learn: bool, found: AsTask) -> ResultArrays:
         with closing(open_store(self._settings, _SLOW_PATIENCE)) as store:
             if not (task := found.task):
                 if isinstance(body, bytes):
@@ -106,8 +106,7 @@ class Scorers:
                 overrides = {"kb": kb, "options": {"score": True}} | ({} if learn else {"learn": False})
                 frames, header = read_task(body, overrides, of_rows=layout.schema is not None)
                 task = normalise(frames, (), layout, header).only()
-            result: dict[str, Any] = from_json("".join(run(task, store).json()))
-            return result | refusals(found.refused)
+            return run(task, store)
 
     def _loaded(self, kb: str, stale: Scorer | None) -> Scorer:
         """Another thread may have replaced the stale one already."""
@@ -177,4 +176,4 @@ def _scorer_of(snapshot: Snapshot, earlier: Scorer | None) -> Scorer:
         from relax_core.online.rows.scorer import RowScorer  # A graph has no use for it.
 
         return RowScorer(snapshot, earlier)
-    return Scorer(snapshot, "")
+    return Scorer(snapshot, "") if snapshot.head.untimed_rows else NodeScorer(snapshot, earlier)

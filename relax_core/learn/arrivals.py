@@ -27,6 +27,7 @@ from relax_core.learn.stack.context import Context
 from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.schema import Header
+from relax_core.task.storable import replaced
 from relax_core.task.task import Edges, TaskArrays
 
 _OF_GRAPHS: dict[str, type[Objective[Context]]] = {Classes.id: Classes, Ranking.id: Ranking}
@@ -78,7 +79,7 @@ def solve(evidence: Evidence, memory: Memory, start: Start, progress: Progress, 
     monitor = Monitor(progress, evidence.task.header.options.max_iterations, 0, explaining)
     at = arrays.positions(model.labels, evidence.labels)
     # A label that was once known counts as known, since a neighbour that is only named could not show otherwise.
-    narrowed = _narrowed(dataclasses.replace(evidence, known=last_known), model.labels, at)
+    narrowed = _narrowed(replaced(evidence, known=last_known), model.labels, at)
     context = Context.of(narrowed, Memory(model.labels, start=start), monitor, states)
     solution = stacking.predict(context, _OF_GRAPHS[model.objective], model)
     if not np.isfinite(solution.probabilities).all():  # It would spread, through the new states.

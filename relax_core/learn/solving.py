@@ -1,6 +1,7 @@
 """Solves a task by its method, and makes the result."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -56,7 +57,9 @@ def _solve_rows(task: TaskArrays, memory: Memory, progress: Progress, explaining
     return dataclasses.replace(evidence, known=learned.known), learned.solution
 
 
-def result_of(task: TaskArrays, memory: Memory, evidence: Evidence, solution: Solution) -> ResultArrays:
+def result_of(
+    task: TaskArrays, memory: Memory, evidence: Evidence, solution: Solution, notes: Sequence[str] = ()
+) -> ResultArrays:
     unused = task.kb and not task.header.learn and not memory.tasks
     summary = Summary(
         id=task.id,
@@ -69,6 +72,7 @@ def result_of(task: TaskArrays, memory: Memory, evidence: Evidence, solution: So
             *solution.notes,
             *([f"the knowledge base {task.kb!r} has no other task. Check its name."] if unused else []),
             *_clash(memory.lost_pins),
+            *notes,
         ],
         rank=task.header.options.rank,
         model=solution.model or None,

@@ -3,10 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from pydantic_core import from_json
+
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.stores.base import Moved, Store
 from relax_core.stores.journal import Append, Logs, Sought, Write
 from relax_core.task.plain import Refusal
+from relax_core.task.result import ResultArrays
 from relax_core.task.task import TaskArrays
 
 Body = bytes | Mapping[str, Any]
@@ -46,6 +49,11 @@ class Scorer:
         if at_once:
             raise WouldWait
         return AsTask()
+
+    def shown(self, result: ResultArrays) -> dict[str, Any]:
+        """As in JSON, and with the digits that `score` would give it."""
+        found: dict[str, Any] = from_json("".join(result.json()))
+        return found
 
     def warm_up(self) -> None:
         """Runs its kernels once, and stores nothing."""

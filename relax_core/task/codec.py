@@ -28,6 +28,10 @@ def pack(header: Mapping[str, Any], arrays: Mapping[str, Array | bytes | None], 
     return b"".join([_PREFIX.pack(_MAGIC, version, len(head)), head, *parts])
 
 
+def is_record(data: bytes) -> bool:
+    return data.startswith(_MAGIC)
+
+
 def unpack(record: bytes, newest: int = 1) -> tuple[dict[str, Any], dict[str, Array]]:
     try:
         magic, version, length = _PREFIX.unpack_from(record)

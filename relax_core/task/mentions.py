@@ -8,6 +8,7 @@ import dataclasses
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -125,6 +126,15 @@ def candidates(cell: float | str) -> list[str]:
         return [str(int(cell))] if 10 ** (_SHORTEST_DISTINCTIVE - 1) <= cell < 2**63 and not cell % 1 else []
     texts = {cell, *re.findall(_ITEM, cell), *re.findall(_WORD, cell)} if len(cell) >= _SHORTEST_DISTINCTIVE else ()
     return [text for text in texts if len(text) >= _SHORTEST_DISTINCTIVE and not text.isalpha()]
+
+
+def pieces(cell: Cell) -> set[str]:
+    """All that `without_mentions` might ask about one cell of a graph."""
+    text = _cell_text(cell) or ""
+    found = {text, *re.findall(_ITEM, text), *re.findall(_WORD, text)}
+    with suppress(ValueError, OverflowError), np.errstate(over="ignore"):
+        found.add(str(int(np.float32(text))))
+    return found | set(map(str.lower, found))
 
 
 def _without_entity(task: TaskArrays, entity: str, matches: Matcher) -> TaskArrays:

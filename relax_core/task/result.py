@@ -4,7 +4,7 @@ import dataclasses
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -87,13 +87,7 @@ class ResultArrays:
 
     def json(self) -> Iterator[str]:
         """One line of JSON, in pieces."""
-        head = self.summary.model_dump()
-        head = {
-            key: value
-            for key, value in head.items()
-            if key not in ("meta", "notes", "rank", "model", "threshold") or value not in (None, [])
-        }
-        yield json.dumps(head, ensure_ascii=False, separators=(",", ":"))[:-1] + ',"nodes":['
+        yield json.dumps(self._head(), ensure_ascii=False, separators=(",", ":"))[:-1] + ',"nodes":['
         for start in range(0, len(self.order), step := _CELLS_AT_ONCE // (len(self.labels) + 4)):
             columns = self.frame(slice(start, start + step)).get_columns()
             columns, marks = columns[: 4 + len(self.labels)], columns[4 + len(self.labels) :]
@@ -103,6 +97,29 @@ class ResultArrays:
             nodes = pl.DataFrame([columns[0].alias("id"), *columns[1:4], by_label.alias("probabilities"), *marks])
             yield ("," if start else "") + nodes.write_json()[1:-1]
         yield "]}\n"
+
+    def plain(self) -> dict[str, Any]:
+        """What `json` has for a graph, as Python's values. For a few nodes it is many times quicker."""
+        ids, labels, nodes = self.ids.to_list(), self.labels, []
+        label, known, rows = self.label.tolist(), self.known.tolist(), self.probabilities.tolist()
+        for node in self.order.tolist():
+            has_label = (at := label[node]) != NONE
+            nodes.append(
+                {
+                    "id": ids[node],
+                    "label": labels[at] if has_label else None,
+                    "known": known[node],
+                    "confidence": rows[node][at] if has_label and self.calibrated else None,
+                    "probabilities": dict(zip(labels, rows[node], strict=False)),
+                }
+            )
+        return self._head() | {"nodes": nodes}
+
+    def _head(self) -> dict[str, Any]:
+        optional = ("meta", "notes", "rank", "model", "threshold")
+        return {
+            k: value for k, value in self.summary.model_dump().items() if k not in optional or value not in (None, [])
+        }
 
     def model(self) -> Result:
         return Result.model_validate_json("".join(self.json()))

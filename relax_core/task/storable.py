@@ -12,6 +12,7 @@ from relax_core.task.arrays import Array
 
 T = TypeVar("T", bound=type)
 
+D = TypeVar("D")
 _ARRAY, _DICT = "array", "dict"
 _classes: dict[str, type] = {}
 _ids: dict[type, str] = {}
@@ -75,6 +76,13 @@ def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(value, dict):
         return {name: mapped(item, change) for name, item in value.items()}
     return tuple(mapped(item, change) for item in value) if isinstance(value, list | tuple) else value
+
+
+def replaced(value: D, **fields: Any) -> D:
+    """As `dataclasses.replace` for a class with no `__post_init__`, but much quicker. Nothing cached is copied."""
+    found, own, names = object.__new__(type(value)), vars(value), value.__dataclass_fields__  # type: ignore[attr-defined]
+    vars(found).update(own if len(own) == len(names) else {name: own[name] for name in names}, **fields)
+    return found
 
 
 def _fields(value: Any) -> dict[str, Any]:

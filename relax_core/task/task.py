@@ -238,9 +238,7 @@ class TaskArrays:
         rank = self.header.options.rank
         if rank is not None and self.is_period and self.header.labels is None:
             labels.add(rank)  # An early period may be from before the first such label.
-        if labels == {rank}:
-            labels.add(f"not {rank}")
-        return tuple(sorted(labels))
+        return with_rest(labels, rank)
 
     def to_bytes(self) -> bytes:
         header = {name: getattr(self, name) for name in ("id", "digest", "first_digest", *_NAME_LISTS)}
@@ -304,6 +302,12 @@ class TaskArrays:
             doubts=tuple(map(Doubt.restored, header.get("doubts", ()))),
             **{name: header[name] for name in _OPTIONAL if name in header},
         )
+
+
+def with_rest(labels: Iterable[str], rank: str | None) -> tuple[str, ...]:
+    """Sorted; and if the ranked label is the only one, with one for all other nodes."""
+    found = set(labels)
+    return tuple(sorted(found | {f"not {rank}"} if found == {rank} else found))
 
 
 def check_labels(labels: tuple[str, ...], rank: str | None) -> None:

@@ -1,8 +1,8 @@
 """A task's digest and default id. They decide whether it is counted again, so they are part of the stored format."""
 
-import dataclasses
 import hashlib
 import json
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from relax_core.ingest.frames.headers import plain
 from relax_core.task import arrays
 from relax_core.task.columns import Columns
 from relax_core.task.row_tables import RowData
+from relax_core.task.storable import replaced
 from relax_core.task.task import TaskArrays
 
 _DIGEST, _ID = 32, 20
@@ -17,6 +18,11 @@ _DIGEST, _ID = 32, 20
 
 def identified(task: TaskArrays) -> TaskArrays:
     """With its digests, and an id made from its content if it has none."""
+    return replaced(task, **identity(task))
+
+
+def identity(task: TaskArrays) -> dict[str, Any]:
+    """Those fields."""
     graph, meta = _graph(task), json.dumps(task.header.meta, sort_keys=True).encode() if task.header.meta else b""
     whole = graph.copy()
     if task.row_data:
@@ -37,13 +43,12 @@ def identified(task: TaskArrays) -> TaskArrays:
     # Format 1 had no times and no rows, so such a task is new.
     first_digest = None if task.header.time or task.row_data else _hex(graph)[:_DIGEST]
     renamed = first_digest and task.header.id is None and first_default != default
-    return dataclasses.replace(
-        task,
-        id=task.header.id or default,
-        digest=_hex(whole, b"format 2")[:_DIGEST],
-        first_digest=first_digest,
-        aliases=(first_default,) if renamed else task.aliases,
-    )
+    return {
+        "id": task.header.id or default,
+        "digest": _hex(whole, b"format 2")[:_DIGEST],
+        "first_digest": first_digest,
+        "aliases": (first_default,) if renamed else task.aliases,
+    }
 
 
 def _graph(task: TaskArrays) -> "hashlib._Hash":

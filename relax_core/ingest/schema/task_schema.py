@@ -14,6 +14,7 @@ from relax_core.ingest.schema.table_reader import TableReader
 from relax_core.ingest.schema.table_schema import TableSchema
 from relax_core.task.columns import Column, Columns
 from relax_core.task.raw import InputOptions
+from relax_core.task.storable import replaced
 from relax_core.task.task import TaskArrays
 
 
@@ -52,7 +53,7 @@ class Schema(BaseModel):
         task = self._with_roles(task)
         has_columns = self.nodes.width or self.edges.width or task.columns or task.edge_columns or task.raw
         if not (has_columns or task.known_only or task.doubts or self.has_kinds or task.kinds):
-            return self._with_direction(task), [*task.notes]
+            return self.with_direction(task), [*task.notes]
         nodes = TableReader(self.nodes, self.options, task, "node", one_kind=not self.has_kinds)
         edges = TableReader(self.edges, self.options, task, "edge", one_kind=not task.relations)
         task = dataclasses.replace(
@@ -65,7 +66,7 @@ class Schema(BaseModel):
             doubts=(),
         )
         # Rows have notes of their own, which name the user's columns and not those that were made for the entities.
-        return self._with_direction(task), [*task.notes] if task.is_untimed_rows else [*nodes.notes(), *edges.notes()]
+        return self.with_direction(task), [*task.notes] if task.is_untimed_rows else [*nodes.notes(), *edges.notes()]
 
     def _with_roles(self, task: TaskArrays) -> TaskArrays:
         """Without the labels and priors that training shows to be ordinary columns, or markers of a gap."""
@@ -91,14 +92,14 @@ class Schema(BaseModel):
             kinds = [name_in(cell, self.options.unknown) for cell in cells]
         return Column.of_texts("kind", "category", kinds) if any(kinds) else None
 
-    def _with_direction(self, task: TaskArrays) -> TaskArrays:
+    def with_direction(self, task: TaskArrays) -> TaskArrays:
         if self.directed == (task.forward is not None):
             return task
         if self.directed:  # An edge with a relation always runs from its source.
-            return dataclasses.replace(task, forward=np.where(task.edges.relation > 0, 1, 0.5).astype(np.float32))
+            return replaced(task, forward=np.where(task.edges.relation > 0, 1, 0.5).astype(np.float32))
         rows = task.edge_columns
         rows = rows and edge_columns(rows.edge, np.zeros_like(rows.backward), rows.columns)
-        return dataclasses.replace(task, forward=None, edge_columns=rows)
+        return replaced(task, forward=None, edge_columns=rows)
 
 
 def settled(task: TaskArrays) -> TaskArrays:

@@ -28,6 +28,11 @@ def holds_codes(header: str) -> bool:
     return bool(CODE_WORDS.intersection(last_word(header)))
 
 
+def holds_amounts(header: str) -> bool:
+    """Whether any number under it is taken for just that, and not for a code or a time."""
+    return not (holds_codes(header) or _names_a_time(header)[0])
+
+
 def text_or_category(words_per_level: float, levels: int, filled: int) -> ColumnType:
     """Text if its words say more than its values do: there are several to a cell, and the cells seldom repeat."""
     return "text" if words_per_level >= 3 or (words_per_level >= 1.5 and 2 * levels > filled) else "category"

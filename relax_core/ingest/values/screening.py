@@ -110,7 +110,7 @@ def _by_name(header: str, names: set[str], of_nodes: bool) -> Message | None:
 
 
 def _by_values(column: Column, filled: Array, nodes: Array | None, known: Array | None) -> Message | None:
-    if plain(column.name).startswith("position") and _holds_coordinates(column):
+    if may_hold_coordinates(column.name) and _holds_coordinates(column):
         return _DRAWING
     if len(filled) > 1:
         # A node may have a row in each task.
@@ -120,6 +120,10 @@ def _by_values(column: Column, filled: Array, nodes: Array | None, known: Array 
     if nodes is not None and known is not None and known[nodes[filled]].all() and not known.all():
         return _ONLY_KNOWN
     return None
+
+
+def may_hold_coordinates(header: str) -> bool:
+    return plain(header).startswith("position")
 
 
 def _holds_coordinates(column: Column) -> bool:

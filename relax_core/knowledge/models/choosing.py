@@ -16,6 +16,7 @@ from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table.pages import KEY
 from relax_core.knowledge.table.reading import ranges
 from relax_core.learn.inputs.model import FEWEST_FOR_A_MODEL, Model, Start, described
+from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.task import TaskArrays
 
@@ -59,7 +60,7 @@ def choose(
         read, of_columns = record.schema.read(task)
         if _known(read) >= enough:
             break
-        if _suits(record.model, read, read.choices(labels)):
+        if suits(record.model, options.rank, read.choices(labels)):
             start = Start(listed.name, record.model, states.read(snapshot, listed, keys))
             new = known_rows.only_naming(read, known_rows.old_entities(read, start))
             if not (small or _adds_nodes(new, start)):
@@ -87,7 +88,7 @@ def choose_to_score(
         record, options = storage.read(snapshot, listed), task.header.options
         ranked = options.model_copy(update={"rank": options.rank or record.model.rank})
         read, notes = record.schema.read(task.changed(options=ranked))
-        if not _suits(record.model, read, read.choices(labels)):
+        if not suits(record.model, ranked.rank, read.choices(labels)):
             cause = f"the model {listed.name} was fitted with other `labels`, another `rank` or other views."
             refusals.append(InputError(cause, "Leave out {labels} and {rank}, or fit the task with {label}."))
             continue
@@ -137,10 +138,10 @@ def _would_leak(listed: ListedModel, task: TaskArrays, previous: Contribution | 
     )
 
 
-def _suits(model: Model, task: TaskArrays, labels: tuple[str, ...]) -> bool:
+def suits(model: Model, rank: str | None, labels: tuple[str, ...]) -> bool:
     from relax_core.learn import arrivals
 
-    return model.rank == task.header.options.rank and set(model.labels) <= set(labels) and arrivals.can_use(model)
+    return model.rank == rank and set(model.labels) <= set(labels) and arrivals.can_use(model)
 
 
 def _may_add_nodes(task: TaskArrays) -> bool:
@@ -160,10 +161,14 @@ def _adds_nodes(task: TaskArrays, start: Start) -> bool:
 def _by_model(
     snapshot: Snapshot, task: TaskArrays, keys: Array, start: Start, record: storage.ModelRecord, notes: Sequence[str]
 ) -> Choice:
+    return Choice(task, with_stateless(snapshot, task, keys, start), notes, True, record.schema.options.descriptions)
+
+
+def with_stateless(snapshot: Snapshot, task: TaskArrays, keys: Array, start: Start) -> Start:
     asked = task.only_in_edges()
     asked[start.states.node] = False
     if asked.any():
         ordered = np.sort(keys[asked])
         found = snapshot.table.rows(np.concatenate([ranges(kind, ordered) for kind in (ENDED, KEPT)]), 1)
-        start = start._replace(stateless=np.isin(keys, found[:, KEY]))
-    return Choice(task, start, notes, True, record.schema.options.descriptions)
+        start = start._replace(stateless=arrays.find(keys, arrays.distinct(found[:, KEY])) != NONE)
+    return start

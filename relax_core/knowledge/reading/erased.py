@@ -1,16 +1,17 @@
 """Keeps erased nodes out of the tasks that come afterwards. Only salted hashes of them are stored, with a time."""
 
 import dataclasses
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import polars as pl
 
-from relax_core.knowledge.stored.keys import salted
+from relax_core.knowledge.stored.keys import salted, salted_one
 from relax_core.knowledge.stored.rows import ERASED
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table.pages import A, B
-from relax_core.knowledge.table.reading import ranges
+from relax_core.knowledge.table.reading import ranges, whole
 from relax_core.learn.inputs.kinds import of_kinds
 from relax_core.task import arrays, mentions
 from relax_core.task.arrays import NONE, Array
@@ -20,6 +21,22 @@ from relax_core.task.task import TaskArrays
 # The keys of the ERASED rows that name no task: for a node, and for its id as the value of a column.
 NODE, MENTION = 0, 1
 _NEVER = UNDATED
+
+
+class Filter:
+    """Tells from memory that none of some texts was erased, which is nearly always so. It errs towards yes."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._salt = snapshot.head.salt
+        self._hashes = snapshot.table.rows(whole(ERASED, NODE, MENTION + 1))[:, A].copy()
+        self._hashes.sort()
+
+    def may_have(self, texts: Iterable[str]) -> bool:
+        hashes = self._hashes.data
+        return any(
+            (at := bisect_left(hashes, hashed := salted_one(text, self._salt))) < len(hashes) and hashes[at] == hashed
+            for text in texts
+        )
 
 
 def keep_out(snapshot: Snapshot, task: TaskArrays, held: Sequence[int], began: int) -> TaskArrays:

@@ -7,8 +7,8 @@ import numpy as np
 from relax_core.knowledge.stored.keys import Keys
 from relax_core.knowledge.stored.rows import KEPT, KNOWN, LABEL_MASK, PIN, last_rows
 from relax_core.knowledge.stored.snapshot import Snapshot
-from relax_core.knowledge.table.pages import HIGHEST, KEY, A, C
-from relax_core.knowledge.table.reading import of_kind, ranges
+from relax_core.knowledge.table.pages import HIGHEST, KEY, KIND, A, C
+from relax_core.knowledge.table.reading import ranges
 from relax_core.knowledge.table.segments import NO_ROWS
 from relax_core.labels import overrules, stated_at
 from relax_core.task import arrays
@@ -18,6 +18,7 @@ from relax_core.task.task import TaskArrays
 
 # An undated label is stored again by each task that has it. So many are read to find when it first came.
 _MOST_REPEATS = 64
+_KINDS = np.array([PIN, KEPT, KNOWN + 1])  # where pins begin, where labels do, and where those end
 
 
 class KnownLabels(NamedTuple):
@@ -50,7 +51,7 @@ def read_known(
     snapshot: Snapshot, keys: Array, labels: tuple[str, ...], time: int | None, candidates: Array | None = None
 ) -> KnownLabels:
     """For distinct keys. Only the `candidates` among them can have a known label, if that is given."""
-    order, head, positions = np.argsort(keys), snapshot.head, snapshot.positions(labels)
+    order, head = np.argsort(keys), snapshot.head
     ordered, some = keys[order], keys[order] if candidates is None else keys[order][candidates[order]]
     asked: list[tuple[int, Any]] = [
         (PIN, ordered if head.pins else ()),
@@ -59,17 +60,21 @@ def read_known(
     ]
     bounds = [_until(kind, each, time) for kind, each in asked if len(each)]
     found = snapshot.table.rows(np.concatenate(bounds), 1) if bounds else NO_ROWS
+    return known_in(found, keys, order, snapshot.positions(labels).astype(np.int16))
 
+
+def known_in(found: Array, keys: Array, order: Array, positions: Array) -> KnownLabels:
+    """From rows in order of kind. `order` sorts the keys, and `positions` has the position of each code's label."""
+    first_pin, first_label, end = found[:, KIND].searchsorted(_KINDS).tolist()
     # As codes, since a label that the task does not list overrules a pin all the same.
-    (label, pin), (since, pinned_at) = np.zeros((2, len(keys)), np.int64), np.full((2, len(keys)), UNDATED)
-    for codes, times, rows in (
-        (label, since, last_rows(of_kind(found, KEPT), of_kind(found, KNOWN))),
-        (pin, pinned_at, of_kind(found, PIN)),
-    ):
-        at = order[ordered.searchsorted(rows[:, KEY])]
-        codes[at], times[at] = rows[:, C] & LABEL_MASK, -rows[:, A]
-    pin[overrules(since, pinned_at, label != pin)] = 0
-    positions = positions.astype(np.int16)
+    codes, times = np.zeros((2, len(keys)), np.int64), np.full((2, len(keys)), UNDATED)
+    for k, rows in enumerate((found[first_label:end], found[first_pin:first_label])):
+        if len(rows):
+            at = order[keys[order].searchsorted((rows := last_rows(rows))[:, KEY])]
+            codes[k][at], times[k][at] = rows[:, C] & LABEL_MASK, -rows[:, A]
+    label, pin, since, pinned_at = codes[0], codes[1], times[0], times[1]
+    if first_pin < first_label:
+        pin[overrules(since, pinned_at, label != pin)] = 0
     return KnownLabels(positions[label], since, positions[pin], pinned_at, np.zeros(len(keys), bool))
 
 

@@ -63,14 +63,24 @@ class TaskStatus(NamedTuple):
         return _FORGOTTEN if self.forgotten and not replace else None
 
 
-def status_of(snapshot: Snapshot, task: TaskArrays, arrived: int = NOW) -> TaskStatus:
-    """Every erasure from the time `arrived` on applies to the task, whatever time that has itself."""
-    keys = {name: key_of(name) for name in (task.id, *task.aliases)}
-    contents = {rows.retired_key(name, digest) for name in keys for digest in (task.digest, task.first_digest or "")}
+def bounds_of(task: TaskArrays) -> Array:
+    """Where the table has all that it has on a task."""
+    keys, contents = _keys(task)
     asked = [(kind, key) for kind in (TASK, ERASED) for key in keys.values()] + [(RETIRED, key) for key in contents]
     asked += [(RETIRED, keys[task.id])] * task.is_period
-    bounds = np.array([(kind, key, end) for kind, key in sorted(asked) for end in (LOWEST, HIGHEST)])
-    found = snapshot.table.rows(bounds)
+    return np.array([(kind, key, end) for kind, key in sorted(asked) for end in (LOWEST, HIGHEST)])
+
+
+def _keys(task: TaskArrays) -> tuple[dict[str, int], set[int]]:
+    """Of each id that it may be stored by, and of those with its content."""
+    keys, digests = {name: key_of(name) for name in (task.id, *task.aliases)}, (task.digest, task.first_digest or "")
+    return keys, {rows.retired_key(name, digest) for name in keys for digest in digests}
+
+
+def status_of(snapshot: Snapshot, task: TaskArrays, arrived: int = NOW) -> TaskStatus:
+    """Every erasure from the time `arrived` on applies to the task, whatever time that has itself."""
+    keys, contents = _keys(task)
+    found = snapshot.table.rows(bounds := bounds_of(task))
     listed = found.tolist()
 
     record = digest = None

@@ -23,6 +23,7 @@ from relax_core.task import arrays, codec
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.dated import UNDATED, DatedLabels
 from relax_core.task.result import ResultArrays
+from relax_core.task.storable import replaced
 from relax_core.task.task import Edges, TaskArrays, renumbered
 
 Rows = TypeVar("Rows", OutOfFold, Examples, PackedStates)
@@ -84,13 +85,26 @@ class Contribution:
 
     @classmethod
     def of(cls, evidence: Evidence, keys: Keys, solution: Solution, stamp: int) -> Self:
-        task, labels = evidence.task, evidence.labels
+        return cls.of_solved(evidence.task, evidence.labels, evidence.known, keys, solution, stamp)
+
+    @classmethod
+    def of_solved(
+        cls, task: TaskArrays, labels: tuple[str, ...], known: Array, keys: Keys, solution: Solution, stamp: int
+    ) -> Self:
+        """`known` has the pins too."""
         marks = np.empty((len(task.ids), 3), np.int16)
         marks[:, 0], marks[:, 1], marks[:, 2] = solution.label, task.known_among(labels), solution.own
-        pinned = evidence.known != marks[:, 1]
+        pinned = known != marks[:, 1]
         if labels != task.labels:
             # A label that this task only inherited must go when the task that brought it is forgotten.
-            used = tuple(sorted({*task.labels, *(labels[k] for k in np.unique(marks) if k != NONE)}))
+            used = tuple(
+                sorted(
+                    {
+                        *task.labels,
+                        *(labels[k] for k in np.unique(marks) if k != NONE),
+                    }
+                )
+            )
             marks, labels = arrays.translate(marks, arrays.positions(labels, used)), used
         return cls(
             task_id=task.id,
@@ -118,7 +132,7 @@ class Contribution:
         """With nothing of the nodes of a mask but their edges."""
         if not nodes.any():
             return self
-        return dataclasses.replace(
+        return replaced(
             self,
             marks=np.where(nodes[:, None], np.int16(NONE), self.marks),
             out_of_fold=self.out_of_fold and _outside(self.out_of_fold, nodes),
@@ -149,7 +163,7 @@ class Contribution:
         )
 
     def with_first_answer(self, result: ResultArrays) -> Self:
-        return dataclasses.replace(self, answer=Answer("", result))
+        return replaced(self, answer=Answer("", result))
 
     @property
     def is_period(self) -> bool:

@@ -3,7 +3,6 @@
 The head names the large task's record. Each small task's is named by a row, so that the head does not grow.
 """
 
-import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
@@ -20,6 +19,7 @@ from relax_core.knowledge.table.segments import NO_ROWS
 from relax_core.task import codec
 from relax_core.task.arrays import Array
 from relax_core.task.result import ResultArrays
+from relax_core.task.storable import replaced
 from relax_core.task.task import NO_EDGES, Edges, TaskArrays
 
 Role = Literal["large", "small", "past"]
@@ -34,10 +34,10 @@ def is_small(size: int, beside: int) -> bool:
     return _TIMES_SMALLER * size < beside
 
 
-def role_of(snapshot: Snapshot, position: Position, size: int, replaced: int | None) -> Role:
-    """What a task is to the current graph. `replaced` is the stamp of the contribution that has its id."""
+def role_of(snapshot: Snapshot, position: Position, size: int, previous: int | None) -> Role:
+    """What a task is to the current graph. `previous` is the stamp of the contribution that has its id."""
     large = snapshot.head.latest
-    if large and large.stamp != replaced:
+    if large and large.stamp != previous:
         if position > large.position:
             return "small" if is_small(size, _size(snapshot, large)) else "large"
         if large.record or snapshot.head.small:
@@ -45,7 +45,7 @@ def role_of(snapshot: Snapshot, position: Position, size: int, replaced: int | N
     # It can start the graph only if every later task's input is kept.
     end = large.position if large else _LAST
     later = rows.entries(snapshot.table.rows(_between(OLDEST, position, end), 2)) if position < end else []
-    return "past" if any(entry.stamp != replaced for entry in later) else "large"
+    return "past" if any(entry.stamp != previous for entry in later) else "large"
 
 
 def _size(snapshot: Snapshot, large: KeptInput) -> int:
@@ -100,7 +100,7 @@ def raw(snapshot: Snapshot, kept: Sequence[KeptInput]) -> list[bytes]:
 
 def to_bytes(task: TaskArrays, result: ResultArrays) -> bytes:
     """Without the edges and the nodes that it only names, which the contribution has."""
-    bare = dataclasses.replace(task, edges=NO_EDGES, has_row=None)
+    bare = replaced(task, edges=NO_EDGES, has_row=None)
     return codec.pack({}, {"task": bare.to_bytes(), "result": result.to_bytes()}, _VERSION)
 
 
@@ -108,7 +108,7 @@ def from_bytes(data: bytes, edges: Edges, kb: str) -> tuple[TaskArrays, ResultAr
     """Under the knowledge base's name of today, which an import may have changed."""
     parts = codec.unpack(data, _VERSION)[1]
     task, result = TaskArrays.from_bytes(parts["task"].tobytes()), ResultArrays.from_bytes(parts["result"].tobytes())
-    task = dataclasses.replace(task, edges=edges)
+    task = replaced(task, edges=edges)
     if task.kb == kb and result.summary.meta == task.header.meta:
         return task, result
     task = task.changed(kb=kb)

@@ -24,11 +24,13 @@ from relax_core.knowledge.table.reading import of_kind
 from relax_core.knowledge.upkeep import compaction, window
 from relax_core.knowledge.writing import editing, revising
 from relax_core.learn.inputs.evidence import Evidence
+from relax_core.learn.inputs.memory import Memory
 from relax_core.learn.inputs.solution import Solution
 from relax_core.stores.base import Moved
 from relax_core.task import arrays
 from relax_core.task.arrays import NONE
 from relax_core.task.result import ResultArrays
+from relax_core.task.task import TaskArrays
 from relax_core.task.times import moment
 
 # Tasks that leave the window go in the same commit if all is this small, in nodes and edges. Others go just after it.
@@ -103,10 +105,14 @@ def new_model(recalled: Recalled, solution: Solution, new: Contribution | None =
 
 
 def _new_labels(recalled: Recalled) -> int:
-    """A small task may well repeat its old neighbours' labels."""
     assert recalled.memory
-    known = recalled.status.task.known_among(recalled.memory.labels)
-    before = recalled.memory.last_known(np.full_like(known, NONE))[: len(known)]
+    return new_labels(recalled.status.task, recalled.memory)
+
+
+def new_labels(task: TaskArrays, memory: Memory) -> int:
+    """A small task may well repeat its old neighbours' labels."""
+    known = task.known_among(memory.labels)
+    before = memory.last_known(np.full_like(known, NONE))[: len(known)]
     return int(np.count_nonzero((known != NONE) & (known != before)))
 
 

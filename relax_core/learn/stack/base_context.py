@@ -8,6 +8,7 @@ from relax_core.features.encoders import Encoders
 from relax_core.graph.propagation import Monitor
 from relax_core.learn.stack.blend import Blend
 from relax_core.learn.stack.scores import Scores
+from relax_core.task.storable import replaced
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,7 @@ class BaseContext:
         return self.changed(earlier={id: self.earlier[id] for id in ids}, given_blend=None)
 
     def changed(self, **fields: Any) -> Self:
-        """As `dataclasses.replace`, which would be a tenth of a late node's time. Nothing cached is copied."""
-        found, own = object.__new__(type(self)), vars(self)
-        vars(found).update({name: own[name] for name in self.__dataclass_fields__}, **fields)
-        return found
+        return replaced(self, **fields)
 
     @property
     def blend(self) -> Blend:

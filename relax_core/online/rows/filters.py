@@ -6,11 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from relax_core.knowledge.reading.erased import MENTION, NODE
-from relax_core.knowledge.stored.keys import salted_one
-from relax_core.knowledge.stored.rows import ERASED, PIN, RELATED, ROW, STATEMENT
+from relax_core.knowledge.reading import erased
+from relax_core.knowledge.stored.rows import PIN, RELATED, ROW, STATEMENT
 from relax_core.knowledge.stored.snapshot import Snapshot
-from relax_core.knowledge.table.pages import KEY, A
+from relax_core.knowledge.table.pages import KEY
 from relax_core.knowledge.table.reading import LsmTree, whole
 from relax_core.knowledge.table.records import Records
 from relax_core.knowledge.table.segments import Segment
@@ -54,20 +53,8 @@ def _keys(segment: Segment, records: Records) -> memoryview:
     return arrays.distinct(np.concatenate(found)).data
 
 
-class ErasedFilter:
-    """It errs towards yes. `erased_rows.keep_out` has the rule."""
-
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._salt = snapshot.head.salt
-        self._hashes = snapshot.table.rows(whole(ERASED, NODE, MENTION + 1))[:, A].copy()
-        self._hashes.sort()
-
-    def may_have(self, texts: Iterable[str]) -> bool:
-        hashes = self._hashes.data
-        return any(
-            (at := bisect_left(hashes, hashed := salted_one(text, self._salt))) < len(hashes) and hashes[at] == hashed
-            for text in texts
-        )
+class ErasedFilter(erased.Filter):
+    """`erased_rows.keep_out` has the rule."""
 
     @staticmethod
     def texts_of(row: PlainRow, kinds: Mapping[str, str], own_kinds: Iterable[str]) -> list[str]:

@@ -1,0 +1,1 @@
+"""Late nodes of a graph, scored through the journal."""

@@ -1,0 +1,135 @@
+"""What the head and the journal have of a small task's nodes: their states, known labels and pins.
+
+A node's log has an item for each entry that gave it a state or a known label.
+"""
+
+import struct
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from relax_core.errors import Damaged
+from relax_core.graph.states import PackedStates
+from relax_core.knowledge.models import states
+from relax_core.knowledge.models.choosing import with_stateless
+from relax_core.knowledge.reading import known, status
+from relax_core.knowledge.stored import rows
+from relax_core.knowledge.stored.head import ListedModel
+from relax_core.knowledge.stored.keys import Keys
+from relax_core.knowledge.stored.rows import KEPT, KNOWN, PIN, RETIRED, STATE
+from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.knowledge.table.pages import KIND
+from relax_core.knowledge.table.reading import of_kind, ranges
+from relax_core.labels import NOW
+from relax_core.learn.inputs.memory import Memory
+from relax_core.learn.inputs.model import Model, Start
+from relax_core.online.scorer import Scorer
+from relax_core.stores.journal import Write, items_of
+from relax_core.task.arrays import NONE, Array
+from relax_core.task.task import TaskArrays
+
+_LABEL = struct.Struct("<h")  # An item starts with a position in the model's labels, or NONE. The rest is any state.
+_MOST_PAGE_BYTES = 2**24
+
+
+class Found(NamedTuple):
+    memory: Memory
+    logs: list[bytes]  # the key of each node's
+    own: Write  # to the log of the task's id
+
+
+class Neighbours:
+    """Under one version of the head."""
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        listed: ListedModel,
+        model: Model,
+        labels: tuple[str, ...],
+        earlier: "Neighbours | None",
+    ) -> None:
+        """`labels` are those to choose among."""
+        self._snapshot, self._listed, self._model, self._labels, head = snapshot, listed, model, labels, snapshot.head
+        self._positions = snapshot.positions(labels).astype(np.int16)
+        self._kinds = [*[PIN] * bool(head.pins), *[KEPT] * bool(head.kept), KNOWN]
+        same = earlier and earlier._listed.states == listed.states
+        self._pages: dict[int, bytes] = earlier._pages if earlier and same else {}  # of the states from training
+
+    def read(self, scorer: Scorer, task: TaskArrays, keys: Keys) -> Found | None:
+        """None if the knowledge base has anything on the task itself."""
+        snapshot, listed, key = self._snapshot, self._listed, keys.key
+        names = key.view("V8").tolist()
+        numbers = states.page_of(key, listed.pages).tolist() if listed.states else []
+        pages = list(map(self._pages.get, numbers))
+        lacking = [node for node, page in enumerate(pages) if page is None]
+        own = b"task " + task.id.encode()
+        logs = scorer.read([own, *names], [(names[k], [(listed.states, numbers[k])]) for k in lacking])
+        for node, page in zip(lacking, logs.pages, strict=True):
+            pages[node] = page
+            if page and len(self._pages) * len(page) < _MOST_PAGE_BYTES:
+                self._pages[numbers[node]] = page
+
+        of_states, ordered = rows.state_keys(key, listed.name), np.sort(key)
+        bounds = [status.bounds_of(task), *(ranges(kind, ordered) for kind in self._kinds)]
+        bounds.append(ranges(STATE, np.sort(of_states)))
+        found = snapshot.table.rows(np.concatenate(bounds), rows.state_pieces(listed.width))
+        if (len(found) and found[0, KIND] <= RETIRED) or items_of(logs.logs[0], snapshot.head.joined):
+            return None
+
+        had = dict(self._fitted(names, pages)) | dict(self._joined(of_kind(found, STATE), of_states))
+        labels = dict[int, int]()
+        for node, log in enumerate(logs.logs[1:]):
+            for _, item in items_of(log, snapshot.head.joined) if log else ():
+                if (label := _LABEL.unpack_from(item)[0]) != NONE:
+                    labels[node] = label
+                if len(item) > _LABEL.size:
+                    had[node] = item[_LABEL.size :]
+        start = with_stateless(snapshot, task, key, Start(listed.name, self._model, self._packed(had)))
+        tasks = snapshot.head.tasks + max(logs.last - snapshot.head.joined, 0)
+        return Found(self._memory(task, keys, found, labels, start, tasks), names, Write(own, b"", logs.logs[0]))
+
+    def writes(self, found: Found, task: TaskArrays, new: PackedStates | None) -> list[Write]:
+        given = dict(zip(new.node.tolist(), new.values, strict=True)) if new else {}
+        labels = task.known_among(self._model.labels) if task.labels else task.known
+        nodes = {*given, *(np.flatnonzero(labels != NONE).tolist() if task.labels else ())}
+        items = ((k, _LABEL.pack(labels[k]) + (given[k].tobytes() if k in given else b"")) for k in nodes)
+        return [found.own, *(Write(found.logs[node], item) for node, item in items)]
+
+    def _fitted(self, names: Sequence[bytes], pages: Sequence[bytes | None]) -> Iterator[tuple[int, bytes]]:
+        size = states.entry_type(self._listed.width).itemsize
+        for node, page in enumerate(pages):
+            assert page is not None
+            at = page.find(name := names[node])
+            while at > 0 and at % size:
+                at = page.find(name, at + 1)
+            if at >= 0:
+                yield node, page[at + len(name) : at + size]
+
+    def _joined(self, found: Array, keys: Array) -> Iterator[tuple[int, bytes]]:
+        if len(found):
+            node = keys.tolist().index
+            for key, values in zip(*rows.states(found, self._listed.width), strict=True):
+                yield node(int(key)), values.tobytes()
+
+    def _packed(self, had: dict[int, bytes]) -> PackedStates:
+        values = np.frombuffer(bytearray().join(had.values()), np.uint16)
+        if len(values) != len(had) * self._listed.width:
+            raise Damaged.record(self._listed.states)
+        return PackedStates(np.array(list(had), np.intp), values.reshape(len(had), self._listed.width))
+
+    def _memory(
+        self, task: TaskArrays, keys: Keys, found: Array, logged: dict[int, int], start: Start, tasks: int
+    ) -> Memory:
+        snapshot = self._snapshot
+        if logged:  # They came after all that the head has.
+            codes = snapshot.codes(self._model.labels[label] for label in logged.values())[:-1]
+            found = np.concatenate([rows.made(KNOWN, keys.key[list(logged)], -NOW, 0, codes), found])
+            found = found[np.argsort(found[:, KIND], kind="stable")]
+        labels = known.known_in(found, keys.key, keys.key.argsort(), self._positions)
+        if task.labels and snapshot.head.pins:
+            given = known.Given.of(task, keys, None, self._labels, NOW)
+            labels = known.with_given(labels, keys.key, given, 0, len(keys.key))
+        lost = np.count_nonzero(labels.lost)
+        return Memory(self._labels, tasks, labels.pin, once_known=labels.label, lost_pins=int(lost), start=start)
