@@ -10,7 +10,8 @@ memory      the server's resident size over 100,000 scores
 redis       Redis's processor time and bytes, for a score and for a remembered row
 batch       10,000 rows and their labels one by one, against the batch, on both stores
 
-Sides take turns. A turn ends only when the server has joined what it scored, so no side pays for another's work.
+Sides take turns. At full size a turn is long enough for the server to join in it. What is left is joined before the
+next turn, so no side pays for another's work.
 """
 
 import argparse
@@ -32,10 +33,9 @@ from common import DURABLE, HttpServer, RedisServer, Worker, until
 
 # isort: split
 import scoring_clients as made
-from relax_core.knowledge.stored.head import Head
+from relax_core.joining import settle
 from relax_core.opening import open_store
 from relax_core.settings import Settings
-from relax_core.stores.base import Stored
 from relax_producer import KnowledgeBase, label
 from scoring_clients import Connection, Peer
 from shops import Replay, as_json, day, learned, made_shop
@@ -84,14 +84,15 @@ class Bench:
 
     def turn(self, side: Side, count: int) -> list[float]:
         times = [side.connection.timed(body) for body in list(islice(side.bodies, count))]
-        self.wait_for_join(side.kb)
+        self.join(side.kb)
         return times
 
-    def wait_for_join(self, kb: str | None) -> None:
-        def is_joined(stored: Stored) -> bool:
-            return Head.from_bytes(stored.head).joined >= stored.journal
-
-        until(lambda: not kb or is_joined(self._store.head(kb)))
+    def join(self, kb: str | None) -> float:
+        """What the server has not joined yet. Returns the processor time that this took here."""
+        began = time.process_time()
+        if kb:
+            settle(self._store, kb)
+        return time.process_time() - began
 
     def compare(self, sides: dict[str, Side], count: int) -> None:
         """The ratios are of the first side to each of the others."""
@@ -122,14 +123,18 @@ def row(bench: Bench) -> None:
         peers["Feast"] = bench.own(Peer(bench.feast, "peer_feast.py", bench.url, bench.folder, CARDS))
     bench.shop("shop")
     others = {name: Side(Connection(peer.url, "/row"), rows()) for name, peer in peers.items()}
-    bench.compare({"relax": bench.side(bench.server(), "shop")} | others, 8000)
+    ours = bench.side(server := bench.server(), "shop")
+    bench.compare({"relax": ours} | others, 10_000)
+    if bench.feast:  # It stores nothing, so this is the like comparison.
+        only_reading = bench.side(server, "shop", ours.bodies, "?learn=false")
+        bench.compare({"learn=false": only_reading, "Feast": others["Feast"]}, 4000)
 
 
 def node(bench: Bench) -> None:
     peer, count = bench.own(Peer(sys.executable, "peer_service.py", bench.url)), bench.sized(10_000, 1000)
     label(made.graph(count) | {"kb": "graph"}, store=bench.url)
     ours = bench.side(bench.server(), "graph", made.nodes(count))
-    bench.compare({"relax": ours, "hand-written": Side(Connection(peer.url, "/node"), made.nodes(count))}, 6000)
+    bench.compare({"relax": ours, "hand-written": Side(Connection(peer.url, "/node"), made.nodes(count))}, 10_000)
 
 
 def entities(bench: Bench) -> None:
@@ -138,7 +143,7 @@ def entities(bench: Bench) -> None:
     more = pl.DataFrame({"id": 10**7 + ids, "card": ids, "terminal": ids, "amount": 10.0 + ids % 90})
     KnowledgeBase("large", bench.url).score(more.with_columns(time=day(DAYS) + pl.duration(milliseconds=ids % 10**7)))
     large, small = bench.side(bench.server(), "large", rows(count, count)), bench.side(bench.server(), "small")
-    bench.compare({f"{2 * count:,}": large, f"{CARDS + TERMINALS:,}": small}, 8000)
+    bench.compare({f"{2 * count:,}": large, f"{CARDS + TERMINALS:,}": small}, 10_000)
 
 
 def training(bench: Bench) -> None:
@@ -165,7 +170,7 @@ def training(bench: Bench) -> None:
 def servers(bench: Bench) -> None:
     """Both sides have four requests in flight. The time is that of all their processes and Redis, joins included."""
     bench.shop("1", "4")
-    redis, count = psutil.Process(bench.redis.process.pid), bench.sized(8000) // TURNS // 4
+    redis, count = psutil.Process(bench.redis.process.pid), bench.sized(10_000) // TURNS // 4
     started = {kb: bench.server(int(kb)) for kb in ("1", "4")}
     sides = {kb: [bench.side(server, kb, bodies) for bodies in [rows()] * 4] for kb, server in started.items()}
 
@@ -177,8 +182,7 @@ def servers(bench: Bench) -> None:
                 side.connection.send(next(side.bodies))
             for side in sides[kb]:
                 side.connection.answer()
-        bench.wait_for_join(kb)
-        return 1000 * (sum(map(seconds_used, both)) - before) / (4 * rounds)
+        return 1000 * (bench.join(kb) + sum(map(seconds_used, both)) - before) / (4 * rounds)
 
     one, four = np.mean([[turn(kb, rounds) for kb in sides] for rounds in [WARM] + [count] * TURNS][1:], axis=0)
     say(f"one server {one:.3f} ms a score, four servers {four:.3f} ms  ratio {four / one:.2f}")
@@ -197,7 +201,7 @@ def memory(bench: Bench) -> None:
 
 def redis(bench: Bench) -> None:
     bench.shop("shop")
-    server, count, bodies, client = bench.server(), bench.sized(8000), rows(), bench.redis.client
+    server, count, bodies, client = bench.server(), bench.sized(10_000), rows(), bench.redis.client
     client.config_set("auto-aof-rewrite-percentage", 0)
     until(lambda: not client.info()["aof_rewrite_in_progress"])
     for name, query in {"remembered": "", "learn=false": "?learn=false"}.items():
