@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from typing import cast
 from urllib.parse import unquote
 
 import httptools
@@ -10,6 +11,30 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 _CHECKS = 4  # in each time limit
 _HEAD_BYTES = 2**19  # of a request's line and headers: room for the longest ids, percent-encoded
 _PARSED_URL_BYTES = 2**16 - 1  # the most that httptools can split
+
+
+class _Joining:
+    """Stands for an answer's transport, and sends the headers with the body if that follows at once."""
+
+    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
+        self._transport, self._loop, self.is_closing = transport, loop, transport.is_closing
+        self._held: bytes | None = None  # None before the first write
+
+    def write(self, data: bytes) -> None:
+        if self._held is None:
+            self._held = data
+            self._loop.call_soon(self._flush)
+        else:
+            data, self._held = self._held + data, b""
+            self._transport.write(data)
+
+    def close(self) -> None:
+        self._flush()
+        self._transport.close()
+
+    def _flush(self) -> None:
+        if self._held:
+            self.write(b"")
 
 
 class _Connection(HttpToolsProtocol):
@@ -49,13 +74,13 @@ class _Connection(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         self._head_bytes, url = 0, self.url
-        if len(url) <= _PARSED_URL_BYTES:
-            return super().on_headers_complete()
-        self.url = b"/"
+        self.url = b"/" if (is_long := len(url) > _PARSED_URL_BYTES) else url
         super().on_headers_complete()  # The request's task starts only later.
-        self.url, (path, _, query) = url, url.partition(b"?")
-        self.scope.update({"path": unquote(path.decode("ascii")), "raw_path": path, "query_string": query})
-        return None
+        if is_long:
+            self.url, (path, _, query) = url, url.partition(b"?")
+            self.scope.update({"path": unquote(path.decode("ascii")), "raw_path": path, "query_string": query})
+        if self.cycle and self.cycle.transport is self.transport:
+            self.cycle.transport = cast(asyncio.Transport, _Joining(self.transport, self.loop))
 
     def on_body(self, body: bytes) -> None:
         self._head_bytes = 0  # Trailers are counted like headers.
