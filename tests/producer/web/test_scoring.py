@@ -1,6 +1,7 @@
 """POST /kbs/{kb}/score, and the clients' `score`."""
 
 import asyncio
+import gc
 import json
 import os
 import pickle
@@ -12,15 +13,19 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+import httpx
 import pytest
 
-from builders import EXAMPLES, ROOT
+from builders import EXAMPLES, ROOT, learn
+from graphs import ALIKE, Planted
 from relax_core.scorers import Scorers
 from relax_core.settings import Settings
 from relax_producer import AsyncClient, Client, KnowledgeBase, Result, StoreUnavailable, Task
 from relax_producer.api.local_client import LocalClient
+from relax_producer.web.server import listening
 from servers import BIN, HttpServer, environment, until
 from shops import Replay, as_json, day, learned, made_shop
+from streams import Stream, answer
 
 SCORE = "/api/kbs/shop/score"
 PAYMENTS = made_shop()[0]
@@ -73,8 +78,8 @@ def test_every_form_of_the_request_gives_one_answer(shop, serve):
 def test_what_is_bad_is_refused_by_itself_and_stores_nothing(shop, serve):
     shop()
     http = serve(max_body=5000)
-    answer = http.post(SCORE, json={"rows": [paid(1), paid(2, time="soon")]}).raise_for_status().json()
-    assert ([node["id"] for node in answer["nodes"]], [each["where"] for each in answer["refused"]]) == (
+    some = http.post(SCORE, json={"rows": [paid(1), paid(2, time="soon")]}).raise_for_status().json()
+    assert ([node["id"] for node in some["nodes"]], [each["where"] for each in some["refused"]]) == (
         ["1"],
         ["row 2"],
     )
@@ -144,6 +149,24 @@ def test_a_store_that_is_away_is_waited_for_outside_the_event_loop(serve, monkey
     assert (waiting.result().json(), http.post(SCORE).status_code, calls) == ({"back": True}, 200, [True, False, True])
 
 
+def test_the_models_are_loaded_at_the_start(shop, monkeypatch):
+    shop()
+    monkeypatch.setattr(gc, "freeze", lambda: None)
+    with listening(Settings.load(), "127.0.0.1", 0) as server:
+        server.warm_up()
+        assert server.service.client.scorers.score("shop", {"rows": [paid(1)]}, at_once=True)["nodes"]
+
+
+def test_a_graphs_node_gets_the_answer_of_a_task(store, serve, few_trees):
+    stream = Stream(Planted(ALIKE, nodes=400, share=0.3), late=2)
+    learn(store, stream.large())
+    task = stream.small(node := stream.late[0])
+    expected, http = answer(learn(store, task | {"learn": False}), node), serve(working=False)
+    first, again = (http.post("/api/kbs/k/score", json=task).raise_for_status().json() for _ in range(2))
+    assert answer(Result(**first), node).probabilities == pytest.approx(expected.probabilities, abs=1e-4)
+    assert (again["nodes"], KnowledgeBase("k").seen(node).label) == (first["nodes"], expected.label)
+
+
 def test_the_clients_give_the_answer_of_a_file(store, shop):
     shop()
     settings, rows = Settings.load(), PAYMENTS.tail(1).drop("chargeback").with_columns(id=1, time=day(61))
@@ -194,18 +217,21 @@ def test_generated_requests_get_no_5xx(shop, serve):
 
 def test_the_guide(relax):
     Path("examples").symlink_to(EXAMPLES)
-    learn, start, *blocks = re.findall(r"```(?:sh|python)\n(.*?)```", (ROOT / "docs/serving.md").read_text(), re.DOTALL)
+    guide = (ROOT / "docs/serving.md").read_text()
+    labelling, one, *requests, python, several = re.findall(r"```(?:sh|python)\n(.*?)```", guide, re.DOTALL)
     settings = environment() | {"no_proxy": "*", "PATH": f"{BIN}:{os.environ['PATH']}"}
-    relax(*learn.replace("\\\n", " ").split()[1:])
-    assert start == "relax serve\n"
-    server = HttpServer("server.log")
+    relax(*labelling.replace("\\\n", " ").split()[1:])
+    assert (one, several) == ("relax serve\n", "relax serve --workers 2\n")
+    server = HttpServer("server.log", workers=2)  # So the label goes to one, and the next row to the other.
     try:
-        script, settings["RELAX_API"] = "".join(blocks[:-1]), f"{server.url}/api"
+        script, settings["RELAX_API"] = "".join(requests), f"{server.url}/api"
         said = subprocess.check_output(["sh", "-ec", script], env=settings, text=True)
-        exec(blocks[-1], found := {})
+        counts = httpx.get(f"{server.url}/api/metrics", trust_env=False).text
+        exec(python, found := {})
     finally:
         server.stop()
     first, large, _, after = (Result.model_validate_json(line).nodes for line in said.splitlines())
     assert first[0].probabilities["yes"] < min(large[0].probabilities["yes"], after[0].probabilities["yes"])
+    assert 'relax_score_requests_total{kb="shop",status="200"} 4.0' in counts
     assert found["result"].nodes[0].flagged is False
     assert [is_remembered(number) for number in (9, 10, 11, 12)] == [True, False, False, True]
