@@ -42,6 +42,7 @@ from shops import Replay, as_json, day, learned, made_shop
 
 T = TypeVar("T", HttpServer, Worker, Peer, RedisServer)
 CARDS, TERMINALS, DAYS, TURNS, WARM = 800, 200, 60, 4, 100
+_COSTS = ("used_cpu_sys", "used_cpu_user"), ("aof_current_size",), ("total_net_input_bytes", "total_net_output_bytes")
 
 
 class Side(NamedTuple):
@@ -204,15 +205,20 @@ def redis(bench: Bench) -> None:
     server, count, bodies, client = bench.server(), bench.sized(10_000), rows(), bench.redis.client
     client.config_set("auto-aof-rewrite-percentage", 0)
     until(lambda: not client.info()["aof_rewrite_in_progress"])
+
+    def memory_used() -> int:
+        """By keys, since Redis's total moves with its clients' buffers."""
+        return sum(client.memory_usage(key, samples=0) or 0 for key in client.scan_iter())
+
     for name, query in {"remembered": "", "learn=false": "?learn=false"}.items():
         bench.turn(side := bench.side(server, "shop", bodies, query), WARM)
-        before = client.info()
+        held, before = memory_used(), client.info()
         bench.turn(side, count)
-        each = {key: (value - before.get(key, 0)) / count for key, value in client.info().items() if key in _COSTS}
-        used, sent = each["used_cpu_sys"] + each["used_cpu_user"], sum(each[key] for key in _COSTS[-2:])
+        after, kept = client.info(), (memory_used() - held) / count
+        used, logged, sent = (sum(after[key] - before[key] for key in keys) / count for keys in _COSTS)
         say(
-            f"{name:12} {1e6 * used:.0f} µs of processor time; bytes: {each['used_memory']:.0f} of memory once joined, "
-            f"{each['aof_current_size']:.0f} in the append-only file, {sent:.0f} over the network"
+            f"{name:12} {1e6 * used:.0f} µs of processor time; bytes: {kept:.0f} of memory once joined, "
+            f"{logged:.0f} in the append-only file, {sent:.0f} over the network"
         )
 
 
@@ -225,10 +231,6 @@ def batch(bench: Bench) -> None:
         say(f"{name:7} {len(replay.rows):,} rows and {len(replay.labels):,} labels: the largest gap is {gap:.1e}")
 
 
-_COSTS = (
-    *("used_cpu_sys", "used_cpu_user", "used_memory", "aof_current_size"),
-    *("total_net_input_bytes", "total_net_output_bytes"),
-)
 PARTS = {part.__name__: part for part in (row, node, entities, training, servers, memory, redis, batch)}
 
 

@@ -154,7 +154,8 @@ def test_the_models_are_loaded_at_the_start(shop, monkeypatch):
     monkeypatch.setattr(gc, "freeze", lambda: None)
     with listening(Settings.load(), "127.0.0.1", 0) as server:
         server.warm_up()
-        assert server.service.client.scorers.score("shop", {"rows": [paid(1)]}, at_once=True)["nodes"]
+        body = {"rows": as_json(PAYMENTS.tail(1).drop("chargeback").with_columns(id=1))}
+        assert server.service.client.scorers.score("shop", body, at_once=True)["nodes"]
 
 
 def test_a_graphs_node_gets_the_answer_of_a_task(store, serve, few_trees):
