@@ -206,9 +206,10 @@ def redis(bench: Bench) -> None:
     client.config_set("auto-aof-rewrite-percentage", 0)
     until(lambda: not client.info()["aof_rewrite_in_progress"])
 
-    def memory_used() -> int:
-        """By keys, since Redis's total moves with its clients' buffers."""
-        return sum(client.memory_usage(key, samples=0) or 0 for key in client.scan_iter())
+    def memory_used(of_entities: bool = False) -> int:
+        """Entities' states are counted apart, since they grow with the entities, and shrink at each merge."""
+        keys = [key for key in client.scan_iter() if (b"entities-" in key) == of_entities]
+        return sum(client.memory_usage(key, samples=0) or 0 for key in keys)
 
     for name, query in {"remembered": "", "learn=false": "?learn=false"}.items():
         bench.turn(side := bench.side(server, "shop", bodies, query), WARM)
@@ -220,6 +221,7 @@ def redis(bench: Bench) -> None:
             f"{name:12} {1e6 * used:.0f} µs of processor time; bytes: {kept:.0f} of memory once joined, "
             f"{logged:.0f} in the append-only file, {sent:.0f} over the network"
         )
+    say(f"{'an entity':12} {memory_used(of_entities=True) / (CARDS + TERMINALS):.0f} bytes of memory")
 
 
 def batch(bench: Bench) -> None:
