@@ -1,13 +1,12 @@
 """The figures of a backtest of rows: each over all the judged rows, with a jackknife over periods for its interval."""
 
 from collections.abc import Callable, Mapping
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from pydantic import BaseModel
 
 from relax_core.evaluation.backtest import CHANCE, ForwardScore, doubts, share_interval
+from relax_core.evaluation.calibration import Band, bands_of, calibration_error
 from relax_core.evaluation.holdout import average_precision
 from relax_core.learn.rows.threshold import threshold
 from relax_core.task.arrays import Array
@@ -16,18 +15,6 @@ from relax_core.task.times import DAY
 
 # Fraud comes in spells, so neighbouring periods are alike. At worst, so many count as one.
 _PERIODS, _ALIKE = 12, 3
-# Finer near 0, where nearly all rows are if the label is rare.
-_BANDS = (0.0, 0.01, 0.1, 0.5, 0.9, 1.0)
-
-
-class Band(BaseModel):
-    """The rows that got a probability from `least` to `most`."""
-
-    least: float
-    most: float
-    rows: int
-    predicted: float  # their mean probability
-    observed: float  # the share of them for which it came true
 
 
 class RowScore(ForwardScore):
@@ -69,7 +56,7 @@ def row_scores(
         whole, within = figure(slice(None)), [period[order] == k for k in range(len(starts))]
         without = np.array([figure(~rows) for rows in within]) if len(starts) > 1 else np.zeros(1)
         pseudo_values[method] = whole + (len(starts) - 1) * (without.mean() - without)
-        bands = _bands(score, hit) if answer.ndim > 1 else []
+        bands = bands_of(score, hit) if answer.ndim > 1 else []
         can_flag = label is not None and precision is not None and method != CHANCE
         found.append(
             RowScore(
@@ -89,7 +76,7 @@ def row_scores(
                 cases=None if label is None else int(hit.sum()),
                 models=judged.models,
                 calibration=bands,
-                calibration_error=_calibration_error(bands),
+                calibration_error=calibration_error(bands),
                 threshold=threshold(judged.labels[label or 0], precision or 1, score, hit, judged.daily)
                 if can_flag
                 else None,
@@ -104,15 +91,3 @@ def _figure(score: Array, hit: Array, ranked: bool) -> Callable[[Array | slice],
     return lambda rows: (average_precision(score[rows], hit[rows]) or 0.0) if ranked else float(hit[rows].mean())
 
 
-def _bands(probability: Array, hit: Array) -> list[Band]:
-    band = np.searchsorted(_BANDS[1:-1], probability, "right")
-    return [
-        Band(least=least, most=most, rows=rows.sum(), predicted=probability[rows].mean(), observed=hit[rows].mean())
-        for k, (least, most) in enumerate(pairwise(_BANDS))
-        if (rows := band == k).any()
-    ]
-
-
-def _calibration_error(bands: list[Band]) -> float | None:
-    errors = [abs(band.predicted - band.observed) for band in bands]
-    return float(np.average(errors, weights=[band.rows for band in bands])) if bands else None

@@ -11,6 +11,12 @@ _Z = 1.96
 _DOUBTFUL = 0.1
 
 
+def wilson(p: float, n: int) -> tuple[float, float]:
+    """Wilson's 95% interval for a share of so many."""
+    middle, half = p + _Z**2 / (2 * n), _Z * sqrt((p * (1 - p) + _Z**2 / (4 * n)) / n)
+    return (middle - half) / (1 + _Z**2 / n), (middle + half) / (1 + _Z**2 / n)
+
+
 @storable("threshold")
 @dataclass(frozen=True)
 class Threshold:
@@ -28,10 +34,8 @@ class Threshold:
         return None if self.probability is None else probabilities[:, labels.index(self.label)] >= self.probability
 
     def interval(self) -> tuple[float, float]:
-        """Wilson's 95% interval for the precision."""
-        p, n = self.precision, max(self.flagged, 1)
-        middle, half = p + _Z**2 / (2 * n), _Z * sqrt((p * (1 - p) + _Z**2 / (4 * n)) / n)
-        return (middle - half) / (1 + _Z**2 / n), (middle + half) / (1 + _Z**2 / n)
+        """For the precision."""
+        return wilson(self.precision, max(self.flagged, 1))
 
     def notes(self) -> list[str]:
         if self.probability is None:

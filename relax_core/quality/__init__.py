@@ -1,0 +1,1 @@
+"""How remembered scores turned out, and how the input has changed."""
