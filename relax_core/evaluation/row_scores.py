@@ -89,5 +89,3 @@ def row_scores(
 
 def _figure(score: Array, hit: Array, ranked: bool) -> Callable[[Array | slice], float]:
     return lambda rows: (average_precision(score[rows], hit[rows]) or 0.0) if ranked else float(hit[rows].mean())
-
-

@@ -1,6 +1,7 @@
 """Puts the report on a knowledge base's quality together."""
 
 import itertools
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import polars as pl
 
 from relax_core.errors import InputError
 from relax_core.evaluation.calibration import calibration_error
+from relax_core.ingest.time import durations
 from relax_core.knowledge.models import listing
 from relax_core.knowledge.models.listing import ModelInfo
 from relax_core.knowledge.stored.snapshot import Snapshot
@@ -24,15 +26,15 @@ from relax_core.task.times import DAY, moment
 
 _DAYS, _LONGER_PERIODS = 28, 13
 _SHORTEST = 60_000
+_NAMED = {"hour": DAY // 24, "day": DAY, "week": 7 * DAY}
 _MOSTLY = 0.8
 
 
-def quality(snapshot: Snapshot, length: int | None = None, count: int | None = None) -> Quality:
-    """Of the last `count` periods of that length. By default they are days, unless those have too few labels."""
+def quality(snapshot: Snapshot, every: str | None = None, count: int | None = None) -> Quality:
+    """Of the last `count` periods, each `every` long. By default they are days, unless those have too few labels."""
     if count is not None and not 1 <= count <= MOST_PERIODS:
         raise InputError(f"from 1 to {MOST_PERIODS} periods can be shown.", "Change {periods}.")
-    if length is not None and not _SHORTEST <= length <= 366 * DAY:
-        raise InputError("a period must be from a minute to a year long.", "Change {every}.")
+    length = None if every is None else _length(every)
     key = f"quality {snapshot.existing().head.salt} {snapshot.stored.version} {length} {count} {snapshot.kb}"
     found: Quality | None = cached(key)
     if not found:
@@ -41,6 +43,15 @@ def quality(snapshot: Snapshot, length: int | None = None, count: int | None = N
         found.drift = source.drift()
         keep(key, found, 1000 * len(found.periods))
     return found.model_copy(deep=True)
+
+
+def _length(every: str) -> int:
+    with suppress(InputError):
+        if _SHORTEST <= (length := _NAMED.get(every) or durations.delay(every)) <= 366 * DAY:
+            return length
+    raise InputError(
+        f"{every!r:.60} is no length of time from a minute to a year.", "Give one as {every:1d}, 7d or 1h."
+    )
 
 
 def _fitting(kb: str, source: Source, models: list[ModelInfo], length: int | None, count: int | None) -> Quality:
@@ -59,7 +70,9 @@ def _fitting(kb: str, source: Source, models: list[ModelInfo], length: int | Non
 
 def _report(kb: str, source: Source, models: list[ModelInfo], length: int, count: int | None) -> Quality:
     first, last = source.span or (0, -length)
-    starts = range(start_of(first, length), last + 1, length)[-(count or (_LONGER_PERIODS if length > DAY else _DAYS)) :]
+    starts = range(start_of(first, length), last + 1, length)[
+        -(count or (_LONGER_PERIODS if length > DAY else _DAYS)) :
+    ]
     reads = list(itertools.dropwhile(lambda read: not _count(read), (source.period(each, length) for each in starts)))
     sought = next((each.rank or each.threshold.label for each in models if each.rank or each.threshold), None)  # type: ignore[union-attr]
     found = Quality(
@@ -114,7 +127,7 @@ def _fill(report: Quality, source: Source, reads: list[Read], length: int) -> No
         report.periods.append(_period(read, own, names, read.start + length > outcomes.now))
     _add_models(report, scores, frame)
     if run := falls.fall([own.marks() for own in each_period]):
-        report.fall = _fall(report, run, length)
+        report.fall = _fall(report, run)
     report.notes = _notes(report, int(is_due.sum()), int((outcomes.was_known & is_due).sum()))
 
 
@@ -137,9 +150,9 @@ def _add_models(report: Quality, scores: Scores, frame: pl.DataFrame) -> None:
     report.models = kept + sorted(found.values(), key=lambda each: (each.first, each.name), reverse=True)
 
 
-def _fall(report: Quality, run: falls.Run, length: int) -> Fall:
+def _fall(report: Quality, run: falls.Run) -> Fall:
     since, until = report.periods[run.start].start, None if run.end is None else report.periods[run.end].start
-    form = "%Y-%m-%d %H:%M" if length % DAY else "%Y-%m-%d"
+    form = report.time_format
     figures = f"from {run.before:.0%} to {run.during:.0%}"
     sentence = f"{report.measure} has fallen {figures} since {since:{form}}."
     if until:
@@ -157,5 +170,5 @@ def _notes(report: Quality, due: int, known: int) -> list[str]:
             "as by a review queue, the figures do not hold for the others."
         )
     if (least := min(each.sampled for each in report.periods)) < 1:
-        notes.append(f"the busiest periods are judged on a random sample, of {least:.1%} or more, so their volumes are estimates.")
+        notes.append(f"busy periods are judged on a sample, of {least:.1%} or more, and their volumes are estimates.")
     return notes

@@ -14,6 +14,8 @@ FEWEST = 20
 # Log likelihood ratios. The first is high since many columns are tested, at many lengths, again and again.
 _CLEAR, _OVER = 12, 8
 _GROWTH = 1.5
+# What has lasted for this much of the reference is usual, however long it then goes on.
+_WIDEST = 0.1
 
 
 class Rise(NamedTuple):
@@ -45,7 +47,7 @@ def _is_clear(reference: Array, recent: Array, margin: float) -> bool:
     steps = int(np.log(len(recent) / FEWEST) / np.log(_GROWTH)) + 2
     for count in np.geomspace(FEWEST, len(recent), steps).round().astype(int).tolist():
         if (rate := hits[count - 1] / count) >= usual + margin:
-            width = min(count, len(reference) // 2)
+            width = min(count, max(round(_WIDEST * len(reference)), 2 * FEWEST))
             highest = ((sums[width:] - sums[:-width]).max() + 1) / (width + 2)
             if rate >= highest + margin and width * _divergence(np.array(rate), highest) >= _CLEAR:
                 return True

@@ -7,18 +7,20 @@ import numpy as np
 import polars as pl
 
 from relax_core.quality.changes import FEWEST, Rise, rise
+from relax_core.quality.periods import UNUSED
 from relax_core.quality.report import Change
 from relax_core.task.arrays import Array
 from relax_core.task.times import moment
 
 # By how much a share of the rows must exceed the highest that it had, for a fault and for a shift.
 _FAULT, _SHIFT = 0.1, 0.25
-_QUANTILES = (0.5, 0.9, 0.99)
+_QUANTILES = (0.5, 0.9, 0.99, 1)
 _COMMONEST = 6
 # A category in which so many of the rows usually have a new value holds ids, which come and go.
 _ID_LIKE = 0.05
 # A number that was rising may go on, at up to this many times its pace.
 _PACE, _CLEAR_TREND = 3, 2.5
+_MOST_COUNTED = 2000
 _MOST_STEPS = 32
 _OTHER_UNIT = 8
 
@@ -35,13 +37,18 @@ def findings(reference: pl.DataFrame, recent: pl.DataFrame, is_ordered: bool = T
     """One at most for a column. Unless the reference `is_ordered` in time, it cannot show which numbers rise."""
     for header in reference.drop("time", "draw").columns:
         kind, _, name = header.partition(":")
+        if kind == UNUSED:
+            continue
         gaps = recent[header].is_null().to_numpy() if header in recent else np.ones(len(recent), bool)
         if found := rise(reference[header].is_null().to_numpy(), gaps, _FAULT):
             what = f"has been missing since {{since}}: in {found.rate:.0%} of rows, against {found.before:.0%} before."
             what += _renamed(kind, reference, recent[found.start :])
             yield Finding(name, "missing", recent["time"][found.start], what, kind == "link")
         elif header in recent and kind in ("number", "date", "category"):
-            old, new = (each.select("time", value=pl.nth(each.columns.index(header))).drop_nulls() for each in (reference, recent))
+            old, new = (
+                each.select("time", value=pl.nth(each.columns.index(header))).drop_nulls()
+                for each in (reference, recent)
+            )
             if min(len(old) // 2, len(new)) >= FEWEST:
                 shift = _levels(old, new) if kind == "category" else _numbers(old, new, kind == "date", is_ordered)
                 if shift:
@@ -51,8 +58,8 @@ def findings(reference: pl.DataFrame, recent: pl.DataFrame, is_ordered: bool = T
 def _renamed(kind: str, reference: pl.DataFrame, since: pl.DataFrame) -> str:
     for header in since.columns:
         is_new = header not in reference or reference[header].null_count() == len(reference)
-        if is_new and header.startswith(f"{kind}:") and since[header].null_count() < len(since) / 2:
-            return f" It may have been renamed to {header.partition(':')[2]!r}."
+        if is_new and header.startswith((f"{kind}:", f"{UNUSED}:")) and since[header].null_count() < len(since) / 2:
+            return f" It may have been renamed, since {header.partition(':')[2]!r} is new."
     return ""
 
 
@@ -101,15 +108,21 @@ def _numbers(old: pl.DataFrame, new: pl.DataFrame, is_date: bool, is_ordered: bo
     before, after = float(np.median(was)), float(np.median(now[found.start :]))
     ratio = after / before if before and not is_date else 0
     has_other_unit = ratio > 0 and max(ratio, 1 / ratio) >= _OTHER_UNIT
-    if not (is_ordered or has_other_unit):
+    # With few rows, the reference alone may not have shown that it rises.
+    is_rising = _trend(sign * was) > 0 and _trend(sign * now[found.start :]) > _CLEAR_TREND
+    if not has_other_unit and (is_rising or not is_ordered):
         return None
     shown = [f"{moment(1000 * each):%Y-%m-%d}" if is_date else _rounded(each, 3) for each in (after, before)]
     what = f"has shifted since {{since}}: its median is {shown[0]}, against {shown[1]} before."
     if has_other_unit:
-        what += f" That is about {_rounded(max(ratio, 1 / ratio), 1)} times {'more' if ratio > 1 else 'less'}, as with another unit."
+        factor = max(ratio, 1 / ratio)
+        factor = power if 2 / 3 < factor / (power := 10 ** round(np.log10(factor))) < 3 / 2 else factor
+        what += f" That is roughly {_rounded(factor, 1)} times {'more' if ratio > 1 else 'less'}, as with another unit."
     elif shown[0] == shown[1]:
         side = "high" if sign > 0 else "low"
-        what = f"has shifted since {{since}}: {found.rate:.0%} of its values are {side}, against {found.before:.0%} before."
+        what = (
+            f"has shifted since {{since}}: it is {side} in {found.rate:.0%} of rows, against {found.before:.0%} before."
+        )
     return Finding("", "shifted", new["time"][found.start], what)
 
 
@@ -117,7 +130,7 @@ def _rises(was: Array, now: Array, then: Array, time: Array, least_pace: float) 
     """Of the share of values that are above a quantile, which moves on if the reference has a trend."""
     early, late = np.array_split(was, 2)
     first, second = (float(np.median(half)) for half in np.array_split(then, 2))
-    has_trend = second > first and _rank_test(early, late) > _CLEAR_TREND
+    has_trend = second > first and _trend(was) > _CLEAR_TREND
     for quantile in _QUANTILES:
         gain = max(late.mean() - early.mean(), np.quantile(late, quantile) - np.quantile(early, quantile), 0)
         pace, cut = max(_PACE * gain / (second - first) if has_trend else 0, least_pace), np.quantile(was, quantile)
@@ -125,11 +138,13 @@ def _rises(was: Array, now: Array, then: Array, time: Array, least_pace: float) 
             yield found
 
 
-def _rank_test(early: Array, late: Array) -> float:
-    """Mann and Whitney's z, for whether the late values are higher."""
-    early = np.sort(early)
+def _trend(values: Array) -> float:
+    """Mann and Whitney's z, for whether the later half is higher. Many rows count as no more than a few thousand."""
+    early, late = map(np.sort, np.array_split(values, 2))
+    if not len(late):
+        return 0
     above = (early.searchsorted(late) + early.searchsorted(late, "right")).mean() / (2 * len(early))
-    return float((above - 0.5) / np.sqrt((1 / len(early) + 1 / len(late)) / 12))
+    return float((above - 0.5) * np.sqrt(3 * min(len(values), _MOST_COUNTED)))
 
 
 def _rounded(number: float, digits: int) -> str:

@@ -33,9 +33,7 @@ class Scores(NamedTuple):
     is_ranked: bool
 
     @classmethod
-    def of(
-        cls, scores: pl.DataFrame, truth: Array, is_due: Array, probabilities: Array, sought: int | None
-    ) -> Self:
+    def of(cls, scores: pl.DataFrame, truth: Array, is_due: Array, probabilities: Array, sought: int | None) -> Self:
         period, weight, flagged, calibrated, label = (
             scores[name].to_numpy() for name in ("period", "weight", "flagged", "calibrated", "label")
         )
@@ -45,7 +43,7 @@ class Scores(NamedTuple):
         return cls(period, weight, score, flagged, calibrated, is_due, truth, hit, sought is not None)
 
     def take(self, at: Array | slice) -> Self:
-        return type(self)(*(values[at] for values in self[:-1]), self.is_ranked)  # type: ignore[index,call-arg]
+        return self._make([*(values[at] for values in self[:-1]), self.is_ranked])
 
     def judged(self) -> Self:
         return self.take(self.truth != NONE)
@@ -71,15 +69,17 @@ class Scores(NamedTuple):
             found.figure = float(marks.mean())
             found.interval = wilson(found.figure, len(marks))
             found.chance = (cases if self.is_ranked else int(np.bincount(judged.truth).max())) / count
-            flags, had_threshold = judged.hit[judged.flagged == 1], judged.flagged[judged.hit & (judged.flagged != NONE)]
-            found.precision, found.recall = (
-                float(each.mean()) if len(each) >= FEWEST_CASES else None for each in (flags, had_threshold)
-            )
+            found.precision = _share(judged.hit[judged.flagged == 1])
+            found.recall = _share(judged.flagged[judged.hit & (judged.flagged != NONE)])
         return found
 
     def calibration(self) -> list[Band]:
         judged = self.take((self.truth != NONE) & self.calibrated)
         return bands_of(judged.score, judged.hit) if len(judged.hit) >= FEWEST_LABELS else []
+
+
+def _share(values: Array) -> float | None:
+    return float(values.mean()) if len(values) >= FEWEST_CASES else None
 
 
 def due(outcomes: Outcomes, time: Array, period: Array, delay: int) -> tuple[Array, int]:

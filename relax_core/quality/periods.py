@@ -1,5 +1,6 @@
 """Reads one period of a knowledge base at a bounded cost, and the next time only what it has gained."""
 
+import re
 import threading
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple, Self
@@ -20,6 +21,11 @@ MOST_ROWS, MOST_RECORDS = 50_000, 1000
 _SAMPLE_ROWS = 2000
 _FIRST_TURN, _ROWS_A_TURN, _LONGEST_TURN = 2, 8192, 256
 _CACHE_BYTES = 2**27
+# The type of a column that the model does not have. It is not stored, and only the notes of its scores name it.
+UNUSED, _UNUSED_NOTE = (
+    "unused",
+    re.compile(r"^the (?:rows|nodes): the model was not trained with (.+), and does not use"),
+)
 
 
 def start_of(time: int, length: int) -> int:
@@ -28,7 +34,8 @@ def start_of(time: int, length: int) -> int:
 
 def draws(numbers: Array) -> Array:
     """For each, a number from 0 to 1 that is as good as random, and the same each time."""
-    return (pl.Series(numbers, dtype=pl.Int64).hash().to_numpy() >> np.uint64(11)) / 2.0**53
+    found: Array = (pl.Series(numbers, dtype=pl.Int64).hash().to_numpy() >> np.uint64(11)) / 2.0**53
+    return found
 
 
 class Sample(NamedTuple):
@@ -43,6 +50,12 @@ class Sample(NamedTuple):
         named |= {f"link:{each.name}": _values(each, True) for each in links}
         return cls(pl.DataFrame({"time": time, "draw": draws(keys), **named}))
 
+    def with_unused(self, notes: Sequence[Sequence[str]], record: Array) -> Self:
+        """`record` has a position in the lists of notes for each row."""
+        names = [{found[1] for note in each if (found := _UNUSED_NOTE.match(note))} for each in notes]
+        has = {name: np.array([name in each for each in names])[record] for name in sorted(set().union(*names))}
+        return self._replace(rows=self.rows.with_columns(**{f"{UNUSED}:{k}": _marks(v) for k, v in has.items()}))
+
     @classmethod
     def joined(cls, samples: Sequence["Sample"]) -> Self:
         rows, rate = pl.concat([each.rows for each in samples], how="diagonal"), min(each.rate for each in samples)
@@ -51,9 +64,13 @@ class Sample(NamedTuple):
         return cls(rows.filter(rows["draw"] < rate).rechunk(), rate)
 
 
+def _marks(filled: Array) -> pl.Series:
+    return pl.Series(np.where(filled, 1, np.nan).astype(np.float32), nan_to_null=True)
+
+
 def _values(column: Column, only_gaps: bool) -> pl.Series:
     if only_gaps:
-        return pl.Series(np.where(column.filled(), 1, np.nan), dtype=pl.Float32, nan_to_null=True)
+        return _marks(column.filled())
     if column.levels is None:
         return pl.Series(column.values, nan_to_null=True)
     return arrays.take(arrays.text_column([None]).append(column.levels), column.values + 1)

@@ -74,6 +74,11 @@ class Quality(BaseModel):
     drift: list[Drift]
     notes: list[str]
 
+    @property
+    def time_format(self) -> str:
+        """For the start of a period."""
+        return "%Y-%m-%d %H:%M" if self.period_seconds % 86_400 else "%Y-%m-%d"
+
     def warnings(self) -> list[str]:
         fall = [self.fall.sentence] if self.fall and not self.fall.until else []
         return fall + [each.sentence for each in self.drift if not each.learned]

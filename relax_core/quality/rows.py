@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from relax_core.features.histories.labels import labels_at
 from relax_core.knowledge.rows import blocks, events, tables
 from relax_core.knowledge.rows.batch import Answers
 from relax_core.knowledge.rows.definition import Form
@@ -15,7 +16,6 @@ from relax_core.knowledge.stored.rows import EVENT_AT, ROW_AT
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table.pages import HIGHEST, KEY, A
 from relax_core.knowledge.table.reading import whole
-from relax_core.features.histories.labels import labels_at
 from relax_core.quality import drift
 from relax_core.quality.periods import Extract, Read, Sample, read_period
 from relax_core.quality.report import Drift
@@ -74,7 +74,8 @@ class Rows:
         counts = np.array([bool(each.summary.model) and not each.source.fitted for each in found])[block]
         commits = [Commit(each.summary.model or "", each.source.stamp, each.source.calibrated) for each in found]
         scores = scores_of(keys, time, answers, commits, block).filter(counts & ~answers.known)
-        return Extract(len(at), scores, {"": _sample(rows, keys)})
+        sample = _sample(rows, keys).with_unused([each.summary.notes for each in found], block)
+        return Extract(len(at), scores, {"": sample})
 
     def _related(self, start: int, end: int, records: list[int]) -> Extract:
         found = [t for block in blocks.read(self._snapshot, records) for t in block.batch.related if t.time is not None]

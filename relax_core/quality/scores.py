@@ -22,7 +22,9 @@ class Commit(NamedTuple):
 
 def scores_of(keys: Array, time: Array, answers: Answers, commits: Sequence[Commit], commit: Array) -> pl.DataFrame:
     """`commit` has a position in the commits for each score. The probabilities are p0, p1 and so on."""
-    shared = pl.DataFrame(list(commits), {"model": pl.String, "stamp": pl.Int64, "calibrated": pl.Boolean}, orient="row")
+    shared = pl.DataFrame(
+        list(commits), {"model": pl.String, "stamp": pl.Int64, "calibrated": pl.Boolean}, orient="row"
+    )
     own = {"key": keys, "time": time, "label": answers.label.astype(np.int16), "flagged": answers.flagged}
     own |= {f"p{k}": np.ascontiguousarray(column) for k, column in enumerate(answers.probabilities.T)}
     return pl.DataFrame(own).hstack(shared[commit])

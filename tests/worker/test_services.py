@@ -72,6 +72,8 @@ def test_metrics_are_served_on_loopback(client, workers):
         assert figures[f"relax_{name}"] == "1.0"
     assert float(figures['relax_kb_bytes{kb="k"}']) > 500
     assert figures['relax_kb_unfinished_commits{kb="k"}'] == "0.0"
+    assert figures['relax_kb_journal_entries{kb="k"}'] == "0.0"
+    until(lambda: b"relax_kb_drifting_columns{" in urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics").read())
     listening = [c.laddr for c in psutil.Process(worker.process.pid).net_connections() if c.status == "LISTEN"]
     assert listening == [("127.0.0.1", port)]
 

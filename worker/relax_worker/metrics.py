@@ -1,5 +1,6 @@
 """Prometheus metrics. They are read from the ledger, so any one worker reports the whole deployment."""
 
+import atexit
 import itertools
 from collections.abc import Iterator
 
@@ -11,6 +12,7 @@ from relax_core.errors import InputError, StoreError
 from relax_core.jobs.job import texts
 from relax_core.jobs.redis import RedisLedger
 from relax_core.knowledge.reading.inspect import summarise
+from relax_core.quality.metrics import KnowledgeMetrics
 from relax_core.stores.redis import RedisStore
 from relax_core.stores.server import Server
 
@@ -19,7 +21,8 @@ _LATENCY_BOUNDS = [4**k / 1000 for k in range(12)]  # seconds
 
 class _Collector(Collector):
     def __init__(self, server: Server) -> None:
-        self._server = server
+        self._server, self._quality = server, KnowledgeMetrics(server.settings)
+        atexit.register(self._quality.close)
 
     def collect(self) -> Iterator[Metric]:
         up = GaugeMetricFamily("relax_store_up", "Whether Redis answered.")
@@ -75,6 +78,7 @@ class _Collector(Collector):
             for kb, value in values.items():
                 family.add_metric([kb], value)
             yield family
+        yield from self._quality.collect(store)
 
 
 def serve_metrics(server: Server, host: str, port: int) -> None:

@@ -34,6 +34,7 @@ from relax_core.knowledge.writing.checking import Findings
 from relax_core.migration import first_format
 from relax_core.migration.sqlite import remove_copy_holding, remove_copy_with_tasks
 from relax_core.opening import ledger_of
+from relax_core.quality.report import Quality
 from relax_core.stores.base import Store
 from relax_core.stores.sqlite import SqliteStore
 from relax_core.task.result import ResultArrays
@@ -191,6 +192,13 @@ class KnowledgeBase:
         """The last few, newest first."""
         with self._opened() as found:
             return read(found, self.name, listing.models)
+
+    def quality(self, *, every: str | None = None, periods: int | None = None) -> Quality:
+        """How remembered scores turned out, period by period and model by model, and which columns have changed."""
+        from relax_core.quality.assessing import quality  # As in `label_again`.
+
+        with self._opened() as found:
+            return read(found, self.name, lambda snapshot: quality(snapshot, every, periods))
 
     def use_model(self, model: str | None) -> None:
         """Have this model answer, whatever is fitted later. None releases it."""

@@ -107,6 +107,22 @@ def models(name: str, store: str | None, prefix: str | None) -> None:
     show(found, lambda: terminal.models(found))
 
 
+@kb.command()
+@click.argument("name")
+@click.option(
+    "--every", metavar="LENGTH", help="Of a period, as 1h, 1d or 7d. [default: 1d, if that has enough labels]"
+)
+@click.option("--periods", type=int, help="How many to show. [default: 28, or 13 that are longer than a day]")
+@options.store
+def quality(name: str, every: str | None, periods: int | None, store: str | None, prefix: str | None) -> None:
+    """Hold remembered scores against the labels that came later, and name columns that went missing or shifted."""
+    from relax_producer.cli.quality import shown
+    from relax_producer.cli.screen import show
+
+    found = _api()(name, store, prefix=prefix).quality(every=every, periods=periods)
+    show(found, lambda: shown(found))
+
+
 @kb.command("use-model")
 @click.argument("name")
 @click.argument("model", required=False)

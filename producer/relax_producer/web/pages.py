@@ -10,6 +10,8 @@ from fastapi.responses import HTMLResponse, RedirectResponse, Response
 
 from relax_core.errors import InputError, NotFound
 from relax_producer.api.knowledge import KnowledgeBase
+from relax_producer.web.api.knowledge import Every, Periods
+from relax_producer.web.charts import Charts
 from relax_producer.web.common import errors
 from relax_producer.web.common.choices import choices
 from relax_producer.web.common.service import Id, KbName, Serving, address
@@ -45,7 +47,14 @@ def knowledge_base(request: Request, service: Serving, name: KbName) -> Response
     kb, queue = service.knowledge(name), None
     with suppress(NotFound):
         queue = kb.queue(0)
-    return _page(request, "kb.html", name, details=kb.show(), census=kb.census(), queue=queue)
+    return _page(request, "kb.html", name, details=kb.show(), census=kb.census(), queue=queue, models=kb.models())
+
+
+@router.get("/kbs/{kb}/quality")
+def quality(request: Request, service: Serving, name: KbName, every: Every = None, periods: Periods = None) -> Response:
+    report = service.knowledge(name).quality(every=every, periods=periods)
+    shown = {"charts": Charts(report), "has_threshold": report.overall.flagged is not None, "asked": bool(every)}
+    return _page(request, "quality.html", name, report=report, **shown)
 
 
 @router.get("/kbs/{kb}/search")

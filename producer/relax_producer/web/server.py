@@ -146,8 +146,8 @@ def as_child(settings: Settings, channel: int) -> Iterator[ChildServer]:
 def _service(settings: Settings) -> Iterator[Service]:
     threads.use(settings.threads)
     resources.allow_more_files()
-    with _client(settings) as client:
-        yield Service(client, settings)
+    with _client(settings) as client, closing((service := Service(client, settings)).metrics):
+        yield service
 
 
 def _client(settings: Settings) -> BaseClient:

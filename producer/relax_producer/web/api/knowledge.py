@@ -13,6 +13,7 @@ from relax_core.knowledge.models.listing import ModelInfo
 from relax_core.knowledge.reading.browsing import Census
 from relax_core.knowledge.reading.current import CurrentEntity, CurrentLabel
 from relax_core.knowledge.reading.inspect import KnowledgeDetails, KnowledgeSummary
+from relax_core.quality.report import MOST_PERIODS, Quality
 from relax_core.task.schema import Name, Result
 from relax_producer.api.client import Ticket
 from relax_producer.api.knowledge import KnowledgeBase
@@ -24,6 +25,8 @@ from relax_producer.web.common.service import Calling, Id, KbName, Serving, Wait
 router = APIRouter(prefix="/kbs", tags=["knowledge bases"])
 Limit = Annotated[int, Query(ge=1, le=10_000)]
 _NOT_ENDED: dict[int | str, dict[str, Any]] = {202: {"model": Job, "description": "It has not ended yet"}}
+Every = Annotated[str | None, Query(description="The length of a period, as 1h, 1d or 7d.")]
+Periods = Annotated[int | None, Query(ge=1, le=MOST_PERIODS)]
 
 
 class Described(KnowledgeDetails):
@@ -84,6 +87,12 @@ def use_model(service: Serving, name: KbName, given: Held) -> list[ModelInfo]:
 def release_model(service: Serving, name: KbName) -> None:
     """Have the newest model that passed its trial answer again."""
     service.knowledge(name).use_model(None)
+
+
+@router.get("/{kb}/quality")
+def quality(service: Serving, name: KbName, every: Every = None, periods: Periods = None) -> Quality:
+    """How remembered scores turned out, period by period and model by model, and which columns have changed."""
+    return service.knowledge(name).quality(every=every, periods=periods)
 
 
 @router.get("/{kb}/search")

@@ -11,15 +11,16 @@ import secrets
 import tempfile
 import threading
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.exposition import generate_latest
 from prometheus_client.registry import Collector
 
+from relax_core.errors import StoreError
 from relax_core.task.arrays import Array
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -35,7 +36,7 @@ class _Counts:
 
     def __init__(self) -> None:
         size, self._lock, self.starts = 8 * _WIDTH * _MOST_NAMES, threading.Lock(), dict[str, int]()
-        self._path = Path(folder, secrets.token_hex(8)) if (folder := os.environ.get(_FOLDER)) else None
+        self._path = Path(folder, secrets.token_hex(8)) if (folder := shared_folder()) else None
         if self._path:
             self._path.write_bytes(bytes(size))  # Not sparse: on a full disk, a write to a hole would kill the process.
             with self._path.open("r+b") as file:
@@ -62,7 +63,6 @@ class _Counts:
 
 
 _counts: dict[tuple[()], _Counts] = {}
-os.register_at_fork(after_in_child=_counts.clear)
 
 
 def observe_score(kb: str, seconds: float, status: int) -> None:
@@ -82,8 +82,12 @@ def shared() -> Iterator[None]:
             _counts.clear()
 
 
+def shared_folder() -> str | None:
+    return os.environ.get(_FOLDER)
+
+
 def _totals() -> dict[str, Array]:
-    if folder := os.environ.get(_FOLDER):
+    if folder := shared_folder():
         names = {path: json.loads(path.read_text()) for path in Path(folder).glob("*.names")}
         each = [(kbs, np.fromfile(path.with_suffix(""), count=_WIDTH * len(kbs))) for path, kbs in names.items()]
     else:
@@ -95,7 +99,10 @@ def _totals() -> dict[str, Array]:
     return totals
 
 
-class _Scores(Collector):
+class _Collector(Collector):
+    def __init__(self, from_store: Callable[[], Iterable[Metric]]) -> None:
+        self._from_store = from_store
+
     def collect(self) -> Iterator[Metric]:
         latency = HistogramMetricFamily("relax_score_seconds", "Time to answer a request to score.", labels=["kb"])
         requests = CounterMetricFamily("relax_score_requests", "Requests to score.", labels=["kb", "status"])
@@ -106,7 +113,13 @@ class _Scores(Collector):
             for status in 100 + np.flatnonzero(row[100:]):
                 requests.add_metric([kb, str(status)], row[status])
         yield from (latency, requests)
+        try:
+            others = list(self._from_store())
+        except StoreError:  # The counts of 503 are wanted most just then.
+            others = None
+        yield GaugeMetricFamily("relax_store_up", "Whether the store answered.", others is not None)
+        yield from others or ()
 
 
-def exposition() -> bytes:
-    return generate_latest(_Scores())
+def exposition(from_store: Callable[[], Iterable[Metric]]) -> bytes:
+    return generate_latest(_Collector(from_store))

@@ -9,12 +9,14 @@ import anyio
 from fastapi import Depends, HTTPException, Path, Query, Request
 
 from relax_core.jobs.job import Job
+from relax_core.quality.metrics import KnowledgeMetrics
 from relax_core.retrying import pauses
 from relax_core.settings import Settings
 from relax_core.task.schema import checked_name
 from relax_producer.api.client import BaseClient, Ticket
 from relax_producer.api.knowledge import KnowledgeBase
 from relax_producer.web.common.caller import Caller
+from relax_producer.web.common.metrics import shared_folder
 
 T = TypeVar("T")
 
@@ -29,6 +31,7 @@ Wait = Annotated[float, Query(ge=0, le=LONGEST_WAIT, description="Seconds to wai
 class Service:
     def __init__(self, client: BaseClient, settings: Settings) -> None:
         self.client, self.settings, self.stopping = client, settings, threading.Event()
+        self.metrics = KnowledgeMetrics(settings, shared_folder())
         # Each kind of work has threads of its own, so that none holds up another, or a page.
         self._arriving, self._whole = (anyio.CapacityLimiter(_LONG_REQUESTS) for _ in range(2))
         self._polls, self._scores = anyio.CapacityLimiter(_POLLS), anyio.CapacityLimiter(_SLOW_SCORES)

@@ -29,6 +29,15 @@ def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - (most + 1) // 2 :]}"
 
 
+def _short_number(number: int) -> str:
+    """
+    >>> _short_number(300), _short_number(1500), _short_number(2_000_000)
+    ('300', '1.5k', '2M')
+    """
+    size, suffix = next(each for each in ((10**6, "M"), (1000, "k"), (1, "")) if each[0] <= max(number, 1))
+    return f"{number / size:g}{suffix}"
+
+
 def _when(time: datetime) -> str:
     return f"{time:%Y-%m-%d %H:%M}"
 
@@ -50,6 +59,7 @@ _environment = jinja2.Environment(
 _environment.filters |= {
     "percent": percent,
     "number": "{:,}".format,
+    "short_number": _short_number,
     "counted": counted,
     "shortened": shortened,
     "when": _when,
