@@ -35,8 +35,12 @@ def rise(reference: Array, recent: Array, margin: float) -> Rise | None:
     count = int(evidence.argmax()) + 1
     rate = (hits[count - 1] + 0.5) / (count + 1)
     back = hits * np.log(before / rate) + (lengths - hits) * np.log((1 - before) / (1 - rate))
-    if back[:count].max() > _OVER:  # It may have begun again since.
-        rest = int(back[:count].argmax())
+    back = np.append(0, back[:count])
+    spell = back - np.minimum.accumulate(back)  # The evidence that a stretch of rows was as before.
+    rest = int(back[: spell.argmax() + 1].argmin())
+    if back.max() > _OVER or (spell.max() > _OVER and spell.argmax() - rest >= _WIDEST * len(reference)):
+        # It has ended, and may have begun again since.
+        rest = int(back[: back.argmax()].argmin()) if back.max() > _OVER else rest
         again = rise(reference, recent[len(recent) - rest :], margin)
         return again and again._replace(start=again.start + len(recent) - rest)
     return Rise(len(recent) - count, hits[count - 1] / count, float(reference.mean()), float(evidence.max()))

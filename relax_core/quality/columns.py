@@ -19,7 +19,7 @@ _COMMONEST = 6
 # A category in which so many of the rows usually have a new value holds ids, which come and go.
 _ID_LIKE = 0.05
 # A number that was rising may go on, at up to this many times its pace.
-_PACE, _CLEAR_TREND = 3, 2.5
+_PACE, _CLEAR_TREND, _MANY_RECORDS = 3, 2.5, 5
 _MOST_COUNTED = 2000
 _MOST_STEPS = 32
 _OTHER_UNIT = 8
@@ -109,7 +109,7 @@ def _numbers(old: pl.DataFrame, new: pl.DataFrame, is_date: bool, is_ordered: bo
     ratio = after / before if before and not is_date else 0
     has_other_unit = ratio > 0 and max(ratio, 1 / ratio) >= _OTHER_UNIT
     # With few rows, the reference alone may not have shown that it rises.
-    is_rising = _trend(sign * was) > 0 and _trend(sign * now[found.start :]) > _CLEAR_TREND
+    is_rising = _rank_test(sign * was) > 0 and _rises_on(sign * now[found.start :])
     if not has_other_unit and (is_rising or not is_ordered):
         return None
     shown = [f"{moment(1000 * each):%Y-%m-%d}" if is_date else _rounded(each, 3) for each in (after, before)]
@@ -130,7 +130,7 @@ def _rises(was: Array, now: Array, then: Array, time: Array, least_pace: float) 
     """Of the share of values that are above a quantile, which moves on if the reference has a trend."""
     early, late = np.array_split(was, 2)
     first, second = (float(np.median(half)) for half in np.array_split(then, 2))
-    has_trend = second > first and _trend(was) > _CLEAR_TREND
+    has_trend = second > first and _rises_on(was)
     for quantile in _QUANTILES:
         gain = max(late.mean() - early.mean(), np.quantile(late, quantile) - np.quantile(early, quantile), 0)
         pace, cut = max(_PACE * gain / (second - first) if has_trend else 0, least_pace), np.quantile(was, quantile)
@@ -138,7 +138,13 @@ def _rises(was: Array, now: Array, then: Array, time: Array, least_pace: float) 
             yield found
 
 
-def _trend(values: Array) -> float:
+def _rises_on(values: Array) -> bool:
+    """A count for each entity has its trend only among the highest values, which keep setting records."""
+    records = np.count_nonzero(np.diff(np.maximum.accumulate(values))[len(values) // 2 :])
+    return bool(records >= _MANY_RECORDS) or _rank_test(values) > _CLEAR_TREND
+
+
+def _rank_test(values: Array) -> float:
     """Mann and Whitney's z, for whether the later half is higher. Many rows count as no more than a few thousand."""
     early, late = map(np.sort, np.array_split(values, 2))
     if not len(late):

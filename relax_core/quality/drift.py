@@ -62,10 +62,11 @@ def _since(readers: Sequence[Reader], span: tuple[int, int], end: int, length: i
     watched = _starts(end, span[1] + 1, length, _WATCHED)
     starts = sorted({*_starts(span[0], end, length, _REFERENCE), *watched})
     found = _tables([reader(start, length) for reader in readers for start in starts])
+    last_learned = end - (_TO_LEARN + 1) * length
     for name, rows in found.items():
         rows = rows.filter(pl.col("time") <= span[1])
         reference, recent = rows.filter(pl.col("time") < end), rows.filter(pl.col("time") >= end)
-        if name and "" in found and (stopped := _stopped(reference, rows, found[""])):
+        if name and "" in found and (stopped := _stopped(reference, rows, found[""])) and stopped.since >= last_learned:
             yield _worded(name, stopped, learned, False)
             continue
         for each in findings(reference, recent):
@@ -88,7 +89,7 @@ def _stopped(reference: pl.DataFrame, table: pl.DataFrame, rows: pl.DataFrame) -
     """Whether rows have gone on coming for far longer than the table has ever paused."""
     if len(reference) < FEWEST:
         return None
-    had, last, time = reference["time"].to_numpy(), table["time"][-1], rows["time"].to_numpy()
+    had, last, time = table["time"][: len(reference) + 1].to_numpy(), table["time"][-1], rows["time"].to_numpy()
     pause = np.diff(had, prepend=min(time[0], had[0])).max()
     between = np.diff(time.searchsorted(had), prepend=0).max()
     if time[-1] - last > max(_PAUSES * pause, _LONGEST_LAG) and (time > last).sum() > max(_PAUSES * between, FEWEST):

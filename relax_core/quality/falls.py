@@ -7,9 +7,10 @@ import numpy as np
 
 from relax_core.task.arrays import Array
 
-_CLEAR = 4  # standard errors. It is high since every run is tried, each day anew.
+_CLEAR = 4.5  # standard errors. It is high since every run is tried, each day anew.
 _LEAST_DROP = 0.05  # of the figure before
-_FEWEST_BEFORE, _FEWEST = 20, 10
+_FEWEST_BEFORE, _FEWEST, _FEWEST_STEPS = 20, 10, 5
+_MEDIAN_SQUARE = 0.455  # of a standard normal
 
 
 class Run(NamedTuple):
@@ -29,11 +30,14 @@ def fall(marks: Sequence[Array]) -> Run | None:
         return float((total[end] - total[start]) / (count[end] - count[start]))
 
     newest, found = int(count.searchsorted(count[-1] - _FEWEST, "right")) - 1, []
+    # The same from all the periods, by the median step between neighbours, which one fall does not move.
+    steps = np.diff(means) ** 2 / _MEDIAN_SQUARE - (means * (1 - means) / counts)[1:] * 2
+    jitter = float(np.median(steps)) / 2 if len(steps) >= _FEWEST_STEPS else 0
     for start in (k for k in range(1, last) if count[k] >= _FEWEST_BEFORE):
         before = mean(0, start)
         # Periods also differ for reasons of their own, however many labels they have.
         spread = np.average((means[:start] - before) ** 2, weights=counts[:start]) * start / max(start - 1, 1)
-        own = max(spread - before * (1 - before) * start / count[start], 0)
+        own = max(spread - before * (1 - before) * start / count[start], jitter, 0)
         for end in range(start + 1, last + 1):
             during, both, size = mean(start, end), mean(0, end), count[end] - count[start]
             if size < _FEWEST or before - during < _LEAST_DROP * before:
@@ -44,4 +48,8 @@ def fall(marks: Sequence[Array]) -> Run | None:
             if z > _CLEAR and (lasts or end < last):
                 run = Run(filled[start], None if lasts else filled[end], before, mean(start, last if lasts else end))
                 found.append((lasts, z, run))
-    return max(found, key=lambda each: each[:2])[2] if found else None
+    if not found:
+        return None
+    run = max(found, key=lambda each: each[:2])[2]
+    # One that is over would hide a later one, which is therefore held against the periods since.
+    return (run.end and fall([np.empty(0)] * run.end + list(marks[run.end :]))) or run

@@ -23,6 +23,7 @@ from relax_core.quality.report import Drift
 from relax_core.quality.scores import Commit, Outcomes, scores_of
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.columns import stacked
+from relax_core.task.result import ResultArrays
 
 
 class Graphs:
@@ -74,23 +75,27 @@ class Graphs:
 
     def _sample(self, kept: dict[int, KeptInput], numbers: list[int]) -> Extract:
         some = sorted(kept[number] for number in numbers)
-        found = [(task, described(task) | ~task.only_in_edges(), c) for task, _, c in inputs.read(self._snapshot, some)]
+        read = inputs.read(self._snapshot, some)
+        found = [(task, described(task) | _is_answered(result, c), c) for task, result, c in read]
         starts = np.cumsum([0, *(len(task.ids) for task, _, _ in found)])
         columns = stacked([t.columns for t, _, _ in found], list(map(np.arange, starts, starts[1:])), int(starts[-1]))
-        at = np.flatnonzero(np.concatenate([has_row for _, has_row, _ in found]))
+        at = np.flatnonzero(np.concatenate([counts for _, counts, _ in found]))
         time = np.repeat([c.time for _, _, c in found], np.diff(starts))[at]
         keys = np.concatenate([c.keys.key[: len(task.ids)] for task, _, c in found])[at]
         return Extract(len(at), None, {"": Sample.of(time, keys, (column.take(at) for column in columns.named))})
 
 
 def _first_answers(task: Contribution) -> tuple[Array, Answers, Commit]:
-    """Of its new, unknown nodes."""
     assert task.answer
     result = task.answer.result
     keys, unset = Keys.of(result.ids).key, np.zeros(len(result.ids), bool)
-    counts = ~result.known
-    if task.only_named is not None:
-        counts &= ~np.isin(keys, task.keys.key[task.only_named])
+    counts = _is_answered(result, task)
     flagged = np.full(len(keys), NONE, np.int8)
     answers = Answers(result.labels, result.probabilities, result.label, result.known, unset, flagged).take(counts)
     return keys[counts], answers, Commit(result.summary.model or "", task.stamp, result.calibrated)
+
+
+def _is_answered(result: ResultArrays, task: Contribution) -> Array:
+    """A node that only brings its label, or an old one that only an edge names, is not."""
+    named = task.keys.key[:0] if task.only_named is None else task.keys.key[task.only_named]
+    return ~result.known & ~np.isin(Keys.of(result.ids).key, named) if len(named) else ~result.known

@@ -60,7 +60,7 @@ def test_a_steady_stream_raises_nothing(volume, seeds):
         rows = changing_shop(seed, 70, volume).with_columns(hour=TIME.dt.hour(), weekday=TIME.dt.weekday())
         rows = rows.with_columns(month=TIME.dt.month(), visits=pl.int_range(pl.len()).over("terminal"))
         logins = rows.select("time", "card", "items").filter(TIME.dt.weekday() < 6)
-        for trained, now in [(14, 33.3 + seed), (30, 69 - seed / 3), (60, 61.6 + seed)]:
+        for trained, now in [(10, 33.3 + seed), (30, 69 - seed / 3), (60, 61.6 + seed)]:
             assert found(rows, trained, now, logins=logins) == [], (seed, trained, now)
 
 
@@ -98,6 +98,7 @@ def test_a_related_table_that_stops_is_named_and_one_that_comes_each_night_is_no
     assert named(rows, 30, 40.99, logins=logins.filter(day(40) > TIME)) == set()
     [one] = found(rows, 30, 42, logins=logins.filter(day(40) > TIME))
     assert (one.table, one.change, one.since.date()) == ("logins", "stopped", day(39).date())
+    assert [each.learned for each in found(rows, 49, 50, logins=logins.filter(day(40) > TIME))] == [True]
     assert named(rows, 30, 42, logins=broken(logins, "items", None)) == {("logins", "items", "missing")}
 
 

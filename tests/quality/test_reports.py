@@ -110,13 +110,13 @@ def test_a_label_that_came_before_its_score_does_not_count(shop):
 
 
 def test_a_look_reads_only_what_is_new_and_sees_an_erasure(shop, monkeypatch):
-    scored = shop.quality().overall.scored
+    scored, rows = shop.quality().overall.scored, between(PAYMENTS, day(38), day(39))[0]
     score(shop, 38, 39)
     seen, read = set(), blocks.read
     with monkeypatch.context() as patch:
         patch.setattr(blocks, "read", lambda snapshot, records: seen.update(records) or read(snapshot, records))
         again = shop.quality()
-    assert (len(seen), again.overall.scored) == (1, scored + len(rows := between(PAYMENTS, day(38), day(39))[0]))
+    assert (len(seen), again.overall.scored) == (1, scored + len(rows))
     periods._cached.clear()
     forget_cached()
     assert shop.quality() == again
@@ -136,7 +136,7 @@ def test_a_busy_period_is_sampled_and_its_volume_is_estimated(shop, monkeypatch)
 
 def scored_graph(store):
     """Nodes that are scored over six days, and labelled two days later. The last of them lack a column."""
-    planted = Planted(ALIKE, nodes=1500, share=0.3)
+    planted = Planted(ALIKE, nodes=900, share=0.2)
     stream, answers = Stream(planted, {"size": planted.numbers(1, 1)[:, 0]}, late=150), {}
     learn(store, stream.large(time=day(0)))
     for k in range(6):
@@ -165,7 +165,7 @@ def test_the_page_shows_the_fall_and_the_changed_columns(shop, made, serve, page
     KnowledgeBase.import_(made[0] / "new.zip", "new")
     http = serve()
     assert http.get("/api/kbs/shop/quality").json() == json.loads((found := shop.quality()).model_dump_json())
-    assert [http.get(f"/api/kbs/{path}").status_code for path in ("no/quality", "shop/quality?every=0")] == [404, 400]
+    assert [http.get(f"/api/kbs/{path}").status_code for path in ("no/quality", "shop/quality?every=0")] == [404, 422]
     page.goto(f"{http.base_url}/kbs/shop")
     assert shop.models()[0].name in page.inner_text("main") and fits_a_phone(page)
     page.get_by_role("link", name="How their scores turned out").click()

@@ -69,7 +69,7 @@ class Charts:
         """The place, anchor and text of each date on the axis."""
         count, form = len(self._periods), self._report.time_format
         ticks = [(0.0, "start", 0), (100.0, "end", count - 1), ((count // 2 + 0.5) * self.slot, "middle", count // 2)]
-        shown = ticks[: 1 if count == 1 else 2 if count < 5 or "%H" in form else _MOST_NAMED]
+        shown = ticks[: 1 if count == 1 else 2 if count < 9 or "%H" in form else _MOST_NAMED]
         return [(round(x, 2), anchor, f"{self._periods[k].start:{form}}") for x, anchor, k in shown]
 
     def _spans(self, marked: Sequence[bool]) -> list[Span]:
