@@ -9,8 +9,8 @@ from relax_core.task.arrays import Array
 
 _CLEAR = 4.5  # standard errors. It is high since every run is tried, each day anew.
 _LEAST_DROP = 0.05  # of the figure before
-_FEWEST_BEFORE, _FEWEST, _FEWEST_STEPS = 20, 10, 5
-_MEDIAN_SQUARE = 0.455  # of a standard normal
+_FEWEST_BEFORE, _FEWEST = 20, 10
+_LARGEST_STEPS, _UNTRIMMED = 3, 2  # Leaving those out about halves the mean square of a month's steps.
 
 
 class Run(NamedTuple):
@@ -30,12 +30,12 @@ def fall(marks: Sequence[Array]) -> Run | None:
         return float((total[end] - total[start]) / (count[end] - count[start]))
 
     newest, found = int(count.searchsorted(count[-1] - _FEWEST, "right")) - 1, []
-    # The same from all the periods, by the median step between neighbours, which one fall does not move.
-    steps = np.diff(means) ** 2 / _MEDIAN_SQUARE - (means * (1 - means) / counts)[1:] * 2
-    jitter = float(np.median(steps)) / 2 if len(steps) >= _FEWEST_STEPS else 0
+    # Periods also differ for reasons of their own, however many labels they have. The steps between neighbours show by
+    # how much, but for the largest, which may be falls. So does the spread of the periods before.
+    steps = np.sort(np.diff(means) ** 2 / 2)[:-_LARGEST_STEPS]
+    jitter = _UNTRIMMED * steps.mean() - np.mean(means * (1 - means) / counts) if len(steps) else 0
     for start in (k for k in range(1, last) if count[k] >= _FEWEST_BEFORE):
         before = mean(0, start)
-        # Periods also differ for reasons of their own, however many labels they have.
         spread = np.average((means[:start] - before) ** 2, weights=counts[:start]) * start / max(start - 1, 1)
         own = max(spread - before * (1 - before) * start / count[start], jitter, 0)
         for end in range(start + 1, last + 1):

@@ -43,7 +43,7 @@ class Scores(NamedTuple):
         return cls(period, weight, score, flagged, calibrated, is_due, truth, hit, sought is not None)
 
     def take(self, at: Array | slice) -> Self:
-        return self._make([*(values[at] for values in self[:-1]), self.is_ranked])
+        return self._replace(**{name: getattr(self, name)[at] for name in self._fields[:-1]})
 
     def judged(self) -> Self:
         return self.take(self.truth != NONE)

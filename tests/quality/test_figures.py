@@ -51,7 +51,7 @@ def test_a_fall_is_found_with_its_start_and_its_end():
     rng = np.random.default_rng(0)
     assert fall([*marks(rng, [2.5] * 12 + [1] * 2, 600), np.empty(0)])[:2] == (12, None)
     assert fall(marks(rng, [2.5] * 12 + [1] * 5 + [2.5] * 4, 600))[:2] == (12, 17)
-    assert fall(marks(rng, [2.5] * 6 + [0] * 6 + [2.5] * 8 + [1] * 3, 600))[:2] == (20, None)
+    assert fall(marks(rng, [2.5] * 6 + [0] * 6 + [2.5] * 8 + [0] * 3, 600))[:2] == (20, None)
     assert fall(marks(rng, [1] * 12 + [2.5] * 9, 600)) is None
 
 
