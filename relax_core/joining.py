@@ -1,6 +1,7 @@
 """Commits the journal's entries as contributions."""
 
 import itertools
+import time
 from contextlib import suppress
 
 from relax_core.errors import StoreUnavailable
@@ -8,35 +9,28 @@ from relax_core.knowledge.stored.draft import Draft, attempt, drafting
 from relax_core.knowledge.stored.head import Head
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.upkeep import compaction
-from relax_core.retrying import retried
-from relax_core.stores.base import LOCK, Moved, Store
+from relax_core.retrying import pauses
+from relax_core.stores.base import LOCK, Moved, Store, Stored
 from relax_core.stores.leases import Locked, leased
 from relax_core.task import codec
 
 _MOST_ENTRIES, _MOST_BYTES = 8192, 2**23  # in one commit
 
 
-def settle(store: Store, kb: str, wait: bool = True) -> None:
-    """Joins all that the journal has now.
+def settle(store: Store, kb: str, wait: bool = True) -> Stored:
+    """Joins all that the journal has now, and returns the head.
 
     It waits for the lock to be free, since joins that kept overtaking a long edit would never let it finish.
     """
-    stored = store.head(kb)
-    if not (last := stored.journal):
-        return
-
-    def step() -> bool:
-        now = store.head(kb)
-        if Head.from_bytes(now.head).joined >= min(last, now.journal):
-            return False
-        if wait and now.locked:
-            raise Locked
-        with suppress(Moved):
-            _join(Snapshot(store, kb, now))
-        return True
-
-    while retried(step, lambda error: isinstance(error, Locked)):
-        pass
+    last, pause = (stored := store.head(kb)).journal, pauses(None)
+    while last and Head.from_bytes(stored.head).joined < min(last, stored.journal):
+        if wait and stored.locked:
+            time.sleep(next(pause))
+        else:
+            with suppress(Moved):
+                _join(Snapshot(store, kb, stored))
+        stored = store.head(kb)
+    return stored
 
 
 def join_if_due(store: Store, kb: str) -> bool:
@@ -80,14 +74,10 @@ def _join(snapshot: Snapshot) -> None:
     """Takes in the first entries that the head lacks, as many as go together."""
     store, kb, joined = snapshot.store, snapshot.kb, snapshot.head.joined
     entries, size = list[bytes](), 0
-    for first in range(joined + 1, (last := min(snapshot.stored.journal, joined + _MOST_ENTRIES)) + 1, step := 256):
+    for first in range(joined + 1, (last := min(snapshot.stored.journal, joined + _MOST_ENTRIES)) + 1, step := 500):
         entries += (more := store.entries(kb, first, min(first + step - 1, last)))
         if (size := size + sum(map(len, more))) > _MOST_BYTES:
             break
-    # A failover may give the numbers of entries that no replica had to others. No two entries are alike.
-    store.acknowledge()
-    if store.entries(kb, joined + len(entries), joined + len(entries)) != entries[-1:]:
-        raise Moved
     with drafting(snapshot, force=True) as draft:
         draft.require(lambda later: later.head.joined == joined)
         draft.set(joined=joined + _plan(draft, entries))

@@ -40,16 +40,14 @@ def run(
         return run_rows.run(task, store, replace, progress, commit)
     recalled: Recalled | None
     arrived = NOW
-    if task.kb:
-        settle(store, task.kb)
     while True:
+        stored = settle(store, task.kb) if task.kb else None
         if task.again and task.kb:
-            recalled, revised = read(store, task.kb, recall_graph)
+            recalled, revised = read(store, task.kb, recall_graph, stored)
             result, change = _again(recalled, revised, progress)
         else:
-            recalled = (
-                read(store, task.kb, partial(recall, task=task, replace=replace, arrived=arrived)) if task.kb else None
-            )
+            reader = partial(recall, task=task, replace=replace, arrived=arrived)
+            recalled = read(store, task.kb, reader, stored) if task.kb else None
             result, change = _answer(task, recalled, replace, progress)
         if recalled:
             arrived = min(arrived, recalled.snapshot.head.erased_at + 1)

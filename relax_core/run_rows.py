@@ -49,8 +49,7 @@ def run(
     assert kb
     must_fit, conflicts = fit is not None, 0
     while True:
-        settle(store, kb)
-        stored = store.head(kb)
+        stored = settle(store, kb)
         waits = task.header.learn and (stored.locked or conflicts >= _MOST_CONFLICTS)
         with leased(store, kb, LOCK) if waits else nullcontext():
             if waits:

@@ -40,7 +40,6 @@ class _Candidate(NamedTuple):
 
 def train(store: Store, kb: str, progress: Progress = unwatched) -> ModelInfo:
     """It takes over only if it passes its trial."""
-    settle(store, kb)
     summary = run_training(store, kb, progress, commit_here).summary
     for model in read(store, kb, listing.models):
         if model.name == summary.model:
@@ -51,7 +50,9 @@ def train(store: Store, kb: str, progress: Progress = unwatched) -> ModelInfo:
 def run_training(store: Store, kb: str, progress: Progress, commit: Commit) -> ResultArrays:
     """The same as a job. Its result has no nodes, and names the model."""
     while True:
-        found = (_of_rows if Snapshot(store, kb).head.rows else _of_graph)(store, kb, progress, commit)
+        found = (_of_rows if Snapshot(store, kb, settle(store, kb)).head.rows else _of_graph)(
+            store, kb, progress, commit
+        )
         if isinstance(found, ResultArrays):
             return found
         while found.stands((snapshot := Snapshot.loaded(store, kb)).head):

@@ -87,7 +87,7 @@ class Store(Protocol):
         """
 
     def entries(self, kb: str, first: int, last: int) -> list[bytes]:
-        """Raises Moved if one of them has been trimmed."""
+        """They are durable by then. Raises Moved if one of them has been trimmed, or was lost in a failover."""
 
     def trim(self, kb: str, version: str, joined: int) -> None:
         """Remove the entries up to this number, and the logs that have no later item, unless the head has moved on."""

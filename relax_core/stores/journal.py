@@ -1,7 +1,7 @@
 """What scorers write beside a knowledge base's head, so that none has to swap it.
 
-The journal is a list of entries, numbered from 1. Each entry also adds an item to the logs of some keys. The head
-says how many entries it has taken in; those, and their items, no longer count, and are then trimmed.
+The journal is a list of entries, numbered from 1, no two of them alike. Each entry also adds an item to the logs of
+some keys. The head says how many entries it has taken in. Those, and their items, no longer count, and are trimmed.
 
 A log is the number of its last entry, and its items. An item is its entry's number, its length, and its data.
 """

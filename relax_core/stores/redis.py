@@ -82,6 +82,10 @@ class RedisStore:
         with self.server.errors():
             for at in range(0, len(numbers), _BATCH):
                 found += self.server.redis.execute_command("HMGET", key, *numbers[at : at + _BATCH])
+            if self.server.address.replicas:
+                # After a failover, other entries may have the numbers of those that no replica had.
+                self.server.acknowledge()
+                found[-1] = found[-1] if self.server.redis.hget(key, last) == found[-1] else None
         if None in found:
             raise Moved
         return found

@@ -34,3 +34,7 @@ class PlainTask(NamedTuple):
     labels: list[PlainLabel]
     notes: list[str]
     refused: list[Refusal]  # Nothing of these is in the other fields
+
+    @property
+    def size(self) -> int:
+        return len(self.rows) + len(self.labels) + sum(map(len, self.related.values()))

@@ -3,20 +3,25 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 from relax_core import joining, scorers
 from relax_core.errors import InputError, NotFound, TaskConflict
+from relax_core.graph.sweep import unwatched
+from relax_core.knowledge.rows import states
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.online.scorer import WouldWait
+from relax_core.queued import QueuedWork
 from relax_core.scorers import Scorers
 from relax_core.settings import Settings
 from relax_producer import KnowledgeBase
 from shops import day
-from stored_shop import CUT, KB, between, learned, sent, shop
+from stored_shop import CUT, KB, between, learned, sent, shop, task_of
 
 
 @pytest.fixture
@@ -142,7 +147,7 @@ def test_a_file_or_a_pin_that_comes_between_is_seen_by_the_next_score(store, sco
     rows = [payment(name, k) for k, name in enumerate("abcd")]
     scorer.score(KB, {"rows": rows[:2]})
     with monkeypatch.context() as patched:  # as if the rows had come just after the task had looked
-        patched.setattr("relax_core.run_rows.settle", lambda *_, **__: None)
+        patched.setattr("relax_core.run_rows.settle", lambda store, kb: store.head(kb))
         sent(store, pl.DataFrame(rows[1:3]))
     sent(store, pl.DataFrame(rows[:3]), kb="file")
     with pytest.raises(WouldWait):
@@ -188,3 +193,35 @@ def test_a_dropped_knowledge_base_is_not_brought_back(store, scorer):
     with pytest.raises(NotFound):
         scorer.score(KB, {"rows": [payment("b")]})
     assert store.names() == [] and state(store) == (0, 0)
+
+
+def test_joins_of_few_rows_fill_one_block_where_the_last_label_holds(store, scorer):
+    for k, label in enumerate(["yes", "no", "yes"]):
+        scorer.score(KB, {"rows": [payment(f"n{k}", k)], "nodes": [{"id": "n0", "label": label}]})
+        assert KnowledgeBase(KB).get("n0")[0].known == label
+    assert Snapshot(store, KB).head.tasks == 2 and KnowledgeBase(KB).check().ok
+    KnowledgeBase(KB).pin({"n1": "yes"})
+    scorer.score(KB, {"rows": [payment("n3", 3)]})
+    first, second, last = (node.task for node in KnowledgeBase(KB).get("n0", "n2", "n3"))
+    assert first == second != last
+
+
+def test_states_are_merged_in_slices(store, scorer, monkeypatch):
+    monkeypatch.setattr(states, "_BYTES_AT_ONCE", 9000)
+    for start in range(40, 46):
+        sent(store, **between(day(start), day(start + 1)))
+    assert len(Snapshot(store, KB).of_rows.layers) < 4 and KnowledgeBase(KB).check().ok
+
+
+def test_a_small_job_goes_through_the_journal_and_is_refused_as_a_whole(store, scorer):
+    learned(store, "file")
+    version, rows, done = store.head(KB).version, pl.DataFrame([payment("b", 1), payment("a")]), []
+    work = partial(QueuedWork(store), replace=False, progress=unwatched, commit=lambda *given: done.append(given))
+    expected = sent(store, rows, kb="file").frame()
+    for _ in range(2):
+        result = work(task := task_of(store, rows, score=True))
+        assert_frame_equal(result.frame(), expected)
+        assert (result.summary.id, done.pop()) == (task.id, (result, None))
+    with pytest.raises(TaskConflict):
+        work(task_of(store, pl.DataFrame([payment("a", card=8), payment("c")]), score=True))
+    assert (store.head(KB).version, state(store)) == (version, (1, 0))

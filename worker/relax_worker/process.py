@@ -11,9 +11,11 @@ from relax_core.ingest.attributes import from_json
 from relax_core.jobs.redis import RedisLedger
 from relax_core.jobs.runner import Runner
 from relax_core.opening import open_server
+from relax_core.queued import QueuedWork
 from relax_core.run import run
 from relax_core.settings import Settings
 from relax_core.stores.base import Part, Stored
+from relax_core.stores.journal import Append, Logs, Sought
 from relax_core.stores.redis import RedisStore
 from relax_core.stores.server import Server
 from relax_core.upkeep import Upkeep
@@ -45,6 +47,15 @@ class _RetryingStore(RedisStore):
         self._runner.check()
         return self._runner.retrying(partial(super().fetch, kb, wanted))
 
+    def read_logs(self, kb: str, version: str, keys: Sequence[bytes], sought: Sequence[Sought] = ()) -> Logs:
+        return self._runner.retrying(partial(super().read_logs, kb, version, keys, sought))
+
+    def append(self, append: Append) -> int:
+        return self._runner.retrying(partial(super().append, append))
+
+    def entries(self, kb: str, first: int, last: int) -> list[bytes]:
+        return self._runner.retrying(partial(super().entries, kb, first, last))
+
     def lease(self, kb: str, token: str) -> bool:
         return self._runner.retrying(partial(super().lease, kb, token))
 
@@ -61,14 +72,14 @@ class PoolProcess:
         self.ledger = RedisLedger(open_server(settings))
         self.runner = Runner(self.ledger)
         self._store = _RetryingStore(self.ledger.server, self.runner)
-        self._upkeep = Upkeep(self.ledger)
+        self._work, self._upkeep = QueuedWork(self._store), Upkeep(self.ledger)
 
     def run(self, queue: str) -> None:
         """The queue's next job, and for a moment those after it. If it claims none, the sweep replaces the message."""
         until, take_message = time.monotonic() + _BATCH_SECONDS, False
         while time.monotonic() < until and (claimed := self.runner.claim(queue, take_message)):
             self._store.claimed_head, take_message = claimed.head, True
-            self.runner.run(claimed, partial(run, store=self._store))
+            self.runner.run(claimed, self._work)
 
     def probe(self, queue: str) -> None:
         """Solve a task of three nodes, and tell the worker how that went.

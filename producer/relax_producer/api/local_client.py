@@ -3,7 +3,6 @@
 import logging
 import threading
 from contextlib import closing
-from functools import partial
 
 from relax_core.errors import StoreError
 from relax_core.jobs.job import Overview
@@ -12,7 +11,7 @@ from relax_core.jobs.ledger import Claimed
 from relax_core.jobs.runner import Runner
 from relax_core.jobs.sqlite import SqliteLedger
 from relax_core.opening import open_file
-from relax_core.run import run
+from relax_core.queued import QueuedWork
 from relax_core.settings import Settings
 from relax_core.stores.keys import job_parts
 from relax_core.task.task import TRAINING
@@ -63,20 +62,20 @@ class LocalClient(BaseClient):
     def _connect(self) -> SqliteLedger:
         return SqliteLedger(open_file(self.settings), self.settings)
 
-    def _run(self, ledger: SqliteLedger, claimed: Claimed) -> None:
+    def _run(self, ledger: SqliteLedger, work: QueuedWork, claimed: Claimed) -> None:
         if job_parts(claimed.claim.name)[1] == TRAINING:
             run_apart(ledger, claimed, lambda: self._runner.is_stopping)
         else:
-            self._runner.run(claimed, partial(run, store=ledger.store))
+            self._runner.run(claimed, work)
 
     def _work(self, ledger: SqliteLedger) -> None:
-        upkeep = Upkeep(ledger)
+        work, upkeep = QueuedWork(ledger.store), Upkeep(ledger)
         with closing(ledger.store):
             while not self._runner.is_stopping:
                 try:
                     upkeep.step()
                     while claimed := self._runner.claim(self.settings.queue):
-                        self._run(ledger, claimed)
+                        self._run(ledger, work, claimed)
                         upkeep.step()
                     self._problem = ""
                 except Exception as error:  # Nothing else would start this thread again.

@@ -7,7 +7,7 @@ import numpy as np
 
 from relax_core.errors import Damaged
 from relax_core.knowledge.rows import tables
-from relax_core.knowledge.rows.batch import Answers, Batch
+from relax_core.knowledge.rows.batch import Answers, Batch, last_for_each_date
 from relax_core.knowledge.stored import rows
 from relax_core.knowledge.stored.draft import Draft
 from relax_core.knowledge.stored.head import Position
@@ -22,7 +22,7 @@ from relax_core.task.dated import UNDATED, DatedLabels
 from relax_core.task.row_tables import RowTable
 from relax_core.task.schema import Summary
 
-MOST_ROWS = 4096
+MOST_ROWS, MOST_NOTES = 4096, 10
 _AT_ONCE = 64
 _WORTH_NARROWING = 32
 _ANSWERS = Answers._fields[1:]
@@ -39,6 +39,7 @@ class Source(NamedTuple):
     fitted: bool  # whether its answers are from a model that was fitted on them
     calibrated: bool
     left: bool = False  # It has left the window, all but its tables with no time
+    joined: bool = False  # whether it is of rows that came through the journal
 
     @property
     def position(self) -> Position:
@@ -57,6 +58,20 @@ class Block(NamedTuple):
         if (batch := self.batch.keeping(rows, related, stated)) is self.batch:
             return self
         return self._replace(batch=batch, answers=self.answers if rows is None else self.answers.take(rows))
+
+    def followed_by(self, later: "Block") -> "Block":
+        """Both as this one's task, where the later label for a row and date holds."""
+        batch, old, new = Batch.joined([self.batch, later.batch]), self.source, later.source
+        batch = batch.with_stated(last_for_each_date(batch.stated_keys(), batch.stated.since))
+        source = old._replace(
+            time=max(old.time, new.time), size=batch.size, labels=(*sorted({*old.labels, *new.labels}),)
+        )
+        source = source._replace(calibrated=(new if len(later.batch.ids) else old).calibrated)
+        summary = (later if len(later.batch.ids) else self).summary
+        notes = list(dict.fromkeys([*self.summary.notes, *later.summary.notes]))[:MOST_NOTES]
+        summary = summary.model_copy(update={"id": self.summary.id, "notes": notes})
+        labels = tuple(sorted({*self.answers.labels, *later.answers.labels}))
+        return Block(source, summary, batch, Answers.joined([self.answers, later.answers], labels))
 
     def split(self) -> Iterator["Block"]:
         """In order of time, since rows of about one time are read together, and leave together."""

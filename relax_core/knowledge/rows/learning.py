@@ -33,6 +33,7 @@ class Scored(NamedTuple):
     changed: Changed | None = None  # the states with what is to be stored, if they are in hand
     fit: Fit | None = None
     judged: Judged | None = None
+    joined: bool = False  # whether the answers are from the journal
 
 
 def by_model(arrival: Arrival, progress: Progress) -> Scored:
@@ -62,11 +63,13 @@ def by_fit(arrival: Arrival, fit: Fit) -> Scored:
     return Scored(fit.answers(arrival).take(arrival.unseen), solution, None, fit, judged)
 
 
-def planned(arrival: Arrival, scored: Scored, summary: Summary) -> Callable[[Draft], None] | None:
-    """None if nothing is to change."""
+def planned(
+    arrival: Arrival, scored: Scored, summary: Summary, extended: int | None = None
+) -> Callable[[Draft], None] | None:
+    """None if nothing is to change. With the record of a block to be `extended`, it is no task of its own."""
     if not (arrival.new.size or scored.judged or arrival.head != arrival.snapshot.head.rows):
         return None
-    return partial(_plan, arrival, scored, summary, _states(arrival, scored))
+    return partial(_plan, arrival, scored, summary, _states(arrival, scored), extended)
 
 
 class _States(NamedTuple):
@@ -93,9 +96,12 @@ def _states(arrival: Arrival, scored: Scored) -> _States | None:
     return _States(definition, states, True)
 
 
-def _plan(arrival: Arrival, scored: Scored, summary: Summary, states: _States | None, draft: Draft) -> None:
+def _plan(
+    arrival: Arrival, scored: Scored, summary: Summary, states: _States | None, extended: int | None, draft: Draft
+) -> None:
     snapshot, head, task, stamp = arrival.snapshot, arrival.head, arrival.task, arrival.snapshot.head.next_stamp()
-    draft.set(clock=stamp)
+    if extended is None:
+        draft.set(clock=stamp)
     draft.totals["labelled"] += arrival.new_labels
     if scored.fit:
         changing.mark_fitted(draft, scored.fit.of.mark)
@@ -104,8 +110,14 @@ def _plan(arrival: Arrival, scored: Scored, summary: Summary, states: _States | 
         times = int(Batch.of(task).time.max(initial=task.time or UNDATED)), head.clock, stamp // NANOSECONDS
         time, answers = next(time for time in times if time > UNDATED), scored.answers.take(arrival.counted)
         source = Source(task.digest, time, stamp, size, task.labels, bool(scored.fit), scored.solution.calibrated)
-        blocks.add(draft, Block(source, summary, arrival.new, answers).split())
-        draft.totals["tasks"] += 1
+        source = source._replace(joined=scored.joined)
+        block = Block(source, summary, arrival.new, answers)
+        if extended is None:
+            draft.totals["tasks"] += 1
+        else:
+            blocks.remove(draft, extended, earlier := blocks.read(snapshot, [extended])[0])
+            block, draft.totals["edits"] = earlier.followed_by(block), 1
+        blocks.add(draft, block.split())
     if arrival.rewritten:
         for record, block in zip(arrival.rewritten, blocks.read(snapshot, list(arrival.rewritten)), strict=True):
             blocks.remove(draft, record, block)

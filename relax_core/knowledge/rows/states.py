@@ -1,11 +1,10 @@
-"""The entities' states. `read`, `write` and `everything` are all that the rest knows of where they are kept.
+"""The entities' states. Only this file knows where the head keeps them.
 
 They are in layers, each an immutable record of pages, which a key alone finds. A later layer's state takes the place
 of an earlier one's, and layers are merged by size, so that their number stays near the logarithm of the entities'.
 """
 
-import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -23,6 +22,8 @@ from relax_core.task.arrays import Array
 
 _PAGE_BYTES = 2**14  # before it is packed
 _TIMES_LARGER = 2  # than all the later ones together, for a layer to be left alone
+_BYTES_AT_ONCE = 2**24  # of a merge
+_Keyed = tuple[Array, Array]
 
 
 class StoredStates:
@@ -56,22 +57,46 @@ class StoredStates:
         while kept and kept[-1].size <= _TIMES_LARGER * size:
             merged.insert(0, kept.pop())
             size += merged[0].size
-        if size := _size(changed := _latest([*map(self._whole, merged), changed])):
-            counts = {part: 1 + min(v.nbytes // _PAGE_BYTES, len(v) - 1) for part, (_, v) in changed.items()}
-            firsts = itertools.accumulate(counts.values(), initial=0)
-            pages = dict(zip(counts, zip(firsts, counts.values(), strict=False), strict=True))
-            kept.append(layer := Layer(f"entities-{new_number():x}", size, pages))
-            draft.put_for_head(layer.record, _parts(layer, changed))
-        draft.set_rows(layers=tuple(kept))
+        record, pages, slices, size = (
+            f"entities-{new_number():x}",
+            dict[str, tuple[int, int]](),
+            1 + size // _BYTES_AT_ONCE,
+            0,
+        )
+        for part in self._parts(merged, changed):
+            first, each = sum(count for _, count in pages.values()), 0
+            for number in range(slices):
+                keys, values = self._merged(merged, changed, part, number, slices)
+                # Keys are hashes, so every slice is about as large as the first.
+                each = each or 1 + min(values.nbytes // _PAGE_BYTES, len(keys))
+                starts = page_of(keys, each * slices).searchsorted(np.arange(each + 1) + number * each)
+                packed = enumerate(state_pages.pack(keys, values, starts), first + number * each)
+                draft.put_for_head(record, (Part(record, *page) for page in packed))
+                size += keys.nbytes + values.nbytes
+            pages[part] = first, each * slices
+        draft.set_rows(layers=(*kept, Layer(record, size, pages)) if pages else tuple(kept))
 
     def everything(self) -> Changed:
-        return _latest(list(map(self._whole, self._layers)))
+        return {part: self._merged(self._layers, {}, part, 0, 1) for part in self._parts(self._layers, {})}
 
-    def _whole(self, layer: Layer) -> Changed:
-        return {
-            part: state_pages.everything(self._pages(layer, part, np.arange(count)), self._widths[part])
-            for part, (_, count) in layer.pages.items()
-        }
+    @staticmethod
+    def _parts(layers: Sequence[Layer], changed: Changed) -> list[str]:
+        held = {part for layer in layers for part in layer.pages}
+        return sorted(held | {part for part, (keys, _) in changed.items() if len(keys)})
+
+    def _merged(self, layers: Sequence[Layer], changed: Changed, part: str, number: int, slices: int) -> _Keyed:
+        """The latest states in one of so many equal ranges of keys."""
+        found = [changed[part]] if part in changed else []
+        for layer in (layer for layer in reversed(layers) if part in layer.pages):
+            count = layer.pages[part][1]
+            numbers = np.arange(number * count // slices, -(-(number + 1) * count // slices))
+            found.append(state_pages.everything(self._pages(layer, part, numbers), self._widths[part]))
+        within = [slice(*page_of(keys, slices).searchsorted([number, number + 1])) for keys, _ in found]
+        found = [(keys[some], values[some]) for (keys, values), some in zip(found, within, strict=True)]
+        if len(found) == 1:
+            return found[0]
+        keys, first = np.unique(np.concatenate([keys for keys, _ in found]), return_index=True)
+        return keys, np.concatenate([values for _, values in found])[first]
 
     def _pages(self, layer: Layer, part: str, numbers: Array) -> list[bytes]:
         return self._records.parts(layer.record, (numbers + layer.pages[part][0]).tolist())
@@ -79,22 +104,3 @@ class StoredStates:
 
 def _size(changed: Changed) -> int:
     return sum(keys.nbytes + values.nbytes for keys, values in changed.values())
-
-
-def _latest(layers: Sequence[Changed]) -> Changed:
-    found = {}
-    for part in sorted({part for layer in layers for part, (keys, _) in layer.items() if len(keys)}):
-        own = [layer[part] for layer in reversed(layers) if part in layer]
-        if len(own) == 1:
-            found[part] = own[0]
-        else:
-            keys, first = np.unique(np.concatenate([keys for keys, _ in own]), return_index=True)
-            found[part] = keys, np.concatenate([values for _, values in own])[first]
-    return found
-
-
-def _parts(layer: Layer, changed: Changed) -> Iterator[Part]:
-    for part, (first, count) in layer.pages.items():
-        keys, values = changed[part]
-        pages = state_pages.pack(keys, values, page_of(keys, count).searchsorted(np.arange(count + 1)))
-        yield from (Part(layer.record, number, page) for number, page in enumerate(pages, first))

@@ -22,6 +22,7 @@ from relax_core.learn.rows.plain import PlainModel
 from relax_core.online.rows.filters import ErasedFilter, KeyFilter
 from relax_core.online.scorer import WouldWait
 from relax_core.task.arrays import Array
+from relax_core.task.task import TaskArrays
 
 _LEAST_SPAN = 60_000  # milliseconds
 
@@ -70,6 +71,21 @@ class Basis:
         self._waiting, self._turn = Waiting(self.head.clock, []), threading.Lock()
         if earlier:  # The clock is likely to move as far again by the next join.
             self.waiting(self.head.clock + max(min(self.head.clock - earlier.head.clock, earlier._span), 1), False)
+
+    def fits(self, task: TaskArrays) -> bool:
+        """Whether it has only the schema's tables, links and columns. It may have been read before the last change."""
+        for table in Batch.of(task).all_tables:
+            if not (schema := self.schema.table(table.name)) or (
+                table.count and schema.timed != (table.time is not None)
+            ):
+                return False
+            links, columns = (
+                {(v.name, kind) for kind, v in table.links},
+                {(c.name, c.type) for c in table.columns.named},
+            )
+            if not (links <= set(schema.links) and columns <= {(c.name, c.type) for c in schema.columns.columns}):
+                return False
+        return True
 
     def waiting(self, until: int, at_once: bool) -> Waiting:
         """At least so far."""

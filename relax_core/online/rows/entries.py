@@ -10,10 +10,11 @@ from pydantic_core import from_json, to_json
 from relax_core.errors import Damaged
 from relax_core.ingest.online.converting import table_of
 from relax_core.ingest.rows.schema import RowSchema
-from relax_core.knowledge.rows.batch import Batch
+from relax_core.knowledge.rows.batch import Answers, Batch
 from relax_core.knowledge.rows.reading import as_task
 from relax_core.knowledge.stored.head import RowsHead
 from relax_core.task import arrays
+from relax_core.task.arrays import NONE
 from relax_core.task.dated import DatedLabels
 from relax_core.task.plain import PlainLabel, PlainRow
 from relax_core.task.schema import Header
@@ -74,3 +75,15 @@ def task_of(batch: Batch, labels: Sequence[PlainLabel], head: RowsHead, header: 
     task = as_task(batch._replace(stated=stated), head, stated.labels, header, digest)
     assert task.row_data
     return dataclasses.replace(task, row_data=dataclasses.replace(task.row_data, labels=stated))
+
+
+def as_arrays(answers: Sequence[Answer], labels: tuple[str, ...]) -> Answers:
+    probabilities = [[answer.probabilities.get(label, 0) for label in labels] for answer in answers]
+    return Answers(
+        labels,
+        np.array(probabilities, np.float32).reshape(len(answers), len(labels)),
+        arrays.positions([answer.label for answer in answers], labels).astype(np.int16),
+        np.zeros(len(answers), bool),
+        np.array([answer.late for answer in answers], bool),
+        np.array([NONE if answer.flagged is None else answer.flagged for answer in answers], np.int8),
+    )

@@ -9,24 +9,23 @@ import numpy as np
 
 from relax_core.knowledge.models import storage
 from relax_core.knowledge.reading.erased_rows import keep_out
-from relax_core.knowledge.rows import editing, learning
+from relax_core.knowledge.rows import blocks, editing, index, learning
 from relax_core.knowledge.rows.arrival import Arrival
-from relax_core.knowledge.rows.batch import Answers
 from relax_core.knowledge.rows.learning import Scored
 from relax_core.knowledge.rows.reading import labels_of, schema_of
 from relax_core.knowledge.stored.draft import Draft
 from relax_core.knowledge.stored.head import NANOSECONDS
 from relax_core.knowledge.stored.keys import Keys
+from relax_core.knowledge.stored.rows import BLOCK
+from relax_core.knowledge.table.pages import A
 from relax_core.learn.inputs.solution import Solution
-from relax_core.online.rows.entries import Answer, Entry, batch_of, task_of
-from relax_core.task import arrays
-from relax_core.task.arrays import NONE
+from relax_core.online.rows.entries import Entry, as_arrays, batch_of, task_of
 from relax_core.task.plain import PlainRow
 from relax_core.task.schema import Header, KnowledgeUsed, Options, Summary
 from relax_core.task.times import moment
 
 _log = logging.getLogger("relax.store")
-_MOST_NOTES = 10
+_SMALL_BLOCK = 512
 
 
 def plan(draft: Draft, stored: Sequence[bytes]) -> int:
@@ -56,17 +55,33 @@ def plan(draft: Draft, stored: Sequence[bytes]) -> int:
         iterations=0,
         converged=True,
         kb=KnowledgeUsed(name=snapshot.kb, tasks=snapshot.head.tasks),
-        notes=list(dict.fromkeys(note for entry in entries for note in entry.notes))[:_MOST_NOTES],
+        notes=list(dict.fromkeys(note for entry in entries for note in entry.notes))[: blocks.MOST_NOTES],
         model=model,
         threshold=storage.read(snapshot, listed).model.threshold if listed else None,
     )
-    answers = _as_arrays([first[row] for row in arrival.answered.ids.to_list()], labels_of(snapshot))
+    labelled = tuple(
+        sorted({*labels_of(snapshot), *(label for each in first.values() for label in each.probabilities)})
+    )
+    answers = as_arrays([first[row] for row in arrival.answered.ids.to_list()], labelled)
     calibrated = any(answer.confidence is not None for answer in first.values())
     solution = Solution(answers.probabilities, answers.label, answers.label, calibrated=calibrated)
-    if planned := learning.planned(arrival, Scored(answers, solution), summary):
+    if planned := learning.planned(
+        arrival, Scored(answers, solution, joined=True), summary, _to_extend(arrival, model)
+    ):
         planned(draft)
     draft.set_rows(**{} if arrival.rewritten else {"epoch": snapshot.of_rows.epoch})
     return len(entries)
+
+
+def _to_extend(arrival: Arrival, model: str | None) -> int | None:
+    """The last join's block, while it is small. A quiet knowledge base would otherwise get a block for each row."""
+    snapshot = arrival.snapshot
+    records = index.rows_of(snapshot, BLOCK, np.array([-snapshot.head.clock]))[:, A].tolist()
+    if len(records) != 1 or arrival.new.size >= _SMALL_BLOCK or arrival.rewritten:
+        return None
+    [last] = blocks.read(snapshot, records)
+    is_alike = last.source.joined and not last.source.left and len({model, last.summary.model} - {None}) <= 1
+    return int(records[0]) if is_alike and last.batch.size < _SMALL_BLOCK else None
 
 
 def _of_one_model(stored: Sequence[bytes]) -> list[Entry]:
@@ -77,16 +92,3 @@ def _of_one_model(stored: Sequence[bytes]) -> list[Entry]:
             break
         entries.append(entry)
     return entries
-
-
-def _as_arrays(answers: Sequence[Answer], labels: tuple[str, ...]) -> Answers:
-    labels = tuple(answers[0].probabilities) if answers else labels
-    probabilities = [[answer.probabilities.get(label, 0) for label in labels] for answer in answers]
-    return Answers(
-        labels,
-        np.array(probabilities, np.float32).reshape(len(answers), len(labels)),
-        arrays.positions([answer.label for answer in answers], labels).astype(np.int16),
-        np.zeros(len(answers), bool),
-        np.array([answer.late for answer in answers], bool),
-        np.array([NONE if answer.flagged is None else answer.flagged for answer in answers], np.int8),
-    )

@@ -2,23 +2,27 @@
 
 import dataclasses
 import itertools
+from contextlib import suppress
 from hashlib import blake2b
 from typing import Any
 
 from pydantic_core import to_json
 
 from relax_core.errors import InputError
+from relax_core.ingest.online.converting import plain_of
 from relax_core.ingest.values.reading import listed
 from relax_core.knowledge.rows import results
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.online.rows.attempt import Attempt
 from relax_core.online.rows.basis import Basis
-from relax_core.online.rows.entries import batch_of, task_of
+from relax_core.online.rows.entries import as_arrays, batch_of, task_of
 from relax_core.online.rows.seen import Unusual
 from relax_core.online.scorer import AsTask, Body, Scorer, WouldWait, refusals
 from relax_core.stores.base import Store
 from relax_core.task.plain import PlainRow, PlainTask, Refusal
-from relax_core.task.schema import Header
+from relax_core.task.result import ResultArrays
+from relax_core.task.schema import Header, Summary
+from relax_core.task.task import TaskArrays
 
 MOST_ROWS = 1000  # with related rows and labels. More would keep Redis from others for too long
 _MOST_AT_ONCE = 16
@@ -44,29 +48,44 @@ class RowScorer(Scorer):
     def score(self, body: Body, learn: bool, at_once: bool) -> dict[str, Any] | AsTask:
         if not (task := self._basis.reader.read(self.snapshot.kb, body, at_once)):
             raise WouldWait
-        return self.answer(task, learn, at_once)
-
-    def answer(self, task: PlainTask, learn: bool, at_once: bool) -> dict[str, Any] | AsTask:
         task, learn = self._with_known_labels(task) if task.labels else task, learn and task.header.learn
-        size = len(task.rows) + len(task.labels) + sum(map(len, task.related.values()))
-        if task.refused and not size:
+        if task.refused and not task.size:
             raise task.refused[0].error
-        if at_once and size > _MOST_AT_ONCE:
+        if at_once and task.size > _MOST_AT_ONCE:
             raise WouldWait
-        try:
-            if not 0 < size <= MOST_ROWS or self._is_unusual(task):
-                raise Unusual
+        if attempt := self._answered(task, learn, at_once, whole=False):
+            return self._result(task, attempt)
+        if at_once:
+            raise WouldWait
+        return self._as_task(task, learn)
+
+    def score_task(self, task: TaskArrays) -> ResultArrays | None:
+        """For a task that was read by its schema. None, with nothing stored, if it has to go through the head."""
+        basis, plain = self._basis, plain_of(task)
+        if not (set(task.labels) <= set(basis.labels) and basis.fits(task)):
+            return None
+        if not (attempt := self._answered(plain, task.header.learn, at_once=False, whole=True)):
+            return None
+        summary = Summary.model_validate(self._result(plain, attempt) | {"id": task.id})
+        found = [answer for row in task.ids.to_list() if (answer := attempt.subjects[row].answer)]
+        labels, p, label, known, late, flagged = as_arrays(found, basis.labels)
+        calibrated = any(answer.confidence is not None for answer in found)
+        return ResultArrays(
+            summary, task.ids, task.order, labels, label, known, p, calibrated, late=late, flagged=flagged
+        )
+
+    def _answered(self, task: PlainTask, learn: bool, at_once: bool, whole: bool) -> Attempt | None:
+        """None if it is unusual. It is refused if every row is; or, if it is to be taken `whole`, if any is."""
+        if not 0 < task.size <= MOST_ROWS or self._is_unusual(task):
+            return None
+        with suppress(Unusual):
             for tries in itertools.count():
                 attempt = Attempt(self, self._basis, task, at_once)
-                if attempt.refused and len(attempt.refused) == len(attempt.subjects) and not task.related:
+                if attempt.refused and (whole or (len(attempt.refused) == len(attempt.subjects) and not task.related)):
                     raise next(iter(attempt.refused.values())).error
                 if not learn or attempt.remember(strictly=tries < _STRICT_TRIES):
-                    break
-        except Unusual:
-            if at_once:
-                raise WouldWait from None
-            return self._as_task(task, learn)
-        return self._result(task, attempt)
+                    return attempt
+        return None
 
     def _with_known_labels(self, task: PlainTask) -> PlainTask:
         """A slip in one request must not teach a new label to every later model."""
