@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from typing import Any
 
 from relax_core import joining
-from relax_core.errors import InputError, StoreError, StoreUnavailable
+from relax_core.errors import InputError, Message, StoreError, StoreUnavailable
 from relax_core.ingest.attributes import read_task
 from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.normalise import normalise
@@ -43,19 +43,31 @@ class Scorers:
         self._woken, self._closed, self._starting = threading.Event(), False, threading.Lock()
         self._thread = threading.Thread(target=self._keep_up, name="joins", daemon=True)
 
-    def score(self, kb: str, body: Body, at_once: bool = False, learn: bool = True) -> dict[str, Any]:
+    def score(
+        self,
+        kb: str,
+        body: Body,
+        at_once: bool = False,
+        learn: bool = True,
+        worded: Callable[[Message], str] = Message.worded,
+    ) -> dict[str, Any]:
         """A result, as in JSON. With `at_once`, WouldWait is raised in place of any slow step."""
         if away := self._away:
             raise StoreUnavailable(*away.message[:2])
         began = time.monotonic()
         try:
-            return self._score(kb, body, at_once, learn)
+            result = self._score(kb, body, at_once, learn)
         except StoreUnavailable as error:
             # Until the store answers again, no other request waits for it.
             if time.monotonic() - began > _PATIENCE / 2:
                 self._away = error
                 self._start()
             raise
+        if "refused" in result:
+            result["refused"] = [
+                {"where": where, "detail": worded(error.message)} for where, error in result["refused"]
+            ]
+        return result
 
     def prepare(self, kb: str) -> None:
         """Loads its model and the kernels, so that the first request need not. Nothing is stored."""

@@ -33,8 +33,8 @@ class AsTask(NamedTuple):
 
 
 def refusals(refused: Sequence[Refusal]) -> dict[str, Any]:
-    """As a result has them."""
-    return {"refused": [{"where": where, "detail": str(error)} for where, error in refused]} if refused else {}
+    """For a result. `Scorers` words them."""
+    return {"refused": refused} if refused else {}
 
 
 class Scorer:

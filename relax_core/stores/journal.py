@@ -12,8 +12,9 @@ from typing import NamedTuple
 DIGITS, _LENGTH_DIGITS = 12, 8  # in hexadecimal, which any Lua can write
 
 Item = tuple[int, bytes]  # its entry's number, and its data
-# Some bytes, and the parts of records that may hold them, each as a name and a number. The first that does is wanted.
-Sought = tuple[bytes, Sequence[tuple[str, int]]]
+# Some bytes; the parts of records that may hold them, each as a name and a number; and a length. That much is wanted,
+# from where the bytes are in the first part that has them; or with a length of 0, all of that part.
+Sought = tuple[bytes, Sequence[tuple[str, int]], int]
 
 
 class Logs(NamedTuple):

@@ -60,8 +60,8 @@ class RedisStore:
         return swapped(swap, self.server.call("swap", arguments, *payloads))
 
     def read_logs(self, kb: str, version: str, keys: Sequence[bytes], sought: Sequence[Sought] = ()) -> Logs:
-        arguments = {"version": version, "keys": len(keys), "parts": [parts for _, parts in sought]}
-        reply = self._call("read_logs", kb, arguments, *keys, *[wanted for wanted, _ in sought])
+        arguments = {"version": version, "keys": len(keys), "sought": [each[1:] for each in sought]}
+        reply = self._call("read_logs", kb, arguments, *keys, *[each[0] for each in sought])
         if isinstance(reply, bytes):
             raise Moved if reply == b"moved" else Damaged.record(reply.decode())
         last, epoch, clock, *found = reply

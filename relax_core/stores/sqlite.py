@@ -200,12 +200,12 @@ def _log(db: sqlite3.Connection, kb: str, key: bytes) -> bytes:
 
 
 def _holding(db: sqlite3.Connection, kb: str, sought: Sought) -> bytes:
-    wanted, parts = sought
+    wanted, parts, length = sought
     for record, number in parts:
         if not (found := db.execute(_PART, (kb, record, number)).fetchone()):
             raise Damaged.record(record)
-        if wanted in found[0]:
-            return bytes(found[0])
+        if (at := found[0].find(wanted)) >= 0:
+            return bytes(found[0][at : at + length] if length else found[0])
     return b""
 
 

@@ -53,9 +53,9 @@ def test_nothing_is_read_or_written_under_another_head(store, append):
 
 def test_the_first_part_that_holds_the_bytes_is_given(store, append):
     parts = [("new", 0), ("old", 3)]
-    assert store.read_logs("k", "v", [], [(each, parts) for each in (b"a", b"b", b".")]).pages == [b"--a--", b"ab", b""]
+    assert store.read_logs("k", "v", [], [(each, parts, 2) for each in (b"a", b"b", b".")]).pages == [b"a-", b"b", b""]
     with pytest.raises(Damaged):
-        store.read_logs("k", "v", [], [(b"a", [("old", 4)])])
+        store.read_logs("k", "v", [], [(b"a", [("old", 4)], 1)])
 
 
 def test_trimming_leaves_what_the_head_lacks_and_a_drop_leaves_nothing(store, append):

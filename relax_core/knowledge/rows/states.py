@@ -46,10 +46,10 @@ class StoredStates:
         return found
 
     def sought(self, part: str, key: int) -> Sought:
-        """How a store finds the page that has one entity's state."""
+        """How a store finds one entity's state."""
         place = (key >> 32) + 2**31
         pages = [(record, first + (place * count >> 32)) for record, first, count in self._newest_first.get(part, ())]
-        return key.to_bytes(8, "little", signed=True), pages
+        return key.to_bytes(8, "little", signed=True), pages, state_pages.most_bytes(self._widths[part])
 
     def write(self, draft: Draft, changed: Changed, anew: bool = False) -> None:
         """With `anew`, these are all the states, and may be of another definition."""

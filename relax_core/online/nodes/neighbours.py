@@ -65,7 +65,7 @@ class Neighbours:
         pages = list(map(self._pages.get, numbers))
         lacking = [node for node, page in enumerate(pages) if page is None]
         own = b"task " + task.id.encode()
-        logs = scorer.read([own, *names], [(names[k], [(listed.states, numbers[k])]) for k in lacking])
+        logs = scorer.read([own, *names], [(names[k], [(listed.states, numbers[k])], 0) for k in lacking])
         for node, page in zip(lacking, logs.pages, strict=True):
             pages[node] = page
             if page and len(self._pages) * len(page) < _MOST_PAGE_BYTES:

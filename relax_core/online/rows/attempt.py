@@ -85,8 +85,8 @@ class Attempt:
         basis, entities = self._basis, list(entities)
         sought = [basis.states.sought(basis.histories.parts[part], key) for part, key in entities]
         found = self._scorer.read([*map(log_key, entities), *others], sought)
-        for entity, log, page in zip(entities, found.logs, found.pages, strict=False):
-            self._histories[entity] = History(basis, entity, log, page)
+        for entity, log, piece in zip(entities, found.logs, found.pages, strict=False):
+            self._histories[entity] = History(basis, entity, log, piece)
         if others:
             self._clock = (
                 max(basis.head.clock, found.clock) if found.last > basis.snapshot.head.joined else basis.head.clock

@@ -25,7 +25,7 @@ def log_key(entity: Entity) -> bytes:
 
 
 class History:
-    def __init__(self, basis: Basis, entity: Entity, log: bytes, page: bytes) -> None:
+    def __init__(self, basis: Basis, entity: Entity, log: bytes, piece: bytes) -> None:
         self._histories, self._entity, self._log = basis.histories, entity, log
         self._joined = basis.snapshot.head.joined
         self._items = items_of(log, self._joined) if log else []
@@ -36,8 +36,8 @@ class History:
         if self._events and (first := self._events[0][1])[0] == _CHECKPOINT:
             self._stored_until, self.state[: self._width] = int(first[1]), first[2 : 2 + self._width].view(np.float64)
             self._events[0] = self._events[0][0], first[2 + self._width :]
-        elif page:
-            state_pages.unpack_one(page, entity[1], self.state[: self._width])
+        elif piece:
+            state_pages.unpack_one(piece, entity[1], self.state[: self._width])
 
     @property
     def is_long(self) -> bool:

@@ -93,7 +93,7 @@ async def _scored(service: Service, kb: str, body: bytes, learn: bool) -> bytes:
     """In the event loop, since a thread would add half as much again; but not if that would hold other requests up."""
 
     def answer(at_once: bool) -> bytes:
-        result = service.client.scorers.score(kb, body, at_once=at_once, learn=learn)
+        result = service.client.scorers.score(kb, body, at_once, learn, errors.worded)
         return to_json(result) + b"\n"
 
     try:
