@@ -43,6 +43,7 @@ def warm_up() -> None:
                 run(from_json(task), store)
             _score_one_by_one(store, shop["rows"][-1])
             wide = _task(rng, {}, columns=_MANY_COLUMNS)
+            wide["nodes"] = [node | {"team": f"team {node['id'] % 4}"} for node in wide["nodes"]]
             late = {"nodes": [wide["nodes"][-1] | {"id": "late"}], "edges": [{"source": "late", "target": 0}]}
             for task in (wide, wide | late):
                 run(from_json(task), store)

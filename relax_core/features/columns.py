@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from relax_core.features.feature import Block, Feature, Origin, Whose, unit_rows
+from relax_core.features.feature import Block, Feature, Origin, Whose, row_of_each, unit_rows
+from relax_core.features.few_rows import FewRows
 from relax_core.features.ranks import Ranks
 from relax_core.features.terms import COLUMN_BIT, Vocabulary, WordCounts, level_keys
 from relax_core.task import arrays
@@ -39,6 +40,7 @@ class Parsed(NamedTuple):
     numbers: list[Feature]
     categories: list[tuple[Column, Array]]  # each with the keys of its levels
     texts: dict[str, WordCounts]
+    few: bool = False  # whether they are a few rows for a fitted encoder, which then gives FewRows in place of CSR
 
 
 @storable("tf_idf")
@@ -54,10 +56,10 @@ class TfIdf:
         rows = np.bincount(found.counts.indices, np.repeat(uses, lengths), len(found.keys))
         return cls(Vocabulary.fit(found.keys, rows, _RARE_WORD, _MOST_WORDS), int(uses[lengths > 0].sum()))
 
-    def transform(self, found: WordCounts, origin: Origin) -> Block:
+    def transform(self, found: WordCounts, origin: Origin, few: bool = False) -> Block:
         at, counts, width = self.vocabulary.find(found.keys), found.counts, len(self.vocabulary.keys)
         column = at[counts.indices]
-        values = unit_rows(_sparse(counts.data * self.idf[column], column, counts.indptr, width))
+        values = unit_rows(_sparse(counts.data * self.idf[column], column, counts.indptr, width, few))
         values.data *= np.float32(TEXT_LENGTH)
 
         def origins() -> list[Origin]:
@@ -92,7 +94,9 @@ class ColumnEncoder:
         )
 
     def transform(self, parsed: Parsed) -> Encoded:
-        texts = [each.transform(parsed.texts[name], Origin(name, parsed.of)) for name, each in self.texts.items()]
+        texts = [
+            each.transform(parsed.texts[name], Origin(name, parsed.of), parsed.few) for name, each in self.texts.items()
+        ]
         return Encoded(
             self.numbers.transform(parsed.numbers, len(parsed.filled)), self._one_hot(parsed), texts, parsed.filled
         )
@@ -101,10 +105,14 @@ class ColumnEncoder:
         rows, width = len(parsed.filled), len(self.levels.keys)
         if not width:
             return Block.plain(np.empty((rows, 0), np.float32))
-        at = np.stack([self.levels.find(keys)[column.values] for column, keys in parsed.categories], axis=1)
-        values = _sparse(np.ones(at.size, np.float32), at.ravel(), np.arange(rows + 1) * at.shape[1], width)
-        names = [Origin(column.name, parsed.of) for column, _ in parsed.categories]
-        return Block(values, lambda: [names[k] for k in self.levels.keys >> COLUMN_BIT])
+        found = self.levels.find(np.concatenate([keys for _, keys in parsed.categories]))
+        at, first = np.empty((rows, len(parsed.categories)), np.int32), 0
+        for k, (column, keys) in enumerate(parsed.categories):
+            at[:, k] = found[first : (first := first + len(keys))].take(column.values)
+        starts = np.arange(0, at.size + 1, at.shape[1])
+        values = _sparse(np.ones(at.size, np.float32), at.ravel(), starts, width, parsed.few)
+        names, of = [column.name for column, _ in parsed.categories], parsed.of
+        return Block(values, lambda: [Origin(names[k], of) for k in self.levels.keys >> COLUMN_BIT])
 
 
 @storable("column_types")
@@ -119,16 +127,16 @@ class ColumnTypes:
     def fit(cls, columns: Columns) -> Self:
         return cls({column.name: column.type for column in columns.named}, columns.matrix is not None)
 
-    def parse(self, columns: Columns, rows: int, of: Whose = "node") -> Parsed:
+    def parse(self, columns: Columns, rows: int, of: Whose = "node", few: bool = False) -> Parsed:
         given = {(column.name, column.type): column for column in columns.named}
-        parsed = Parsed(of, np.zeros(rows, bool), [], [], {})
+        parsed = Parsed(of, np.zeros(rows, bool), [], [], {}, few)
         for name, type in self.types.items():
             column = given.get((name, type)) or _gaps(name, type, rows)
             np.logical_or(parsed.filled, filled := column.filled(), out=parsed.filled)
             if type == "category":
                 parsed.categories.append((column, level_keys(column) + (len(parsed.categories) << COLUMN_BIT)))
             elif type == "text":
-                found = parsed.texts[name] = WordCounts.of(column)
+                found = parsed.texts[name] = (WordCounts.of_few if few else WordCounts.of)(column)
                 found.counts.data = 1 + np.log(found.counts.data)
             else:
                 parsed.numbers.extend(_numbers(column, filled, of))
@@ -159,10 +167,12 @@ def _numbers(column: Column, filled: Array, of: Whose) -> Iterator[Feature]:
     yield Feature(f"filled.{column.name}", origin, filled.view(np.uint8))
 
 
-def _sparse(values: Array, columns: Array, starts: Array, width: int) -> Any:
-    """CSR, without the entries whose column is NONE."""
+def _sparse(values: Array, columns: Array, starts: Array, width: int, few: bool) -> Any:
+    """Without the entries whose column is NONE."""
+    kept = columns != NONE
+    if few:
+        return FewRows(row_of_each(starts)[kept], columns[kept], values[kept], (len(starts) - 1, width))
     from scipy import sparse
 
-    kept = columns != NONE
     starts = np.append(0, np.cumsum(kept))[starts].astype(np.int32)
     return sparse.csr_array((values[kept], columns[kept], starts), (len(starts) - 1, width))

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from relax_core.features.few_rows import FewRows
 from relax_core.task.arrays import FEW_ROWS, Array
 
 Whose = Literal["node", "neighbours", "edges", "graph"]  # the last is for what no column says, such as activity
@@ -27,7 +28,7 @@ class Feature(NamedTuple):
 class Block(NamedTuple):
     """A learner's inputs."""
 
-    values: Any  # (rows, inputs) float32, dense or CSR. 0 is a usual or missing value
+    values: Any  # (rows, inputs) float32, dense, CSR or FewRows. 0 is a usual or missing value
     origins: Callable[[], Sequence[Origin | None]]  # Made only for an explanation, since a text has thousands
 
     @classmethod
@@ -39,8 +40,11 @@ class Block(NamedTuple):
         if len(blocks := [block for block in blocks if block.values.shape[1]] or blocks[:1]) == 1:
             return blocks[0]
         parts, origins = zip(*blocks, strict=True)
-        if set(map(type, parts)) == {np.ndarray}:
+        values: Any
+        if (kinds := set(map(type, parts))) == {np.ndarray}:
             values = np.concatenate(parts, axis=1, dtype=np.float32)
+        elif FewRows in kinds:
+            values = FewRows.side_by_side(parts)
         else:
             from scipy import sparse
 
@@ -86,11 +90,16 @@ def matrix(features: Sequence[Feature], rows: Array | slice = slice(None)) -> Ar
     return np.stack([feature.values[rows] for feature in features], axis=1, dtype=np.float32)
 
 
+def row_of_each(starts: Array) -> Array:
+    """For the entries of a CSR matrix."""
+    return np.arange(len(starts) - 1).repeat(starts[1:] - starts[:-1])
+
+
 def unit_rows(values: Any) -> Any:
-    """Each row at length 1, dense or CSR. In place."""
+    """Each row at length 1, dense or sparse. In place."""
     if isinstance(values, np.ndarray):
         values /= np.maximum(np.sqrt(np.einsum("nd,nd->n", values, values)), np.float32(1e-12))[:, None]
     else:
-        row = np.repeat(np.arange(values.shape[0]), np.diff(values.indptr))
+        row = values.row if isinstance(values, FewRows) else row_of_each(values.indptr)
         values.data /= np.maximum(np.sqrt(np.bincount(row, values.data**2)), 1e-12)[row]
     return values

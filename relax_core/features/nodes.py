@@ -21,9 +21,11 @@ from relax_core.task.task import TaskArrays
 
 # What is spread over edges has at most this many inputs, and this many cells in all.
 _WIDEST, _MOST_CELLS = 256, 4e7
+_MOST_AS_FEW = 128  # rows. Picking some of them takes the square of that
 _SMOOTHING_SWEEPS, _OWN_SHARE = 10, 0.1
 # Of the edges' columns: so many numbers, levels for each category, and singular vectors for each text.
 _EDGE_NUMBERS, _EDGE_LEVELS, _EDGE_TEXT = 16, 6, 8
+_SHAPE = [f"shape_{k}" for k in range(6)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,12 +36,13 @@ class NodeFeatures:
     directed: bool
     encoders: Encoders
     states: States
+    only_predicting: bool = False  # with a stored model, and with no effects to explain
 
     @cached_property
     def encoded(self) -> Encoded:
         """The node's own columns and kind, with summaries of its edges among the numbers."""
         task = self.task
-        columns = dataclasses.replace(task.columns, named=task.columns.named + ((task.kinds,) if task.kinds else ()))
+        columns = Columns((*task.columns.named, task.kinds), task.columns.matrix) if task.kinds else task.columns
         found = self._encoded(columns, len(task.ids), "node")
         of_edges = self._ranked("edges.ranks", [*self._of_edge_columns(), *self._of_direction()])
         if not of_edges.width:
@@ -92,14 +95,15 @@ class NodeFeatures:
         near = graph.mean_of(np.concatenate([degree, np.exp(-degree)], axis=1), "degrees")
         limits = graph.extremes(degree, np.arange(len(degree)), near[:, :1])
         series = [graph.graph.degree, *near.T, graph.mean_of(near[:, :1], "degrees_twice")[:, 0], *limits.T]
-        return self._ranked("shape", [Feature(f"shape_{k}", None, values) for k, values in enumerate(series)])
+        return self._ranked("shape", [Feature(id, None, values) for id, values in zip(_SHAPE, series, strict=True)])
 
     @property
     def _width(self) -> int:
         return self.encoders.get("width", lambda: int(np.clip(_MOST_CELLS / len(self.task.ids), NARROWEST, _WIDEST)))
 
     def _encoded(self, columns: Columns, rows: int, of: Whose) -> Encoded:
-        parsed = self.encoders.get(f"{of}.types", lambda: ColumnTypes.fit(columns)).parse(columns, rows, of)
+        types = self.encoders.get(f"{of}.types", lambda: ColumnTypes.fit(columns))
+        parsed = types.parse(columns, rows, of, self.only_predicting and rows <= _MOST_AS_FEW)
         return self.encoders.get(f"{of}.columns", lambda: ColumnEncoder.fit(parsed)).transform(parsed)
 
     def _ranked(self, id: str, features: list[Feature]) -> Block:

@@ -1,11 +1,14 @@
 """Levels and words, known only by their hashes, so that a model holds none of a user's text."""
 
 import dataclasses
+import itertools
 import re
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -80,6 +83,17 @@ class WordCounts(NamedTuple):
         counts = sparse.csr_array((np.ones(len(codes), np.float32), codes, starts), (len(found) + 1, len(words)))
         counts.sum_duplicates()
         return cls(words, hashes(words), counts, np.where(column.values == NONE, len(found), column.values))
+
+    @classmethod
+    def of_few(cls, column: Column) -> Self:
+        """The same without polars or SciPy, for an encoder that has been fitted."""
+        levels = [] if column.levels is None else column.levels.to_list()
+        texts = [Counter(words_in(level)) for level in levels]
+        words = [word for text in texts for word in text]
+        counts = np.array([count for text in texts for count in text.values()], np.float32)
+        starts = np.array([0, *itertools.accumulate(map(len, texts)), len(words)])
+        entries = SimpleNamespace(data=counts, indices=np.arange(len(words)), indptr=starts)
+        return cls(words, hashes(words), entries, column.values % (len(texts) + 1))
 
     @classmethod
     def of_matrix(cls, matrix: Any, rows: int) -> Self:

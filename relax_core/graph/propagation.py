@@ -11,7 +11,7 @@ from relax_core.graph import threads
 from relax_core.graph.adjacency import Adjacency
 from relax_core.graph.states import States
 from relax_core.graph.sweep import Progress, aligned, gather, pad, table_run, unwatched
-from relax_core.task.arrays import Array
+from relax_core.task.arrays import FEW_ROWS, Array
 
 NOTHING = np.empty((0, 0, 0), np.float32)
 Done = Callable[[Array], bool]  # whether more sweeps would be of no use
@@ -90,7 +90,7 @@ class Propagator:
         nodes, width = values.shape
         if not width:
             return values
-        rows = aligned((nodes, 1, padded(width)))
+        rows = _zeros((nodes, 1, padded(width)))
         rows[:, 0, :width] = values
         return self.mean(rows, state)[:, 0, :width]
 
@@ -145,7 +145,7 @@ class Propagator:
 
     def _run(self, step: Callable[..., None], now: Array, out: Array | None, *arguments: object) -> Array:
         self._monitor.tick()
-        out = aligned(now.shape) if out is None else out
+        out = _zeros(now.shape) if out is None else out
         if (work := self._work * now.size) < threads.WORTH_SHARING:
             step(0, len(now), now, out, *self._slots, *arguments)
         else:
@@ -165,9 +165,12 @@ class Propagator:
 
     def _completed(self, means: Array, state: str | None) -> Array:
         if state and self._states:
-            self._add_stored(state, means)
-            self._states.write(f"{self.id}.{state}", means[:, 0])
+            self._states.complete(f"{self.id}.{state}", means, self.stored_share)
         return means
+
+
+def _zeros(shape: tuple[int, ...]) -> Array:
+    return np.zeros(shape, np.float32) if shape[0] <= FEW_ROWS else aligned(shape)
 
 
 @kernel

@@ -70,6 +70,10 @@ class States:
     def add(self, id: str, to: Array, factors: Array) -> None:
         """Adds a stored part, if there is one, to (nodes, folds, width) values; times each node's float32 factor."""
 
+    def complete(self, id: str, means: Array, factors: Array | None) -> None:
+        """The same, if there are factors; and then writes the first fold."""
+        self.write(id, means[:, 0])
+
     def write(self, id: str, values: Array) -> None:
         """Rows past the task's own nodes are left out."""
         if self.recording:
@@ -115,6 +119,12 @@ class StatesOfAModel(States):
         if columns := self._columns.get(id):
             _add(to, factors, self._stored, columns.start, columns.stop)
 
+    def complete(self, id: str, means: Array, factors: Array | None) -> None:
+        if factors is None:
+            self.write(id, means[:, 0])
+        elif columns := self._columns.get(id):
+            _complete(means, factors, self._stored, columns.start, columns.stop, self._new, self._span.start)
+
     def write(self, id: str, values: Array) -> None:
         if columns := self._columns.get(id):
             self._new[:, columns] = values[self._span]
@@ -148,6 +158,14 @@ def _add(to: Array, factors: Array, stored: Array, first: int, end: int) -> None
         for fold in range(to.shape[1]):
             for c in range(len(part)):
                 to[i, fold, c] += factors[i] * part[c]
+
+
+@kernel
+def _complete(means: Array, factors: Array, stored: Array, first: int, end: int, new: Array, top: int) -> None:
+    _add(means, factors, stored, first, end)
+    for i in range(len(new)):
+        for c in range(end - first):
+            new[i, first + c] = means[top + i, 0, c]
 
 
 @kernel

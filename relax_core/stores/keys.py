@@ -4,6 +4,7 @@ Each starts with the prefix. `kb` and `job` stand for escaped names, so no user'
 another key.
 """
 
+from functools import lru_cache
 from urllib.parse import quote, unquote
 
 PATTERNS = {
@@ -52,6 +53,7 @@ PATTERNS = {
 }
 
 
+@lru_cache(1024)
 def escaped(name: str | None) -> str:
     return quote(name or "", safe="")
 

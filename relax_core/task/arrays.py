@@ -18,12 +18,11 @@ _NONE = np.array([NONE], np.int8)
 FEW = 2000
 # Up to this many rows, a call to NumPy costs more than its arithmetic, so one kernel is quicker than several calls.
 FEW_ROWS = 64
-_TEXT = pl.String()
 _WORTH_A_KERNEL = 100_000
 
 
 def text_column(values: Sequence[str | None]) -> pl.Series:
-    return pl.Series("id", values, dtype=_TEXT)
+    return pl.Series("id", values, dtype=pl.String)
 
 
 def join(ids: pl.Series) -> bytes:
@@ -159,7 +158,7 @@ def run_starts(ordered: Array) -> Array:
     """Where each run of equal values begins."""
     first = np.ones(len(ordered), bool)
     np.not_equal(ordered[1:], ordered[:-1], out=first[1:])
-    return np.flatnonzero(first)
+    return first.nonzero()[0]
 
 
 def distinct(keys: Array) -> Array:

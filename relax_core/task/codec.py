@@ -4,6 +4,8 @@ import json
 import math
 import struct
 from collections.abc import Mapping
+from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -14,15 +16,21 @@ from relax_core.task.arrays import Array
 
 _MAGIC = b"RLAX"
 _PREFIX = struct.Struct("<4sII")
+_PADDING = [bytes(-size % 8) for size in range(8)]
+_WORTH_A_VIEW = 4096  # bytes. Fewer are quicker to copy
+_spelt = lru_cache(64)(attrgetter("str"))
 
 
 def pack(header: Mapping[str, Any], arrays: Mapping[str, Array | bytes | None], version: int = 1) -> bytes:
-    layout, parts = {}, list[bytes | memoryview]()
+    layout: dict[str, tuple[str, tuple[int, ...]]] = {}
+    parts: list[bytes | memoryview] = []
     for name, value in arrays.items():
-        if value is not None:
-            array = np.frombuffer(value, np.uint8) if isinstance(value, bytes) else value
-            layout[name] = (array.dtype.str, array.shape)
-            parts += [np.ascontiguousarray(array).data, bytes(-array.nbytes % 8)]
+        if isinstance(value, bytes):
+            layout[name] = "|u1", (size := len(value),)
+            parts += value, _PADDING[size % 8]
+        elif value is not None:
+            layout[name], size = (_spelt(value.dtype), value.shape), value.nbytes
+            parts += value.tobytes() if size < _WORTH_A_VIEW else np.ascontiguousarray(value).data, _PADDING[size % 8]
     head = to_json([header, layout])
     head += b" " * (-(_PREFIX.size + len(head)) % 8)
     return b"".join([_PREFIX.pack(_MAGIC, version, len(head)), head, *parts])

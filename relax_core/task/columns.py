@@ -31,6 +31,9 @@ class Notation:
     duration: tuple[bool, bool] | None = None  # whether 3m is minutes, and whether 3:45 is minutes and seconds
     gap: str | None = None  # the marker, such as NA, that stands for a gap among categories or text
 
+    def described(self) -> dict[str, Any]:
+        return {} if self == PLAIN else {name: value for name, value in vars(self).items() if value}
+
     @classmethod
     def restored(cls, described: Mapping[str, Any]) -> Self:
         return cls(**{name: _as_tuples(value) for name, value in described.items()})
@@ -132,11 +135,14 @@ class Columns:
             matrix.sort_indices()
         return type(self)(tuple(column for column in named if column.filled().any()), matrix)
 
+    @property
+    def matrix_shape(self) -> tuple[int, ...] | None:
+        return None if self.matrix is None else tuple(map(int, self.matrix.shape))
+
     def described(self) -> dict[str, Any]:
         """With `parts`, all that `restored` needs."""
-        shape = None if self.matrix is None else [int(size) for size in self.matrix.shape]
-        notations = [{name: value for name, value in vars(c.notation).items() if value} for c in self.named]
-        return {"named": [(column.name, column.type) for column in self.named], "matrix": shape, "notations": notations}
+        named, notations = [(c.name, c.type) for c in self.named], [c.notation.described() for c in self.named]
+        return {"named": named, "matrix": self.matrix_shape, "notations": notations}
 
     def parts(self, prefix: str) -> Iterator[tuple[str, Array | bytes]]:
         for k, column in enumerate(self.named):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from relax_core.task.storable import replaced
 from relax_core.task.task import TaskArrays
 
 _DIGEST, _ID = 32, 20
+_sorted_json = json.JSONEncoder(sort_keys=True).encode
 
 
 def identified(task: TaskArrays) -> TaskArrays:
@@ -55,7 +57,7 @@ def _graph(task: TaskArrays) -> "hashlib._Hash":
     """The graph, labels, priors and tables: all that format 1 hashed."""
     tables = {name: relation.model_dump() for name, relation in task.header.relations.items()}
     names = [task.labels, task.relations, tables, len(task.ids), len(task.edges)]
-    content = hashlib.sha256(json.dumps(names, sort_keys=True).encode())
+    content = hashlib.sha256(_sorted_json(names).encode())
     content.update(arrays.join(task.ids))
     # Sums of repeated edges differ in their last bits with the order of adding.
     fraction, exponent = np.frexp(task.edges.weight)
@@ -79,11 +81,15 @@ def _add_rows(content: "hashlib._Hash", data: RowData, count: int) -> None:
 
 def _add(content: "hashlib._Hash", columns: Columns) -> None:
     # Not the types: as a log grows, a category may come to be read as text, and past days must not change.
-    described = columns.described()
-    content.update(json.dumps([[plain(name) for name, _ in described["named"]], described["matrix"]]).encode())
+    content.update(_heading(tuple(column.name for column in columns.named), columns.matrix_shape))
     for name, part in columns.parts(""):
         content.update(f"{name} {len(part)}".encode())
         content.update(part if isinstance(part, bytes) else np.ascontiguousarray(part).data)
+
+
+@lru_cache(64)
+def _heading(names: tuple[str, ...], matrix_shape: tuple[int, ...] | None) -> bytes:
+    return json.dumps([list(map(plain, names)), matrix_shape]).encode()
 
 
 def _hex(content: "hashlib._Hash", more: bytes = b"") -> str:

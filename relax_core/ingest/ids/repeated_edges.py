@@ -28,7 +28,7 @@ class MergedEdges(NamedTuple):
 
 
 def merge_edges(header: Header, ids: pl.Series, source: Array, target: Array, rows: EdgeRows) -> MergedEdges:
-    weight = np.broadcast_to(1.0, len(source)) if rows.weight is None else rows.weight.astype(np.float64, copy=False)
+    weight = _ones(len(source)) if rows.weight is None else rows.weight.astype(np.float64, copy=False)
     relations = tuple(sorted(rows.relation.names)) if rows.relation else ()
     limits.check(len(relations), limits.RELATIONS, "relations")
     keys = _keys(np.minimum(source, target), np.maximum(source, target))
@@ -46,9 +46,10 @@ def merge_edges(header: Header, ids: pl.Series, source: Array, target: Array, ro
     if not (keep := (source != target) & (weight > 0)).all():
         keys = keys[keep]
         weight = weight[: len(keys)] if rows.weight is None else weight[keep]
-    with np.errstate(over="ignore"):
-        if not np.isfinite(2 * weight.sum()):
-            raise InputError("the weights are too large to add up. Scale them down.")
+    if rows.weight is not None:
+        with np.errstate(over="ignore"):
+            if not np.isfinite(2 * weight.sum()):
+                raise InputError("the weights are too large to add up. Scale them down.")
     columns = _sorted_rows(keys, np.flatnonzero(keep), rows.columns) if rows.columns else None
     raw = tuple(_by_edge(table, keys, keep) for table in rows.raw)
     if rows.undirected is not None:  # Half of such an edge's weight runs each way.
@@ -60,8 +61,8 @@ def merge_edges(header: Header, ids: pl.Series, source: Array, target: Array, ro
     low = keys.astype(np.int32)
     forward = (low & 1 == 0).astype(np.float32)
     # An edge that runs both ways now has two keys, the forward one first.
-    both = np.flatnonzero(low[1:] ^ low[:-1] == 1)
-    if len(both := both[keys[both + 1] - keys[both] == 1]):
+    both = (low[1:] ^ low[:-1] == 1).nonzero()[0]
+    if len(both) and len(both := both[keys[both + 1] - keys[both] == 1]):
         total = weight[both] + weight[both + 1]
         forward[both], weight[both] = weight[both] / total, total
         single = np.ones(len(keys), bool)
@@ -70,6 +71,11 @@ def merge_edges(header: Header, ids: pl.Series, source: Array, target: Array, ro
     ends = _field(keys, _SOURCE, 24, np.int32), _field(keys, _TARGET, 24, np.int32)
     edges = Edges(*ends, weight, _field(keys, _RELATION, 14, np.int16))
     return MergedEdges(relations, edges, forward if rows.directed else None, columns, raw)
+
+
+def _ones(count: int) -> Array:
+    """Many take no memory."""
+    return np.ones(count) if count < arrays.FEW else np.broadcast_to(1.0, count)
 
 
 def _keys(source: Array, target: Array) -> Array:

@@ -71,7 +71,8 @@ class Context(BaseContext):
             bool(typing and typing.directed),
         )
         has_columns = encoders.get("has_columns", lambda: bool(task.columns or task.edge_columns or directed))
-        features = NodeFeatures(task, graph, on, directed, encoders, states) if has_columns else None
+        only_predicting = bool(start) and not monitor.explaining
+        features = NodeFeatures(task, graph, on, directed, encoders, states, only_predicting) if has_columns else None
         if corrected or start:
             folds = Folds.hiding_none(known, labels)
         else:

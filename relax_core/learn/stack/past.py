@@ -1,5 +1,7 @@
 """What views of memory share: graphs with borrowed edges, past examples, and labels that were once known."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from relax_core.graph import adjacency
@@ -75,8 +77,13 @@ def labelled_examples(context: Context) -> Array:
 
 def favour(p: Array, once_known: Array) -> None:
     """Give nodes their last known label, as sure as it is by default, where there is no other evidence to weigh."""
-    if len(rows := (once_known != NONE).nonzero()[0]):
-        p[rows] = softmax(np.float32(_ONCE_KNOWN) * (once_known[rows, None] == np.arange(p.shape[1])))
+    rows = (once_known != NONE).nonzero()[0]
+    p[rows] = _favouring(p.shape[1]).take(once_known[rows], axis=0)
+
+
+@lru_cache(4)
+def _favouring(labels: int) -> Array:
+    return softmax(np.float32(_ONCE_KNOWN) * np.eye(labels, dtype=np.float32))
 
 
 def trust(past: Past, own: Array) -> float:
