@@ -8,6 +8,8 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import Any
 
+from pydantic_core import from_json
+
 from relax_core import joining
 from relax_core.errors import InputError, Message, StoreError, StoreUnavailable
 from relax_core.ingest.attributes import read_task
@@ -23,7 +25,6 @@ from relax_core.run import run
 from relax_core.score import trained_layout
 from relax_core.settings import Settings
 from relax_core.stores.base import Moved, Store
-from relax_core.task.result import ResultArrays
 
 _log = logging.getLogger("relax.store")
 _PATIENCE, _SLOW_PATIENCE = 0.5, 2.5  # seconds for the store to answer a request; and one that is slow anyway
@@ -103,12 +104,12 @@ class Scorers:
                 moved = Moved()
                 continue
             if isinstance(found, AsTask):
-                return scorer.shown(self._as_task(kb, body, learn, found)) | refusals(found.refused)
+                return self._as_task(kb, body, learn, found)
             if scorer.should_join:
                 self._woken.set()
             return found
 
-    def _as_task(self, kb: str, body: Body, learn: bool, found: AsTask) -> ResultArrays:
+    def _as_task(self, kb: str, body: Body, learn: bool, found: AsTask) -> dict[str, Any]:
         with closing(open_store(self._settings, _SLOW_PATIENCE)) as store:
             if not (task := found.task):
                 if isinstance(body, bytes):
@@ -118,7 +119,8 @@ class Scorers:
                 overrides = {"kb": kb, "options": {"score": True}} | ({} if learn else {"learn": False})
                 frames, header = read_task(body, overrides, of_rows=layout.schema is not None)
                 task = normalise(frames, (), layout, header).only()
-            return run(task, store)
+            result: dict[str, Any] = from_json("".join(run(task, store).json()))
+            return result | refusals(found.refused)
 
     def _loaded(self, kb: str, stale: Scorer | None) -> Scorer:
         """Another thread may have replaced the stale one already."""

@@ -17,6 +17,7 @@ from relax_core.graph import threads
 from relax_core.ingest.attributes import from_json
 from relax_core.kernel_cache import portable_targets
 from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.online.nodes.scorer import NodeScorer
 from relax_core.online.rows.scorer import RowScorer
 from relax_core.run import run
 from relax_core.stores.sqlite import SqliteStore
@@ -47,6 +48,7 @@ def warm_up() -> None:
             late = {"nodes": [wide["nodes"][-1] | {"id": "late"}], "edges": [{"source": "late", "target": 0}]}
             for task in (wide, wide | late):
                 run(from_json(task), store)
+            NodeScorer(Snapshot.loaded(store, "k"), None).warm_up()
     finally:
         threads.WORTH_SHARING = usual
 

@@ -3,13 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from pydantic_core import from_json
-
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.stores.base import Moved, Store
 from relax_core.stores.journal import Append, Logs, Sought, Write
 from relax_core.task.plain import Refusal
-from relax_core.task.result import ResultArrays
 from relax_core.task.task import TaskArrays
 
 Body = bytes | Mapping[str, Any]
@@ -50,11 +47,6 @@ class Scorer:
             raise WouldWait
         return AsTask()
 
-    def shown(self, result: ResultArrays) -> dict[str, Any]:
-        """As in JSON, and with the digits that `score` would give it."""
-        found: dict[str, Any] = from_json("".join(result.json()))
-        return found
-
     def warm_up(self) -> None:
         """Runs its kernels once, and stores nothing."""
 
@@ -69,12 +61,18 @@ class Scorer:
         return found
 
     def append(
-        self, entry: bytes, writes: Sequence[Write], size: int, clock: int = 0, before: int | None = None
-    ) -> bool:
-        """False if another scorer has come between. `size` is in rows or nodes."""
+        self,
+        entry: bytes,
+        writes: Sequence[Write],
+        size: int,
+        clock: int = 0,
+        before: int | None = None,
+        after: int | None = None,
+    ) -> int:
+        """The entry's number, or 0 if another scorer has come between. `size` is in rows or nodes."""
         snapshot, joined = self.snapshot, self.snapshot.head.joined
-        append = Append(snapshot.kb, snapshot.stored.version, joined, self._epoch, entry, writes, clock, before)
+        append = Append(snapshot.kb, snapshot.stored.version, joined, self._epoch, entry, writes, clock, before, after)
         if number := snapshot.store.append(append):
             self._appended += size
             self.should_join |= number == joined + JOIN_SIZE or self._appended > JOIN_SIZE
-        return bool(number)
+        return number

@@ -81,7 +81,7 @@ class Store(Protocol):
         """Atomic. Raises Moved unless the head has this version."""
 
     def append(self, append: Append) -> int:
-        """Atomic and durable. Returns the entry's number, or 0 if a log or the clock is not as expected.
+        """Atomic and durable. Returns the entry's number, or 0 if the journal is not as expected.
 
         Raises Moved unless the head has the expected version.
         """

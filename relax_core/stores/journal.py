@@ -41,6 +41,7 @@ class Append(NamedTuple):
     writes: Sequence[Write]  # of distinct keys
     clock: int = 0
     before: int | None = None  # The journal's clock must still be under this
+    after: int | None = None  # The last entry must still be this one
 
 
 def items_of(log: bytes, joined: int) -> list[Item]:

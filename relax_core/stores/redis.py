@@ -68,8 +68,9 @@ class RedisStore:
         return Logs(int(last or 0), (epoch or b"").decode(), int(clock or 0), found[: len(keys)], found[len(keys) :])
 
     def append(self, append: Append) -> int:
-        kb, version, joined, epoch, entry, writes, clock, before = append
+        kb, version, joined, epoch, entry, writes, clock, before, after = append
         arguments = {"version": version, "joined": joined, "epoch": epoch, "clock": clock, "before": before}
+        arguments["after"] = after
         payloads = [entry]
         for key, data, read, kept in writes:
             payloads += key, data, b"*" if read is None else read[:DIGITS], kept

@@ -106,11 +106,11 @@ class SqliteStore:
             return Logs(*journal, [_log(db, kb, key) for key in keys], [_holding(db, kb, each) for each in sought])
 
     def append(self, append: Append) -> int:
-        kb, version, joined, epoch, entry, writes, clock, before = append
+        kb, version, joined, epoch, entry, writes, clock, before, after = append
         with self.database.transaction(writing=True) as db:
             last, _, earlier = _journal(db, kb, version)
             clock, logs = max(earlier, clock) if last > joined else clock, []
-            if before is not None and clock >= before:
+            if (before is not None and clock >= before) or after not in (None, last):
                 return 0
             for key, data, read, kept in writes:
                 log = _log(db, kb, key)

@@ -98,10 +98,10 @@ class ResultArrays:
             yield ("," if start else "") + nodes.write_json()[1:-1]
         yield "]}\n"
 
-    def plain(self) -> dict[str, Any]:
-        """What `json` has for a graph, as Python's values. For a few nodes it is many times quicker."""
+    def plain(self, rows: Sequence[Sequence[float]]) -> dict[str, Any]:
+        """What `json` has for a graph, as Python's values, with these `rows` of probabilities. It suits a few nodes."""
         ids, labels, nodes = self.ids.to_list(), self.labels, []
-        label, known, rows = self.label.tolist(), self.known.tolist(), self.probabilities.tolist()
+        label, known = self.label.tolist(), self.known.tolist()
         for node in self.order.tolist():
             has_label = (at := label[node]) != NONE
             nodes.append(

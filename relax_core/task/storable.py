@@ -81,7 +81,7 @@ def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
 def replaced(value: D, **fields: Any) -> D:
     """As `dataclasses.replace` for a class with no `__post_init__`, but much quicker. Nothing cached is copied."""
     found, own, names = object.__new__(type(value)), vars(value), value.__dataclass_fields__  # type: ignore[attr-defined]
-    vars(found).update(own if len(own) == len(names) else {name: own[name] for name in names}, **fields)
+    object.__setattr__(found, "__dict__", (own if len(own) == len(names) else {k: own[k] for k in names}) | fields)
     return found
 
 

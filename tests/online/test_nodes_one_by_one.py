@@ -17,11 +17,13 @@ from relax_core.knowledge.models import storage
 from relax_core.knowledge.reading.graph import current_graph
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.writing import erasing
+from relax_core.online.nodes import digits, neighbours
 from relax_core.online.scorer import WouldWait
 from relax_core.opening import open_store
 from relax_core.scorers import Scorers
 from relax_core.settings import Settings
 from relax_core.stores.sqlite import SqliteStore
+from relax_core.task import arrays
 from relax_producer import KnowledgeBase
 from streams import Stream, words
 
@@ -109,14 +111,6 @@ def requests(stream, chance):
             yield {"id": f"label {node}", "kb": "k", "nodes": [{"id": node - 1, "label": 0}]}
 
 
-def assert_alike(found, expected):
-    assert found.keys() == expected.keys()
-    assert found | {"nodes": 0} == expected | {"nodes": 0}
-    for one, other in zip(found["nodes"], expected["nodes"], strict=True):
-        assert one | {"probabilities": 0} == pytest.approx(other | {"probabilities": 0}, abs=1e-6)
-        assert one["probabilities"] == pytest.approx(other["probabilities"], abs=1e-6)
-
-
 def stored(snapshot):
     """All of the contributions and of the current graph that does not depend on the time."""
     found, graph = [each for _, each in snapshot.each(snapshot.entries())], current_graph(snapshot)
@@ -130,7 +124,8 @@ def stored(snapshot):
 
 
 @pytest.mark.parametrize("scene", [bare, columns, priors_and_weights, relations, edge_columns, ranking])
-def test_requests_get_the_answers_of_tasks_and_leave_the_same(scene, scorer, few_trees):
+def test_requests_get_the_answers_of_tasks_and_leave_the_same(scene, scorer, few_trees, monkeypatch):
+    monkeypatch.setattr(neighbours, "_MOST_PAGES", 3)
     stream, chance = scene(), random.Random(0)
     with closing(open_store(Settings.load())) as store, closing(SqliteStore(None)) as twin:
         learn(store, stream.large(labels=None))
@@ -143,7 +138,7 @@ def test_requests_get_the_answers_of_tasks_and_leave_the_same(scene, scorer, few
         for body in requests(stream, chance):
             expected = learn(twin, body | {"options": {"score": True}}).model_dump(exclude_unset=True)
             version = store.head("k").version
-            assert_alike(scorer.score("k", json.dumps(body).encode()), expected)
+            assert scorer.score("k", json.dumps(body).encode()) == expected
             assert store.head("k").version == version
             count += body.get("learn", True)
             if chance.random() < 0.15:
@@ -228,6 +223,27 @@ def test_servers_see_each_others_nodes_and_a_task_counts_once(store, fitted, sco
     assert answers[::2] == answers[1::2]
     findings = KnowledgeBase("k").check()
     assert (findings.ok, findings.tasks) == (True, 15)
+
+
+def test_a_lone_server_reads_no_log_and_notices_another(store, fitted, scorer, monkeypatch):
+    sure, reads = np.flatnonzero(fitted.planted.known & (fitted.planted.truth == 2))[:5].tolist(), []
+    usual = type(store).read_logs
+    monkeypatch.setattr(type(store), "read_logs", lambda *arguments: reads.append(1) or usual(*arguments))
+    scorer.score("k", linked("first", *range(fitted.late.start)))  # It has then seen every page of states.
+    scorer.score("k", linked("own", *sure))
+    assert (scorer.score("k", linked("second", "own"))["nodes"][0]["label"], len(reads)) == ("2", 1)
+    with closing(Scorers(Settings.load())) as other:
+        other.score("k", linked("theirs", *sure))
+    assert scorer.score("k", linked("third", "theirs"))["nodes"][0]["label"] == "2"
+    assert waiting(store) == 5
+
+
+def test_probabilities_have_their_shortest_digits():
+    rng = np.random.default_rng(0)
+    values = np.float32(
+        [0, 1, *2.0 ** -np.arange(60), *rng.random(2000) ** 40, *rng.integers(2**12, size=2000) / 2**12]
+    )
+    assert digits.shortest(values[None]) == [arrays.shortest(values)]
 
 
 def test_a_join_leaves_out_a_task_that_came_by_another_way(store, fitted, scorer, monkeypatch):

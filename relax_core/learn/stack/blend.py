@@ -1,6 +1,6 @@
 """The blend: P = softmax(bias + Σ_v a_v · scores_v), a ≥ 0. It sees only out-of-fold scores."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from relax_core.learn.inputs.probabilities import softmax
 from relax_core.learn.stack.fitting import Fit, minimise
 from relax_core.learn.stack.scores import Scores
 from relax_core.task import arrays
-from relax_core.task.arrays import NONE, Array
+from relax_core.task.arrays import FEW_ROWS, NONE, Array
 
 # With fewer distinct known nodes the defaults stand.
 FEWEST_TO_FIT = 8
@@ -50,37 +50,50 @@ class Blend(NamedTuple):
         return self._replace(weights=np.append(self.weights, weight))
 
     def logits(self, views: Iterable[Scores], count: int, rows: Array | slice = slice(None)) -> Array:
-        total = arrays.repeated(self.bias, count)
-        for view, weight in zip(views, self.weights.tolist(), strict=True):
-            if weight:
-                _add_weighted(total, np.ascontiguousarray(view.values[rows], np.float32), float(weight))
+        total, weighted = arrays.repeated(self.bias, count), self._weighted(views)
+        for values, weights in _stacked(((view.values[rows], weight) for view, weight in weighted), count):
+            _add_weighted(total, values, weights)
         return total
 
-    def margins(self, views: Collection[Scores], count: int, first: Array, second: Array) -> tuple[list[str], Array]:
+    def margins(self, views: Iterable[Scores], count: int, first: Array, second: Array) -> tuple[list[str], Array]:
         """The sources that count; and (sources, count), what each adds to one cell of a node's row over another."""
-        weighted = [(view, weight) for view, weight in zip(views, self.weights.tolist(), strict=True) if weight]
-        sources = list(dict.fromkeys([view.source.name for view, _ in weighted]))
+        weighted, sources, done = self._weighted(views), dict[str, int](), 0
+        source = np.array([sources.setdefault(view.source.name, len(sources)) for view, _ in weighted], np.intp)
         margins = np.zeros((len(sources), count), np.float32)
-        for view, weight in weighted:
-            values = np.ascontiguousarray(view.values, np.float32)
-            _add_margins(margins[sources.index(view.source.name)], values, first, second, float(weight))
-        return sources, margins
+        for values, weights in _stacked(((view.values, weight) for view, weight in weighted), count):
+            _add_margins(margins, source[done : (done := done + len(values))], values, weights, first, second)
+        return list(sources), margins
+
+    def _weighted(self, views: Iterable[Scores]) -> list[tuple[Scores, float]]:
+        return [pair for pair in zip(views, self.weights.tolist(), strict=True) if pair[1]]
+
+
+def _stacked(weighted: Iterable[tuple[Array, float]], count: int) -> Iterator[tuple[Array, Array]]:
+    """(views, count, labels) scores with their weights: of all the views at once if the nodes are few."""
+    if count > FEW_ROWS:
+        yield from ((np.ascontiguousarray(v, np.float32)[None], np.array([w], np.float32)) for v, w in weighted)
+    elif pairs := list(weighted):
+        values, weights = zip(*pairs, strict=True)
+        yield np.array(values, np.float32, order="C"), np.array(weights, np.float32)
 
 
 @kernel
-def _add_weighted(total: Array, values: Array, weight: float) -> None:
-    if total.shape != values.shape:
+def _add_weighted(total: Array, values: Array, weights: Array) -> None:
+    if total.shape != values.shape[1:]:
         raise ValueError("a view's scores do not have a row for each node and a column for each label")
-    for i in range(len(total)):
-        for y in range(total.shape[1]):
-            total[i, y] += np.float32(weight) * values[i, y]
+    flat = total.reshape(-1)
+    for view in range(len(values)):
+        scores, weight = values[view].reshape(-1), weights[view]
+        for cell in range(len(flat)):
+            flat[cell] += weight * scores[cell]
 
 
 @kernel
-def _add_margins(margins: Array, values: Array, first: Array, second: Array, weight: float) -> None:
-    flat = values.reshape(-1)
-    for i in range(len(margins)):
-        margins[i] += np.float32(weight) * (flat[first[i]] - flat[second[i]])
+def _add_margins(margins: Array, source: Array, values: Array, weights: Array, first: Array, second: Array) -> None:
+    for view in range(len(values)):
+        flat, into = values[view].reshape(-1), margins[source[view]]
+        for i in range(len(into)):
+            into[i] += weights[view] * (flat[first[i]] - flat[second[i]])
 
 
 def out_of_fold(views: Mapping[str, Scores], labels: tuple[str, ...], nodes: Array, truth: Array) -> OutOfFold:

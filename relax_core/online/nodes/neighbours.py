@@ -24,19 +24,21 @@ from relax_core.knowledge.table.reading import of_kind, ranges
 from relax_core.labels import NOW
 from relax_core.learn.inputs.memory import Memory
 from relax_core.learn.inputs.model import Model, Start
+from relax_core.online.nodes.own_logs import OwnLogs
 from relax_core.online.scorer import Scorer
 from relax_core.stores.journal import Write, items_of
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.task import TaskArrays
 
 _LABEL = struct.Struct("<h")  # An item starts with a position in the model's labels, or NONE. The rest is any state.
-_MOST_PAGE_BYTES = 2**24
+_MOST_PAGES = 4096
 
 
 class Found(NamedTuple):
     memory: Memory
     logs: list[bytes]  # the key of each node's
     own: Write  # to the log of the task's id
+    after: int | None  # If the logs were not read, they hold only while this is the journal's last entry
 
 
 class Neighbours:
@@ -52,23 +54,28 @@ class Neighbours:
     ) -> None:
         """`labels` are those to choose among."""
         self._snapshot, self._listed, self._model, self._labels, head = snapshot, listed, model, labels, snapshot.head
+        self._entry_bytes = states.entry_type(listed.width).itemsize
         self._positions = snapshot.positions(labels).astype(np.int16)
         self._kinds = [*[PIN] * bool(head.pins), *[KEPT] * bool(head.kept), KNOWN]
         same = earlier and earlier._listed.states == listed.states
         self._pages: dict[int, bytes] = earlier._pages if earlier and same else {}  # of the states from training
 
-    def read(self, scorer: Scorer, task: TaskArrays, keys: Keys) -> Found | None:
-        """None if the knowledge base has anything on the task itself."""
+    def read(self, scorer: Scorer, task: TaskArrays, keys: Keys, own_logs: OwnLogs | None) -> Found | None:
+        """None if the knowledge base has anything on the task itself. With `own_logs`, the logs may be guessed."""
         snapshot, listed, key = self._snapshot, self._listed, keys.key
         names = key.view("V8").tolist()
         numbers = states.page_of(key, listed.pages).tolist() if listed.states else []
         pages = list(map(self._pages.get, numbers))
         lacking = [node for node, page in enumerate(pages) if page is None]
         own = b"task " + task.id.encode()
-        logs = scorer.read([own, *names], [(names[k], [(listed.states, numbers[k])], 0) for k in lacking])
+        guessed = own_logs.guess([own, *names], snapshot.head.joined) if own_logs and not lacking else None
+        # Once there is no room for more pages, only the states themselves are fetched.
+        length = 0 if len(self._pages) < _MOST_PAGES else self._entry_bytes
+        sought = [(names[node], [(listed.states, numbers[node])], length) for node in lacking]
+        logs = guessed or scorer.read([own, *names], sought)
         for node, page in zip(lacking, logs.pages, strict=True):
             pages[node] = page
-            if page and len(self._pages) * len(page) < _MOST_PAGE_BYTES:
+            if page and not length:
                 self._pages[numbers[node]] = page
 
         of_states, ordered = rows.state_keys(key, listed.name), np.sort(key)
@@ -88,7 +95,8 @@ class Neighbours:
                     had[node] = item[_LABEL.size :]
         start = with_stateless(snapshot, task, key, Start(listed.name, self._model, self._packed(had)))
         tasks = snapshot.head.tasks + max(logs.last - snapshot.head.joined, 0)
-        return Found(self._memory(task, keys, found, labels, start, tasks), names, Write(own, b"", logs.logs[0]))
+        memory = self._memory(task, keys, found, labels, start, tasks)
+        return Found(memory, names, Write(own, b"", None if guessed else logs.logs[0]), logs.last if guessed else None)
 
     def writes(self, found: Found, task: TaskArrays, new: PackedStates | None) -> list[Write]:
         given = dict(zip(new.node.tolist(), new.values, strict=True)) if new else {}
@@ -98,7 +106,7 @@ class Neighbours:
         return [found.own, *(Write(found.logs[node], item) for node, item in items)]
 
     def _fitted(self, names: Sequence[bytes], pages: Sequence[bytes | None]) -> Iterator[tuple[int, bytes]]:
-        size = states.entry_type(self._listed.width).itemsize
+        size = self._entry_bytes
         for node, page in enumerate(pages):
             assert page is not None
             at = page.find(name := names[node])

@@ -74,7 +74,7 @@ class Attempt:
             [PlainLabel(each.id, *stated) for each in changed for stated in each.new_labels],
             self._task.notes,
         )
-        return self._scorer.append(entry.to_bytes(), writes, entry.size, self._clock, before)
+        return bool(self._scorer.append(entry.to_bytes(), writes, entry.size, self._clock, before))
 
     def _keys(self, table: str, row: PlainRow) -> dict[str, int]:
         kinds = self._basis.kinds[table]

@@ -4,7 +4,7 @@ if call('HGET', K.head(a.kb), 'version') ~= a.version then return 'moved' end
 local last, clock = unpack(call('HMGET', K.journal(a.kb), 'last', 'clock'))
 last = tonumber(last) or 0
 clock = math.max(last > a.joined and tonumber(clock) or a.clock, a.clock)
-if a.before and clock >= a.before then return 0 end
+if (a.before and clock >= a.before) or (a.after and last ~= a.after) then return 0 end
 
 local number, logs = string.format('%012x', last + 1), {}
 for k = 3, #ARGV, 4 do
