@@ -131,7 +131,7 @@ def test_a_store_that_is_frozen_or_gone_gives_503_until_it_is_back(own_redis, sh
 def test_a_store_that_is_away_is_waited_for_outside_the_event_loop(serve, monkeypatch):
     calls, is_asked, is_back = [], threading.Event(), threading.Event()
 
-    def score(_, kb, body, at_once, learn):
+    def score(_, kb, body, at_once, *others):
         calls.append(at_once)
         if len(calls) == 1:
             raise StoreUnavailable("it is away.")
