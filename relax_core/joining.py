@@ -28,7 +28,9 @@ def settle(store: Store, kb: str, wait: bool = True) -> Stored:
             time.sleep(next(pause))
         else:
             with suppress(Moved):
-                _join(Snapshot(store, kb, stored))
+                _join(snapshot := Snapshot(store, kb, stored))
+                if wait and not snapshot.head.rows:  # A graph's window holds from each commit on.
+                    tidy(store, kb)
         stored = store.head(kb)
     return stored
 

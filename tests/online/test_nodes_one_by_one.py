@@ -238,6 +238,27 @@ def test_a_lone_server_reads_no_log_and_notices_another(store, fitted, scorer, m
     assert waiting(store) == 5
 
 
+def test_a_new_model_needs_no_join_and_takes_no_state_of_the_old(store, fitted, scorer, monkeypatch):
+    for body in (linked("old", 1, 2), linked("known", 1, nodes=[{"id": "known", "label": 2}])):
+        scorer.score("k", body)
+    with monkeypatch.context() as racing:
+        racing.setattr("relax_core.run.settle", lambda store, kb: store.head(kb))
+        nodes = [node | {"size": node["id"] % 2} for node in fitted.large()["nodes"]]
+        model = learn(store, fitted.large("other", nodes=nodes)).model
+    body = linked("new", "old", "known", 3, learn=False)
+    found = scorer.score("k", body)
+    assert (found["model"], waiting(store)) == (model, 2)
+    assert found == learn(store, body | {"kb": "k", "options": {"score": True}}).model_dump(exclude_unset=True)
+
+
+def test_the_window_reaches_entries(store, fitted, scorer):
+    KnowledgeBase("k").keep(tasks=3)
+    for node in "abcde":
+        scorer.score("k", linked(node, 1, 2))
+    findings = KnowledgeBase("k").check()
+    assert (findings.ok, findings.tasks) == (True, 3)
+
+
 def test_probabilities_have_their_shortest_digits():
     rng = np.random.default_rng(0)
     values = np.float32(

@@ -27,10 +27,11 @@ from relax_core.learn.inputs.model import Model, Start
 from relax_core.online.nodes.own_logs import OwnLogs
 from relax_core.online.scorer import Scorer
 from relax_core.stores.journal import Write, items_of
-from relax_core.task.arrays import NONE, Array
+from relax_core.task.arrays import Array
 from relax_core.task.task import TaskArrays
 
-_LABEL = struct.Struct("<h")  # An item starts with a position in the model's labels, or NONE. The rest is any state.
+# An item starts with the code of a known label, or 0; and the name of the model whose state follows, if one does.
+_START = struct.Struct("<h8s")
 _MOST_PAGES = 4096
 
 
@@ -54,7 +55,7 @@ class Neighbours:
     ) -> None:
         """`labels` are those to choose among."""
         self._snapshot, self._listed, self._model, self._labels, head = snapshot, listed, model, labels, snapshot.head
-        self._entry_bytes = states.entry_type(listed.width).itemsize
+        self._name, self._entry_bytes = listed.name.encode(), states.entry_type(listed.width).itemsize
         self._positions = snapshot.positions(labels).astype(np.int16)
         self._kinds = [*[PIN] * bool(head.pins), *[KEPT] * bool(head.kept), KNOWN]
         same = earlier and earlier._listed.states == listed.states
@@ -86,24 +87,29 @@ class Neighbours:
             return None
 
         had = dict(self._fitted(names, pages)) | dict(self._joined(of_kind(found, STATE), of_states))
-        labels = dict[int, int]()
+        codes: dict[int, int] = {}  # for each node that has a log
         for node, log in enumerate(logs.logs[1:]):
             for _, item in items_of(log, snapshot.head.joined) if log else ():
-                if (label := _LABEL.unpack_from(item)[0]) != NONE:
-                    labels[node] = label
-                if len(item) > _LABEL.size:
-                    had[node] = item[_LABEL.size :]
+                code, model = _START.unpack_from(item)
+                codes[node] = code or codes.get(node, 0)
+                if len(item) > _START.size and model == self._name:
+                    had[node] = item[_START.size :]
         start = with_stateless(snapshot, task, key, Start(listed.name, self._model, self._packed(had)))
+        if start.stateless is not None and (stateless := list(codes.keys() - had.keys())):
+            start.stateless[stateless] = task.only_in_edges()[stateless]
+        labels = {node: code for node, code in codes.items() if code}
         tasks = snapshot.head.tasks + max(logs.last - snapshot.head.joined, 0)
         memory = self._memory(task, keys, found, labels, start, tasks)
         return Found(memory, names, Write(own, b"", None if guessed else logs.logs[0]), logs.last if guessed else None)
 
     def writes(self, found: Found, task: TaskArrays, new: PackedStates | None) -> list[Write]:
         given = dict(zip(new.node.tolist(), new.values, strict=True)) if new else {}
-        labels = task.known_among(self._model.labels) if task.labels else task.known
-        nodes = {*given, *(np.flatnonzero(labels != NONE).tolist() if task.labels else ())}
-        items = ((k, _LABEL.pack(labels[k]) + (given[k].tobytes() if k in given else b"")) for k in nodes)
-        return [found.own, *(Write(found.logs[node], item) for node, item in items)]
+        codes = self._snapshot.codes(task.labels)[task.known].tolist() if task.labels else []
+        labelled, writes = {node: code for node, code in enumerate(codes) if code}, [found.own]
+        for node in given.keys() | labelled.keys():
+            state = given[node].tobytes() if node in given else b""
+            writes.append(Write(found.logs[node], _START.pack(labelled.get(node, 0), self._name) + state))
+        return writes
 
     def _fitted(self, names: Sequence[bytes], pages: Sequence[bytes | None]) -> Iterator[tuple[int, bytes]]:
         size = self._entry_bytes
@@ -132,8 +138,7 @@ class Neighbours:
     ) -> Memory:
         snapshot = self._snapshot
         if logged:  # They came after all that the head has.
-            codes = snapshot.codes(self._model.labels[label] for label in logged.values())[:-1]
-            found = np.concatenate([rows.made(KNOWN, keys.key[list(logged)], -NOW, 0, codes), found])
+            found = np.concatenate([rows.made(KNOWN, keys.key[list(logged)], -NOW, 0, list(logged.values())), found])
             found = found[np.argsort(found[:, KIND], kind="stable")]
         labels = known.known_in(found, keys.key, keys.key.argsort(), self._positions)
         if task.labels and snapshot.head.pins:

@@ -10,7 +10,7 @@ from relax_core.knowledge.models.choosing import suits
 from relax_core.knowledge.reading import erased
 from relax_core.knowledge.stored import inputs
 from relax_core.knowledge.stored.head import NANOSECONDS
-from relax_core.knowledge.stored.keys import distinct_keys
+from relax_core.knowledge.stored.keys import distinct_keys, key_of
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.writing.learning import new_labels
 from relax_core.labels import NOW
@@ -37,7 +37,9 @@ class NodeScorer(Scorer):
     def __init__(self, snapshot: Snapshot, earlier: Scorer | None) -> None:
         head, before = snapshot.head, earlier if isinstance(earlier, NodeScorer) else None
         listed = self._listed = head.answering()[0]
-        super().__init__(snapshot, f"{head.salt[:8]} {listed.name} {head.erased_at} {head.pinned_at} {head.forgets}")
+        # Logs rest on these. A new model needs no new epoch, since each state names its own.
+        epoch = repr((head.salt, head.labels, head.erased_at, head.pinned_at, head.forgets))
+        super().__init__(snapshot, f"{key_of(epoch):x}")
         record = storage.read(snapshot, listed)
         reader = before._reader if before and before._listed.record == listed.record else None
         self._reader: NodeReader = reader or NodeReader(snapshot.kb, record.schema, record.model.rank)
