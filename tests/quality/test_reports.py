@@ -160,6 +160,23 @@ def test_scored_nodes_are_held_against_their_later_labels(store):
     ]
 
 
+def test_nodes_that_a_server_scores_one_by_one_are_judged(serve):
+    planted = Planted(ALIKE, nodes=600, share=0.2)
+    stream, http, kb = Stream(planted, late=25), serve(), KnowledgeBase("k")
+    label_tasks(read_tasks(stream.large()))
+    results = [http.post("/api/kbs/k/score", json=stream.small(node)).json()["nodes"] for node in stream.late]
+    given = {str(node): str(planted.truth[node]) for node in stream.late}
+    right = sum(
+        given.get(node["id"]) == node["label"]
+        for k, nodes in zip(given, results, strict=True)
+        for node in nodes
+        if node["id"] == k
+    )
+    kb.pin(given)
+    found = kb.quality(every="364d").overall
+    assert (found.scored, found.judged, found.figure) == (25, 25, pytest.approx(right / 25))
+
+
 def test_the_page_shows_the_fall_and_the_changed_columns(shop, made, serve, page):
     score(shop, 38, 39, broken)
     KnowledgeBase.import_(made[0] / "new.zip", "new")
