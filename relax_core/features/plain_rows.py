@@ -9,8 +9,8 @@ from relax_core.compiled import kernel
 from relax_core.features.columns import CYCLES, TEXT_LENGTH, phase
 from relax_core.features.rows import DENSE_LEVELS, RowEncoder
 from relax_core.features.terms import COLUMN_BIT, level_key, word_keys, words_in
+from relax_core.ingest.online.plain import PlainRow
 from relax_core.task.arrays import Array
-from relax_core.task.plain import PlainRow
 
 _NO_NUMBER, _NO_DATE = (np.nan, 0.0), (np.nan, *[np.nan] * len(CYCLES), 0.0)
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from relax_core.ingest.online.plain import Refusal
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.stores.base import Moved, Store
 from relax_core.stores.journal import Append, Logs, Sought, Write
-from relax_core.task.plain import Refusal
 from relax_core.task.task import TaskArrays
 
 Body = bytes | Mapping[str, Any]

@@ -16,9 +16,9 @@ from relax_core.graph.sweep import unwatched
 from relax_core.knowledge.rows import states
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.online.scorer import WouldWait
-from relax_core.queued import QueuedWork
 from relax_core.scorers import Scorers
 from relax_core.settings import Settings
+from relax_core.working.queued import QueuedWork
 from relax_producer import KnowledgeBase
 from shops import day
 from stored_shop import CUT, KB, between, learned, sent, shop, task_of

@@ -11,14 +11,14 @@ from relax_core.ingest.attributes import from_json
 from relax_core.jobs.redis import RedisLedger
 from relax_core.jobs.runner import Runner
 from relax_core.opening import open_server
-from relax_core.queued import QueuedWork
 from relax_core.run import run
 from relax_core.settings import Settings
 from relax_core.stores.base import Part, Stored
 from relax_core.stores.journal import Append, Logs, Sought
 from relax_core.stores.redis import RedisStore
 from relax_core.stores.server import Server
-from relax_core.upkeep import Upkeep
+from relax_core.working.queued import QueuedWork
+from relax_core.working.upkeep import Upkeep
 from relax_worker.recovery import HEALTHY
 
 log = logging.getLogger("relax")

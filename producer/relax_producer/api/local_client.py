@@ -11,11 +11,11 @@ from relax_core.jobs.ledger import Claimed
 from relax_core.jobs.runner import Runner
 from relax_core.jobs.sqlite import SqliteLedger
 from relax_core.opening import open_file
-from relax_core.queued import QueuedWork
 from relax_core.settings import Settings
 from relax_core.stores.keys import job_parts
 from relax_core.task.task import TRAINING
-from relax_core.upkeep import Upkeep
+from relax_core.working.queued import QueuedWork
+from relax_core.working.upkeep import Upkeep
 from relax_producer.api.client import BaseClient
 from relax_producer.api.job_process import run_apart
 

@@ -21,8 +21,8 @@ from relax_core.features.histories.slots import PlainSlots
 from relax_core.features.histories.states import ALWAYS, LONG_AGO
 from relax_core.features.histories.sweep import Stream
 from relax_core.features.histories.tallies import advance_sums, count_event
+from relax_core.ingest.online.plain import PlainRow
 from relax_core.task.arrays import NONE, Array
-from relax_core.task.plain import PlainRow
 from relax_core.task.times import DAY
 
 Entity = tuple[int, int]  # the position of its part, and its key

@@ -12,9 +12,9 @@ from relax_core.features import terms
 from relax_core.features.histories.definition import Source, Summed
 from relax_core.features.histories.states import ALWAYS, LONG_AGO
 from relax_core.features.histories.tallies import NO_EXTREME
+from relax_core.ingest.online.plain import PlainRow
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.columns import Column
-from relax_core.task.plain import PlainRow
 from relax_core.task.row_tables import RowTable
 from relax_core.task.times import DAY
 

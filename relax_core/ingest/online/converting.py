@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from relax_core.ingest.frames.headers import plain
+from relax_core.ingest.online.plain import PlainLabel, PlainRow, PlainTask
 from relax_core.ingest.rows.schema import RowTableSchema
 from relax_core.task.arrays import NONE
 from relax_core.task.columns import Column, Columns, ColumnType, Notation
-from relax_core.task.plain import PlainLabel, PlainRow, PlainTask
 from relax_core.task.row_tables import Link, RowTable
 from relax_core.task.task import TaskArrays
 

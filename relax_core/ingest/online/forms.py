@@ -11,13 +11,13 @@ from relax_core.ingest.frames.headers import Role
 from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.online import cells
 from relax_core.ingest.online.cells import Reader, Unusual
+from relax_core.ingest.online.plain import PlainLabel, PlainRow
 from relax_core.ingest.rows import columns, reading
 from relax_core.ingest.rows.roles import Table
 from relax_core.ingest.rows.schema import RowSchema
 from relax_core.ingest.time import label_dates, periods
 from relax_core.ingest.values import leakage
 from relax_core.task.dated import UNDATED
-from relax_core.task.plain import PlainLabel, PlainRow
 
 Item = Mapping[str, Any]  # one of the objects in a list
 Read = tuple[PlainRow | None, PlainLabel | None]

@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 from relax_core.errors import InputError
 from relax_core.ingest.online.converting import by_content
 from relax_core.ingest.online.forms import Part, Read
+from relax_core.ingest.online.plain import PlainLabel, PlainRow, PlainTask, Refusal
 from relax_core.ingest.rows.labels import two_labels
 from relax_core.ingest.rows.schema import RowSchema
 from relax_core.ingest.values.known_labels import folded
-from relax_core.task.plain import PlainLabel, PlainRow, PlainTask, Refusal
 from relax_core.task.schema import Header
 
 

@@ -13,9 +13,9 @@ from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.normalise import normalise
 from relax_core.ingest.online.converting import plain_of
 from relax_core.ingest.online.forms import NODES, Item, Part, Read, body_of
+from relax_core.ingest.online.plain import PlainTask
 from relax_core.ingest.rows.schema import RowSchema
 from relax_core.task import limits
-from relax_core.task.plain import PlainTask
 
 Found = tuple[str | None, Read] | InputError  # with the name of its table, as a form has it
 _LARGEST_WHOLE = 10**400

@@ -13,10 +13,10 @@ from relax_core.ingest.online import bodies
 from relax_core.ingest.online.cells import Unusual
 from relax_core.ingest.online.forms import NODES, ROWS, Form, Item, Part, body_of, forms_of
 from relax_core.ingest.online.gathering import Gathering
+from relax_core.ingest.online.plain import PlainTask
 from relax_core.ingest.online.refusing import Found, Normaliser
 from relax_core.ingest.rows.schema import RowSchema
 from relax_core.task import limits
-from relax_core.task.plain import PlainTask
 from relax_core.task.schema import Header
 
 _Lists = dict[str, list[Any]]  # by the name of the part

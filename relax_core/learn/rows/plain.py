@@ -12,6 +12,7 @@ from relax_core.features.plain_rows import PlainEncoder, PlainInputs
 from relax_core.features.rows import RawRows
 from relax_core.graph import threads
 from relax_core.ingest.online.converting import columns_of
+from relax_core.ingest.online.plain import PlainRow
 from relax_core.learn import views
 from relax_core.learn.inputs.model import Model
 from relax_core.learn.objectives import stacking
@@ -22,7 +23,6 @@ from relax_core.learn.stack.view import ViewOf
 from relax_core.learn.views.rows import ForwardView, Regression, Shares, Terms
 from relax_core.task.arrays import Array
 from relax_core.task.columns import PLAIN
-from relax_core.task.plain import PlainRow
 
 
 class _Learner(NamedTuple):

@@ -7,6 +7,7 @@ import numpy as np
 
 from relax_core.errors import InputError
 from relax_core.features.histories.single import Asked, Entity, Event, as_words
+from relax_core.ingest.online.plain import PlainLabel, PlainRow, PlainTask, Refusal
 from relax_core.learn.inputs.evidence import best_label
 from relax_core.online.rows.basis import Basis
 from relax_core.online.rows.entities import History, log_key
@@ -17,7 +18,6 @@ from relax_core.stores.journal import Write
 from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.keys import key_of
-from relax_core.task.plain import PlainLabel, PlainRow, PlainTask, Refusal
 
 
 class Attempt:

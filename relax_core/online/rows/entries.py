@@ -9,6 +9,7 @@ from pydantic_core import from_json, to_json
 
 from relax_core.errors import Damaged
 from relax_core.ingest.online.converting import table_of
+from relax_core.ingest.online.plain import PlainLabel, PlainRow
 from relax_core.ingest.rows.schema import RowSchema
 from relax_core.knowledge.rows.batch import Answers, Batch
 from relax_core.knowledge.rows.reading import as_task
@@ -16,7 +17,6 @@ from relax_core.knowledge.stored.head import RowsHead
 from relax_core.task import arrays
 from relax_core.task.arrays import NONE
 from relax_core.task.dated import DatedLabels
-from relax_core.task.plain import PlainLabel, PlainRow
 from relax_core.task.schema import Header
 from relax_core.task.task import TaskArrays
 

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from relax_core.ingest.online.plain import PlainRow
 from relax_core.knowledge.reading import erased
 from relax_core.knowledge.stored.rows import PIN, RELATED, ROW, STATEMENT
 from relax_core.knowledge.stored.snapshot import Snapshot
@@ -14,7 +15,6 @@ from relax_core.knowledge.table.reading import LsmTree, whole
 from relax_core.knowledge.table.records import Records
 from relax_core.knowledge.table.segments import Segment
 from relax_core.task import arrays, mentions
-from relax_core.task.plain import PlainRow
 
 _QUICK_ROWS = 2**17  # of a segment. A larger one is read in the background
 

@@ -7,6 +7,7 @@ from hashlib import blake2b
 
 import numpy as np
 
+from relax_core.ingest.online.plain import PlainRow
 from relax_core.knowledge.models import storage
 from relax_core.knowledge.reading.erased_rows import keep_out
 from relax_core.knowledge.rows import blocks, editing, index, learning
@@ -20,7 +21,6 @@ from relax_core.knowledge.stored.rows import BLOCK
 from relax_core.knowledge.table.pages import A
 from relax_core.learn.inputs.solution import Solution
 from relax_core.online.rows.entries import Entry, as_arrays, batch_of, task_of
-from relax_core.task.plain import PlainRow
 from relax_core.task.schema import Header, KnowledgeUsed, Options, Summary
 from relax_core.task.times import moment
 

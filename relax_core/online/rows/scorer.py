@@ -10,6 +10,7 @@ from pydantic_core import to_json
 
 from relax_core.errors import InputError
 from relax_core.ingest.online.converting import plain_of
+from relax_core.ingest.online.plain import PlainRow, PlainTask, Refusal
 from relax_core.ingest.values.reading import listed
 from relax_core.knowledge.rows import results
 from relax_core.knowledge.stored.snapshot import Snapshot
@@ -19,7 +20,6 @@ from relax_core.online.rows.entries import as_arrays, batch_of, task_of
 from relax_core.online.rows.seen import Unusual
 from relax_core.online.scorer import AsTask, Body, Scorer, WouldWait, refusals
 from relax_core.stores.base import Store
-from relax_core.task.plain import PlainRow, PlainTask, Refusal
 from relax_core.task.result import ResultArrays
 from relax_core.task.schema import Header, Summary
 from relax_core.task.task import TaskArrays

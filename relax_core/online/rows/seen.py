@@ -14,6 +14,7 @@ from pydantic_core import from_json, to_json
 
 from relax_core.errors import TaskConflict
 from relax_core.ingest.online.converting import rows_of
+from relax_core.ingest.online.plain import PlainRow, PlainTask
 from relax_core.knowledge.rows import events, index, tables
 from relax_core.knowledge.rows.arrival import unseen_related
 from relax_core.knowledge.rows.blocks import Block
@@ -27,7 +28,6 @@ from relax_core.task import arrays
 from relax_core.task.arrays import NONE
 from relax_core.task.dated import UNDATED
 from relax_core.task.keys import key_of
-from relax_core.task.plain import PlainRow, PlainTask
 from relax_core.task.schema import Summary
 
 _KEY = struct.Struct("<cq")

@@ -13,11 +13,11 @@ from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.json_text import DECODER
 from relax_core.ingest.normalise import normalise
 from relax_core.ingest.online.converting import plain_of, table_of
+from relax_core.ingest.online.plain import PlainLabel, PlainRow
 from relax_core.ingest.online.rows import RowReader
 from relax_core.ingest.rows import tables
 from relax_core.ingest.rows.schema import RowSchema
 from relax_core.task.dated import UNDATED
-from relax_core.task.plain import PlainLabel, PlainRow
 from relax_core.task.schema import Digits
 
 NOON, NOON_MS = "2026-05-31T12:00Z", 1_780_228_800_000

@@ -14,7 +14,6 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 from rich.console import Console
-from stored_shop import CUT, KB, between, learned, sent, shop, task_of
 
 from relax_core import run_rows
 from relax_core.errors import InputError, NotFound
@@ -36,6 +35,7 @@ from relax_core.train import train
 from relax_producer import KnowledgeBase
 from relax_producer.cli import terminal
 from shops import day
+from stored_shop import CUT, KB, between, learned, sent, shop, task_of
 
 pytestmark = pytest.mark.usefixtures("few_trees")
 CARD = pl.col("card").cast(str)

@@ -6,7 +6,6 @@ from datetime import UTC, timedelta
 import numpy as np
 import polars as pl
 import pytest
-from stored_shop import CUT, KB, ROLES, between, learned, sent, shop, task_of
 
 from relax_core.features.histories.events import Events
 from relax_core.features.histories.states import MemoryStates
@@ -17,6 +16,7 @@ from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.task.times import milliseconds
 from relax_producer import KnowledgeBase
 from shops import day
+from stored_shop import CUT, KB, ROLES, between, learned, sent, shop, task_of
 
 DELAY, HOUR = timedelta(days=3), timedelta(hours=1)
 

@@ -8,7 +8,6 @@ from datetime import timedelta
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from stored_shop import CUT, KB, ROLES, TIME, between, learned, sent, shop, task_of
 
 from kills import killed
 from relax_core.errors import InputError, TaskConflict
@@ -21,6 +20,7 @@ from relax_core.run import run
 from relax_core.settings import Settings
 from relax_producer import KnowledgeBase, read_tasks
 from shops import day
+from stored_shop import CUT, KB, ROLES, TIME, between, learned, sent, shop, task_of
 
 pytestmark = pytest.mark.usefixtures("few_trees")
 NEXT = between(CUT, day(42))

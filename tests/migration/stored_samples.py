@@ -1,6 +1,6 @@
 """The made-up inputs of the samples in tests/stored, and the program that writes a release's samples.
 
-Run `python tests/support/stored_samples.py FOLDER` with the released code on the import path, once for each new format.
+Run `python tests/migration/stored_samples.py FOLDER` with the released code on the import path, once for each new format.
 """
 
 import gzip

@@ -1,0 +1,1 @@
+"""What a process that runs jobs does with each, and between them."""
