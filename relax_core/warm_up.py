@@ -16,6 +16,7 @@ from numba.core.registry import cpu_target
 from relax_core.graph import threads
 from relax_core.ingest.attributes import from_json
 from relax_core.kernel_cache import portable_targets
+from relax_core.joining import settle
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.online.nodes.scorer import NodeScorer
 from relax_core.online.rows.scorer import RowScorer
@@ -62,10 +63,11 @@ def warm_up_portably() -> None:
 
 
 def _score_one_by_one(store: SqliteStore, row: dict[str, Any]) -> None:
-    """Enough for an entity to get a checkpoint."""
+    """Enough for an entity to get a checkpoint, and for their join to merge layers."""
     scorer = RowScorer(Snapshot.loaded(store, "rows"), None)
     for k in range(9):
         scorer.score({"rows": [row | {"id": f"new {k}", "label": 1}]}, learn=True, at_once=False)
+    settle(store, "rows")
 
 
 def _rows(rng: np.random.Generator) -> dict[str, Any]:

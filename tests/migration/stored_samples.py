@@ -1,6 +1,7 @@
 """The made-up inputs of the samples in tests/stored, and the program that writes a release's samples.
 
-Run `python tests/migration/stored_samples.py FOLDER` with the released code on the import path, once for each new format.
+Once for each new format, run `python tests/migration/stored_samples.py FOLDER`, with tests/support and the released
+code on the import path.
 """
 
 import gzip

@@ -23,6 +23,7 @@ from relax_core.knowledge.stored.draft import Draft
 from relax_core.run import run
 from relax_core.stores import server
 from relax_core.stores.sqlite import SqliteStore
+from relax_core.working import queued
 from relax_worker import pool, process
 from relax_worker.main import main
 
@@ -62,7 +63,7 @@ def unguarded(script, source=server._source):
     return "\n".join(line for line in source(script).splitlines() if not any(guard in line for guard in guards))
 
 
-process.run = faulty  # On import, since that is all that a spawned pool process does.
+process.run = queued.run = faulty  # On import, since that is all that a spawned pool process does.
 pool.GRACE_SECONDS = float(os.environ.get("GRACE", pool.GRACE_SECONDS))
 if "RELAX_TIME_LIMIT_SECONDS" in os.environ:  # A short limit must not be spent on loading the kernels.
     with closing(SqliteStore(None)) as scratch:
