@@ -88,7 +88,7 @@ def result_of(
         order = order[~memory.start.only_named(task)[order]] if memory.start else order
         # A tie goes by the ids, so that the order of the input changes no place.
         order = order[np.lexsort((order, -p[order, rank]))]
-    if (listed := tuple(task.header.labels or ())) != labels and len(listed) == len(labels):
+    if (listed := tuple(task.header.labels or ())) != labels and sorted(listed) == sorted(labels):
         shown = arrays.positions(listed, labels)
         labels, label, p = listed, arrays.translate(label, arrays.inverse(shown)), p[:, shown]
     rated = solution.calibrated, solution.ordered_only
