@@ -50,9 +50,8 @@ def train(store: Store, kb: str, progress: Progress = unwatched) -> ModelInfo:
 def run_training(store: Store, kb: str, progress: Progress, commit: Commit) -> ResultArrays:
     """The same as a job. Its result has no nodes, and names the model."""
     while True:
-        found = (_of_rows if Snapshot(store, kb, settle(store, kb)).head.rows else _of_graph)(
-            store, kb, progress, commit
-        )
+        has_rows = Snapshot(store, kb, settle(store, kb)).head.rows
+        found = _of_rows(store, kb, progress, commit) if has_rows else _of_graph(store, kb, progress)
         if isinstance(found, ResultArrays):
             return found
         while found.stands((snapshot := Snapshot.loaded(store, kb)).head):
@@ -61,7 +60,7 @@ def run_training(store: Store, kb: str, progress: Progress, commit: Commit) -> R
                 return result
 
 
-def _of_graph(store: Store, kb: str, progress: Progress, _: Commit) -> _Candidate:
+def _of_graph(store: Store, kb: str, progress: Progress) -> _Candidate:
     recalled = read(store, kb, recall_graph)[0]
     assert recalled.memory
     task, then = recalled.status.task, recalled.snapshot.head
