@@ -1,7 +1,8 @@
 """Every error that the product raises on purpose. Each holds its cause, and what to do next, as data."""
 
 import copy
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Collection, Mapping
 from string import Formatter
 from typing import Any, NamedTuple, Self
 
@@ -37,6 +38,19 @@ class Message(NamedTuple):
             for text, name, fixed, _ in Formatter().parse(self.fix)
         )
         return f"{self.cause} {''.join(parts)}".rstrip()
+
+    def offering(self, options: Collection[str]) -> "Message":
+        """Without the ways out that need any other option.
+
+        >>> Message("it is ambiguous.", "Pass {decimal}, or write it plainly. See {store}.").offering([]).worded()
+        'it is ambiguous. Write it plainly.'
+        """
+        kept = []
+        for sentence in re.split(r"(?<=\.) (?=[A-Z])", self.fix):
+            ways = sentence.removesuffix(".").split(", or ")
+            if text := ", or ".join(way for way in ways if set(Message("", way).options) <= set(options)):
+                kept.append(f"{text[0].upper()}{text[1:]}.")
+        return self._replace(fix=" ".join(kept))
 
     @property
     def options(self) -> list[str]:

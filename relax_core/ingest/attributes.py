@@ -34,6 +34,8 @@ def read_task(
     """`of_rows`: whether a task that has only `nodes` brings the labels of rows."""
     if isinstance(data, Mapping) and data.keys() >= set(EDGE_KEYS):
         raise InputError('it is an edge, and not a task. Put the edges in {"edges": [...]}, or save them as a table.')
+    if of_rows and _is_unwrapped(data):
+        raise InputError('it is not a task. Put rows in {"rows": [...]}, and labels in {"nodes": [...]}.')
     task = Task.parse(data, overrides)
     header = Header.model_construct(**{name: getattr(task, name) for name in Header.model_fields})
     roles = {name: value for name in _ROLES_OF_ROWS if (value := getattr(task, name))}
@@ -54,6 +56,15 @@ def read_task(
         assert frame is not None
         frame.numeric = [name for name in given if digits[name] is not given[name]]
     return graph, header
+
+
+def _is_unwrapped(data: object) -> bool:
+    """Whether it looks like a row or a label, or a list of them, perhaps under a key that is meant for other things."""
+    if not isinstance(data, Mapping):
+        return not isinstance(data, Task)
+    if isinstance(labels := data.get("labels"), list) and any(isinstance(each, Mapping) for each in labels):
+        return True
+    return data.keys().isdisjoint(("rows", "nodes", "tables")) and not data.keys() <= Task.model_fields.keys()
 
 
 def _rows_of(task: Task, roles: dict[str, Any]) -> RowFrames:

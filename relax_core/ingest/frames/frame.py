@@ -124,7 +124,9 @@ class Frame:
     def refuse_empty(self, empty: Array, at: int) -> None:
         if self.keyed and len(empty) and empty.all():
             fix = "If another attribute holds it, name that with {id_column}, or with {source} and {target}."
-            raise InputError(f"{self.place(0)}: {self.headers[at]} is missing.", fix)
+            raise InputError(
+                f"{self.place(0)}: {self.headers[at]} is missing.", "" if at == self.at.get("time") else fix
+            )
         if empty.any():
             place = self.place(int(empty.argmax()))
             raise InputError(f"{place}: {self.headers[at]} is empty or missing. Fill it in, or remove the row.")

@@ -14,6 +14,7 @@ from relax_core.task import limits
 from relax_core.task.schema import Digits
 
 _END_OF_KEY = re.compile(rb'"\s*:')
+_NOT_FINITE = re.compile(rb'": ?(NaN|-?Infinity)\b')  # as Python writes them
 _PARSED_BYTES = 100  # at most, for each byte of text
 
 
@@ -24,7 +25,8 @@ def quickly(body: bytes) -> Any:
         return pydantic_core.from_json(body.removeprefix(codecs.BOM_UTF8), allow_inf_nan=False, cache_strings="keys")
     except ValueError as error:
         cause = str(error).replace("recursion limit exceeded", "it is nested too deeply")
-        raise InputError(f"the body is not valid JSON: {cause}.") from None
+        fix = "Write null in place of NaN or Infinity." if _NOT_FINITE.search(body) else ""
+        raise InputError(f"the body is not valid JSON: {cause}.", fix) from None
 
 
 def has_at_most(body: bytes, keys: int) -> bool:

@@ -13,7 +13,7 @@ from relax_core.ingest.online import cells
 from relax_core.ingest.online.cells import Reader, Unusual
 from relax_core.ingest.online.plain import PlainLabel, PlainRow
 from relax_core.ingest.rows import columns, reading
-from relax_core.ingest.rows.roles import Table
+from relax_core.ingest.rows.roles import Table, notes_on_unused
 from relax_core.ingest.rows.schema import RowSchema
 from relax_core.ingest.time import label_dates, periods
 from relax_core.ingest.values import leakage
@@ -58,7 +58,7 @@ class Form:
         self._time: tuple[str, Reader] | None = None
         self._links: list[tuple[str, str, Reader]] = []
         self._columns: list[tuple[str, str, Reader]] = []
-        self._missing, self._new = list[str](), list[str]()
+        self._missing, self._new = list[str](), [] if table else [keys[at] for at in frame.spare()]
         if not (table and (trained := schema.table(table.name))):
             return
         if trained.timed:
@@ -87,7 +87,7 @@ class Form:
         if not (self._missing or self._new):
             return []
         new = [key for key in self._new if any((cell := item.get(key)) is not None and cell == cell for item in items)]
-        return columns.notes_on(self.table or "", self._missing, new)
+        return notes_on_unused(new) if self.table is None else columns.notes_on(self.table, self._missing, new)
 
     def has_each(self, names: set[str]) -> bool:
         """Whether each of these columns is read from the key of its own name."""

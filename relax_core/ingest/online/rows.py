@@ -38,25 +38,33 @@ class RowReader:
             each.name for each in schema.rows.columns.columns if each.has_gaps and not each.notation.header
         }
 
-    def read(self, kb: str, body: bytes | Mapping[str, Any], at_once: bool = False) -> PlainTask | None:
-        """None only if it is wanted `at_once`, and would take long. If no part of it is good, it is refused whole."""
+    def read(
+        self, kb: str, body: bytes | Mapping[str, Any], at_once: bool = False, learn: bool = True
+    ) -> PlainTask | None:
+        """None only if it is wanted `at_once`, and would take long. If no part of it is good, it is refused whole.
+
+        `learn` overrules the body only if it is False.
+        """
+        overruled = {} if learn else {"learn": False}
         if isinstance(body, bytes):
             if at_once and len(body) > _BYTES_AT_ONCE:
                 return None
-            if task := self._plainly(kb, bodies.quickly(body), at_once, body):
+            if task := self._plainly(kb, bodies.quickly(body), overruled, at_once, body):
                 return task
             body = bodies.exactly(body)
-        if (task := self._plainly(kb, body, at_once)) or at_once:
+        if (task := self._plainly(kb, body, overruled, at_once)) or at_once:
             return task
-        normaliser = Normaliser(self._schema, {"kb": kb, "options": _ONLY_SCORE})
+        normaliser = Normaliser(self._schema, {"kb": kb, "options": _ONLY_SCORE} | overruled)
         try:
             return normaliser.read(body)
         except InputError:
-            if (split := _split(body)) is None:
+            if (split := _split(body)) is None or not any(split[1].values()):
                 raise
         return self._one_by_one(normaliser, *split)
 
-    def _plainly(self, kb: str, body: Any, at_once: bool, text: bytes | None = None) -> PlainTask | None:
+    def _plainly(
+        self, kb: str, body: Any, overruled: dict[str, bool], at_once: bool, text: bytes | None = None
+    ) -> PlainTask | None:
         """`text` is given if the body was parsed from it quickly."""
         if (split := _split(body)) is None:
             return None
@@ -75,18 +83,20 @@ class RowReader:
                 return None
         if text and (type(head.get("id")) is float or not bodies.has_at_most(text, keys)):
             return None
-        if not (header := _header(kb, head)) or (forms := self._forms_of(parts, header.learn, at_once)) is None:
+        header = _header(kb, head | overruled)
+        if not header or (forms := self._forms_of(parts, header.learn, at_once)) is None:
             return None
-        found, notes = Gathering(self._schema), dict[str, list[str]]()
+        found, notes = Gathering(self._schema), dict[str | None, list[str]]()
         try:
             for part, form in zip(parts, forms, strict=True):
                 for position, item in enumerate(items := lists[part.name]):
                     found.add(part, position, form.table, form.read(item, position))
                 if own := form.notes(items):
-                    notes[form.table or ""] = own
+                    notes[form.table] = own
         except Unusual:
             return None
-        return found.task(header, [note for table in sorted(notes) for note in notes[table]] if notes else ())
+        order = sorted(notes, key=lambda table: (table is not None, table)) if notes else ()  # as the normaliser's
+        return found.task(header, [note for table in order for note in notes[table]])
 
     def _one_by_one(self, normaliser: Normaliser, head: Item, lists: _Lists) -> PlainTask:
         header = normaliser.read({**head, **body_of({name: [] for name in lists})}).header

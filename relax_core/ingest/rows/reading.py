@@ -45,6 +45,9 @@ def read_rows(given: RowFrames, more: Sequence[Frame], layout: Layout, header: H
     delay = _delay(layout, header)
     layout, rows, related, labelled = arranged(given, more, layout, header, notes)
     frames = [rows.frame, *labelled]
+    for frame in labelled:
+        filled = [frame.headers[at] for at in frame.spare() if frame.columns[at].null_count() < len(frame)]
+        notes += roles.notes_on_unused(filled) if frame.keyed else ()
     all_frames, before = [*frames, *(each.frame for each in related)], schema or layout.earlier
     for frame in all_frames:
         reading.remarks += frame.remarks
@@ -142,6 +145,8 @@ def _with_roles(
     layout, links = _by_header(layout, rows.frame), roles.by_header(links, rows.frame)
     if (schema or layout.earlier) and roles.has_only_labels(rows):
         rows, labelled = rows._replace(frame=NO_ROWS), [rows.frame, *labelled]
+    if layout.trained and not links:
+        raise InputError("the model was trained on a graph, and not on rows.", "Give it nodes and edges.")
     if schema is None:
         # An empty list in JSON has no columns.
         named = sorted(name for name, frame in given.related.items() if frame.columns)
@@ -194,10 +199,10 @@ def _check_frames(
     if not any(map(len, everything)) and layout.schema is None:
         raise InputError(f"{rows.name}: it has no rows, so there is no task in it.")
     if len(rows) and layout.time_column and "time" not in rows:
-        rows.lacks(layout.time_column, "Check {time_column}.")
+        rows.lacks(layout.time_column, "Give each row its time, or check {time_column}.")
     if len(rows) and "id" not in rows:
         if layout.id_column and not (layout.schema and not header.learn):
-            rows.lacks(layout.id_column, "Check {id_column}.")
+            rows.lacks(layout.id_column, "Give each row an id, or check {id_column}.")
         if header.kb and not layout.time_column:
             rows.lacks("id", "With no time, a knowledge base knows a row by it. Name the column with {id_column}.")
         if labelled or (header.kb and header.learn):

@@ -106,9 +106,18 @@ def of_labels(frame: Frame, layout: Layout) -> Frame:
         frame.at |= zip([role for role in ("id", "label") if role not in frame], frame.spare(), strict=False)
     if "id" not in frame:
         frame.lacks("id", NAME_THEM)
-    if not (frame.keyed or "label" in frame or "blocked" in frame):
+    if "label" in frame or "blocked" in frame:
+        return frame
+    if not frame.keyed:
         frame.lacks("label", f"{NAME_THE_LABEL} With {{rows}}, a table of other columns goes in {{table}}.")
+    if frame.spare():  # JSON may leave out a label that is empty, but these would be lost without a word.
+        frame.lacks("label", 'With rows, each of the nodes is an id and its label. A row itself goes in "rows".')
     return frame
+
+
+def notes_on_unused(keys: Sequence[str]) -> list[str]:
+    """For those of the labels in JSON, where a mistyped `known_from` would change when they count."""
+    return [f"nodes: it does not use {listed(keys)}. A label has id, label, known_from and blocked."] if keys else []
 
 
 def has_only_labels(rows: Table) -> bool:

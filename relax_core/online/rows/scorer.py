@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from relax_core.errors import InputError
 from relax_core.ingest.online.converting import plain_of
 from relax_core.ingest.online.plain import PlainRow, PlainTask, Refusal
-from relax_core.ingest.values.reading import listed
+from relax_core.ingest.values.reading import counted, listed
 from relax_core.knowledge.rows import results
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.online.rows.attempt import Attempt
@@ -28,6 +28,7 @@ MOST_ROWS = 1000  # with related rows and labels. More would keep Redis from oth
 _MOST_AT_ONCE = 16
 # A request that other scorers of its entities overtake so often keeps its score, so that it never waits for them.
 _STRICT_TRIES = 3
+_NO_SUCH_ROW = "it labels {} that no stored row has. Such a label counts only if its row comes later."
 
 
 class RowScorer(Scorer):
@@ -46,9 +47,9 @@ class RowScorer(Scorer):
         Attempt(self, basis, PlainTask(Header(), [row], {}, [], [], []), at_once=False)
 
     def score(self, body: Body, learn: bool, at_once: bool) -> dict[str, Any] | AsTask:
-        if not (task := self._basis.reader.read(self.snapshot.kb, body, at_once)):
+        if not (task := self._basis.reader.read(self.snapshot.kb, body, at_once, learn)):
             raise WouldWait
-        task, learn = self._with_known_labels(task) if task.labels else task, learn and task.header.learn
+        task, learn = self._with_known_labels(task) if task.labels else task, task.header.learn
         if task.refused and not task.size:
             raise task.refused[0].error
         if at_once and task.size > _MOST_AT_ONCE:
@@ -143,6 +144,8 @@ class RowScorer(Scorer):
             )
         late_rows = sum(each.answer.late for each in attempt.new if each.answer)
         notes = [*task.notes, *results.notes_on(len(subjects) - len(attempt.new), late_rows)]
+        if task.labels and (unseen := sum(each.row is None for each in attempt.subjects.values())):
+            notes.append(_NO_SUCH_ROW.format(counted(unseen, "id")))
         return {
             "id": header.id or blake2b(to_json(task[1:4]), digest_size=10).hexdigest(),
             "method": "auto",

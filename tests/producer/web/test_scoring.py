@@ -98,6 +98,53 @@ def test_what_is_bad_is_refused_by_itself_and_stores_nothing(shop, serve):
     assert not is_remembered(2)
 
 
+def test_a_newcomers_slips_get_advice_that_a_request_to_score_can_follow(shop, serve):
+    shop()
+    http, wrap = serve(working=False), 'Put rows in {"rows": [...]}, and labels in {"nodes": [...]}.'
+    no_id, no_time = ({key: cell for key, cell in paid(1).items() if key != lacking} for lacking in ("id", "time"))
+    slips = [
+        (paid(1), wrap),
+        ([paid(1)], wrap),
+        ({"labels": [{"id": 1, "label": "yes"}]}, wrap),
+        ({"nodes": [paid(1)]}, 'A row itself goes in "rows".'),
+        ({"nodes": [{"id": 1, "outcome": "yes"}]}, 'A row itself goes in "rows".'),
+        ({"rows": [no_id]}, "Give each row an id."),
+        ({"rows": [no_time]}, "Give each row its time."),
+        ({"rows": [paid(1, time=None)]}, "time is missing."),
+        ({"rows": [paid(1, time="01/02/2026")]}, "the month first. Write dates as 2026-05-31."),
+        ({"rows": [paid(1, amount=float("nan"))]}, "Write null in place of NaN or Infinity."),
+        ({"rows": [paid(1)], "link": "amount"}, "Leave out `link`, since the model knows its links."),
+    ]
+    said = [http.post(SCORE, content=json.dumps(body)).json()["detail"] for body, _ in slips]
+    assert [text[-len(end) :] for text, (_, end) in zip(said, slips, strict=True)] == [end for _, end in slips]
+    [refused] = http.post(SCORE, json={"rows": [paid(1), paid(2, time="01/02/2026")]}).json()["refused"]
+    assert refused["detail"].endswith("first. Write dates as 2026-05-31.")
+    # The second has a form that only the normaliser reads.
+    for row in (no_id, no_id | {"amount": {"a": 1}}):
+        assert http.post(f"{SCORE}?learn=false", json={"rows": [row]}).json()["nodes"][0]["id"] == "row 1"
+
+
+def test_a_label_that_may_not_count_as_it_was_meant_gets_a_note(shop):
+    shop()
+    with KnowledgeBase("shop") as kb:
+        kb.score({"rows": [paid(1)]})
+        for id in (1, PAYMENTS["id"][0], " 1"):  # in the journal, joined, and in a form for the normaliser
+            assert kb.score({"nodes": [{"id": id, "label": "yes", "why": None}]}, learn=False).notes == []
+            [note] = kb.score({"nodes": [{"id": id, "label": "yes", "known_at": "2026-06-01"}]}, learn=False).notes
+            assert "does not use known_at" in note
+        [note] = kb.score({"nodes": [{"id": 1, "label": "yes"}, {"id": 2, "label": "yes"}]}).notes
+        assert "1 id that no stored row has" in note
+        kb.score({"rows": [paid(2)]})
+        assert kb.get(2)[0].known == "yes"
+
+
+def test_other_labels_in_a_body_do_not_rename_the_models(shop):
+    shop()
+    with KnowledgeBase("shop") as kb:
+        plain, other = (kb.score({"rows": [paid(1)]} | each, learn=False) for each in ({}, {"labels": ["a", "b"]}))
+    assert other.nodes[0].probabilities == pytest.approx(plain.nodes[0].probabilities, abs=1e-5)
+
+
 def test_a_read_token_scores_only_without_learning(shop, serve):
     shop()
     http, body = serve(token="write", read_token="look"), {"rows": [paid(1)], "learn": True}
@@ -166,6 +213,9 @@ def test_a_graphs_node_gets_the_answer_of_a_task(store, serve, few_trees):
     first, again = (http.post("/api/kbs/k/score", json=task).raise_for_status().json() for _ in range(2))
     assert answer(Result(**first), node).probabilities == pytest.approx(expected.probabilities, abs=1e-4)
     assert (again["nodes"], KnowledgeBase("k").seen(node).label) == (first["nodes"], expected.label)
+    other, rows = (http.post("/api/kbs/k/score", json=each) for each in (task | {"edges": []}, {"rows": [paid(1)]}))
+    assert other.json()["detail"].endswith("other content. Give it another id.")
+    assert "trained on a graph" in rows.json()["detail"]
 
 
 def test_the_clients_give_the_answer_of_a_file(store, shop):

@@ -21,7 +21,7 @@ from relax_producer.web.common.metrics import observe_score
 from relax_producer.web.common.service import KbName, Service, Serving
 
 router = APIRouter(tags=["scoring"])
-_PLAIN_PATH = re.compile(r"/api/kbs/([\w.-]+)/score", re.ASCII)
+_PLAIN_PATH = re.compile(r"/api/kbs/([\w.-]{1,64})/score", re.ASCII)  # Other names need decoding, or checking.
 _PLAIN_QUERIES: Mapping[bytes, bool] = {b"": True, b"learn=true": True, b"learn=false": False}
 _TASK = {
     "type": "object",
@@ -73,7 +73,7 @@ async def _answer(service: Service, scope: Scope, receive: Receive, kb: str, lea
         response = Response(await _scored(service, kb, await _body(receive), learn), media_type=JSON)
         status = 200
     except errors.HANDLED as error:
-        response = errors.refusal(Request(scope), error)
+        response = errors.refusal(Request(scope), error, errors.worded_for_score)
         status = response.status_code
     finally:
         observe_score(kb, time.perf_counter() - began, status)
@@ -93,7 +93,7 @@ async def _scored(service: Service, kb: str, body: bytes, learn: bool) -> bytes:
     """In the event loop, since a thread would add half as much again; but not if that would hold other requests up."""
 
     def answer(at_once: bool) -> bytes:
-        result = service.client.scorers.score(kb, body, at_once, learn, errors.worded)
+        result = service.client.scorers.score(kb, body, at_once, learn, errors.worded_for_score)
         return to_json(result) + b"\n"
 
     try:

@@ -1,6 +1,7 @@
 """Words an error for HTTP, where an option is a query parameter, and gives it its status."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote
 
@@ -39,6 +40,7 @@ _SPELT = {
     "new_label": '"new_label": true',
     **{name: f"{name}=true" for name in ("replace", "no_header", "undirected")},
 }
+_KEYS_OF_A_SCORE = ("nodes", "link", "labels", "method", "rank", "only", "top", "precision")
 HANDLED = (RelaxError, HTTPException, RequestValidationError, ClientDisconnect)
 
 
@@ -55,7 +57,13 @@ def worded(message: Message) -> str:
     return message.worded(parameter)
 
 
-def status_and_cause(error: Exception) -> tuple[int, str]:
+def worded_for_score(message: Message) -> str:
+    """A request to score has no parameters for reading, and the options that it does have are keys of its body."""
+    message = message.offering([*_KEYS_OF_A_SCORE, "label", "store", "url"])
+    return message.worded(lambda name, _: f"`{name}`" if name in _KEYS_OF_A_SCORE else _SPELT[name])
+
+
+def status_and_cause(error: Exception, worded: Callable[[Message], str] = worded) -> tuple[int, str]:
     if isinstance(error, RelaxError):
         return next(_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES), worded(error.message)
     if isinstance(error, RequestValidationError | ValidationError):
@@ -73,8 +81,8 @@ def headers_of(status: int) -> dict[str, str]:
     return {"Retry-After": "1"} if status in (429, 503) else {}
 
 
-def refusal(request: Request, error: Exception) -> Response:
-    status, cause = status_and_cause(error)
+def refusal(request: Request, error: Exception, worded: Callable[[Message], str] = worded) -> Response:
+    status, cause = status_and_cause(error, worded)
     headers = {**headers_of(status), **(getattr(error, "headers", None) or {})}
     if request.scope["path"].startswith("/api/"):
         return Response(json.dumps({"detail": cause}) + "\n", status, headers, "application/json")
