@@ -30,6 +30,7 @@ _log = logging.getLogger("relax.store")
 _PATIENCE, _SLOW_PATIENCE = 0.5, 2.5  # seconds for the store to answer a request; and one that is slow anyway
 _LOOK_SECONDS = 0.25
 _JOIN_SECONDS = 5, 10  # Between these, so that servers seldom do the same join.
+_REST_SECONDS = 30  # after a join that failed, since each try takes time from the requests
 _MOST_BASES = 64
 
 
@@ -144,7 +145,7 @@ class Scorers:
                 self._thread.start()
 
     def _keep_up(self) -> None:
-        due, problem = dict[str, float](), ""
+        due, failed, problem = dict[str, float](), dict[str, float](), ""
         with closing(open_store(self._settings, _SLOW_PATIENCE)) as store:
             while self._woken.wait(_LOOK_SECONDS) or True:
                 self._woken.clear()
@@ -157,10 +158,12 @@ class Scorers:
                         self._away = None
                 for kb, scorer in list(self._scorers.items()):
                     try:
-                        self._look(store, kb, scorer, due)
+                        if time.monotonic() > failed.get(kb, 0):
+                            self._look(store, kb, scorer, due)
                     except (Moved, InputError, StoreUnavailable):
                         continue
                     except Exception as error:  # Nothing else would start this thread again.
+                        failed[kb] = time.monotonic() + _REST_SECONDS
                         if problem != (problem := f"{kb}: {error}"):
                             _log.warning("scored rows are waiting in the journal of %s", problem, exc_info=True)
 

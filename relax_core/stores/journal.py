@@ -7,7 +7,9 @@ A log is the number of its last entry, and its items. An item is its entry's num
 """
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
+
+from relax_core.errors import Damaged
 
 DIGITS, _LENGTH_DIGITS = 12, 8  # in hexadecimal, which any Lua can write
 
@@ -15,6 +17,14 @@ Item = tuple[int, bytes]  # its entry's number, and its data
 # Some bytes; the parts of records that may hold them, each as a name and a number; and a length. That much is wanted,
 # from where the bytes are in the first part that has them; or with a length of 0, all of that part.
 Sought = tuple[bytes, Sequence[tuple[str, int]], int]
+
+
+class Unjoinable(Damaged):
+    """One of the entries that were to be joined is missing, or cannot be made into a task."""
+
+    @classmethod
+    def entry(cls) -> Self:
+        return cls.record("an entry of the journal")
 
 
 class Logs(NamedTuple):

@@ -27,7 +27,7 @@ from relax_core.knowledge.reading.current import CurrentLabel
 from relax_core.knowledge.reading.inspect import KnowledgeDetails, KnowledgeSummary
 from relax_core.knowledge.stored.head import Window
 from relax_core.knowledge.stored.snapshot import Snapshot, read
-from relax_core.knowledge.writing import archive, checking, editing, erasing
+from relax_core.knowledge.writing import archive, editing, erasing
 from relax_core.knowledge.writing import pins as pinning
 from relax_core.knowledge.writing.archive import Manifest
 from relax_core.knowledge.writing.checking import Findings
@@ -258,8 +258,8 @@ class KnowledgeBase:
 
     def check(self, *, repair: bool = False) -> Findings:
         """Hold the counts against the contributions, and look for stray records."""
-        with self._opened() as found:
-            return checking.check(found, self.name, repair)
+        with self._opened(settled=False) as found:
+            return joining.check(found, self.name, repair)
 
     def drop(self) -> None:
         with self._opened(settled=False) as found:
@@ -290,6 +290,7 @@ class KnowledgeBase:
         ):
             _log.warning("removed %s, the copy from before the store's migration, which held that data.", copy)
         try:
+            joining.purge(store, self.name)
             store.compact()
         except StoreError as error:
             # Making room must go on working on a full disk, and on a Redis that lets no user rewrite its files.

@@ -111,10 +111,10 @@ class Rewrite:
         needed = [self._marks[:0], *(self._marks[window.taught(self._marks, model)] for model in models)]
         draft.add_rows([rows.negated(snapshot.table.everything(LEFT))])
         draft.add_rows([np.unique(np.concatenate(needed), axis=0)])
-        if not models:
-            draft.set_rows(
-                definition="", layers=()
-            ) if left or snapshot.head.pins or snapshot.stored.journal else draft.set(rows=None)
+        if not (models or left or snapshot.head.pins or snapshot.stored.journal > snapshot.head.joined):
+            draft.set(rows=None)
+        elif not models:
+            draft.set_rows(definition="", layers=())
         elif self._definition and (changed or self._definition != Definition.of(snapshot)):
             states = rebuilt(self._definition, [block.batch for block in left], self._pins, self._head)
             StoredStates(snapshot, self._definition.histories.widths).write(draft, states, anew=True)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 
+from relax_core.errors import Damaged
 from relax_core.knowledge.reading import erased, status
 from relax_core.knowledge.stored import inputs
 from relax_core.knowledge.stored.draft import Draft
@@ -10,6 +11,7 @@ from relax_core.knowledge.stored.head import STAMP_GAP, KeptInput
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.online.nodes.entries import Entry
 from relax_core.online.nodes.turns import give_way
+from relax_core.stores.journal import Unjoinable
 from relax_core.task.result import ResultArrays
 from relax_core.task.task import TaskArrays
 
@@ -26,8 +28,11 @@ def plan(draft: Draft, stored: Sequence[bytes]) -> int:
         _log.warning("%r lost its graph while some nodes were being scored, so those are not kept.", snapshot.kb)
         return len(stored)
     stamp, taken, in_a_turn = head.clock, set[str](), 1 + (snapshot.stored.journal - head.joined) // _BACKLOG
-    for count, entry in enumerate(map(Entry.from_bytes, stored := stored[:_MOST_ENTRIES]), 1):
-        task, result = entry.solved(snapshot.kb)
+    for count, data in enumerate(stored := stored[:_MOST_ENTRIES], 1):
+        try:
+            task, result = (entry := Entry.from_bytes(data)).solved(snapshot.kb)
+        except Damaged as error:
+            raise Unjoinable.entry() from error
         if task.id not in taken and not _has_come(snapshot, task):
             taken.add(task.id)
             _add(draft, entry, task, result, stamp := max(entry.made, stamp + STAMP_GAP))

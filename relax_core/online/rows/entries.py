@@ -7,7 +7,6 @@ from typing import NamedTuple, Self
 import numpy as np
 from pydantic_core import from_json, to_json
 
-from relax_core.errors import Damaged
 from relax_core.ingest.online.converting import table_of
 from relax_core.ingest.online.plain import PlainLabel, PlainRow
 from relax_core.ingest.rows.schema import RowSchema
@@ -48,13 +47,10 @@ class Entry(NamedTuple):
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        try:
-            made, rows, answers, related, labels, notes = from_json(data)
-            related = {name: list(map(PlainRow._make, table)) for name, table in related.items()}
-            rows, answers = list(map(PlainRow._make, rows)), list(map(Answer._make, answers))
-            return cls(made, rows, answers, related, list(map(PlainLabel._make, labels)), notes)
-        except (ValueError, TypeError, AttributeError) as error:
-            raise Damaged.record("an entry of the journal") from error
+        made, rows, answers, related, labels, notes = from_json(data)
+        related = {name: list(map(PlainRow._make, table)) for name, table in related.items()}
+        rows, answers = list(map(PlainRow._make, rows)), list(map(Answer._make, answers))
+        return cls(made, rows, answers, related, list(map(PlainLabel._make, labels)), notes)
 
 
 def batch_of(schema: RowSchema, rows: Sequence[PlainRow], related: Mapping[str, Sequence[PlainRow]]) -> Batch:

@@ -76,7 +76,9 @@ class Subject:
     def state(self, basis: Basis, stated: Stated) -> None:
         """Unless that is the last label that was given for its date."""
         new = statement(basis, stated)
-        if [label for since, _, label, pin in self.stated if (since, pin) == (new[0], UNDATED)][-1:] != [new[2]]:
+        last = [label for since, _, label, pin in self.stated if (since, pin) == (new[0], UNDATED)][-1:]
+        # The labels that the histories lack all have one code, so it is left to the join to tell them apart.
+        if last != [new[2]] or (new[2] == NONE and not set(basis.labels) <= set(basis.definition.labels)):
             self.new_labels.append(stated)
 
     def write(self, joined: int) -> Write:
