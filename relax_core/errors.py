@@ -103,7 +103,7 @@ class TaskConflict(InputError):
     def about_row(cls, row_id: str) -> "TaskConflict":
         return cls(
             f"the id {row_id!r:.200} already names a row with other content. Give the new row another id, or take the "
-            "old one out with `relax kb forget`. A label is no part of a row's content, and may change."
+            "old one's whole task out with `relax kb forget`. A label is no part of a row's content, and may change."
         )
 
 
