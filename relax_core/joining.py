@@ -23,14 +23,14 @@ _MOST_ENTRIES, _MOST_BYTES = 8192, 2**23  # in one commit
 _AT_ONCE = 500
 
 
-def settle(store: Store, kb: str, wait: bool = True) -> Stored:
+def settle(store: Store, kb: str, wait: bool = True, seconds: float | None = None) -> Stored:
     """Joins all that the journal has now, and returns the head.
 
     It waits for the lock to be free, since joins that kept overtaking a long edit would never let it finish.
-    A store that is full, or that this user may only read, can still be read, though without those entries.
+    After so many `seconds` it goes on without those entries; as it does if the store is full, or may only be read.
     """
     try:
-        return _settle(store, kb, wait)
+        return _settle(store, kb, wait, seconds)
     except StoreError as error:
         if not wait or (isinstance(error, Damaged | StoreUnavailable) and not isinstance(error, StoreFull)):
             raise
@@ -39,6 +39,11 @@ def settle(store: Store, kb: str, wait: bool = True) -> Stored:
             "this leaves out what %r has scored last, since that cannot be stored: %s", kb, error.message.cause
         )
         return stored
+
+
+def settle_wholly(store: Store, kb: str) -> None:
+    """The same, but it fails rather than leave anything out."""
+    _settle(store, kb, wait=True)
 
 
 def join_if_due(store: Store, kb: str) -> bool:
@@ -58,7 +63,7 @@ def join_if_due(store: Store, kb: str) -> bool:
 
 def purge(store: Store, kb: str) -> None:
     """After something was erased or forgotten: leaves nothing in the journal that came before that."""
-    _settle(store, kb, wait=True)
+    settle_wholly(store, kb)
     while (snapshot := Snapshot(store, kb)).stored.journal:
         store.trim(kb, snapshot.stored.version, snapshot.head.joined)
         if store.head(kb).version == snapshot.stored.version:
@@ -96,11 +101,13 @@ def tidy(store: Store, kb: str) -> None:
         compaction.after_commit(snapshot)
 
 
-def _settle(store: Store, kb: str, wait: bool) -> Stored:
-    last, pause, joined = (stored := store.head(kb)).journal, pauses(None), False
+def _settle(store: Store, kb: str, wait: bool, seconds: float | None = None) -> Stored:
+    last, pause, joined = (stored := store.head(kb)).journal, pauses(seconds), False
     while last and Head.from_bytes(stored.head).joined < min(last, stored.journal):
         if wait and stored.locked:
-            time.sleep(next(pause))
+            if (length := next(pause, None)) is None:
+                break
+            time.sleep(length)
         else:
             with suppress(Moved):
                 _join(Snapshot(store, kb, stored))

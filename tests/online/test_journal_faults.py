@@ -12,7 +12,8 @@ from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.run import run
 from relax_core.scorers import Scorers
 from relax_core.settings import Settings
-from relax_core.stores.base import Moved
+from relax_core.stores.base import LOCK, Moved
+from relax_core.stores.leases import leased
 from relax_core.stores.sqlite import SqliteStore
 from relax_producer import KnowledgeBase, read_tasks
 from servers import until
@@ -117,7 +118,16 @@ def test_a_user_who_may_not_write_reads_what_is_joined_but_cannot_erase(store, s
         assert seen("ab") == "a" and "leaves out" in caplog.text
         with pytest.raises(StoreError):
             joining.purge(store, KB)
+        with pytest.raises(StoreError):
+            KnowledgeBase(KB).export("part.zip")
     assert seen("ab") == "ab"
+
+
+def test_a_look_up_does_not_wait_for_a_long_edit(store, score):
+    score("a")
+    with leased(store, KB, LOCK):
+        assert seen("a") == ""
+    assert seen("a") == "a"
 
 
 def test_the_window_holds_when_only_readers_join(score):

@@ -4,7 +4,7 @@ import builtins
 import logging
 import os
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import date, datetime
 from functools import partial
 from pathlib import Path
@@ -103,12 +103,12 @@ class KnowledgeBase:
 
     def show(self, *nodes: Hashable) -> KnowledgeDetails:
         """Its latest tasks, and what it holds about these nodes."""
-        with self._opened() as found:
+        with self._looked_at() as found:
             return inspect.describe(found, self.name, self._spelt(found, nodes))
 
     def get(self, *nodes: Hashable) -> "builtins.list[CurrentLabel]":
         """Each node's label today, with no solving."""
-        with self._opened() as found:
+        with self._looked_at() as found:
             ids = self._spelt(found, nodes)
             return read(found, self.name, lambda snapshot: current.get(snapshot, ids))
 
@@ -128,28 +128,28 @@ class KnowledgeBase:
 
     def latest(self) -> ResultArrays:
         """The newest task's result, as it was last solved, with today's pins. It has `frame()` and `model()`."""
-        with self._opened() as found:
+        with self._looked_at() as found:
             return read(found, self.name, updating.newest_result)
 
     def census(self) -> Census:
         """How many nodes have each label today."""
-        with self._opened() as found:
+        with self._looked_at() as found:
             return read(found, self.name, browsing.census)
 
     def search(self, text: str, most: int = 50) -> "builtins.list[str]":
         """The ids that hold this text, whatever its case."""
-        with self._opened() as found:
+        with self._looked_at() as found:
             return read(found, self.name, lambda snapshot: browsing.search(snapshot, tidy(text), most))
 
     def node(self, node: Hashable) -> NodeProfile:
         """A node's label and how that changed, with its reasons, columns and neighbours. Nothing is solved."""
-        with self._opened() as found:
+        with self._looked_at() as found:
             [name] = self._spelt(found, [node])
             return read(found, self.name, lambda snapshot: look_up(snapshot, name))
 
     def queue(self, most: int = 20, *, after: Hashable | None = None) -> ReviewQueue:
         """What to review next in the current graph: the top of its ranking, or the nodes that would teach most."""
-        with self._opened() as found:
+        with self._looked_at() as found:
             start = None if after is None else self._spelt(found, [after])[0]
             return read(found, self.name, lambda snapshot: review_queue(snapshot, most, start))
 
@@ -190,14 +190,14 @@ class KnowledgeBase:
 
     def models(self) -> "builtins.list[ModelInfo]":
         """The last few, newest first."""
-        with self._opened() as found:
+        with self._looked_at() as found:
             return read(found, self.name, listing.models)
 
     def quality(self, *, every: str | None = None, periods: int | None = None) -> Quality:
         """How remembered scores turned out, period by period and model by model, and which columns have changed."""
         from relax_core.quality.assessing import quality  # As in `label_again`.
 
-        with self._opened() as found:
+        with self._looked_at() as found:
             return read(found, self.name, lambda snapshot: quality(snapshot, every, periods))
 
     def use_model(self, model: str | None) -> None:
@@ -269,7 +269,8 @@ class KnowledgeBase:
     def export(self, output: FileName) -> Manifest:
         if Path(output).suffix.lower() != ".zip":
             raise InputError(f"{output}: an export is a zip file. End its name with .zip.")
-        with self._opened() as found, whole_file(Path(output)) as stream:
+        with self._opened(settled=False) as found, whole_file(Path(output)) as stream:
+            joining.settle_wholly(found, self.name)
             return archive.export(found, self.name, stream)
 
     def _train_again(self, withdrawn: str) -> None:
@@ -305,12 +306,16 @@ class KnowledgeBase:
         return [name if name in stored else tidy(name) for name in ids]
 
     @contextmanager
-    def _opened(self, settled: bool = True) -> Iterator[Store]:
+    def _opened(self, settled: bool = True, seconds: float | None = None) -> Iterator[Store]:
         """With all that has been scored so far among its contributions."""
         with opened(self._store, self._prefix) as found:
             if settled:
-                joining.settle(found, self.name)
+                joining.settle(found, self.name, seconds=seconds)
             yield found
+
+    def _looked_at(self) -> AbstractContextManager[Store]:
+        """A look-up does not wait long behind an edit for the very latest scores."""
+        return self._opened(seconds=1)
 
 
 def _train_if_due(store: Store, kb: str) -> None:
