@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from relax_core.knowledge.reading.known import first_known, read_known
+from relax_core.knowledge.reading.known import first_known, read_known, was_known
 from relax_core.knowledge.rows.batch import Answers
 from relax_core.knowledge.stored import inputs, rows
 from relax_core.knowledge.stored.contribution import Contribution
@@ -45,8 +45,10 @@ class Graphs:
         known, since = read_known(self._snapshot, keys, self.labels, None), first_known(self._snapshot, keys, None)
         is_pinned, since = known.pin != NONE, np.where(since == HIGHEST, known.since, since)
         truth = np.where(is_pinned, known.pin, known.label)[node]
-        wait = np.where((truth != NONE) & ~is_pinned[node], since[node] - time, np.nan)
-        return Outcomes(truth, truth != NONE, wait, wait < 0, self.span[1])
+        # Such a node was simply given that label, whatever pin or correction has come since.
+        came_first = was_known(self._snapshot, keys, node, time, scores["stamp"].to_numpy())
+        wait = np.where((truth != NONE) & ~is_pinned[node] & ~came_first, since[node] - time, np.nan)
+        return Outcomes(truth, truth != NONE, wait, came_first, self.span[1])
 
     def drift(self) -> list[Drift]:
         """Only the current graph has its columns."""
@@ -89,7 +91,8 @@ def _first_answers(task: Contribution) -> tuple[Array, Answers, Commit]:
     assert task.answer
     result = task.answer.result
     keys, unset = Keys.of(result.ids).key, np.zeros(len(result.ids), bool)
-    counts = _is_answered(result, task)
+    counts = np.zeros(len(keys), bool)
+    counts[result.order] = _is_answered(result, task)[result.order]  # It leaves out other kinds, such as entities.
     flagged = np.full(len(keys), NONE, np.int8)
     answers = Answers(result.labels, result.probabilities, result.label, result.known, unset, flagged).take(counts)
     return keys[counts], answers, Commit(result.summary.model or "", task.stamp, result.calibrated)

@@ -18,6 +18,7 @@ from typing import Any
 
 from prometheus_client.core import GaugeMetricFamily, Metric
 
+from relax_core.errors import Damaged
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.settings import Settings
 from relax_core.stores.base import Store
@@ -48,13 +49,12 @@ class KnowledgeMetrics:
             name: GaugeMetricFamily(f"relax_kb_{name}", meaning, labels=["kb", *labels])
             for name, (meaning, labels) in _GAUGES.items()
         }
-        for snapshot in (Snapshot(store, kb) for kb in store.names()):
-            if not snapshot.head.is_empty:
-                gauges["journal_entries"].add_metric(
-                    [snapshot.kb], max(snapshot.stored.journal - snapshot.head.joined, 0)
-                )
-                for name, labels, value in found.get(snapshot.kb, ()):
-                    gauges[name].add_metric([snapshot.kb, *labels], now - value if "_age_" in name else value)
+        for kb in store.names():
+            with suppress(Damaged):  # The others still have their gauges.
+                if not (snapshot := Snapshot(store, kb)).head.is_empty:
+                    gauges["journal_entries"].add_metric([kb], max(snapshot.stored.journal - snapshot.head.joined, 0))
+                    for name, labels, value in found.get(kb, ()):
+                        gauges[name].add_metric([kb, *labels], now - value if "_age_" in name else value)
         yield from gauges.values()
 
     def close(self) -> None:

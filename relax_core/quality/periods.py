@@ -104,25 +104,19 @@ class Read(NamedTuple):
         return 4096 + self.records.nbytes + sum(int(each.estimated_size()) for each in frames if each is not None)
 
 
+Extractor = Callable[[list[int]], Extract]  # from records
 _cached: dict[Hashable, Read] = {}
 _turn = threading.Lock()
 
 
-def read_period(
-    snapshot: Snapshot, what: Hashable, start: int, indexed: Array, extract: Callable[[list[int]], Extract]
-) -> Read:
+def read_period(snapshot: Snapshot, what: Hashable, start: int, indexed: Array, extract: Extractor) -> Read:
     """`indexed` has the record of each of the period's entries in the index. `what` tells the ways to read it apart."""
     key = snapshot.kb, snapshot.head.salt, what, start
     records, entries = np.unique(indexed, return_counts=True)
     with _turn:
         old = _cached.pop(key, None)
     draw = draws(records)
-    if old and np.isin(old.records, records).all() and _is_within(old.extract.rows, (draw < old.cut).sum(), 2):
-        cut, new = old.cut, records[(draw < old.cut) & ~np.isin(records, old.records)]
-        more = [extract(new[at : at + _LONGEST_TURN].tolist()) for at in range(0, len(new), _LONGEST_TURN)]
-        found = Extract.joined([old.extract, *more]) if more else old.extract
-    else:
-        found, cut = _sampled(records[np.argsort(draw)], np.sort(draw), extract)
+    found, cut = (old and _extended(old, records, draw, extract)) or _sampled(records, draw, extract)
     read = Read(start, found, records, cut, entries[draw < cut].sum() / entries.sum() if len(records) else 1)
     with _turn:
         _cached[key] = read
@@ -137,7 +131,19 @@ def _is_within(rows: int, records: int, times: int = 1) -> bool:
     return rows < times * MOST_ROWS and records < times * MOST_RECORDS
 
 
-def _sampled(records: Array, draw: Array, extract: Callable[[list[int]], Extract]) -> tuple[Extract, float]:
+def _extended(old: Read, records: Array, draw: Array, extract: Extractor) -> tuple[Extract, float] | None:
+    """None if a record has gone, or if the sample has grown so much that a smaller one is to be drawn."""
+    if not (np.isin(old.records, records).all() and _is_within(old.extract.rows, (draw < old.cut).sum(), 2)):
+        return None
+    if not (is_new := (draw < old.cut) & ~np.isin(records, old.records)).any():
+        return old.extract, old.cut
+    more, cut = _sampled(records[is_new], draw[is_new], extract)
+    return (Extract.joined([old.extract, more]), old.cut) if cut == 1 else None
+
+
+def _sampled(records: Array, draw: Array, extract: Extractor) -> tuple[Extract, float]:
+    """Of the records with the lowest draws, and the lowest draw of the others, or 1."""
+    records, draw = records[np.argsort(draw)], np.sort(draw)
     found, rows, done, turn = [], 0, 0, _FIRST_TURN
     while done < len(records) and _is_within(rows, done):
         found.append(extract(records[done : done + turn].tolist()))

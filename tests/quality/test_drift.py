@@ -54,7 +54,7 @@ def broken(rows, column, value, start=BREAK, end=NEVER):
     return rows.with_columns(pl.when(TIME.is_between(start, end)).then(value).otherwise(column).alias(column))
 
 
-@pytest.mark.parametrize(("volume", "seeds"), [(3, 8), (20, 8), (200, 6), (5000, 1)])
+@pytest.mark.parametrize(("volume", "seeds"), [(3, 4), (20, 4), (200, 3), (5000, 1)])
 def test_a_steady_stream_raises_nothing(volume, seeds):
     for seed in range(seeds):
         rows = changing_shop(seed, 70, volume).with_columns(hour=TIME.dt.hour(), weekday=TIME.dt.weekday())

@@ -3,6 +3,7 @@
 import io
 import json
 import time
+from contextlib import closing
 
 import polars as pl
 import psutil
@@ -17,7 +18,11 @@ from changing_shop import ROLES, between, changing_shop
 from graphs import ALIKE, Planted
 from relax_core.knowledge.rows import blocks
 from relax_core.knowledge.table.records import forget_cached
-from relax_core.quality import periods
+from relax_core.opening import open_store
+from relax_core.quality import assessing, monitor, periods
+from relax_core.quality.metrics import FINDINGS, KnowledgeMetrics, take_lock
+from relax_core.settings import Settings
+from relax_core.stores.base import Swap
 from relax_producer import InputError, KnowledgeBase, NotFound, label_tasks, read_tasks
 from relax_producer.cli.quality import shown
 from servers import until
@@ -134,6 +139,16 @@ def test_a_busy_period_is_sampled_and_its_volume_is_estimated(shop, monkeypatch)
     assert found.periods[-1].scored == pytest.approx(len(rows), rel=0.03)
 
 
+def test_a_period_that_becomes_busy_between_two_looks_is_sampled(shop, monkeypatch):
+    first, *others = between(PAYMENTS, day(38), day(39))[0].iter_slices(15)
+    shop.score(first)
+    assert shop.quality().periods[-1].sampled == 1
+    for some in others:
+        shop.score(some)
+    monkeypatch.setattr(periods, "MOST_ROWS", 20)
+    assert shop.quality(periods=1).periods[-1].sampled < 1
+
+
 def scored_graph(store):
     """Nodes that are scored over six days, and labelled two days later. The last of them lack a column."""
     planted = Planted(ALIKE, nodes=900, share=0.2)
@@ -158,6 +173,28 @@ def test_scored_nodes_are_held_against_their_later_labels(store):
     assert [(each.column, each.change, each.since.date()) for each in found.drift] == [
         ("size", "missing", day(5).date())
     ]
+
+
+@pytest.mark.parametrize("way", ["pinned later", "of the same time", "corrected later"])
+def test_a_node_whose_label_was_known_is_not_judged(store, way):
+    planted = Planted(ALIKE, nodes=300, share=0.5)
+    learn(store, Stream(planted, late=1).large(time=day(0)))
+    truth = {int(node): str(planted.truth[node]) for node in planted.known.nonzero()[0][:30]}
+    task = {"kb": "k", "time": day(way != "of the same time"), "options": {"score": True}}
+    learn(store, task | {"nodes": [{"id": node} for node in truth]})
+    if way == "pinned later":
+        KnowledgeBase("k").pin(truth)
+    elif way == "corrected later":
+        learn(store, task | {"time": day(2), "nodes": [{"id": node, "label": 0} for node in truth]})
+    found = KnowledgeBase("k").quality()
+    assert (found.overall.judged, found.overall.figure) == (0, None)
+
+
+def test_the_entities_of_rows_with_no_time_are_not_counted_as_scores():
+    rows = PAYMENTS[:400].select("id", "amount", user=pl.int_range(400) // 4, label=pl.col("amount") > 30)
+    label_tasks(read_tasks(rows[:360], rows=True, link=["user"], kb="k"))
+    answers = KnowledgeBase("k").score(rows[360:].drop("label"))
+    assert KnowledgeBase("k").quality().overall.scored == len(answers) == 40
 
 
 def test_nodes_that_a_server_scores_one_by_one_are_judged(serve):
@@ -223,3 +260,21 @@ def test_the_metrics_have_drift_the_figure_and_the_age_of_the_model(shop, serve)
     age = time.time() - shop.models()[0].fitted.timestamp()
     assert 0 < found["relax_kb_model_age_seconds", "shop"] <= age
     assert len(set(psutil.Process().children()) - before) == 1  # However often it is scraped.
+
+
+def test_a_fault_in_one_knowledge_base_leaves_the_metrics_of_the_others(shop, made, tmp_path, monkeypatch, caplog):
+    def quality(snapshot):
+        return usual(snapshot) if snapshot.kb == "shop" else 1 / 0
+
+    KnowledgeBase.import_(made[0] / "new.zip", "new")
+    usual, findings = assessing.quality, {"new": [("drifting_columns", [], 3)]}
+    monkeypatch.setattr(assessing, "quality", quality)
+    found = monitor.looked(Settings.load(), findings)
+    assert (found["new"], ("figure_fallen", [], 1) in found["shop"]) == (findings["new"], True)
+    assert "ZeroDivisionError" in caplog.text
+
+    (tmp_path / FINDINGS).write_text(json.dumps(found))
+    with closing(open_store(Settings.load())) as store, closing(take_lock(tmp_path)):  # So no monitor is started.
+        store.swap(Swap("new", store.head("new").version, "v", b"damaged", (), None, (), False))
+        gauges = {each.name: each.samples for each in KnowledgeMetrics(Settings.load(), tmp_path).collect(store)}
+    assert [(each.labels, each.value) for each in gauges["relax_kb_figure_fallen"]] == [({"kb": "shop"}, 1)]

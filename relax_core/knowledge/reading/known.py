@@ -7,7 +7,7 @@ import numpy as np
 from relax_core.knowledge.stored.keys import Keys
 from relax_core.knowledge.stored.rows import KEPT, KNOWN, LABEL_MASK, PIN, last_rows
 from relax_core.knowledge.stored.snapshot import Snapshot
-from relax_core.knowledge.table.pages import HIGHEST, KEY, KIND, A, C
+from relax_core.knowledge.table.pages import HIGHEST, KEY, KIND, LOWEST, A, B, C
 from relax_core.knowledge.table.reading import ranges
 from relax_core.knowledge.table.segments import NO_ROWS
 from relax_core.labels import overrules, stated_at
@@ -112,6 +112,19 @@ def first_known(snapshot: Snapshot, keys: Array, time: int | None) -> Array:
     return since
 
 
+def was_known(snapshot: Snapshot, keys: Array, node: Array, time: Array, stamp: Array) -> Array:
+    """Whether each node, a position in the sorted keys, had any label before a task of that time and stamp."""
+    latest, found = np.full(len(keys), LOWEST + 1), np.zeros(len(node), bool)
+    np.maximum.at(latest, node, time)
+    for kind in (KEPT, KNOWN):
+        if len(rows := snapshot.table.rows(_until(kind, keys, latest), _MOST_REPEATS)):
+            oldest = rows[np.append(arrays.run_starts(rows[:, KEY])[1:], len(rows)) - 1]
+            at = arrays.find(keys, np.ascontiguousarray(oldest[:, KEY]))[node]
+            since, stated = -oldest[at, A], -oldest[at, B]
+            found |= (at != NONE) & ((since < time) | ((since == time) & (stated < stamp)))
+    return found
+
+
 def news(snapshot: Snapshot, absent: DatedLabels, keys: Keys, time: int) -> Array:
     """The absent nodes whose labels the knowledge base lacks, or that overrule a pin. Only these need be stored."""
     known = read_known(snapshot, keys.key, tuple(dict.fromkeys((*absent.labels, *snapshot.head.named_labels()))), time)
@@ -120,7 +133,7 @@ def news(snapshot: Snapshot, absent: DatedLabels, keys: Keys, time: int) -> Arra
     return np.flatnonzero(differs | overrules(stated_at(absent.since, len(absent), time), known.pinned_at, clashes))
 
 
-def _until(kind: int, keys: Any, time: int | None) -> Array:
+def _until(kind: int, keys: Any, time: int | Array | None) -> Array:
     bounds = ranges(kind, keys)
     if time is not None:
         bounds[::2, A] = -time
