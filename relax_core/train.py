@@ -4,12 +4,13 @@ Adding a model commutes with the tasks that come meanwhile, so however many thos
 """
 
 import dataclasses
+import logging
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from relax_core.errors import InputError
+from relax_core.errors import InputError, RelaxError
 from relax_core.graph.sweep import Progress, unwatched
 from relax_core.joining import settle
 from relax_core.knowledge.models import judging, listing
@@ -20,6 +21,7 @@ from relax_core.knowledge.reading.recall import recall_graph
 from relax_core.knowledge.stored.draft import Draft, Planned
 from relax_core.knowledge.stored.head import Head, RowsHead
 from relax_core.knowledge.stored.snapshot import Snapshot, read
+from relax_core.knowledge.writing.catching_up import catch_up
 from relax_core.knowledge.writing.learning import Commit, commit_here, new_model
 from relax_core.learn.inputs.model import FEWEST_FOR_A_MODEL
 from relax_core.learn.solving import solve
@@ -28,6 +30,8 @@ from relax_core.task.arrays import NONE
 from relax_core.task.result import ResultArrays
 from relax_core.task.schema import Header, KnowledgeUsed, Summary
 from relax_core.task.task import TRAINING
+
+_log = logging.getLogger("relax.store")
 
 
 class _Candidate(NamedTuple):
@@ -57,7 +61,20 @@ def run_training(store: Store, kb: str, progress: Progress, commit: Commit) -> R
         while found.stands((snapshot := Snapshot.loaded(store, kb)).head):
             with suppress(Moved):
                 commit(result := _result(snapshot, found), Planned(snapshot, partial(_offer, found)))
+                if not has_rows:
+                    _catch_up(store, kb, found.model.name)
                 return result
+
+
+def _catch_up(store: Store, kb: str, name: str) -> None:
+    """The model stands whatever happens here."""
+    try:
+        # No node is appended under the old model from its commit on, so this finds them all.
+        if not Snapshot(store, kb, settle(store, kb)).head.untimed_rows:
+            catch_up(store, kb, name)
+    except RelaxError as error:
+        cause = type(error).__name__  # Its text may quote a user's data.
+        _log.warning("some nodes that came while %r trained have no state under the new model (%s).", kb, cause)
 
 
 def _of_graph(store: Store, kb: str, progress: Progress) -> _Candidate:

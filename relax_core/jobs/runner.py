@@ -123,6 +123,7 @@ class Runner:
         def commit(result: ResultArrays, change: Change | Planned | None) -> None:
             lease.progress = "committing"
             self.retrying(partial(complete, result.to_bytes(), change))
+            self._renewer.lease = None  # The job is done. Its lease would count as lost, and stop what work follows.
 
         try:
             if not payload:

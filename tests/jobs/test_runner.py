@@ -1,6 +1,7 @@
 """How the runner ends a job, on Redis and on SQLite."""
 
 import logging
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -67,6 +68,17 @@ def test_a_job_over_the_time_limit_is_interrupted_and_fails_once(store, monkeypa
     monkeypatch.setenv("RELAX_TIME_LIMIT_SECONDS", "0.1")
     job = run_one(lambda runner, progress, solve: until(lambda: progress(1, 2), 30))
     assert (job.state, job.attempts, "limit of 0.1 s" in job.error) == ("failed", 1, True)
+
+
+def test_work_may_go_on_after_its_commit(monkeypatch, caplog):
+    def work(runner, progress, solve):
+        solve()
+        time.sleep(0.2)  # Three renewals would be due.
+        progress(1, 1)
+
+    monkeypatch.setenv("RELAX_LEASE_SECONDS", "1")
+    caplog.set_level(logging.INFO, "relax")
+    assert (run_one(work).state, "state=lost" in caplog.text) == ("done", False)
 
 
 def test_a_commit_waits_for_room_in_a_full_sqlite_file():

@@ -11,9 +11,9 @@ from builders import learn, task, write
 from relax_core import run
 from relax_core.ingest.attributes import from_json
 from relax_core.knowledge.reading import graph
+from relax_core.knowledge.stored.draft import Draft
 from relax_core.knowledge.stored.keys import key_of
 from relax_core.knowledge.stored.snapshot import Snapshot
-from relax_core.knowledge.writing import erasing
 from relax_core.learn.inputs.memory import MOST_EXAMPLES, Examples
 from relax_core.stores import server
 from relax_producer import Client, KnowledgeBase, label, label_tasks, read_tasks
@@ -133,14 +133,14 @@ def test_it_succeeds_while_jobs_that_hold_the_node_keep_running(client, workers)
 
 def test_it_does_not_start_again_because_a_commit_replaced_the_latest_task(store, monkeypatch):
     learn(store, meeting(0))
-    rewrite, rewrites = erasing._rewrite, []
+    rewrite, rewrites = Draft.rewrite, []
 
     def overtaken(*arguments):
         rewrites.append(rewrite(*arguments))
         assert len(rewrites) == 1
         learn(store, task("a=A b=B", kb="k", id="other"))
 
-    monkeypatch.setattr(erasing, "_rewrite", overtaken)
+    monkeypatch.setattr(Draft, "rewrite", overtaken)
     assert KnowledgeBase("k").erase(SECRET) == 1
     assert graph.newest(Snapshot(store, "k"))[0].id == "other"
 
@@ -187,14 +187,14 @@ def test_a_task_that_is_being_solved_does_not_bring_it_back(store, monkeypatch, 
 
 def test_nor_does_one_that_commits_in_the_middle_of_the_erasure(store, monkeypatch):
     learn(store, meeting(0))
-    rewrite = erasing._rewrite
+    rewrite = Draft.rewrite
 
     def overtaken(*arguments):
-        monkeypatch.setattr(erasing, "_rewrite", rewrite)
+        monkeypatch.setattr(Draft, "rewrite", rewrite)
         learn(store, meeting(1, time="2020-01-01"))
         rewrite(*arguments)
 
-    monkeypatch.setattr(erasing, "_rewrite", overtaken)
+    monkeypatch.setattr(Draft, "rewrite", overtaken)
     KnowledgeBase("k").erase(SECRET)
     assert not KnowledgeBase("k").get(SECRET)[0].seen
 

@@ -10,13 +10,14 @@ import pytest
 
 from builders import learn
 from graphs import ALIKE, UNLIKE, Planted
-from relax_core import joining, scorers
+from relax_core import joining, scorers, train
 from relax_core.errors import InputError, TaskConflict
 from relax_core.ingest.online.nodes import NodeReader
-from relax_core.knowledge.models import storage
+from relax_core.knowledge.models import states, storage
 from relax_core.knowledge.reading.graph import current_graph
+from relax_core.knowledge.stored.keys import Keys
 from relax_core.knowledge.stored.snapshot import Snapshot
-from relax_core.knowledge.writing import erasing
+from relax_core.knowledge.writing import catching_up, erasing
 from relax_core.online.nodes import digits, neighbours
 from relax_core.online.scorer import WouldWait
 from relax_core.opening import open_store
@@ -251,6 +252,37 @@ def test_a_new_model_needs_no_join_and_takes_no_state_of_the_old(store, fitted, 
     assert found == learn(store, body | {"kb": "k", "options": {"score": True}}).model_dump(exclude_unset=True)
 
 
+@pytest.mark.parametrize("scene", [columns, relations, ranking])
+def test_nodes_that_come_during_a_training_get_the_states_of_its_model(scene, scorer, few_trees, monkeypatch):
+    def fit(*arguments):
+        found = usual(*arguments)
+        answers.extend(scorer.score("k", body) for body in during)
+        return found
+
+    def late_states(store):
+        snapshot = Snapshot(store, "k")
+        return states.read(snapshot, snapshot.head.answering()[0], Keys.of(arrays.text_column(late)).key)
+
+    stream, usual, answers = scene(), train._of_graph, []
+    late, bodies = list(map(str, stream.late)), list(requests(stream, random.Random(0)))
+    before, during = bodies[:4], [body for body in bodies[4:] if body.get("learn", True)]
+    monkeypatch.setattr(catching_up, "_AT_ONCE", 7)
+    with closing(open_store(Settings.load())) as store, closing(SqliteStore(None)) as twin:
+        for each in (store, twin):
+            old = learn(each, stream.large(labels=None)).model
+            for body in before:
+                learn(each, body | {"options": {"score": True}})
+        new = train.train(twin, "k").name
+        assert {learn(twin, body | {"options": {"score": True}}).model for body in during} == {new} != {old}
+        monkeypatch.setattr(train, "_of_graph", fit)
+        assert train.train(store, "k").name == new
+        np.testing.assert_equal(late_states(store), late_states(twin))
+        assert [scorer.score("k", body) for body in during[:3]] == answers[:3]
+        count = len(late_states(store).node)
+        KnowledgeBase("k").forget(answers[-1]["id"])
+        assert (len(late_states(store).node), KnowledgeBase("k").check().ok) == (count - 1, True)
+
+
 def test_the_window_reaches_entries(store, fitted, scorer):
     KnowledgeBase("k").keep(tasks=3)
     for node in "abcde":
@@ -294,8 +326,24 @@ def test_an_erasure_reaches_entries_and_later_cells(store, fitted, scorer, monke
         again = scorer.score("k", body(node, "bob@example.com" if node == "before" else "ann@example.com"))
         assert [each["id"] for each in again["nodes"]] == [node, "1"]
     assert KnowledgeBase("k").check().ok
+    assert "ann@example.com" not in [cell for *_, cell in scorer._scorers["k"]._reader._cells]
     assert "ann@example.com" not in current_graph(Snapshot(store, "k")).task.ids
     scorer.score("k", linked("plain", 1, nodes=[{"id": "plain", "team": "bob@example.com"}]))
     scorer.score("k", linked("other", 1, nodes=[{"id": "other", "team": "cy@example.com"}]), at_once=True)
     with pytest.raises(WouldWait):
         scorer.score("k", linked("later", 1, nodes=[{"id": "later", "team": "ann@example.com"}]), at_once=True)
+
+
+@pytest.mark.parametrize(("edit", "given"), [("erase", "alone"), ("forget", "large"), ("pin", {1: "2"})])
+def test_an_entry_that_an_edit_overtakes_can_be_joined(store, fitted, scorer, monkeypatch, edit, given):
+    scorer.score("k", linked("alone", nodes=[{"id": "alone", "label": 1}]))
+    scorer.score("k", linked("late", 1, 2))
+    with monkeypatch.context() as racing:
+        racing.setattr(joining, "settle", lambda store, kb, **_: store.head(kb))
+        racing.setattr(joining, "purge", lambda *_: None)
+        getattr(kb := KnowledgeBase("k"), edit)(given)
+    assert waiting(store) == 2 or edit == "forget"  # That trains, which joins.
+    findings = kb.check()
+    assert (findings.ok, findings.tasks, waiting(store)) == (True, 3 - (edit == "forget"), 0)
+    ids = current_graph(Snapshot(store, "k")).task.ids
+    assert ("alone" in ids, "late" in ids) == (edit != "erase", True)

@@ -91,6 +91,9 @@ class NodeReader:
                 return self._read(request, form)
         return None
 
+    def forget_cells(self) -> None:
+        self._cells.clear()
+
     def normalised(self, body: bytes | Mapping[str, Any], learn: bool) -> TaskArrays:
         if isinstance(body, bytes):
             bodies.quickly(body)

@@ -20,9 +20,9 @@ from relax_core.knowledge.stored.snapshot import Snapshot, segment_name
 from relax_core.knowledge.table import records, segments
 from relax_core.knowledge.table.listed import Listed
 from relax_core.knowledge.table.pages import KEY, A
-from relax_core.knowledge.table.reading import ranges, total
+from relax_core.knowledge.table.reading import LsmTree, ranges, total
 from relax_core.knowledge.table.records import Staging, as_parts, new_number
-from relax_core.knowledge.table.segments import NO_ROWS, WHOLE_ROWS
+from relax_core.knowledge.table.segments import NO_ROWS, WHOLE_ROWS, Segment
 from relax_core.stores.base import LOCK, Moved, Part, Store, Stored, Swap
 from relax_core.stores.leases import leased
 from relax_core.task.arrays import Array
@@ -144,6 +144,13 @@ class Draft:
         self.mentions.subtract(found.labels)
         self.totals["tasks"] -= 1
         self._gone.add((found.time, found.stamp))
+
+    def rewrite(self, record: int, old: Contribution, new: Contribution) -> None:
+        """For a contribution with the same place and labels. Nearly all their rows cancel, and the rest are written."""
+        codes = self.codes(old.labels)
+        self.release(record, old)
+        both = rows.of_contribution(old, record, codes, -1), rows.of_contribution(new, self.keep(new), codes, 1)
+        self.add_rows(LsmTree(tuple(map(Segment.of, both)), self.snapshot.records).scan())
 
     def release(self, record: int, found: Contribution) -> None:
         """Lets go of a contribution's record, which must still be in use at the commit."""

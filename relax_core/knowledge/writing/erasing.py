@@ -17,8 +17,7 @@ from relax_core.knowledge.stored.keys import Keys, key_of, salted
 from relax_core.knowledge.stored.rows import ERASED, KEPT, LABELLED, OLDEST, PIN, TASK_NAME, UNLABELLED
 from relax_core.knowledge.stored.snapshot import Snapshot, no_such
 from relax_core.knowledge.table.pages import KEY, A, B
-from relax_core.knowledge.table.reading import LsmTree, ranges
-from relax_core.knowledge.table.segments import Segment
+from relax_core.knowledge.table.reading import ranges
 from relax_core.knowledge.upkeep import compaction
 from relax_core.knowledge.writing.editing import Jobs
 from relax_core.stores.base import Moved, Store
@@ -87,7 +86,7 @@ def _take_out(draft: Draft, jobs: Jobs, node: str) -> int:
         _keep_rows_out(draft, jobs, ids.filter(ids != node))
     keys, task_ids = np.sort(Keys.of(ids).key), set[str]()
     for record, found in _holding(snapshot, ids):
-        _rewrite(draft, record, found, ids)
+        draft.rewrite(record, found, found.without(ids))
         task_ids.add(found.task_id)
     _clean_inputs(draft, node, ids)
     changing.erase(draft, node, rows=keys)
@@ -136,11 +135,3 @@ def _clean_inputs(draft: Draft, node: str, ids: pl.Series) -> None:
         for each, (old, result, _), task in zip(kept, found, cleaned, strict=True)
         if task is not old
     )
-
-
-def _rewrite(draft: Draft, record: int, old: Contribution, ids: pl.Series) -> None:
-    new, codes, snapshot = old.without(ids), draft.codes(old.labels), draft.snapshot
-    draft.release(record, old)
-    # Nearly all their rows cancel, and only the rest are written.
-    both = rows.of_contribution(old, record, codes, -1), rows.of_contribution(new, draft.keep(new), codes, 1)
-    draft.add_rows(LsmTree(tuple(map(Segment.of, both)), snapshot.records).scan())

@@ -35,7 +35,8 @@ def plan(draft: Draft, stored: Sequence[bytes]) -> int:
             raise Unjoinable.entry() from error
         if task.id not in taken and not _has_come(snapshot, task):
             taken.add(task.id)
-            _add(draft, entry, task, result, stamp := max(entry.made, stamp + STAMP_GAP))
+            if _add(draft, entry, task, result, stamp := max(entry.made, stamp + STAMP_GAP)) == "large":
+                return count  # Its graph was forgotten meanwhile. The others extend the one that it starts.
         if count % in_a_turn == 0:
             give_way()
     return len(stored)
@@ -49,7 +50,7 @@ def _has_come(snapshot: Snapshot, task: TaskArrays) -> bool:
     return found.record is not None or found.is_let_go
 
 
-def _add(draft: Draft, entry: Entry, task: TaskArrays, result: ResultArrays, stamp: int) -> None:
+def _add(draft: Draft, entry: Entry, task: TaskArrays, result: ResultArrays, stamp: int) -> inputs.Role:
     snapshot, found, kept = draft.snapshot, entry.contribution(task, result, stamp), entry.kept
     if entry.erased_at != snapshot.head.erased_at:
         left = erased.keep_out(snapshot, task, (), entry.erased_at + 1)
@@ -57,5 +58,7 @@ def _add(draft: Draft, entry: Entry, task: TaskArrays, result: ResultArrays, sta
         found, kept = found.without(gone), inputs.to_bytes(left, result.without(gone))
     draft.add(found)
     draft.totals["labelled"] += entry.new_labels
-    if inputs.role_of(snapshot, (found.time, stamp), 0, None) == "small":
-        draft.keep_small(KeptInput(found.time, stamp, entry.pinned_at, False, size=found.size), kept)
+    if (role := inputs.role_of(snapshot, (found.time, stamp), 0, None)) != "past":
+        keep = draft.keep_large if role == "large" else draft.keep_small
+        keep(KeptInput(found.time, stamp, entry.pinned_at, False, size=found.size), kept)
+    return role

@@ -53,6 +53,7 @@ class NodeScorer(Scorer):
             self._erased, self._own_logs = before._erased, before._own_logs
             self._own_logs.trim(head.joined)
         else:
+            self._reader.forget_cells()  # One may have been erased.
             self._erased, self._own_logs = erased.Filter(snapshot) if head.erased_at else None, OwnLogs()
         # Else only `run` can say which model answers, and what the task is to the current graph.
         now = time.time_ns() // NANOSECONDS, NOW
@@ -84,6 +85,7 @@ class NodeScorer(Scorer):
             raise WouldWait
         read = self._reader.quickly(body, learn) if self._is_usual else None
         if read and self._erased and self._erased.may_have(_texts_of(read)):
+            self._reader.forget_cells()
             read = None
         if at_once and not (read and len(read.task.edges) <= _MOST_AT_ONCE):
             raise WouldWait
