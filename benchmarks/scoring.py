@@ -115,7 +115,7 @@ def rows(cards: int = CARDS, terminals: int = TERMINALS) -> Iterator[bytes]:
 
 
 def seconds_used(process: psutil.Process) -> float:
-    return sum(sum(each.cpu_times()[:2]) for each in (process, *process.children()))
+    return sum(sum(each.cpu_times()[:2]) for each in (process, *process.children(recursive=True)))
 
 
 def row(bench: Bench) -> None:

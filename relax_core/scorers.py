@@ -25,12 +25,14 @@ from relax_core.run import run
 from relax_core.score import trained_layout
 from relax_core.settings import Settings
 from relax_core.stores.base import Moved, Store
+from relax_core.working.joiner import Joiner
 
 _log = logging.getLogger("relax.store")
 _PATIENCE, _SLOW_PATIENCE = 0.5, 2.5  # seconds for the store to answer a request; and one that is slow anyway
 _LOOK_SECONDS = 0.25
 _JOIN_SECONDS = 5, 10  # Between these, so that servers seldom do the same join.
 _REST_SECONDS = 30  # after a join that failed, since each try takes time from the requests
+_LONG_JOIN_SECONDS = 0.15
 _MOST_BASES = 64
 
 
@@ -41,6 +43,7 @@ class Scorers:
         self._settings, self._joined, self._store = settings, joined, open_store(settings, _PATIENCE)
         self._scorers: dict[str, Scorer] = {}
         self._loading: dict[str, threading.Lock] = {}
+        self._joiner: Joiner | None = None
         self._away: StoreUnavailable | None = None
         self._woken, self._closed, self._starting = threading.Event(), False, threading.Lock()
         self._thread = threading.Thread(target=self._keep_up, name="joins", daemon=True)
@@ -81,6 +84,8 @@ class Scorers:
         self._woken.set()
         if self._thread.is_alive():
             self._thread.join(2 * _SLOW_PATIENCE)
+        if joiner := self._joiner:
+            joiner.close()
         self._store.close()
 
     def _score(self, kb: str, body: Body, at_once: bool, learn: bool) -> dict[str, Any]:
@@ -172,7 +177,7 @@ class Scorers:
         if stored.version == scorer.snapshot.stored.version:
             if (waiting := stored.journal - scorer.snapshot.head.joined) > 0:
                 is_old = time.monotonic() > due.setdefault(kb, time.monotonic() + random.uniform(*_JOIN_SECONDS))
-                if (scorer.should_join or is_old or waiting > 2 * JOIN_SIZE) and joining.join_if_due(store, kb):
+                if (scorer.should_join or is_old or waiting > 2 * JOIN_SIZE) and self._join(store, kb):
                     self._renew(store, kb, scorer, due)
                     if self._joined:
                         self._joined(store, kb)
@@ -180,6 +185,18 @@ class Scorers:
             scorer.prepare(store)
         else:
             self._renew(store, kb, scorer, due)
+
+    def _join(self, store: Store, kb: str) -> bool:
+        """Once a join has been long, the later ones are made apart. One that fails there is tried here."""
+        if joiner := self._joiner:
+            if (joined := joiner.join_if_due(kb)) is not None or self._closed:
+                return bool(joined)
+            self._joiner = None
+            joiner.close()
+        began, joined = time.thread_time(), joining.join_if_due(store, kb)
+        if time.thread_time() - began > _LONG_JOIN_SECONDS and not self._closed:
+            self._joiner = Joiner(self._settings)
+        return joined
 
     def _renew(self, store: Store, kb: str, stale: Scorer, due: dict[str, float]) -> None:
         due.pop(kb, None)

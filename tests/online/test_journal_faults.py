@@ -154,3 +154,20 @@ def test_a_label_that_no_model_has_is_told_from_a_block(score):
     kb.pin({"a": "refund"}, new_label=True)
     score("b", nodes=[{"id": "b", "label": "refund"}])
     assert kb.get("b")[0].known == "refund"
+
+
+def test_after_a_long_join_a_process_makes_the_next_and_may_die(store, monkeypatch):
+    monkeypatch.setattr(scorers, "_JOIN_SECONDS", (0, 0))
+    monkeypatch.setattr(scorers, "_LONG_JOIN_SECONDS", 0)
+    learned(store)
+    here, join = [], joining.join_if_due
+    monkeypatch.setattr(joining, "join_if_due", lambda *given: here.append(1) or join(*given))
+    with closing(Scorers(Settings.load())) as made:
+        for number, expected in enumerate([1, 1, 2], 1):
+            made.score(KB, {"rows": [{"id": f"n{number}", "time": f"{day(41):%F %T}", "card": 7}]})
+            until(lambda number=number: made._scorers[KB].snapshot.head.joined == number)
+            assert len(here) == expected
+            monkeypatch.setattr(scorers, "_LONG_JOIN_SECONDS", 99)
+            if number == 2:
+                made._joiner._process.kill()
+    assert KnowledgeBase(KB).check().ok
