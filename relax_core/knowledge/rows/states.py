@@ -20,7 +20,8 @@ from relax_core.stores.journal import Sought
 from relax_core.task import arrays
 from relax_core.task.arrays import Array
 
-_PAGE_BYTES = 2**14  # before it is packed
+# Before they are packed. Large pages are quicker to write. Of a large layer, a join reads a page for each entity.
+_PAGE_BYTES, _SMALL_PAGE_BYTES, _LARGE_LAYER = 2**14, 2**11, 2**25
 _TIMES_LARGER = 2  # than all the later ones together, for a layer to be left alone
 _BYTES_AT_ONCE = 2**24  # of a merge
 _Keyed = tuple[Array, Array]
@@ -57,6 +58,7 @@ class StoredStates:
         while kept and kept[-1].size <= _TIMES_LARGER * size:
             merged.insert(0, kept.pop())
             size += merged[0].size
+        page_bytes = _SMALL_PAGE_BYTES if size > _LARGE_LAYER else _PAGE_BYTES
         record, pages, slices, size = (
             f"entities-{new_number():x}",
             dict[str, tuple[int, int]](),
@@ -68,7 +70,7 @@ class StoredStates:
             for number in range(slices):
                 keys, values = self._merged(merged, changed, part, number, slices)
                 # Keys are hashes, so every slice is about as large as the first.
-                each = each or 1 + min(values.nbytes // _PAGE_BYTES, len(keys))
+                each = each or 1 + min(values.nbytes // page_bytes, len(keys))
                 starts = page_of(keys, each * slices).searchsorted(np.arange(each + 1) + number * each)
                 packed = enumerate(state_pages.pack(keys, values, starts), first + number * each)
                 draft.put_for_head(record, (Part(record, *page) for page in packed))
