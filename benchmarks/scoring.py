@@ -169,11 +169,16 @@ def training(bench: Bench) -> None:
 
 
 def servers(bench: Bench) -> None:
-    """Both sides have four requests in flight. The time is that of all their processes and Redis, joins included."""
-    bench.shop("1", "4")
+    """Each side has four requests in flight. The time is that of all its processes and Redis, joins included.
+
+    Four servers with a knowledge base each show what it costs to share the cores, apart from sharing the knowledge.
+    """
+    bench.shop("1", "4", *"abcd")
     redis, count = psutil.Process(bench.redis.process.pid), bench.sized(10_000) // TURNS // 4
     started = {kb: bench.server(int(kb)) for kb in ("1", "4")}
     sides = {kb: [bench.side(server, kb, bodies) for bodies in [rows()] * 4] for kb, server in started.items()}
+    started["apart"] = bench.server(4)
+    sides["apart"] = [bench.side(started["apart"], kb) for kb in "abcd"]
 
     def turn(kb: str, rounds: int) -> float:
         both = psutil.Process(started[kb].process.pid), redis
@@ -183,10 +188,15 @@ def servers(bench: Bench) -> None:
                 side.connection.send(next(side.bodies))
             for side in sides[kb]:
                 side.connection.answer()
-        return 1000 * (bench.join(kb) + sum(map(seconds_used, both)) - before) / (4 * rounds)
+        return (
+            1000
+            * (sum(map(bench.join, {side.kb for side in sides[kb]})) + sum(map(seconds_used, both)) - before)
+            / (4 * rounds)
+        )
 
-    one, four = np.mean([[turn(kb, rounds) for kb in sides] for rounds in [WARM] + [count] * TURNS][1:], axis=0)
+    one, four, apart = np.mean([[turn(kb, rounds) for kb in sides] for rounds in [WARM] + [count] * TURNS][1:], axis=0)
     say(f"one server {one:.3f} ms a score, four servers {four:.3f} ms  ratio {four / one:.2f}")
+    say(f"four servers with a knowledge base each {apart:.3f} ms  ratio of sharing one {four / apart:.2f}")
 
 
 def memory(bench: Bench) -> None:
