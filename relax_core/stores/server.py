@@ -24,6 +24,7 @@ from relax_core.stores.keys import KeyNames, escaped
 _ADDING = frozenset(("submit", "stage_blob", "stage", "swap", "append", "complete", "write"))
 _DURABLE = frozenset(("submit", "swap", "append", "complete", "drop", "manage", "write"))
 _TOUCH = "redis.call('DEL', ARGV[1]) return redis.call('INCR', ARGV[2])"  # With DEL first, a full Redis allows it.
+_WAIT_MS = int(800 * TIMEOUT)
 _CHUNK = 2**20
 _STAGED_SECONDS = 3600
 _LUA = files("relax_core.stores") / "lua"
@@ -54,7 +55,7 @@ class Server:
             )
         self.settings, self.key, self._migrate = settings, KeyNames(settings.prefix), migrate
         self.address = Address.parse(settings.store).within(patience)
-        self._wait_ms = int(800 * (patience or TIMEOUT))  # for replicas
+        self._wait_ms = int(800 * (patience or 0))  # for replicas, if not the usual time
         self.redis: Any = self.address.connect()
         self.was_reached = False
         self.last_staged: dict[str, str] = {}  # by lease: see stage.lua
@@ -120,7 +121,7 @@ class Server:
         pipeline, wanted = self.redis.pipeline(transaction=False), wanted or self.address.replicas
         pipeline.execute_command(*command)
         pipeline.execute_command("EVAL", _TOUCH, b"0", self.key("nothing"), self.key("clock"))
-        *replies, reached = pipeline.wait(wanted, self._wait_ms).execute(raise_on_error=False)
+        *replies, reached = pipeline.wait(wanted, self._wait_ms or _WAIT_MS).execute(raise_on_error=False)
         for error in (reply for reply in (*replies, reached) if isinstance(reply, Exception)):
             raise error
         if reached < wanted:

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import pandas as pd
 import polars as pl
 import pytest
 from rich.console import Console
@@ -84,6 +85,6 @@ def test_a_missing_flag_is_named(kb, relax):
     assert "relax kb get k ID --reasons" in relax("explain", "today.csv", "7", "--rows", "--kb=k", status=2).err
     with pytest.raises(InputError, match="store="):
         list(read_tasks("today.csv", rows=True, score=True, kb="k"))
-    for frame in (table := pl.read_csv(EXAMPLES / "shop/cards.csv"), table.to_pandas()):
+    for frame in (read(EXAMPLES / "shop/cards.csv") for read in (pl.read_csv, pd.read_csv)):
         with pytest.raises(InputError, match="needs a name"):
             kb.score("today.csv", tables=frame)
