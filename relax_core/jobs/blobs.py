@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
-from relax_core.jobs.job import Fields
+from relax_core.jobs.job import DISMISSED, Fields
 from relax_core.task import arrays, mentions
 from relax_core.task.result import ResultArrays
 from relax_core.task.task import TaskArrays
@@ -26,7 +26,7 @@ def without(record: Fields, blob: bytes | None, node: str) -> tuple[bytes, str] 
     error = record.get("error", "").replace(repr(node), "(erased)")
     if blob and "result" not in record:
         left = mentions.erased(found := TaskArrays.from_bytes(blob), node)
-        if found.raw and "refused" in record:
+        if found.raw and ("refused" in record or error.startswith(DISMISSED)):
             error = "its reason may have quoted a cell of a node that has been erased. Retry the job to see it again."
     elif blob and node.encode() in blob:
         left = (found := ResultArrays.from_bytes(blob)).without(arrays.text_column([node]))

@@ -12,9 +12,17 @@ from relax_core.errors import EventGap, InputError, Message
 from relax_core.task.times import moment
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
+Stage = Literal["waiting", "running", "failed", "ended"]
+STAGES: dict[Stage, tuple[State, ...]] = {
+    "waiting": ("queued",),
+    "running": ("running",),
+    "failed": ("failed",),
+    "ended": ("done", "cancelled"),
+}
 Fields = dict[str, str]  # a job's record as it is stored
 
 DROPPED = "its knowledge base was dropped"
+DISMISSED = "it was dismissed after it had failed: "
 EVENTS_AT_ONCE, FAILURES_SHOWN = 100, 20
 
 
@@ -56,7 +64,7 @@ class Job(BaseModel):
     started: datetime | None = None
     ended: datetime | None = None
     worker: str | None = None
-    progress: str | None = None
+    progress: str | None = None  # while it runs
     error: str | None = None
     refused: bool = False  # whether the fault is in the task itself
     fix: str = Field("", exclude=True, repr=False)  # of a refusal: its template and values, as JSON
@@ -72,7 +80,13 @@ class Job(BaseModel):
     @classmethod
     def of(cls, record: dict[str, str]) -> Self:
         times = {name: moment(record[name]) for name in ("submitted", "started", "ended") if name in record}
-        return cls.model_validate(record | times)
+        progress = record.get("progress") if record.get("state") == "running" else None
+        return cls.model_validate(record | times | {"progress": progress})
+
+
+class JobList(BaseModel):
+    jobs: list[Job]
+    next: int | None  # the offset of the next page, if there is one
 
 
 class Event(BaseModel):

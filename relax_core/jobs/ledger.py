@@ -13,7 +13,7 @@ import polars as pl
 
 from relax_core.errors import NotFound, StoreError, WrongState
 from relax_core.jobs import blobs
-from relax_core.jobs.job import Events, Fields, Job, Overview
+from relax_core.jobs.job import Events, Fields, Job, JobList, Overview, Stage
 from relax_core.settings import Settings
 from relax_core.stores.base import Store, Stored, Swap
 from relax_core.task.result import ResultArrays
@@ -63,7 +63,7 @@ class Ledger(Protocol):
         """
 
     def set_cancelled(self, job_id: str, kb: str | None) -> None:
-        """Atomic: cancel the job if it is queued, running or failed."""
+        """Atomic: cancel the job if it is queued, running or failed. A failed one keeps its reason."""
 
     def requeue(self, job_id: str, kb: str | None) -> bool:
         """Atomic: queue the job anew if it is failed or cancelled. False if its payload has gone."""
@@ -93,6 +93,9 @@ class Ledger(Protocol):
 
     def failed(self) -> list[tuple[str | None, str]]:
         """The knowledge base and id of each failed job, oldest first."""
+
+    def listed(self, stage: Stage, offset: int, most: int) -> JobList:
+        """Waiting jobs with the oldest first, and failed or ended ones with the latest first."""
 
     def overview(self) -> Overview: ...
 

@@ -5,7 +5,20 @@ from contextlib import contextmanager
 
 from relax_core.errors import LeaseLost, StoreUnavailable, TooLarge
 from relax_core.jobs import blobs
-from relax_core.jobs.job import DROPPED, FAILURES_SHOWN, Backlog, Fields, Job, Overview, only_kb, texts
+from relax_core.jobs.job import (
+    DISMISSED,
+    DROPPED,
+    FAILURES_SHOWN,
+    STAGES,
+    Backlog,
+    Fields,
+    Job,
+    JobList,
+    Overview,
+    Stage,
+    only_kb,
+    texts,
+)
 from relax_core.jobs.ledger import Action, Claim, Claimed, Complete, Ledger
 from relax_core.jobs.redis_events import GroupEvents, RedisEvents
 from relax_core.jobs.submission import Lookup, backlog_full, submission
@@ -85,7 +98,7 @@ class RedisLedger(Ledger):
         return only_kb(job_id, [kb for kb in self._indexed("id", job_id) if self.record(job_id, kb)])
 
     def set_cancelled(self, job_id: str, kb: str | None) -> None:
-        self.server.call("manage", {"name": job_name(kb, job_id), "action": "cancel"})
+        self.server.call("manage", {"name": job_name(kb, job_id), "action": "cancel", "dismissed": DISMISSED})
 
     def requeue(self, job_id: str, kb: str | None) -> bool:
         self.server.check_safe()
@@ -143,6 +156,20 @@ class RedisLedger(Ledger):
     def events(self, after: str | None, group: str | None = None, consumer: str | None = None) -> RedisEvents:
         return GroupEvents(self.server, group, consumer, after) if group else RedisEvents(self.server, after)
 
+    def listed(self, stage: Stage, offset: int, most: int) -> JobList:
+        self.server.check()
+        client, key, last = self.server.redis, self.server.key, offset + most
+        with self.server.errors():
+            if stage == "waiting":
+                queues = (key("waiting", queue=name.decode()) for name in client.smembers(key("queues")))
+                timed = [
+                    (time, name) for each in queues for name, time in client.zrange(each, 0, last, withscores=True)
+                ]
+                names = [name for _, name in sorted(timed)[offset : last + 1]]
+            else:
+                names = client.zrevrange(key("expiring" if stage == "ended" else stage), offset, last)
+        return JobList(jobs=self._still(stage, names[:most]), next=last if names[most:] else None)
+
     def overview(self) -> Overview:
         self.server.check()
         client, key = self.server.redis, self.server.key
@@ -161,7 +188,7 @@ class RedisLedger(Ledger):
                 unfit={name: why for name, why in texts(client.hgetall(key("unfit"))).items() if name in workers},
                 running=self._still("running", client.zrange(key("running"), 0, -1)),
                 failed=client.zcard(key("failed")),
-                latest_failures=self._still("failed", client.zrevrange(key("failed"), 0, FAILURES_SHOWN - 1)),
+                latest_failures=self.listed("failed", 0, FAILURES_SHOWN).jobs,
                 totals={name: int(count) for name, count in texts(client.hgetall(key("totals"))).items()},
             )
 
@@ -192,10 +219,10 @@ class RedisLedger(Ledger):
         found = self.server.call("probe", {"probe": queue, "send": send, "answer": answer, "ms": 10 * self._lease_ms})
         return found.decode() if found else None
 
-    def _still(self, state: str, names: list[bytes]) -> list[Job]:
-        """Those of the jobs that are still in the state when their records are read."""
+    def _still(self, stage: Stage, names: list[bytes]) -> list[Job]:
+        """Those of the jobs that are still at that stage when their records are read."""
         records = (self.record(job_id, kb) for kb, job_id in (job_parts(name.decode()) for name in names))
-        return [Job.of(record) for record in records if record.get("state") == state]
+        return [Job.of(record) for record in records if record.get("state") in STAGES[stage]]
 
     def _indexed(self, by: str, name: str) -> list[str]:
         """The ids of a knowledge base's jobs, or the knowledge bases that have a job of some id."""

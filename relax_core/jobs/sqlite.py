@@ -12,7 +12,20 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from relax_core.errors import InputError, LeaseLost
 from relax_core.jobs import blobs, sqlite_events
-from relax_core.jobs.job import DROPPED, FAILURES_SHOWN, Backlog, Fields, Job, Overview, State, only_kb
+from relax_core.jobs.job import (
+    DISMISSED,
+    DROPPED,
+    FAILURES_SHOWN,
+    STAGES,
+    Backlog,
+    Fields,
+    Job,
+    JobList,
+    Overview,
+    Stage,
+    State,
+    only_kb,
+)
 from relax_core.jobs.ledger import Action, Claim, Claimed, Complete, Ledger
 from relax_core.jobs.sqlite_events import SqliteEvents
 from relax_core.jobs.submission import backlog_full, submission
@@ -74,6 +87,16 @@ class SqliteLedger(Ledger):
             raise InputError("consumer groups need Redis.")
         return SqliteEvents(self.store.database, after)
 
+    def listed(self, stage: Stage, offset: int, most: int) -> JobList:
+        # As in Redis, ended jobs go by their expiry, which has an index.
+        order = {"ended": "due DESC, place DESC", "failed": "place DESC"}.get(stage, "place")
+        source = "jobs INDEXED BY jobs_by_due WHERE due IS NOT NULL AND" if stage == "ended" else "jobs WHERE"
+        marks = ", ".join("?" * len(states := STAGES[stage]))
+        query = f"SELECT fields FROM {source} state IN ({marks}) ORDER BY {order} LIMIT ? OFFSET ?"
+        with self._transaction() as db:
+            jobs = [Job.of(json.loads(fields)) for (fields,) in db.execute(query, (*states, most + 1, offset))]
+        return JobList(jobs=jobs[:most], next=offset + most if jobs[most:] else None)
+
     def overview(self) -> Overview:
         """It lists no workers, and its totals are of the jobs that it still keeps."""
         with self._transaction() as db:
@@ -85,14 +108,15 @@ class SqliteLedger(Ledger):
                 workers=[],
                 running=self._in_state("running"),
                 failed=counts.get("failed", 0),
-                latest_failures=self._in_state("failed", FAILURES_SHOWN, newest_first=True),
+                latest_failures=self.listed("failed", 0, FAILURES_SHOWN).jobs,
                 totals={state: counts[state] for state in ("done", "failed", "cancelled") if state in counts},
             )
 
     def set_cancelled(self, job_id: str, kb: str | None) -> None:
         with self._transaction(True) as db:
             if (record := self.record(job_id, kb)).get("state") in ("queued", "running", "failed"):
-                self._finish(db, record | {"refused": "", "fix": ""}, "cancelled")
+                reason = DISMISSED + record.get("error", "") if record["state"] == "failed" else ""
+                self._finish(db, record | {"refused": ""}, "cancelled", reason)
 
     def requeue(self, job_id: str, kb: str | None) -> bool:
         with self._transaction(True) as db:
@@ -201,8 +225,8 @@ class SqliteLedger(Ledger):
 
             yield publish
 
-    def _in_state(self, state: State, most: int = -1, newest_first: bool = False) -> list[Job]:
-        query = f"SELECT fields FROM jobs WHERE state = ? ORDER BY place {'DESC' * newest_first} LIMIT ?"
+    def _in_state(self, state: State, most: int = -1) -> list[Job]:
+        query = "SELECT fields FROM jobs WHERE state = ? ORDER BY place LIMIT ?"
         with self._transaction() as db:
             return [Job.of(json.loads(fields)) for (fields,) in db.execute(query, (state, most))]
 

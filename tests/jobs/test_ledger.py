@@ -94,8 +94,10 @@ def test_any_job_that_is_not_done_can_be_cancelled():
     worker.finish(worker.claim())
     ledger.update(worker.claim().claim, "refuse", "why")
     claimed = worker.claim()
+    reason = ledger.job(failed, "k").error
     jobs = [ledger.cancel(job_id, "k") for job_id in (failed, running, queued, queued)]
-    assert {(job.state, job.refused, job.error) for job in jobs} == {("cancelled", False, None)}
+    assert {(job.state, job.refused) for job in jobs} == {("cancelled", False)}
+    assert [job.error for job in jobs] == [f"it was dismissed after it had failed: {reason}", None, None, None]
     with pytest.raises(LeaseLost):
         worker.finish(claimed)
     assert (worker.claim(), len(worker.endings())) == (None, 5)
@@ -183,3 +185,23 @@ def test_erase_reaches_a_cell_that_a_refusal_quotes():
     KnowledgeBase("k").erase("ann")
     record = worker.ledger.record("late", "k")
     assert (record["state"], "1977" in str(record), b"1977" in worker.ledger.blob(record)) == ("failed", False, False)
+
+
+def test_jobs_are_listed_by_stage_in_pages_and_only_a_running_one_has_progress():
+    ledger = (worker := Stepper()).ledger
+    for number in range(7):
+        worker.submit(number)
+
+    def pages(stage, offset=0):
+        found = ledger.listed(stage, offset, 2)
+        return [[job.id for job in found.jobs], *(pages(stage, found.next) if found.next else [])]
+
+    ledger.update((claimed := worker.claim()).claim, "renew", "fitting")
+    assert (pages("running"), ledger.job("t0", "k").progress) == ([["t0"]], "fitting")
+    worker.finish(claimed)
+    ledger.update(worker.claim().claim, "fail", "no luck")
+    ledger.cancel("t2", "k")
+    assert (ledger.job("t0", "k").progress, pages("failed"), pages("ended")) == (None, [["t1"]], [["t2", "t0"]])
+    assert pages("waiting") == [["t3", "t4"], ["t5", "t6"]]
+    ledger.retry("t2", "k")
+    assert pages("ended") == [["t0"]]

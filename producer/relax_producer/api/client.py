@@ -19,7 +19,7 @@ from relax_core.errors import (
     StoreUnavailable,
     WaitTimeout,
 )
-from relax_core.jobs.job import Event, Events, Job, Overview
+from relax_core.jobs.job import Event, Events, Job, JobList, Overview, Stage
 from relax_core.jobs.ledger import Ledger
 from relax_core.jobs.redis import RedisLedger
 from relax_core.jobs.training import queue_if_due
@@ -155,7 +155,7 @@ class BaseClient(ABC):
         """The job's result, or None while it is queued or running."""
         job, found = self.ledger.result(*ticket)
         if job.state == "cancelled" and job.error:
-            raise JobCancelled(f"the job {job.id!r} was cancelled, since {job.error}.")
+            raise JobCancelled(f"the job {job.id!r} was cancelled, since {job.error.rstrip('.')}.")
         if job.state == "cancelled":
             raise JobCancelled(f"the job {job.id!r} was cancelled.", "{retry} sends it again.")
         if job.refused:
@@ -170,6 +170,10 @@ class BaseClient(ABC):
 
     def overview(self) -> Overview:
         return self.ledger.overview()
+
+    def jobs(self, stage: Stage, *, offset: int = 0, most: int = 20) -> JobList:
+        """Those that are "waiting", "running", "failed", or "ended", which is done or cancelled."""
+        return self.ledger.listed(stage, offset, most)
 
     def find(self, job_id: str) -> Ticket:
         """The ticket of the one job that has this id, in whichever knowledge base."""

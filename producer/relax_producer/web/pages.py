@@ -1,24 +1,29 @@
 """The pages. Each has a twin under /api, which is also what its buttons call."""
 
+import shlex
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse, RedirectResponse, Response
 
 from relax_core.errors import InputError, NotFound
+from relax_core.jobs.job import STAGES, Stage
+from relax_core.settings import Settings
 from relax_producer.api.knowledge import KnowledgeBase
 from relax_producer.web.api.knowledge import Every, Periods
 from relax_producer.web.charts import Charts
 from relax_producer.web.common import errors
 from relax_producer.web.common.choices import choices
-from relax_producer.web.common.service import Id, KbName, Serving, address
+from relax_producer.web.common.service import Id, KbName, Offset, Serving, address
 from relax_producer.web.common.templating import render
 
 router = APIRouter()
 _UP_NEXT, _FOUND = 8, 50
+_JOBS = 20
 
 
 def _link(kb: str) -> Callable[[str], str]:
@@ -34,12 +39,32 @@ def _page(request: Request, template: str, kb: str | None = None, **values: Any)
 @router.get("/")
 def home(request: Request, service: Serving) -> Response:
     found = KnowledgeBase.list(service.client.store)
-    return _page(request, "home.html", kbs=found, jobs=service.client.overview(), base=str(request.base_url))
+    first_steps = {"base": str(request.base_url), "store": _store_flags(service.settings)}
+    has_token = "authorization" in request.headers
+    return _page(request, "home.html", kbs=found, jobs=service.client.overview(), has_token=has_token, **first_steps)
+
+
+def _store_flags(settings: Settings) -> str:
+    """Those by which a command reaches the server's store. A URL that may hold a password is not shown."""
+    if not settings.on_redis:
+        return shlex.join(["--store", str(Path(settings.store).resolve())])
+    url = '"$RELAX_STORE"' if {"@", "?"} & set(settings.store) else shlex.quote(settings.store)
+    return f"--store {url} --prefix {settings.prefix}"
+
+
+@router.get("/api")
+@router.get("/api/")
+def api(request: Request) -> Response:
+    return _page(request, "api.html", paths=request.app.openapi()["paths"])
 
 
 @router.get("/jobs")
-def jobs(request: Request, service: Serving) -> Response:
-    return _page(request, "jobs.html", jobs=service.client.overview(), on_redis=service.settings.on_redis)
+def jobs(request: Request, service: Serving, stage: Stage | None = None, offset: Offset = 0) -> Response:
+    """The list of `stage` starts at `offset`, and the others at their first job."""
+    offsets = {each: offset if each == stage else 0 for each in STAGES if each != "running"}
+    lists = {each: service.client.jobs(each, offset=start, most=_JOBS) for each, start in offsets.items()}
+    shown = {"lists": lists, "offsets": offsets, "most": _JOBS, "on_redis": service.settings.on_redis}
+    return _page(request, "jobs.html", jobs=service.client.overview(), **shown)
 
 
 @router.get("/kbs/{kb}")

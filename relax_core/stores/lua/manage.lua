@@ -5,8 +5,8 @@ local state, payload, result = unpack(call('HMGET', key, 'state', 'payload', 're
 if a.action == 'cancel' and (is_active(state) or state == 'failed') then
   needs_no_room()
   call('ZREM', K.failed(), a.name)
-  call('HDEL', key, 'refused', 'fix')
-  finish(a.name, 'cancelled')
+  call('HDEL', key, 'refused')
+  finish(a.name, 'cancelled', state == 'failed' and a.dismissed .. (call('HGET', key, 'error') or ''))
 elseif a.action == 'retry' and (state == 'failed' or state == 'cancelled') then
   if call('EXISTS', K.blob(payload)) == 0 then return 'emptied' end
   needs_room()

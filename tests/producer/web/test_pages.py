@@ -157,4 +157,4 @@ def test_with_a_token_the_pages_work_and_another_site_gets_nothing(serve, chromi
         tried = "url => fetch(url, {method: 'POST', mode: 'no-cors', credentials: 'include'}).catch(() => {})"
         page.evaluate(tried, f"{url}/api/kbs/k/label-again")
         page.goto(f"{url}/api/jobs/(label again)")
-        assert "there is no job" in page.content()
+        assert "There is no job" in page.content()

@@ -5,13 +5,13 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, HTTPException, Query, Response
 
 from relax_core.errors import StoreError
-from relax_core.jobs.job import Job, Overview
+from relax_core.jobs.job import Job, JobList, Overview, Stage
 from relax_core.task.schema import Result, checked_name
 from relax_producer.api.client import Ticket
 from relax_producer.web.api import answers
 from relax_producer.web.api.answers import AS_TABLE, Format
 from relax_producer.web.common import errors
-from relax_producer.web.common.service import Calling, Id, Serving, Wait
+from relax_producer.web.common.service import Calling, Id, Offset, Serving, Wait
 
 router = APIRouter(tags=["jobs"])
 
@@ -47,6 +47,15 @@ def overview(service: Serving) -> Overview:
     """The backlog, the workers, and the jobs that are running or have failed."""
     found = service.client.overview()
     return found.model_copy(update={"latest_failures": list(map(shown, found.latest_failures))})
+
+
+@router.get("/job-list")
+def job_list(
+    service: Serving, stage: Stage, offset: Offset = 0, limit: Annotated[int, Query(ge=1, le=1000)] = 20
+) -> JobList:
+    """Waiting jobs with the oldest first; or failed or ended ones with the latest first. Ended is done or cancelled."""
+    found = service.client.jobs(stage, offset=offset, most=limit)
+    return JobList(jobs=list(map(shown, found.jobs)), next=found.next)
 
 
 @router.post("/retry-failed")

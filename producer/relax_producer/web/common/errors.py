@@ -84,8 +84,10 @@ def headers_of(status: int) -> dict[str, str]:
 def refusal(request: Request, error: Exception, worded: Callable[[Message], str] = worded) -> Response:
     status, cause = status_and_cause(error, worded)
     headers = {**headers_of(status), **(getattr(error, "headers", None) or {})}
-    if request.scope["path"].startswith("/api/"):
+    is_api = request.scope["path"].startswith("/api/")
+    # Only a browser that opens an address, as for a download, sends this. Some programs also ask for HTML by default.
+    if is_api and "upgrade-insecure-requests" not in request.headers:
         return Response(json.dumps({"detail": cause}) + "\n", status, headers, "application/json")
     if status in (401, 403):  # The page's style sheet would be refused too.
         return PlainTextResponse(f"relax: {cause}\n", status, headers)
-    return HTMLResponse(render("error.html", status=status, cause=cause), status, headers)
+    return HTMLResponse(render("error.html", status=status, cause=cause, is_api=is_api), status, headers)

@@ -26,6 +26,7 @@ _DOTS = (".", "..")  # Clients resolve these in a path, even when they are perce
 _LONG_REQUESTS, _POLLS, _SLOW_SCORES = 256, 16, 32
 LONGEST_WAIT = 3600
 Wait = Annotated[float, Query(ge=0, le=LONGEST_WAIT, description="Seconds to wait for the job to end.")]
+Offset = Annotated[int, Query(ge=0, le=10**9, description="How many to pass over: the last answer's `next`.")]
 
 
 class Service:

@@ -96,7 +96,3 @@ for (const button of document.querySelectorAll("[data-action=undo]")) button.dis
 say(sessionStorage.getItem("relax said") ?? "");
 sessionStorage.removeItem("relax said");
 setTimeout(() => isBusy() || say(""), 6000);
-if (main.dataset.refresh) {
-  const isInUse = () => isBusy() || main.matches(":focus-within") || !document.getElementById("alert").hidden;
-  setInterval(() => document.hidden || isInUse() || location.reload(), 1000 * main.dataset.refresh);
-}
