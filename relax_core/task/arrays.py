@@ -198,3 +198,20 @@ def hits_down(score: Array, wanted: Array) -> tuple[Array, Array, Array]:
 def shortest(values: Array) -> list[float]:
     """Float32 values with as few digits as tell them apart, which is how a result is written."""
     return [float(str(value)) for value in values]
+
+
+def best_matches(ids: pl.Series, text: str, most: int) -> pl.Series:
+    """The ids that hold the text, whatever its case and accents: itself, then as KIND:TEXT, then the shortest.
+
+    >>> best_matches(text_column(["Josés", "Ann", "José", "user:jose"]), "jose", 3).to_list()
+    ['José', 'user:jose', 'Josés']
+    """
+
+    def folded(texts: pl.Expr) -> pl.Expr:
+        return texts.str.normalize("NFKD").str.replace_all(r"\p{M}", "").str.to_lowercase()
+
+    id, plain, wanted = pl.col("id"), pl.col("plain"), pl.select(folded(pl.lit(text))).item()
+    is_ascii = ids.str.len_bytes().sum() == ids.str.len_chars().sum()  # Those are much quicker to fold.
+    table = ids.to_frame("id").with_columns(plain=id.str.to_lowercase() if is_ascii else folded(id))
+    order = id != text, plain != wanted, ~plain.str.ends_with(f":{wanted}"), id.str.len_chars(), id
+    return table.filter(plain.str.contains(wanted, literal=True)).unique("id").sort(order)["id"].head(most)

@@ -24,6 +24,12 @@ class Link(NamedTuple):
     kind: str
     values: Column  # a category, named by its header
 
+    def is_to(self, entity: str) -> Array:
+        """For each row, whether it names this KIND:VALUE."""
+        levels, value = self.values.levels, entity.removeprefix(f"{self.kind}:")
+        at = levels.index_of(value) if levels is not None and value != entity else None
+        return np.zeros(len(self.values.values), bool) if at is None else self.values.values == at
+
 
 @dataclass(frozen=True)
 class RowTable:
@@ -50,10 +56,8 @@ class RowTable:
     def linked_to(self, entity: str) -> Array:
         """For each row, whether one of its links is this KIND:VALUE."""
         found = np.zeros(self.count, bool)
-        for kind, column in self.links:
-            if entity.startswith(f"{kind}:") and column.levels is not None:
-                at = column.levels.index_of(entity[len(kind) + 1 :])
-                found |= at is not None and column.values == at
+        for link in self.links:
+            found |= link.is_to(entity)
         return found
 
     def children_of(self, ids: pl.Series, kinds: Collection[str]) -> Array:

@@ -47,6 +47,7 @@ class AsyncClient:
 
     status = _in_thread(Client.status)
     overview = _in_thread(Client.overview)
+    jobs = _in_thread(Client.jobs)
     cancel = _in_thread(Client.cancel)
     retry = _in_thread(Client.retry)
     score = _in_thread(Client.score)

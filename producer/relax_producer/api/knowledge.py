@@ -14,6 +14,7 @@ import polars as pl
 
 from relax_core import joining
 from relax_core.errors import InputError, StoreError
+from relax_core.explain.review.all_links import NodeLinks, links_of
 from relax_core.explain.review.profile import NodeProfile, look_up
 from relax_core.explain.review.queue import ReviewQueue, review_queue
 from relax_core.ingest.frames.cells import is_gap, text_of, tidy
@@ -137,7 +138,7 @@ class KnowledgeBase:
             return read(found, self.name, browsing.census)
 
     def search(self, text: str, most: int = 50) -> "builtins.list[str]":
-        """The ids that hold this text, whatever its case."""
+        """The ids that hold this text, whatever its case and accents."""
         with self._looked_at() as found:
             return read(found, self.name, lambda snapshot: browsing.search(snapshot, tidy(text), most))
 
@@ -146,6 +147,12 @@ class KnowledgeBase:
         with self._looked_at() as found:
             [name] = self._spelt(found, [node])
             return read(found, self.name, lambda snapshot: look_up(snapshot, name))
+
+    def links(self, node: Hashable, *, offset: int = 0, most: int = 50) -> NodeLinks:
+        """A page of all a node's links, or of an entity's rows, the newest first."""
+        with self._looked_at() as found:
+            [name] = self._spelt(found, [node])
+            return read(found, self.name, lambda snapshot: links_of(snapshot, name, offset, most))
 
     def queue(self, most: int = 20, *, after: Hashable | None = None) -> ReviewQueue:
         """What to review next in the current graph: the top of its ranking, or the nodes that would teach most."""

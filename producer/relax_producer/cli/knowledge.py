@@ -10,6 +10,7 @@ from relax_core.errors import InputError, NotFound, RelaxError
 from relax_producer.cli import options
 
 if TYPE_CHECKING:
+    from relax_core.knowledge.reading.current import CurrentLabel
     from relax_producer.api.knowledge import KnowledgeBase
 
 
@@ -61,11 +62,25 @@ def get(name: str, nodes: tuple[str, ...], reasons: bool, store: str | None, pre
 
     base = _api()(name, store, prefix=prefix)
     if reasons:
-        profiles = list(map(base.node, nodes))
+        try:
+            profiles = list(map(base.node, nodes))
+        except NotFound:
+            _hint(base, base.get(*nodes))
+            raise
         show(profiles, lambda: terminal.profiles(profiles))
     else:
         found = base.get(*nodes)
         show(found, lambda: terminal.current_labels(found))
+        _hint(base, found)
+
+
+def _hint(base: "KnowledgeBase", nodes: "list[CurrentLabel]") -> None:
+    """For the first id that is not there, since a search reads every id."""
+    from relax_producer.cli.screen import Screen
+
+    missing = next((node.id for node in nodes if not node.seen), None)
+    if missing and (meant := [id for id in base.search(f":{missing}", 5) if id.endswith(f":{missing}")]):
+        Screen(None).say(f"there is no {missing!r}. Did you mean {' or '.join(map(repr, meant))}?")
 
 
 @kb.command()

@@ -23,7 +23,7 @@ from relax_producer.web.common.templating import render
 
 router = APIRouter()
 _UP_NEXT, _FOUND = 8, 50
-_JOBS = 20
+_JOBS, _LINKS = 20, 50
 
 
 def _link(kb: str) -> Callable[[str], str]:
@@ -39,9 +39,9 @@ def _page(request: Request, template: str, kb: str | None = None, **values: Any)
 @router.get("/")
 def home(request: Request, service: Serving) -> Response:
     found = KnowledgeBase.list(service.client.store)
-    first_steps = {"base": str(request.base_url), "store": _store_flags(service.settings)}
-    has_token = "authorization" in request.headers
-    return _page(request, "home.html", kbs=found, jobs=service.client.overview(), has_token=has_token, **first_steps)
+    first_steps: dict[str, Any] = {"base": str(request.base_url), "store": _store_flags(service.settings)}
+    first_steps["has_token"] = "authorization" in request.headers
+    return _page(request, "home.html", kbs=found, jobs=service.client.overview(), **first_steps)
 
 
 def _store_flags(settings: Settings) -> str:
@@ -63,7 +63,7 @@ def jobs(request: Request, service: Serving, stage: Stage | None = None, offset:
     """The list of `stage` starts at `offset`, and the others at their first job."""
     offsets = {each: offset if each == stage else 0 for each in STAGES if each != "running"}
     lists = {each: service.client.jobs(each, offset=start, most=_JOBS) for each, start in offsets.items()}
-    shown = {"lists": lists, "offsets": offsets, "most": _JOBS, "on_redis": service.settings.on_redis}
+    shown: dict[str, Any] = {"lists": lists, "offsets": offsets, "most": _JOBS, "on_redis": service.settings.on_redis}
     return _page(request, "jobs.html", jobs=service.client.overview(), **shown)
 
 
@@ -87,14 +87,29 @@ def search(request: Request, service: Serving, name: KbName, q: str = "") -> Res
     kb = service.knowledge(name)
     with suppress(InputError):
         return RedirectResponse(_link(name)(kb.seen(q).id), 303)
-    ids = kb.search(q, _FOUND + 1)
-    return _page(request, "search.html", name, q=q, found=kb.get(*ids[:_FOUND]), more=len(ids) > _FOUND)
+    return _matches(request, kb, q)
+
+
+def _matches(request: Request, kb: KnowledgeBase, text: str, status: int = 200) -> Response:
+    ids = kb.search(text, _FOUND + 1)
+    page = _page(request, "search.html", kb.name, q=text, found=kb.get(*ids[:_FOUND]), more=len(ids) > _FOUND)
+    page.status_code = status
+    return page
+
+
+@router.get("/kbs/{kb}/links/{id:path}")
+def links(request: Request, service: Serving, name: KbName, node_id: Id, offset: Offset = 0) -> Response:
+    found = service.knowledge(name).links(node_id, offset=offset, most=_LINKS)
+    return _page(request, "links.html", name, found=found, offset=offset, most=_LINKS)
 
 
 @router.get("/kbs/{kb}/nodes/{id:path}")
 def node(request: Request, service: Serving, name: KbName, node_id: Id) -> Response:
     kb = service.knowledge(name)
-    found = kb.node(node_id)
+    try:
+        found = kb.node(node_id)
+    except NotFound:
+        return _matches(request, kb, node_id, 404)
     return _page(request, "node.html", name, node=found, choices=choices(found, kb.show().labels))
 
 

@@ -47,7 +47,7 @@ def neighbours(snapshot: Snapshot, solved: Solved | None, node: str, label: str 
     rows = np.flatnonzero(~np.isin(keys, Keys.of(arrays.text_column([each.id for each in found])).key))
     if len(rows := rows[np.argsort(-tasks[rows], kind="stable")[:_MOST_PAST]]):
         ids = snapshot.names(NAME, keys[rows])
-        labels, known = _today(snapshot, solved, keys[rows], ids)
+        labels, known = labels_today(snapshot, solved, keys[rows], ids)
         stances = _stances(solved, np.zeros(len(ids), int), labels, label)
         found += map(Near, ids, labels, known, stances, tasks[rows].tolist(), repeat(None))
     ranked = bool(solved and solved.result.ordered_only)
@@ -77,7 +77,7 @@ def _today_in_task(snapshot: Snapshot, solved: Solved, nodes: arrays.Array) -> t
     return today.label.to_list(), np.where(today.changed, today.known, solved.known[nodes] != NONE).tolist()
 
 
-def _today(
+def labels_today(
     snapshot: Snapshot, solved: Solved | None, keys: arrays.Array, ids: pl.Series
 ) -> tuple[list[str | None], list[bool]]:
     """The same for nodes that the task may not have. Where it labels one, that is the label to show."""

@@ -66,24 +66,22 @@ def census(snapshot: Snapshot) -> Census:
 
 
 def search(snapshot: Snapshot, text: str, most: int) -> list[str]:
-    """Ids that hold the text, whatever its case; the shortest first. It reads every id."""
+    """Ids that hold the text, as `best_matches` orders them. It reads every id."""
     if snapshot.head.rows:
         from relax_core.knowledge.rows import browsing
 
         return browsing.search(snapshot, text, most)
-    best, held = pl.DataFrame(arrays.text_column([])), NO_ROWS
+    best, held = arrays.text_column([]), NO_ROWS
 
-    def with_matches(found: Array) -> pl.DataFrame:
-        ids = rows.names(found)
-        matches = ids.filter(ids.str.to_lowercase().str.contains(text.lower(), literal=True)).to_frame()
-        return pl.concat([best, matches]).sort(pl.col("id").str.len_chars(), "id").head(most)
+    def with_matches(found: Array) -> pl.Series:
+        return arrays.best_matches(pl.concat([best, rows.names(found)]), text, most)
 
     for chunk in snapshot.existing().table.scan(whole(NAME)):
         # The last id may go on in the next chunk.
         chunk = np.concatenate([held, chunk])
         end = chunk[:, KEY].searchsorted(chunk[-1, KEY])
         best, held = with_matches(chunk[:end]), chunk[end:]
-    return with_matches(held)["id"].to_list()
+    return with_matches(held).to_list()
 
 
 def history(snapshot: Snapshot, node: str) -> list[Spell]:

@@ -55,11 +55,10 @@ def all_ids(snapshot: Snapshot) -> pl.Series:
 
 def search(snapshot: Snapshot, text: str, most: int) -> list[str]:
     """Among the rows' ids and the entities."""
-    found = [NO_IDS]
+    best = NO_IDS
     for batch in (block.batch for block in blocks.everything(snapshot)):
-        for names in (batch.ids, *tables.entities(batch.all_tables)):
-            found.append(names.filter(names.str.to_lowercase().str.contains(text.lower(), literal=True)).alias("id"))
-    return pl.concat(found).unique().to_frame().sort(pl.col("id").str.len_chars(), "id")["id"].head(most).to_list()
+        best = arrays.best_matches(pl.concat([best, batch.ids, *tables.entities(batch.all_tables)]), text, most)
+    return best.to_list()
 
 
 def facts(snapshot: Snapshot, keys: Array, ids: pl.Series) -> dict[str, Any]:

@@ -1,9 +1,14 @@
 """The offline report in a browser."""
 
+import base64
+import gzip
+import json
 import re
 from pathlib import Path
+from urllib.parse import unquote
 
 import numpy as np
+import polars as pl
 import pytest
 from playwright.sync_api import expect
 
@@ -93,3 +98,62 @@ def test_a_stored_knowledge_base_is_used_and_left_as_it_was(relax, page):
     assert "as the store has them today" in open_file(page)
     assert re.fullmatch("relax kb pin services (ledger|audit) payments", page.locator("code").first.inner_text())
     assert Path("relax.db").read_bytes() == before
+
+
+def held(name="report.html"):
+    """The ids that a report can show, and those that it links to."""
+    text = Path(name).read_text()
+    nodes = json.loads(gzip.decompress(base64.b64decode(re.search('<script id="nodes"[^>]*>([^<]*)', text)[1])))
+    linked = set(map(unquote, re.findall('href="#node=([^"]*)"', text + "".join(nodes["cards"]))))
+    return nodes["ids"], linked | {nodes["ids"][at] for each in nodes["neighbours"] for at in each}
+
+
+@pytest.fixture
+def unmeasured(monkeypatch):
+    """Measuring the quality solves every task several times over, so it gets a tiny one."""
+    [tiny], measure = read_tasks(task("a=A b=B", "a-x b-y")), findings.quality
+    monkeypatch.setattr(findings, "quality", lambda tasks, shown, *more: measure([tiny], tiny, *more))
+
+
+def test_every_node_of_the_week_is_found_and_no_link_leads_nowhere(relax, page, unmeasured):
+    week, nodes = EXAMPLES / "week.csv", [EXAMPLES / f"week_{name}.csv" for name in ("owners", "services")]
+    relax("report", week, *(f"--nodes={each}" for each in nodes), "--task-column=day", "--kb=week")
+    (ids, linked), edges = held(), pl.read_csv(week)
+    assert (sorted(ids), linked - set(ids)) == (sorted({*edges["source"], *edges["target"]}), set())
+    last = edges.filter(pl.col("day") == pl.col("day").max())
+    gone = min(linked - {*last["source"], *last["target"]})
+    open_file(page)
+    find(page, gone)
+    day = edges.filter((pl.col("source") == gone) | (pl.col("target") == gone))["day"].max()
+    assert page.inner_text("#node .lead").endswith(f"in the task {day}")
+
+
+def test_links_to_stored_nodes_and_to_those_past_the_limit_lead_somewhere(relax, monkeypatch, unmeasured):
+    for name in ("findings", "page"):
+        monkeypatch.setattr(f"relax_producer.web.report.{name}.SEARCHED", 1)
+    monkeypatch.setattr(findings, "EXPLAINED", 1)
+    relax("label", write(task("a=A b=B", "a-x b-y", kb="k")))
+    relax("report", write(task("c=A d=B", "c-x d-x", kb="k")))
+    ids, linked = held()
+    assert set(ids) == linked == {"x", "a", "c", "d"}
+
+
+def test_enter_opens_only_the_exact_id_and_back_keeps_the_place(relax, page, unmeasured):
+    chain = " ".join(f"n{k}-n{k + 1}" for k in range(12))
+    relax("report", write(task("Bob=A José=B", f"Bob-n0 José-n12 {chain}", labels=["A", "B", "unused"])))
+    open_file(page)
+    assert page.inner_text(".card:has-text('Labels in this task') tr:has-text('unused') td") == "0"
+    for typed, listed in (("bob", "Bob"), ("jose", "José")):
+        page.fill("#find", typed)
+        page.keyboard.press("Enter")
+        expect(page.locator("#status")).to_have_text(f"No id is exactly “{typed}”. 1 found.")
+        assert (page.inner_text("#found a"), page.is_hidden("#node")) == (listed, True)
+    for _ in range(2):  # From the page with no node open, and then with one.
+        (link := page.locator("table.prose a").last).scroll_into_view_if_needed()
+        place = link.bounding_box()["y"]
+        link.click()
+        expect(page.locator("#node h2.big")).to_have_text(link.inner_text())
+        page.go_back()
+        expect(link).to_be_focused()
+        assert link.bounding_box()["y"] == place
+        find(page, "Bob")

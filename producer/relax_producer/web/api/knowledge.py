@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, ConfigDict, StrictBool
 
+from relax_core.explain.review.all_links import NodeLinks
 from relax_core.explain.review.profile import NodeProfile
 from relax_core.explain.review.queue import ReviewQueue
 from relax_core.jobs.job import Job
@@ -20,7 +21,7 @@ from relax_producer.api.knowledge import KnowledgeBase
 from relax_producer.web.api import answers
 from relax_producer.web.api.answers import AS_TABLE, Format
 from relax_producer.web.api.jobs import shown
-from relax_producer.web.common.service import Calling, Id, KbName, Serving, Wait
+from relax_producer.web.common.service import Calling, Id, KbName, Offset, Serving, Wait
 
 router = APIRouter(prefix="/kbs", tags=["knowledge bases"])
 Limit = Annotated[int, Query(ge=1, le=10_000)]
@@ -97,7 +98,7 @@ def quality(service: Serving, name: KbName, every: Every = None, periods: Period
 
 @router.get("/{kb}/search")
 def search(service: Serving, name: KbName, q: str, limit: Limit = 50) -> list[str]:
-    """The ids that hold this text, whatever its case."""
+    """The ids that hold this text, whatever its case and accents."""
     return service.knowledge(name).search(q, limit)
 
 
@@ -108,6 +109,12 @@ def node(
     """A node's label today. With `reasons`, also those, and its columns, neighbours and history."""
     kb = service.knowledge(name)
     return kb.node(node_id) if reasons else kb.seen(node_id)
+
+
+@router.get("/{kb}/links/{id:path}")
+def links(service: Serving, name: KbName, node_id: Id, offset: Offset = 0, limit: Limit = 50) -> NodeLinks:
+    """All of a node's links with their direction, or all of an entity's rows, the newest first."""
+    return service.knowledge(name).links(node_id, offset=offset, most=limit)
 
 
 @router.get("/{kb}/queue")

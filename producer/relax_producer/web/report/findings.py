@@ -5,6 +5,7 @@ from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from relax_core.errors import InputError, NotFound
 from relax_core.evaluation.backtest import Forward
@@ -17,12 +18,13 @@ from relax_core.knowledge.stored.snapshot import Snapshot, read
 from relax_core.run import run
 from relax_core.stores.base import Store
 from relax_core.stores.sqlite import SqliteStore
+from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.result import ResultArrays
 from relax_core.task.task import TaskArrays
 from relax_producer.web.report.quality import Quality, quality
 
-EXPLAINED = 1000
+EXPLAINED, SEARCHED = 1000, 500_000
 
 
 class Tie(NamedTuple):
@@ -43,6 +45,7 @@ class Contents(NamedTuple):
     ties: list[Tie]
     tasks: dict[str, list[LabelCount]]
     quality: Quality
+    elsewhere: pl.DataFrame  # the nodes that only the input's other tasks have: id, label, known, and the last task
 
 
 def investigate(
@@ -52,6 +55,7 @@ def investigate(
     if not (chosen := [task for task in tasks if task_id in (None, task.id)]):
         raise NotFound(f"there is no task {task_id!r} in the input.", "Check {task}.")
     stored, counts = set(store.names()) if any(task.kb for task in tasks) else set(), {}
+    seen: list[pl.DataFrame] = []
     with closing(SqliteStore(None)) as scratch:
         for done, task in enumerate(tasks):
             progress(done, len(tasks))
@@ -65,10 +69,23 @@ def investigate(
             except InputError as error:
                 raise error.at(f"the task {task.id!r}") from None
             counts[task.id] = _counts(result, task)
+            seen.append(_labelled(result, task))
+            if sum(map(len, seen)) > 4 * SEARCHED:
+                seen = [_latest(seen).head(2 * SEARCHED).reverse()]
     is_stored, measured = chosen[-1].kb in stored, quality(tasks, chosen[-1], given, progress)
-    return Contents(
-        solved, is_stored, order, profiles, _counts(solved.result, solved.task), _ties(solved), counts, measured
-    )
+    elsewhere = _latest(seen).filter(~pl.col("id").is_in(solved.task.ids.implode()))
+    own = _counts(solved.result, solved.task)
+    return Contents(solved, is_stored, order, profiles, own, _ties(solved), counts, measured, elsewhere)
+
+
+def _labelled(result: ResultArrays, task: TaskArrays) -> pl.DataFrame:
+    label = arrays.take(arrays.text_column([None, *result.labels]), result.label + 1)
+    return pl.DataFrame({"id": result.ids, "label": label, "known": result.known}).with_columns(task=pl.lit(task.id))
+
+
+def _latest(seen: list[pl.DataFrame]) -> pl.DataFrame:
+    """Each node's last row, the latest first."""
+    return pl.concat(seen).reverse().unique("id", keep="first", maintain_order=True)
 
 
 def _solved(explainer: Explainer) -> Solved:

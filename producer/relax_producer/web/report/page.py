@@ -17,9 +17,9 @@ from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
 from relax_producer.web.common.templating import percent, render
 from relax_producer.web.report.files import offline
-from relax_producer.web.report.findings import EXPLAINED, Contents
+from relax_producer.web.report.findings import EXPLAINED, SEARCHED, Contents
 
-_FIRST, _SEARCHED, _NEIGHBOURS, _POINTS = 10, 500_000, 8, 120
+_FIRST, _NEIGHBOURS, _POINTS = 10, 8, 120
 Point = tuple[float, float]  # in percent of the chart, from its top left
 
 
@@ -43,7 +43,8 @@ def task_page(found: Contents) -> str:
         pin=kb and shlex.join(["relax", "kb", "pin", kb, first[0].id, label]),
         lines=[_line(name, figures) for name, figures in found.quality.by_task.items() if len(figures) > 1],
         nodes=base64.b64encode(gzip.compress(to_json(_nodes(found)), 6, mtime=0)).decode(),
-        searched=_SEARCHED,
+        searched=SEARCHED,
+        is_cut=len(solved.task.ids) + len(found.elsewhere) > SEARCHED,
         explained=EXPLAINED,
     )
 
@@ -60,19 +61,40 @@ def _line(name: str, figures: dict[str, float]) -> Line:
 
 
 def _nodes(found: Contents) -> dict[str, Any]:
-    """What static/report.js reads. Nodes are numbered in the order in which to check them."""
-    solved, order = found.solved, found.order[:_SEARCHED]
-    summaries, summary = arrays.numbered(
-        pl.Series([_summary(solved, node) for node in order.tolist()], dtype=pl.String)
-    )
-    cards = [render("report_node.html", node=node, link=_link) for node in found.profiles]
+    """What static/report.js reads. First come the task's nodes, in the order in which to check them; then others."""
+    solved, order, linked = found.solved, found.order[:SEARCHED], dict[str, None]()
+
+    def link(node: str) -> str:
+        linked[node] = None
+        return _link(node)
+
+    cards = [render("report_node.html", node=node, link=link) for node in found.profiles]
+    # Whatever a card links to is in the file, even past the limit.
+    at = arrays.search(arrays.text_column(list(linked)), solved.task.ids)
+    order = np.append(order, np.setdiff1d(at[at != NONE], order))
+    others = _others(found, [node for node, k in zip(linked, at, strict=True) if k == NONE], SEARCHED - len(order))
+    texts = [*(_summary(solved, node) for node in order.tolist()), *others.values()]
+    summaries, summary = arrays.numbered(arrays.text_column(texts))
     return {
-        "ids": solved.task.ids.gather(order).to_list(),
+        "ids": [*solved.task.ids.gather(order), *others],
+        "in_task": len(order),
         "summaries": summaries.to_list(),
         "summary": summary.tolist(),
         "cards": [re.sub(r"\n\s+<", "\n<", card) for card in cards],
         "neighbours": _neighbours(solved, order) if len(order) > len(cards) else [],
     }
+
+
+def _others(found: Contents, linked: list[str], room: int) -> dict[str, str]:
+    """Summaries of the nodes outside the task: those that are linked to, and as many more as there is room for."""
+
+    def said(label: str | None, known: bool, task: str) -> str:
+        return f"{label or 'no label'}{', known' * known}, in {task}"
+
+    past = {other.id: (other.label, other.known) for node in found.profiles for other in node.neighbours}
+    kept = found.elsewhere.filter((pl.int_range(pl.len()) < room) | pl.col("id").is_in(linked))
+    stored = {node: said(*past.get(node, (None, False)), "a stored task") for node in linked}
+    return stored | {node: said(label, known, f"the task {task}") for node, label, known, task in kept.iter_rows()}
 
 
 def _summary(solved: Solved, node: int) -> str:
