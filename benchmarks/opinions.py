@@ -22,7 +22,7 @@ from relax_producer.opinions.corrections import LABELS, Given
 from relax_producer.opinions.language import English
 from relax_producer.opinions.lexicon import lexicon_polarity, vader
 from relax_producer.opinions.products import Analysis
-from relax_producer.opinions.reviews import ReviewColumns, read_products
+from relax_producer.opinions.reading.reviews import ReviewColumns, read_products
 
 folder = Path(sys.argv[1])
 targets = pl.read_csv(folder / "targets.csv")

@@ -53,6 +53,7 @@ def opinions(
     from relax_producer.files.output.writing import table_file
     from relax_producer.opinions.api import label_opinions
     from relax_producer.opinions.corrections import corrections_in
+    from relax_producer.opinions.sentences import fitted_to
 
     options.protect(output, *files)
     # The output may take the place of the targets, unless that would lose other products' rows.
@@ -63,7 +64,7 @@ def opinions(
         client = stack.enter_context(Client(store, queue=queue, prefix=prefix)) if submit or queue else None
 
         def print_rows(table: "pl.DataFrame") -> None:
-            screen.rows(table, "".join(table["product"][:1]), table.columns[1:-2])
+            screen.rows(table, "".join(table["product"][:1]), table.columns[1 : table.columns.index("example") + 1])
 
         write = stack.enter_context(table_file(output)) if output else print_rows
         tables = label_opinions(
@@ -81,7 +82,7 @@ def opinions(
         )
         screen.doing("reading")
         for table in tables:
-            write(table)
+            write(fitted_to(output, table))
             typed -= set(table.select("product", "target", "correction").rows())
         if typed:
             raise InputError(

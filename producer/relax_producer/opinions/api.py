@@ -16,7 +16,7 @@ from relax_producer.api.client import Client
 from relax_producer.common.stores import StoreName, opened
 from relax_producer.files.access.sources import FileName
 from relax_producer.opinions.corrections import read_targets
-from relax_producer.opinions.reviews import ReviewColumns, read_products
+from relax_producer.opinions.reading.reviews import ReviewColumns, read_products
 
 if TYPE_CHECKING:
     from relax_producer.opinions.products import Polarity

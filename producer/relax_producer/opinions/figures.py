@@ -1,32 +1,44 @@
-"""A target's counts, and an example of each side."""
+"""A target's counts, and the sentences behind each, the clearest first."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
-from spacy.tokens import Span
+from spacy.tokens import Span, Token
 
 from relax_producer.opinions.clauses import clause_of, judging
+from relax_producer.opinions.lexicon import opinions_of, sign_of
 
 _EXAMPLE_WORDS, _EXAMPLE_LENGTH, _LONGEST_WORD = 12, 300, 30
 Scored = Sequence[tuple[Span, float]]  # mentions, each with its polarity
 
 
 def figures_of(scored: Scored, opinion_words: Mapping[str, int]) -> tuple[object, ...]:
-    """The table's columns from `mentions` on."""
-    praise, complaints = ([(each, score) for each, score in scored if side * score > 0] for side in (1, -1))
+    """The table's columns from `mentions` on. A sentence counts once, and for neither side if it takes both."""
+    sentences: dict[Token, list[tuple[Span, float]]] = {}
+    for mention, score in sorted(scored, key=partial(_unclearness, opinion_words)):
+        sentences.setdefault(mention.root.sent[0], []).append((mention, score))
+    sides: dict[int, list[str]] = {1: [], -1: [], 0: []}
+    for found in sentences.values():
+        side = any(score > 0 for _, score in found) - any(score < 0 for _, score in found)
+        sides[side].append(_quoted(found[0][0], opinion_words))
+    positive, negative, neutral = (next(iter(quotes), None) for quotes in sides.values())
+    prevailing = negative if len(sides[-1]) > len(sides[1]) else positive or neutral
+    lines = ("\n".join(quotes) or None for quotes in sides.values())
+    return len(sentences), len(sides[1]), len(sides[-1]), prevailing, positive, negative, *lines
 
-    def example(side: Scored) -> str | None:
-        return _quoted(min(side, key=_fault)[0], opinion_words) if side else None
 
-    positive, negative = example(praise), example(complaints)
-    prevailing = negative if len(complaints) > len(praise) else positive or example(scored)
-    return len(scored), len(praise), len(complaints), prevailing, positive, negative
-
-
-def _fault(scored: tuple[Span, float]) -> tuple[object, ...]:
-    """The best example has one clause, since another might hold the other side. It is clear, and short."""
+def _unclearness(opinion_words: Mapping[str, int], scored: tuple[Span, float]) -> tuple[object, ...]:
+    """How many things stand in a reader's way; then whether the model has doubts, and the length."""
     mention, score = scored
-    words = len(mention.sent)
-    return len(clause_of(mention.root)) < words, abs(score) < 0.99, abs(words - _EXAMPLE_WORDS), mention.sent.text
+    word, sentence = mention.root, mention.root.sent
+    faults = (
+        any(sign_of(each, opinion_words) * score < 0 for each in sentence),  # a word of the other side
+        sum(opinions_of(word, opinion_words)) * score <= 0,  # none of its own side that is said of the target
+        word.dep_ not in ("nsubj", "nsubjpass", "ROOT"),
+        len(clause_of(word)) < len(sentence),
+        len(sentence) > 2 * _EXAMPLE_WORDS,
+    )
+    return not score, sum(faults), abs(score) < 0.999, abs(len(sentence) - _EXAMPLE_WORDS), sentence.text
 
 
 def _quoted(mention: Span, opinion_words: Mapping[str, int]) -> str:

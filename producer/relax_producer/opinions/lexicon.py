@@ -24,14 +24,18 @@ def lexicon_polarity(
 
 def opinions_of(word: Token, polarity: Mapping[str, int]) -> list[int]:
     """+1 or -1 for each opinion word that is about `word`, after negation."""
-    signs = []
-    for said in dict.fromkeys(each for first in _said_of(word) for each in _with_conjuncts(first)):
-        sign = polarity.get(said.lower_) or polarity.get(said.lemma_.lower(), 0)
-        if said.pos_ == "ADJ" and any(child.lower_ == "too" and child.i < said.i for child in said.children):
-            sign = -1
-        if sign and said.pos_ not in ("ADP", "SCONJ", "INTJ"):  # "Like" is an opinion only as a verb.
-            signs.append(-sign if _negated(said) else sign)
-    return signs
+    words = dict.fromkeys(each for first in _said_of(word) for each in _with_conjuncts(first))
+    return [sign for said in words if (sign := sign_of(said, polarity))]
+
+
+def sign_of(said: Token, polarity: Mapping[str, int]) -> int:
+    """+1 or -1 for an opinion word, after negation, and 0 for any other word."""
+    sign = polarity.get(said.lower_) or polarity.get(said.lemma_.lower(), 0)
+    if said.pos_ == "ADJ" and any(child.lower_ == "too" and child.i < said.i for child in said.children):
+        sign = -1
+    if not sign or said.pos_ in ("ADP", "SCONJ", "INTJ"):  # "Like" is an opinion only as a verb.
+        return 0
+    return -sign if is_negated(said) else sign
 
 
 def _said_of(word: Token) -> Iterator[Token]:
@@ -70,7 +74,7 @@ def _with_conjuncts(word: Token) -> Iterator[Token]:
             yield from _with_conjuncts(child)
 
 
-def _negated(said: Token) -> bool:
+def is_negated(said: Token) -> bool:
     word, negations = said, 0
     while True:
         for child in word.children:

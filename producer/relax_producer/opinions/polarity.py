@@ -10,15 +10,18 @@ from pathlib import Path
 import huggingface_hub as hub
 import numpy as np
 from huggingface_hub.errors import RemoteEntryNotFoundError
-from spacy.tokens import Span
+from spacy.tokens import Span, Token
 
 from relax_core.errors import InputError, RelaxError
 from relax_producer.opinions import bert
 from relax_producer.opinions.clauses import judging, wording
+from relax_producer.opinions.stance import Support, support
 
 DEFAULT_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-# A model of two classes has no way to say "neither" but to be unsure. One with a neutral class needs only a majority.
-_SURE, _SURE_WITH_NEUTRAL = 0.95, 0.6
+# A model of two classes has no way to say "neither" but to be unsure, so the less the parse bears it out, the surer
+# it must be. One with a neutral class needs only a majority.
+_SURE = {Support.DIRECT: 0.95, Support.WORDED: 0.995, Support.TOPIC: 0.999, Support.INVOLVED: 0.9995}
+_SURE_WITH_NEUTRAL = 0.6
 _OTHER_WAYS = (
     "Name a model of the Hugging Face hub, or a folder that has one, with {sentiment_model}; "
     "or use a word list, with {lexicon:vader}."
@@ -36,14 +39,21 @@ class ModelPolarity:
             next(self._classifier.classify(["a"]))  # Weights under other names would show only later.
         except Exception as error:  # The libraries that read its files raise plain exceptions.
             raise InputError(f"cannot run the sentiment model {name!r}: {error}.", _OTHER_WAYS) from error
-        self._sure = _SURE if self._signs.all() else _SURE_WITH_NEUTRAL
 
     def __call__(self, mentions: Sequence[Span], progress: Progress) -> list[float]:
-        """For each, how sure the model is: above 0 for praise, below for a complaint, and 0 if it is not sure."""
-        found = (judging(mention.root, self._opinion_words) for mention in mentions)
-        texts = [wording(clause) if clause else None for clause in found]
-        scores = self._scores(list(dict.fromkeys(filter(None, texts))), progress)
-        return [scores[text] if text and abs(scores[text]) > self._sure else 0.0 for text in texts]
+        """For each, how sure the model is: above 0 for praise, below for a complaint, and 0 if it is neither."""
+        clauses = [judging(mention.root, self._opinion_words) for mention in mentions]
+        scores = self._scores(list(dict.fromkeys(wording(clause) for clause in clauses if clause)), progress)
+        return [
+            self._if_supported(scores[wording(clause)], clause, mention.root) if clause else 0.0
+            for mention, clause in zip(mentions, clauses, strict=True)
+        ]
+
+    def _if_supported(self, score: float, clause: Span, word: Token) -> float:
+        found = support(clause, word, 1 if score > 0 else -1, self._opinion_words)
+        if found is Support.NONE:
+            return 0.0
+        return score if abs(score) > (_SURE[found] if self._signs.all() else _SURE_WITH_NEUTRAL) else 0.0
 
     def _scores(self, texts: list[str], progress: Progress) -> dict[str, float]:
         """Those of earlier products and runs are reused. They are kept under hashes, so no review's text is."""

@@ -17,8 +17,9 @@ from relax_producer.opinions import clues, relations
 from relax_producer.opinions.corrections import LABELS, Given
 from relax_producer.opinions.figures import figures_of
 from relax_producer.opinions.language import English
-from relax_producer.opinions.markup import plain_text
-from relax_producer.opinions.reviews import Product
+from relax_producer.opinions.reading.markup import plain_text
+from relax_producer.opinions.reading.reviews import Product
+from relax_producer.opinions.sentences import SENTENCES
 from relax_producer.opinions.targets import distinct, find_targets
 
 COLUMNS = {
@@ -26,6 +27,7 @@ COLUMNS = {
     "confidence": pl.Float32,
     **dict.fromkeys(("mentions", "positive", "negative"), pl.Int64),
     **dict.fromkeys(("example", "positive_example", "negative_example"), pl.String),
+    **dict.fromkeys(SENTENCES, pl.String),
 }
 
 

@@ -13,7 +13,8 @@ import pytest
 
 from browser import fits_a_phone, open_file
 from builders import EXAMPLES
-from relax_producer import InputError
+from relax_producer import InputError, label_opinions
+from relax_producer.opinions.sentences import SENTENCES
 
 MODEL = os.environ.get("SPACY_MODEL") or find_spec("en_core_web_sm")
 pytestmark = pytest.mark.skipif(not (MODEL and find_spec("wordfreq")), reason="needs the opinions extra and its model")
@@ -79,7 +80,7 @@ def test_the_example(relax):
         "nil"
     ]
     columns = "product target label correction confidence mentions positive negative example"
-    assert " ".join(ran.lines[0]) == f"{columns} positive_example negative_example"
+    assert " ".join(ran.lines[0]) == f"{columns} positive_example negative_example {' '.join(SENTENCES)}"
     assert (ran.lines[0]["product"], ran.lines[0]["target"]) == ("brewly_k2_kettle", "kettle")
     assert (mentions := [row["mentions"] for row in ran.lines]) == sorted(mentions, reverse=True)
 
@@ -151,6 +152,68 @@ def test_an_example_shows_its_target_and_what_judged_it(relax):
     found = rows(relax("opinions", reviews("inn.txt", long, carried := "I ordered the pizza. It was awful.")))
     assert (found["pizza"]["negative_example"], len(example := found["bed"]["example"]) < 310) == (carried, True)
     assert example.startswith("…") and example.endswith("the bed was awful.")
+
+
+@pytest.mark.parametrize("lexicon", [None, "vader"])
+def test_a_sentence_counts_once_and_each_count_has_its_sentences(lexicon):
+    said = [
+        "The lid is superb.",
+        "The lid is awful, the lid is ugly, and I hate the lid.",
+        "The old lid was great, but the new lid is terrible.",
+        "I washed the lid.",
+    ]
+    [table] = label_opinions(reviews("pot.txt", *said, said[0]), lexicon=lexicon)
+    lid = table.filter(target="lid").row(0, named=True)
+    assert (lid["mentions"], lid["positive"], lid["negative"]) == (5, 2, 1)
+    assert [lid[column].split("\n") for column in SENTENCES] == [[said[0]] * 2, [said[1]], said[2:]]
+
+
+@pytest.mark.parametrize(
+    ("said", "target"),
+    [
+        ("The box has a cable in it.", "cable"),
+        ("I have had this heater for about three months now.", "heater"),
+        ("The manual is in the drawer.", "manual"),
+        ("If the filter is dirty, rinse it.", "filter"),
+        ("Is the handle too hot?", "handle"),
+        ("It is much worse than my toaster.", "toaster"),
+        ("The awful thing leaked on the table.", "table"),
+    ],
+)
+def test_a_plain_statement_or_a_passing_mention_is_on_neither_side(relax, said, target):
+    assert counts(relax("opinions", reviews("pot.txt", *[said] * 4)))[target] == (4, 0, 0)
+
+
+def test_what_had_to_be_replaced_is_a_complaint(relax):
+    assert counts(relax("opinions", reviews("pot.txt", *["They had to replace the pump."] * 4)))["pump"] == (4, 0, 4)
+
+
+def test_the_example_is_the_clearest_sentence(relax):
+    said = ["The lid is no good for such a nice and pretty pot.", "The lid fell off.", "The lid is terrible."]
+    lid = rows(relax("opinions", reviews("pot.txt", *said)))["lid"]
+    assert (lid["negative_example"], lid["negative_sentences"].split("\n")) == (said[2], said[::-1])
+
+
+@pytest.mark.parametrize(("name", "kept"), [("out.csv", 128), ("out.xlsx", 128), ("out.parquet", 140)])
+def test_each_count_in_the_report_opens_its_sentences(relax, page, name, kept):
+    long = f"The lid is bad at {'x' * 230}."  # 128 of these fill a spreadsheet's cell.
+    said = [*[long] * 140, "The lid is great & 1<2.", "I washed the lid."]
+    relax("opinions", reviews("pot.txt", *said), "--lexicon", "vader", "-o", name)
+    relax("report", name)
+    open_file(page)
+    shown = page.locator("tbody li:visible")
+    assert shown.count() == 0
+    for place, count, sentences in (
+        (".praise", "1", said[-2:-1]),
+        (".neither", "1 on neither side", said[-1:]),
+        (".complaints", "140", [long] * kept),
+    ):
+        summary = page.locator(f"[data-aspect=lid] {place} summary")
+        summary.click()
+        assert (summary.inner_text().strip(), shown.all_inner_texts(), fits_a_phone(page)) == (count, sentences, True)
+        note = page.locator("[data-aspect=lid]").get_by_text("only the clearest 128 of 140")
+        assert note.is_visible() == (len(sentences) == 128)
+        summary.click()
 
 
 def test_correcting_only_mistakes_leaves_the_other_labels_alone(relax):

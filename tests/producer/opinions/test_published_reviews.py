@@ -9,8 +9,8 @@ import pytest
 from relax_core.ingest.frames.layout import Layout
 from relax_core.task import limits
 from relax_producer import InputError
-from relax_producer.opinions import reviews
-from relax_producer.opinions.markup import plain_text
+from relax_producer.opinions.reading import reviews
+from relax_producer.opinions.reading.markup import plain_text
 
 ONE, TWO = "The lid is very bad.", "The spout pours very well."
 REPLY = "Thank you for writing to us, and we hope that you will come back soon."

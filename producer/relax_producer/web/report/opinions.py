@@ -11,10 +11,11 @@ from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.values import numbers
 from relax_producer.files.access.sources import TABLES, kind
 from relax_producer.files.tables.formats import table_if_it_fits
+from relax_producer.opinions.sentences import SENTENCES
 from relax_producer.web.report.files import offline
 
 _NEEDED = ("product", "target", "label", "mentions", "positive", "negative")
-_OPTIONAL = ("correction", "example", "positive_example", "negative_example")
+_OPTIONAL = ("correction", "example", "positive_example", "negative_example", *SENTENCES)
 _SHOWN = 12
 
 
@@ -60,4 +61,5 @@ def _rows(table: Frame) -> pl.DataFrame:
     return rows.with_columns(
         pl.col("positive_example").fill_null(pl.when(praised).then("example")),
         pl.col("negative_example").fill_null(pl.when(~praised).then("example")),
+        pl.col(SENTENCES).str.extract_all(r"[^\r\n]+"),
     )

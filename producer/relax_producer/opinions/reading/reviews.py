@@ -16,7 +16,7 @@ from relax_core.task.schema import checked_name
 from relax_producer.files.access.decoding import decoded
 from relax_producer.files.access.sources import JSON, TABLES, kind, shown
 from relax_producer.files.tables.formats import read_bytes, read_table
-from relax_producer.opinions.json_reviews import json_table
+from relax_producer.opinions.reading.json_reviews import json_table
 
 _USUAL = ["text", "reviewtext", "reviewbody"]
 # These may also hold an id or a verdict, so they need this share of the words of the longest column.
