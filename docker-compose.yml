@@ -35,6 +35,7 @@ services:
       RELAX_STORE: redis://redis:6379/0
       RELAX_TOKEN: ${RELAX_TOKEN:-}
       RELAX_READ_TOKEN: ${RELAX_READ_TOKEN:-}
+      RELAX_TOKENS: ${RELAX_TOKENS:-}
     ports: ["127.0.0.1:8000:8000"]
     profiles: [serve]
     healthcheck:

@@ -107,6 +107,10 @@ class TaskConflict(InputError):
         )
 
 
+class VerdictConflict(InputError):
+    """The node's latest verdict is not the one that a write expected to replace."""
+
+
 class JobActive(InputError):
     """The request has to wait until a job has ended."""
 

@@ -29,8 +29,9 @@ class Settings(BaseSettings):
     append_only: bool = False
     allow_data_loss: bool = False  # write to a Redis that a crash would empty
     spawn: bool = False  # start pool processes afresh, as on macOS
-    token: str | None = Field(None, repr=False)  # these four are for `relax serve`
+    token: str | None = Field(None, repr=False)  # these five are for `relax serve`
     read_token: str | None = Field(None, repr=False)
+    tokens: str | None = Field(None, repr=False)  # NAME:ROLE:SECRET, with commas between
     max_body: int = Field(2**27, ge=1, le=2**30)
     idle_seconds: float = Field(60, gt=0, le=86_400)  # how long a client may be silent
 

@@ -19,6 +19,7 @@ from relax_core.errors import (
     StoreUnsafe,
     TaskConflict,
     TooLarge,
+    VerdictConflict,
     WaitTimeout,
     WrongState,
 )
@@ -57,7 +58,7 @@ __all__ = [
     "JobActive",
     "JobCancelled", "JobFailed", "JobRefused", "KnowledgeBase", "NotFound", "RelaxError", "Result", "Score",
     "StoreError", "StoreFull", "StoreUnavailable", "StoreUnsafe", "Task", "TaskConflict", "Ticket", "TooLarge",
-    "WaitTimeout", "WrongState", "evaluate",
+    "VerdictConflict", "WaitTimeout", "WrongState", "evaluate",
     "explain", "label", "label_graph", "label_opinions", "label_tasks", "read_tasks", "write_report",
 ]  # fmt: skip
 

@@ -68,6 +68,9 @@ class Store(Protocol):
 
     def release(self, kb: str, token: str) -> None: ...
 
+    def reserve(self, kb: str, holder: str, items: Sequence[str], seconds: float) -> set[str]:
+        """Atomic: the holder gives up its item, and takes the first of these that no other has. Returns the others'."""
+
     def stage(self, kb: str, token: str, parts: Sequence[Part], force: bool) -> None:
         """Raises Moved if the lease was revoked."""
 
@@ -102,7 +105,7 @@ class Store(Protocol):
         """
 
     def drop(self, kb: str) -> None:
-        """Atomic: remove the head and the journal, end the leases, and leave every record for `collect`."""
+        """Atomic: remove the head, journal, leases and reservations, and leave every record for `collect`."""
 
     def records(self, kb: str) -> set[str]:
         """The names of those that are published and not dead. Not atomic."""

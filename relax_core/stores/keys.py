@@ -20,6 +20,7 @@ PATTERNS = {
     "bytes": "base:{kb}:bytes",  # string: their sum
     "leases": "base:{kb}:leases",  # sorted set: token by the end of its lease
     "marks": "base:{kb}:marks",  # hash: token → its last staged write
+    "reserved": "base:{kb}:reserved",  # hash: reviewer → the end of a reservation, and its item; expiring
     "owners": "base:{kb}:owners",  # set of the leases that have unpublished records
     "unpublished": "base:{kb}:unpublished:{owner}",  # hash whose fields are staged or dead records
     "journal": "base:{kb}:journal",  # hash: its last entry's number and epoch, its clock, and how many are trimmed

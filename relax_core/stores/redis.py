@@ -48,6 +48,10 @@ class RedisStore:
         self.server.last_staged.pop(token, None)
         self._lease(kb, token, "release")
 
+    def reserve(self, kb: str, holder: str, items: Sequence[str], seconds: float) -> set[str]:
+        others = self._call("reserve", kb, {"holder": holder, "items": items, "ms": int(seconds * 1000)})
+        return {item.decode() for item in others}
+
     def stage(self, kb: str, token: str, parts: Sequence[Part], force: bool) -> None:
         arguments = {"lease": token, "force": force, "parts": [(part.record, str(part.number)) for part in parts]}
         marks = {"previous": self.server.last_staged.get(token), "mark": (mark := uuid.uuid4().hex)}

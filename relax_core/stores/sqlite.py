@@ -72,6 +72,15 @@ class SqliteStore:
         with self._writing() as db:
             db.execute("DELETE FROM leases WHERE kb = ? AND token = ?", (kb, token))
 
+    def reserve(self, kb: str, holder: str, items: Sequence[str], seconds: float) -> set[str]:
+        with self._writing() as db:
+            now = time.time()
+            db.execute("DELETE FROM reservations WHERE kb = ? AND (holder = ? OR until <= ?)", (kb, holder, now))
+            others = {item for (item,) in db.execute("SELECT item FROM reservations WHERE kb = ?", (kb,))}
+            if free := next((item for item in items if item not in others), None):
+                db.execute("INSERT INTO reservations VALUES (?, ?, ?, ?)", (kb, holder, free, now + seconds))
+            return others
+
     def stage(self, kb: str, token: str, parts: Sequence[Part], force: bool) -> None:
         with self._writing() as db:
             _check_lease(db, kb, token)
@@ -158,7 +167,7 @@ class SqliteStore:
     def drop(self, kb: str) -> None:
         with self.database.transaction(writing=True) as db:
             db.execute("UPDATE records SET owner = ? WHERE kb = ?", (_DEAD, kb))
-            for table in ("heads", "leases", "journals", "journal_entries", "logs"):
+            for table in ("heads", "leases", "reservations", "journals", "journal_entries", "logs"):
                 db.execute(f"DELETE FROM {table} WHERE kb = ?", (kb,))
 
     def records(self, kb: str) -> set[str]:

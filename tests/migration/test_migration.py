@@ -123,11 +123,12 @@ def test_so_do_drop_and_forget(relax, old_file, command):
     assert not Path("relax.db.format1").exists()
 
 
-def test_sqlite_of_format_2_gets_only_the_new_number_and_an_empty_journal(relax):
+def test_sqlite_of_format_2_gets_only_the_new_number_and_empty_tables(relax):
     for name in ("relax.db", "untouched.db"):
         Path(name).write_bytes(gzip.decompress((STORED / "sqlite-2.db.gz").read_bytes()))
     relax("kb", "list")
-    old = [line for line in dump("relax.db") if not line.startswith(("CREATE TABLE journal", "CREATE TABLE logs"))]
+    added = ("CREATE TABLE journal", "CREATE TABLE logs", "CREATE TABLE reservations")
+    old = [line for line in dump("relax.db") if not line.startswith(added)]
     assert (format_of("untouched.db"), format_of("relax.db"), old) == (2, 3, dump("untouched.db"))
     assert [KnowledgeBase(name).check().ok for name in ("services", "log", "graphs")] == [True] * 3
 

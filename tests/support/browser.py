@@ -31,3 +31,11 @@ def fits_a_phone(page):
     )
     page.set_viewport_size(size)
     return widest <= 390
+
+
+def press(page, key):
+    """Waits until the next page takes keys, and returns the node that it shows."""
+    with page.expect_navigation():
+        page.keyboard.press(key)
+    page.wait_for_selector("main:not([aria-busy=true])")
+    return page.inner_text("article h2, article h1")

@@ -134,3 +134,14 @@ def random_task(rng, nodes, labels):
         "edges": edges,
         "options": {"method": "classic", "max_iterations": 10, "tolerance": 0, "lambda": float(rng.uniform(0, 2))},
     }
+
+
+def replayed(kb):
+    """The pins that the log gives, once it is seen to give today's, and each verdict to follow the one before."""
+    pins, last = {}, {}
+    for verdict in reversed(kb.log()):
+        assert (verdict.previous, verdict.replaces) == (pins.pop(verdict.id, None), last.get(verdict.id, 0))
+        last[verdict.id] = verdict.number
+        pins |= {verdict.id: verdict.label} if verdict.label else {}
+    assert pins == dict(kb.labels().drop_nulls("pin").select("node", "pin").iter_rows())
+    return pins

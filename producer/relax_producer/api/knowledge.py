@@ -1,6 +1,7 @@
 """Knowledge bases in Python: a method for each `relax kb` command."""
 
 import builtins
+import getpass
 import logging
 import os
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -15,6 +16,7 @@ import polars as pl
 from relax_core import joining
 from relax_core.errors import InputError, StoreError
 from relax_core.explain.review.all_links import NodeLinks, links_of
+from relax_core.explain.review.handing_out import Handed, hand_out
 from relax_core.explain.review.profile import NodeProfile, look_up
 from relax_core.explain.review.queue import ReviewQueue, review_queue
 from relax_core.ingest.frames.cells import is_gap, text_of, tidy
@@ -26,8 +28,10 @@ from relax_core.knowledge.reading import browsing, current, inspect, updating
 from relax_core.knowledge.reading.browsing import Census
 from relax_core.knowledge.reading.current import CurrentLabel
 from relax_core.knowledge.reading.inspect import KnowledgeDetails, KnowledgeSummary
+from relax_core.knowledge.stored import verdicts
 from relax_core.knowledge.stored.head import Window
 from relax_core.knowledge.stored.snapshot import Snapshot, read
+from relax_core.knowledge.stored.verdicts import Verdict
 from relax_core.knowledge.writing import archive, editing, erasing
 from relax_core.knowledge.writing import pins as pinning
 from relax_core.knowledge.writing.archive import Manifest
@@ -160,6 +164,14 @@ class KnowledgeBase:
             start = None if after is None else self._spelt(found, [after])[0]
             return read(found, self.name, lambda snapshot: review_queue(snapshot, most, start))
 
+    def hand_out(
+        self, reviewer: str, *, after: Hashable | None = None, at: Hashable | None = None, ahead: int = 8
+    ) -> Handed:
+        """Reserve for a reviewer the next node of the queue that no other reviewer has, or else the node `at`."""
+        with self._looked_at() as found:
+            start, asked = (None if node is None else self._spelt(found, [node])[0] for node in (after, at))
+            return hand_out(found, self.name, reviewer, max(ahead, 0), start, asked)
+
     def label_again(self) -> ResultArrays:
         """Label the current graph again, in this process, with the pins so far."""
         from relax_core.run import run  # The solver is slow to load, and no other method needs it.
@@ -219,15 +231,57 @@ class KnowledgeBase:
         with self._opened() as found:
             return train(found, self.name)
 
-    def pin(self, pins: Mapping[Any, Any], *, new_label: bool = False) -> None:
-        """Make each node's label known in every later task."""
+    def pin(
+        self, pins: Mapping[Any, Any], *, new_label: bool = False, by: str | None = None, why: str | None = None
+    ) -> None:
+        """Make each node's label known in every later task. The log names `by`, or else this process's user."""
         named = {tidy(_id(node)): tidy(text_of(label)) for node, label in pins.items() if not is_gap(label)}
         with self._opened() as found:
-            pinning.pin(found, self.name, named, new_label=new_label)
+            pinning.pin(found, self.name, named, new_label=new_label, grounds=_grounds(by, why=why))
 
-    def unpin(self, *nodes: Hashable) -> None:
+    def unpin(self, *nodes: Hashable, by: str | None = None, why: str | None = None) -> None:
         with self._opened() as found:
-            pinning.unpin(found, self.name, self._spelt(found, nodes))
+            pinning.unpin(found, self.name, self._spelt(found, nodes), grounds=_grounds(by, why=why))
+
+    def decide(
+        self,
+        node: Hashable,
+        label: object,
+        *,
+        replaces: int | None = None,
+        new_label: bool = False,
+        by: str | None = None,
+        why: str | None = None,
+        shown_label: str | None = None,
+        shown_score: float | None = None,
+        request: str | None = None,
+    ) -> Verdict:
+        """Pin one node, or with the label None remove its pin.
+
+        `replaces` is the number of the node's latest verdict, or 0 for none. If another has come since, this raises
+        VerdictConflict; but the same call again returns the verdict that it made the first time.
+        """
+        if replaces is not None and not (isinstance(replaces, int) and 0 <= replaces < 2**53):
+            raise InputError(f"{replaces!r:.60} is not a verdict's number. Give one from the log, or 0 for none.")
+        grounds = _grounds(by, why=why, shown_label=shown_label, shown_score=shown_score, request=request)
+        with self._opened() as found:
+            [name] = self._spelt(found, [node])
+            if label is None:
+                return pinning.unpin(found, self.name, [name], grounds=grounds, replaces=replaces)[0]
+            if is_gap(label):
+                raise InputError(f"{label!r} is no label. To remove the pin, give None.")
+            pins = {name: tidy(text_of(label))}
+            return pinning.pin(found, self.name, pins, new_label=new_label, grounds=grounds, replaces=replaces)[0]
+
+    def log(
+        self, node: Hashable | None = None, *, by: str | None = None, before: int | None = None, most: int | None = None
+    ) -> "builtins.list[Verdict]":
+        """The verdicts, newest first: all, or those on a node, by a person, or before a number."""
+        if most is not None and most < 0:
+            raise InputError(f"{most} verdicts cannot be listed. Give a number from 0.")
+        with self._opened(settled=False) as found:
+            name = None if node is None else self._spelt(found, [node])[0]
+            return read(found, self.name, lambda snapshot: verdicts.listed(snapshot.existing(), name, by, before, most))
 
     def forget(self, *tasks: str, before: date | str | None = None) -> int:
         """Take out these tasks, or those from before a time. Returns how many."""
@@ -328,6 +382,14 @@ class KnowledgeBase:
 def _train_if_due(store: Store, kb: str) -> None:
     if not isinstance(store, SqliteStore):  # There, only a server would run the job, and it looks for itself.
         queue_if_due(ledger_of(store), kb)
+
+
+def _grounds(by: str | None, **more: object) -> pinning.Grounds:
+    try:
+        by = getpass.getuser() if by is None else by
+    except (KeyError, OSError, ImportError):  # A container's user may have no name.
+        by = "unknown user"
+    return pinning.Grounds.checked(by=by, **more)
 
 
 def _id(node: object) -> str:

@@ -176,6 +176,11 @@ def _done(text: str, **facts: object) -> None:
 @click.option("--file", metavar="TABLE", help="Take the nodes and labels from a table with the columns id and label.")
 @click.option("--undo", is_flag=True, help="Remove the pin.")
 @click.option("--new-label", is_flag=True, help="Allow a label that the knowledge base has not seen.")
+@click.option("--why", metavar="TEXT", help="The reason, for the log.")
+@click.option("--by", metavar="NAME", help="Who decided, for the log. [default: your user name]")
+@click.option(
+    "--replaces", type=int, metavar="NUMBER", help="Refuse unless this is the node's latest verdict; 0: none."
+)
 @options.unknown
 @options.encoding
 @options.store
@@ -186,6 +191,9 @@ def pin(
     file: str | None,
     undo: bool,
     new_label: bool,
+    why: str | None,
+    by: str | None,
+    replaces: int | None,
     unknown: tuple[str, ...],
     encoding: str | None,
     store: str | None,
@@ -198,6 +206,8 @@ def pin(
 
     if (file is None) == (node is None) or (node is not None and label is None and not undo):
         raise InputError("give a NODE and its LABEL, or --file. With --undo, the NODE is enough.")
+    if file and replaces is not None:
+        raise InputError("--replaces names the verdict of one NODE. Leave it out with --file.")
     pins = {node or "": label or ""}
     if file:
         pins = read_pins(file, Layout(unknown=unknown, encoding=encoding), not undo, Screen(None).say)
@@ -205,11 +215,31 @@ def pin(
     strangers = [] if undo else list(pins)
     with suppress(NotFound):  # The first pin may make the knowledge base.
         strangers = [held.id for held in found.get(*strangers) if not held.seen] if strangers else []
-    found.unpin(*pins) if undo else found.pin(pins, new_label=new_label)
+    if replaces is not None:
+        found.decide(node, None if undo else label, replaces=replaces, new_label=new_label, by=by, why=why)
+    elif undo:
+        found.unpin(*pins, by=by, why=why)
+    else:
+        found.pin(pins, new_label=new_label, by=by, why=why)
     if strangers:
         Screen(None).say(f"no task has had {strangers[0]!r} yet ({len(strangers):,} such). If misspelt, --undo it.")
     verb = "unpinned" if undo else "pinned"
     _done(f"{name}: {verb} {len(pins):,}", name=name, **{verb: len(pins)})
+
+
+@kb.command()
+@click.argument("name")
+@click.argument("node", required=False)
+@click.option("--by", metavar="NAME", help="Only this person's.")
+@click.option("--last", type=click.IntRange(1), metavar="N", help="Only the latest so many.")
+@options.store
+def log(name: str, node: str | None, by: str | None, last: int | None, store: str | None, prefix: str | None) -> None:
+    """List the verdicts, newest first: who set, changed or removed which pin, when and why."""
+    from relax_producer.cli import terminal
+    from relax_producer.cli.screen import show
+
+    found = _api()(name, store, prefix=prefix).log(node, by=by, most=last)
+    show(found, lambda: terminal.verdicts(found))
 
 
 @kb.command()

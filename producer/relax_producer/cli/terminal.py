@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from relax_core.knowledge.models.listing import ModelInfo
     from relax_core.knowledge.reading.current import CurrentLabel
     from relax_core.knowledge.reading.inspect import KnowledgeDetails, KnowledgeSummary
+    from relax_core.knowledge.stored.verdicts import Verdict
     from relax_core.knowledge.writing.checking import Findings
 
 _ROWS = 40
@@ -168,6 +169,16 @@ def profiles(found: "Sequence[NodeProfile]") -> RenderableType:
     for node in found:
         shown += [heading(node.id), *(Text(printable(f"{signs[each.stance]} {each.text}")) for each in node.reasons)]
     return Group(*shown)
+
+
+def verdicts(found: "Sequence[Verdict]") -> RenderableType:
+    if not found:
+        return Text("There is no such verdict. `relax kb pin` and the review queue give them.")
+    rows = [
+        (v.number, v.time, v.by, v.id, v.label or "(removed)", v.previous, v.shown_label, v.shown_score, v.why)
+        for v in found
+    ]
+    return table(["number", "time", "by", "node", "pin", "before", "shown", "score", "why"], rows)
 
 
 def models(found: "Sequence[ModelInfo]") -> RenderableType:

@@ -10,10 +10,11 @@ from starlette.responses import Response
 from starlette.types import ASGIApp
 
 from relax_producer.web import pages
-from relax_producer.web.api import events, jobs, knowledge, monitoring, scoring, submitting
+from relax_producer.web.api import events, jobs, knowledge, monitoring, scoring, submitting, verdicts
 from relax_producer.web.common import errors
 from relax_producer.web.common.guard import OPEN_PATH, Guard
 from relax_producer.web.common.service import Service
+from relax_producer.web.common.tokens import tokens_of
 
 
 async def _refusal(request: Request, error: Exception) -> Response:
@@ -25,10 +26,15 @@ class _App(FastAPI):
         """With the tokens, which the guard checks before FastAPI sees a request."""
         schema = super().openapi()
         schema["components"]["securitySchemes"] = {
-            "bearer": {"type": "http", "scheme": "bearer", "description": "RELAX_TOKEN, or RELAX_READ_TOKEN to read."},
+            "bearer": {
+                "type": "http",
+                "scheme": "bearer",
+                "description": "A secret of RELAX_TOKENS, or a shared token.",
+            },
             "basic": {"type": "http", "scheme": "basic", "description": "Any user name, with the token as password."},
         }
-        schema["security"] = [{"bearer": []}, {"basic": []}] + ([] if self.state.service.settings.token else [{}])
+        is_open = not tokens_of(self.state.service.settings)
+        schema["security"] = [{"bearer": []}, {"basic": []}] + ([{}] if is_open else [])
         schema["paths"][OPEN_PATH]["get"]["security"] = []
         return schema
 
@@ -47,7 +53,7 @@ def make_app(service: Service) -> ASGIApp:
         exception_handlers=dict.fromkeys(errors.HANDLED, _refusal),
     )
     app.state.service = service
-    for module in (scoring, submitting, jobs, events, knowledge, monitoring):
+    for module in (scoring, submitting, jobs, events, knowledge, verdicts, monitoring):
         app.include_router(module.router, prefix="/api")
     app.include_router(pages.router, include_in_schema=False)
     app.mount("/static", StaticFiles(packages=[("relax_producer.web", "static")]))

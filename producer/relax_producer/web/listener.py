@@ -5,15 +5,15 @@ import socket
 
 from relax_core.errors import InputError, RelaxError
 from relax_core.settings import Settings
+from relax_producer.web.common.tokens import tokens_of
 
 
 def bound(settings: Settings, host: str, port: int) -> socket.socket:
-    if settings.read_token and settings.token in (None, settings.read_token):
-        raise InputError("RELAX_READ_TOKEN is for readers only. Set RELAX_TOKEN too, to another value.")
+    tokens = tokens_of(settings)
     try:
         found = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
         family, *_, address = found[0]
-        if not (settings.token or ipaddress.ip_address(address[0]).is_loopback):
+        if not (tokens or ipaddress.ip_address(address[0]).is_loopback):
             raise InputError(
                 f"other machines could reach {address[0]}, and there is no token. Set RELAX_TOKEN to a long secret,",
                 "or leave out {host}.",

@@ -1,5 +1,6 @@
 """The pages. Each has a twin under /api, which is also what its buttons call."""
 
+import secrets
 import shlex
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,19 +12,24 @@ from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse, RedirectResponse, Response
 
 from relax_core.errors import InputError, NotFound
+from relax_core.explain.review.handing_out import Handed
 from relax_core.jobs.job import STAGES, Stage
 from relax_core.settings import Settings
 from relax_producer.api.knowledge import KnowledgeBase
 from relax_producer.web.api.knowledge import Every, Periods
+from relax_producer.web.api.verdicts import Before
 from relax_producer.web.charts import Charts
 from relax_producer.web.common import errors
 from relax_producer.web.common.choices import choices
 from relax_producer.web.common.service import Id, KbName, Offset, Serving, address
 from relax_producer.web.common.templating import render
+from relax_producer.web.common.tokens import Token
 
 router = APIRouter()
 _UP_NEXT, _FOUND = 8, 50
 _JOBS, _LINKS = 20, 50
+_VERDICTS = 100
+_BROWSER = "relax_reviewer"  # a cookie that tells apart reviewers who share a token. It grants nothing
 
 
 def _link(kb: str) -> Callable[[str], str]:
@@ -33,6 +39,8 @@ def _link(kb: str) -> Callable[[str], str]:
 def _page(request: Request, template: str, kb: str | None = None, **values: Any) -> HTMLResponse:
     within = {"page": partial(address, "kbs", "{kb}", kb=kb), "api": partial(address, "api", "kbs", "{kb}", kb=kb)}
     shared = {"may_write": request.scope["may_write"], "address": address, "worded": errors.worded}
+    token = request.scope["token"]
+    shared |= {"may_review": token.may("review"), "role": token.secret and token.role, "who": request.scope["who"]}
     return HTMLResponse(render(template, **shared, **({"kb": kb, "link": _link(kb), **within} if kb else {}), **values))
 
 
@@ -106,11 +114,12 @@ def links(request: Request, service: Serving, name: KbName, node_id: Id, offset:
 @router.get("/kbs/{kb}/nodes/{id:path}")
 def node(request: Request, service: Serving, name: KbName, node_id: Id) -> Response:
     kb = service.knowledge(name)
+    log = kb.log(node_id, most=1)  # first, as in `review`
     try:
         found = kb.node(node_id)
     except NotFound:
         return _matches(request, kb, node_id, 404)
-    return _page(request, "node.html", name, node=found, choices=choices(found, kb.show().labels))
+    return _page(request, "node.html", name, node=found, log=log, choices=choices(found, kb.show().labels))
 
 
 @router.get("/kbs/{kb}/queue")
@@ -120,13 +129,36 @@ def review(
     """The node `at`, or the first after `after`. A place in one version of the order means nothing in another."""
     kb = service.knowledge(name)
     labels = kb.show().labels  # With no such knowledge base, this makes the page an error, and not an empty queue.
+    token, browser = request.scope["token"], request.cookies.get(_BROWSER) or secrets.token_hex(8)
     try:
-        queue = kb.queue(_UP_NEXT + 1, after=at or after or None)
+        handed = _handed(kb, token, browser, after, at)
     except NotFound:
         return _page(request, "review.html", name, queue=None, node=None)
-    if version and version != queue.version:
-        queue = kb.queue(_UP_NEXT + 1)
+    if version and version != handed.queue.version:
+        handed = _handed(kb, token, browser, "", at)
+    # The verdict is read first. If one comes between the two, the page's own is refused, and hides nothing.
+    log, found = (kb.log(handed.node, most=1), kb.node(handed.node)) if handed.node else ([], None)
+    shown = {"node": found, "choices": found and choices(found, labels), "log": log}
+    answer = _page(request, "review.html", name, **dict(handed) | shown)
+    answer.set_cookie(_BROWSER, browser, httponly=True)
+    return answer
+
+
+def _handed(kb: KnowledgeBase, token: Token, browser: str, after: str, at: str) -> Handed:
+    if token.may("review"):
+        return kb.hand_out(f"{token.name or browser} ", after=after or None, at=at or None, ahead=_UP_NEXT)
+    # A reader keeps no node from a reviewer.
+    queue = kb.queue(_UP_NEXT + 1, after=at or after or None)
     ahead = [each for each in queue.nodes if each.id != at]
-    found = kb.node(at or ahead.pop(0).id) if at or ahead else None
-    options = found and choices(found, labels)
-    return _page(request, "review.html", name, queue=queue, node=found, choices=options, ahead=ahead[:_UP_NEXT])
+    node = at or (ahead.pop(0).id if ahead else None)
+    return Handed(node=node, ahead=ahead[:_UP_NEXT], shared=False, others=0, queue=queue)
+
+
+@router.get("/kbs/{kb}/verdicts")
+def verdicts(
+    request: Request, service: Serving, name: KbName, by: str = "", on: str = "", before: Before = None
+) -> Response:
+    kb, by, on = service.knowledge(name), by.strip(), on.strip()
+    found = kb.log(on or None, by=by or None, before=before, most=_VERDICTS + 1)
+    asked = {"by": by, "on": on, "before": before, "is_seen": bool(on) and kb.get(on)[0].seen}
+    return _page(request, "log.html", name, found=found[:_VERDICTS], more=len(found) > _VERDICTS, **asked)

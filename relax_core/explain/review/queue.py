@@ -1,17 +1,15 @@
 """What to review next in a knowledge base's current graph."""
 
-from datetime import datetime
-
 import numpy as np
 from pydantic import BaseModel
 
 from relax_core.explain.review.solved import Solved
 from relax_core.knowledge.reading import graph
-from relax_core.knowledge.stored import stated
+from relax_core.knowledge.stored import stated, verdicts
 from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.knowledge.stored.verdicts import Verdict
 from relax_core.task import arrays
 from relax_core.task.arrays import NONE
-from relax_core.task.times import moment
 
 _LISTED = 10
 
@@ -21,12 +19,6 @@ class Candidate(BaseModel):
     label: str | None  # the one to confirm. In a ranking, the one that it is ranked by
     confidence: float | None
     place: int | None  # in a ranking, from 1
-
-
-class Verdict(BaseModel):
-    id: str
-    label: str
-    time: datetime
 
 
 class Clash(BaseModel):
@@ -43,10 +35,10 @@ class ReviewQueue(BaseModel):
     version: str  # changes whenever the order does
     rank: str | None
     labels: list[str]
-    left: int  # nodes with no verdict
+    left: int  # nodes that are neither known nor pinned
     nodes: list[Candidate]
     stale: bool  # whether a pin was set or removed since a part of the graph was labelled
-    new_verdicts: int  # pins that were set since then
+    new_verdicts: int  # those since then whose pins still stand
     verdicts: list[Verdict]  # the latest, newest first
     clashes: int
     first_clashes: list[Clash]
@@ -81,7 +73,7 @@ def review_queue(snapshot: Snapshot, most: int, after: str | None = None) -> Rev
         nodes=[candidate(solved, node) for node in order[left[left.searchsorted(first) :][:most]].tolist()],
         stale=snapshot.head.pinned_at > pins_until,
         new_verdicts=int(np.count_nonzero(times > pins_until)),
-        verdicts=[Verdict(id=ids[k], label=labels[k], time=moment(times[k])) for k in np.argsort(-times)[:_LISTED]],
+        verdicts=verdicts.listed(snapshot, most=_LISTED),
         clashes=len(clashes),
         first_clashes=[Clash(id=ids[k], pin=labels[k], label=solved.given(at[k])) for k in clashes[:_LISTED]],
         notes=solved.result.summary.notes,

@@ -15,7 +15,7 @@ from relax_core.knowledge.rows.index import Statements
 from relax_core.knowledge.rows.pins import Pins
 from relax_core.knowledge.rows.reading import advanced, own_kinds, rebuilt
 from relax_core.knowledge.rows.states import StoredStates
-from relax_core.knowledge.stored import rows, stated
+from relax_core.knowledge.stored import rows, stated, verdicts
 from relax_core.knowledge.stored.draft import Draft
 from relax_core.knowledge.stored.head import ListedModel
 from relax_core.knowledge.stored.keys import Keys, key_of
@@ -84,6 +84,7 @@ class Rewrite:
         # The same cells as `keep_out` takes from later tasks, or a row that came again would have other content.
         self._change(lambda b: _without_mentions(b, lambda s: is_in(s.str.to_lowercase(), spelt) | is_in(s, ids)))
         stated.take_out(self._draft, index.rows_of(self._draft.snapshot, PIN, np.sort(Keys.of(ids).key)))
+        verdicts.erase(self._draft, ids)
 
         # A model that is being fitted may have read the rows since the erasure began.
         self._draft.totals["forgets"] = 1

@@ -120,6 +120,7 @@ class Head(NamedTuple):
     fitted: Mark = Mark()  # of the last fit, whether or not its model was kept
     rows: RowsHead | None = None  # None if it holds graphs, or nothing yet
     joined: int = 0  # how many of the journal's entries it has taken in
+    verdicts: int = 0  # the number of the last one in the log
 
     @property
     def is_empty(self) -> bool:

@@ -47,11 +47,15 @@ ROW_AT = 21      # a row's time        its block
 EVENT_AT = 22    # a label's date, or a related row's time; its block
 LEFT = 23        # a task's id         its stamp      its first time    the latest stamp when it left the window
 ENTITY = 24      # see `entity_keys`   a block that has it
+# The log of verdicts:
+VERDICT = 25     # -number             which piece    16 bytes of its text
+VERDICT_ON = 26  # node                -number        the person
+VERDICT_BY = 27  # the person, or 0    -number
 # fmt: on
 # A LINK has the pair's final labels, y and z, only at the end with the lower key, and only if both have one.
 
 # These say what no contribution says. All other rows are the sum of the contributions' and of these rows' names.
-STATED = (ERASED, RETIRED, PIN, KEPT, INPUT, LEFT)
+STATED = (ERASED, RETIRED, PIN, KEPT, INPUT, LEFT, VERDICT, VERDICT_ON, VERDICT_BY)
 HASHES = (ERASED, RETIRED, LEFT)  # An export has these as they are.
 LABEL_BITS, LABEL_MASK = 16, 0xFFFF
 DATED = ONLY_NAMED = 1 << LABEL_BITS

@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field
 from relax_core import resources
 from relax_core.errors import InputError, StoreError, TooLarge
 from relax_core.knowledge.models import states, storage
-from relax_core.knowledge.stored import inputs, stated
+from relax_core.knowledge.stored import inputs, stated, verdicts
 from relax_core.knowledge.stored.contribution import Contribution
 from relax_core.knowledge.stored.draft import Draft, edit
 from relax_core.knowledge.stored.head import KeptInput, ListedModel, Window
@@ -57,6 +57,8 @@ class _Rest(BaseModel):
     models: list[ListedModel] = []
     held: str = ""
     rows: bool = False  # whether it holds timed rows
+    log: list[verdicts.Verdict] = []  # oldest first
+    last_verdict: verdicts.Number = 0  # which may have been erased
 
 
 class _Archive(zipfile.ZipFile):
@@ -108,6 +110,8 @@ def export(store: Store, kb: str, stream: BinaryIO) -> Manifest:
             models=list(head.models),
             held=head.held,
             rows=head.rows is not None,
+            log=verdicts.listed(snapshot)[::-1],
+            last_verdict=verdicts.next_number(snapshot) - 1,
         )
         stream.seek(0)
         stream.truncate()
@@ -193,6 +197,9 @@ def _contents(archive: zipfile.ZipFile, manifest: Manifest) -> Contents:
     hashes = np.unique(np.frombuffer(archive.read("hashes"), np.int64).reshape(-1, COLUMNS), axis=0)
     if len(rest.pin_times) != len(manifest.pins) or not np.isin(hashes[:, KIND], HASHES).all():
         raise ValueError("its parts do not agree")
+    places = [0, *(each.number for each in rest.log), rest.last_verdict + 1]
+    if places != sorted(set(places)):
+        raise ValueError("its verdicts are out of order")
     kept = {f"inputs/{number}": KeptInput(*each) for number, each in enumerate(rest.small)}
     kept |= {"latest": rest.latest} if rest.latest and not rest.large_has_gone else {}
     exported, models = None, [_model(archive, number, listed) for number, listed in enumerate(rest.models)]
@@ -203,6 +210,8 @@ def _contents(archive: zipfile.ZipFile, manifest: Manifest) -> Contents:
         exported = Exported.read(archive, fitted, manifest.pins, rest.pin_times)
     return Contents(
         rows=exported,
+        log=rest.log,
+        last_verdict=rest.last_verdict,
         contributions=contributions,
         pins=manifest.pins,
         pin_times=rest.pin_times,

@@ -9,7 +9,7 @@ import polars as pl
 
 from relax_core.knowledge.models import changing
 from relax_core.knowledge.reading.erased import MENTION, NODE
-from relax_core.knowledge.stored import inputs, rows, stated
+from relax_core.knowledge.stored import inputs, rows, stated, verdicts
 from relax_core.knowledge.stored.contribution import Contribution
 from relax_core.knowledge.stored.draft import Draft, edit
 from relax_core.knowledge.stored.head import NANOSECONDS
@@ -94,6 +94,7 @@ def _take_out(draft: Draft, jobs: Jobs, node: str) -> int:
     task_ids.update(snapshot.names(TASK_NAME, -kept[:, B]))
     for found_rows in (kept, draft.read(ranges(PIN, keys))):
         stated.take_out(draft, found_rows)
+    verdicts.erase(draft, ids)
 
     _keep_out(draft, node, task_ids)
     return len(task_ids)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from relax_core.knowledge.models import changing
-from relax_core.knowledge.stored import rows, stated
+from relax_core.knowledge.stored import rows, stated, verdicts
 from relax_core.knowledge.stored.contribution import Contribution
 from relax_core.knowledge.stored.draft import Draft
 from relax_core.knowledge.stored.head import KeptInput, ListedModel, Window
@@ -45,6 +45,8 @@ class Contents(NamedTuple):
     models: Sequence[tuple[ListedModel, bytes, Array | None]] = ()  # each with its record and its states
     held: str = ""
     rows: "Exported | None" = None
+    log: Sequence[verdicts.Verdict] = ()  # empty if the pins are from before there was one
+    last_verdict: int = 0
 
 
 def load(draft: Draft, contents: Contents) -> None:
@@ -65,6 +67,7 @@ def load(draft: Draft, contents: Contents) -> None:
         contents.rows.load(draft)
     else:
         stated.put_pins(draft, contents.pins, contents.pin_times)
+    verdicts.load(draft, contents.log, contents.last_verdict)
     if contents.kept:
         nodes, tasks, labels, times, stamps, dated = zip(*contents.kept, strict=True)
         ids = arrays.text_column(nodes)

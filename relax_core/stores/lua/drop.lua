@@ -1,7 +1,7 @@
 -- uses: records
 -- Renaming the list of records sets them all aside in one step, however many there are.
 needs_no_room()
-call('DEL', K.head(a.kb), K.leases(a.kb), K.marks(a.kb), K.bytes(a.kb))
+call('DEL', K.head(a.kb), K.leases(a.kb), K.marks(a.kb), K.bytes(a.kb), K.reserved(a.kb))
 call('UNLINK', K.journal(a.kb), K.entries(a.kb), K.logs(a.kb))
 call('SREM', K.bases(), a.kb)
 if call('EXISTS', K.records(a.kb)) == 1 then

@@ -10,3 +10,8 @@ CREATE TABLE IF NOT EXISTS journal_entries (
 CREATE TABLE IF NOT EXISTS logs (
     kb TEXT, key BLOB, last INTEGER NOT NULL, data BLOB NOT NULL, PRIMARY KEY (kb, key)
 ) WITHOUT ROWID;
+
+-- See `reserve` in stores/base.py.
+CREATE TABLE IF NOT EXISTS reservations (
+    kb TEXT, holder TEXT, item TEXT NOT NULL, until REAL NOT NULL, PRIMARY KEY (kb, holder)
+) WITHOUT ROWID;

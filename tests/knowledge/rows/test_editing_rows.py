@@ -100,6 +100,16 @@ def test_an_entity_shows_its_history_from_the_blocks_that_have_it(store, kb, ser
     assert "2 known as no, 1 known as yes, 1 row in logins" in screen.getvalue()
 
 
+def test_an_erased_entity_takes_the_verdicts_on_its_rows_along(local, kb):
+    rows = between(day(5), day(6))["rows"].unique("card", maintain_order=True)
+    (gone, card), (kept, _) = rows.select("id", "card").rows()[:2]
+    first = kb.decide(gone, "yes", replaces=0)
+    assert kb.decide(gone, "yes", replaces=0) == first
+    kb.decide(kept, "yes", why=f"Like card:{card}.")
+    kb.erase(f"card:{card}")
+    assert [(each.id, each.why) for each in kb.log()] == [(str(kept), "Like (erased).")]
+
+
 def test_a_task_that_comes_again_does_not_undo_a_correction(store, kb):
     learned(store)
     row = between(day(5), day(6))["rows"]["id"][0]

@@ -134,6 +134,8 @@ def compare(store, plain):
     table = KnowledgeBase(KB).labels()
     assert dict(table.select("node", "known").rows()) == {row: plain.known(row) for row in plain.rows}
     assert set(table.filter(pin="yes", label="yes")["node"]) == plain.pins.keys() & plain.rows.keys()
+    logged = {verdict.id: verdict.label for verdict in reversed(KnowledgeBase(KB).log())}
+    assert ({row for row in logged if logged[row]}, logged.keys() & plain.erased) == (plain.pins.keys(), set())
     assert KnowledgeBase(KB).show().tasks == len(plain.tasks())
 
     # The stored states, against those of one input that has everything.

@@ -78,3 +78,33 @@ def test_it_will_not_start_open_to_other_machines(relax, serve, monkeypatch):
     assert "another --port" in relax("serve", "--port", serve().base_url.port, status=1).err
     monkeypatch.setenv("RELAX_READ_TOKEN", "look")
     assert "Set RELAX_TOKEN too" in relax("serve", "--port", 0, status=2).err
+
+
+def test_named_tokens_read_review_or_write_and_the_log_has_their_names(serve):
+    http = serve(tokens="ana:review:a:1, bo:write:b\ncy:read:c", token="all", read_token="look")
+    verdict = {"method": "POST", "url": "/api/kbs/k/verdicts", "json": {"id": "x", "label": "A"}}
+    release = {"method": "DELETE", "url": "/api/kbs/k/held-model"}
+    asked = [{"method": "GET", "url": "/api/kbs/k/verdicts"}, PIN, verdict, release]
+    reads, writes = [200, 403, 403, 403], [200, 200, 200, 204]
+    allowed = {"c": reads, "look": reads, "a:1": [200, 200, 200, 403], "b": writes, "all": writes, "ana": [401] * 4}
+    assert {s: [http.request(**each, auth=("ana", s)).status_code for each in asked] for s in allowed} == allowed
+    assert [each.by for each in KnowledgeBase("k").log()[::2]] == ["ana (shared token)", "bo", "ana"]
+    for path in ("/api/jobs", "/api/kbs/k/train", "/api/kbs/k%2Fverdicts/train"):
+        assert http.post(path, auth=("", "a:1")).status_code == 403
+    assert serve(tokens="cy:read:c").get("/api/kbs").status_code == 401
+
+
+def test_a_write_that_names_a_stale_verdict_gets_409(serve):
+    http, url = serve(), PIN["url"]
+    answers = [http.put(url, json={"label": label_, "replaces": 0}) for label_ in "BBA"]
+    answers += [http.delete(url, params={"replaces": number}) for number in (0, 1, 1)]
+    assert [answer.status_code for answer in answers] == [200, 200, 409, 409, 204, 204]
+    assert [each["label"] for each in http.get("/api/kbs/k/verdicts?node=x").json()] == [None, "B"]
+    assert [http.post(f"/api/kbs/k/queue/next?reviewer={name}").json()["node"] for name in "pqp"] == ["x", None, "x"]
+
+
+@pytest.mark.parametrize("tokens", ["hush", "ana:admin:hush", "ana:read:", "a:read:hush,b:write:hush", ","])
+def test_tokens_that_cannot_be_read_stop_the_server_and_are_not_shown(relax, monkeypatch, tokens):
+    monkeypatch.setenv("RELAX_TOKENS", tokens)
+    said = relax("serve", "--port", 0, status=2).err
+    assert ("token" in said.lower(), "hush" in said) == (True, False)

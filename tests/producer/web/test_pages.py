@@ -7,8 +7,8 @@ import pytest
 from playwright.sync_api import expect
 from python_calamine import CalamineWorkbook
 
-from browser import HOSTILE, fits_a_phone
-from builders import EXAMPLES, task
+from browser import HOSTILE, fits_a_phone, press
+from builders import EXAMPLES, replayed, task
 from graphs import Planted
 from logs import DAILY, made_log
 from relax_producer import KnowledgeBase, label, label_tasks, read_tasks
@@ -24,17 +24,6 @@ def visit(store, serve, page):
     return lambda path: page.goto(base + path)
 
 
-def press(page, key):
-    """Waits for the next page, and returns the node that it shows."""
-    with page.expect_navigation():
-        page.keyboard.press(key)
-    return page.inner_text("article h2, article h1")
-
-
-def pins(kb):
-    return {verdict.id: verdict.label for verdict in kb.queue().verdicts}
-
-
 def test_reviewing_by_keyboard(visit, page):
     label_tasks(read_tasks(EXAMPLES / "services.jsonl"))
     kb = KnowledgeBase("services")
@@ -42,18 +31,19 @@ def test_reviewing_by_keyboard(visit, page):
     visit("/")
     page.get_by_role("link", name="Review services").click()
     expect(page.locator("article h2")).to_have_text(first.id)
-    assert (press(page, "y"), pins(kb)) == (second.id, {first.id: first.label})
+    assert (press(page, "y"), replayed(kb)) == (second.id, {first.id: first.label})
     other = "accounts" if second.label != "accounts" else "payments"
-    assert (press(page, "1" if other == "accounts" else "2"), pins(kb)[second.id]) == (third.id, other)
-    assert (press(page, "s"), len(pins(kb))) == (fourth.id, 2)
-    assert [press(page, "u"), press(page, "u"), pins(kb)] == [third.id, second.id, {first.id: first.label}]
+    assert (press(page, "1" if other == "accounts" else "2"), replayed(kb)[second.id]) == (third.id, other)
+    assert (press(page, "s"), len(replayed(kb))) == (fourth.id, 2)
+    assert [press(page, "u"), press(page, "u"), replayed(kb)] == [third.id, second.id, {first.id: first.label}]
     press(page, "y")
     kb.pin({second.id: other})
-    assert (press(page, "u"), pins(kb)[second.id], "Not undone" in page.inner_text("#status")) == (
+    assert (press(page, "u"), replayed(kb)[second.id], "Not undone" in page.inner_text("#alert")) == (
         second.id,
         other,
         True,
     )
+    assert "409" in page.faults.pop()
     kb.unpin(second.id)
     page.reload()
     assert "1 new verdict" in page.inner_text("main")
@@ -61,7 +51,7 @@ def test_reviewing_by_keyboard(visit, page):
     assert (press(page, "l"), kb.queue().stale) == (kb.queue().nodes[0].id, False)
     while "Nothing is left" not in press(page, "y"):
         pass
-    assert len(pins(kb)) == 9
+    assert len(replayed(kb)) == 9
 
 
 def test_a_ranking_is_confirmed_or_cleared_and_shows_no_probability(visit, page):
@@ -73,8 +63,10 @@ def test_a_ranking_is_confirmed_or_cleared_and_shows_no_probability(visit, page)
     assert "sure" not in page.inner_text("main")
     for key in "ynl":
         press(page, key)
-    assert pins(KnowledgeBase("k")) == {first.id: "fraud", second.id: "not fraud"}
+    assert replayed(KnowledgeBase("k")) == {first.id: "fraud", second.id: "not fraud"}
     assert "Number 1 of" in page.inner_text("article .lead")
+    visit(f"/kbs/k/nodes/{second.id}")
+    assert ("Confirm fraud" in page.inner_text("[data-key=y]"), page.locator("[data-key=n]").count()) == (True, 0)
 
 
 def test_a_verdict_that_was_not_stored_keeps_the_page_where_it_is(visit, page):
@@ -108,9 +100,11 @@ def test_a_node_is_found_followed_and_pinned_whatever_its_text(visit, page, name
     assert (page.inner_text(".lead .label"), page.locator("img").count()) == (HOSTILE, 0)
     press(page, "n")
     assert (KnowledgeBase(name).seen(name).pin, "Pinned as" in page.inner_text(".lead")) == ("B", True)
-    press(page, "n")
+    press(page, "1")
     press(page, "u")
     assert KnowledgeBase(name).seen(name).pin == "B"
+    press(page, "u")
+    assert replayed(KnowledgeBase(name)) == {}
 
 
 def test_forty_labels_are_all_counted_and_can_all_be_chosen_on_a_phone(visit, page):
@@ -151,7 +145,7 @@ def test_with_a_token_the_pages_work_and_another_site_gets_nothing(serve, chromi
         page = context.new_page()
         page.goto(f"{url}/kbs/k/queue")
         press(page, "y")
-        assert len(pins(KnowledgeBase("k"))) == 1
+        assert len(replayed(KnowledgeBase("k"))) == 1
         page.route(f"{elsewhere}/", lambda route: route.fulfill(body="another site"))
         page.goto(f"{elsewhere}/")
         tried = "url => fetch(url, {method: 'POST', mode: 'no-cors', credentials: 'include'}).catch(() => {})"

@@ -1,10 +1,10 @@
-"""Knowledge bases: look-ups, reasons, what to review next, and verdicts."""
+"""Knowledge bases: look-ups, reasons, and what to review next."""
 
 from collections.abc import Callable
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
-from pydantic import BaseModel, ConfigDict, StrictBool
+from pydantic import BaseModel, ConfigDict
 
 from relax_core.explain.review.all_links import NodeLinks
 from relax_core.explain.review.profile import NodeProfile
@@ -32,13 +32,6 @@ Periods = Annotated[int | None, Query(ge=1, le=MOST_PERIODS)]
 
 class Described(KnowledgeDetails):
     census: Census
-
-
-class Pin(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    label: Name
-    new_label: StrictBool = False  # whether it may be one that the knowledge base has not seen
 
 
 class Held(BaseModel):
@@ -121,21 +114,6 @@ def links(service: Serving, name: KbName, node_id: Id, offset: Offset = 0, limit
 def queue(service: Serving, name: KbName, limit: Limit = 20, after: str | None = None) -> ReviewQueue:
     """What to review next in the current graph: the top of its ranking, or the nodes that would teach most."""
     return service.knowledge(name).queue(limit, after=after or None)
-
-
-@router.put("/{kb}/pins/{id:path}")
-def pin(service: Serving, name: KbName, node_id: Id, given: Pin) -> CurrentLabel:
-    """Make a node's label known in every later task. It is stored by the time of the answer."""
-    kb = service.knowledge(name)
-    if given.new_label:
-        kb.show()  # The first pin would make the knowledge base, though its name may be mistyped.
-    kb.pin({node_id: given.label}, new_label=given.new_label)
-    return kb.get(node_id)[0]
-
-
-@router.delete("/{kb}/pins/{id:path}", status_code=204, response_class=Response)
-def unpin(service: Serving, name: KbName, node_id: Id) -> None:
-    service.knowledge(name).unpin(node_id)
 
 
 @router.post("/{kb}/label-again", responses=_NOT_ENDED)

@@ -18,6 +18,7 @@ from relax_producer.web.common.templating import render
 _STATUSES: dict[type[Exception], int] = {
     errors.NotFound: 404,
     errors.TaskConflict: 409,
+    errors.VerdictConflict: 409,
     errors.JobActive: 409,
     errors.WrongState: 409,
     errors.JobFailed: 409,

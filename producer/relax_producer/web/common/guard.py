@@ -10,15 +10,20 @@ from urllib.parse import urlsplit
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from relax_producer.web.common.caller import Caller
 from relax_producer.web.common.errors import refusal
 from relax_producer.web.common.service import Service
+from relax_producer.web.common.tokens import Token, tokens_of
 
 SMALL_BODY = 2**16
 OPEN_PATH = "/api/health"  # It needs no token.
 _SCORING = re.compile("/api/kbs/[^/]+/score")  # The route itself keeps a reader from having anything remembered.
+_REVIEWING = re.compile("/api/kbs/[^/]+/(pins/.*|verdicts|queue/next|label-again)")
+_SIGN_OUT, _SIGNED_OUT = "/sign-out", ("signed-out", b"-")  # See static/verdicts.js.
+_ANYONE = Token("", "write", b"")  # on a server with no token
 _READING = ("GET", "HEAD")
 _POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self' data:; connect-src 'self'; "
@@ -39,7 +44,7 @@ _CHALLENGE = {"WWW-Authenticate": 'Basic realm="relax: any user name, with the t
 class Guard:
     def __init__(self, app: ASGIApp, service: Service) -> None:
         self._app, self._service = app, service
-        self._token, self._read_token = service.settings.token, service.settings.read_token
+        self._tokens = tokens_of(service.settings)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope["caller"] = caller = Caller(receive, self._service.settings.idle_seconds, self._service.stopping)
@@ -55,9 +60,15 @@ class Guard:
         is_score = scope["method"] == "POST" and _SCORING.fullmatch(scope["path"])
         try:
             self._check_site(scope["method"], headers)
-            scope["may_write"] = scope["path"] != OPEN_PATH and self._check_token(headers)
-            if not (scope["may_write"] or scope["method"] in _READING or is_score or scope["path"] == OPEN_PATH):
-                raise HTTPException(403, "this token may only read.")
+            user, secret = _credentials(headers.get("authorization", ""))
+            if scope["path"] == _SIGN_OUT:
+                if (user, secret) != _SIGNED_OUT:
+                    raise HTTPException(401, "to sign out, use the button on any page.", _CHALLENGE)
+                return await Response()(scope, receive, with_headers)
+            token = Token("", "read", b"") if scope["path"] == OPEN_PATH else self._token_with(secret)
+            scope["token"], scope["may_write"], scope["who"] = token, token.may("write"), _who(token, user)
+            if not (token.may("write") or scope["method"] in _READING or is_score or scope["path"] == OPEN_PATH):
+                _check_reviewing(token, scope["path"])
         except HTTPException as error:
             return await refusal(Request(scope), error)(scope, receive, with_headers)
         most = self._service.settings.max_body if is_score else SMALL_BODY
@@ -69,7 +80,7 @@ class Guard:
     def _check_site(self, method: str, headers: dict[str, str]) -> None:
         host = headers.get("host", "").lower()
         # Another site can point its own name at this machine. With a token, it then still lacks the token.
-        if not (self._token or _is_loopback(host)):
+        if not (self._tokens or _is_loopback(host)):
             raise HTTPException(403, "with no RELAX_TOKEN, the host in the address must be localhost or 127.0.0.1.")
         is_foreign = "origin" in headers and headers["origin"].lower().partition("://")[2] != host
         is_link = method in _READING and headers.get("sec-fetch-dest") == "document"
@@ -78,15 +89,28 @@ class Guard:
                 403, "the request comes from another site. If a proxy is between, have it pass Host on."
             )
 
-    def _check_token(self, headers: dict[str, str]) -> bool:
-        """Returns whether the caller may write."""
-        given = _token_in(headers.get("authorization", ""))
-        if not self._token or hmac.compare_digest(given, self._token.encode()):
-            return True
-        if not (self._read_token and hmac.compare_digest(given, self._read_token.encode())):
+    def _token_with(self, secret: bytes) -> Token:
+        if not self._tokens:
+            return _ANYONE
+        if not (found := [token for token in self._tokens if hmac.compare_digest(secret, token.secret)]):
             cause = "this server needs its token: as `Authorization: Bearer TOKEN`, or in a browser as the password."
             raise HTTPException(401, cause, _CHALLENGE)
-        return False
+        return found[0]
+
+
+def _check_reviewing(token: Token, path: str) -> None:
+    if not token.may("review"):
+        raise HTTPException(403, "this token may only read.")
+    if not _REVIEWING.fullmatch(path):
+        raise HTTPException(403, "this token may only read and review.")
+
+
+def _who(token: Token, user: str) -> str:
+    """The name in the log. A token's own name has no brackets, so nobody can pass for its holder."""
+    if token.name:
+        return token.name
+    user = "".join(filter(str.isprintable, user[:64])).strip()
+    return f"{user or 'someone'} ({'shared token' if token.secret else 'no token'})"
 
 
 def limited(receive: Receive, most: int) -> Receive:
@@ -114,9 +138,11 @@ def _is_loopback(host: str) -> bool:
     return False
 
 
-def _token_in(authorization: str) -> bytes:
+def _credentials(authorization: str) -> tuple[str, bytes]:
+    """The user name, if any, and the secret."""
     scheme, _, value = authorization.partition(" ")
     if scheme.lower() == "basic":
         with suppress(ValueError):
-            return base64.b64decode(value).partition(b":")[2]
-    return value.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
+            user, _, secret = base64.b64decode(value).partition(b":")
+            return user.decode(errors="replace"), secret
+    return "", value.strip().encode("latin-1") if scheme.lower() == "bearer" else b""

@@ -2,9 +2,6 @@
 "use strict";
 
 const main = document.querySelector("main");
-const notebook = `relax ${document.body.dataset.scope}`;  // this tab's steps, for undoing
-const steps = JSON.parse(sessionStorage.getItem(notebook) ?? "[]");
-const MOST_STEPS = 200;
 const isBusy = () => main.ariaBusy === "true";
 
 function say(text, id = "status") {
@@ -24,30 +21,15 @@ async function call({method, url, body}) {
 }
 
 function leave(next, said) {
-  sessionStorage.setItem(notebook, JSON.stringify(steps.slice(-MOST_STEPS)));
   sessionStorage.setItem("relax said", said ?? "");
   next ? location.replace(next) : location.reload();
 }
 
 const actions = {
   async send(button) {
-    const {request, undo, next, said} = JSON.parse(button.dataset.step);
-    if (request) await call(request);
-    if (undo) steps.push({...undo, said});
+    const {request, next, said} = JSON.parse(button.dataset.step);
+    await call(request);
     leave(next, said);
-  },
-  async choose(button) {
-    const chosen = document.getElementById("other-label").selectedOptions[0];
-    if (!chosen.dataset.step) throw new Error("choose a label first.");
-    await actions.send(chosen);
-  },
-  async undo() {
-    const step = steps.at(-1);
-    // Someone else's later verdict is not this tab's to undo.
-    const isOurs = !step.request || (await call({method: "GET", url: step.node})).pin === step.pin;
-    if (step.request && isOurs) await call(step.request);
-    steps.pop();
-    leave(step.next, isOurs ? `Undone: ${step.said}` : "Not undone, since its pin has been changed meanwhile.");
   },
   async again(button) {
     say("Labelling again…");
@@ -92,7 +74,6 @@ document.addEventListener("keydown", event => {
 
 // A page that comes back from the browser's history may show verdicts that have changed since.
 addEventListener("pageshow", event => event.persisted && location.reload());
-for (const button of document.querySelectorAll("[data-action=undo]")) button.disabled = !steps.length;
 say(sessionStorage.getItem("relax said") ?? "");
 sessionStorage.removeItem("relax said");
 setTimeout(() => isBusy() || say(""), 6000);
