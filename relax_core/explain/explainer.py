@@ -10,13 +10,16 @@ import numpy as np
 from pydantic import BaseModel
 
 from relax_core.errors import NotFound
-from relax_core.explain.neighbours import Neighbour, Neighbourhood
-from relax_core.features.feature import Origin, Whose
+from relax_core.explain.links import Stance
+from relax_core.explain.reasons import ColumnEffect, GraphReasons, Near, Weighed, Why
+from relax_core.explain.sentences import scope_of
+from relax_core.explain.weighing import ClassicWeigher, ModelWeigher, Weigher
 from relax_core.graph.sweep import Progress, unwatched
 from relax_core.joining import settle
 from relax_core.knowledge.stored.snapshot import read
 from relax_core.learn.inputs.evidence import gather_evidence
 from relax_core.learn.inputs.memory import Memory
+from relax_core.learn.inputs.model import described
 from relax_core.learn.objectives.stacking import sources
 from relax_core.learn.solving import result_of, solve
 from relax_core.learn.stack.scores import NO_GRAPH
@@ -31,34 +34,17 @@ if TYPE_CHECKING:
     from relax_core.explain.rows.solving import SolvedRows
 
 ByLabel = dict[str, float]
-_MOST_COLUMNS, _MOST_WORDS = 8, 5
-# An effect under this, or under this share of the largest, is not worth a line.
-_LEAST_EFFECT, _LEAST_SHARE = 0.02, 0.1
 
 
-class ColumnEffect(BaseModel):
-    name: str
-    of: Whose  # whose values these are
-    value: str | None  # the node's own
-    effect: float  # what it adds to the log odds of the node's label over its rivals; against it if negative
-    words: list[str] = []  # of a text, those that pull hardest the same way
-
-    def __str__(self) -> str:
-        name = f"column {self.name}" if self.name.isdecimal() else self.name
-        if self.of == "graph":
-            return f"its {name}"
-        if self.of != "node":
-            return f"its {self.of}' {name}"
-        if self.words:
-            return f"its {name} has {', '.join(self.words)}"
-        return f"its {name} is {'empty' if self.value is None else f'{self.value:.60}'}"
-
-
-class RowReason(BaseModel):
-    """For a timed row."""
-
-    text: str
-    effect: float  # what the log odds of the explained label lose without it; against that label if negative
+class Neighbour(BaseModel):
+    id: str
+    label: str | None  # its final label; for a node of past tasks alone, the one that it had there
+    known: bool
+    borrowed: bool  # whether the edge comes from past tasks alone
+    weight: float  # its share of the weight of the node's edges. Borrowed ones together weigh as much as today's
+    effect: float | None  # what the log odds of the explained label lose without it, if the model was asked
+    stance: Stance | None
+    edge: str | None  # today's edge: its relation or direction, and its columns
 
 
 class Remembered(BaseModel):
@@ -75,7 +61,7 @@ class Explanation(NodeResult):
     prior: ByLabel | None
     parts: dict[str, ByLabel]  # by source; their sum is log P, less its mean over the labels
     columns: list[ColumnEffect]  # those that mattered, the strongest first
-    reasons: list[RowReason]  # of a timed row, in the place of its columns
+    reasons: list[Weighed]
     reasons_for: str | None  # the label that those are for or against
     memory: Remembered | None
     neighbours: list[Neighbour]
@@ -88,24 +74,18 @@ class Explanation(NodeResult):
             return ", ".join(form.format(*item) for item in sorted(values.items(), key=lambda item: -item[1])[:4])
 
         memory = self.memory
-        reasons, doubts = (
-            "; ".join(str(c) for c in self.columns[:4] if (c.effect > 0) == side) for side in (True, False)
-        )
-        label = self.ranked_by or self.label
-        confirmed = [other.id for other in self.neighbours if other.known and other.label == self.ranked_by]
         said = {
-            f"It is linked to {', '.join(confirmed)}, known as {self.ranked_by}.": confirmed and self.ranked_by,
             "Its label is known.": self.known,
             f"It is pinned as {memory and memory.pin}.": memory and memory.pin,
             f"Its prior is {listed(self.prior or {}, '{} {:.2f}')}.": self.prior,
-            f"For {label}: {reasons}.": reasons and label,
-            f"Against: {doubts}.": doubts and label,
             f"Past tasks gave it {listed(memory.counts if memory else {}, '{} ×{}')}.": memory and memory.counts,
             f"It was known as {listed(memory.known if memory else {}, '{} ×{}')}.": memory and memory.known,
             "No evidence reaches it, or the best labels tie.": self.label is None and not self.notes,
         }
-        of_row = [f"{'For' if each.effect > 0 else 'Against'} {self.reasons_for}: {each.text}" for each in self.reasons]
-        return [*(sentence for sentence, holds in said.items() if holds), *of_row, *(f"Note: {n}" for n in self.notes)]
+        reasons = [
+            f"{'For' if each.effect > 0 else 'Against'} {self.reasons_for}: {each.text}" for each in self.reasons
+        ]
+        return [*(sentence for sentence, holds in said.items() if holds), *reasons, *(f"Note: {n}" for n in self.notes)]
 
 
 class Explainer:
@@ -121,7 +101,15 @@ class Explainer:
             self._solution = rows.solution
         else:
             self._evidence, self._solution = solve(task, memory, progress, explaining=True)
-        self._neighbourhood = Neighbourhood(self._evidence, memory, self._solution)
+        evidence, solution, is_classic = self._evidence, self._solution, task.header.options.method == "classic"
+        self.weigher: Weigher | None = (
+            ClassicWeigher(solution.probabilities) if is_classic else ModelWeigher.of(evidence, solution)
+        )
+        # A label that was once known still spreads.
+        known = evidence.known if is_classic else memory.last_known(evidence.known)[: evidence.nodes]
+        label, scope = np.where(solution.label == NONE, known, solution.label), scope_of(task, bool(memory.tasks))
+        evidence = dataclasses.replace(evidence, known=np.where(label == known, known, np.int16(NONE)))
+        self._reasons = GraphReasons(evidence, label, solution.ordered_only, scope)
         self.result: ResultArrays = result_of(task, memory, self._evidence, self._solution)
 
     @classmethod
@@ -145,7 +133,14 @@ class Explainer:
         rank = self.task.header.options.rank
         ranked_by = rank if solution.ordered_only else None
         parts, about = {} if known else self._parts(i), rank or (self.rows and self.rows.sought) or self._name(label)
-        of_row = self.rows.reasons.of_row(node, self.rows.model, about) if self.rows else []
+        why = Why([], [], [], 0, [])
+        if self.rows:
+            of_row = self.rows.reasons.of_row(node, self.rows.model, about)
+            why.reasons.extend(Weighed(text=each.text, effect=each.effect) for each in of_row)
+        elif not known:
+            start = self._memory.start
+            keeps_answer = start and i in start.states.node and not described(self.task)[i]
+            why = self._reasons.of(i, about, None if keeps_answer else self.weigher, self._borrowed(i))
         return Explanation(
             task=self.task.id,
             ranked_by=ranked_by,
@@ -157,11 +152,11 @@ class Explainer:
             probabilities=self._by_label(p),
             prior=self._by_label(evidence.prior[i]) if evidence.prior is not None and evidence.has_prior[i] else None,
             parts={source: self._by_label(part) for source, part in parts.items()},
-            columns=[] if known or self.rows else self._columns(i),
-            reasons=[RowReason(text=each.text, effect=each.effect) for each in of_row],
-            reasons_for=about if of_row else None,
+            columns=why.columns,
+            reasons=why.reasons,
+            reasons_for=about if why.reasons else None,
             memory=self._remembered(i, parts) if self.task.kb and not self.rows else None,
-            neighbours=[] if known else self._neighbourhood.of(i, neighbours),
+            neighbours=self._neighbours(i, why.neighbours, neighbours),
             notes=list(solution.notes),
         )
 
@@ -178,34 +173,40 @@ class Explainer:
             parts = {"the labels' usual shares": parts.pop(NO_GRAPH.name, np.zeros_like(rest)), **parts}
         return {source: part for source, part in parts.items() if np.abs(part).max() > 1e-4}
 
-    def _columns(self, i: int) -> list[ColumnEffect]:
-        if not (attributions := self._solution.attributions) or not attributions.effects:
+    def _borrowed(self, i: int) -> list[Near]:
+        """The neighbours that only past tasks give a node."""
+        if not (past := self._memory.past) or past.borrowed is None:
             return []
-        # The other labels count by how near they came.
-        rivals = np.sqrt(self._solution.probabilities[i].astype(np.float64)) + 1e-9
-        rank = self.task.header.options.rank
-        best = self._memory.labels.index(rank) if self._solution.ordered_only and rank else int(rivals.argmax())
-        rivals[best] = 0
-        effects = {key: float(e[best] - e @ rivals / rivals.sum()) for key, e in attributions.effects(i).items()}
-        strongest = sorted(effects, key=lambda key: -abs(effects[key]))
-        whole = [key for key in strongest if key.word is None][:_MOST_COLUMNS]
-        least = max([_LEAST_EFFECT, *(_LEAST_SHARE * abs(effects[key]) for key in whole)])
-        own = {column.name: column for column in (*self.task.columns.named, self.task.kinds) if column}
+        rows, n = np.flatnonzero((past.links.source == i) | (past.links.target == i)), self._evidence.nodes
+        others, known = (
+            past.links.source[rows] + past.links.target[rows] - i,
+            self._memory.last_known(self._evidence.known),
+        )
+        is_new, found = ~np.isin(others, self._reasons.links.of(i).other), []
+        for j, weight in zip(others[is_new].tolist(), past.links.weight[rows[is_new]].tolist(), strict=True):
+            usual = past.own[j].argmax() if past.own[j].any() else NONE
+            label = known[j] if known[j] != NONE else self._solution.label[j] if j < n else usual
+            id, at = (self.task.ids[j], j) if j < n else (past.borrowed[j - n], NONE)
+            found.append(Near(id, at, self._name(int(label)), bool(known[j] != NONE), weight, None))
+        return found
 
-        def words(key: Origin) -> list[str]:
-            same = (other for other in strongest if other[:2] == key[:2] and effects[other] * effects[key] > 0)
-            return [other.word for other in same if other.word][:_MOST_WORDS]
-
+    def _neighbours(self, i: int, near: list[Near], most: int) -> list[Neighbour]:
+        if not near:
+            return []
+        links = self._reasons.links
+        totals = self._evidence.edges.weight[links.of(i).edge].sum(), sum(n.weight for n in near if n.edge is None)
         return [
-            ColumnEffect(
-                name=key.column,
-                of=key.of,
-                value=own[key.column].shown(i) if key.of == "node" and key.column in own else None,
-                effect=effects[key],
-                words=words(key),
+            Neighbour(
+                id=each.id,
+                label=each.label,
+                known=each.known,
+                borrowed=each.edge is None,
+                weight=each.weight / totals[each.edge is None] / np.count_nonzero(totals),
+                effect=each.effect,
+                stance=each.stance,
+                edge=None if each.edge is None else links.described(each.edge, i),
             )
-            for key in whole
-            if abs(effects[key]) >= least
+            for each in near[:most]
         ]
 
     def _remembered(self, i: int, parts: dict[str, Array]) -> Remembered:

@@ -73,9 +73,12 @@ def with_relations(task: TaskArrays, start: Start) -> TaskArrays:
     return task.changed(relations=stacking.RELATIONS.validate_json(start.model.relations) | task.header.relations)
 
 
-def solve(evidence: Evidence, memory: Memory, start: Start, progress: Progress, explaining: bool) -> Solution:
+def solve(
+    evidence: Evidence, memory: Memory, start: Start, progress: Progress, explaining: bool, asked: Array | None = None
+) -> Solution:
+    """Of the nodes that have a state, the `asked` ones are scored again: by default, those that the task describes."""
     model, last_known = start.model, memory.last_known(evidence.known)
-    states = StatesOfAModel(model.layout, start.states, described(evidence.task))
+    states = StatesOfAModel(model.layout, start.states, described(evidence.task) if asked is None else asked)
     monitor = Monitor(progress, evidence.task.header.options.max_iterations, 0, explaining)
     at = arrays.positions(model.labels, evidence.labels)
     # A label that was once known counts as known, since a neighbour that is only named could not show otherwise.
@@ -85,6 +88,8 @@ def solve(evidence: Evidence, memory: Memory, start: Start, progress: Progress, 
     if not np.isfinite(solution.probabilities).all():  # It would spread, through the new states.
         raise Damaged.record("a model or its states")
     solution = _widened(solution, evidence.labels, at) if len(at) < len(evidence.labels) else solution
+    if solution.attributions:
+        solution = solution._replace(attributions=solution.attributions._replace(fitted=start))
     past.favour(solution.probabilities, last_known)
     fix_known(solution.probabilities, evidence.known)
     label, own = (

@@ -33,7 +33,7 @@ def solve(evidence: Evidence, memory: Memory, progress: Progress, learning: bool
     monitor = Monitor(progress, options.max_iterations, sum(_STEPS[name] for name in has if has[name]), explaining)
     # Verdicts on a task's own guesses are no sample that another node could be labelled by.
     keeps_model = learning and not options.verdicts and np.count_nonzero(known != NONE) >= FEWEST_FOR_A_MODEL
-    context = Context.of(evidence, memory, monitor, States(evidence.nodes, bool(keeps_model)))
+    context = Context.of(evidence, memory, monitor, States(evidence.nodes, bool(keeps_model or explaining)))
     diagnosis = diagnose(context)
     if options.rank is not None and (task.is_period or diagnosis.kind != Kind.RANDOM):
         # With a random sample of labels, a ranking is the order of their probabilities.
@@ -41,7 +41,9 @@ def solve(evidence: Evidence, memory: Memory, progress: Progress, learning: bool
     elif diagnosis.kind == Kind.ONE_LABEL:
         solution = _from_one_label(context, diagnosis)
     elif diagnosis.kind == Kind.CORRECTIONS:
-        solution = stacking.fit(Context.of(evidence, memory, monitor, corrected=True), Classes())
+        solution = stacking.fit(
+            Context.of(evidence, memory, monitor, States(evidence.nodes, explaining), corrected=True), Classes()
+        )
     else:
         solution = stacking.fit(context, Classes())
     fix_known(solution.probabilities, known)

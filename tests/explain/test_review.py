@@ -116,22 +116,17 @@ def test_a_task_that_comes_while_labelling_again_stays_the_newest(store, monkeyp
     assert (kb.label_again().summary.id, kb.queue().task, kb.show().latest[-1].id) == ("old", "new", "new")
 
 
-def test_a_node_is_looked_up_with_no_solving_and_its_past_is_told(store, monkeypatch):
+def test_a_node_is_looked_up_and_its_past_is_told(store):
     for name, edges in (("mon", "a-x"), ("tue", "a-x"), ("wed", "b-x:9 x-y")):
         label(task("a=A b=B" + " x=B" * (name == "wed"), edges, kb="k", id=name))
     label(task("b=B", "b-y", kb="k", id="thu"))
-    monkeypatch.setattr(run, "solve", None)
     kb = KnowledgeBase("k")
     x, y = kb.node("x"), kb.node("y")
     spells = [(spell.label, spell.known, spell.first_task, spell.last_task) for spell in x.history]
     assert (spells, x.newest) == ([("B", True, "wed", "wed"), ("A", False, "mon", "tue")], None)
-    assert {(n.id, n.label, n.stance) for n in x.neighbours} == {
-        ("a", "A", "against"),
-        ("b", "B", "for"),
-        ("y", "B", "for"),
-    }
+    assert {(n.id, n.label) for n in x.neighbours} == {("a", "A"), ("b", "B"), ("y", "B")}
     assert [(n.id, n.past, n.known) for n in y.neighbours] == [("b", False, True), ("x", True, True)]
-    assert "Its one neighbour is B (known)." in reasons("y", "for")
+    assert "Its one neighbour in the task thu has the label “B”, from the input." in reasons("y")
     kb.erase("x")
     assert [n.id for n in kb.node("y").neighbours] == ["b"]
     with pytest.raises(NotFound):
@@ -146,9 +141,9 @@ def test_reasons_name_the_column_that_tells_and_not_those_that_do_not():
     nodes = np.flatnonzero(~planted.known)[:20]
     for node, y in zip(nodes, planted.truth[nodes], strict=True):
         said, alike = reasons(node, "for"), np.count_nonzero(planted.known & (planted.truth == y))
-        assert f"Its plan is plan {y}. Of the {alike} known nodes with that value, all are {y}." in said
+        assert f"“plan {y}”. Of the {alike} labelled nodes with that value, the input gives “{y}” to {alike}." in said
         assert f"“topic{y}”" in said
-        assert "columns" in said.split(".")[0]
+        assert "columns" in said.split("Its label rests")[1]
     assert sum("noise" in reasons(node) for node in nodes) <= 2
 
 
@@ -156,8 +151,8 @@ def test_where_neighbours_differ_one_of_another_label_is_for():
     planted = Planted(UNLIKE, nodes=400, share=0.4)
     label(planted.task(kb="k"))
     node = KnowledgeBase("k").node(KnowledgeBase("k").queue(150).nodes[-1].id)
-    assert {n.stance for n in node.neighbours if n.label != node.label} == {"for"}
-    assert "often have such neighbours" in reasons(node.id, "for")
+    assert {n.label == node.label for n in node.neighbours if n.stance == "for"} == {False}
+    assert node.reasons[0].text.startswith(f"It is linked to {node.neighbours[0].id}, ")
 
 
 def test_search_and_census_see_every_task(slicing, monkeypatch):

@@ -202,19 +202,18 @@ def test_explain_names_the_columns_and_words_that_mattered():
     first = found.columns[0]
     assert (first.name, first.of, first.value, first.effect > 1) == ("about", "node", features["about"][node], True)
     assert first.words[0] in WORDS[0]
-    assert f"For 0: its about has {first.words[0]}" in " ".join(found.sentences())
+    assert f"For 0: Its about has “{first.words[0]}”" in " ".join(found.sentences())
 
 
 @pytest.mark.parametrize("mixing", [np.eye(2) + 0.3, 1.3 - np.eye(2)], ids=["alike", "unlike"])
 def test_explain_marks_neighbours_by_their_final_labels(mixing):
     planted = Planted(mixing, share=0.3)
     graph = planted.graph(None, degree=8)
-    final, stances = label(graph).labels, set()
+    final, stances = label(graph).labels, []
     for found in explain(graph, *np.flatnonzero(~planted.known)[:20]):
         assert [n.label for n in found.neighbours] == [final[n.id] for n in found.neighbours]
-        stances |= {(n.label == found.label, n.stance) for n in found.neighbours}
-    alike = bool(mixing[0, 0] > 1)
-    assert stances == {(alike, "for"), (not alike, "against")}
+        stances += [(n.label == found.label) == (n.stance == "for") for n in found.neighbours if n.stance]
+    assert np.mean(np.equal(stances, mixing[0, 0] > 1)) > 0.85
 
 
 def test_evaluate_shows_what_the_columns_and_the_graph_each_add():

@@ -143,8 +143,8 @@ def test_only_kinds_that_have_labels_are_listed(store):
 def test_the_reasons_name_confirmed_neighbours_and_add_up_to_the_score():
     data = task("crook=A thief=A", "x-crook x-thief x-c c-d", labels=None, options={"rank": "A"})
     [why] = explain(data, "x")
-    assert why.sentences()[0] == "It is linked to crook, thief, known as A."
-    assert [(other.id, other.stance) for other in why.neighbours] == [("crook", "for"), ("thief", "for"), ("c", None)]
+    assert why.sentences()[0] == "For A: It is linked to crook, which is known as “A”."
+    assert [other.id for other in why.neighbours if other.stance == "for"] == ["crook", "thief"]
     score = sum(part["A"] for part in why.parts.values())
     assert why.probabilities["A"] == pytest.approx(0.5 / (1 + np.exp(1 - score)), abs=1e-5)
 

@@ -180,4 +180,4 @@ def test_a_new_file_is_a_new_view_that_earns_its_weight_and_is_in_models_and_rea
     assert next(iter(kb.models()[0].views)) == "ids.length"
     late = label({"kb": "k", "edges": [{"source": "zz", "target": 500}, {"source": "zzz", "target": 500}]}).labels
     assert (late["zz"], late["zzz"]) == ("1", "0")
-    assert kb.node("zz").reasons[0].text == "Its label rests on the length of its id."
+    assert "Its label rests on the length of its id." in [reason.text for reason in kb.node("zz").reasons]

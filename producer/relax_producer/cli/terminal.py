@@ -223,12 +223,13 @@ def explanations(found: "Sequence[Explanation]") -> RenderableType:
                     n.id,
                     (n.label or "?") + " (known)" * n.known,
                     n.stance,
+                    "" if n.effect is None else f"{n.effect:+.2f}",
                     n.weight,
                     "borrowed" if n.borrowed else n.edge,
                 )
                 for n in node.neighbours
             ]
-            shown.append(table(["neighbour", "its label", "for or against", "weight", "edge"], neighbours))
+            shown.append(table(["neighbour", "its label", "for or against", "adds", "weight", "edge"], neighbours))
     return Group(*shown)
 
 

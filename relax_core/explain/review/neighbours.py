@@ -1,13 +1,11 @@
 """A node's neighbours with their labels of today: those in one task, and those that only other tasks had."""
 
-from itertools import repeat
-from typing import NamedTuple
-
 import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
-from relax_core.explain.links import Stance, stance
+from relax_core.explain.links import Stance
+from relax_core.explain.reasons import Near
 from relax_core.explain.review.solved import Solved
 from relax_core.knowledge.reading import browsing, current
 from relax_core.knowledge.stored.keys import Keys
@@ -16,7 +14,7 @@ from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.task import arrays
 from relax_core.task.arrays import NONE
 
-_MOST_IN_TASK, _MOST_PAST = 20_000, 300
+_MOST_HASHED, _MOST_PAST = 20_000, 300
 
 
 class Linked(BaseModel):
@@ -28,47 +26,31 @@ class Linked(BaseModel):
     edge: str | None  # its relation or direction, and its columns
 
 
-class Near(NamedTuple):
-    """The same, cheap enough to make for each neighbour of a hub."""
-
-    id: str
-    label: str | None
-    known: bool
-    stance: Stance | None
-    weight: float
-    edge: int | None  # None for one of other tasks
-
-
-def neighbours(snapshot: Snapshot, solved: Solved | None, node: str, label: str | None) -> list[Near]:
-    """Each once, the most telling first. Of a hub's, the heaviest."""
-    at = solved.index(node) if solved else None
-    found = _in_task(snapshot, solved, at, label) if solved and at is not None else []
+def past_neighbours(snapshot: Snapshot, solved: Solved | None, node: str, at: int | None) -> list[Near]:
+    """Those that the task does not link it to, and that the most tasks did."""
+    if solved and solved.graph and at is not None and snapshot.head.tasks == len(solved.graph.members):
+        return []
     keys, tasks = browsing.linked(snapshot, node)
-    rows = np.flatnonzero(~np.isin(keys, Keys.of(arrays.text_column([each.id for each in found])).key))
-    if len(rows := rows[np.argsort(-tasks[rows], kind="stable")[:_MOST_PAST]]):
-        ids = snapshot.names(NAME, keys[rows])
-        labels, known = labels_today(snapshot, solved, keys[rows], ids)
-        stances = _stances(solved, np.zeros(len(ids), int), labels, label)
-        found += map(Near, ids, labels, known, stances, tasks[rows].tolist(), repeat(None))
-    ranked = bool(solved and solved.result.ordered_only)
-    return sorted(found, key=lambda n: (ranked and n.stance != "for", n.edge is None, not n.known, -n.weight, n.id))
+    own = solved.links.of(at).other if solved and at is not None else np.empty(0, int)
+    rows = np.flatnonzero(~np.isin(keys, Keys.of(solved.task.ids.gather(own[:_MOST_HASHED])).key if solved else []))
+    if not len(rows := rows[np.argsort(-tasks[rows], kind="stable")[:_MOST_PAST]]):
+        return []
+    ids = snapshot.names(NAME, keys[rows])
+    places = arrays.search(ids, solved.task.ids) if solved else np.full(len(ids), NONE)
+    labels, known = labels_today(snapshot, solved, keys[rows], ids)
+    found = zip(ids, places.tolist(), labels, known, tasks[rows].tolist(), np.isin(places, own), strict=True)
+    return [Near(id, at, label, known, count, None) for id, at, label, known, count, is_own in found if not is_own]
+
+
+def up_to_date(snapshot: Snapshot, solved: Solved, near: list[Near]) -> list[Near]:
+    """Nodes of the task, with today's pins."""
+    today = zip(near, *_today_in_task(snapshot, solved, np.array([each.at for each in near], int)), strict=True)
+    return [each._replace(label=label, known=known) for each, label, known in today]
 
 
 def described(near: Near, solved: Solved | None, at: int | None) -> Linked:
     edge = solved.links.described(near.edge, at) if solved and at is not None and near.edge is not None else None
     return Linked(id=near.id, label=near.label, known=near.known, past=near.edge is None, stance=near.stance, edge=edge)
-
-
-def _in_task(snapshot: Snapshot, solved: Solved, node: int, label: str | None) -> list[Near]:
-    others, edges, tables = solved.links.of(node)
-    weights = solved.task.edges.weight[edges]
-    heaviest = np.argsort(-weights, kind="stable")[:_MOST_IN_TASK]
-    rows = heaviest[np.unique(others[heaviest], return_index=True)[1]]
-    rows = rows[others[rows] != node]
-    ids = solved.task.ids.gather(others[rows])
-    labels, known = _today_in_task(snapshot, solved, others[rows])
-    stances = _stances(solved, tables[rows], labels, label)
-    return list(map(Near, ids, labels, known, stances, weights[rows].tolist(), edges[rows].tolist()))
 
 
 def _today_in_task(snapshot: Snapshot, solved: Solved, nodes: arrays.Array) -> tuple[list[str | None], list[bool]]:
@@ -89,12 +71,3 @@ def labels_today(
             if label not in (None, labels[k]):
                 labels[k], known[k] = label, is_known
     return labels, known
-
-
-def _stances(
-    solved: Solved | None, tables: arrays.Array, theirs: list[str | None], label: str | None
-) -> list[Stance | None]:
-    if not solved or label not in solved.labels:
-        return [None if None in (other, label) else "for" if other == label else "against" for other in theirs]
-    chances = solved.links.chance(tables, arrays.positions(theirs, solved.labels), solved.labels.index(label))
-    return [stance(chance, len(solved.labels)) for chance in chances.tolist()]

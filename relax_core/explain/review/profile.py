@@ -1,12 +1,15 @@
 """All that there is to say of one node. Its cost follows the node's edges, and not the knowledge base's size."""
 
+from functools import partial
+
 import numpy as np
 from pydantic import BaseModel
 
-from relax_core.explain.review import reasons
-from relax_core.explain.review.neighbours import Linked, described, neighbours
+from relax_core.explain.review import fitted, reasons
+from relax_core.explain.review.neighbours import Linked, described, past_neighbours, up_to_date
 from relax_core.explain.review.reasons import Reason
 from relax_core.explain.review.solved import Solved
+from relax_core.explain.variants import rows_of_edges
 from relax_core.knowledge.reading import browsing, current, graph
 from relax_core.knowledge.reading.browsing import Spell
 from relax_core.knowledge.reading.current import CurrentLabel
@@ -14,7 +17,7 @@ from relax_core.knowledge.stored import inputs
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.task.arrays import NONE
 
-_NEIGHBOURS = 12
+_NEIGHBOURS, _COLUMNS, _EDGE_COLUMNS = 12, 200, 10
 
 
 class InTask(BaseModel):
@@ -58,15 +61,16 @@ def profile(snapshot: Snapshot, solved: Solved | None, node: str) -> NodeProfile
         return _in_newest(snapshot, solved, at, held, history)
     if solved and solved.task.is_of_timed_rows and held.seen and not held.pin:
         return _of_entity(snapshot, solved, held)
-    label, pinned = (solved and solved.rank) or held.label, held.pin is not None and held.task is None
-    near, said = neighbours(snapshot, solved, node, label), list(reasons.of_verdicts(held, pinned, None))
+    pinned, near = held.pin is not None and held.task is None, past_neighbours(snapshot, solved, node, None)
+    near.sort(key=lambda each: (not each.known, -each.weight, each.id))
+    said = list(reasons.of_verdicts(held, pinned, None))
     if history:
         said.append(Reason(text=f"It is not in the current graph. The last to have it was {history[0].last_task}."))
     return NodeProfile(
         **dict(held),
         pinned=pinned,
         newest=None,
-        reasons=[*said, *reasons.of_neighbours(near, label, bool(solved and solved.result.ordered_only))],
+        reasons=said,
         columns={},
         neighbours=[described(each, None, None) for each in near[:_NEIGHBOURS]],
         neighbour_count=len(near),
@@ -100,28 +104,43 @@ def _in_newest(snapshot: Snapshot, solved: Solved, at: int, held: CurrentLabel, 
         said.append(Reason(text=f"What follows is for and against {label}, and takes no account of the pin."))
     elif solved.task.is_of_timed_rows and label not in (None, held.label or newest.label):
         said.append(Reason(text=f"What follows is for and against {label}."))
-    columns = {column.name: column.shown(at) for column in solved.columns.shown}
+    columns = _columns(solved, at)
     if solved.task.is_of_timed_rows:
         from relax_core.explain.review import rows  # A graph has no use for it.
 
         found = rows.of_row(snapshot, solved, at, label)
         found = found._replace(reasons=[*said, *found.reasons], columns=found.columns | columns)
         return NodeProfile(**dict(held), pinned=pinned, newest=newest, history=history, is_row=True, **found._asdict())
-    near = neighbours(snapshot, solved, held.id, label)
+    weigher, note = fitted.for_node(snapshot, solved, at) if is_guess and label is not None else (None, None)
+    past = past_neighbours(snapshot, solved, held.id, at)
+    why = solved.reasons.of(at, label, weigher, past, partial(up_to_date, snapshot, solved))
+    said += reasons.of_model(why)
     said += reasons.of_task(solved, at, label) if is_guess else ()
-    said += reasons.of_neighbours(near, label, solved.result.ordered_only)
-    if is_guess and label is not None:
-        said += [*reasons.of_values(solved, at, label), *reasons.of_history(history, newest.task, label)]
+    said += reasons.of_history(history, newest.task, label) if is_guess and label is not None else ()
+    said += [Reason(text=note)] if note else []
     return NodeProfile(
         **dict(held),
         pinned=pinned,
         newest=newest,
         reasons=said,
         columns=columns,
-        neighbours=[described(each, solved, at) for each in near[:_NEIGHBOURS]],
-        neighbour_count=len(near),
+        neighbours=[described(each, solved, at) for each in why.neighbours[:_NEIGHBOURS]],
+        neighbour_count=why.degree,
         history=history,
     )
+
+
+def _columns(solved: Solved, at: int) -> dict[str, str | None]:
+    """The node's own, and then the means of its edges' numbers."""
+    task = solved.task
+    found = {each.name: each.shown(at) for each in (task.kinds, *task.columns.named[:_COLUMNS]) if each}
+    if given := task.edge_columns:
+        rows = rows_of_edges(given, solved.links.of(at).edge)[1]
+        for column in [each for each in given.columns.named if each.type == "number"][:_EDGE_COLUMNS]:
+            values = (values := column.values[rows])[~np.isnan(values)]
+            mean = float(f"{values.mean(dtype=np.float64):.4g}") if len(values) else None
+            found[f"mean {column.name}"] = None if mean is None else str(mean).removesuffix(".0")
+    return found
 
 
 def _in_task(solved: Solved, at: int) -> InTask:

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from relax_core.explain.links import EdgeIndex
+from relax_core.explain.reasons import GraphReasons
 from relax_core.explain.review import order
-from relax_core.explain.review.columns import ColumnEvidence
+from relax_core.explain.sentences import scope_of
+from relax_core.explain.weighing import Weigher
 from relax_core.knowledge.reading.graph import CurrentGraph
 from relax_core.knowledge.reading.updating import Updated, updated
 from relax_core.knowledge.stored.snapshot import Snapshot
@@ -31,8 +32,10 @@ class Solved:
         # A ranking from a list of cases labels only the nodes that are known, now or from before.
         self.known = np.where(result.known | result.ordered_only, result.label, np.int16(NONE))
         self.evidence = dataclasses.replace(gather_evidence(task, Memory(self.labels)), known=self.known)
-        self.links = EdgeIndex(self.evidence, result.ordered_only)
-        self.columns = ColumnEvidence(task, result)
+        self.reasons = GraphReasons(self.evidence, result.label, result.ordered_only, self._scope())
+        self.links = self.reasons.links
+        self.is_fitted = False  # in this process. A stored model needs no fit
+        self.weigher: Weigher | None = None
         # For timed rows. Those of a knowledge base get the first when it is needed, and each has its own model.
         self.row_reasons: RowReasons | None = None
         self.row_model: Model | None = None
@@ -40,6 +43,10 @@ class Solved:
     @classmethod
     def of(cls, graph: CurrentGraph) -> "Solved":
         return cls(graph.task, graph.result, graph)
+
+    def _scope(self) -> str:
+        later = len(self.graph.members) - 1 if self.graph else 0
+        return scope_of(self.task, bool(later or (self.result.summary.kb and self.result.summary.kb.tasks)), later)
 
     def task_of(self, node: int) -> str:
         """The id of the task that its result is from."""

@@ -28,7 +28,7 @@ class Member(NamedTuple):
     kept: KeptInput
     id: str
     calibrated: bool
-    model: str | None = None  # of timed rows: the one that scored them
+    model: str | None = None  # the one that was fitted on it, or that answered it
 
 
 class CurrentGraph(NamedTuple):
@@ -120,7 +120,7 @@ def _load(snapshot: Snapshot, earlier: _Cached | None) -> _Cached:
     read.update(_parts(snapshot, [each for each in new if each not in read]))
     for each in new:
         parts.append(read[each]._replace(source=len(members)))
-        members.append(Member(each, read[each].task.id, read[each].result.calibrated))
+        members.append(Member(each, read[each].task.id, read[each].result.calibrated, read[each].result.summary.model))
     whole = merged(parts)
     result, source = whole.result.top(whole.task.header.options.top), np.broadcast_to(whole.source, len(whole.task.ids))
     graph = CurrentGraph(whole.task, result, tuple(members), source, whole.stated)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from relax_core.features.feature import Origin
 from relax_core.graph.states import PackedStates
 from relax_core.learn.inputs.memory import Examples, OutOfFold
-from relax_core.learn.inputs.model import Trained
+from relax_core.learn.inputs.model import Start, Trained
 from relax_core.task.arrays import Array
 from relax_core.task.threshold import Threshold
 
@@ -18,6 +18,7 @@ class Attributions(NamedTuple):
 
     parts: dict[str, Array]  # source → (n, labels); they add up to log P, less a constant for each node
     effects: Effects | None = None
+    fitted: Start | None = None  # a model with the nodes' states, which can score a node again without a neighbour
 
 
 class Solution(NamedTuple):

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from relax_core.features.feature import Origin
 from relax_core.graph.states import StateLayout
 from relax_core.learn import views
-from relax_core.learn.inputs.model import ANSWER, FLAGS, Model, Trained
+from relax_core.learn.inputs.model import ANSWER, FLAGS, Model, Start, Trained
 from relax_core.learn.inputs.probabilities import scaled
 from relax_core.learn.inputs.solution import Attributions, Solution
 from relax_core.learn.objectives.objective import Fitted, Objective
@@ -52,10 +52,16 @@ def fit(context: Context, objective: Objective[Context]) -> Solution:
     """The known nodes' labels and probabilities are not yet fixed."""
     fitted = blended(context, objective)
     solution = _explained(fitted.context, objective, fitted.solution)
-    if fitted.held_out is None or context.task.kb is None:
+    is_named = fitted.held_out is not None and context.task.kb is not None
+    solution = solution._replace(model=name_of(context.task, fitted.context)) if is_named else solution
+    if not (context.states.recording and (is_named or solution.attributions)):
         return solution
-    name = name_of(context.task, fitted.context)
-    return solution._replace(model=name, trained=_trained(fitted, objective) if context.states.recording else None)
+    start = _as_model(fitted, objective)
+    if solution.attributions:
+        return solution._replace(attributions=solution.attributions._replace(fitted=start))
+    if not (start and fitted.held_out):
+        return solution
+    return solution._replace(trained=Trained(start.model, start.states, fitted.held_out, int(context.counts.sum())))
 
 
 def name_of(task: TaskArrays, context: BaseContext) -> str:
@@ -117,19 +123,20 @@ def _named(scores: Scores, view: ViewOf[Any]) -> Scores:
     return Scores(*scores[:5], view.source, view.default)
 
 
-def _trained(fitted: Fitted[Context], objective: Objective[Context]) -> Trained | None:
+def _as_model(fitted: Fitted[Context], objective: Objective[Context]) -> Start | None:
     context, solution, held_out = fitted
     stored = {view.id for view in views.every() if view.in_models}
-    if held_out is None or not (ids := [id for id in context.earlier if id in stored]):
+    if not (ids := [id for id in context.earlier if id in stored]):
         return None
     context, decision = objective.for_model(context if len(ids) == len(context.earlier) else context.only(ids))
     # A held-out node keeps what it got without its label, so that a later model can be judged against this one.
     answers, is_held_out = solution.probabilities.copy(), context.last_known()[: context.evidence.nodes] == NONE
-    answers[held_out.node], is_held_out[held_out.node] = held_out.probabilities, True
+    if held_out:
+        answers[held_out.node], is_held_out[held_out.node] = held_out.probabilities, True
     _write_answers(context, solution._replace(probabilities=answers), is_held_out)
     layout = context.states.layout()
     model = model_of(context.task, context.evidence.labels, context, objective.id, decision, layout)
-    return Trained(model, context.states.pack(layout), held_out, int(context.counts.sum()))
+    return Start("", model, context.states.pack(layout))
 
 
 def _write_answers(context: Context, solution: Solution, is_held_out: Array) -> None:

@@ -92,6 +92,7 @@ def _solved(explainer: Explainer) -> Solved:
     """Timed rows are in the order of the review queue, by the label that their model flags."""
     result, rows = explainer.result, explainer.rows
     solved = Solved(explainer.task, result.ranked_by(rows.sought) if rows and not result.summary.rank else result)
+    solved.weigher = explainer.weigher
     if rows:
         solved.row_reasons, solved.row_model = rows.reasons, rows.model
     return solved

@@ -1,0 +1,142 @@
+"""Reasons for a graph's nodes name the known cause, and their figures are those that a reader would count."""
+
+import re
+from collections import Counter
+
+import numpy as np
+import polars as pl
+import pytest
+
+from builders import ROOT, task
+from graphs import ALIKE, UNRELATED, Planted
+from relax_core.explain import weighing
+from relax_core.explain.reasons import MOST_ASKED
+from relax_core.explain.review import fitted
+from relax_producer import KnowledgeBase, explain, label, label_tasks, read_tasks
+
+pytestmark = pytest.mark.usefixtures("few_trees")
+
+
+def texts(node, kb="k"):
+    return [reason.text for reason in KnowledgeBase(kb).node(node).reasons]
+
+
+@pytest.mark.parametrize("cause", ["plan", "size"])
+def test_the_first_reason_names_the_column_that_decides(cause, monkeypatch):
+    planted = Planted(UNRELATED, nodes=400, share=0.5)
+    rng, truth = planted.rng, planted.truth
+    columns = {"plan": rng.choice(list("abc"), 400), "size": rng.normal(size=400).round(2), "age": rng.random(400)}
+    columns[cause] = {"plan": np.array(list("abcdef"))[truth], "size": (truth + rng.random(400) / 2).round(2)}[cause]
+    label(graph := planted.graph(pl.DataFrame(columns), kb="k"))
+    monkeypatch.setattr(fitted, "solve", None)  # The stored model is asked.
+    nodes = np.flatnonzero(~planted.known)[:30]
+    for firsts in ([texts(node)[0] for node in nodes], [each.reasons[0].text for each in explain(graph, *nodes)]):
+        assert np.mean([text.startswith(f"Its {cause} is ") for text in firsts]) >= 0.9, firsts
+
+    pattern = r"Its size is (\S+)\. Of the (\d+) labelled nodes with a value from (\S+) to (\S+), .* “(\d)” to (\d+)\."
+    found = [(node, match) for node in nodes for text in texts(node) if (match := re.fullmatch(pattern, text))]
+    for node, match in found:
+        near = planted.known & (columns["size"] >= float(match[3])) & (columns["size"] <= float(match[4]))
+        assert (float(match[1]), int(match[2])) == (columns["size"][node], near.sum())
+        assert int(match[6]) == (truth[near] == int(match[5])).sum()
+    assert len(found) >= 27 * (cause == "size")
+
+
+def test_the_first_reason_names_the_entity_that_decides():
+    rng = np.random.default_rng(0)
+    rows = pl.DataFrame({"id": np.arange(900), "card": rng.integers(90, size=900), "shop": rng.integers(40, size=900)})
+    outcome = pl.when(pl.col("shop") % 2 == 0).then(pl.lit("bad")).otherwise(pl.lit("good"))
+    rows.with_columns(label=pl.when(pl.col("id") >= 300).then(outcome)).write_csv("sales.csv")
+    label_tasks(read_tasks("sales.csv", rows=True, link=["card", "shop"], kb="k"))
+    named = [f"linked to shop:{shop}" in texts(id)[0] for id, _, shop in rows.head(40).rows()]
+    assert np.mean(named) >= 0.9
+
+
+@pytest.mark.parametrize("method", ["auto", "classic"])
+def test_the_neighbour_that_is_credited_is_the_one_whose_link_decides(method):
+    edges = "x-near:4 near-a near-a2 x-far far-b x-idle"
+    label(given := task("a=A a2=A b=B", edges, kb="k", options={"method": method}))
+    page, [why] = KnowledgeBase("k").node("x"), explain(given, "x")
+    assert (page.label, page.neighbours[0].id, page.neighbours[0].stance) == ("A", "near", "for")
+    assert page.reasons[0].text == (
+        "It is linked to near, which is labelled “A”. The input gives “A” to 2 of that node's 2 other neighbours."
+    )
+    assert why.reasons[0].text == page.reasons[0].text
+    assert label(task("a=A a2=A b=B", edges.removeprefix("x-near:4 "), options={"method": method})).labels["x"] == "B"
+
+
+def test_a_hub_is_asked_about_a_bounded_number_of_its_neighbours(monkeypatch):
+    planted, sizes, solve = Planted(ALIKE, nodes=900, share=0.3), [], weighing.arrivals.solve
+    given, others = planted.task(kb="k"), np.flatnonzero(planted.truth == 0)
+    given["edges"] += [{"source": "hub", "target": int(other)} for other in others]
+    label(given)
+    monkeypatch.setattr(weighing.arrivals, "solve", lambda *a: sizes.append(a[0].nodes) or solve(*a))
+    page = KnowledgeBase("k").node("hub")
+    assert (page.neighbour_count, sizes[0] <= (MOST_ASKED + 1) ** 2) == (len(others), True)
+    assert any(f"of its {len(others)} neighbours have the label “0”" in each.text for each in page.reasons)
+
+
+def test_a_large_graph_with_no_model_is_not_fitted_for_a_page(monkeypatch):
+    label(task("a=A b=B", "a-x b-y", kb="k"))
+    monkeypatch.setattr(fitted, "_MOST_REFITTED", 1)
+    monkeypatch.setattr(fitted, "solve", None)
+    assert ("No model is kept" in texts("x")[-1], KnowledgeBase("k").node("x").neighbours[0].stance) == (True, None)
+
+
+def test_every_count_on_the_weeks_pages_is_that_of_the_files():
+    log, owners, services = (ROOT / "examples" / f"week{name}.csv" for name in ("", "_owners", "_services"))
+    results = label_tasks(read_tasks(log, nodes=[owners, services], task_column="day", kb="k"))
+    day, given = pl.read_csv(log)["day"].max(), dict(pl.read_csv(owners).rows())
+    values = {row["id"]: row for row in pl.read_csv(services, infer_schema=False).iter_rows(named=True)}
+    final, around = dict(results.filter(task=day).select("node", "label").rows()), {}
+    for _, *pair in pl.read_csv(log).filter(day=day).rows():
+        for node, other in (pair, pair[::-1]):
+            around.setdefault(node, set()).update({other} - {node})
+
+    def of_alike(node, name, value, count, low, high, label, hits):
+        known = [other for other in around if other in given and values[other][name]]
+        within = (lambda v: float(low) <= float(v) <= float(high)) if low else value.__eq__
+        alike = [given[other] for other in known if within(values[other][name])]
+        return (value, int(count), int(hits)) == (values[node][name], len(alike), alike.count(label))
+
+    def of_neighbour(node, other, label, hits, count):
+        theirs = [given.get(each) for each in around[other] - {node}]
+        return (int(hits), int(count)) == (theirs.count(label), len(theirs))
+
+    def of_group(node, count, total, label, known):
+        group = [other for other in around[node] if final[other] == label]
+        return (int(count), int(total), int(known or 0)) == (len(group), len(around[node]), len(given.keys() & group))
+
+    def of_level(node, name, value, count, total):
+        theirs = [values[other][name] for other in around[node]]
+        return (int(count), int(total)) == (theirs.count(value), len(theirs))
+
+    def of_range(node, total, name, low, high, middle):
+        theirs = sorted((values[other][name] for other in around[node]), key=float)
+        mid = theirs[(len(theirs) - 1) // 2] if middle else None
+        return (int(total or 1), low, high or low, middle) == (len(theirs), theirs[0], theirs[-1], mid)
+
+    def of_history(node, label, times, total):
+        earlier = results.filter(pl.col("task") < day, node=node, known=False)["label"].drop_nulls().to_list()
+        return (int(times or total), int(total)) == (earlier.count(label), len(earlier))
+
+    where = f" in the task {day}"
+    checks = {
+        rf"Its (\w+) is “?(.+?)”?\. Of the (\d+) labelled nodes?{where} with (?:that value|a value from (\S+) to (\S+))"
+        r", the input gives “(\w+)” to (\d+)\.": of_alike,
+        rf".* to (svc\d+).* gives “(\w+)” to (\d+) of that node's (\d+) other neighbours?{where}\.": of_neighbour,
+        rf"(\d+) of its (\d+) neighbours{where} ha\w+ the label “(\w+)”(?:, (\d+) from the input)?\.": of_group,
+        rf"The (\w+) is “(.+)” for (\d+) of its (\d+) neighbours{where}\.": of_level,
+        rf"For its (?:(\d+)|one) neighbours?{where}, the (\w+) is (?:from )?(\d+)(?: to (\d+))?"
+        r"(?:, with (\d+) in the middle)?\.": of_range,
+        r"It was “(\w+)” in (?:(\d+) of the|all) (\d+) other tasks that labelled it\.": of_history,
+    }
+    checked = Counter()
+    for node in sorted(around.keys() - given.keys())[::2]:
+        for text in texts(node):
+            found = [(check, match) for pattern, check in checks.items() if (match := re.fullmatch(pattern, text))]
+            assert found or not re.search(r"\b\d", re.sub(rf"{day}|^Its \w+ is \d+\.$", "", text)), text
+            for check, match in found:
+                assert check(node, *match.groups()), (node, text)
+                checked[check] += 1
+    assert min(checked[check] for check in (of_alike, of_group, of_level, of_history)) >= 10
