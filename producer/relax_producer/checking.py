@@ -38,7 +38,7 @@ def explain(
         if each.id == task or (task is None and each.ids.index_of(ids[0]) is not None):
             chosen = each
     if not chosen and not task and each and each.is_of_timed_rows:
-        stored = f" For a row that is stored, run `relax kb get {each.kb} ID --reasons`." if each.kb else ""
+        stored = f" For a row that is stored, run `relax explain ID --kb {each.kb}`." if each.kb else ""
         raise NotFound(f"there is no row {ids[0]!r} in the input. Check the id, and give the file that has it.{stored}")
     if not chosen:
         cause = (

@@ -2,11 +2,12 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
+import polars as pl
 from pydantic import BaseModel
 
 from relax_core.errors import NotFound
@@ -16,7 +17,9 @@ from relax_core.explain.sentences import scope_of
 from relax_core.explain.weighing import ClassicWeigher, ModelWeigher, Weigher
 from relax_core.graph.sweep import Progress, unwatched
 from relax_core.joining import settle
-from relax_core.knowledge.stored.snapshot import read
+from relax_core.knowledge.reading.graph import current_graph
+from relax_core.knowledge.reading.recall import recall_graph
+from relax_core.knowledge.stored.snapshot import Snapshot, read
 from relax_core.learn.inputs.evidence import gather_evidence
 from relax_core.learn.inputs.memory import Memory
 from relax_core.learn.inputs.model import described
@@ -82,10 +85,11 @@ class Explanation(NodeResult):
             f"It was known as {listed(memory.known if memory else {}, '{} ×{}')}.": memory and memory.known,
             "No evidence reaches it, or the best labels tie.": self.label is None and not self.notes,
         }
-        reasons = [
-            f"{'For' if each.effect > 0 else 'Against'} {self.reasons_for}: {each.text}" for each in self.reasons
-        ]
-        return [*(sentence for sentence, holds in said.items() if holds), *reasons, *(f"Note: {n}" for n in self.notes)]
+        notes = (f"Note: {note}" for note in self.notes)
+        return [*(sentence for sentence, holds in said.items() if holds), *self.reasons_in_words(), *notes]
+
+    def reasons_in_words(self) -> list[str]:
+        return [f"{'For' if each.effect > 0 else 'Against'} {self.reasons_for}: {each.text}" for each in self.reasons]
 
 
 class Explainer:
@@ -124,6 +128,31 @@ class Explainer:
         stored = read(store, task.kb, partial(solving.StoredRows.of, task=task)) if task.kb else None
         rows = solving.solve(task, stored, progress)
         return cls(rows.task, Memory(rows.labels, stored.tasks if stored else 0), progress, rows)
+
+    @classmethod
+    def of_stored(cls, kb: str, nodes: Sequence[str], store: Store, progress: Progress = unwatched) -> Self:
+        """For a knowledge base's current graph, which is solved again; or for some of its timed rows."""
+
+        def reader(snapshot: Snapshot) -> tuple[TaskArrays, Memory | None]:
+            task = current_graph(snapshot).task
+            for node in nodes:
+                if task.ids.index_of(node) is None:
+                    raise NotFound(f"the current graph of {kb!r} has no node {node!r}.", "Check the id.")
+            if snapshot.head.rows:
+                return task.keeping(task.ids.is_in(list(nodes)).to_numpy()).changed(kb=kb), None
+            recalled = recall_graph(snapshot, naming=True)[0]
+            return recalled.status.task, recalled.memory
+
+        settle(store, kb)
+        task, memory = read(store, kb, reader)
+        return cls(task, memory, progress) if memory else cls.of(task, store, progress)
+
+    def why(self, nodes: pl.Series) -> dict[str, str]:
+        """The reasons as one text, for each of these nodes that has any."""
+        nodes = nodes.filter(nodes.is_in(self.task.ids.implode()))
+        if self.rows:
+            self.rows.reasons.prepare(nodes)
+        return {node: text for node in nodes if (text := " ".join(self.explain(node, 0).reasons_in_words()))}
 
     def explain(self, node: str, neighbours: int = 8) -> Explanation:
         if (i := self.task.ids.index_of(node)) is None:

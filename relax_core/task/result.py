@@ -37,6 +37,7 @@ class ResultArrays:
     # Only a knowledge base of timed rows gives these.
     late: Array | None = None  # (n,) bool: whether the row came after a later event of one of its entities
     flagged: Array | None = None  # (n,) int8: 1, 0 or NONE, by the threshold of the model that first scored the row
+    why: pl.Series | None = None  # (n,) text: the reasons, if they were asked for; not stored
 
     @classmethod
     def of_skipped(cls, summary: Summary) -> Self:
@@ -63,7 +64,7 @@ class ResultArrays:
         return dataclasses.replace(self, summary=self.summary.model_copy(update=changes))
 
     def frame(self, rows: slice = slice(None)) -> pl.DataFrame:
-        """The columns node, label, known and confidence, p_LABEL for each label, and perhaps flagged and late."""
+        """The columns node, label, known and confidence, p_LABEL for each label, and perhaps flagged, late, why."""
         shown = self.order[rows]
         label, p = self.label[shown], self.probabilities[shown]
         rated = (label != NONE) & self.calibrated
@@ -83,7 +84,8 @@ class ResultArrays:
             columns.append(pl.Series("flagged", flags))
         elif threshold:
             columns.append(pl.Series("flagged", [None], pl.Boolean).new_from_index(0, len(shown)))
-        return pl.DataFrame(columns + ([] if self.late is None else [pl.Series("late", self.late[shown])]))
+        columns += [] if self.late is None else [pl.Series("late", self.late[shown])]
+        return pl.DataFrame(columns + ([] if self.why is None else [self.why.gather(shown).alias("why")]))
 
     def json(self) -> Iterator[str]:
         """One line of JSON, in pieces."""
@@ -141,6 +143,7 @@ class ResultArrays:
             margins={source: margin[kept] for source, margin in self.margins.items()},
             late=None if self.late is None else self.late[kept],
             flagged=None if self.flagged is None else self.flagged[kept],
+            why=None if self.why is None else self.why.filter(kept),
         )
 
     def to_bytes(self) -> bytes:
@@ -167,5 +170,6 @@ class ResultArrays:
             margins={
                 name.removeprefix(_MARGIN): columns.pop(name) for name in list(columns) if name.startswith(_MARGIN)
             },
+            why=None,
             **columns,
         )

@@ -202,6 +202,7 @@ class NodeResult(BaseModel):
     probabilities: dict[str, float]
     flagged: bool | None = None  # whether it reaches the result's threshold, if there is one
     late: bool | None = None  # of a timed row: whether it came after a later event of one of its entities
+    why: str | None = None  # its reasons, if they were asked for with its score
 
 
 class KnowledgeUsed(BaseModel):

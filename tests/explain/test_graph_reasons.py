@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from builders import ROOT, task
+from builders import ROOT, task, write
 from graphs import ALIKE, UNRELATED, Planted
 from relax_core.explain import weighing
 from relax_core.explain.reasons import MOST_ASKED
@@ -81,6 +81,35 @@ def test_a_large_graph_with_no_model_is_not_fitted_for_a_page(monkeypatch):
     monkeypatch.setattr(fitted, "_MOST_REFITTED", 1)
     monkeypatch.setattr(fitted, "solve", None)
     assert ("No model is kept" in texts("x")[-1], KnowledgeBase("k").node("x").neighbours[0].stance) == (True, None)
+
+
+def test_a_stored_node_is_explained_by_its_id(relax):
+    label(task("a=A b=B", "a-x:5", kb="k"))
+    label(task("a=A b=B", "x-y b-z", kb="k"))
+    [found] = relax("explain", "x", "--kb", "k").lines
+    odds = np.exp(np.sum([list(part.values()) for part in found["parts"].values()], axis=0))
+    assert odds / odds.sum() == pytest.approx(list(found["probabilities"].values()), abs=1e-3)
+    assert found["reasons"][0]["text"] == "A past task linked it to a, which is known as “A”."
+    assert "was read as an id" in relax("explain", "typo.csv", "x", "--kb", "k", status=2).err
+
+
+def test_a_score_has_reasons_only_when_they_are_asked_for(relax, serve):
+    planted = Planted(ALIKE, nodes=400, share=0.5)
+    label(planted.task(kb="k"))
+    known = int(np.flatnonzero(planted.known)[0])
+    late, http = {"edges": [{"source": "late", "target": known}]}, serve()
+    y = planted.truth[known]
+    said = f"For {y}: It is linked to {known}, which is known as “{y}”."
+
+    def posted(query):
+        nodes = http.post(f"/api/kbs/k/score?learn=false{query}", json=late).json()["nodes"]
+        return next(node for node in nodes if node["id"] == "late")
+
+    assert "JSON object" in http.post("/api/kbs/k/score?reasons=true", json=write(late)).json()["detail"]
+    plain, explained = posted(""), posted("&reasons=true")
+    assert ("why" in plain, explained["why"], KnowledgeBase("k").get("late")[0].seen) == (False, said, False)
+    assert explained["probabilities"] == pytest.approx(plain["probabilities"], abs=1e-6)
+    assert relax("score", write(late), "--kb", "k", "--reasons").nodes["late"]["why"] == said
 
 
 def test_every_count_on_the_weeks_pages_is_that_of_the_files():

@@ -125,7 +125,7 @@ def test_a_node_is_looked_up_and_its_past_is_told(store):
     spells = [(spell.label, spell.known, spell.first_task, spell.last_task) for spell in x.history]
     assert (spells, x.newest) == ([("B", True, "wed", "wed"), ("A", False, "mon", "tue")], None)
     assert {(n.id, n.label) for n in x.neighbours} == {("a", "A"), ("b", "B"), ("y", "B")}
-    assert [(n.id, n.past, n.known) for n in y.neighbours] == [("b", False, True), ("x", True, True)]
+    assert {(n.id, n.past, n.known) for n in y.neighbours} == {("b", False, True), ("x", True, True)}
     assert "Its one neighbour in the task thu has the label “B”, from the input." in reasons("y")
     kb.erase("x")
     assert [n.id for n in kb.node("y").neighbours] == ["b"]

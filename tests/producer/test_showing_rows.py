@@ -82,7 +82,7 @@ def test_it_speaks_of_rows_and_not_of_graphs(kb, relax, serve, monkeypatch):
 def test_a_missing_flag_is_named(kb, relax):
     assert "--kb" in relax("score", "today.csv", status=2).err
     assert "pass --rows" in relax("label", "today.csv", "--kb=k", status=2).err
-    assert "relax kb get k ID --reasons" in relax("explain", "today.csv", "7", "--rows", "--kb=k", status=2).err
+    assert "relax explain ID --kb k" in relax("explain", "today.csv", "7", "--rows", "--kb=k", status=2).err
     with pytest.raises(InputError, match="store="):
         list(read_tasks("today.csv", rows=True, score=True, kb="k"))
     for frame in (read(EXAMPLES / "shop/cards.csv") for read in (pl.read_csv, pd.read_csv)):

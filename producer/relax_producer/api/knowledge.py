@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import date, datetime
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, overload
+from typing import TYPE_CHECKING, Any, Self, overload
 
 import polars as pl
 
@@ -48,12 +48,16 @@ from relax_core.task.task import TaskArrays
 from relax_producer.api.reader import read_tasks
 from relax_producer.api.scoring import OwnScorers, scored
 from relax_producer.common.frames import DataFrame
+from relax_producer.common.scoring import runner
 from relax_producer.common.stores import StoreName, opened, settings_of
 from relax_producer.files.access import sources
 from relax_producer.files.access.sources import FileName
 from relax_producer.files.output.drafts import whole_file
 from relax_producer.files.output.writing import table_file, with_task
 from relax_producer.files.reading import Input
+
+if TYPE_CHECKING:
+    from relax_core.explain.explainer import Explanation
 
 _log = logging.getLogger("relax.store")
 
@@ -185,19 +189,23 @@ class KnowledgeBase:
     @overload
     def score(self, given: FileName | DataFrame, /, *, replace: bool = False, **keywords: Any) -> pl.DataFrame: ...
 
-    def score(self, given: Input, /, *, replace: bool = False, **keywords: Any) -> Result | pl.DataFrame:
+    def score(
+        self, given: Input, /, *, replace: bool = False, reasons: bool = False, **keywords: Any
+    ) -> Result | pl.DataFrame:
         """Answer with the stored model, which knows the columns' roles. The keywords are those of `read_tasks`.
 
         A dict gives a result, as from `label`. A file or a frame gives one table, as from `label_tasks`.
+        With `reasons`, each node has `why`.
         """
         if keywords.setdefault("kb", self.name) != self.name:
             raise InputError(f"this knowledge base is {self.name!r}.", "Leave out {kb}.")
-        is_plain = not replace and keywords.keys() <= {"kb", "learn"} and keywords.get("learn", False) is False
+        is_plain = (
+            not (replace or reasons) and keywords.keys() <= {"kb", "learn"} and keywords.get("learn", False) is False
+        )
         if is_plain and isinstance(given, Task | Mapping) and isinstance(self._store, str | os.PathLike | None):
             scorers = self._scorers.get(partial(settings_of, self._store, self._prefix), _train_if_due)
             return scored(scorers, self.name, given, keywords.get("learn", True))
-        from relax_core.run import run  # As in `label_again`.
-
+        run = runner(reasons)
         with self._opened() as found:
             tasks = read_tasks(given, store=found, score=True, **keywords)
             results = [run(task, found, replace=replace) for task in tasks]
@@ -206,6 +214,15 @@ class KnowledgeBase:
         for note in dict.fromkeys(note for result in results for note in result.summary.notes):
             logging.getLogger("relax.input").warning("%s", note)  # A table has no place for them.
         return pl.concat(map(with_task, results), how="diagonal") if results else pl.DataFrame()
+
+    def explain(self, *nodes: Hashable) -> "builtins.list[Explanation]":
+        """Stored nodes, given today's knowledge. Unlike `node`, it solves the current graph again."""
+        from relax_core.explain.explainer import Explainer  # As in `label_again`.
+
+        if not (ids := list(map(_id, nodes))):
+            raise InputError("name the nodes to explain.")
+        with self._opened() as found:
+            return list(map(Explainer.of_stored(self.name, ids, found).explain, ids))
 
     def models(self) -> "builtins.list[ModelInfo]":
         """The last few, newest first."""

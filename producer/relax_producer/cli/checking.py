@@ -1,5 +1,6 @@
 """`relax explain`, `evaluate` and `report`. None changes a knowledge base."""
 
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from relax_core.errors import InputError
+from relax_core.errors import InputError, NotFound
 from relax_producer.cli import options
 
 if TYPE_CHECKING:
@@ -35,23 +36,32 @@ def _tasks(screen: "Screen", **flags: Any) -> "Iterator[TaskArrays]":
 
 
 @click.command()
-@click.argument("file")
-@click.argument("node_ids", metavar="NODE...", nargs=-1, required=True)
+@click.argument("file", metavar="[FILE]")
+@click.argument("node_ids", metavar="NODE...", nargs=-1)
 @click.option("--task", "task_id", metavar="ID", help="Which of the file's tasks. [default: the last with the node]")
 @options.task_flags
 @options.store
 def explain(
     file: str, node_ids: tuple[str, ...], task_id: str | None, store: str | None, prefix: str | None, **flags: Any
 ) -> None:
-    """Say why nodes have their labels, given today's knowledge."""
+    """Say why nodes have their labels, given today's knowledge. With --kb and no file, the nodes are stored ones."""
     from relax_producer import checking
+    from relax_producer.api.knowledge import KnowledgeBase
     from relax_producer.cli import terminal
     from relax_producer.cli.screen import Screen, show
     from relax_producer.common.stores import opened
 
     with opened(store, prefix) as used, Screen(None) as screen:
-        tasks, progress = _tasks(screen, files=(file,), store=used, **flags), screen.sweeps("explaining")
-        found = checking.explain(tasks, *node_ids, task=task_id, store=used, progress=progress)
+        is_file = file == "-" or os.path.exists(file)  # noqa: PTH110 - Path.exists raises for a very long id
+        if flags["kb"] and not (node_ids and is_file):
+            screen.doing("explaining")
+            try:
+                found = KnowledgeBase(flags["kb"], used).explain(file, *node_ids)
+            except NotFound as error:
+                raise error.at(f"{file!r} was read as an id, and not as a file") from None
+        else:
+            tasks, progress = _tasks(screen, files=(file,), store=used, **flags), screen.sweeps("explaining")
+            found = checking.explain(tasks, *node_ids, task=task_id, store=used, progress=progress)
     show(found, lambda: terminal.explanations(found))
     sys.exit(screen.status)
 

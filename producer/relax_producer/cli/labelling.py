@@ -23,6 +23,7 @@ def label(**flags: Any) -> None:
 @click.command()
 @options.inputs
 @options.learning
+@click.option("--reasons", is_flag=True, help="Add the column why, with the reasons for each answer. It is slower.")
 @options.output
 @options.store
 def score(**flags: Any) -> None:
@@ -30,11 +31,14 @@ def score(**flags: Any) -> None:
     _run_here(**flags, score=True)
 
 
-def _run_here(replace: bool, output: Path | None, store: str | None, prefix: str | None, **flags: Any) -> None:
-    from relax_core.run import run
+def _run_here(
+    replace: bool, output: Path | None, store: str | None, prefix: str | None, reasons: bool = False, **flags: Any
+) -> None:
     from relax_producer.cli.screen import Screen
+    from relax_producer.common.scoring import runner
     from relax_producer.common.stores import opened
 
+    run = runner(reasons)
     options.protect(output, *flags["files"], *flags["nodes"], *flags["table"])
     with opened(store, prefix) as found, Screen(output) as screen:
         for place, task in screen.valid(options.tasks(say=screen.say, store=found, **flags)):

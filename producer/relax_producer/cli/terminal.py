@@ -62,7 +62,7 @@ def result(found: ResultArrays) -> RenderableType:
         shown = zip(found.ids.gather(first), found.probabilities[first, found.labels.index(summary.rank)], strict=True)
         measure = "chance" if found.calibrated else "score"
         ranking = table(["place", "node", measure], [(k, node, f"{p:.3f}") for k, (node, p) in enumerate(shown, 1)])
-        return Group(heading(f"{summary.id}: {', '.join(facts)}"), ranking, *_more(len(found.order)))
+        return Group(heading(f"{summary.id}: {', '.join(facts)}"), ranking, *_why(found), *_more(len(found.order)))
     frame = found.frame(slice(_ROWS))
     marks = [name for name in ("flagged", "late") if name in frame.columns and frame[name].any()]
     rows = [
@@ -78,8 +78,14 @@ def result(found: ResultArrays) -> RenderableType:
     return Group(
         heading(f"{summary.id}: {', '.join(facts)}"),
         *([table(["node", "label", "confidence", "probabilities", *marks], rows)] if rows else []),
+        *_why(found),
         *_more(len(found.order)),
     )
+
+
+def _why(found: ResultArrays) -> list[Text]:
+    said = [] if found.why is None else found.frame(slice(_ROWS)).select("node", "why").drop_nulls().rows()
+    return [Text(printable(f"{node}: {why}")) for node, why in said]
 
 
 def rows(title: str, frame: pl.DataFrame) -> RenderableType:

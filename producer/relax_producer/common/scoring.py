@@ -1,10 +1,24 @@
-"""Finds how an input is laid out, by asking its knowledge base."""
+"""Finds how an input is laid out, by asking its knowledge base; and what answers it."""
+
+from collections.abc import Callable
 
 from relax_core.errors import InputError
 from relax_core.ingest.frames.frame import GraphFrames, RowFrames
 from relax_core.ingest.frames.layout import Layout
 from relax_core.stores.base import Store
+from relax_core.task.result import ResultArrays
 from relax_core.task.schema import Header
+
+
+def runner(reasons: bool) -> Callable[..., ResultArrays]:
+    """`run`, with or without reasons. The solver is slow to load, and the explainer adds to that."""
+    if reasons:
+        from relax_core.explain.scoring import run_with_reasons
+
+        return run_with_reasons
+    from relax_core.run import run
+
+    return run
 
 
 class TrainedLayouts:

@@ -116,7 +116,7 @@ def recall_to_solve(snapshot: Snapshot, task: TaskArrays, naming: bool = False) 
     return _recalled(snapshot, found, _previous(snapshot, found), naming=naming)
 
 
-def recall_graph(snapshot: Snapshot) -> tuple[Recalled, bool]:
+def recall_graph(snapshot: Snapshot, naming: bool = False) -> tuple[Recalled, bool]:
     """The current graph with every pin so far, and whether its contributions must stay as they are.
 
     They must if it has small tasks; if a pin is later than the task, or later tasks would learn from their future;
@@ -134,7 +134,7 @@ def recall_graph(snapshot: Snapshot) -> tuple[Recalled, bool]:
     committed = np.array(graph.stamps) // NANOSECONDS
     if [member.kept for member in graph.members] == [head.latest]:
         found = status_of(snapshot, task, arrived=int(committed[0]))
-        recalled = _recalled(snapshot, found, _previous(snapshot, found), fit=True)
+        recalled = _recalled(snapshot, found, _previous(snapshot, found), naming=naming, fit=True)
         return recalled, is_late or task.is_period or task.header.options.rank is not None
 
     stated = graph.stated
@@ -144,7 +144,7 @@ def recall_graph(snapshot: Snapshot) -> tuple[Recalled, bool]:
         task = erased.without_mentions(snapshot, task.keeping(~gone) if gone.any() else task)
     others = snapshot.without(snapshot.each(inputs.entries(snapshot, [member.kept for member in graph.members])))
     keys, absent = Keys.of(task.ids), Keys.of(task.absent.ids) if task.absent else None
-    memory = _memory(others, task, keys, absent, stated, naming=False)
+    memory = _memory(others, task, keys, absent, stated, naming=naming)
     return Recalled(memory, snapshot, TaskStatus(task), keys, None, graph=graph), True
 
 

@@ -103,7 +103,9 @@ def test_a_knowledge_base_gives_the_same_reasons_everywhere(relax, serve, monkey
     [explained] = relax("explain", "today.csv", first, "--rows", "--kb", "k").lines
     assert explained["probabilities"]["yes"] == pytest.approx(scores[first], abs=1e-5)
 
-    kb.score("today.csv")
+    why = dict(kb.score("today.csv", reasons=True).select("node", "why").rows())
+    assert why[first].startswith(f"For yes: {explained['reasons'][0]['text']}")
+    assert relax("explain", first, "--kb", "k").lines[0]["reasons"] == explained["reasons"]
     assert kb.queue().nodes[0].id == first
     row, texts = shop().filter(id=first).row(0, named=True), [each.text for each in kb.node(first).reasons]
     assert causes(row, texts[:1], 64) == [row["cause"]]

@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Mapping
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic_core import to_json
@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from relax_core.errors import InputError, StoreUnavailable
+from relax_core.ingest.online import bodies
 from relax_core.online.scorer import WouldWait
 from relax_core.task.schema import Result
 from relax_producer.web.api.answers import JSON
@@ -44,12 +45,13 @@ async def score(
     service: Serving,
     name: KbName,
     learn: Annotated[bool, Query(description="If false, nothing is remembered, and a read token will do.")] = True,
+    reasons: Annotated[bool, Query(description="If true, each node has `why`. It is much slower.")] = False,
 ) -> Response:
     """The stored model's answer. Bad rows are listed under `refused`; if all are bad, the status is 422."""
     # A mistyped `learn` would have the rows remembered.
-    for unknown in request.query_params.keys() - {"kb", "learn"}:
-        raise InputError(f"unknown option {unknown!r:.60}. There is only learn; the rest go in the body.")
-    return await _answer(service, request.scope, request.receive, name, learn)
+    for unknown in request.query_params.keys() - {"kb", "learn", "reasons"}:
+        raise InputError(f"unknown option {unknown!r:.60}. There are only learn and reasons; the rest go in the body.")
+    return await _answer(service, request.scope, request.receive, name, learn, reasons)
 
 
 class Shortcut:
@@ -65,12 +67,15 @@ class Shortcut:
         return await self._app(scope, receive, send)
 
 
-async def _answer(service: Service, scope: Scope, receive: Receive, kb: str, learn: bool) -> Response:
+async def _answer(
+    service: Service, scope: Scope, receive: Receive, kb: str, learn: bool, reasons: bool = False
+) -> Response:
     began, status = time.perf_counter(), 500
     try:
         if learn and not scope["may_write"]:
             raise HTTPException(403, "this token may only read. With learn=false it may score.")
-        response = Response(await _scored(service, kb, await _body(receive), learn), media_type=JSON)
+        answer = _with_reasons if reasons else _scored
+        response = Response(await answer(service, kb, await _body(receive), learn), media_type=JSON)
         status = 200
     except errors.HANDLED as error:
         response = errors.refusal(Request(scope), error, errors.worded_for_score)
@@ -87,6 +92,20 @@ async def _body(receive: Receive) -> bytes:
         if not message.get("more_body"):
             return b"".join(pieces)
     raise ClientDisconnect
+
+
+async def _with_reasons(service: Service, kb: str, body: bytes, learn: bool) -> bytes:
+    """It goes the way of a task, so one bad row refuses them all."""
+
+    def answer() -> bytes:
+        bodies.quickly(body)
+        if not isinstance(task := bodies.exactly(body), dict):  # A text would be taken for a file's name.
+            raise InputError("the body must be a JSON object.")
+        keywords: dict[str, Any] = {} if learn else {"learn": False}
+        result: Result = service.knowledge(kb).score(task, reasons=True, **keywords)
+        return result.model_dump_json(exclude_unset=True).encode() + b"\n"
+
+    return await service.score(answer)
 
 
 async def _scored(service: Service, kb: str, body: bytes, learn: bool) -> bytes:
