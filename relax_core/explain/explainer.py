@@ -134,13 +134,13 @@ class Explainer:
         """For a knowledge base's current graph, which is solved again; or for some of its timed rows."""
 
         def reader(snapshot: Snapshot) -> tuple[TaskArrays, Memory | None]:
-            task = current_graph(snapshot).task
+            task = (graph := current_graph(snapshot)).task
             for node in nodes:
                 if task.ids.index_of(node) is None:
                     raise NotFound(f"the current graph of {kb!r} has no node {node!r}.", "Check the id.")
             if snapshot.head.rows:
                 return task.keeping(task.ids.is_in(list(nodes)).to_numpy()).changed(kb=kb), None
-            recalled = recall_graph(snapshot, naming=True)[0]
+            recalled = recall_graph(snapshot, naming=True, graph=graph)[0]
             return recalled.status.task, recalled.memory
 
         settle(store, kb)

@@ -34,7 +34,7 @@ def for_node(snapshot: Snapshot, solved: Solved, node: int) -> Fitted:
             return Fitted(weigher)
     if solved.task.size <= _MOST_REFITTED:
         if not solved.is_fitted:
-            recalled = recall_graph(snapshot)[0]
+            recalled = recall_graph(snapshot, graph=solved.graph)[0]
             assert recalled.memory
             solved.weigher = ModelWeigher.of(*solve(recalled.status.task, recalled.memory, explaining=True))
             solved.is_fitted = True

@@ -116,17 +116,18 @@ def recall_to_solve(snapshot: Snapshot, task: TaskArrays, naming: bool = False) 
     return _recalled(snapshot, found, _previous(snapshot, found), naming=naming)
 
 
-def recall_graph(snapshot: Snapshot, naming: bool = False) -> tuple[Recalled, bool]:
+def recall_graph(snapshot: Snapshot, naming: bool = False, graph: CurrentGraph | None = None) -> tuple[Recalled, bool]:
     """The current graph with every pin so far, and whether its contributions must stay as they are.
 
     They must if it has small tasks; if a pin is later than the task, or later tasks would learn from their future;
     and for a ranking, whose examples show how nodes looked before their verdicts.
+    A caller that has read the `graph` passes it.
     """
     if snapshot.head.rows:
         raise InputError(
             f"{snapshot.kb!r} holds rows, which keep their first scores. `relax kb train` fits a new model."
         )
-    graph, head = current_graph(snapshot), snapshot.head
+    graph, head = graph or current_graph(snapshot), snapshot.head
     task = graph.task
     if is_late := task.time is not None and task.time < head.pinned_at:
         task = task.changed(time=moment(head.pinned_at))
