@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from builders import EXAMPLES, write
+from builders import EXAMPLES, replayed, write
 from logs import day
 from relax_core.settings import Settings
 from relax_producer import Client, KnowledgeBase, Ticket, label, label_tasks
@@ -24,6 +24,7 @@ def check(relax):
         {"payments": 3},
         "accounts",
     )
+    assert replayed(KnowledgeBase("services"))["audit"] == "accounts"
     # The digests still match, so the same tasks are neither refused nor counted again.
     assert [line["kb"]["tasks"] for line in relax("label", EXAMPLES / "services.jsonl").lines] == [2, 2, 2]
     assert relax("label", write({"kb": "services", "nodes": [{"id": "ranking"}]})).labels == {"ranking": "search"}

@@ -46,7 +46,7 @@ def test_reviewing_by_keyboard(visit, page):
     assert "409" in page.faults.pop()
     kb.unpin(second.id)
     page.reload()
-    assert "1 new verdict" in page.inner_text("main")
+    assert "1 new pin" in page.inner_text("main")
     assert fits_a_phone(page)
     assert (press(page, "l"), kb.queue().stale) == (kb.queue().nodes[0].id, False)
     while "Nothing is left" not in press(page, "y"):
