@@ -39,3 +39,26 @@ def press(page, key):
         page.keyboard.press(key)
     page.wait_for_selector("main:not([aria-busy=true])")
     return page.inner_text("article h2, article h1")
+
+
+def broken_words(page):
+    """The words of up to 16 characters in labels, names and times that a phone splits over two lines."""
+    size = page.viewport_size
+    page.set_viewport_size({"width": 360, "height": 800})
+    found = page.evaluate(
+        r"""() => {
+            const texts = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT), found = [];
+            for (let text; (text = texts.nextNode()); ) {
+                if (!text.parentElement.closest("bdi, time, .name")) continue;
+                for (const word of text.data.matchAll(/\S+/g)) {
+                    const range = new Range();
+                    range.setStart(text, word.index);
+                    range.setEnd(text, word.index + word[0].length);
+                    if (word[0].length <= 16 && range.getClientRects().length > 1) found.push(word[0]);
+                }
+            }
+            return found;
+        }"""
+    )
+    page.set_viewport_size(size)
+    return found

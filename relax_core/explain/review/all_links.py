@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
@@ -10,10 +10,10 @@ from pydantic import BaseModel
 from relax_core.explain.review.neighbours import labels_today
 from relax_core.explain.review.solved import Solved
 from relax_core.knowledge.reading import current, graph
-from relax_core.knowledge.reading.graph import CurrentGraph, Member
-from relax_core.knowledge.stored import inputs
+from relax_core.knowledge.reading.graph import CurrentGraph
+from relax_core.knowledge.stored import inputs, rows
 from relax_core.knowledge.stored.keys import Keys, key_of
-from relax_core.knowledge.stored.rows import LABELLED, LINK, NAME, UNLABELLED
+from relax_core.knowledge.stored.rows import LABELLED, LINK, NAME, OLDEST, UNLABELLED, Entry
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table.pages import A, B, C
 from relax_core.knowledge.table.reading import ranges
@@ -22,10 +22,12 @@ from relax_core.task.arrays import NONE, Array
 from relax_core.task.columns import Column
 from relax_core.task.dated import UNDATED
 from relax_core.task.row_tables import Link
-from relax_core.task.task import TaskArrays
+from relax_core.task.task import Edges, TaskArrays
 from relax_core.task.times import moment
 
 _MOST_COLUMNS = 20
+# Past tasks are read up to this many nodes and edges in all, and fetching one costs as much as this many more.
+_MOST_READ, _TASK_COST = 2_000_000, 2000
 Direction = Literal["out", "in", "both"]
 
 
@@ -36,13 +38,14 @@ class NodeLink(BaseModel):
     label: str | None = None  # that node's, today
     known: bool = False  # whether that was given or pinned
     time: datetime | None = None  # its own, or else its task's
+    task: str | None = None  # of an edge; in the current graph, the last that had it
     direction: Direction | None = None  # "out" runs from the node that was asked about
     relation: str | None = None  # of rows: the column that names the entity
     weight: float | None = None  # of the whole edge, unless this is one of several rows for it
     table: str | None = None  # the related table that has the row
     entities: dict[str, str] = {}  # the others that the row names, by column
     columns: dict[str, str] = {}
-    past: bool = False  # whether only tasks from before the current graph have it. Those keep no time or direction
+    past: bool = False  # whether it is from before the current graph, and so has no direction or columns
 
 
 class NodeLinks(BaseModel):
@@ -51,6 +54,16 @@ class NodeLinks(BaseModel):
     total: int
     links: list[NodeLink]
     next: int | None  # the offset of the next page, if there is one
+
+
+class _TaskEdge(NamedTuple):
+    """An edge as its task's contribution has it, which keeps no direction or columns."""
+
+    id: str
+    relation: str | None
+    weight: float
+    task: str
+    time: int
 
 
 def links_of(snapshot: Snapshot, node: str, offset: int, most: int) -> NodeLinks:
@@ -75,78 +88,82 @@ def links_of(snapshot: Snapshot, node: str, offset: int, most: int) -> NodeLinks
 def _of_node(
     snapshot: Snapshot, solved: Solved | None, node: str, at: int | None, page: slice
 ) -> tuple[int, list[NodeLink]]:
-    others, links = np.empty(0, np.int32), list[NodeLink]()
+    """Those of the current graph; then of past tasks, as far back as is quick; then any other past neighbours."""
+    whole, entries = solved.graph if solved else None, _tasks_with(snapshot, node)
+    stamps, ids, links = whole.stamps if whole else [], list[str](), list[NodeLink]()
+    members, small = set(stamps), set(stamps[1:])
+    if whole and at is not None:
+        lately = _task_edges(snapshot, [each for each in entries if each.stamp in small], node)
+        ids, links = _in_graph(whole, at, lately, page)
+    entries = [each for each in entries if each.stamp not in members]
+    costs = np.cumsum([each.size + _TASK_COST for each in entries])
+    past = _task_edges(snapshot, entries[: costs.searchsorted(_MOST_READ, "right")], node)
+    for edge in past[_after(page, len(ids))]:
+        links.append(NodeLink.model_validate(edge._asdict() | {"time": moment(edge.time), "past": True}))
+    ids += [edge.id for edge in past]
     stored = snapshot.table.rows(ranges(LINK, [key_of(node)]))
-    past = arrays.distinct(stored[stored[:, C] == 1, A])
-    if solved and solved.graph and at is not None:
-        others, links = _in_graph(snapshot, solved.graph, at, page)
-        past = np.setdiff1d(past, Keys.of(solved.task.ids.gather(others)).key)
-    keys = past[max(page.start - len(others), 0) : max(page.stop - len(others), 0)]
-    links += [NodeLink(id=name, past=True) for name in snapshot.names(NAME, keys)]
-    return len(others) + len(past), links
+    older = np.setdiff1d(stored[stored[:, C] == 1, A], Keys.of(arrays.text_column(ids)).key)
+    links += [NodeLink(id=name, past=True) for name in snapshot.names(NAME, older[_after(page, len(ids))])]
+    return len(ids) + len(older), links
 
 
-def _in_graph(snapshot: Snapshot, whole: CurrentGraph, node: int, page: slice) -> tuple[Array, list[NodeLink]]:
-    """The far end of each link, and the links of the page."""
-    task, given = whole.task, whole.task.edge_columns
-    edges, others = _edges(task, node)
-    times = _task_times(snapshot, whole, node, edges, others)
+def _after(page: slice, count: int) -> slice:
+    """The page's part of a list that follows this many links."""
+    return slice(max(page.start - count, 0), max(page.stop - count, 0))
+
+
+def _tasks_with(snapshot: Snapshot, node: str) -> list[Entry]:
+    """The newest first."""
+    ended = snapshot.table.rows(np.concatenate([ranges(kind, [key_of(node)]) for kind in (LABELLED, UNLABELLED)]))
+    times, stamps = np.unique(-ended[:, [A, B]], axis=0).T
+    return rows.entries(snapshot.table.rows(ranges(OLDEST, times, stamps)))[::-1] if len(ended) else []
+
+
+def _task_edges(snapshot: Snapshot, entries: Sequence[Entry], node: str) -> list[_TaskEdge]:
+    found = []
+    for _, task in snapshot.each(entries):
+        edges, others = _edges(task.edges, int((task.keys.key == key_of(node)).argmax()))
+        relations = np.array([None, *task.relations])[task.edges.relation[edges]]
+        each = zip(task.ids.gather(others), relations, task.edges.weight[edges].tolist(), strict=True)
+        found += [_TaskEdge(*edge, task.task_id, task.time) for edge in each]
+    return found
+
+
+def _in_graph(whole: CurrentGraph, node: int, lately: list[_TaskEdge], page: slice) -> tuple[list[str], list[NodeLink]]:
+    """The far end of each link, and the links of the page. `lately` has the edges of the graph's small tasks."""
+    task, given, large = whole.task, whole.task.edge_columns, whole.members[0]
+    edges, others = _edges(task.edges, node)
+    ids, relations = task.ids.gather(others).to_list(), np.array([None, *task.relations])[task.edges.relation[edges]]
+    latest = {(edge.id, edge.relation): (edge.task, edge.time) for edge in reversed(lately)}
+    origins = [latest.get(edge, (large.id, large.kept.time)) for edge in zip(ids, relations, strict=True)]
     first, last = (given.edge.searchsorted(edges, side) if given else 0 * edges for side in ("left", "right"))
     # A link for each of an edge's rows, or one if it has none.
     counts = np.maximum(last - first, 1)
     of = np.repeat(np.arange(len(edges)), counts)
-    rows = np.where((last > first)[of], np.arange(len(of)) + (first - np.cumsum(counts) + counts)[of], NONE)
-    columns, times = given.columns.named if given else (), times[of]
+    row = np.where((last > first)[of], np.arange(len(of)) + (first - np.cumsum(counts) + counts)[of], NONE)
+    columns, times = given.columns.named if given else (), np.array([time for _, time in origins], np.int64)[of]
     if dates := next((column for column in columns if column.type == "date"), None):
-        own = np.where(rows == NONE, np.nan, dates.values[rows] * 1000)
+        own = np.where(row == NONE, np.nan, dates.values[row] * 1000)
         times = np.where(np.isnan(own), times, own).astype(np.int64)
 
     def link(k: int) -> NodeLink:
-        edge, row = edges[of[k]], rows[k]
         return NodeLink(
-            id=task.ids[int(others[of[k]])],
+            id=ids[at := of[k]],
             time=moment(int(times[k])),
-            direction=_direction(task, edge, row, node),
-            relation=_relation(task, edge),
-            weight=task.edges.weight[edge] if counts[of[k]] == 1 else None,
-            columns={} if row == NONE else _shown(columns, row),
+            task=origins[at][0],
+            direction=_direction(task, edges[at], row[k], node),
+            relation=relations[at],
+            weight=task.edges.weight[edges[at]] if counts[at] == 1 else None,
+            columns={} if row[k] == NONE else _shown(columns, row[k]),
         )
 
-    return others[of], list(map(link, np.lexsort((others[of], -times))[page].tolist()))
+    return [ids[at] for at in of.tolist()], list(map(link, np.lexsort((others[of], -times))[page].tolist()))
 
 
-def _edges(task: TaskArrays, node: int) -> tuple[Array, Array]:
+def _edges(edges: Edges, node: int) -> tuple[Array, Array]:
     """Those of a node, and the far end of each."""
-    source, target = task.edges.source, task.edges.target
-    edges = np.flatnonzero((source == node) | (target == node)).astype(np.int32)
-    return edges, source[edges] + target[edges] - node
-
-
-def _task_times(snapshot: Snapshot, whole: CurrentGraph, node: int, edges: Array, others: Array) -> Array:
-    """The time of the last task that had each edge. The merged graph does not say, so small tasks are read again."""
-    name, (first, *later) = whole.task.ids[node], whole.members
-    latest = dict[tuple[str, str | None], int]()
-    kept = [member.kept for member in _having(snapshot, later, name)]
-    for each, (task, _, _) in zip(kept, inputs.read(snapshot, kept), strict=True):
-        [at] = arrays.search(arrays.text_column([name]), task.ids).tolist()
-        latest |= dict.fromkeys(_named(task, *_edges(task, at)), each.time)
-    if not latest:
-        return np.full(len(edges), first.kept.time)
-    return np.array([latest.get(edge, first.kept.time) for edge in _named(whole.task, edges, others)], np.int64)
-
-
-def _having(snapshot: Snapshot, members: Sequence[Member], node: str) -> list[Member]:
-    ended = snapshot.table.rows(np.concatenate([ranges(kind, [key_of(node)]) for kind in (LABELLED, UNLABELLED)]))
-    stamps = set((-ended[:, B]).tolist())
-    return [member for member in members if member.kept.stamp in stamps]
-
-
-def _named(task: TaskArrays, edges: Array, others: Array) -> list[tuple[str, str | None]]:
-    return [(name, _relation(task, edge)) for name, edge in zip(task.ids.gather(others), edges.tolist(), strict=True)]
-
-
-def _relation(task: TaskArrays, edge: int) -> str | None:
-    return task.relations[code - 1] if (code := task.edges.relation[edge]) else None
+    found = np.flatnonzero((edges.source == node) | (edges.target == node)).astype(np.int32)
+    return found, edges.source[found] + edges.target[found] - node
 
 
 def _direction(task: TaskArrays, edge: int, row: int, node: int) -> Direction | None:
@@ -170,14 +187,14 @@ def _of_entity(task: TaskArrays, name: str, page: slice) -> tuple[int, list[Node
     assert task.row_data
     roles = [(table, link) for table in task.row_data.tables(len(task.ids)) for link in table.links]
     found = [np.flatnonzero(link.is_to(name)) for _, link in roles]
-    of, rows = np.repeat(np.arange(len(roles)), list(map(len, found))), np.concatenate([np.empty(0, int), *found])
-    times = np.full(len(rows), UNDATED, np.int64)
+    of, at = np.repeat(np.arange(len(roles)), list(map(len, found))), np.concatenate([np.empty(0, int), *found])
+    times = np.full(len(at), UNDATED, np.int64)
     for k, (table, _) in enumerate(roles):
         if table.time is not None:
             times[of == k] = table.time[found[k]]
 
     def link(k: int) -> NodeLink:
-        (table, role), row = roles[of[k]], int(rows[k])
+        (table, role), row = roles[of[k]], int(at[k])
         return NodeLink(
             id=None if table.name else task.ids[row],
             time=None if table.time is None else moment(int(times[k])),
@@ -187,7 +204,7 @@ def _of_entity(task: TaskArrays, name: str, page: slice) -> tuple[int, list[Node
             columns=_shown((table.columns if table.name else task.columns).named, row),
         )
 
-    return len(rows), list(map(link, np.lexsort((rows, times))[::-1][page].tolist()))
+    return len(at), list(map(link, np.lexsort((at, times))[::-1][page].tolist()))
 
 
 def _entities(links: Sequence[Link], row: int) -> dict[str, str]:

@@ -75,7 +75,7 @@ def test_the_page_says_that_the_store_is_away_and_recovers_by_itself(idle, page,
         expect(page.locator("h1")).to_have_text("The store cannot be used just now")
     page.clock.run_for(3000)
     expect(page.locator("h1")).to_have_text("Jobs")
-    assert ["503" in page.faults.pop() for _ in page.faults[:]].count(False) == 0
+    page.faults = [fault for fault in page.faults if "503" not in fault]
 
 
 def test_the_commands_of_an_empty_store_reach_it(serve, chromium, relax, tmp_path):
@@ -100,5 +100,5 @@ def test_the_api_has_a_page_and_a_failed_download_is_one(serve, page):
     KnowledgeBase("k").drop()
     page.get_by_role("link", name="Labels as CSV").click()
     expect(page.locator("h1")).to_have_text("Not found")
-    assert "404" in page.faults.pop()
+    assert ("404" in page.faults.pop(), page.inner_text("main code")) == (True, "relax kb list")
     assert "no knowledge base" in http.get("/api/kbs/k/labels", headers={"Accept": "text/html, */*"}).json()["detail"]

@@ -4,9 +4,10 @@ import polars as pl
 import pytest
 from playwright.sync_api import expect
 
-from browser import HOSTILE, fits_a_phone
+from browser import HOSTILE, broken_words, fits_a_phone
 from builders import EXAMPLES, task
 from relax_core.errors import NotFound
+from relax_core.explain.review import all_links
 from relax_producer import KnowledgeBase, label
 
 pytestmark = pytest.mark.usefixtures("few_trees")
@@ -51,7 +52,7 @@ def test_every_payment_is_listed_newest_first_with_its_direction(store, serve, p
     assert (page.locator("img").count(), fits_a_phone(page)) == (0, True)
 
 
-def test_small_tasks_come_first_and_past_ones_last(store):
+def test_small_tasks_come_first_and_past_ones_last(store, monkeypatch):
     def day(number, *pairs):
         edges = [{"source": source, "target": target} for source, target in pairs]
         label({"kb": "k", "time": f"2026-05-0{number}", "nodes": KNOWN, "edges": edges})
@@ -66,8 +67,11 @@ def test_small_tasks_come_first_and_past_ones_last(store):
         ("late", "out", 3, False),
         ("n0", "both", 2, False),
         ("n1", "in", 2, False),
-        ("old", None, None, True),
+        ("n0", None, 1, True),
+        ("old", None, 1, True),
     ]
+    monkeypatch.setattr(all_links, "_MOST_READ", 0)
+    assert [(each.id, each.time) for each in every_link(kb, "x", 3)[4:]] == [("old", None)]
     assert [each.id for each in kb.links("old").links] == ["x"]
     with pytest.raises(NotFound):
         kb.links("nobody")
@@ -104,3 +108,13 @@ def test_search_ignores_accents_and_opens_only_the_exact_id(serve, page):
         page.fill("[name=q]", typed)
         page.keyboard.press("Enter")
         expect(page.locator("main li a")).to_have_text(listed)
+
+
+def test_a_phone_breaks_no_label_or_date_and_a_label_with_no_node_is_listed(serve, page):
+    labels = ["infrastructure", "authentication", "customer-facing"]
+    label(task("a=infrastructure b=authentication", "a-x a-y b-z", labels=labels, kb="k", id="2026-05-04"))
+    base = serve().base_url
+    for path in ("/nodes/x", "/links/x", "/search?q=", "/queue", ""):
+        page.goto(f"{base}/kbs/k{path}")
+        assert (broken_words(page), fits_a_phone(page)) == ([], True), path
+    assert page.inner_text("tr:has-text('customer-facing') td") == "0"

@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 from playwright.sync_api import expect
 
-from browser import HOSTILE, fits_a_phone, open_file
+from browser import HOSTILE, broken_words, fits_a_phone, open_file
 from builders import EXAMPLES, task, write
 from graphs import ALIKE, Planted
 from logs import DAILY, made_log
@@ -126,6 +126,7 @@ def test_every_node_of_the_week_is_found_and_no_link_leads_nowhere(relax, page, 
     find(page, gone)
     day = edges.filter((pl.col("source") == gone) | (pl.col("target") == gone))["day"].max()
     assert page.inner_text("#node .lead").endswith(f"in the task {day}")
+    assert broken_words(page) == []
 
 
 def test_links_to_stored_nodes_and_to_those_past_the_limit_lead_somewhere(relax, monkeypatch, unmeasured):

@@ -66,7 +66,7 @@ def retry_failed(service: Serving) -> list[Job]:
 
 @router.get("/jobs/{id:path}/result", response_model=Result, responses=AS_TABLE)
 async def result(service: Serving, caller: Calling, ticket: OfJob, format: Format, wait: Wait = 0) -> Response:
-    """409 if the job has not ended, or ended with no result."""
+    """A job's result; 409 if the job has not ended, or ended with no result."""
     if wait and (await service.ended(caller, ticket, wait)).active and service.stopping.is_set():
         raise HTTPException(503, "the server is stopping. The job goes on; ask again.")
     return await service.slowly(caller, lambda: answers.result(service.client.arrays(ticket, timeout=0), format))
@@ -86,4 +86,5 @@ def retry(service: Serving, ticket: OfJob) -> Job:
 
 @router.get("/jobs/{id:path}")
 async def status(service: Serving, caller: Calling, ticket: OfJob, wait: Wait = 0) -> Job:
+    """A job's state, and its error if it has one."""
     return shown(await service.ended(caller, ticket, wait))

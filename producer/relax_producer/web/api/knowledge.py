@@ -42,6 +42,7 @@ class Held(BaseModel):
 
 @router.get("")
 def knowledge_bases(service: Serving) -> list[KnowledgeSummary]:
+    """Each knowledge base, with its labels and size."""
     return KnowledgeBase.list(service.client.store)
 
 

@@ -1,12 +1,16 @@
 """Fills the templates, which escape all text."""
 
+import re
 from datetime import datetime
 from typing import Any
 
 import jinja2
+from markupsafe import Markup, escape
 from rich import filesize
 
 from relax_core.ingest.values.reading import counted
+
+_LONGEST_WORD = 16
 
 
 def percent(share: float | None) -> str:
@@ -27,6 +31,24 @@ def shortened(text: str, most: int) -> str:
     'acco…0042'
     """
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - (most + 1) // 2 :]}"
+
+
+def _unbroken(text: str) -> Markup:
+    """Keeps each word on one line, unless it is too long for a phone. A table would otherwise squeeze it apart.
+
+    >>> print(_unbroken("R&D " + 20 * "x"))
+    <span class="whole">R&amp;D</span> xxxxxxxxxxxxxxxxxxxx
+    """
+    whole = Markup('<span class="whole">{}</span>')
+    return Markup(" ").join(whole.format(word) if len(word) <= _LONGEST_WORD else word for word in text.split(" "))
+
+
+def _with_code(text: str) -> Markup:
+    """
+    >>> print(_with_code("See `a<b`."))
+    See <code>a&lt;b</code>.
+    """
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _short_number(number: int) -> str:
@@ -62,6 +84,8 @@ _environment.filters |= {
     "short_number": _short_number,
     "counted": counted,
     "shortened": shortened,
+    "unbroken": _unbroken,
+    "with_code": _with_code,
     "when": _when,
     "duration": _duration,
     "bytes": filesize.decimal,
