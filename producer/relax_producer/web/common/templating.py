@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime
+from os.path import commonprefix
 from typing import Any
 
 import jinja2
@@ -51,6 +52,19 @@ def _with_code(text: str) -> Markup:
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
+def _told_apart(texts: list[str], most: int) -> list[str]:
+    """Shortened. Those that would then be the same keep the place where they differ from the most similar.
+
+    >>> _told_apart(["device-17-of-the-shop", "device-18-of-the-shop", "account:100042"], 9)
+    ['…-17-of-…', '…-18-of-…', 'acco…0042']
+    """
+    found = [shortened(text, most) for text in texts]
+    for k in [k for k, short in enumerate(found) if found.count(short) > 1]:
+        shared = max(len(commonprefix([texts[k], other])) for other in texts[:k] + texts[k + 1 :])  # noqa: RUF071
+        found[k] = f"…{texts[k][max(shared - 2, 0) :][: most - 2]}…"
+    return found
+
+
 def _short_number(number: int) -> str:
     """
     >>> _short_number(300), _short_number(1500), _short_number(2_000_000)
@@ -86,6 +100,7 @@ _environment.filters |= {
     "shortened": shortened,
     "unbroken": _unbroken,
     "with_code": _with_code,
+    "told_apart": _told_apart,
     "when": _when,
     "duration": _duration,
     "bytes": filesize.decimal,
