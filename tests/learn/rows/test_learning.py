@@ -228,7 +228,7 @@ def test_dates_and_counters_are_not_learned():
 
 def test_attributions_add_up_to_the_score_and_name_what_raised_it(usual, monkeypatch):
     task, found = usual.answered(explaining=True)
-    p, (parts, effects) = found.solution.probabilities, found.solution.attributions
+    p, (parts, effects, *_) = found.solution.probabilities, found.solution.attributions
     total = sum(parts.values())
     assert np.allclose(total[:, 0] - total[:, 1], np.log(p[:, 0] / p[:, 1]), atol=1e-3)
     largest = task.order[usual.rows["amount"].arg_max()]
