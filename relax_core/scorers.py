@@ -12,9 +12,7 @@ from pydantic_core import from_json
 
 from relax_core import joining
 from relax_core.errors import InputError, Message, StoreError, StoreUnavailable
-from relax_core.ingest.attributes import read_task
 from relax_core.ingest.frames.layout import Layout
-from relax_core.ingest.normalise import normalise
 from relax_core.ingest.online import bodies
 from relax_core.knowledge.models.choosing import no_model
 from relax_core.knowledge.stored.snapshot import Snapshot
@@ -117,14 +115,7 @@ class Scorers:
 
     def _as_task(self, kb: str, body: Body, learn: bool, found: AsTask) -> dict[str, Any]:
         with closing(open_store(self._settings, _SLOW_PATIENCE)) as store:
-            if not (task := found.task):
-                if isinstance(body, bytes):
-                    bodies.quickly(body)
-                    body = bodies.exactly(body)
-                layout = trained_layout(store, kb, Layout())
-                overrides = {"kb": kb, "options": {"score": True}} | ({} if learn else {"learn": False})
-                frames, header = read_task(body, overrides, of_rows=layout.schema is not None)
-                task = normalise(frames, (), layout, header).only()
+            task = found.task or bodies.normalised(kb, body, learn, trained_layout(store, kb, Layout()))
             result: dict[str, Any] = from_json("".join(run(task, store).json()))
             return result | refusals(found.refused)
 
@@ -152,7 +143,8 @@ class Scorers:
     def _keep_up(self) -> None:
         due, failed, problem = dict[str, float](), dict[str, float](), ""
         with closing(open_store(self._settings, _SLOW_PATIENCE)) as store:
-            while self._woken.wait(_LOOK_SECONDS) or True:
+            while True:
+                self._woken.wait(_LOOK_SECONDS)
                 self._woken.clear()
                 if self._closed:
                     return

@@ -4,14 +4,19 @@ import codecs
 import json
 import math
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import pydantic_core
 
 from relax_core.errors import InputError
+from relax_core.ingest.attributes import read_task
+from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.json_text import RepeatedKey, unique_keys
+from relax_core.ingest.normalise import normalise
 from relax_core.task import limits
 from relax_core.task.schema import Digits
+from relax_core.task.task import TaskArrays
 
 _END_OF_KEY = re.compile(rb'"\s*:')
 _NOT_FINITE = re.compile(rb'": ?(NaN|-?Infinity)\b')  # as Python writes them
@@ -44,6 +49,21 @@ def exactly(body: bytes) -> Any:
         raise
     except ValueError as error:
         raise InputError(f"the body is not valid JSON: {error}.") from None
+
+
+def parsed(body: bytes | Mapping[str, Any]) -> Any:
+    """With both the checks of `quickly` and the digits of `exactly`."""
+    if not isinstance(body, bytes):
+        return body
+    quickly(body)
+    return exactly(body)
+
+
+def normalised(kb: str, body: bytes | Mapping[str, Any], learn: bool, layout: Layout) -> TaskArrays:
+    """As a task to be scored. `layout` is the one that the model was trained with."""
+    overrides = {"kb": kb, "options": {"score": True}} | ({} if learn else {"learn": False})
+    frames, header = read_task(parsed(body), overrides, of_rows=layout.schema is not None)
+    return normalise(frames, (), layout, header).only()
 
 
 def _finite(text: str) -> Digits:

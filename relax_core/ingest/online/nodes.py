@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from relax_core.errors import InputError
-from relax_core.ingest.attributes import read_task
 from relax_core.ingest.frames.cells import EXACT, series_of
 from relax_core.ingest.frames.frame import Frame
 from relax_core.ingest.frames.interning import Categories
@@ -22,7 +21,6 @@ from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.frames.parsed import EdgeRows
 from relax_core.ingest.ids.identity import identity
 from relax_core.ingest.ids.repeated_edges import MergedEdges, merge_edges
-from relax_core.ingest.normalise import normalise
 from relax_core.ingest.online import bodies
 from relax_core.ingest.online.cells import Unusual, name_of
 from relax_core.ingest.schema import Schema
@@ -95,12 +93,7 @@ class NodeReader:
         self._cells.clear()
 
     def normalised(self, body: bytes | Mapping[str, Any], learn: bool) -> TaskArrays:
-        if isinstance(body, bytes):
-            bodies.quickly(body)
-            body = bodies.exactly(body)
-        overrides = {"kb": self._kb, "options": {"score": True}} | ({} if learn else {"learn": False})
-        frames, header = read_task(body, overrides)
-        return normalise(frames, (), self._layout, header).only()
+        return bodies.normalised(self._kb, body, learn, self._layout)
 
     def by_schema(self, body: bytes | Mapping[str, Any], task: TaskArrays) -> Read:
         """For the normaliser's task of this body. Its form is noted."""

@@ -129,7 +129,7 @@ def unseen_related(snapshot: Snapshot, form: Form, table: RowTable, rewritten: d
 
     A new description of an entity takes the place of the stored one, whose block is then `rewritten`.
     """
-    described = next(iter(form.unique.get(table.name, ())), None)
+    described = form.described(table.name)
     places = tables.place_keys(table, described)
     records = arrays.distinct(index.rows_of(snapshot, RELATED, arrays.distinct(places))[:, A]).tolist()
     stored = blocks.read(snapshot, records)

@@ -69,6 +69,10 @@ class Form(BaseModel):
                 unique[table.name] = tuple(name for name in before if most.get(name, 0) <= 1)
         return self.model_copy(update={"types": types, "dated": dated, "links": frozenset(links), "unique": unique})
 
+    def described(self, table: str) -> str | None:
+        """The link whose entities a table describes, if it does."""
+        return next(iter(self.unique.get(table, ())), None)
+
     def conformed(self, batch: Batch) -> Batch:
         rows, *related = (tables.with_types(t, self.types.get(t.name, {})) for t in batch.all_tables)
         return batch._replace(rows=rows, related=tuple(table for table in related if table.count))

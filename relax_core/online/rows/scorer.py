@@ -49,23 +49,23 @@ class RowScorer(Scorer):
     def score(self, body: Body, learn: bool, at_once: bool) -> dict[str, Any] | AsTask:
         if not (task := self._basis.reader.read(self.snapshot.kb, body, at_once, learn)):
             raise WouldWait
-        task, learn = self._with_known_labels(task) if task.labels else task, task.header.learn
+        task = self._with_known_labels(task) if task.labels else task
         if task.refused and not task.size:
             raise task.refused[0].error
         if at_once and task.size > _MOST_AT_ONCE:
             raise WouldWait
-        if attempt := self._answered(task, learn, at_once, whole=False):
+        if attempt := self._answered(task, at_once, whole=False):
             return self._result(task, attempt)
         if at_once:
             raise WouldWait
-        return self._as_task(task, learn)
+        return self._as_task(task)
 
     def score_task(self, task: TaskArrays) -> ResultArrays | None:
         """For a task that was read by its schema. None, with nothing stored, if it has to go through the head."""
         basis, plain = self._basis, plain_of(task)
         if not (set(task.labels) <= set(basis.labels) and basis.fits(task)):
             return None
-        if not (attempt := self._answered(plain, task.header.learn, at_once=False, whole=True)):
+        if not (attempt := self._answered(plain, at_once=False, whole=True)):
             return None
         summary = Summary.model_validate(self._result(plain, attempt) | {"id": task.id})
         found = [answer for row in task.ids.to_list() if (answer := attempt.subjects[row].answer)]
@@ -75,7 +75,7 @@ class RowScorer(Scorer):
             summary, task.ids, task.order, labels, label, known, p, calibrated, late=late, flagged=flagged
         )
 
-    def _answered(self, task: PlainTask, learn: bool, at_once: bool, whole: bool) -> Attempt | None:
+    def _answered(self, task: PlainTask, at_once: bool, whole: bool) -> Attempt | None:
         """None if it is unusual. It is refused if every row is; or, if it is to be taken `whole`, if any is."""
         if not 0 < task.size <= MOST_ROWS or self._is_unusual(task):
             return None
@@ -84,7 +84,7 @@ class RowScorer(Scorer):
                 attempt = Attempt(self, self._basis, task, at_once)
                 if attempt.refused and (whole or (len(attempt.refused) == len(attempt.subjects) and not task.related)):
                     raise next(iter(attempt.refused.values())).error
-                if not learn or attempt.remember(strictly=tries < _STRICT_TRIES):
+                if not task.header.learn or attempt.remember(strictly=tries < _STRICT_TRIES):
                     return attempt
         return None
 
@@ -119,9 +119,9 @@ class RowScorer(Scorer):
         texts = [text for name, row in rows for text in basis.erased.texts_of(row, basis.kinds[name], own_kinds)]
         return basis.erased.may_have([*texts, *(each.id for each in task.labels)])
 
-    def _as_task(self, task: PlainTask, learn: bool) -> AsTask:
+    def _as_task(self, task: PlainTask) -> AsTask:
         digest = blake2b(to_json(task[1:4]), digest_size=16).hexdigest()
-        header = task.header.model_copy(update={"id": task.header.id or digest[:20], "learn": learn})
+        header = task.header.model_copy(update={"id": task.header.id or digest[:20]})
         found = task_of(
             batch_of(self._basis.schema, task.rows, task.related), task.labels, self._basis.head, header, digest
         )

@@ -145,7 +145,7 @@ class Places:
         if basis.form.extended(batch) != basis.form:
             raise Unusual
         for table in batch.related:
-            places = tables.place_keys(table, next(iter(basis.form.unique.get(table.name, ())), None)).tolist()
+            places = tables.place_keys(table, basis.form.described(table.name)).tolist()
             is_unseen, rewritten = np.ones(table.count, bool), dict[int, Block]()
             if any(map(basis.stored.may_have, places)):
                 is_unseen = unseen_related(basis.snapshot, basis.form, table, rewritten)

@@ -98,8 +98,7 @@ async def _with_reasons(service: Service, kb: str, body: bytes, learn: bool) -> 
     """It goes the way of a task, so one bad row refuses them all."""
 
     def answer() -> bytes:
-        bodies.quickly(body)
-        if not isinstance(task := bodies.exactly(body), dict):  # A text would be taken for a file's name.
+        if not isinstance(task := bodies.parsed(body), dict):  # A text would be taken for a file's name.
             raise InputError("the body must be a JSON object.")
         keywords: dict[str, Any] = {} if learn else {"learn": False}
         result: Result = service.knowledge(kb).score(task, reasons=True, **keywords)
