@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from rich.console import Console
 from sklearn.metrics import average_precision_score
 
-from browser import HOSTILE, fits_a_phone
+from browser import HOSTILE, fits_a_phone, follow
 from builders import learn
 from changing_shop import ROLES, between, changing_shop
 from graphs import ALIKE, Planted
@@ -222,7 +222,7 @@ def test_the_page_shows_the_fall_and_the_changed_columns(shop, made, serve, page
     assert [http.get(f"/api/kbs/{path}").status_code for path in ("no/quality", "shop/quality?every=0")] == [404, 422]
     page.goto(f"{http.base_url}/kbs/shop")
     assert shop.models()[0].name in page.inner_text("main") and fits_a_phone(page)
-    page.get_by_role("link", name="How their scores turned out").click()
+    follow(page.get_by_role("link", name="How their scores turned out"))
     fall, amount, country = page.locator(".notice.warning:visible").all_inner_texts()
     assert (f"since {day(30):%F}" in fall, "'amount'" in amount, "<img src=x>" in country) == (True, True, True)
     shade, dots = page.locator("#figure .fallen").bounding_box(), page.locator("#figure .first .dot").all()
@@ -233,7 +233,7 @@ def test_the_page_shows_the_fall_and_the_changed_columns(shop, made, serve, page
     )
     page.get_by_text("Period by period").click()
     assert "waiting" in page.inner_text("#periods") and fits_a_phone(page)
-    page.get_by_role("link", name="Weeks").click()
+    follow(page.get_by_role("link", name="Weeks"))
     assert page.locator("#periods tbody tr").count() == 4
     page.goto(f"{http.base_url}/kbs/new/quality")
     assert "No scores to judge yet" in page.inner_text("main") and fits_a_phone(page)

@@ -21,9 +21,23 @@ def open_file(page, name="report.html"):
     return page.inner_text("main")
 
 
+def ready(page):
+    """Waits until the page is whole and takes keys. Its text is there sooner, so `expect` does not prove that."""
+    page.wait_for_load_state()
+    page.wait_for_selector("main:not([aria-busy=true])")
+    return page
+
+
+def follow(link):
+    """Clicks, and waits until the next page is ready."""
+    with link.page.expect_navigation():
+        link.click()
+    ready(link.page)
+
+
 def fits_a_phone(page):
     """Whether nothing is cut off, or makes the page scroll sideways, at 390 px."""
-    size = page.viewport_size
+    size = ready(page).viewport_size
     page.set_viewport_size({"width": 390, "height": 800})
     widest = page.evaluate(
         """Math.max(document.documentElement.scrollWidth,
@@ -35,15 +49,14 @@ def fits_a_phone(page):
 
 def press(page, key):
     """Waits until the next page takes keys, and returns the node that it shows."""
-    with page.expect_navigation():
+    with ready(page).expect_navigation():
         page.keyboard.press(key)
-    page.wait_for_selector("main:not([aria-busy=true])")
-    return page.inner_text("article h2, article h1")
+    return ready(page).inner_text("article h2, article h1")
 
 
 def broken_words(page):
     """The words of up to 16 characters in labels, names and times that a phone splits over two lines."""
-    size = page.viewport_size
+    size = ready(page).viewport_size
     page.set_viewport_size({"width": 360, "height": 800})
     found = page.evaluate(
         r"""() => {

@@ -5,7 +5,7 @@ import shlex
 import pytest
 from playwright.sync_api import expect
 
-from browser import fits_a_phone
+from browser import fits_a_phone, follow
 from builders import task
 from relax_core.errors import StoreUnavailable
 from relax_producer import KnowledgeBase, label
@@ -17,7 +17,7 @@ expect.set_options(timeout=60_000)
 
 @pytest.fixture
 def idle(on_redis, serve, page):
-    """The address of a server with no worker. The page's clock moves when it is told to."""
+    """The address of a server with no worker. The page's clock runs, and can be put forward."""
     page.clock.install()
     return str(serve(working=False).base_url)
 
@@ -36,7 +36,7 @@ def test_waiting_jobs_are_listed_and_cancelled_and_a_dismissed_one_keeps_its_rea
     worker.ledger.sweep("elsewhere:1 (other)")
     page.goto(f"{idle}/jobs")
     assert ("No worker serves the queue “default”" in page.inner_text("main"), fits_a_phone(page)) == (True, True)
-    page.get_by_role("link", name="Next").click()
+    follow(page.get_by_role("link", name="Next"))
     expect(page.locator("#waiting .prose b")).to_have_text(["t22"])
     for button in ("Cancel t22", "Dismiss t0"):
         with page.expect_navigation():
@@ -98,7 +98,7 @@ def test_the_api_has_a_page_and_a_failed_download_is_one(serve, page):
     assert ("POST /api/jobs" in page.inner_text("main"), fits_a_phone(page)) == (True, True)
     page.goto(f"{http.base_url}/kbs/k")
     KnowledgeBase("k").drop()
-    page.get_by_role("link", name="Labels as CSV").click()
+    follow(page.get_by_role("link", name="Labels as CSV"))
     expect(page.locator("h1")).to_have_text("Not found")
     assert ("404" in page.faults.pop(), page.inner_text("main code")) == (True, "relax kb list")
     assert "no knowledge base" in http.get("/api/kbs/k/labels", headers={"Accept": "text/html, */*"}).json()["detail"]

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from playwright.sync_api import expect
 
-from browser import HOSTILE, broken_words, fits_a_phone
+from browser import HOSTILE, broken_words, fits_a_phone, follow
 from builders import EXAMPLES, task
 from relax_core.errors import NotFound
 from relax_core.explain.review import all_links
@@ -44,9 +44,9 @@ def test_every_payment_is_listed_newest_first_with_its_direction(store, serve, p
     twin = http.get("/api/kbs/k/links/-", params={"id": HOSTILE, "offset": 60}).json()
     assert (twin["links"], twin["next"]) == ([each.model_dump(mode="json") for each in links[60:]], None)
     page.goto(f"{http.base_url}/kbs/k/nodes/n0")
-    page.locator(".list a").first.click()
-    page.get_by_role("link", name="All its links").click()
-    page.get_by_role("link", name="Older").click()
+    follow(page.locator(".list a").first)
+    follow(page.get_by_role("link", name="All its links"))
+    follow(page.get_by_role("link", name="Older"))
     expect(page.locator("#count")).to_have_text("51 to 70 of 70 links, the newest first.")
     assert page.locator("tbody th").all_inner_texts() == [each.id for each in links[50:]]
     assert (page.locator("img").count(), fits_a_phone(page)) == (0, True)
@@ -95,8 +95,8 @@ def test_an_entity_lists_all_its_rows_and_is_found_without_its_kind(relax, serve
     assert "Did you mean 'terminal:G-01'?" in relax("kb", "get", "k", "G-01", "--reasons", status=2).err
     page.goto(f"{serve().base_url}/kbs/k/nodes/G-01")
     assert "404" in page.faults.pop()
-    page.locator("main li a").first.click()
-    page.get_by_role("link", name="All its rows").click()
+    follow(page.locator("main li a").first)
+    follow(page.get_by_role("link", name="All its rows"))
     expect(page.locator("#count")).to_contain_text(f"of {len(rows.filter(terminal='G-01'))} rows")
     assert fits_a_phone(page)
 
@@ -106,7 +106,8 @@ def test_search_ignores_accents_and_opens_only_the_exact_id(serve, page):
     page.goto(f"{serve().base_url}/kbs/k")
     for typed, listed in (("jose", ["José"]), ("bob", ["Bob", "bobby"]), ("ÁNN", ["Ann"])):
         page.fill("[name=q]", typed)
-        page.keyboard.press("Enter")
+        with page.expect_navigation():
+            page.keyboard.press("Enter")
         expect(page.locator("main li a")).to_have_text(listed)
 
 

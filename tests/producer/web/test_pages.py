@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 from python_calamine import CalamineWorkbook
 
-from browser import HOSTILE, fits_a_phone, press
+from browser import HOSTILE, fits_a_phone, follow, press
 from builders import EXAMPLES, replayed, task
 from graphs import Planted
 from logs import DAILY, made_log
@@ -29,7 +29,7 @@ def test_reviewing_by_keyboard(visit, page):
     kb = KnowledgeBase("services")
     first, second, third, fourth = kb.queue(4).nodes
     visit("/")
-    page.get_by_role("link", name="Review services").click()
+    follow(page.get_by_role("link", name="Review services"))
     expect(page.locator("article h2")).to_have_text(first.id)
     assert (press(page, "y"), replayed(kb)) == (second.id, {first.id: first.label})
     other = "accounts" if second.label != "accounts" else "payments"
@@ -52,6 +52,24 @@ def test_reviewing_by_keyboard(visit, page):
     while "Nothing is left" not in press(page, "y"):
         pass
     assert len(replayed(kb)) == 9
+
+
+def test_a_page_is_not_seen_until_its_keys_work(serve, page):
+    label(task("a=A b=B", "a-x b-y", kb="k"))
+    held = []
+    page.route("**/verdicts.js", lambda route: held.append(route) if not held else route.continue_())
+    page.goto(f"{serve().base_url}/kbs/k/queue", wait_until="commit")
+    first = page.inner_text("article h2")
+    page.wait_for_selector("#status", state="attached")
+    page.keyboard.press("y")
+    expect(page.locator("main")).to_have_css("opacity", "0")
+    while not held:
+        page.wait_for_timeout(10)
+    held[0].continue_()
+    expect(page.locator("main")).to_have_css("opacity", "1")
+    with page.expect_navigation():
+        page.keyboard.press("n")
+    assert [each.id for each in KnowledgeBase("k").log()] == [first]
 
 
 def test_a_ranking_is_confirmed_or_cleared_and_shows_no_probability(visit, page):
@@ -84,7 +102,7 @@ def test_a_node_is_found_followed_and_pinned_whatever_its_text(visit, page, name
     nodes = [{"id": "a", "label": HOSTILE}, {"id": "b", "label": "B"}]
     label({"id": HOSTILE, "kb": name, "nodes": nodes, "edges": [{"source": "a", "target": name}]})
     visit("/")
-    page.get_by_role("link", name=name, exact=True).click()
+    follow(page.get_by_role("link", name=name, exact=True))
     with page.expect_download() as download:
         page.get_by_role("link", name="Labels as xlsx").click()
     download.value.save_as("labels.xlsx")
@@ -95,7 +113,7 @@ def test_a_node_is_found_followed_and_pinned_whatever_its_text(visit, page, name
     page.keyboard.press("/")
     page.keyboard.type("a")
     assert press(page, "Enter") == "a"
-    page.locator(".picture a").click()
+    follow(page.locator(".picture a"))
     expect(page.locator("h1")).to_have_text(name)
     assert (page.inner_text(".lead .label"), page.locator("img").count()) == (HOSTILE, 0)
     press(page, "n")
@@ -118,8 +136,8 @@ def test_forty_labels_are_all_counted_and_can_all_be_chosen_on_a_phone(visit, pa
     page.keyboard.press("o")
     page.select_option("#other-label", label="41")
     press(page, "Enter")
+    follow(page.get_by_role("link", name="k", exact=True))
     with page.expect_download() as download:
-        page.get_by_role("link", name="k", exact=True).click()
         page.get_by_role("link", name="Labels as CSV").click()
     assert f"\n{node},41,1.0," in Path(download.value.path()).read_text()
 
@@ -129,12 +147,11 @@ def test_an_empty_store_says_what_to_do_and_a_failed_job_is_retried(store, serve
     page.goto(f"{http.base_url}/")
     assert f"{http.base_url}/api/jobs" in page.inner_text("pre")
     http.post("/api/jobs?wait=100", json=task("a=A", "a-x", labels=None, kb="k", id=HOSTILE))
-    page.get_by_role("link", name="Jobs").click()
+    follow(page.get_by_role("link", name="Jobs"))
     expect(page.locator("tbody tr")).to_contain_text("two labels or more")
     assert fits_a_phone(page)
     label(task("a=A b=B", kb="k"))
-    with page.expect_navigation():
-        page.get_by_role("button", name="Retry").click()
+    follow(page.get_by_role("button", name="Retry"))
     assert http.get("/api/jobs/-", params={"id": HOSTILE, "wait": 100}).json()["state"] == "done"
 
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 from playwright.sync_api import Error, expect
 
-from browser import HOSTILE, fits_a_phone, press
+from browser import HOSTILE, fits_a_phone, follow, press
 from builders import replayed, task
 from relax_core.settings import Settings
 from relax_producer import KnowledgeBase, label
@@ -136,9 +136,8 @@ def test_a_reader_is_told_why_there_are_no_buttons_lists_all_verdicts_and_signs_
     rows = page.locator("tbody tr")
     assert (rows.count(), fits_a_phone(page)) == (100, True)
     for name, count in (("Older verdicts", 21), ("ana", 100), ("n119", 1), ("Show all", 100), (HOSTILE, 1)):
-        page.get_by_role("link", name=name, exact=True).first.click()
+        follow(page.get_by_role("link", name=name, exact=True).first)
         expect(rows).to_have_count(count)
-    page.wait_for_load_state()
     page.get_by_role("button", name="Sign out").click()
     expect(page.locator("h1")).to_have_text("You are signed out")
     try:

@@ -1,13 +1,25 @@
 // Buttons call the API, and the page moves on only once it has answered.
 "use strict";
 
-const main = document.querySelector("main");
-const isBusy = () => main.ariaBusy === "true";
+// This script runs before the body is read. The page stays unseen until all its scripts have run, so what is seen works.
+const marks = document.documentElement.classList;
+marks.add("loading");
+
+const main = () => document.querySelector("main");
+const isBusy = () => marks.contains("loading") || main().ariaBusy === "true";
+const setBusy = busy => main().ariaBusy = busy;
 
 function say(text, id = "status") {
   const place = document.getElementById(id);
   place.textContent = text;
   place.hidden = id === "alert" && !text;
+}
+
+function warn(text) {
+  setBusy(false);
+  say("");
+  say(text, "alert");
+  document.getElementById("alert").scrollIntoView({block: "nearest"});
 }
 
 async function call({method, url, body}) {
@@ -46,15 +58,12 @@ const actions = {
 document.addEventListener("click", async event => {
   const button = event.target.closest("button[data-action]");
   if (!button || isBusy()) return;
-  main.ariaBusy = "true";
+  setBusy(true);
   say("", "alert");
   try {
     await actions[button.dataset.action](button);
   } catch (error) {
-    main.ariaBusy = "false";
-    say("");
-    say(`That did not go through: ${error.message}`, "alert");
-    document.getElementById("alert").scrollIntoView({block: "nearest"});
+    warn(`That did not go through: ${error.message}`);
   }
 });
 
@@ -74,6 +83,9 @@ document.addEventListener("keydown", event => {
 
 // A page that comes back from the browser's history may show verdicts that have changed since.
 addEventListener("pageshow", event => event.persisted && location.reload());
-say(sessionStorage.getItem("relax said") ?? "");
-sessionStorage.removeItem("relax said");
-setTimeout(() => isBusy() || say(""), 6000);
+document.addEventListener("DOMContentLoaded", () => {
+  marks.remove("loading");
+  say(sessionStorage.getItem("relax said") ?? "");
+  sessionStorage.removeItem("relax said");
+  setTimeout(() => isBusy() || say(""), 6000);
+});

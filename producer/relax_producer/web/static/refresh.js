@@ -16,7 +16,8 @@
   function replace(fresh) {
     const focused = live.contains(document.activeElement) && nameOf(document.activeElement);
     live.dataset.seconds = fresh.dataset.seconds;
-    if (live.innerHTML === fresh.innerHTML) return;
+    // A click is lost if its button is replaced while it is held down.
+    if (live.innerHTML === fresh.innerHTML || live.matches(":active")) return;
     live.replaceChildren(...fresh.childNodes);
     if (!focused) return;
     // If its job has gone, the keyboard must not land on another job's button.

@@ -27,12 +27,6 @@
     return {unknown: `It is not known whether the verdict on ${verdict.id} was stored. ${advice}${cause}`};
   }
 
-  function warn(text) {
-    main.ariaBusy = "false";
-    say(text, "alert");
-    document.getElementById("alert").scrollIntoView({block: "nearest"});
-  }
-
   function moveOn(next, said, warning = "") {
     keepSteps();
     sessionStorage.setItem("relax moved", JSON.stringify({warning, why: warning && document.getElementById("why")?.value}));
@@ -78,8 +72,8 @@
       if (asking.status !== 200) return reject(new Error("close the browser to sign out."));
       sessionStorage.clear();
       document.querySelector(".who").remove();
-      main.replaceChildren(document.getElementById("signed-out").content);
-      main.ariaBusy = "false";
+      main().replaceChildren(document.getElementById("signed-out").content);
+      setBusy(false);
       resolve();
     };
     asking.send();
@@ -98,7 +92,8 @@
     if (moved.warning) say(moved.warning, "alert");
     if (moved.why && document.getElementById("why")) document.getElementById("why").value = moved.why;
     // The second half of a double press must not land on a node that nobody has seen.
-    main.ariaBusy = "true";
-    setTimeout(() => main.ariaBusy = "false", SETTLING);
+    setBusy(true);
+    const settle = () => setTimeout(() => setBusy(false), SETTLING);
+    document.addEventListener("DOMContentLoaded", () => requestAnimationFrame(settle));
   }
 }
