@@ -18,6 +18,7 @@ _UNITS = {"day": DAY, "hour": DAY // 24, "minute": 60_000, "second": 1000}
 _SPANS = {"hour": DAY // 24, "day": DAY, "7 days": 7 * DAY, "30 days": 30 * DAY, "365 days": 365 * DAY}
 _LATEST = 5  # rows, whose mean is held against that of all
 _FEWEST_LABELLED = 3  # A share of fewer rows says little, so they are not singled out.
+_FILLED = "with a value"  # follows the rows, where those with a gap are not counted
 
 
 class Terms(NamedTuple):
@@ -76,7 +77,8 @@ class Writer:
         own = _column(tables.rows, topic.column) if topic.aspect == "comparison" else None
         if column is None or not len(rows := subject.found.rows[column.filled()[subject.found.rows]]):
             return f"{_start(subject.name)} has no {topic.column} in its {subject.noun}."
-        subject = subject._replace(found=subject.found._replace(rows=rows))
+        if len(rows) < len(subject.found.rows):
+            subject = Subject(subject.name, subject.found._replace(rows=rows), f"{subject.noun} {_FILLED}")
         return _compared(subject, column, node) if own else _values(subject, column)
 
     def subject(self, topic: Topic, values: Sequence[str], before: int) -> Subject:
@@ -142,7 +144,8 @@ class Writer:
         others = column.values[earlier & column.filled()] if column.type == "number" else column.values[:0]
         for side, beyond in (("above", others < column.values[node]), ("below", others > column.values[node])):
             if (percent := 100 * np.count_nonzero(beyond) // max(len(others), 1)) >= 70:
-                return f"Its {name} is {shown}, {side} that of {percent}% of the earlier {self._terms.rows}."
+                among = self._terms.rows + f" {_FILLED}" * (len(others) < int(earlier.sum()))
+                return f"Its {name} is {shown}, {side} that of {percent}% of the earlier {among}."
         return f"Its {name} is {_quoted(column, node)}."
 
     def _partners(self, subject: Subject, topic: Topic, node: int) -> str:

@@ -1,6 +1,7 @@
 """What a model's answer for a row loses without each topic, whose inputs are then those of other rows."""
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -23,6 +24,8 @@ from relax_core.task.task import TaskArrays
 
 # A gap would not do in their place: to a model it means a new entity, which is evidence too.
 _OTHERS = 12
+# A comparison only repeats its column if their ranks correlate so well in a sample, and are so close for the row.
+_SAMPLE, _LEAST_CORRELATION, _MOST_APART = 200, 0.8, 0.2
 
 
 def events_of(task: TaskArrays, histories: Histories) -> Events:
@@ -41,7 +44,8 @@ class Weigher:
 
     def prepare(self, nodes: Iterable[int]) -> None:
         """Makes these rows' histories. It goes through all the events, so many rows cost little more than one."""
-        if len(asked := np.array(sorted({*nodes, *self._others.tolist()} - self._values.keys()), np.intp)):
+        wanted = {*nodes, *self._spread(_OTHERS).tolist(), *self._spread(_SAMPLE).tolist()}
+        if len(asked := np.array(sorted(wanted - self._values.keys()), np.intp)):
             self._values.update(zip(asked.tolist(), self._histories_of(asked), strict=True))
 
     def _histories_of(self, nodes: Array) -> Array:
@@ -60,14 +64,31 @@ class Weigher:
         return dict(zip(self._topics, (odds[0] - without).tolist(), strict=True))
 
     @cached_property
-    def _others(self) -> Array:
-        """Spread over the later half of the rows, since the earliest have no history yet."""
-        later = np.argsort(self._time, kind="stable")[len(self._time) // 2 :]
-        return later.take(np.linspace(0, len(later) - 1, _OTHERS).astype(int))
+    def _later(self) -> Array:
+        """The later half of the rows, since the earliest have no history yet."""
+        return np.argsort(self._time, kind="stable")[len(self._time) // 2 :]
+
+    def _spread(self, count: int) -> Array:
+        return self._later.take(np.linspace(0, len(self._later) - 1, count).astype(int))
+
+    def _features_for(self, node: int) -> dict[Topic, list[int]]:
+        """Where all terminals are alike, "six times the terminal's usual" says only that the amount is large.
+
+        Such an input goes with its column. Else the entity would be blamed, and the column's effect split.
+        """
+        nodes, found = np.append(node, self._spread(_SAMPLE)), defaultdict[Topic, list[int]](list)
+        values = np.stack([self._values[each] for each in nodes.tolist()])
+        columns = {column.name: column.values[nodes] for column in self._task.columns.named}
+        for topic, features in self._features.items():
+            own = columns.get(topic.column) if topic.aspect == "comparison" else None
+            for feature in features:
+                repeats = own is not None and _repeats(values[:, feature], own)
+                found[Topic("column", topic.column) if repeats else topic].append(feature)
+        return found
 
     def _variants(self, node: int) -> RawRows:
         """The row itself; and then for each topic, the row with that taken from each of the others."""
-        nodes, count = np.append(node, self._others), 1 + len(self._topics) * _OTHERS
+        nodes, count = np.append(node, self._spread(_OTHERS)), 1 + len(self._topics) * _OTHERS
         places = {topic: slice(1 + k * _OTHERS, 1 + (k + 1) * _OTHERS) for k, topic in enumerate(self._topics)}
 
         def sources(topic: Topic) -> Array:
@@ -77,7 +98,7 @@ class Weigher:
 
         own, times = np.stack([self._values[each] for each in nodes.tolist()]), self._time[nodes]
         values, time = own[np.zeros(count, np.intp)], times[sources(Topic("time"))]
-        for topic, features in self._features.items():
+        for topic, features in self._features_for(node).items():
             values[places[topic], features] = own[1:, features]
         columns = []
         for column in self._task.columns.take(nodes).named:
@@ -86,3 +107,12 @@ class Weigher:
             shifted = taken + (time - times[source]) / 1000 if column.type == "date" else taken
             columns.append(dataclasses.replace(column, values=shifted))
         return RawRows(Columns(tuple(columns)), time, Block.plain(values))
+
+
+def _repeats(feature: Array, column: Array) -> bool:
+    """The first value of each is the row's own."""
+    both = ~np.isnan(feature) & ~np.isnan(column)
+    if not both[0] or not (np.ptp(feature[both]) and np.ptp(column[both])):
+        return False
+    first, second = (np.sort(each).searchsorted(each) / len(each) for each in (feature[both], column[both]))
+    return bool(abs(first[0] - second[0]) <= _MOST_APART and np.corrcoef(first, second)[0, 1] >= _LEAST_CORRELATION)

@@ -20,7 +20,7 @@ from relax_core.explain.rows.sentences import Subject, Terms, Writer
 from relax_core.features.histories.encoder import Histories
 from relax_core.features.histories.events import Events
 from relax_core.task.raw import InputOptions
-from relax_producer import KnowledgeBase, read_tasks
+from relax_producer import KnowledgeBase, explain, read_tasks
 from relax_producer.web.report import findings
 from shops import day
 
@@ -86,11 +86,32 @@ def test_explain_names_the_cause_with_no_knowledge_base(relax):
         assert np.exp(total) / np.exp(total).sum() == pytest.approx(p, abs=1e-4)
         assert [*line["parts"]] == ["the labels' usual shares", "columns and histories"]
         causes(row, [each["text"] for each in line["reasons"]], 64)
-        if line["probabilities"]["yes"] > 0.5:
-            assert (line["reasons_for"], line["reasons"][0]["effect"] > 1) == ("yes", True)
+        # Until its first chargeback has come, nothing in the input sets a tampered terminal apart.
+        shown = shop().filter(row["time"] > TIME + DELAY, day(64) > TIME, cause="terminal", chargeback="yes")
+        if row["cause"] == "card" or row["terminal"] in shown["terminal"]:
+            assert line["reasons_for"] == "yes"
             named[row["cause"]].append(causes(row, [line["reasons"][0]["text"]], 64) == [row["cause"]])
-    assert all(len(found) >= 4 and np.mean(found) >= 0.8 for found in named.values()), named
+    assert all(len(found) >= 4 and np.mean(found) >= 0.9 for found in named.values()), named
     assert not Path("relax.db").exists()
+
+
+def test_the_first_reason_names_the_column_that_decides_and_not_an_entity_that_is_like_the_rest():
+    rng, count = np.random.default_rng(0), 2500
+    channel = rng.choice(["web", "app", "till", "phone"], count, p=[0.4, 0.3, 0.25, 0.05])
+    distance, days = rng.lognormal(2, 1, count).round(1), np.sort(rng.uniform(0, 70, count))
+    causes = {"channel": channel == "phone", "distance": distance > 40}
+    is_fraud = rng.random(count) < np.where(causes["channel"] | causes["distance"], 0.9, 0.01)
+    columns = {"id": np.arange(count), "time": list(map(day, days)), "channel": channel, "distance": distance}
+    columns |= {"card": rng.integers(200, size=count), "terminal": rng.integers(30, size=count)}
+    columns |= {"amount": rng.lognormal(3, 1, count).round(2), "label": np.where(is_fraud, "yes", "no")}
+    rows = pl.DataFrame(columns).with_columns(label=pl.when(day(58) > TIME).then("label"))
+    rows.write_csv("payments.csv")
+    tasks = read_tasks("payments.csv", rows=True, link=["card", "terminal"], time_column="time", delay="2d", rank="yes")
+    asked = np.flatnonzero((days >= 58) & (causes["channel"] != causes["distance"]))
+    firsts = np.array([each.reasons[0].text for each in explain(tasks, *asked)])
+    for name, holds in causes.items():
+        named = [text.startswith(f"Its {name} is ") for text in firsts[holds[asked]]]
+        assert (len(named) >= 10, np.mean(named) >= 0.9) == (True, True), firsts
 
 
 def test_a_knowledge_base_gives_the_same_reasons_everywhere(relax, serve, monkeypatch):
@@ -193,6 +214,19 @@ def test_every_topic_has_a_sentence():
     } - said[3] == set()
     assert {"Its payee is empty.", "Its sum is empty."} <= said[4]
     assert "Payer d has no town in users." in said[5]
+
+
+def test_a_count_that_leaves_out_gaps_says_so():
+    sums = [10.5, None, 20.5, 62.0]
+    rows = [{"id": k, "t": day(k).isoformat(), "card": "a", "sum": each, "label": "ok"} for k, each in enumerate(sums)]
+    [task] = read_tasks({"rows": rows}, rows=True, link="card", time_column="t", delay="1d")
+    writer, of_card = Writer(Tables(task, task.labels), Terms()), ("sum", ("card",), "", ("card",))
+    every = [topics.Topic("comparison", *of_card), topics.Topic("values", *of_card), topics.Topic("column", "sum")]
+    assert [writer.of_row(topic, 3, 0, True) for topic in every] == [
+        "The sum, 62, is 4 times the usual for card a (15.5, the median of its 2 earlier rows with a value).",
+        "Card a had a mean sum of 15.5 in its 2 earlier rows with a value (from 10.5 to 20.5).",
+        "Its sum is 62, above that of 100% of the earlier rows with a value.",
+    ]
 
 
 def test_of_many_values_it_names_the_one_that_stands_out():
