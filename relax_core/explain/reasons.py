@@ -79,7 +79,7 @@ class GraphReasons:
         edges = self.links.of(node)
         edges = NodeEdges(*(values[edges.other != node] for values in edges))
         others, first, which = np.unique(edges.other, return_index=True, return_inverse=True)
-        near = self._likeliest_to_tell(others, np.bincount(which, self._evidence.edges.weight[edges.edge]), label)
+        near = self._likeliest_to_tell(node, edges.edge, others, which, label)
         near = [each._replace(edge=int(edges.edge[first[others.searchsorted(each.at)]])) for each in near]
         past = sorted(past, key=lambda each: (not each.known, each.label != label, -each.weight, each.id))
         groups, effects, columns = self._groups(others, label), dict[str, float](), list[ColumnEffect]()
@@ -113,12 +113,19 @@ class GraphReasons:
         reasons = self._reasons(node, edges, found, solved, columns, label) if label is not None else []
         return Why(reasons, summary, found, len(others) + len(past), columns)
 
-    def _likeliest_to_tell(self, others: Array, weight: Array, label: str | None) -> list[Near]:
-        """A label spreads furthest from a known node, over a heavy edge, and from a node with few other edges."""
-        evidence, theirs = self._evidence, self._label[others]
+    def _likeliest_to_tell(self, node: int, edge: Array, others: Array, which: Array, label: str | None) -> list[Near]:
+        """A label spreads furthest from a known node, over a heavy edge, and from a node with few other edges.
+
+        Each relation is read apart, so one owner may count for as much as a hundred correspondents.
+        `which` is each edge's position in `others`.
+        """
+        evidence, theirs, given = self._evidence, self._label[others], self._evidence.task.edges
+        relation, of_edges = given.relation[edge].astype(np.intp), evidence.edges.weight[edge]
+        kind = 2 * relation + ((relation != 0) & (given.source[edge] == node))
+        weight, share = np.bincount(which, of_edges), np.bincount(which, of_edges / np.bincount(kind)[kind])
         known = evidence.known[others] != NONE
         is_alike = theirs == (evidence.labels.index(label) if label in evidence.labels else NONE)
-        worth = weight * (1 + 3 * known) * (1 + 3 * is_alike) / np.sqrt(self.links.degree[others])
+        worth = share * (1 + 3 * known) * (1 + 3 * is_alike) / np.sqrt(self.links.degree[others])
         chosen = np.argsort(-worth, kind="stable")[:MOST_ASKED]
         names = [None if code == NONE else evidence.labels[code] for code in theirs[chosen].tolist()]
         ids, at = arrays.take(evidence.task.ids, others[chosen]), others[chosen].tolist()

@@ -134,7 +134,7 @@ def _summary(column: Column, rows: Array, name: str, noun: str, where: str) -> s
     if column.levels is None:
         low, middle, high = _shown(column, *np.sort(values)[[0, (len(values) - 1) // 2, -1]])
         spread = low if low == high else f"from {low} to {high}" + f", with {middle} in the middle" * (len(values) > 2)
-        return f"For {whose}, the {name} is {spread}."
+        return f"For {f'{len(values):,} of ' * (len(values) < len(rows))}{whose}, the {name} is {spread}."
     levels, counts = np.unique(values, return_counts=True)
     value = quoted(f"{_shown(column, levels[counts.argmax()] if counts.max() > 1 else values[0])[0]:.60}")
     return f"The {name} is {value} for {f'{counts.max():,} of ' * (len(rows) > 1)}{whose}."

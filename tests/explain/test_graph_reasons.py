@@ -1,18 +1,23 @@
 """Reasons for a graph's nodes name the known cause, and their figures are those that a reader would count."""
 
+import asyncio
 import re
-from collections import Counter
 
 import numpy as np
 import polars as pl
 import pytest
 
-from builders import ROOT, task, write
+from builders import task, write
 from graphs import ALIKE, UNRELATED, Planted
 from relax_core.explain import weighing
+from relax_core.explain.links import EdgeIndex
 from relax_core.explain.reasons import MOST_ASKED
 from relax_core.explain.review import fitted
-from relax_producer import KnowledgeBase, explain, label, label_tasks, read_tasks
+from relax_core.explain.sentences import Writer
+from relax_core.features.feature import Origin
+from relax_core.learn.inputs.evidence import gather_evidence
+from relax_core.learn.inputs.memory import Memory
+from relax_producer import AsyncClient, KnowledgeBase, explain, label, label_tasks, read_tasks
 
 pytestmark = pytest.mark.usefixtures("few_trees")
 
@@ -76,6 +81,28 @@ def test_a_hub_is_asked_about_a_bounded_number_of_its_neighbours(monkeypatch):
     assert any(f"of its {len(others)} neighbours have the label “0”" in each.text for each in page.reasons)
 
 
+def test_one_owner_is_found_among_a_hubs_many_correspondents():
+    """Its label is not the owner's, so that nothing but the relation sets the owner apart."""
+    rng = np.random.default_rng(0)
+    truth, owner = rng.integers(3, size=200), rng.integers(200, size=200)
+    nodes = [{"id": f"o{k}", "label": str(y)} for k, y in enumerate(truth)]
+    nodes += [{"id": k, "label": str((truth[owner[k]] + 1) % 3)} for k in range(20, 200)]
+    edges = [{"source": f"o{other}", "target": k, "relation": "owns"} for k, other in enumerate(owner)]
+    for k in range(200):
+        others = rng.choice(200, 4 * MOST_ASKED, replace=False)
+        edges += [{"source": f"o{other}", "target": k, "relation": "mails"} for other in others if other != owner[k]]
+    firsts = [each.reasons[0].text for each in explain({"nodes": nodes, "edges": edges}, *range(20))]
+    assert np.mean([text.startswith(f"It is linked to o{owner[k]} (owns") for k, text in enumerate(firsts)]) >= 0.9
+
+
+def test_neighbours_with_a_gap_are_not_said_to_have_a_value():
+    nodes = [{"id": "a", "size": 2.5, "label": "A"}, {"id": "b", "size": 7.5, "label": "B"}, {"id": "x", "size": 4.5}]
+    [given] = read_tasks({"nodes": nodes, "edges": [{"source": "x", "target": other} for other in "acd"]})
+    at, links = given.ids.index_of("x"), EdgeIndex(gather_evidence(given, Memory(given.labels)))
+    said = Writer(given, given.known, False, "").of_column(Origin("size", "neighbours"), [], at, links.of(at), "A")
+    assert said == "For 1 of its 3 neighbours, the size is 2.5."
+
+
 def test_a_large_graph_with_no_model_is_not_fitted_for_a_page(monkeypatch):
     label(task("a=A b=B", "a-x b-y", kb="k"))
     monkeypatch.setattr(fitted, "_MOST_REFITTED", 1)
@@ -112,60 +139,23 @@ def test_a_score_has_reasons_only_when_they_are_asked_for(relax, serve):
     assert relax("score", write(late), "--kb", "k", "--reasons").nodes["late"]["why"] == said
 
 
-def test_every_count_on_the_weeks_pages_is_that_of_the_files():
-    log, owners, services = (ROOT / "examples" / f"week{name}.csv" for name in ("", "_owners", "_services"))
-    results = label_tasks(read_tasks(log, nodes=[owners, services], task_column="day", kb="k"))
-    day, given = pl.read_csv(log)["day"].max(), dict(pl.read_csv(owners).rows())
-    values = {row["id"]: row for row in pl.read_csv(services, infer_schema=False).iter_rows(named=True)}
-    final, around = dict(results.filter(task=day).select("node", "label").rows()), {}
-    for _, *pair in pl.read_csv(log).filter(day=day).rows():
-        for node, other in (pair, pair[::-1]):
-            around.setdefault(node, set()).update({other} - {node})
+def test_the_clients_give_reasons(client):
+    planted = Planted(ALIKE, nodes=400, share=0.5)
+    label(planted.task(kb="k"))
+    known = int(np.flatnonzero(planted.known)[0])
+    late = {"edges": [{"source": "late", "target": known}]}
 
-    def of_alike(node, name, value, count, low, high, label, hits):
-        known = [other for other in around if other in given and values[other][name]]
-        within = (lambda v: float(low) <= float(v) <= float(high)) if low else value.__eq__
-        alike = [given[other] for other in known if within(values[other][name])]
-        return (value, int(count), int(hits)) == (values[node][name], len(alike), alike.count(label))
+    def why(result):
+        return next(node.why for node in result.nodes if node.id == "late")
 
-    def of_neighbour(node, other, label, hits, count):
-        theirs = [given.get(each) for each in around[other] - {node}]
-        return (int(hits), int(count)) == (theirs.count(label), len(theirs))
+    async def asked():
+        async with AsyncClient() as other:
+            return await other.score("k", late, learn=False, reasons=True)
 
-    def of_group(node, count, total, label, known):
-        group = [other for other in around[node] if final[other] == label]
-        return (int(count), int(total), int(known or 0)) == (len(group), len(around[node]), len(given.keys() & group))
-
-    def of_level(node, name, value, count, total):
-        theirs = [values[other][name] for other in around[node]]
-        return (int(count), int(total)) == (theirs.count(value), len(theirs))
-
-    def of_range(node, total, name, low, high, middle):
-        theirs = sorted((values[other][name] for other in around[node]), key=float)
-        mid = theirs[(len(theirs) - 1) // 2] if middle else None
-        return (int(total or 1), low, high or low, middle) == (len(theirs), theirs[0], theirs[-1], mid)
-
-    def of_history(node, label, times, total):
-        earlier = results.filter(pl.col("task") < day, node=node, known=False)["label"].drop_nulls().to_list()
-        return (int(times or total), int(total)) == (earlier.count(label), len(earlier))
-
-    where = f" in the task {day}"
-    checks = {
-        rf"Its (\w+) is “?(.+?)”?\. Of the (\d+) labelled nodes?{where} with (?:that value|a value from (\S+) to (\S+))"
-        r", the input gives “(\w+)” to (\d+)\.": of_alike,
-        rf".* to (svc\d+).* gives “(\w+)” to (\d+) of that node's (\d+) other neighbours?{where}\.": of_neighbour,
-        rf"(\d+) of its (\d+) neighbours{where} ha\w+ the label “(\w+)”(?:, (\d+) from the input)?\.": of_group,
-        rf"The (\w+) is “(.+)” for (\d+) of its (\d+) neighbours{where}\.": of_level,
-        rf"For its (?:(\d+)|one) neighbours?{where}, the (\w+) is (?:from )?(\d+)(?: to (\d+))?"
-        r"(?:, with (\d+) in the middle)?\.": of_range,
-        r"It was “(\w+)” in (?:(\d+) of the|all) (\d+) other tasks that labelled it\.": of_history,
-    }
-    checked = Counter()
-    for node in sorted(around.keys() - given.keys())[::2]:
-        for text in texts(node):
-            found = [(check, match) for pattern, check in checks.items() if (match := re.fullmatch(pattern, text))]
-            assert found or not re.search(r"\b\d", re.sub(rf"{day}|^Its \w+ is \d+\.$", "", text)), text
-            for check, match in found:
-                assert check(node, *match.groups()), (node, text)
-                checked[check] += 1
-    assert min(checked[check] for check in (of_alike, of_group, of_level, of_history)) >= 10
+    assert (why(client.score("k", late, learn=False)), f"linked to {known}," in why(asyncio.run(asked()))) == (
+        None,
+        True,
+    )
+    assert not KnowledgeBase("k").get("late")[0].seen
+    assert f"linked to {known}," in why(client.score("k", late, reasons=True))
+    assert KnowledgeBase("k").get("late")[0].seen

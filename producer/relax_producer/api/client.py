@@ -113,9 +113,22 @@ class BaseClient(ABC):
         self._queued()
         return Ticket(job_id, ready.kb)
 
-    def score(self, kb: str, task: Task | Mapping[str, Any], *, learn: bool = True) -> Result:
-        """The stored model's answer, in this process and with no job. The model stays in memory until `close`."""
-        return scored(self.scorers, kb, task, learn)
+    def score(self, kb: str, task: Task | Mapping[str, Any], *, learn: bool = True, reasons: bool = False) -> Result:
+        """The stored model's answer, in this process and with no job. The model stays in memory until `close`.
+
+        With `reasons`, each node has `why`. That goes the way of a task, so it is slower and one bad row refuses all.
+        """
+        if not reasons:
+            return scored(self.scorers, kb, task, learn)
+        from relax_producer.api.knowledge import KnowledgeBase  # Most clients only submit.
+
+        if not isinstance(task, Task | Mapping):  # A text would be taken for a file's name.
+            raise InputError("the body must be a JSON object.")
+        keywords: dict[str, Any] = {} if learn else {"learn": False}
+        result = KnowledgeBase(kb, self.store).score(task, reasons=True, **keywords)
+        if learn:
+            self.train_if_due(kb)
+        return result
 
     def label_again(self, kb: str) -> Ticket:
         """Have a knowledge base's newest task labelled again, with the pins so far."""

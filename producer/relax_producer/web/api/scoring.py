@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Mapping
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic_core import to_json
@@ -95,13 +95,8 @@ async def _body(receive: Receive) -> bytes:
 
 
 async def _with_reasons(service: Service, kb: str, body: bytes, learn: bool) -> bytes:
-    """It goes the way of a task, so one bad row refuses them all."""
-
     def answer() -> bytes:
-        if not isinstance(task := bodies.parsed(body), dict):  # A text would be taken for a file's name.
-            raise InputError("the body must be a JSON object.")
-        keywords: dict[str, Any] = {} if learn else {"learn": False}
-        result: Result = service.knowledge(kb).score(task, reasons=True, **keywords)
+        result = service.client.score(kb, bodies.parsed(body), learn=learn, reasons=True)
         return result.model_dump_json(exclude_unset=True).encode() + b"\n"
 
     return await service.score(answer)
