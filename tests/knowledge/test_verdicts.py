@@ -7,11 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 from builders import replayed, task
 from relax_core.explain.review import handing_out
-from relax_core.knowledge.stored import stated
+from relax_core.knowledge.stored import stated, verdicts
 from relax_core.knowledge.stored.draft import edit
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table.reading import LsmTree
@@ -26,8 +27,8 @@ def kb(store):
     return KnowledgeBase("k")
 
 
-def acts(verdicts):
-    return [(each.number, each.id, each.label, each.by) for each in verdicts]
+def acts(log):
+    return [(each.number, each.id, each.label, each.by) for each in log]
 
 
 def test_every_change_is_logged_and_found_by_person_and_node(kb, relax, slicing):
@@ -42,6 +43,7 @@ def test_every_change_is_logged_and_found_by_person_and_node(kb, relax, slicing)
     assert (acts(kb.log(by="Ana", before=4)), acts(kb.log(before=5, most=2))) == (log[2::2], log[1:3])
     assert [each["why"] for each in relax("kb", "log", "k", "x").lines] == [None, "no", first.why]
     assert "no knowledge base" in relax("kb", "log", "other", status=2).err
+    assert ("same case" in relax("kb", "log", "k", "--by", "ana").err, kb.log(most=2**70)) == (True, kb.log())
 
 
 def test_a_refused_write_logs_nothing(kb):
@@ -112,6 +114,42 @@ def test_an_erasure_reaches_the_log_and_an_export_carries_it(kb, store, slicing)
     copy = KnowledgeBase(KnowledgeBase.import_("k.zip", "copy").name)
     assert (copy.log(), replayed(copy), copy.check().ok, kb.check().ok) == (kb.log(), {"x": "B"}, True, True)
     assert copy.decide("y", "A").number == 4  # No number is used twice.
+
+
+def test_an_erased_id_goes_from_reasons_in_any_script_all_through_the_log(kb, monkeypatch):
+    monkeypatch.setattr(verdicts, "_AT_ONCE", 2)
+    whys = {
+        "付给José了": "付给(erased)了",
+        "JOSE\u0301.": "(erased).",
+        "Joséphine": "Joséphine",
+        "by josé": "by (erased)",
+    }
+    for why in whys:
+        kb.decide("x", "A", why=why)
+        kb.decide("José", "A", why=why)
+    kb.erase("José")
+    assert ([each.why for each in reversed(kb.log())], kb.check().ok) == ([*whys.values()], True)
+
+
+def test_a_write_from_before_an_erasure_does_not_bring_the_node_back(kb):
+    kb.erase("alice")
+    with pytest.raises(VerdictConflict, match="has been erased"):
+        kb.decide("alice", "A", replaces=0)
+    assert (kb.log(), kb.get("alice")[0].seen) == ([], False)
+    kb.decide("alice", "A")
+    kb.decide("alice", None, replaces=1)
+    assert kb.decide("alice", "B", replaces=2).number == 3
+
+
+def test_the_api_notes_a_node_that_no_task_has_had_and_gives_the_log_as_a_table(kb, serve):
+    http, url = serve(working=False), "/api/kbs/k/verdicts"
+    assert http.get(url, params={"format": "csv"}).text.count("\n") == 1
+    notes = [http.post(url, json={"id": node, "label": "A", "why": "a, b"}).json()["notes"] for node in ("x", "xx")]
+    assert (notes[0], "no task has had 'xx'" in notes[1][0]) == ([], True)
+    table = pl.read_csv(http.get(url, params={"format": "csv"}).content)
+    assert table.select("number", "id", "why").rows() == [(2, "xx", "a, b"), (1, "x", "a, b")]
+    for kind in ("xlsx", "parquet"):
+        assert http.get(url, params={"format": kind}).status_code == 200
 
 
 def test_a_verdict_reads_and_adds_as_many_rows_in_a_long_log_as_in_a_short_one(kb, store, monkeypatch):

@@ -236,10 +236,14 @@ def pin(
 def log(name: str, node: str | None, by: str | None, last: int | None, store: str | None, prefix: str | None) -> None:
     """List the verdicts, newest first: who set, changed or removed which pin, when and why."""
     from relax_producer.cli import terminal
-    from relax_producer.cli.screen import show
+    from relax_producer.cli.screen import Screen, show
 
-    found = _api()(name, store, prefix=prefix).log(node, by=by, most=last)
-    show(found, lambda: terminal.verdicts(found))
+    if found := _api()(name, store, prefix=prefix).log(node, by=by, most=last):
+        show(found, lambda: terminal.verdicts(found))
+    elif node or by:
+        Screen(None).say("no verdict matches. A person and a node must be spelt in full, and in the same case.")
+    else:
+        Screen(None).say("there is no verdict yet. `relax kb pin` and the review queue give them.")
 
 
 @kb.command()

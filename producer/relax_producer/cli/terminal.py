@@ -178,8 +178,6 @@ def profiles(found: "Sequence[NodeProfile]") -> RenderableType:
 
 
 def verdicts(found: "Sequence[Verdict]") -> RenderableType:
-    if not found:
-        return Text("There is no such verdict. `relax kb pin` and the review queue give them.")
     rows = [
         (v.number, v.time, v.by, v.id, v.label or "(removed)", v.previous, v.shown_label, v.shown_score, v.why)
         for v in found

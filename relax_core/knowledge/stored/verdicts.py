@@ -4,6 +4,7 @@ Its text is rows of the table, so a write adds a few rows in the pin's own swap,
 """
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Annotated
@@ -30,6 +31,9 @@ from relax_core.task.times import milliseconds, moment
 Number = Annotated[int, Field(ge=0, lt=2**53)]
 _ANYONE = 0  # the key under which VERDICT_BY lists them all
 _SHORTEST_MENTION = 3  # A shorter id in a sentence is more likely a word or a count.
+# One that would make an id part of a longer word. Thai, Chinese and the like put no space around a word.
+_LETTER = r"[^\W\u0e00-\u109f\u1780-\u17ff\u2e80-\ud7ff]"
+_AT_ONCE = 10_000
 
 
 class Verdict(BaseModel):
@@ -57,7 +61,7 @@ def listed(
     most: int | None = None,
 ) -> list[Verdict]:
     """Newest first."""
-    before, most = min(HIGHEST if before is None else max(before, 0), HIGHEST), ALL if most is None else most
+    before, most = min(HIGHEST if before is None else max(before, 0), HIGHEST), ALL if most is None else min(most, ALL)
     if not snapshot.head.verdicts:
         found = (each for each in reversed(_unlogged(snapshot)) if each.number < before)
         return [each for each in found if node in (None, each.id) and by is None][:most]
@@ -111,12 +115,26 @@ def erase(draft: Draft, ids: pl.Series) -> None:
             load(draft, [each for each in unlogged if each.id not in gone], len(unlogged))
         return
     _put(draft, _read(snapshot, draft.read(_on(ids))), -1)
-    spelt = gone | set(map(mentions.without_kind, gone))
-    if texts := sorted((each for each in spelt if len(each) >= _SHORTEST_MENTION), key=len, reverse=True):
-        mention = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, texts))})(?!\w)", re.IGNORECASE)
-        naming = [each for each in listed(snapshot) if each.id not in gone and mention.search(each.why or "")]
-        _put(draft, naming, -1)
-        _put(draft, [each.model_copy(update={"why": mention.sub("(erased)", each.why or "")}) for each in naming], 1)
+    _erase_mentions(draft, gone)
+
+
+def _erase_mentions(draft: Draft, gone: set[str]) -> None:
+    spelt = {_composed(each) for each in gone | set(map(mentions.without_kind, gone))}
+    if not (texts := sorted((each for each in spelt if len(each) >= _SHORTEST_MENTION), key=len, reverse=True)):
+        return
+    mention = re.compile(f"(?<!{_LETTER})(?:{'|'.join(map(re.escape, texts))})(?!{_LETTER})", re.IGNORECASE)
+    folded, before = [each.casefold() for each in texts], None
+    while found := listed(draft.snapshot, before=before, most=_AT_ONCE):
+        before, whys = found[-1].number, [_composed(each.why or "") for each in found]
+        # The pattern tries each text in turn, and an entity may have had thousands of rows.
+        may_name = arrays.text_column([why.casefold() for why in whys]).str.contains_any(folded)
+        naming = [at for at in may_name.arg_true() if found[at].id not in gone and mention.search(whys[at])]
+        _put(draft, [found[at] for at in naming], -1)
+        _put(draft, [found[at].model_copy(update={"why": mention.sub("(erased)", whys[at])}) for at in naming], 1)
+
+
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
 
 
 def _unlogged(snapshot: Snapshot) -> list[Verdict]:

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
 from relax_core.errors import InputError, NotFound, VerdictConflict
+from relax_core.knowledge.reading import current, erased
 from relax_core.knowledge.reading.graph import current_graph
 from relax_core.knowledge.reading.recall import check_label_count
 from relax_core.knowledge.stored import inputs, stated, verdicts
@@ -22,6 +23,7 @@ from relax_core.knowledge.upkeep import compaction
 from relax_core.stores.base import Store
 from relax_core.task import arrays, limits
 from relax_core.task.arrays import NONE
+from relax_core.task.dated import UNDATED
 from relax_core.task.schema import checked_name
 from relax_core.task.times import moment
 
@@ -105,6 +107,9 @@ def _logged(
         last = verdicts.latest(snapshot, list(labels))
         if replaces is not None:
             [(node, label)] = labels.items()
+            if _is_erased(snapshot, node):
+                raise VerdictConflict(f"{node!r:.200} has been erased, so nothing was changed.")
+            draft.require(lambda later: not _is_erased(later, node))
             if replaces != (last[node].number if node in last else 0):
                 return [_repeated(snapshot.existing(), node, said | {"label": label}, replaces, last.get(node))]
         change(draft, stamp := snapshot.head.next_stamp())
@@ -119,6 +124,13 @@ def _logged(
     made = edit(store, kb, plan, locked=False, force=force)
     compaction.after_commit(Snapshot(store, kb))
     return made
+
+
+def _is_erased(snapshot: Snapshot, node: str) -> bool:
+    """And has not come back. An erasure leaves no verdict, so `replaces` alone would not notice it."""
+    if not snapshot.head.erased_at or erased.times_of(snapshot, arrays.text_column([node]))[0] == UNDATED:
+        return False
+    return not (current.of(snapshot, [node])[0].seen or verdicts.latest(snapshot, [node]))
 
 
 def _repeated(

@@ -90,6 +90,7 @@ def test_no_verdict_is_lost_or_hidden_through_conflicts_undo_a_lost_answer_and_a
             assert (press(ana, "u"), replayed(kb)) == (first, {first: other[first]})
             assert "Not undone: bo has pinned" in ana.inner_text("#alert")
             assert (press(bo, "u"), replayed(kb)) == (first, {first: same[first]})
+            assert "restores verdict 1 by ana" in bo.inner_text("#last-verdict")
 
             # The page itself repeats a verdict whose answer was lost.
             assert press(ana, "s") == second

@@ -34,13 +34,15 @@
   }
 
   actions.verdict = async button => {
-    const {url, verdict, next, back, said} = JSON.parse(button.dataset.step);
+    const {url, verdict, earlier, next, back, said} = JSON.parse(button.dataset.step);
     const why = document.getElementById("why").value.trim() || null;
     const {made, conflict, unknown} = await write(url, {...verdict, why, request});
     if (unknown) return warn(unknown);
     if (conflict) return moveOn(back, "", `Your verdict was not stored: ${conflict} This is the node as it is now.`);
     const undo = {id: made.id, label: made.previous, replaces: made.number, new_label: true, request: newName()};
-    steps.push({id: made.id, url, undo: {...undo, why: `Undoes verdict ${made.number}.`}, restores: made.replaces, back, said});
+    const restored = made.previous ? `, which restores verdict ${made.replaces}${earlier ? ` by ${earlier}` : ""}` : "";
+    undo.why = `Undoes verdict ${made.number}${restored}.`;
+    steps.push({id: made.id, url, undo, restores: made.replaces, back, said});
     moveOn(next, said);
   };
   actions.choose = async () => {
@@ -61,7 +63,8 @@
     if (conflict) return moveOn(step.back, "", `Not undone: ${conflict}`);
     // The node is as this tab's earlier verdict left it, so that one can be undone next.
     for (const {undo} of steps) if (made && undo?.replaces === step.restores) undo.replaces = made.number;
-    moveOn(step.back, `Undone: ${step.said}`);
+    const now = !made ? "is no longer skipped" : made.label ? `is pinned as ${made.label} again` : "has no pin now";
+    moveOn(step.back, `Undone: ${step.id} ${now}.`);
   };
   // A browser keeps a password until it is given another that works. This one works only for signing out.
   actions.signOut = () => new Promise((resolve, reject) => {
