@@ -169,7 +169,7 @@ class Explainer:
         elif not known:
             start = self._memory.start
             keeps_answer = start and i in start.states.node and not described(self.task)[i]
-            why = self._reasons.of(i, about, None if keeps_answer else self.weigher, self._borrowed(i))
+            why = self._reasons.of(i, about, None if keeps_answer else self.weigher, self._borrowed(i), self._with_pins)
         return Explanation(
             task=self.task.id,
             ranked_by=ranked_by,
@@ -218,6 +218,11 @@ class Explainer:
             id, at = (self.task.ids[j], j) if j < n else (past.borrowed[j - n], NONE)
             found.append(Near(id, at, self._name(int(label)), bool(known[j] != NONE), weight, None))
         return found
+
+    def _with_pins(self, near: list[Near]) -> list[Near]:
+        if (pins := self._memory.pins) is None:
+            return near
+        return [n._replace(pinned=n.known and n.label == self._name(int(pins[n.at]))) for n in near]
 
     def _neighbours(self, i: int, near: list[Near], most: int) -> list[Neighbour]:
         if not near:

@@ -51,6 +51,7 @@ class Near(NamedTuple):
     edge: int | None  # the first of them, or None for a link of past tasks alone
     effect: float | None = None  # None if the model was not asked
     stance: Stance | None = None
+    pinned: bool = False
 
 
 class Why(NamedTuple):
@@ -107,8 +108,9 @@ class GraphReasons:
         first_for = {each.id for each in [each for each in found if each.stance == "for"][:_FIRST_FOR]}
         found.sort(key=lambda each: each.id not in first_for)
         summary = self._of_prior(node, label) if weigher else []
+        has_changed = any(each.label != solved.get(each.id, each).label for each in found)
         for name, members in groups.items():
-            text = self._writer.of_group(members, len(others), name)
+            text = self._writer.of_group(members, len(others), name, has_changed)
             summary.append((text, _stance(group_effects.get(name, 0), _LEAST_EFFECT)))
         reasons = self._reasons(node, edges, found, solved, columns, label) if label is not None else []
         return Why(reasons, summary, found, len(others) + len(past), columns)
@@ -217,7 +219,10 @@ class GraphReasons:
             theirs = arrays.distinct(self.links.of(near.at).other)
             theirs = theirs[(theirs != node) & (theirs != near.at)]
         about = label if self._is_ranking or (near.effect or 0) > 0 else near.label or label
-        text = self._writer.of_neighbour(near.id, near.label, near.known, edge, theirs, about)
+        state = "pinned as" if near.pinned else "known as" if near.known else "labelled"
+        text = self._writer.of_neighbour(near.id, near.label, state, edge, theirs, about)
+        if near.label == label and (near.effect or 0) < 0:  # It would read as a reason for the label.
+            text += f" Even so, the model finds {quoted(label)} likelier without this link."
         return Weighed(text=text, effect=near.effect or 0)
 
     def _of_prior(self, node: int, label: str | None) -> list[tuple[str, Stance | None]]:

@@ -42,28 +42,32 @@ class Writer:
     def own(self) -> dict[str, Column]:
         return {column.name: column for column in (*self._task.columns.named, self._task.kinds) if column}
 
-    def of_neighbour(self, id: str, label: str | None, known: bool, edge: str | None, theirs: Array, about: str) -> str:
+    def of_neighbour(self, id: str, label: str | None, state: str, edge: str | None, theirs: Array, about: str) -> str:
         """`edge` is None for a link of past tasks alone. `theirs` are the neighbour's other neighbours."""
         link = f"A past task linked it to {id}" if edge is None else f"It is linked to {id}{edge and f' ({edge})'}"
-        if known and label:
-            return f"{link}, which is known as {quoted(label)}."
-        said = f"{link}, which is labelled {quoted(label)}." if label else f"{link}."
+        said = f"{link}, which is {state} {quoted(label)}." if label else f"{link}."
         if hits := self._given(theirs, about):
             others = f"that node's {counted(len(theirs), 'other neighbour')}{self._in}"
             return f"{said} The input gives {quoted(about)} to {hits:,} of {others}."
         return said
 
-    def of_group(self, members: Array, total: int, label: str) -> str:
-        """The neighbours that have one label."""
+    def of_group(self, members: Array, total: int, label: str, has_changed: bool) -> str:
+        """The neighbours that have one label in the task. `has_changed`: whether a pin has since altered any label."""
         count, given = len(members), self._given(members, label)
-        some = f"{count:,} of its {total:,} neighbours" if total > 1 else "Its one neighbour"
-        said = f"{some}{self._in} {'have' if count > 1 else 'has'} the label {quoted(label)}"
+        some = f"{count:,} of its {total:,} neighbours" if total > 1 else "its one neighbour"
+        some, have = (
+            (f"When it was labelled, {some}", "had")
+            if has_changed
+            else (some.capitalize(), "have" if count > 1 else "has")
+        )
+        said = f"{some}{self._in} {have} the label {quoted(label)}"
         return f"{said}{'' if not given else ', from the input' if total == 1 else f', {given:,} from the input'}."
 
     def of_column(self, origin: Origin, words: list[str], node: int, edges: NodeEdges, label: str) -> str | None:
         """None for what has no value that the input shows."""
-        name = f"column {origin.column}" if origin.column.isdecimal() else origin.column
         column, others = self.own.get(origin.column), arrays.distinct(edges.other)
+        is_no_noun = origin.column.isdecimal() or (column and column.type == "text")  # as "about"
+        name = f"column {origin.column}" if is_no_noun else origin.column
         if origin.of == "graph":
             return f"It has {counted(len(others), 'neighbour')}{self._in}." if name == "activity" else None
         if origin.of == "edges":

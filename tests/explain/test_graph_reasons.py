@@ -110,6 +110,15 @@ def test_a_large_graph_with_no_model_is_not_fitted_for_a_page(monkeypatch):
     assert ("No model is kept" in texts("x")[-1], KnowledgeBase("k").node("x").neighbours[0].stance) == (True, None)
 
 
+def test_the_sentences_agree_with_a_neighbours_pin():
+    label(task("a=A a2=A b=B", "a-n a2-n n-x b-y", kb="k"))
+    assert "Its one neighbour has the label “A”." in texts("x")
+    (kb := KnowledgeBase("k")).pin({"n": "B"})
+    assert "When it was labelled, its one neighbour had the label “A”." in texts("x")
+    kb.label_again()
+    assert texts("x")[0] == kb.explain("x")[0].reasons[0].text == "It is linked to n, which is pinned as “B”."
+
+
 def test_a_stored_node_is_explained_by_its_id(relax):
     label(task("a=A b=B", "a-x:5", kb="k"))
     label(task("a=A b=B", "x-y b-z", kb="k"))

@@ -98,18 +98,19 @@ class Week:
     def checks(self):
         where, neighbours = f" in the task {self.day}", r"its (?:(\d+)|one) neighbours?"
         return {
-            r"Its (\w+) is “?([\w +#]+)”?\.": self.of_value,
+            r"Its (?:column )?(\w+) is “?([\w +#]+)”?\.": self.of_value,
             rf"Its (\w+) is “?(.+?)”?\. Of the (\d+) labelled nodes?{where} with (?:that value|a value from (\S+) to "
             r"(\S+)), the input gives “(\w+)” to (\d+)\.": self.of_alike,
-            r"Its (\w+) has ((?:“[\w ]+”(?:, | and )?)+)\.": self.of_words,
+            r"Its column (\w+) has ((?:“[\w ]+”(?:, | and )?)+)\.": self.of_words,
             r"(It is linked|A past task linked it) to (svc\d+)(?: \((in|out|both ways)\))?"
             r"(?:, which is (known as|labelled) “(\w+)”)?\."
             rf"(?: The input gives “(\w+)” to (\d+) of that node's (\d+) "
-            rf"other neighbours?{where}\.)?": self.of_neighbour,
+            rf"other neighbours?{where}\.)?"
+            r"(?: Even so, the model finds “\5” likelier without this link\.)?": self.of_neighbour,
             rf"(?:(\d+) of its (\d+) neighbours|Its one neighbour){where} ha\w+ the label “(\w+)”"
             r"(?:,(?: (\d+))?( from the input))?\.": self.of_group,
-            rf"The (\w+) is “(.+)” for (?:(\d+) of )?{neighbours}{where}\.": self.of_level,
-            rf"The (\w+) is empty for {neighbours}{where}\.": self.of_gaps,
+            rf"The (?:column )?(\w+) is “(.+)” for (?:(\d+) of )?{neighbours}{where}\.": self.of_level,
+            rf"The (?:column )?(\w+) is empty for {neighbours}{where}\.": self.of_gaps,
             rf"For (?:(\d+) of )?{neighbours}{where}, the (\w+) is (?:from )?(\d+)(?: to (\d+))?"
             r"(?:, with (\d+) in the middle)?\.": self.of_range,
             rf"It has (\d+) neighbours?{where}\.": self.of_degree,

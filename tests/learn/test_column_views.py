@@ -202,7 +202,7 @@ def test_explain_names_the_columns_and_words_that_mattered():
     first = found.columns[0]
     assert (first.name, first.of, first.value, first.effect > 1) == ("about", "node", features["about"][node], True)
     assert first.words[0] in WORDS[0]
-    assert f"For 0: Its about has “{first.words[0]}”" in " ".join(found.sentences())
+    assert f"For 0: Its column about has “{first.words[0]}”" in " ".join(found.sentences())
 
 
 @pytest.mark.parametrize("mixing", [np.eye(2) + 0.3, 1.3 - np.eye(2)], ids=["alike", "unlike"])

@@ -45,7 +45,7 @@ def past_neighbours(snapshot: Snapshot, solved: Solved | None, node: str, at: in
 def up_to_date(snapshot: Snapshot, solved: Solved, near: list[Near]) -> list[Near]:
     """Nodes of the task, with today's pins."""
     today = zip(near, *_today_in_task(snapshot, solved, np.array([each.at for each in near], int)), strict=True)
-    return [each._replace(label=label, known=known) for each, label, known in today]
+    return [each._replace(label=label, known=known, pinned=pinned) for each, label, known, pinned in today]
 
 
 def described(near: Near, solved: Solved | None, at: int | None) -> Linked:
@@ -53,10 +53,13 @@ def described(near: Near, solved: Solved | None, at: int | None) -> Linked:
     return Linked(id=near.id, label=near.label, known=near.known, past=near.edge is None, stance=near.stance, edge=edge)
 
 
-def _today_in_task(snapshot: Snapshot, solved: Solved, nodes: arrays.Array) -> tuple[list[str | None], list[bool]]:
-    """Each one's label, and whether that is known."""
+def _today_in_task(
+    snapshot: Snapshot, solved: Solved, nodes: arrays.Array
+) -> tuple[list[str | None], list[bool], list[bool]]:
+    """Each one's label, whether that is known, and whether by a pin."""
     today = solved.today(snapshot, nodes)
-    return today.label.to_list(), np.where(today.changed, today.known, solved.known[nodes] != NONE).tolist()
+    known = np.where(today.changed, today.known, solved.known[nodes] != NONE)
+    return today.label.to_list(), known.tolist(), (known & today.pinned).tolist()
 
 
 def labels_today(
@@ -67,7 +70,7 @@ def labels_today(
     labels, known = facts.label.to_list(), facts.is_stated().tolist()
     if solved:
         here = np.flatnonzero((at := arrays.search(ids, solved.task.ids)) != NONE)
-        for k, label, is_known in zip(here.tolist(), *_today_in_task(snapshot, solved, at[here]), strict=True):
+        for k, label, is_known, _ in zip(here.tolist(), *_today_in_task(snapshot, solved, at[here]), strict=True):
             if label not in (None, labels[k]):
                 labels[k], known[k] = label, is_known
     return labels, known
