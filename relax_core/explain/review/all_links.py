@@ -45,7 +45,7 @@ class NodeLink(BaseModel):
     table: str | None = None  # the related table that has the row
     entities: dict[str, str] = {}  # the others that the row names, by column
     columns: dict[str, str] = {}
-    past: bool = False  # whether it is from before the current graph, and so has no direction or columns
+    past: bool = False  # whether it is from before the current graph, and so has no columns
 
 
 class NodeLinks(BaseModel):
@@ -57,11 +57,12 @@ class NodeLinks(BaseModel):
 
 
 class _TaskEdge(NamedTuple):
-    """An edge as its task's contribution has it, which keeps no direction or columns."""
+    """An edge as its task's contribution has it, which keeps no columns."""
 
     id: str
     relation: str | None
     weight: float
+    direction: Direction | None
     task: str
     time: int
 
@@ -122,9 +123,11 @@ def _tasks_with(snapshot: Snapshot, node: str) -> list[Entry]:
 def _task_edges(snapshot: Snapshot, entries: Sequence[Entry], node: str) -> list[_TaskEdge]:
     found = []
     for _, task in snapshot.each(entries):
-        edges, others = _edges(task.edges, int((task.keys.key == key_of(node)).argmax()))
+        edges, others = _edges(task.edges, at := int((task.keys.key == key_of(node)).argmax()))
         relations = np.array([None, *task.relations])[task.edges.relation[edges]]
-        each = zip(task.ids.gather(others), relations, task.edges.weight[edges].tolist(), strict=True)
+        runs_from = np.zeros((len(edges), 2), bool) if task.runs_from is None else task.runs_from[edges]
+        ways = map(_way, *runs_from.T.tolist(), (task.edges.source[edges] == at).tolist())
+        each = zip(task.ids.gather(others), relations, task.edges.weight[edges].tolist(), ways, strict=True)
         found += [_TaskEdge(*edge, task.task_id, task.time) for edge in each]
     return found
 
@@ -172,9 +175,13 @@ def _direction(task: TaskArrays, edge: int, row: int, node: int) -> Direction | 
     forward = float(task.forward[edge])
     if task.edge_columns and row != NONE:
         forward = not task.edge_columns.backward[row]
-    if 0 < forward < 1:
-        return "both"
-    return "out" if bool(forward) == (task.edges.source[edge] == node) else "in"
+    return _way(forward > 0, forward < 1, task.edges.source[edge] == node)
+
+
+def _way(from_source: bool, from_target: bool, is_source: bool) -> Direction | None:
+    if from_source == from_target:
+        return "both" if from_source else None
+    return "out" if from_source == is_source else "in"
 
 
 def _of_row(task: TaskArrays, row: int, page: slice) -> tuple[int, list[NodeLink]]:

@@ -82,6 +82,8 @@ class Contribution:
     states: PackedStates | None = None  # of its new nodes, under that model
     replaces: int = 0  # the stamp of the first contribution that had its id, if that was another
     of_rows: bool = False  # whether its graph was made of rows with no time
+    # (m, 2) bool: whether any of an edge runs from its source, and from its target. Formats 1 and 2 did not keep it.
+    runs_from: Array | None = None
 
     @classmethod
     def of(cls, evidence: Evidence, keys: Keys, solution: Solution, stamp: int) -> Self:
@@ -126,6 +128,7 @@ class Contribution:
             model=solution.model if solution.states else "",
             states=solution.states,
             of_rows=task.is_untimed_rows,
+            runs_from=None if task.forward is None else np.column_stack([task.forward > 0, task.forward < 1]),
         )
 
     def only_naming(self, nodes: Array) -> Self:
@@ -212,6 +215,7 @@ class Contribution:
             answer=self.answer and Answer(self.answer.settings, self.answer.result.without(ids)),
             pinned=None if self.pinned is None else self.pinned[others],
             only_named=None if self.only_named is None else self.only_named[others],
+            runs_from=None if self.runs_from is None else self.runs_from[self.edges.within(kept)],
         )
 
     def to_bytes(self) -> bytes:
@@ -224,6 +228,8 @@ class Contribution:
             del columns["weight"]
         if not self.relations:
             del columns["relation"]
+        if self.runs_from is not None:
+            columns["runs_from"] = np.packbits(self.runs_from)
         if scores := self.out_of_fold:
             header["out of fold"] = scores.labels, scores.views
             columns |= {"scored": scores.node, "truth": scores.truth, "scores": scores.scores}
@@ -256,6 +262,8 @@ class Contribution:
             if "settings" in header:
                 result = ResultArrays.from_bytes(columns["result"].tobytes())
                 answer = Answer(header["settings"], result, int(header.get("rows", 0)))
+            if (runs_from := columns.get("runs_from")) is not None:
+                runs_from = np.unpackbits(runs_from)[: 2 * count].view(bool).reshape(count, 2)
             found = cls(
                 **{name: header[name] for name in ("task_id", "digest", "time", "stamp")},
                 marks=columns["marks"],
@@ -276,6 +284,7 @@ class Contribution:
                 states=PackedStates(columns["with_state"], columns["states"]) if "model" in header else None,
                 replaces=int(header.get("replaces", 0)),
                 of_rows="of rows" in header,
+                runs_from=runs_from,
             )
         except (LookupError, ValueError, TypeError) as error:
             raise Damaged.record("a contribution") from error

@@ -57,7 +57,7 @@ def test_small_tasks_come_first_and_past_ones_last(store, monkeypatch):
         edges = [{"source": source, "target": target} for source, target in pairs]
         label({"kb": "k", "time": f"2026-05-0{number}", "nodes": KNOWN, "edges": edges})
 
-    day(1, ("x", "old"), ("x", "n0"))
+    day(1, ("gone", "n0"), ("old", "x"), ("x", "n0"), ("x", "twice"), ("twice", "x"))
     kb, ring = KnowledgeBase("k"), [(f"n{k}", f"n{k + 1}") for k in range(600)]
     day(2, ("x", "n0"), ("n0", "x"), ("n1", "x"), ("x", "n2"), *ring)
     day(3, ("x", "late"))
@@ -67,11 +67,16 @@ def test_small_tasks_come_first_and_past_ones_last(store, monkeypatch):
         ("late", "out", 3, False),
         ("n0", "both", 2, False),
         ("n1", "in", 2, False),
-        ("n0", None, 1, True),
-        ("old", None, 1, True),
+        ("n0", "out", 1, True),
+        ("old", "in", 1, True),
+        ("twice", "both", 1, True),
     ]
+    assert [(each.id, each.direction) for each in kb.links("old").links] == [("x", "out")]
+    before = kb.links("x")
+    kb.erase("gone")
+    assert kb.links("x") == before
     monkeypatch.setattr(all_links, "_MOST_READ", 0)
-    assert [(each.id, each.time) for each in every_link(kb, "x", 3)[4:]] == [("old", None)]
+    assert {(each.id, each.time) for each in every_link(kb, "x", 3)[4:]} == {("old", None), ("twice", None)}
     assert [each.id for each in kb.links("old").links] == ["x"]
     with pytest.raises(NotFound):
         kb.links("nobody")
