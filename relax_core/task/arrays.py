@@ -1,5 +1,6 @@
 """Array types, and operations on node ids and node pairs."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,8 @@ FEW = 2000
 # Up to this many rows, a call to NumPy costs more than its arithmetic, so one kernel is quicker than several calls.
 FEW_ROWS = 64
 _WORTH_A_KERNEL = 100_000
+# One query of polars costs as much as reading this many single values, or searching for this many.
+_FEW_READS, _FEW_SEARCHES = 32, 2
 
 
 def text_column(values: Sequence[str | None]) -> pl.Series:
@@ -35,10 +38,17 @@ def split(joined: bytes) -> pl.Series:
 
 
 def take(ids: pl.Series, rows: Array) -> pl.Series:
+    if len(rows) <= _FEW_READS < len(ids):
+        return text_column([ids.item(row) for row in rows.tolist()])
     if max(len(ids), len(rows)) >= FEW:
         return ids.gather(rows).alias("id")
-    names = ids.to_list()
-    return text_column([names[row] for row in rows.tolist()])
+    return named(ids.to_list(), rows)
+
+
+def named(names: Sequence[str | None], codes: Array) -> pl.Series:
+    if len(codes) >= FEW:
+        return text_column(names).gather(codes)
+    return text_column([names[code] for code in codes.tolist()])
 
 
 def sorting(ids: pl.Series) -> Array:
@@ -77,6 +87,9 @@ def search(wanted: pl.Series, ordered: pl.Series) -> Array:
     """As `locate` among sorted ids, in a time that follows the number wanted."""
     if not len(ordered):
         return np.full(len(wanted), NONE)
+    if len(wanted) <= _FEW_SEARCHES and not wanted.has_nulls():
+        places = ((name, bisect_left(range(len(ordered) - 1), name, key=ordered.item)) for name in wanted.to_list())
+        return np.array([at if ordered.item(at) == name else NONE for name, at in places], np.int64)
     at = np.minimum(ordered.search_sorted(wanted).to_numpy(), len(ordered) - 1).astype(np.int64)
     return np.where((ordered.gather(at) == wanted).to_numpy(), at, NONE)
 

@@ -17,7 +17,7 @@ from relax_core import joining
 from relax_core.errors import InputError, StoreError
 from relax_core.explain.review.all_links import NodeLinks, links_of
 from relax_core.explain.review.handing_out import Handed, hand_out
-from relax_core.explain.review.profile import NodeProfile, look_up
+from relax_core.explain.review.profile import NodeProfile, ToJudge, look_up, to_judge
 from relax_core.explain.review.queue import ReviewQueue, review_queue
 from relax_core.ingest.frames.cells import is_gap, text_of, tidy
 from relax_core.ingest.ids.numbering import id_of
@@ -155,6 +155,12 @@ class KnowledgeBase:
         with self._looked_at() as found:
             [name] = self._spelt(found, [node])
             return read(found, self.name, lambda snapshot: look_up(snapshot, name))
+
+    def to_judge(self, node: Hashable) -> ToJudge:
+        """`node`, with the node's latest verdict and the labels to choose among, all as of one moment."""
+        with self._looked_at() as found:
+            [name] = self._spelt(found, [node])
+            return read(found, self.name, lambda snapshot: to_judge(snapshot, name))
 
     def links(self, node: Hashable, *, offset: int = 0, most: int = 50) -> NodeLinks:
         """A page of all a node's links, or of an entity's rows, the newest first."""

@@ -4,7 +4,7 @@ import secrets
 import shlex
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from relax_producer.web.api.verdicts import Before
 from relax_producer.web.charts import Charts
 from relax_producer.web.common import errors
 from relax_producer.web.common.choices import choices
-from relax_producer.web.common.service import Id, KbName, Offset, Serving, address
+from relax_producer.web.common.service import Id, KbName, Offset, Serving, address, kb_and_id
 from relax_producer.web.common.templating import render
 from relax_producer.web.common.tokens import Token
 
@@ -33,11 +33,13 @@ _BROWSER = "relax_reviewer"  # a cookie that tells apart reviewers who share a t
 
 
 def _link(kb: str) -> Callable[[str], str]:
-    return lambda node: address("kbs", "{kb}", "nodes", "{id}", kb=kb, node=node)
+    return cache(lambda node: address("kbs", "{kb}", "nodes", "{id}", kb=kb, node=node))
 
 
 def _page(request: Request, template: str, kb: str | None = None, **values: Any) -> HTMLResponse:
-    within = {"page": partial(address, "kbs", "{kb}", kb=kb), "api": partial(address, "api", "kbs", "{kb}", kb=kb)}
+    # A page asks for the same few addresses many times.
+    within = {"page": cache(partial(address, "kbs", "{kb}", kb=kb))}
+    within["api"] = cache(partial(address, "api", "kbs", "{kb}", kb=kb))
     shared = {"may_write": request.scope["may_write"], "address": address, "worded": errors.worded}
     token = request.scope["token"]
     shared |= {"may_review": token.may("review"), "role": token.secret and token.role, "who": request.scope["who"]}
@@ -112,14 +114,14 @@ def links(request: Request, service: Serving, name: KbName, node_id: Id, offset:
 
 
 @router.get("/kbs/{kb}/nodes/{id:path}")
-def node(request: Request, service: Serving, name: KbName, node_id: Id) -> Response:
+def node(request: Request, service: Serving) -> Response:
+    name, node_id = kb_and_id(request)
     kb = service.knowledge(name)
-    log = kb.log(node_id, most=1)  # first, as in `review`
     try:
-        found = kb.node(node_id)
+        found, log, labels = kb.to_judge(node_id)
     except NotFound:
         return _matches(request, kb, node_id, 404)
-    return _page(request, "node.html", name, node=found, log=log, choices=choices(found, kb.show().labels))
+    return _page(request, "node.html", name, node=found, log=log, choices=choices(found, labels))
 
 
 @router.get("/kbs/{kb}/queue")
@@ -128,7 +130,7 @@ def review(
 ) -> Response:
     """The node `at`, or the first after `after`. A place in one version of the order means nothing in another."""
     kb = service.knowledge(name)
-    labels = kb.show().labels  # With no such knowledge base, this makes the page an error, and not an empty queue.
+    kb.show()  # With no such knowledge base, this makes the page an error, and not an empty queue.
     token, browser = request.scope["token"], request.cookies.get(_BROWSER) or secrets.token_hex(8)
     try:
         handed = _handed(kb, token, browser, after, at)
@@ -136,8 +138,7 @@ def review(
         return _page(request, "review.html", name, queue=None, node=None)
     if version and version != handed.queue.version:
         handed = _handed(kb, token, browser, "", at)
-    # The verdict is read first. If one comes between the two, the page's own is refused, and hides nothing.
-    log, found = (kb.log(handed.node, most=1), kb.node(handed.node)) if handed.node else ([], None)
+    found, log, labels = kb.to_judge(handed.node) if handed.node else (None, [], [])
     shown = {"node": found, "choices": found and choices(found, labels), "log": log}
     answer = _page(request, "review.html", name, **dict(handed) | shown)
     answer.set_cookie(_BROWSER, browser, httponly=True)

@@ -1,6 +1,7 @@
 """All that there is to say of one node. Its cost follows the node's edges, and not the knowledge base's size."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
@@ -13,8 +14,9 @@ from relax_core.explain.variants import rows_of_edges
 from relax_core.knowledge.reading import browsing, current, graph
 from relax_core.knowledge.reading.browsing import Spell
 from relax_core.knowledge.reading.current import CurrentLabel
-from relax_core.knowledge.stored import inputs
+from relax_core.knowledge.stored import inputs, verdicts
 from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.knowledge.stored.verdicts import Verdict
 from relax_core.task.arrays import NONE
 
 _NEIGHBOURS, _COLUMNS, _EDGE_COLUMNS = 12, 200, 10
@@ -45,6 +47,18 @@ class NodeProfile(CurrentLabel):
     history: list[Spell]
     is_row: bool = False  # a timed one. Its neighbours are its entities
     is_entity: bool = False  # of timed rows. It has no label, and its neighbours are its latest rows
+
+
+class ToJudge(NamedTuple):
+    """All from one state, so that a verdict on what was shown notices any that came after."""
+
+    node: NodeProfile
+    log: list[Verdict]  # its latest, if it has one
+    labels: list[str]  # the knowledge base's
+
+
+def to_judge(snapshot: Snapshot, node: str) -> ToJudge:
+    return ToJudge(look_up(snapshot, node), verdicts.listed(snapshot, node, most=1), snapshot.head.named_labels())
 
 
 def look_up(snapshot: Snapshot, node: str) -> NodeProfile:

@@ -84,7 +84,7 @@ class Facts(NamedTuple):
         return found
 
     def shown(self) -> dict[str, Array | pl.Series]:
-        return {name: column for name, column in self._asdict().items() if name in CurrentLabel.model_fields}
+        return {name: column for name, column in self._asdict().items() if name != "pinned"}
 
 
 def get(snapshot: Snapshot, nodes: Sequence[str]) -> list[CurrentLabel]:
@@ -104,7 +104,8 @@ def _with_history(snapshot: Snapshot, node: CurrentLabel) -> CurrentLabel:
 def of(snapshot: Snapshot, nodes: Sequence[str]) -> list[CurrentLabel]:
     """The knowledge base may be empty."""
     ids = arrays.text_column([checked_name(node, "a node's id") for node in nodes])
-    columns = {name: list(values) for name, values in facts(snapshot, Keys.of(ids).key, ids).shown().items()}
+    found = facts(snapshot, Keys.of(ids).key, ids).shown()
+    columns = {name: each.to_list() if isinstance(each, pl.Series) else list(each) for name, each in found.items()}
     for name in ("time", "known_time", "pin_time"):
         columns[name] = [None if np.isnan(time) else moment(time) for time in columns[name]]
     # As text, so that a float32 keeps its short form.
@@ -144,13 +145,18 @@ def facts(snapshot: Snapshot, keys: Array, ids: pl.Series) -> Facts:
 
     def newest(*kinds: int) -> Array:
         """A row for each key; one of zeros where there is none."""
-        rows = last_rows(*(of_kind(found, kind) for kind in kinds))
+        if not (lists := [rows for kind in kinds if len(rows := of_kind(found, kind))]):
+            return np.zeros((len(keys), COLUMNS), np.int64)
+        rows = last_rows(*lists)
         return np.concatenate([rows, np.zeros((1, COLUMNS), np.int64)])[arrays.find(keys, rows[:, KEY])]
 
     pin, known, last = newest(PIN), newest(KEPT, KNOWN), newest(KEPT, LABELLED)
-    last = np.where(last[:, [KIND]] > 0, last, newest(UNLABELLED))
-    pinned = (pin[:, KIND] > 0) & ~overrules(_time(known), _time(pin), known[:, C] & LABEL_MASK != pin[:, C])
-    last = np.where(pinned[:, None], pin, last)
+    if not last[:, KIND].all():
+        last = np.where(last[:, [KIND]] > 0, last, newest(UNLABELLED))
+    known_time, pin_time = _time(known), _time(pin)
+    if (pinned := pin[:, KIND] > 0).any():
+        pinned &= ~overrules(known_time, pin_time, known[:, C] & LABEL_MASK != pin[:, C])
+        last = np.where(pinned[:, None], pin, last)
 
     code = np.where(last[:, KIND] == UNLABELLED, 0, last[:, C] & LABEL_MASK)
     probability = (last[:, C] >> LABEL_BITS).astype(np.int32).view(np.float32)
@@ -172,9 +178,9 @@ def facts(snapshot: Snapshot, keys: Array, ids: pl.Series) -> Facts:
         time=_time(last),
         known=snapshot.label_names(known[:, C] & LABEL_MASK),
         known_task=tasks[len(keys) :],
-        known_time=_time(known),
+        known_time=known_time,
         pin=snapshot.label_names(pin[:, C]),
-        pin_time=_time(pin),
+        pin_time=pin_time,
         pinned=pinned,
     )
 

@@ -31,13 +31,12 @@ class Updated(NamedTuple):
 
 def updated(snapshot: Snapshot, task: TaskArrays, result: ResultArrays, nodes: Array, is_stored: bool) -> Updated:
     """The task of a report need not be stored, and the knowledge base may then lack its labels."""
-    ids, names = arrays.take(task.ids, nodes), arrays.text_column([None, *result.labels])
-    label, known = arrays.take(names, result.label[nodes] + 1), result.known[nodes]
+    label, known = arrays.named([None, *result.labels], result.label[nodes] + 1), result.known[nodes]
     is_given, had_pin = (task.known[nodes] != NONE) & known, _had_pin(task, result, nodes)
-    if not (had_pin.any() or (snapshot.head.pins and _has_a_pin(snapshot, ids))):
+    if not (had_pin.any() or (snapshot.head.pins and _has_a_pin(snapshot, arrays.take(task.ids, nodes)))):
         return Updated(label, known, had_pin, had_pin, np.full(len(nodes), np.nan))
 
-    given = arrays.take(arrays.text_column([None, *task.labels]), task.known[nodes] + 1)
+    ids, given = arrays.take(task.ids, nodes), arrays.named([None, *task.labels], task.known[nodes] + 1)
     facts = current.facts(snapshot, Keys.of(ids).key, ids)
     is_new = is_given & facts.known_task.ne_missing(task.id).to_numpy() & facts.pin.ne_missing(given).to_numpy()
     is_new &= not is_stored

@@ -70,7 +70,7 @@ class Snapshot:
         return arrays.positions([None, *self.head.labels], labels)
 
     def label_names(self, codes: Array) -> pl.Series:
-        return arrays.take(arrays.text_column([None, *self.head.labels]), codes)
+        return arrays.named([None, *self.head.labels], codes)
 
     def names(self, kind: int, keys: Array) -> pl.Series:
         """The id that each key stands for. `kind` is NAME or TASK_NAME."""

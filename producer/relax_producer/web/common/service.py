@@ -82,8 +82,9 @@ def address(*parts: str, kb: str | None = None, node: str | None = None, **query
             filled[f"{{{name}}}"] = quote(value, safe="")
         elif value is not None:
             filled[f"{{{name}}}"], query[name] = _ELSEWHERE, value
-    given = urlencode({name: value for name, value in query.items() if value is not None})
-    return "/" + "/".join(filled.get(part, part) for part in parts) + f"?{given}" * bool(given)
+    path = "/" + "/".join([filled.get(part, part) for part in parts])
+    given = {name: value for name, value in query.items() if value is not None}
+    return f"{path}?{urlencode(given)}" if given else path
 
 
 def _named(segment: str, given: str | None, what: str) -> str:
@@ -97,6 +98,7 @@ def _named(segment: str, given: str | None, what: str) -> str:
     return checked_name(name if given is None else given, what)
 
 
+_KB, _ID = "the knowledge base's name", "the id"
 _INSTEAD = f"Percent-encoded. Or {_ELSEWHERE}, with the query parameter of this name."
 
 
@@ -114,14 +116,20 @@ async def _kb(
     segment: Annotated[str, Path(alias="kb", description=_INSTEAD)],
     given: Annotated[str | None, Query(alias="kb")] = None,
 ) -> str:
-    return _named(segment, given, "the knowledge base's name")
+    return _named(segment, given, _KB)
 
 
 async def _id(
     segment: Annotated[str, Path(alias="id", description=_INSTEAD)],
     given: Annotated[str | None, Query(alias="id")] = None,
 ) -> str:
-    return _named(segment, given, "the id")
+    return _named(segment, given, _ID)
+
+
+def kb_and_id(request: Request) -> tuple[str, str]:
+    """As `KbName` and `Id`, for a route that need not be described. FastAPI is slow to solve dependencies."""
+    path, query = request.path_params, request.query_params
+    return _named(path["kb"], query.get("kb"), _KB), _named(path["id"], query.get("id"), _ID)
 
 
 Serving = Annotated[Service, Depends(_service)]

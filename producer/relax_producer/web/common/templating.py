@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime
+from functools import cache
 from os.path import commonprefix
 from typing import Any
 
@@ -40,8 +41,9 @@ def _unbroken(text: str) -> Markup:
     >>> print(_unbroken("R&D " + 20 * "x"))
     <span class="whole">R&amp;D</span> xxxxxxxxxxxxxxxxxxxx
     """
-    whole = Markup('<span class="whole">{}</span>')
-    return Markup(" ").join(whole.format(word) if len(word) <= _LONGEST_WORD else word for word in text.split(" "))
+    words = zip(text.split(" "), str.split(escape(text), " "), strict=True)
+    whole = [f'<span class="whole">{safe}</span>' if len(word) <= _LONGEST_WORD else safe for word, safe in words]
+    return Markup(" ".join(whole))
 
 
 def _with_code(text: str) -> Markup:
@@ -92,6 +94,8 @@ _environment = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
+_environment.globals["cache"] = cache
+_environment.policies["json.dumps_kwargs"] = {}  # With any option, each call makes an encoder.
 _environment.filters |= {
     "percent": percent,
     "number": "{:,}".format,
