@@ -27,15 +27,15 @@ class EdgeIndex:
 
     def of(self, node: int) -> NodeEdges:
         edges, (order, starts) = self._evidence.edges, self._by_target
-        out = np.arange(*edges.source.searchsorted(np.array([node, node + 1], edges.source.dtype)))
+        out = np.arange(self._by_source[node], self._by_source[node + 1])
         into = np.sort(order[starts[node] : starts[node + 1]])
-        table = self._evidence.table_of[edges.relation[both := np.append(out, into)]]
+        table = self._evidence.table_of[edges.relation[both := np.concatenate([out, into])]]
         table[len(out) :] += table[len(out) :] > 0
-        return NodeEdges(np.append(edges.target[out], edges.source[into]), both, table)
+        return NodeEdges(np.concatenate([edges.target[out], edges.source[into]]), both, table)
 
     @cached_property
     def degree(self) -> Array:
-        return np.bincount(self._evidence.edges.source, minlength=self._evidence.nodes) + np.diff(self._by_target[1])
+        return np.diff(self._by_source) + np.diff(self._by_target[1])
 
     def described(self, edge: int, node: int) -> str | None:
         task = self._evidence.task
@@ -48,6 +48,11 @@ class EdgeIndex:
             values = ((column.name, column.shown(row)) for column in rows.columns.named[:_MOST_COLUMNS])
             said += [f"{name} {value:.30}" for name, value in values if value is not None]
         return ", ".join(said) or None
+
+    @cached_property
+    def _by_source(self) -> Array:
+        """Where each node's edges start, since they are sorted so."""
+        return np.append(0, np.cumsum(np.bincount(self._evidence.edges.source, minlength=self._evidence.nodes)))
 
     @cached_property
     def _by_target(self) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """Stored models: which takes over, which may answer a task, and what becomes of them in every edit."""
 
+import io
 import itertools
 import re
 import struct
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from rich.console import Console
 
 from builders import learn, write
 from graphs import ALIKE, UNRELATED, Planted
@@ -25,6 +27,7 @@ from relax_core.knowledge.writing import erasing
 from relax_core.opening import ledger_of
 from relax_core.stores.sqlite import SqliteStore
 from relax_producer import InputError, KnowledgeBase, label
+from relax_producer.cli import terminal
 from streams import Stream, answer, words
 
 
@@ -64,6 +67,10 @@ def test_a_task_with_enough_labels_leaves_a_model_and_small_tasks_name_it(relax,
     assert {line["model"] for line in (large, *small)} == {model["name"]}
     assert (model["status"], model["task"], model["known"]) == ("current", "large", stream.planted.known.sum())
     assert model["loss"] < model["base_loss"] / 2
+    (narrow := Console(width=80, record=True, file=io.StringIO())).print(terminal.models(KnowledgeBase("k").models()))
+    assert {model["name"], model["fitted"][:10], max(model["views"], key=model["views"].get)} <= {
+        *narrow.export_text().split()
+    }
     assert relax("kb", "check", "k").lines[0]["ok"]
     # Sent again, they count once and get the same answers.
     assert [line["nodes"] for line in relax("label", "tasks.jsonl").lines[1:]] == [line["nodes"] for line in small]

@@ -60,6 +60,7 @@ if TYPE_CHECKING:
     from relax_core.explain.explainer import Explanation
 
 _log = logging.getLogger("relax.store")
+_LOOK_UP_SECONDS = 1
 
 
 class KnowledgeBase:
@@ -158,9 +159,9 @@ class KnowledgeBase:
 
     def to_judge(self, node: Hashable) -> ToJudge:
         """`node`, with the node's latest verdict and the labels to choose among, all as of one moment."""
-        with self._looked_at() as found:
-            [name] = self._spelt(found, [node])
-            return read(found, self.name, lambda snapshot: to_judge(snapshot, name))
+        with self._opened(settled=False) as found:
+            head, [name] = joining.settle(found, self.name, seconds=_LOOK_UP_SECONDS), self._spelt(found, [node])
+            return read(found, self.name, lambda snapshot: to_judge(snapshot, name), head)
 
     def links(self, node: Hashable, *, offset: int = 0, most: int = 50) -> NodeLinks:
         """A page of all a node's links, or of an entity's rows, the newest first."""
@@ -399,7 +400,7 @@ class KnowledgeBase:
 
     def _looked_at(self) -> AbstractContextManager[Store]:
         """A look-up does not wait long behind an edit for the very latest scores."""
-        return self._opened(seconds=1)
+        return self._opened(seconds=_LOOK_UP_SECONDS)
 
 
 def _train_if_due(store: Store, kb: str) -> None:

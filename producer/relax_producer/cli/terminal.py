@@ -188,14 +188,13 @@ def verdicts(found: "Sequence[Verdict]") -> RenderableType:
 def models(found: "Sequence[ModelInfo]") -> RenderableType:
     if not found:
         return Text("It has no model. A task with enough known labels fits one, and so does `relax kb train`.")
-    rows = [
-        (m.name, m.status, m.fitted, m.task, m.known, f"{m.loss:.3g}", f"{m.base_loss:.3g}", shares(m.views))
-        for m in found
-    ]
-    headings = ["model", "status", "fitted", "task", "known", "loss", "of guessing", "heaviest views"]
+    rows = [(m.name, m.status, m.fitted, m.known, f"{m.loss:.3g}", f"{m.base_loss:.3g}") for m in found]
+    headings = ["model", "status", "fitted", "known", "loss", "of guessing"]
+    # These are too long for columns.
+    views = [Text(printable(f"{m.name} was fitted on {m.task}. Heaviest views: {shares(m.views)}")) for m in found]
     reasons = [Text(printable(f"{m.name} did not take over: {m.rejected}.")) for m in found if m.rejected]
     thresholds = [Text(printable(f"{m.name}: {note}")) for m in found if m.threshold for note in m.threshold.notes()]
-    return Group(table(headings, rows), *reasons, *thresholds)
+    return Group(table(headings, rows), *views, *reasons, *thresholds)
 
 
 def explanations(found: "Sequence[Explanation]") -> RenderableType:

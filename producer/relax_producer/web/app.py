@@ -53,6 +53,7 @@ def make_app(service: Service) -> ASGIApp:
         exception_handlers=dict.fromkeys(errors.HANDLED, _refusal),
     )
     app.state.service = service
+    app.add_route("/kbs/{kb}/nodes/{id:path}", pages.node, include_in_schema=False)
     for module in (scoring, submitting, jobs, events, knowledge, verdicts, monitoring):
         app.include_router(module.router, prefix="/api")
     app.include_router(pages.router, include_in_schema=False)

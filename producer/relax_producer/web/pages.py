@@ -113,10 +113,10 @@ def links(request: Request, service: Serving, name: KbName, node_id: Id, offset:
     return _page(request, "links.html", name, found=found, offset=offset, most=_LINKS)
 
 
-@router.get("/kbs/{kb}/nodes/{id:path}")
-def node(request: Request, service: Serving) -> Response:
+def node(request: Request) -> Response:
+    """The page most asked for. It is a plain route, since FastAPI's own work would be a tenth of its time."""
     name, node_id = kb_and_id(request)
-    kb = service.knowledge(name)
+    kb = request.app.state.service.knowledge(name)
     try:
         found, log, labels = kb.to_judge(node_id)
     except NotFound:

@@ -52,6 +52,7 @@ class NodeLinks(BaseModel):
     id: str
     is_entity: bool
     total: int
+    related: int  # of those, the rows of related tables
     links: list[NodeLink]
     next: int | None  # the offset of the next page, if there is one
 
@@ -70,11 +71,11 @@ class _TaskEdge(NamedTuple):
 def links_of(snapshot: Snapshot, node: str, offset: int, most: int) -> NodeLinks:
     solved = graph.cached(snapshot, Solved.of) if inputs.are_kept(snapshot.existing()) else None
     at, page = solved.index(node) if solved else None, slice(offset, offset + most)
-    is_entity = False
+    is_entity, related = False, 0
     if not (solved and solved.task.is_of_timed_rows):
         total, links = _of_node(snapshot, solved, node, at, page)
     elif at is None:
-        total, links = _of_entity(solved.task, node, page)
+        total, related, links = _of_entity(solved.task, node, page)
         is_entity = total > 0
     else:
         total, links = _of_row(solved.task, at, page)
@@ -83,7 +84,7 @@ def links_of(snapshot: Snapshot, node: str, offset: int, most: int) -> NodeLinks
     if at is None or not snapshot.head.rows:  # A row's entities have no labels.
         _add_labels(snapshot, solved, [link for link in links if link.id is not None])
     following = page.stop if page.stop < total else None
-    return NodeLinks(id=node, is_entity=is_entity, total=total, links=links, next=following)
+    return NodeLinks(id=node, is_entity=is_entity, total=total, related=related, links=links, next=following)
 
 
 def _of_node(
@@ -190,7 +191,8 @@ def _of_row(task: TaskArrays, row: int, page: slice) -> tuple[int, list[NodeLink
     return len(named), [NodeLink(id=name, relation=column) for column, name in named.items()][page]
 
 
-def _of_entity(task: TaskArrays, name: str, page: slice) -> tuple[int, list[NodeLink]]:
+def _of_entity(task: TaskArrays, name: str, page: slice) -> tuple[int, int, list[NodeLink]]:
+    """How many rows name it, how many of those are of related tables, and the page."""
     assert task.row_data
     roles = [(table, link) for table in task.row_data.tables(len(task.ids)) for link in table.links]
     found = [np.flatnonzero(link.is_to(name)) for _, link in roles]
@@ -211,7 +213,8 @@ def _of_entity(task: TaskArrays, name: str, page: slice) -> tuple[int, list[Node
             columns=_shown((table.columns if table.name else task.columns).named, row),
         )
 
-    return len(at), list(map(link, np.lexsort((at, times))[::-1][page].tolist()))
+    related = sum(len(named) for (table, _), named in zip(roles, found, strict=True) if table.name)
+    return len(at), related, list(map(link, np.lexsort((at, times))[::-1][page].tolist()))
 
 
 def _entities(links: Sequence[Link], row: int) -> dict[str, str]:

@@ -6,6 +6,7 @@ Those of later nodes are in their tasks' contributions, and so in the table.
 
 import itertools
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 
@@ -24,6 +25,7 @@ _PAGE_BYTES = 4096
 _MOST_CACHED_PAGES = 4096
 
 
+@cache
 def entry_type(width: int) -> np.dtype[np.void]:
     return np.dtype([("key", "<i8"), ("state", "<u2", (width,))])
 

@@ -77,6 +77,8 @@ class Snapshot:
         distinct = arrays.distinct(keys)
         found = self.table.rows(ranges(kind, distinct))
         at = arrays.find(keys, found[found[:, A] == 0, KEY])
+        if len(keys) < arrays.FEW:
+            return arrays.named([None, *rows.names(found).to_list()], at + 1)
         return arrays.take(arrays.text_column([None]).append(rows.names(found)), at + 1)
 
     def newest(self, count: int, until: int | None = None) -> list[Entry]:

@@ -102,3 +102,15 @@ def test_the_api_has_a_page_and_a_failed_download_is_one(serve, page):
     expect(page.locator("h1")).to_have_text("Not found")
     assert ("404" in page.faults.pop(), page.inner_text("main code")) == (True, "relax kb list")
     assert "no knowledge base" in http.get("/api/kbs/k/labels", headers={"Accept": "text/html, */*"}).json()["detail"]
+
+
+def test_the_page_asks_no_more_once_the_reader_has_signed_out(serve, chromium):
+    url = serve(token="secret").base_url
+    with chromium.new_context() as context:
+        (page := context.new_page()).clock.install()
+        page.goto(f"{url.copy_with(username='me', password='secret')}/jobs")
+        page.get_by_role("button", name="Sign out").click()
+        expect(page.locator("h1")).to_have_text("You are signed out")
+        page.evaluate("() => { window.asked = 0; window.fetch = () => { asked++; return Promise.reject(); }; }")
+        page.clock.run_for(30_000)
+        assert page.evaluate("asked") == 0

@@ -93,6 +93,7 @@ def test_an_entity_lists_all_its_rows_and_is_found_without_its_kind(relax, serve
     assert [(each.id, each.relation, each.entities["terminal"], each.label) for each in paid] == [
         (id, "card", f"terminal:{terminal}", kb.seen(id).label) for id, terminal in own.select("id", "terminal").rows()
     ]
+    assert kb.links(f"card:{card}").related == 1
     assert (described.id, described.table, [*described.columns]) == (None, "cards", ["country", "days_open"])
     assert [each.id for each in kb.links(paid[0].id).links] == [f"card:{card}", paid[0].entities["terminal"]]
 
@@ -124,3 +125,10 @@ def test_a_phone_breaks_no_label_or_date_and_a_label_with_no_node_is_listed(serv
         page.goto(f"{base}/kbs/k{path}")
         assert (broken_words(page), fits_a_phone(page)) == ([], True), path
     assert page.inner_text("tr:has-text('customer-facing') td") == "0"
+
+
+def test_a_date_in_a_reason_is_kept_on_one_line(serve, page):
+    label(task("a=A b=B", "a-x b-y", kb="k", id="2026-05-04"))
+    label(task("a=A b=B", "a-z b-y", kb="k", id="2026-05-05"))
+    page.goto(f"{serve().base_url}/kbs/k/nodes/x")
+    expect(page.locator(".reasons").get_by_text("2026-05-04.", exact=True)).to_have_css("white-space", "nowrap")

@@ -127,7 +127,7 @@ async def _id(
 
 
 def kb_and_id(request: Request) -> tuple[str, str]:
-    """As `KbName` and `Id`, for a route that need not be described. FastAPI is slow to solve dependencies."""
+    """As `KbName` and `Id`, for a route that has no dependencies."""
     path, query = request.path_params, request.query_params
     return _named(path["kb"], query.get("kb"), _KB), _named(path["id"], query.get("id"), _ID)
 

@@ -2,7 +2,7 @@
 
 import re
 from datetime import datetime
-from functools import cache
+from functools import lru_cache
 from os.path import commonprefix
 from typing import Any
 
@@ -12,7 +12,7 @@ from rich import filesize
 
 from relax_core.ingest.values.reading import counted
 
-_LONGEST_WORD = 16
+_LONGEST_WORD, _CACHED_PARTS = 16, 1024
 
 
 def percent(share: float | None) -> str:
@@ -44,6 +44,17 @@ def _unbroken(text: str) -> Markup:
     words = zip(text.split(" "), str.split(escape(text), " "), strict=True)
     whole = [f'<span class="whole">{safe}</span>' if len(word) <= _LONGEST_WORD else safe for word, safe in words]
     return Markup(" ".join(whole))
+
+
+def _unbroken_at_hyphens(text: str) -> str:
+    """For a sentence, whose lines otherwise end between words.
+
+    >>> print(_unbroken_at_hyphens("A&B on 2026-05-10."))
+    A&amp;B on <span class="whole">2026-05-10.</span>
+    """
+    if "-" not in text:
+        return text
+    return Markup(" ").join(_unbroken(word) if "-" in word else word for word in text.split(" "))
 
 
 def _with_code(text: str) -> Markup:
@@ -94,7 +105,7 @@ _environment = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_environment.globals["cache"] = cache
+_environment.globals["cache"] = lru_cache(_CACHED_PARTS)  # for macros that draw the same thing many times
 _environment.policies["json.dumps_kwargs"] = {}  # With any option, each call makes an encoder.
 _environment.filters |= {
     "percent": percent,
@@ -103,6 +114,7 @@ _environment.filters |= {
     "counted": counted,
     "shortened": shortened,
     "unbroken": _unbroken,
+    "unbroken_at_hyphens": _unbroken_at_hyphens,
     "with_code": _with_code,
     "told_apart": _told_apart,
     "when": _when,

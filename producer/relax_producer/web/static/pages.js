@@ -11,6 +11,7 @@ const setBusy = busy => main().ariaBusy = busy;
 
 function say(text, id = "status") {
   const place = document.getElementById(id);
+  if (!place) return;  // Signing out empties the page.
   place.textContent = text;
   place.hidden = id === "alert" && !text;
 }

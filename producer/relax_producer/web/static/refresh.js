@@ -26,7 +26,8 @@
   }
 
   async function refresh() {
-    if (document.hidden || document.querySelector("main").ariaBusy === "true") return;
+    // Signing out takes it off the page, and a request would then have the browser ask for the token.
+    if (!live.isConnected || document.hidden || document.querySelector("main").ariaBusy === "true") return;
     let answer, page;
     try {
       // From the origin, since fetch refuses an address that holds a password.
