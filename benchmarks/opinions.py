@@ -19,8 +19,8 @@ from relax_core.ingest.frames.layout import Layout
 from relax_core.run import run
 from relax_core.stores.sqlite import SqliteStore
 from relax_producer.opinions.corrections import LABELS, Given
+from relax_producer.opinions.grammar.lexicon import lexicon_polarity, vader
 from relax_producer.opinions.language import English
-from relax_producer.opinions.lexicon import lexicon_polarity, vader
 from relax_producer.opinions.products import Analysis
 from relax_producer.opinions.reading.reviews import ReviewColumns, read_products
 

@@ -49,8 +49,8 @@ def label_opinions(
     """
     if not all(map(find_spec, _NEEDED if lexicon else (*_NEEDED, *_NEEDED_BY_A_MODEL))):
         raise RelaxError("opinions needs an optional extra. In the project's folder, run: pip install '.[opinions]'")
+    from relax_producer.opinions.grammar.lexicon import read_lexicon, vader
     from relax_producer.opinions.language import English
-    from relax_producer.opinions.lexicon import read_lexicon, vader
     from relax_producer.opinions.products import Analysis
 
     if lexicon and sentiment_model:
@@ -88,9 +88,9 @@ def _polarity(
     words: Mapping[str, int], by_words: bool, model: FileName | None, say: Callable[[str], None]
 ) -> "Polarity":
     if by_words:
-        from relax_producer.opinions.lexicon import lexicon_polarity
+        from relax_producer.opinions.grammar.lexicon import lexicon_polarity
 
         return partial(lexicon_polarity, words)
-    from relax_producer.opinions.polarity import DEFAULT_MODEL, ModelPolarity
+    from relax_producer.opinions.sides.polarity import DEFAULT_MODEL, ModelPolarity
 
     return ModelPolarity(os.fspath(model or os.environ.get("RELAX_SENTIMENT_MODEL") or DEFAULT_MODEL), words, say)

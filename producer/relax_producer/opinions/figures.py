@@ -5,8 +5,8 @@ from functools import partial
 
 from spacy.tokens import Span, Token
 
-from relax_producer.opinions.clauses import clause_of, judging
-from relax_producer.opinions.lexicon import opinions_of, sign_of
+from relax_producer.opinions.grammar.clauses import clause_of, judging
+from relax_producer.opinions.grammar.lexicon import opinions_of, sign_of
 
 _EXAMPLE_WORDS, _EXAMPLE_LENGTH, _LONGEST_WORD = 12, 300, 30
 Scored = Sequence[tuple[Span, float]]  # mentions, each with its polarity

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from spacy.tokens import Doc, Span, Token
 from wordfreq import zipf_frequency
 
-from relax_producer.opinions.clauses import judging
+from relax_producer.opinions.grammar.clauses import judging
+from relax_producer.opinions.grammar.lexicon import opinions_of
+from relax_producer.opinions.grammar.mentions import is_judged_action, is_mention
 from relax_producer.opinions.language import English
-from relax_producer.opinions.lexicon import opinions_of
-from relax_producer.opinions.mentions import is_judged_action, is_mention
 
 _LONGEST = 6  # tokens
 # A phrase that no opinion word is tied to is still a target if it is named this often.
@@ -90,7 +90,7 @@ def _is_a_topic(word: Token, english: English) -> bool:
 
 
 def _phrases(word: Token) -> Iterator[Span]:
-    """A noun, and the compounds that it ends: `quality`, `picture quality`. Or the verb in `easy to use`."""
+    """A noun, and the compounds that it ends: `quality`, `picture quality`; `Mark 2`; the verb in `easy to use`."""
     doc = word.doc
     if (
         ((word.is_stop or len(word) < 2) and not _hyphen(doc, word.i - 1))
@@ -103,6 +103,8 @@ def _phrases(word: Token) -> Iterator[Span]:
         yield doc[word.i : word.i + 1]
     if word.pos_ not in ("NOUN", "PROPN") or not word.text[0].isalnum():
         return
+    if word.pos_ == "PROPN" and any(each.i == word.i + 1 and each.is_digit for each in word.rights):
+        yield doc[word.i : word.i + 2]
     first = word.i
     while word.i - first < _LONGEST - 2:
         while first > 1 and _hyphen(doc, first - 1):

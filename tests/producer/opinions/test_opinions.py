@@ -33,7 +33,7 @@ def _loaded_once():
     """The parser takes a second to load, and the sentiment model has to be fetched."""
     import spacy
 
-    from relax_producer.opinions import polarity
+    from relax_producer.opinions.sides import polarity
 
     try:
         polarity.ModelPolarity(polarity.DEFAULT_MODEL, {}, print)
@@ -184,8 +184,38 @@ def test_a_plain_statement_or_a_passing_mention_is_on_neither_side(relax, said, 
     assert counts(relax("opinions", reviews("pot.txt", *[said] * 4)))[target] == (4, 0, 0)
 
 
-def test_what_had_to_be_replaced_is_a_complaint(relax):
-    assert counts(relax("opinions", reviews("pot.txt", *["They had to replace the pump."] * 4)))["pump"] == (4, 0, 4)
+def test_ways_of_speaking_that_take_a_side_and_their_lookalikes():
+    cases = [
+        ("They had to replace the pump.", "pump", -1),
+        ("Two months later the motor went out.", "motor", -1),
+        ("The fan stopped working.", "fan", -1),
+        ("The app never crashes.", "app", 1),
+        ("The valve may leak.", "valve", 0),
+        ("The grill gives you perfect toast right out of the box.", "grill", 1),
+        ("The drawer does not close.", "drawer", -1),
+        ("It has a low price.", "price", 1),
+        ("The resolution is low.", "resolution", -1),
+        ("It is well worth the money.", "money", 1),
+        ("The tray is too shallow.", "tray", -1),
+        ("The bell is not loud enough.", "bell", -1),
+        ("The only drawback is the spout.", "spout", -1),
+        ("The best thing is the dial.", "dial", 1),
+        ("I have had no problems with the hinge.", "hinge", 1),
+        ("I have had problems with the latch.", "latch", -1),
+        ("I wish it had a timer.", "timer", -1),
+        ("It needs a longer cord.", "cord", -1),
+        ("It lacks a thermostat.", "thermostat", -1),
+        ("Comfort: poor.", "comfort", -1),
+        ("Do not buy this blender.", "blender", -1),
+        ("I never read the manual.", "manual", 0),
+        ("I was worried that the glass would crack.", "glass", 0),
+        ("It died after a week of use.", "use", 0),
+        ("The sound is great. It sounds wonderful.", "sound", 2),
+        ("Brewly 2 is wonderful.", "brewly 2", 1),
+    ]
+    [table] = label_opinions(reviews("pot.txt", *[said for said, *_ in cases] * 4))
+    found = {row["target"]: (row["positive"] - row["negative"]) / 4 for row in table.to_dicts()}
+    assert {target: found.get(target) for _, target, _ in cases} == {target: side for _, target, side in cases}
 
 
 def test_the_example_is_the_clearest_sentence(relax):
@@ -235,7 +265,7 @@ def test_the_model_reads_what_no_word_list_can_and_each_side_has_its_example(rel
 
 
 def test_the_classifier_gives_the_figures_of_the_transformers_library():
-    from relax_producer.opinions import bert, polarity
+    from relax_producer.opinions.sides import bert, polarity
 
     texts = ["I bought the kettle on Monday.", "Took forever to play discs", "The CAFÉ's lid is so-so"]
     batches = bert.Classifier(polarity._fetched(polarity.DEFAULT_MODEL, print)).classify(texts)
@@ -279,7 +309,7 @@ def save_model(folder, words_in, numbers):
 
 @pytest.mark.parametrize("form", [("tokenizer.json", "F32"), ("vocab.txt", "F16"), ("vocab.txt", "BF16")])
 def test_a_model_gives_the_same_figures_however_it_was_saved(form):
-    from relax_producer.opinions import bert
+    from relax_producer.opinions.sides import bert
 
     def figures(folder):
         batches = bert.Classifier(folder).classify(["The lids is BAD", "the lid", "bad thing"])
@@ -293,7 +323,7 @@ def test_a_model_gives_the_same_figures_however_it_was_saved(form):
 def test_a_model_of_the_hub_needs_no_vocab_txt(monkeypatch):
     import huggingface_hub as hub
 
-    from relax_producer.opinions import polarity
+    from relax_producer.opinions.sides import polarity
 
     def download(name, file):
         if not (folder / file).exists():
@@ -308,7 +338,7 @@ def test_a_model_of_the_hub_needs_no_vocab_txt(monkeypatch):
 
 
 def test_no_clause_is_scored_twice_and_none_is_kept_as_text(relax, monkeypatch):
-    from relax_producer.opinions import bert
+    from relax_producer.opinions.sides import bert
 
     scored, classify = [], bert.Classifier.classify
     monkeypatch.setattr(bert.Classifier, "classify", lambda self, texts: scored.extend(texts) or classify(self, texts))
@@ -328,7 +358,7 @@ def test_no_clause_is_scored_twice_and_none_is_kept_as_text(relax, monkeypatch):
 def test_the_model_comes_from_a_folder_or_the_refusal_names_the_other_ways(relax, monkeypatch, tmp_path):
     import huggingface_hub as hub
 
-    from relax_producer.opinions import polarity
+    from relax_producer.opinions.sides import polarity
 
     name, folder = reviews("pot.txt", "The lid is bad."), polarity._fetched(polarity.DEFAULT_MODEL, print)
     monkeypatch.setattr(hub.constants, "HF_HUB_OFFLINE", True)

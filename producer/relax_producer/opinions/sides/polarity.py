@@ -1,6 +1,7 @@
-"""Whether a mention is praise or a complaint, by a pretrained model's reading of its clause."""
+"""Whether a mention is praise or a complaint, by the grammar and a pretrained model's reading of its clause."""
 
 import hashlib
+import math
 import re
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,14 +14,15 @@ from huggingface_hub.errors import RemoteEntryNotFoundError
 from spacy.tokens import Span, Token
 
 from relax_core.errors import InputError, RelaxError
-from relax_producer.opinions import bert
-from relax_producer.opinions.clauses import judging, wording
-from relax_producer.opinions.stance import Support, support
+from relax_producer.opinions.grammar.clauses import judging, wording
+from relax_producer.opinions.sides import bert
+from relax_producer.opinions.sides.stance import Support, certain_side, support
+from relax_producer.opinions.sides.words import for_reviews
 
 DEFAULT_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 # A model of two classes has no way to say "neither" but to be unsure, so the less the parse bears it out, the surer
 # it must be. One with a neutral class needs only a majority.
-_SURE = {Support.DIRECT: 0.95, Support.WORDED: 0.995, Support.TOPIC: 0.999, Support.INVOLVED: 0.9995}
+_SURE = {Support.DIRECT: 0.95, Support.WORDED: 0.99, Support.OBJECT: 0.999, Support.INVOLVED: 0.9995}
 _SURE_WITH_NEUTRAL = 0.6
 _OTHER_WAYS = (
     "Name a model of the Hugging Face hub, or a folder that has one, with {sentiment_model}; "
@@ -31,7 +33,7 @@ Progress = Callable[[int, int], None]
 
 class ModelPolarity:
     def __init__(self, name: str, opinion_words: Mapping[str, int], say: Callable[[str], None]) -> None:
-        self._opinion_words = opinion_words
+        self._opinion_words, self._review_words = opinion_words, for_reviews(opinion_words)
         folder = Path(name).expanduser() if Path(name).expanduser().is_dir() else _fetched(name, say)
         try:
             self._classifier = bert.Classifier(folder)
@@ -41,19 +43,27 @@ class ModelPolarity:
             raise InputError(f"cannot run the sentiment model {name!r}: {error}.", _OTHER_WAYS) from error
 
     def __call__(self, mentions: Sequence[Span], progress: Progress) -> list[float]:
-        """For each, how sure the model is: above 0 for praise, below for a complaint, and 0 if it is neither."""
-        clauses = [judging(mention.root, self._opinion_words) for mention in mentions]
-        scores = self._scores(list(dict.fromkeys(wording(clause) for clause in clauses if clause)), progress)
-        return [
-            self._if_supported(scores[wording(clause)], clause, mention.root) if clause else 0.0
-            for mention, clause in zip(mentions, clauses, strict=True)
-        ]
+        """For each, how sure it is: above 0 for praise, below for a complaint, and 0 if it is neither."""
+        found = [float(certain_side(mention.root, self._review_words)) for mention in mentions]
+        # The model is the slow part, so it reads only the clauses whose score could count.
+        doubtful: dict[int, tuple[str, float, float]] = {}
+        for at, mention in enumerate(mentions):
+            if not found[at] and (clause := judging(mention.root, self._opinion_words)):
+                praise, complaint = (self._needed(clause, mention.root, side) for side in (1, -1))
+                if min(praise, complaint) < math.inf:
+                    doubtful[at] = wording(clause), praise, complaint
+        scores = self._scores(list(dict.fromkeys(text for text, *_ in doubtful.values())), progress)
+        for at, (text, praise, complaint) in doubtful.items():
+            if not -complaint <= scores[text] <= praise:
+                found[at] = scores[text]
+        return found
 
-    def _if_supported(self, score: float, clause: Span, word: Token) -> float:
-        found = support(clause, word, 1 if score > 0 else -1, self._opinion_words)
+    def _needed(self, clause: Span, word: Token, side: int) -> float:
+        """How sure the model must be of that side."""
+        found = support(clause, word, side, self._review_words)
         if found is Support.NONE:
-            return 0.0
-        return score if abs(score) > (_SURE[found] if self._signs.all() else _SURE_WITH_NEUTRAL) else 0.0
+            return math.inf
+        return _SURE[found] if self._signs.all() else _SURE_WITH_NEUTRAL
 
     def _scores(self, texts: list[str], progress: Progress) -> dict[str, float]:
         """Those of earlier products and runs are reused. They are kept under hashes, so no review's text is."""

@@ -3,6 +3,7 @@
 from spacy.tokens import Span, Token
 
 _NOUNS = ("NOUN", "PROPN")
+_MANNERS = ("well", "fine", "great", "better", "worse", "fast", "faster", "slow", "slower")
 # Whatever the tagger says, a word in one of these places is used as a noun.
 _PLACES_OF_NOUNS = ("nsubj", "nsubjpass", "dobj", "pobj")
 
@@ -16,8 +17,19 @@ def is_mention(phrase: Span) -> bool:
     if word.dep_ in ("compound", "nmod", "amod", "npadvmod") and word.head.i > word.i and word.head.pos_ != "VERB":
         return word.pos_ == "PROPN" and word.head.pos_ == "NOUN"
     if word.pos_ == "VERB":
-        return is_judged_action(word)
+        return is_judged_action(word) or _is_judged_in_manner(word)
     return word.pos_ in _NOUNS or word.dep_ in _PLACES_OF_NOUNS
+
+
+def _is_judged_in_manner(verb: Token) -> bool:
+    """ "It sounds great" judges the sound, and "it runs smoothly" how it runs."""
+    is_personal = any(each.dep_ == "nsubj" and each.lower_ in ("i", "we", "you", "he", "she") for each in verb.lefts)
+    if is_personal or verb.dep_ not in ("ROOT", "conj", "ccomp") or any(each.dep_ == "dobj" for each in verb.rights):
+        return False
+    return any(
+        each.dep_ == "acomp" or (each.dep_ == "advmod" and (each.lower_ in _MANNERS or each.lower_.endswith("ly")))
+        for each in verb.rights
+    )
 
 
 def is_judged_action(word: Token) -> bool:

@@ -24,7 +24,7 @@ def lexicon_polarity(
 
 def opinions_of(word: Token, polarity: Mapping[str, int]) -> list[int]:
     """+1 or -1 for each opinion word that is about `word`, after negation."""
-    words = dict.fromkeys(each for first in _said_of(word) for each in _with_conjuncts(first))
+    words = dict.fromkeys(each for first in said_of(word) for each in _with_conjuncts(first))
     return [sign for said in words if (sign := sign_of(said, polarity))]
 
 
@@ -38,7 +38,7 @@ def sign_of(said: Token, polarity: Mapping[str, int]) -> int:
     return -sign if is_negated(said) else sign
 
 
-def _said_of(word: Token) -> Iterator[Token]:
+def said_of(word: Token) -> Iterator[Token]:
     yield from (child for child in word.children if child.dep_ == "amod")
     for clause in (child for child in word.children if child.dep_ == "relcl"):
         yield from _predicate(clause)
@@ -75,7 +75,7 @@ def _with_conjuncts(word: Token) -> Iterator[Token]:
 
 
 def is_negated(said: Token) -> bool:
-    word, negations = said, 0
+    word, negations = said, int(_is_played_down(said))
     while True:
         for child in word.children:
             negations += child.dep_ == "nsubj" and (
@@ -90,6 +90,14 @@ def is_negated(said: Token) -> bool:
             wished = word.lemma_ == "be" and any(child.lower_ in ("could", "should") for child in word.children)
             return (negations + (wished and said.tag_ in ("JJR", "RBR"))) % 2 == 1
         word = word.head
+
+
+def _is_played_down(word: Token) -> bool:
+    """As in "few problems" or "nothing to criticize"; but not "a few problems"."""
+    if word.tag_ == "VB" and word.dep_ in ("relcl", "acl", "xcomp", "advcl"):
+        return any(each.lower_ in ("nothing", "little") and each.dep_ in ("attr", "dobj") for each in word.ancestors)
+    before = {each.lower_ for each in word.subtree if each.i < word.i}
+    return word.tag_ == "NNS" and bool(before & {"few", "fewer", "less", "zero"}) and "a" not in before
 
 
 def vader() -> dict[str, int]:

@@ -8,7 +8,7 @@ from spacy.tokens import Span, Token
 _CONTRASTS = {"but", "although", "though", "however", "whereas", "except", "while", "yet", "despite", ";"}
 _LEFT_OUT = ("however", "although", "despite")
 _FINITE = ("VBD", "VBZ", "VBP", "MD")
-_SUBJECTS = ("nsubj", "nsubjpass", "expl")
+SUBJECTS = ("nsubj", "nsubjpass", "expl")
 _FEWEST_WORDS = 2
 
 
@@ -34,7 +34,7 @@ def clause_of(word: Token) -> Span:
 
 def only_narrates(clause: Span, opinion_words: Mapping[str, int]) -> bool:
     """As "I ordered the pizza" does: it tells what the writer did, and no word in it describes or judges."""
-    subjects = {word.lower_ for word in clause if word.dep_ in _SUBJECTS}
+    subjects = {word.lower_ for word in clause if word.dep_ in SUBJECTS}
     return bool(subjects and subjects <= {"i", "we"}) and not any(
         word.pos_ in ("ADJ", "ADV")
         or word.dep_ in ("neg", "amod")
@@ -54,7 +54,7 @@ def judging(word: Token, opinion_words: Mapping[str, int]) -> Span | None:
     if word.dep_ != "dobj" or own.end == len(word.doc):
         return None
     following = clause_of(word.doc[own.end])
-    subject = next((each for each in following if each.dep_ in _SUBJECTS), None)
+    subject = next((each for each in following if each.dep_ in SUBJECTS), None)
     return following if subject is not None and subject.lower_ in ("it", "they", "both") else None
 
 
@@ -78,7 +78,7 @@ def _cuts(word: Token) -> list[int]:
         return [word.i]
     # "Loved the pasta and hated the wine" has no second subject.
     is_second = word.tag_ in _FINITE and word.dep_ == "conj" and _has(word, "dobj") and _has(word.head, "dobj")
-    if word.pos_ not in ("VERB", "AUX") or not (is_second or _has(word, *_SUBJECTS)):
+    if word.pos_ not in ("VERB", "AUX") or not (is_second or _has(word, *SUBJECTS)):
         return []
     if word.dep_ == "conj":
         start = word.left_edge.i
@@ -89,7 +89,7 @@ def _cuts(word: Token) -> list[int]:
 
 def _cuts_in_a_list(sentence: Span) -> list[int]:
     """In a sentence with no subject, such as "Excellent food, awful service": between described things."""
-    if any(word.tag_ in _FINITE and _has(word, *_SUBJECTS) for word in sentence):
+    if any(word.tag_ in _FINITE and _has(word, *SUBJECTS) for word in sentence):
         return []
     joints = [word.i for word in sentence[1:] if word.lower_ in (",", "and", "&") and word.nbor(-1).text != ","]
     cuts, doc = [sentence.start], sentence.doc
@@ -109,5 +109,5 @@ def _has(word: Token, *places: str) -> bool:
 
 
 def _stands_alone(part: Span) -> bool:
-    has_topic = any(word.pos_ in ("NOUN", "PROPN") or word.dep_ in _SUBJECTS for word in part)
+    has_topic = any(word.pos_ in ("NOUN", "PROPN") or word.dep_ in SUBJECTS for word in part)
     return has_topic and sum(not (word.is_punct or word.pos_ == "CCONJ") for word in part) >= _FEWEST_WORDS

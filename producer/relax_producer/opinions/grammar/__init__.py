@@ -1,0 +1,1 @@
+"""What the parse of a sentence tells: its clauses, its mentions, and what is said of each."""

@@ -1,0 +1,1 @@
+"""Whether a mention is praise, a complaint or neither."""
