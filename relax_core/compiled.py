@@ -51,6 +51,15 @@ def inlined(function: F) -> F:
     return cast(F, numba.njit(forceinline=True, _nrt=False, error_model="numpy")(function))
 
 
+@numba.njit(_nrt=False, fastmath={"reassoc"})  # type: ignore[untyped-decorator]
+def dot(one: Any, other: Any) -> float:
+    """Of two float32 vectors, summed in whichever order is quickest."""
+    total = numba.float32(0)
+    for k in range(len(one)):
+        total += one[k] * other[k]
+    return total  # type: ignore[no-any-return]
+
+
 def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
     return builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
 

@@ -19,7 +19,6 @@ from relax_core.knowledge.stored import draft, rows
 from relax_core.knowledge.table import reading, records, segments
 from relax_core.knowledge.upkeep import compaction
 from relax_core.knowledge.writing import learning
-from relax_core.learn.stack import training_sets
 from relax_core.opening import open_store
 from relax_core.settings import Settings
 from relax_core.stores import server
@@ -118,12 +117,6 @@ def slicing(request, monkeypatch):
     if request.param == "in slices":
         for module, name, value in SLICES:
             monkeypatch.setattr(module, name, value)
-
-
-@pytest.fixture
-def few_trees(monkeypatch):
-    """As many as a large task gets. On tiny tasks, setting up each tree is most of the time."""
-    monkeypatch.setattr(training_sets, "_MOST_TREES", training_sets._FEWEST_TREES)
 
 
 @pytest.fixture

@@ -3,11 +3,7 @@ import runpy
 import subprocess
 import sys
 
-import pytest
-
 from builders import EXAMPLES, write
-
-pytestmark = pytest.mark.usefixtures("few_trees")
 
 TEAMS = {
     "payments": "checkout invoices ledger refunds",

@@ -15,7 +15,7 @@ GUIDE = (ROOT / "docs/rows.md").read_text()
 
 
 @pytest.fixture(autouse=True)
-def in_the_shop(few_trees, monkeypatch):
+def in_the_shop(monkeypatch):
     monkeypatch.setattr(row_backtest, "_CUTS", (2 / 3,))
     shutil.copytree(EXAMPLES / "shop", ".", dirs_exist_ok=True, ignore=shutil.ignore_patterns("relax.db*"))
 

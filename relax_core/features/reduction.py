@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,6 +16,7 @@ _SAMPLE = 20_000
 # Rarer words hardly show in the leading singular vectors, and each would take a row of the model.
 _MOST_INPUTS = 20_000
 _MOST_LEVELS, NARROWEST = 64, 16
+_SPARE_AXES, _PASSES, _ROUNDING = 10, 3, 1e-12
 
 
 @storable("svd")
@@ -29,11 +30,9 @@ class Svd:
     @classmethod
     def fit(cls, block: Block, width: int, length: float | None = None) -> Self:
         """`length` is that of a usual row afterwards."""
-        from sklearn.utils.extmath import randomized_svd
-
         sample = block.first(_MOST_INPUTS).values[:: 1 + block.values.shape[0] // _SAMPLE]
         with threads.alone():
-            axes = randomized_svd(sample, min(width, *sample.shape), n_iter=2, random_state=0)[2].T
+            axes = _leading_axes(sample, min(width, *sample.shape))
             values = np.asarray(sample @ axes, np.float64)
         scale = length / max(np.sqrt(values.var(axis=0).sum()), 1e-9) if length else 1
         return cls(np.ascontiguousarray(axes * scale, np.float32), (values.mean(axis=0) * scale).astype(np.float32))
@@ -46,6 +45,23 @@ class Svd:
         values = threads.product(block.first(len(self.axes)).values, self.axes)
         values -= self.mean
         return Block(values, origins)
+
+
+def _leading_axes(values: Any, count: int) -> Array:
+    """The right singular vectors, by randomised subspace iteration (Halko, Martinsson and Tropp 2011)."""
+    sketch = np.random.default_rng(0).standard_normal((values.shape[1], count + _SPARE_AXES), np.float32)
+    for _ in range(_PASSES):
+        sketch = values.T @ _orthonormal(values @ sketch)
+    axes = _orthonormal(sketch)[:, :count]
+    return np.pad(axes, ((0, 0), (0, count - axes.shape[1])))
+
+
+def _orthonormal(columns: Array) -> Array:
+    """Their left singular vectors, the largest first. Products of matrices are several times as quick as a QR."""
+    exact = columns.astype(np.float64)
+    squares, axes = np.linalg.eigh(exact.T @ exact)
+    kept = np.flatnonzero(squares > _ROUNDING * squares[-1:])[::-1]
+    return np.asarray(exact @ (axes[:, kept] / np.sqrt(squares[kept])), np.float32)
 
 
 @storable("reduction")

@@ -4,8 +4,8 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
-from functools import cache, partial
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,8 +21,8 @@ WORTH_SHARING = 1_000_000
 _BLOCKS_PER_THREAD = 8
 _FEW_PRODUCTS = 200_000  # For so many multiplications, or one row, limiting BLAS takes longer than doing without it.
 _count: int | None = None
-# Of `process_wide`: how many callers are inside, and what restores each setting.
-_lock, _inside, _first = threading.Lock(), 0, dict[object, AbstractContextManager[Any]]()
+# Of `alone`: how many callers are inside, and what restores BLAS's thread count.
+_lock, _inside, _limit = threading.Lock(), 0, ExitStack()
 
 
 def use(count: int | None) -> None:
@@ -38,37 +38,30 @@ def _pool(count: int, pid: int) -> ThreadPoolExecutor:
 
 
 @contextmanager
-def process_wide(setting: Callable[[], AbstractContextManager[Any]]) -> Iterator[None]:
-    """For a setting that all threads share. The last to leave restores it, since they leave in any order."""
+def alone() -> Iterator[None]:
+    """Keeps BLAS to the calling thread. Its own threads would change roundings, and hang after a fork.
+
+    All threads share that setting, so the last to leave restores it.
+    """
     global _inside
     with _lock:
-        (entered := setting()).__enter__()
-        _first.setdefault(setting, entered)
+        if not _inside:
+            _limit.enter_context(_blas().limit(limits=1))
         _inside += 1
     try:
         yield
     finally:
         with _lock:
             _inside -= 1
-            while _first and not _inside:
-                _first.popitem()[1].__exit__(None, None, None)
-
-
-@contextmanager
-def alone() -> Iterator[None]:
-    """Keeps BLAS and OpenMP to the calling thread. Their own threads would change roundings, and hang after a fork."""
-    import sklearn  # noqa: F401  Loads the libraries that are to be found.
-
-    with process_wide(_one_thread("blas", True)), _one_thread("openmp", True)():
-        yield
+            if not _inside:
+                _limit.close()
 
 
 @cache
-def _one_thread(api: str, with_sklearn: bool = False) -> Callable[[], AbstractContextManager[Any]]:
-    """It limits the libraries that are loaded by now, so they are looked for again once scikit-learn is."""
+def _blas() -> Any:
     from threadpoolctl import ThreadpoolController
 
-    return partial(ThreadpoolController().select(user_api=api).limit, limits=1)
+    return ThreadpoolController().select(user_api="blas")
 
 
 def each(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
@@ -83,7 +76,7 @@ def product(values: Any, weights: Array) -> Array:
         return np.asarray(values @ weights, np.float32)
     if len(values) <= FEW_ROWS and (len(values) - 1) * weights.size <= _FEW_PRODUCTS:
         return _product(np.ascontiguousarray(values, np.float32), np.ascontiguousarray(weights, np.float32))
-    with process_wide(_one_thread("blas")):
+    with alone():
         return np.asarray(values @ weights, np.float32)
 
 

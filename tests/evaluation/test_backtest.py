@@ -7,8 +7,6 @@ from builders import EXAMPLES
 from logs import DAILY, day, made_log, until
 from relax_producer import InputError, evaluate, read_tasks
 
-pytestmark = pytest.mark.usefixtures("few_trees")
-
 
 def scores(log, *nodes, rank="fraud", horizon=2, **keywords):
     found = evaluate(read_tasks(log, nodes=nodes, rank=rank, **DAILY), horizon=horizon, **keywords)

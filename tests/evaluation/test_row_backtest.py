@@ -13,8 +13,6 @@ from relax_producer import evaluate, read_tasks, write_report
 from relax_producer.web.common.templating import percent
 from shops import ROWS, day, made_shop
 
-pytestmark = pytest.mark.usefixtures("few_trees")
-
 PAYMENTS, CARDS = made_shop(days=80)
 TIME, FRAUD = pl.col("time"), pl.col("chargeback") == "yes"
 

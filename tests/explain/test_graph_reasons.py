@@ -19,8 +19,6 @@ from relax_core.learn.inputs.evidence import gather_evidence
 from relax_core.learn.inputs.memory import Memory
 from relax_producer import AsyncClient, KnowledgeBase, explain, label, label_tasks, read_tasks
 
-pytestmark = pytest.mark.usefixtures("few_trees")
-
 
 def texts(node, kb="k"):
     return [reason.text for reason in KnowledgeBase(kb).node(node).reasons]

@@ -17,8 +17,6 @@ from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table import reading
 from relax_producer import KnowledgeBase, NotFound, label, label_tasks, read_tasks
 
-pytestmark = pytest.mark.usefixtures("few_trees")
-
 CHAIN = task("a=A b=B", "a-x x-z b-y", kb="k")
 
 

@@ -4,12 +4,10 @@ import re
 from collections import Counter
 
 import polars as pl
-import pytest
 
 from builders import EXAMPLES
 from relax_producer import KnowledgeBase, label_tasks, read_tasks
 
-pytestmark = pytest.mark.usefixtures("few_trees")
 LOG, OWNERS, SERVICES = (EXAMPLES / f"week{name}.csv" for name in ("", "_owners", "_services"))
 WITH_NO_FIGURE = r"Its label rests [a-z ,'’]+\.|It is a close call with “\w+”\.|Its [a-z ]+, taken together\."
 

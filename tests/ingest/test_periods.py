@@ -207,7 +207,6 @@ def same(one, other):
 
 @settings(max_examples=6, phases=[Phase.generate])
 @given(st.integers(0, 99), st.integers(2, 7), st.sampled_from([{"rank": "fraud"}, {}, {"method": "classic"}]))
-@pytest.mark.usefixtures("few_trees")
 def test_the_future_changes_no_result_and_night_by_night_is_one_run(seed, cut, options):
     log, cases = made_log(seed, days=8, nodes=40, rows=30, caught=3)
     cases = cases.with_columns(label=pl.when(pl.col("id") % 4 == 0).then(pl.lit("ok")).otherwise("label"))

@@ -146,7 +146,7 @@ def test_a_submission_whose_answer_is_lost_is_not_queued_again_after_its_job_has
         assert (worker.drain(), worker.endings()) == ([], [("k", "t0")])
 
 
-def test_a_cell_that_only_a_model_tells_apart_does_not_get_the_earlier_answer(worker, few_trees):
+def test_a_cell_that_only_a_model_tells_apart_does_not_get_the_earlier_answer(worker):
     planted = Planted(np.eye(2) + 1, nodes=300, share=0.5)
     stream = Stream(planted, {"plan": np.array(["1.1", "1.10", "none"])[np.append(planted.truth[:-2], [2, 2])]}, late=1)
     stream.nodes[0]["plan"] = "trial"

@@ -145,7 +145,7 @@ def test_years_of_labels_do_not_put_training_off_beyond_a_day(new, row_days, day
 
 
 @pytest.mark.parametrize("is_garbled", [False, True])
-def test_a_graph_counts_new_labels_and_pins_and_is_judged_on_them(worker, few_trees, is_garbled):
+def test_a_graph_counts_new_labels_and_pins_and_is_judged_on_them(worker, is_garbled):
     stream = Stream(Planted([[9, 1], [1, 9]], share=0.6), late=80)
     learn(worker.store, stream.large())
     old, truth = answering(), stream.planted.truth[stream.late.start :]
@@ -177,7 +177,7 @@ def test_a_server_of_a_file_trains_by_itself_in_another_process_at_a_low_priorit
     assert (job["state"], job["attempts"], len(KB.models())) == ("done", 2, 2)
 
 
-def test_a_model_is_trained_and_held_over_http(on_redis, serve, few_trees):
+def test_a_model_is_trained_and_held_over_http(on_redis, serve):
     api, stream = serve(), Stream(Planted([[9, 1], [1, 9]]))
     assert api.post("/api/kbs/k/train").status_code == 404
     first = label(stream.large()).model

@@ -189,7 +189,6 @@ def test_a_case_that_is_deleted_is_cleared_with_a_window_as_without(night, windo
 
 
 @pytest.mark.parametrize("options", [{"rank": "fraud", "top": 20}, {}], ids=["ranking", "labels"])
-@pytest.mark.usefixtures("few_trees")
 def test_the_order_of_the_rows_changes_no_queue(options):
     log, cases = made_log(1, days=4, nodes=120, rows=40)
     cases = cases.with_columns(label=pl.when(pl.col("id") % 3 == 0).then(pl.lit("ok")).otherwise("label"))

@@ -229,7 +229,6 @@ class Nights(RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize("kind", ["sqlite", pytest.param("redis", marks=pytest.mark.server)])
-@pytest.mark.usefixtures("few_trees")
 def test_the_nightly_command_behaves_as_the_model(kind, own_redis):
     folder = own_redis(*DURABLE, "--rdbcompression", "no").folder if kind == "redis" else Path.cwd()
     with (with_a_worker if kind == "redis" else LocalClient)(Settings.load()) as client:

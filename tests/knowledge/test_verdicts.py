@@ -18,8 +18,6 @@ from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table.reading import LsmTree
 from relax_producer import InputError, KnowledgeBase, NotFound, VerdictConflict, label
 
-pytestmark = pytest.mark.usefixtures("few_trees")
-
 
 @pytest.fixture
 def kb(store):

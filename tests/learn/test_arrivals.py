@@ -1,12 +1,9 @@
 """A node that comes alone is labelled about as it would be in the whole graph."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 
-from builders import learn, write
+from builders import learn
 from graphs import ALIKE, UNLIKE, UNRELATED, Planted
 from relax_core.stores.sqlite import SqliteStore
 from relax_producer import InputError, KnowledgeBase, explain, label
@@ -229,17 +226,6 @@ def test_a_late_node_is_explained_by_the_model():
     )
     assert found.probabilities == pytest.approx(answer(label(stream.small(node)), node).probabilities)
     assert any(column.words for column in found.columns)
-
-
-def test_answering_loads_no_scikit_learn():
-    stream = columns()
-    label(stream.large())
-    assert any("trees" in view for view in KnowledgeBase("k").models()[0].views)
-    program = (
-        "import sys, relax_producer as r; r.label_tasks(r.read_tasks(sys.argv[1])); print('sklearn' in sys.modules)"
-    )
-    name = write(stream.small(stream.late[0]))
-    assert subprocess.check_output([sys.executable, "-c", program, name], text=True) == "False\n"
 
 
 def test_a_neighbour_that_was_never_seen_is_noted(fitted):

@@ -9,7 +9,6 @@ import polars as pl
 import pytest
 import scipy.sparse as sp
 
-from builders import write
 from graphs import ALIKE, UNRELATED, Planted
 from relax_core.learn import views
 from relax_core.learn.stack import context
@@ -146,14 +145,6 @@ def test_a_forked_worker_trains_the_same_trees(client, workers):
     planted = Planted(ALIKE, nodes=400, share=0.5)
     graph = planted.graph(planted.numbers(1, 3))
     assert client.result(client.submit(graph), timeout=180) == label(graph)
-
-
-def test_a_task_with_no_columns_loads_no_learner():
-    program = (
-        "import sys, relax_producer as r; r.label_tasks(r.read_tasks(sys.argv[1])); print('sklearn' in sys.modules)"
-    )
-    name = write(Planted(ALIKE, share=0.3).task())
-    assert subprocess.check_output([sys.executable, "-c", program, name], text=True) == "False\n"
 
 
 def test_a_tiny_task_trains_no_trees():

@@ -12,8 +12,6 @@ from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.learn.ranking import weighing
 from relax_producer import InputError, KnowledgeBase, evaluate, explain, label, label_graph, read_tasks
 
-pytestmark = pytest.mark.usefixtures("few_trees")
-
 
 def precision_of_the_last_days(table, log, cases):
     rows = table.join(cases.select(node=pl.col("id").cast(str), at="known_from"), on="node", how="left")

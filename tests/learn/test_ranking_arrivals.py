@@ -113,7 +113,7 @@ def sampled_at_random(share):
     return label({"kb": "k", "nodes": nodes, "edges": [{"source": a, "target": b} for a, b in ends]} | RANKED)
 
 
-def test_a_suspect_is_not_cleared_by_a_late_node_that_links_to_it(few_trees):
+def test_a_suspect_is_not_cleared_by_a_late_node_that_links_to_it():
     large = sampled_at_random(0.4)
     suspects = [node.id for node in large.nodes if node.label is None and node.probabilities["0"] > 0.15]
     late = label(linked("new", suspects[:3], nodes=[{"id": "new", "risk": -3.0}]))
@@ -121,7 +121,7 @@ def test_a_suspect_is_not_cleared_by_a_late_node_that_links_to_it(few_trees):
     assert (late.labels, [node.label for node in KnowledgeBase("k").get(*suspects[:3])]) == ({"new": "1"}, [None] * 3)
 
 
-def test_a_late_node_is_no_suspect_for_being_alone_after_a_task_with_no_unknown_node(few_trees):
+def test_a_late_node_is_no_suspect_for_being_alone_after_a_task_with_no_unknown_node():
     large = sampled_at_random(1)
     late = label(linked("new", [0], nodes=[{"id": "new", "risk": -3.0}]))
     assert (late.model, answer(late, "new").label) == (large.model, "1")

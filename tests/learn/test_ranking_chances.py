@@ -8,8 +8,6 @@ from builders import learn
 from logs import day, labelled, made_log
 from relax_core.stores.sqlite import SqliteStore
 
-pytestmark = pytest.mark.usefixtures("few_trees")
-
 
 @pytest.mark.parametrize(("nodes", "caught"), [(900, 2), (200, 4), (150, 8)])  # About 0.7%, 7% and 23% are hits.
 def test_past_outcomes_give_the_share_that_will_be_confirmed(nodes, caught):

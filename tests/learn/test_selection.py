@@ -17,8 +17,6 @@ from relax_core.task import storable
 from relax_core.task.arrays import NONE
 from relax_producer import label_graph
 
-pytestmark = pytest.mark.usefixtures("few_trees")
-
 NODES = 1200
 ALIKE, UNLIKE, RING = np.eye(2) + 0.1, 1.05 - np.eye(2), np.array([[1, 0.5], [0.5, 12]])
 

@@ -80,7 +80,7 @@ def test_a_join_that_fails_is_not_tried_again_at_once(store, monkeypatch, caplog
     assert len(tries) == 1 and "kb check" in caplog.text
 
 
-def test_repairing_gives_up_a_graphs_entry(store, few_trees):
+def test_repairing_gives_up_a_graphs_entry(store):
     kb, nodes = KnowledgeBase(KB), [{"id": k, "label": "ab"[k % 2]} for k in range(80)]
     edges = [{"source": k, "target": (k + step) % 80} for k in range(80) for step in (2, 4)]
     [task] = read_tasks({"kb": KB, "nodes": [*nodes, {"id": 80}], "edges": [*edges, {"source": 80, "target": 0}]})

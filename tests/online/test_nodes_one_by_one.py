@@ -125,7 +125,7 @@ def stored(snapshot):
 
 
 @pytest.mark.parametrize("scene", [bare, columns, priors_and_weights, relations, edge_columns, ranking])
-def test_requests_get_the_answers_of_tasks_and_leave_the_same(scene, scorer, few_trees, monkeypatch):
+def test_requests_get_the_answers_of_tasks_and_leave_the_same(scene, scorer, monkeypatch):
     monkeypatch.setattr(neighbours, "_MOST_PAGES", 3)
     stream, chance = scene(), random.Random(0)
     with closing(open_store(Settings.load())) as store, closing(SqliteStore(None)) as twin:
@@ -253,7 +253,7 @@ def test_a_new_model_needs_no_join_and_takes_no_state_of_the_old(store, fitted, 
 
 
 @pytest.mark.parametrize("scene", [columns, relations, ranking])
-def test_nodes_that_come_during_a_training_get_the_states_of_its_model(scene, scorer, few_trees, monkeypatch):
+def test_nodes_that_come_during_a_training_get_the_states_of_its_model(scene, scorer, monkeypatch):
     def fit(*arguments):
         found = usual(*arguments)
         answers.extend(scorer.score("k", body) for body in during)

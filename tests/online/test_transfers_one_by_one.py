@@ -102,7 +102,7 @@ def histories(monkeypatch):
 
 
 @pytest.mark.parametrize("seed", [0, 1])
-def test_requests_give_what_the_file_would(seed, histories, monkeypatch, few_trees):
+def test_requests_give_what_the_file_would(seed, histories, monkeypatch):
     monkeypatch.setattr(scorers, "_JOIN_SECONDS", (1e9, 1e9))
     chance, (in_file, in_request), found = random.Random(seed), histories, {}
     past, future = together(transfers(chance, 0, 240)), list(transfers(chance, 240, 280))

@@ -16,7 +16,6 @@ from relax_producer.cli import screen, terminal
 from relax_producer.common.stores import opened
 from relax_producer.web.report import findings
 
-pytestmark = pytest.mark.usefixtures("few_trees")
 FLAGS = ["--rows", "--link=card", "--link=terminal", "--time-column=Paid At", "--label-column=chargeback", "--delay=7d"]
 
 

@@ -29,8 +29,6 @@ from servers import until
 from shops import day
 from streams import Stream
 
-pytestmark = pytest.mark.usefixtures("few_trees")
-
 PAYMENTS = changing_shop(0, days=46, payments_a_day=120, change=30, fraud=0.12)
 TIME = pl.col("time")
 

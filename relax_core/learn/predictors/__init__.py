@@ -1,1 +1,1 @@
-"""Fitted classifiers as plain arrays. They need no scikit-learn, so they outlive the version that fitted them."""
+"""Learners, and the classifiers that they fit. Those are plain arrays, so they outlive the version that fitted them."""

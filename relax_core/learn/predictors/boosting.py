@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from relax_core.compiled import inlined, kernel
+from relax_core.learn.predictors.learners import Learner, TrainingData
 from relax_core.learn.predictors.linear import UNSEEN
 from relax_core.learn.predictors.trees import LEAF, Trees
 from relax_core.task.arrays import Array
@@ -21,14 +22,16 @@ _PENALTY = 5.0  # on the square of a leaf's value
 
 
 @dataclass(frozen=True)
-class Boosting:
+class Boosting(Learner):
     rounds: int
     rate: float
     leaves: int
     share_tried: float  # of the inputs, by each tree
 
-    def fit(self, values: Array, truth: Array, labels: int) -> Trees:
-        """There must be two labels among the examples. With more, each of the commonest gets a tree in every round."""
+    def fit(self, data: TrainingData, rows: Array) -> Trees:
+        """With over two labels, each of the commonest gets a tree in every round."""
+        assert data.weight is None
+        values, truth, labels = data.values if rows.all() else data.values[rows], data.truth[rows], data.labels
         classes, counts = np.unique(truth, return_counts=True)
         grown = np.array([1]) if len(classes) == 2 else np.sort(np.argsort(-counts, kind="stable")[:_MOST_GROWN])
         inputs, rng = values.shape[1], np.random.default_rng(0)

@@ -1,7 +1,7 @@
 """Linear classifiers, on the inputs themselves or on a kernel of them; and the mean of several classifiers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol, Self
 
@@ -35,6 +35,14 @@ class Linear:
         return cls(np.zeros((inputs, labels), np.float32), np.zeros(labels, np.float32))
 
     @classmethod
+    def each_of(cls, rows: Array, seen: Array) -> list[Self]:
+        """From float32 (classifiers, labels, weights and a bias), centred among the labels that each has seen."""
+        rows = rows * seen[..., None]
+        rows -= rows.sum(axis=1, keepdims=True) * (seen / seen.sum(axis=1, keepdims=True, dtype=np.float32))[..., None]
+        rows[~seen, -1] = UNSEEN
+        return [cls(each[:-1], each[-1]) for each in map(np.ascontiguousarray, rows.mT)]
+
+    @classmethod
     def mean(cls, members: Sequence[Self]) -> Self:
         """Of their log odds, which is one more linear classifier. A label counts only in those that have seen it."""
         seen = np.array([member.bias > UNSEEN for member in members])
@@ -54,15 +62,20 @@ class GaussianKernel:
     linear: Linear
 
     def predict(self, values: Any) -> Array:
-        distance = threads.product(values, self.landmarks) * np.float32(-2)
-        distance += self._squares
-        distance += np.einsum("nd,nd->n", values, values)[:, None]
-        distance *= np.float32(-self.gamma)
-        return self.linear.predict(np.exp(distance, out=distance))
+        return self.linear.predict(likeness(values, self.landmarks, self._squares, self.gamma))
 
     @cached_property
     def _squares(self) -> Array:
         return np.asarray(np.square(self.landmarks).sum(axis=0))
+
+
+def likeness(values: Array, landmarks: Array, squares: Array, gamma: float) -> Array:
+    """The Gaussian kernel. `squares` are the landmarks' squared lengths."""
+    distance = threads.product(values, landmarks) * np.float32(-2)
+    distance += squares
+    distance += np.einsum("nd,nd->n", values, values)[:, None]
+    distance *= np.float32(-gamma)
+    return np.exp(distance, out=distance)
 
 
 @storable("mean")
@@ -81,4 +94,7 @@ class Mean:
 def averaged(members: Sequence[Predictor]) -> Predictor:
     if len(linear := [member for member in members if isinstance(member, Linear)]) == len(members):
         return Linear.mean(linear)
+    kernels = [member for member in members if isinstance(member, GaussianKernel)]
+    if len(kernels) == len(members) and all(each.landmarks is kernels[0].landmarks for each in kernels):
+        return replace(kernels[0], linear=Linear.mean([each.linear for each in kernels]))
     return members[0] if len(members) == 1 else Mean(tuple(members))

@@ -1,7 +1,6 @@
-"""Makes a view from a scikit-learn classifier: each known node is scored by one that was fitted without it."""
+"""Makes a view from a learner: each known node is scored by a classifier that was fitted without it."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from relax_core.features.feature import Block, Origin
 from relax_core.graph import threads
 from relax_core.learn.inputs.folds import dealt
 from relax_core.learn.inputs.probabilities import FLOOR, agreement, logs
-from relax_core.learn.predictors.learners import Learner, fitted, fitting
+from relax_core.learn.predictors.learners import Fit, Learner, TrainingData, fitted_all
 from relax_core.learn.predictors.linear import Mean, Predictor, averaged
 from relax_core.learn.stack import blend
 from relax_core.learn.stack.context import Context
@@ -98,17 +97,16 @@ def cross_fit(
     """
     if not len(given.nodes) or (given.label == given.label[0]).all() or not (block := inputs(given.nodes)).width:
         return None
-    with fitting():
-        training = _Training(context, block.values, given)
-        if (fits := training.finish(learners)) is None:
-            return None
-        members = [fit.predictor for fit in fits[: 1 if wanted is None and context.evidence.nodes > LARGE else None]]
-        if len(given.nodes) < blend.FEWEST_TO_FIT:  # on all of them, since none can be spared
-            members = [training.fit(learners[len(learners) // 2], NONE).predictor]
-        rest = np.ones(context.evidence.nodes, bool) if wanted is None else wanted.copy()
-        rest[given.nodes] = False
-        others = None if wanted is None else context.probabilities()
-        scores = predicted(context, inputs, averaged(members), np.flatnonzero(rest), others, wanted)
+    training = _Training(context, block.values, given)
+    if (fits := training.finish(learners)) is None:
+        return None
+    members = [fit.predictor for fit in fits[: 1 if wanted is None and context.evidence.nodes > LARGE else None]]
+    if len(given.nodes) < blend.FEWEST_TO_FIT:  # on all of them, since none can be spared
+        members = [training.fits([learners[len(learners) // 2]], [NONE])[0].predictor]
+    rest = np.ones(context.evidence.nodes, bool) if wanted is None else wanted.copy()
+    rest[given.nodes] = False
+    others = None if wanted is None else context.probabilities()
+    scores = predicted(context, inputs, averaged(members), np.flatnonzero(rest), others, wanted)
     tried = np.empty((len(given.nodes), context.folds.labels), np.float32)
     for fold, fit in enumerate(fits):
         tried[given.fold == fold] = fit.held_out
@@ -150,43 +148,36 @@ def predicted(
     return Scores(logs(p, floor), effects=effects if context.monitor.explaining else None)
 
 
-class _Fit(NamedTuple):
-    predictor: Predictor
-    held_out: Array  # its probabilities for the examples of its own fold
-
-
 class _Training:
     def __init__(self, context: Context, values: Any, given: TrainingNodes) -> None:
-        self._context, self._values, self._given = context, values, given
-        self._fits: dict[tuple[Learner, int], _Fit] = {}
+        self._context, self._given = context, given
+        self._data = TrainingData(values, given.label, context.folds.labels, tick=context.monitor.tick)
+        self._fits: dict[tuple[Learner, int], Fit] = {}
 
-    def finish(self, learners: Sequence[Learner]) -> list[_Fit] | None:
+    def finish(self, learners: Sequence[Learner]) -> list[Fit] | None:
         """The best learner's fit for each fold; or None if a first try on a sample adds nothing."""
         given, learner = self._given, learners[len(learners) // 2]
         if (size := len(given.nodes)) >= _SAMPLED:
-            scores = np.concatenate([fit.held_out for fit in threads.each(partial(self.fit, learner), _SAMPLE)])
+            scores = np.concatenate([fit.held_out for fit in self.fits([learner], _SAMPLE)])
             nodes = np.concatenate([given.nodes[given.fold == k] for k in _SAMPLE])
             if not self._adds_enough(nodes, logs(scores)):
                 return None
-        if size >= blend.FEWEST_TO_CALIBRATE:
+        if size >= blend.FEWEST_TO_CALIBRATE and len(learners) > 1:
             learner = self._best(learners, given.folds[: -(-_CHOOSING * len(given.folds) // size)])
-        return threads.each(partial(self.fit, learner), given.folds)
+        return self.fits([learner], given.folds)
 
-    def fit(self, learner: Learner, fold: int) -> _Fit:
-        if (learner, fold) not in self._fits:
-            self._context.monitor.tick()
-            train, held_out = (np.flatnonzero((self._given.fold == fold) == side) for side in (False, True))
-            predictor = fitted(learner, self._values[train], self._given.label[train], self._context.folds.labels)
-            self._fits[learner, fold] = _Fit(predictor, predictor.predict(self._values[held_out]))
-        return self._fits[learner, fold]
+    def fits(self, learners: Sequence[Learner], folds: Sequence[int]) -> list[Fit]:
+        """Of each learner in turn, without each fold."""
+        pairs = [(learner, fold) for learner in learners for fold in folds]
+        if new := [pair for pair in pairs if pair not in self._fits]:
+            rows = self._given.fold != np.array([[fold] for _, fold in new])
+            self._fits.update(zip(new, fitted_all(self._data, [learner for learner, _ in new], rows), strict=True))
+        return [self._fits[pair] for pair in pairs]
 
     def _best(self, learners: Sequence[Learner], folds: Sequence[int]) -> Learner:
-        def loss(pair: tuple[Learner, int]) -> float:
-            p, truth = self.fit(*pair).held_out, self._given.label[self._given.fold == pair[1]]
-            return -float(np.log(p[np.arange(len(truth)), truth] + FLOOR).sum())
-
-        losses = threads.each(loss, [(learner, fold) for learner in learners for fold in folds])
-        return learners[int(np.reshape(losses, (len(learners), -1)).sum(axis=1).argmin())]
+        truth = np.concatenate([self._given.label[self._given.fold == fold] for fold in folds])
+        p = np.concatenate([fit.held_out for fit in self.fits(learners, folds)]).reshape(len(learners), len(truth), -1)
+        return learners[int(np.log(p[:, np.arange(len(truth)), truth] + FLOOR).sum(axis=1).argmax())]
 
     def _adds_enough(self, nodes: Array, scores: Array) -> bool:
         """Whether out-of-fold scores for these nodes add to the views so far."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +9,10 @@ import numpy as np
 from relax_core.features.feature import Block, Feature
 from relax_core.features.ranks import Ranks, logit
 from relax_core.graph import threads
-from relax_core.learn.predictors.learners import Learner, fitted, fitting
+from relax_core.learn.predictors.forest import ExtraTrees
+from relax_core.learn.predictors.learners import Learner, TrainingData, fitted
 from relax_core.learn.predictors.linear import Predictor
+from relax_core.learn.predictors.logistic import Logistic
 from relax_core.learn.stack.context import Context
 from relax_core.learn.stack.cross_fitting import Inputs
 from relax_core.task.arrays import Array
@@ -50,23 +51,16 @@ class OnRanks:
 
 def fit_both(context: Context, examples: TrainingSet, labels: int) -> dict[str, OnRanks]:
     """The regression, and the forest if the task is large enough. Neither, if no feature varies."""
-    from sklearn.ensemble import ExtraTreesClassifier
-    from sklearn.linear_model import LogisticRegression
-
     features = [Feature(id, None, values) for id, values in zip(examples.ids, examples.values.T, strict=True)]
     ranks, nodes = Ranks.fit(features, logit), context.evidence.nodes
     if not ranks.ids:
         return {}
     inputs, weight = ranks.transform(features, len(examples.label)).values, examples.weight / examples.weight.mean()
-    learners: dict[str, Learner] = {REGRESSION: partial(LogisticRegression, C=examples.strength, tol=1e-3, max_iter=60)}
+    learners: dict[str, Learner] = {REGRESSION: Logistic(examples.strength, flat=1e-3, steps=60)}
     if nodes >= _FEWEST_FOR_A_FOREST:
         trees = int(np.clip(_EFFORT * nodes / len(inputs), _FEWEST_TREES, _MOST_TREES))
         tried = min(-(-inputs.shape[1] // 2), _MOST_TRIED)
-        learners[FOREST] = partial(ExtraTreesClassifier, trees, min_samples_leaf=10, max_features=tried, random_state=0)
-
-    def fit(learner: Learner) -> OnRanks:
-        context.monitor.tick()
-        return OnRanks(ranks, fitted(learner, inputs, examples.label, labels, weight))
-
-    with fitting():
-        return dict(zip(learners, threads.each(fit, learners.values()), strict=True))
+        learners[FOREST] = ExtraTrees(trees, 10, tried)
+    data = TrainingData(inputs, examples.label, labels, weight, context.monitor.tick)
+    found = threads.each(lambda learner: OnRanks(ranks, fitted(learner, data)), learners.values())
+    return dict(zip(learners, found, strict=True))

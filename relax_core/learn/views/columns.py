@@ -1,13 +1,14 @@
 """What a node's own columns say of it."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from relax_core.features.feature import Block
-from relax_core.learn.predictors.learners import Learner, logistic
+from relax_core.learn.predictors.bayes import NaiveBayes
+from relax_core.learn.predictors.learners import Learner
+from relax_core.learn.predictors.logistic import logistic
 from relax_core.learn.stack.blend import FEWEST_TO_CALIBRATE
 from relax_core.learn.stack.context import OWN_COLUMNS, Context
 from relax_core.learn.stack.cross_fitting import Inputs, LearnedView, training_nodes
@@ -54,11 +55,7 @@ class Words(LearnedView):
         return Block.side_by_side(self._texts(context)).rows
 
     def learners(self, context: Context) -> Sequence[Learner]:
-        if not context.features or not self._texts(context):
-            return ()
-        from sklearn.naive_bayes import MultinomialNB
-
-        return [partial(MultinomialNB, alpha=alpha) for alpha in _SMOOTHINGS]
+        return list(map(NaiveBayes, _SMOOTHINGS)) if context.features and self._texts(context) else ()
 
     def _texts(self, context: Context) -> list[Block]:
         # A sparse matrix of features may hold numbers that are no counts.

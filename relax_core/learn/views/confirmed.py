@@ -1,6 +1,5 @@
 """Ranks nodes by their likeness to the confirmed ones: today's, and past ones before they were confirmed."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,10 +7,11 @@ import numpy as np
 from relax_core.features.feature import Block, Feature
 from relax_core.features.ranks import Ranks, logit
 from relax_core.features.transferable import shape
-from relax_core.graph import threads
 from relax_core.learn.inputs.folds import dealt
-from relax_core.learn.predictors.learners import Learner, fitted, fitting, logistic
+from relax_core.learn.predictors.forest import ExtraTrees
+from relax_core.learn.predictors.learners import Learner, TrainingData, fitted_all
 from relax_core.learn.predictors.linear import Predictor, averaged
+from relax_core.learn.predictors.logistic import Logistic
 from relax_core.learn.ranking import orders, outcomes
 from relax_core.learn.ranking.cases import CONFIRMED, Cases
 from relax_core.learn.stack.context import Context
@@ -49,17 +49,11 @@ class Today(orders.OrderView):
         if not (block := inputs(nodes)).width:
             return None
         truth, weight = (verdict == CONFIRMED) * 1, np.where(verdict == NONE, _PRESUMED, 1)
-        fold, learner = dealt(verdict, _FOLDS), self._made(block.width)
-
-        def without(k: int) -> Predictor:
-            context.monitor.tick()
-            return fitted(learner, block.values[fold != k], truth[fold != k], 2, weight[fold != k])
-
-        with fitting():
-            members = threads.each(without, range(_FOLDS))
-        p = orders.probabilities(context, inputs, classifier := averaged(members))
-        for k, member in enumerate(members):
-            p[nodes[fold == k]] = member.predict(block.values[fold == k])
+        fold, data = dealt(verdict, _FOLDS), TrainingData(block.values, truth, 2, weight, context.monitor.tick)
+        fits = fitted_all(data, [self._made(block.width)] * _FOLDS, fold != np.arange(_FOLDS)[:, None])
+        p = orders.probabilities(context, inputs, classifier := averaged([fit.predictor for fit in fits]))
+        for k, fit in enumerate(fits):
+            p[nodes[fold == k]] = fit.held_out
         return self._scores(context, p, inputs, classifier, None)
 
     def predict(self, context: Context, predictor: dict[str, Any]) -> Scores:
@@ -69,11 +63,8 @@ class Today(orders.OrderView):
 
     def _made(self, width: int) -> Learner:
         if self._learner == REGRESSION:
-            return logistic(_STRENGTH)[0]
-        from sklearn.ensemble import ExtraTreesClassifier
-
-        tried = min(-(-width // 2), _MOST_TRIED)
-        return partial(ExtraTreesClassifier, _TREES, min_samples_leaf=_LEAF, max_features=tried, random_state=0)
+            return Logistic(_STRENGTH)
+        return ExtraTrees(_TREES, _LEAF, min(-(-width // 2), _MOST_TRIED))
 
     def _scores(self, context: Context, p: Array, inputs: Inputs, classifier: Predictor, mean: float | None) -> Scores:
         against, towards = np.log(p + _FLOORS[self._learner]).T

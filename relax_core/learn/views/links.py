@@ -8,7 +8,7 @@ import numpy as np
 
 from relax_core.features.feature import Block, unit_rows
 from relax_core.learn.inputs.probabilities import logs, softmax
-from relax_core.learn.predictors.learners import logistic
+from relax_core.learn.predictors.logistic import logistic
 from relax_core.learn.stack.context import Context
 from relax_core.learn.stack.cross_fitting import LARGE, cross_fit, training_nodes
 from relax_core.learn.stack.scores import NEIGHBOURS, Default, Scores, Source
@@ -17,7 +17,7 @@ from relax_core.task.arrays import Array
 
 _FEWEST = 100
 # How many known nodes a known node must meet through its neighbours, on average. With fewer, rows hardly overlap,
-# and spreading has said it all. The bar is higher in a large graph, or if the learner is not loaded yet.
+# and spreading has said it all. The bar is higher in a large graph, or in one without columns.
 _MEETINGS, _MEETINGS_IF_COSTLY = 2, 30
 
 

@@ -1,13 +1,13 @@
 """What the columns of a node's neighbours say of it."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
 from relax_core.features.feature import Block
 from relax_core.learn.inputs.probabilities import FLOOR
-from relax_core.learn.predictors.learners import KernelRegression, Learner, logistic
+from relax_core.learn.predictors.learners import Learner
+from relax_core.learn.predictors.logistic import KernelLogistic, logistic
 from relax_core.learn.stack.blend import FEWEST_TO_CALIBRATE
 from relax_core.learn.stack.context import OWN_COLUMNS, Context
 from relax_core.learn.stack.cross_fitting import Inputs, LearnedView, training_nodes
@@ -65,7 +65,7 @@ class Kernel(Hops):
         if len(nodes := training_nodes(context).nodes) < _FEWEST_FOR_A_KERNEL:
             return ()
         gamma = _FALL / (float(self.inputs(context)(nodes).values.var(axis=0).sum()) or 1)
-        return [partial(KernelRegression, regression, gamma, _LANDMARKS) for regression in logistic(3, 30)]
+        return [KernelLogistic(regression, gamma, _LANDMARKS) for regression in logistic(3, 30)]
 
 
 class Smoothed(Hops):

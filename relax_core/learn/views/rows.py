@@ -1,6 +1,5 @@
 """What a timed row's own columns and its entities' histories say of it."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,10 @@ from relax_core.features.feature import Block
 from relax_core.graph import threads
 from relax_core.learn.inputs.probabilities import logs
 from relax_core.learn.predictors.boosting import Boosting
-from relax_core.learn.predictors.learners import Learner, fitted, fitting, logistic
+from relax_core.learn.predictors.forest import ExtraTrees
+from relax_core.learn.predictors.learners import Learner, TrainingData, fitted
 from relax_core.learn.predictors.linear import Linear, Predictor
+from relax_core.learn.predictors.logistic import Logistic
 from relax_core.learn.stack.cross_fitting import effects_of
 from relax_core.learn.stack.row_context import RowContext
 from relax_core.learn.stack.scores import NO_GRAPH, Default, Scores, Source
@@ -59,15 +60,16 @@ class ForwardView(ViewOf[RowContext]):
             return None
 
         def fit_on(rows: Array) -> tuple[Predictor, Array]:
-            context.monitor.tick()
-            found = fitted(learner, block.values[np.flatnonzero(rows)], sample.truth[rows], labels)
+            data = TrainingData(
+                block.values[np.flatnonzero(rows)], sample.truth[rows], labels, tick=context.monitor.tick
+            )
+            found = fitted(learner, data)
             if isinstance(found, Linear):  # In float32, a sum would be rounded by how many rows come together.
                 found = Linear(found.weights.astype(np.float64), found.bias)
             return found, _log_shares(context, rows)
 
         values, rows = np.zeros((context.count, labels), np.float32), np.flatnonzero(sample.held_out)
-        with fitting():
-            stored, *early = threads.each(fit_on, [sample.example, sample.early][: 1 + bool(len(rows))])
+        stored, *early = threads.each(fit_on, [sample.example, sample.early][: 1 + bool(len(rows))])
         if early:
             values[rows] = self.scores(block.values[rows], *early[0])
         return Scores(values, predictor=stored)
@@ -93,7 +95,7 @@ class Deep(ForwardView):
     def learner(self, context: RowContext) -> Learner | None:
         haste = 1 if len(context.labels) <= _FEW_LABELS else 2
         rounds = int(np.interp(context.fitted_on.example.sum(), _EXAMPLES, _ROUNDS))
-        return partial(Boosting, rounds // haste, self.rate * haste, self.leaves, self.share_tried)
+        return Boosting(rounds // haste, self.rate * haste, self.leaves, self.share_tried)
 
 
 class Shallow(Deep):
@@ -110,12 +112,9 @@ class Forest(ForwardView):
     id, default, fewest, floor = "rows.forest", Default(0.2), 20, 2e-3
 
     def learner(self, context: RowContext) -> Learner:
-        from sklearn.ensemble import ExtraTreesClassifier
-
         tried = min(max(round(0.3 * self.inputs(context).width), 1), 30)
-        share = min(0.5, _MOST_IN_A_TREE / int(context.fitted_on.example.sum()))
-        settings = {"min_samples_leaf": 5, "max_features": tried, "bootstrap": True, "max_samples": share}
-        return partial(ExtraTreesClassifier, 50, **settings, random_state=0)
+        share = min(0.4, _MOST_IN_A_TREE / int(context.fitted_on.example.sum()))
+        return ExtraTrees(50, 5, tried, share)
 
 
 class Regression(ForwardView):
@@ -125,7 +124,7 @@ class Regression(ForwardView):
         return context.inputs.centred
 
     def learner(self, context: RowContext) -> Learner:
-        return logistic(0.02)[0]
+        return Logistic(0.02)
 
 
 class Terms(ForwardView):
@@ -137,7 +136,7 @@ class Terms(ForwardView):
         return context.inputs.terms
 
     def learner(self, context: RowContext) -> Learner:
-        return logistic(0.3)[0]
+        return Logistic(0.3)
 
 
 def _log_shares(context: RowContext, rows: Array) -> Array:

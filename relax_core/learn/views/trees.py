@@ -1,13 +1,15 @@
 """Trees on all the other views' answers, the columns, and the neighbourhood. They learn when to believe which."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from relax_core.features.feature import Block
 from relax_core.learn.inputs.probabilities import softmax
+from relax_core.learn.predictors.boosting import Boosting
+from relax_core.learn.predictors.forest import ExtraTrees
 from relax_core.learn.predictors.learners import Learner
 from relax_core.learn.stack.blend import MOST_LABELS, Blend
 from relax_core.learn.stack.context import Context
@@ -145,34 +147,20 @@ class Forest(_Trees):
     default = Default(0.25)  # The best single view on most tables, and steady.
 
     def learner(self, stacked: _Stacked) -> Learner:
-        from sklearn.ensemble import ExtraTreesClassifier
-
         tried = min(max(round(0.3 * stacked.everything(stacked.given.nodes[:1]).width), 1), 40)
-        return partial(ExtraTreesClassifier, 48, min_samples_leaf=3, max_features=tried, random_state=0)
+        return ExtraTrees(48, 3, tried)
 
 
-class Boosting(_Trees):
+class Boosted(_Trees):
     id, most_labels = "trees.boosting", _MOST_BOOSTED_LABELS
     default = Default(0.1)  # Sharper than the forest, and noisier.
     share_tried = 0.3
 
     def learner(self, stacked: _Stacked) -> Learner:
-        from sklearn.ensemble import HistGradientBoostingClassifier
-
-        return partial(
-            HistGradientBoostingClassifier,
-            max_iter=60,
-            learning_rate=0.1,
-            max_leaf_nodes=15 if len(stacked.given.nodes) >= _MANY_EXAMPLES else 8,
-            min_samples_leaf=10,
-            max_features=self.share_tried,
-            max_bins=127,
-            early_stopping=False,
-            random_state=0,
-        )
+        return Boosting(60, 0.1, 15 if len(stacked.given.nodes) >= _MANY_EXAMPLES else 8, self.share_tried)
 
 
-class OwnNumbers(Boosting):
+class OwnNumbers(Boosted):
     """It finds thresholds that are lost among all the other inputs."""
 
     id, share_tried = "trees.own_columns", 0.5
@@ -181,4 +169,4 @@ class OwnNumbers(Boosting):
         return stacked.own_numbers
 
 
-VIEWS = [Forest(), Boosting(), OwnNumbers()]
+VIEWS = [Forest(), Boosted(), OwnNumbers()]

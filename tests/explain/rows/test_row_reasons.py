@@ -24,7 +24,6 @@ from relax_producer import KnowledgeBase, explain, read_tasks
 from relax_producer.web.report import findings
 from shops import day
 
-pytestmark = pytest.mark.usefixtures("few_trees")
 TIME, DELAY = pl.col("time"), timedelta(days=2)
 FLAGS = ["--rows", "--link=card", "--link=terminal", "--time-column=time", "--label-column=chargeback", "--delay=2d"]
 OF_LABELS = r"Terminal (\d+) had the chargeback “yes” in (\w+) of its (?:last )?(\d+) labelled payments?\."

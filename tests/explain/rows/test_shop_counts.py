@@ -5,7 +5,6 @@ from collections import Counter
 from datetime import timedelta
 
 import polars as pl
-import pytest
 
 from builders import EXAMPLES
 from relax_core.explain.rows import topics
@@ -15,7 +14,6 @@ from relax_core.features.histories.encoder import Histories
 from relax_core.features.histories.events import Events
 from relax_producer import KnowledgeBase, label_tasks, read_tasks
 
-pytestmark = pytest.mark.usefixtures("few_trees")
 TIME, CARDS = pl.col("time"), EXAMPLES / "shop/cards.csv"
 ROLES = {"link": ["card", "terminal"], "time_column": "time", "label_column": "chargeback", "delay": "7d"}
 SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400}

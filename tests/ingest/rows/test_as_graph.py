@@ -7,8 +7,6 @@ from builders import learn, task
 from relax_producer import InputError, KnowledgeBase, label, label_tasks, read_tasks
 from shops import BANK, KNOWN, LOANS, bank
 
-pytestmark = pytest.mark.usefixtures("few_trees")
-
 
 def accuracy(table, loans):
     assert table["node"].to_list() == loans["id"].to_list()

@@ -37,7 +37,6 @@ from relax_producer.cli import terminal
 from shops import day
 from stored_shop import CUT, KB, between, learned, sent, shop, task_of
 
-pytestmark = pytest.mark.usefixtures("few_trees")
 CARD = pl.col("card").cast(str)
 NEXT, AFTER = between(CUT, day(42)), between(day(42), day(43))
 

@@ -5,7 +5,6 @@ from datetime import UTC, timedelta
 
 import numpy as np
 import polars as pl
-import pytest
 
 from relax_core.features.histories.events import Events
 from relax_core.features.histories.states import MemoryStates
@@ -152,7 +151,6 @@ def compare(store, plain):
         np.testing.assert_allclose(*both, rtol=1e-12, atol=1e-6)
 
 
-@pytest.mark.usefixtures("few_trees")
 def test_any_order_of_changes(store, slicing, request, monkeypatch):
     monkeypatch.setattr(blocks, "MOST_ROWS", 4096 if "one piece" in request.node.name else 25)
     learned(store)

@@ -22,7 +22,6 @@ from relax_producer import KnowledgeBase, read_tasks
 from shops import day
 from stored_shop import CUT, KB, ROLES, TIME, between, learned, sent, shop, task_of
 
-pytestmark = pytest.mark.usefixtures("few_trees")
 NEXT = between(CUT, day(42))
 
 

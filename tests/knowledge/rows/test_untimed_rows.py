@@ -15,8 +15,6 @@ from relax_core.task.task import TaskArrays
 from relax_producer import KnowledgeBase, label, label_tasks, read_tasks
 from shops import BANK, KNOWN, bank
 
-pytestmark = pytest.mark.usefixtures("few_trees")
-
 
 def learned(cause, **keywords):
     """The knowledge base, the loans that it has not seen, and the related tables."""

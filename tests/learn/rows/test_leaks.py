@@ -78,6 +78,6 @@ def test_a_table_that_has_only_the_rows_that_went_wrong_is_named_unless_it_is_da
     assert of_tables(["card", "order"], refunds=refunds) == []
 
 
-def test_labelling_names_it_in_a_note(few_trees):
+def test_labelling_names_it_in_a_note():
     [task] = read_tasks(PAYMENTS.with_columns(refund=pl.Series(FRAUD * 9.5)).head(1500), **ROWS)
     assert any(note.startswith("refund may have been filled in") for note in label(task).notes)

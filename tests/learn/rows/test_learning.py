@@ -132,7 +132,7 @@ def test_many_unlabelled_rows_get_the_same_scores_in_a_second_walk(monkeypatch):
     assert np.abs(learned_from(rows)[1].solution.probabilities - at_once.solution.probabilities).max() < 1e-5
 
 
-def test_a_stored_model_answers_without_scikit_learn(usual, tmp_path):
+def test_a_stored_model_answers_in_another_process(usual, tmp_path):
     task, expected = usual.answered()
     (tmp_path / "task").write_bytes(task.to_bytes())
     (tmp_path / "model").write_bytes(storable.to_bytes((usual.model, usual.learned.histories)))
@@ -146,10 +146,10 @@ load_classes()
 task = TaskArrays.from_bytes(open("task", "rb").read())
 model, histories = storable.from_bytes(open("model", "rb").read())
 found = answer(task, model, histories, Events.of(task, model.labels), MemoryStates(histories.widths).read)
-print(found.solution.probabilities[-1, 0], "sklearn" in sys.modules)
+print(found.solution.probabilities[-1, 0])
 """
-    score, loaded = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split()
-    assert (float(score), loaded) == (pytest.approx(expected.solution.probabilities[-1, 0], abs=1e-6), "False")
+    score = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+    assert float(score) == pytest.approx(expected.solution.probabilities[-1, 0], abs=1e-6)
 
 
 def test_a_thinned_common_label_leaves_the_probabilities_calibrated(monkeypatch):

@@ -15,7 +15,7 @@ from shops import made_shop
 FLAGS = "--rows --link card --link terminal --time-column time --label-column chargeback --delay 7d --otherwise no"
 
 
-def test_a_command_an_upload_and_json_give_the_same_result(relax, serve, few_trees):
+def test_a_command_an_upload_and_json_give_the_same_result(relax, serve):
     payments, cards = made_shop(days=20, payments_a_day=20)
     frauds = payments.filter(pl.col("chargeback") == "yes").select("id", "chargeback")
     payments = payments.drop("chargeback")
@@ -43,7 +43,7 @@ def test_a_command_an_upload_and_json_give_the_same_result(relax, serve, few_tre
     assert [job["result"] for job in receipt["accepted"]] == ran.lines
 
 
-def test_a_later_day_is_learned_with_the_types_that_the_knowledge_base_has(relax, few_trees):
+def test_a_later_day_is_learned_with_the_types_that_the_knowledge_base_has(relax):
     payments, _ = made_shop(days=20, payments_a_day=20)
     payments = payments.with_columns(store_id=pl.col("id") % 4, grade=pl.format("0{}", pl.col("id") % 3))
     payments.head(-2).write_csv("past.csv")
@@ -56,7 +56,7 @@ def test_a_later_day_is_learned_with_the_types_that_the_knowledge_base_has(relax
     assert relax("label", "past.csv", "--kb", "k", *FLAGS.split()).lines[0]["id"] == learned.lines[0]["id"]
 
 
-def test_a_rows_children_are_erased_with_it(relax, few_trees):
+def test_a_rows_children_are_erased_with_it(relax):
     payments, _ = made_shop(days=20, payments_a_day=20)
     payments.write_csv("payments.csv")
     gift = pl.when(pl.col("id") == payments["id"][5]).then(pl.lit("x-ray-specs")).otherwise(pl.lit("socks"))

@@ -10,7 +10,6 @@ from relax_core.errors import NotFound
 from relax_core.explain.review import all_links
 from relax_producer import KnowledgeBase, label
 
-pytestmark = pytest.mark.usefixtures("few_trees")
 KNOWN = [{"id": "n0", "label": "A"}, {"id": "n1", "label": "B"}]
 
 

@@ -13,8 +13,6 @@ from graphs import Planted
 from logs import DAILY, made_log
 from relax_producer import KnowledgeBase, label, label_tasks, read_tasks
 
-pytestmark = pytest.mark.usefixtures("few_trees")
-
 expect.set_options(timeout=60_000)
 
 

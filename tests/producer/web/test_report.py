@@ -19,8 +19,6 @@ from logs import DAILY, made_log
 from relax_producer import evaluate, read_tasks, write_report
 from relax_producer.web.report import findings
 
-pytestmark = pytest.mark.usefixtures("few_trees")
-
 
 def find(page, node):
     page.fill("#find", node)

@@ -12,7 +12,6 @@ from relax_core.settings import Settings
 from relax_producer import KnowledgeBase, label
 from relax_producer.web.server import listening
 
-pytestmark = pytest.mark.usefixtures("few_trees")
 expect.set_options(timeout=60_000)
 TOKENS = "ana:review:first,bo:review:second,cy:read:third"
 WRITES = "**/api/kbs/k/verdicts"

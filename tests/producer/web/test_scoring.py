@@ -52,7 +52,7 @@ def shop(exported):
     return lambda name="shop": KnowledgeBase.import_(exported, name)
 
 
-def test_rows_and_labels_one_by_one_get_the_scores_of_the_batch(store, serve, few_trees):
+def test_rows_and_labels_one_by_one_get_the_scores_of_the_batch(store, serve):
     replay, http = Replay("shop", store, PAYMENTS, 400), serve(working=False)
     assert len(replay.labels) > 10
     assert max(replay.expected.values()) > 0.5
@@ -205,7 +205,7 @@ def test_the_models_are_loaded_at_the_start(shop, monkeypatch):
         assert server.service.client.scorers.score("shop", body, at_once=True)["nodes"]
 
 
-def test_a_graphs_node_gets_the_answer_of_a_task(store, serve, few_trees):
+def test_a_graphs_node_gets_the_answer_of_a_task(store, serve):
     stream = Stream(Planted(ALIKE, nodes=400, share=0.3), late=2)
     learn(store, stream.large())
     task = stream.small(node := stream.late[0])
