@@ -1,4 +1,4 @@
-"""Runs every command of docs/rows.md."""
+"""Runs every command of docs/guides/rows.md."""
 
 import re
 import shlex
@@ -11,7 +11,7 @@ import pytest
 from builders import EXAMPLES, ROOT
 from relax_core.evaluation import row_backtest
 
-GUIDE = (ROOT / "docs/rows.md").read_text()
+GUIDE = (ROOT / "docs/guides/rows.md").read_text()
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,4 @@
-"""Label graphs in this process with `label`, or through the queue with a `Client`. docs/python.md is the guide."""
+"""Label graphs in this process with `label`, or through the queue with a `Client`. See docs/reference/python.md."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""The largest input that is accepted. docs/tasks.md lists the same figures."""
+"""The largest input that is accepted. docs/reference/tasks.md lists the same figures."""
 
 from collections.abc import Callable
 

@@ -168,7 +168,7 @@ class Header(BaseModel):
 
 
 class Task(Header):
-    """A graph to label. A node has an `id`, and an edge a `source` and a `target`; docs/tasks.md has the rest."""
+    """A graph to label. A node has an `id`, and an edge a `source` and a `target`; see docs/reference/tasks.md."""
 
     nodes: list[dict[str, Any]] = Field([], fail_fast=True)
     edges: list[dict[str, Any]] = Field([], validation_alias=AliasChoices("edges", "links"), fail_fast=True)

@@ -195,7 +195,9 @@ def test_a_url_that_was_made_a_path_shows_no_password():
 
 
 def test_the_recipe_for_a_database(relax, database):
-    recipe = re.search(r"## Databases.*?```python\n(.*?)```", (ROOT / "docs/files.md").read_text("utf-8"), re.DOTALL)
+    recipe = re.search(
+        r"## Databases.*?```python\n(.*?)```", (ROOT / "docs/reference/files.md").read_text("utf-8"), re.DOTALL
+    )
     subprocess.run([sys.executable, "-c", recipe[1]], check=True)
     assert pl.read_parquet("payments.parquet").columns == ["source", "target"]
     assert relax("label", "payments.parquet", "--nodes", "nodes.csv").labels == LABELS

@@ -37,7 +37,7 @@ def start(store, workers):
 
 def test_the_guide_to_models():
     Path("examples").symlink_to(EXAMPLES)
-    blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/models.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/reference/models.md").read_text(), re.DOTALL)
     server, kb = HttpServer("server.log"), KnowledgeBase("teams")
     settings = environment(api=f"{server.url}/api") | {"no_proxy": "*"}
     settings["PATH"] = f"{BIN}:{settings['PATH']}"
@@ -57,14 +57,14 @@ def test_the_guide_to_models():
     assert python.split() == ["shipping", first.name]
     assert [json.loads(line)["held"] for line in held.splitlines()] == [first.name, None]
     assert (new.status, new.nodes, new.known) == ("current", 360 + 3, 72 + 1)
-    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/models.md").read_text()))
+    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/reference/models.md").read_text()))
     assert json.loads(listed).keys() <= documented
 
 
 @pytest.mark.server
 def test_the_guides_curl_commands_and_then_kills_that_lose_nothing(store, start):
     server = start()
-    script = re.search(r"```sh\n(.*?)```", (ROOT / "docs/http.md").read_text(), re.DOTALL)[1]
+    script = re.search(r"```sh\n(.*?)```", (ROOT / "docs/reference/http.md").read_text(), re.DOTALL)[1]
     settings = environment(api=f"{server.url}/api") | {"no_proxy": "*"}
     said = subprocess.check_output(["sh", "-ec", script], cwd=ROOT, env=settings, text=True)
     assert "wednesday,ledger,payments,false" in said

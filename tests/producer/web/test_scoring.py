@@ -268,7 +268,7 @@ def test_generated_requests_get_no_5xx(shop, serve):
 
 def test_the_guide(relax):
     Path("examples").symlink_to(EXAMPLES)
-    guide = (ROOT / "docs/serving.md").read_text()
+    guide = (ROOT / "docs/guides/serving.md").read_text()
     labelling, one, *requests, python, several = re.findall(r"```(?:sh|python)\n(.*?)```", guide, re.DOTALL)
     settings = environment() | {"no_proxy": "*", "PATH": f"{BIN}:{os.environ['PATH']}"}
     relax(*labelling.replace("\\\n", " ").split()[1:])
