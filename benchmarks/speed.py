@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -32,7 +32,8 @@ PEER = [sys.executable, Path(__file__).resolve().with_name("peer.py")]
 _MEASURE = """
 import resource, subprocess, sys, time
 began = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+if status := subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL):
+    sys.exit(status)
 print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
 """
 
@@ -48,8 +49,9 @@ class Cost(NamedTuple):
         return f"{self.seconds / other.seconds:.2f} of the time, {self.megabytes / other.megabytes:.2f} of the memory"
 
 
-def cost(command: list) -> Cost:
-    return Cost(*map(float, subprocess.check_output([sys.executable, "-c", _MEASURE, *command]).split()))
+def cost(command: list, **how: Any) -> Cost:
+    """The keywords are those of `subprocess.run`."""
+    return Cost(*map(float, subprocess.check_output([sys.executable, "-c", _MEASURE, *command], **how).split()))
 
 
 def costs(commands: list[list], rounds: int = ROUNDS, after: Callable[[], None] = lambda: None) -> list[Cost]:
@@ -126,11 +128,16 @@ def columns() -> None:
     print(f"no columns: {bare}; {right[0]:.1%} right. 20 columns: {full}; {right[1]:.1%} right; {full.against(bare)}")
 
 
-def real(folder: Path) -> None:
+def write_real(folder: Path, into: Path = Path()) -> None:
+    """A set's edges, and its nodes with the known labels of its first split."""
     truth = pl.read_parquet(folder / "truth.parquet")
     known = truth.filter(pl.col(truth.columns[2]) == "known").select("id", "label")
-    pl.read_parquet(folder / "nodes.parquet").join(known, on="id", how="left").write_parquet("nodes.parquet")
-    shutil.copyfile(folder / "edges.parquet", "edges.parquet")
+    pl.read_parquet(folder / "nodes.parquet").join(known, on="id", how="left").write_parquet(into / "nodes.parquet")
+    shutil.copyfile(folder / "edges.parquet", into / "edges.parquet")
+
+
+def real(folder: Path) -> None:
+    write_real(folder)
     ours = [BIN / "relax", "label", "edges.parquet", "--nodes", "nodes.parquet", "-o", "out.parquet", "--quiet"]
     peer, here = costs([[sys.executable, PEER[1].with_name("peer_trees.py")], ours])
     print(f"{folder.name}: {here}; LightGBM {peer}; {here.against(peer)}")
