@@ -16,7 +16,7 @@ _SAMPLE = 20_000
 # Rarer words hardly show in the leading singular vectors, and each would take a row of the model.
 _MOST_INPUTS = 20_000
 _MOST_LEVELS, NARROWEST = 64, 16
-_SPARE_AXES, _PASSES, _ROUNDING = 10, 3, 1e-12
+_SPARE_AXES, _PASSES, _ROUNDING = 10, 4, 1e-12
 
 
 @storable("svd")

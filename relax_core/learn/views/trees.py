@@ -154,16 +154,18 @@ class Forest(_Trees):
 class Boosted(_Trees):
     id, most_labels = "trees.boosting", _MOST_BOOSTED_LABELS
     default = Default(0.1)  # Sharper than the forest, and noisier.
-    share_tried = 0.3
+    share_searched = 0.3
 
     def learner(self, stacked: _Stacked) -> Learner:
-        return Boosting(60, 0.1, 15 if len(stacked.given.nodes) >= _MANY_EXAMPLES else 8, self.share_tried)
+        # Each tree has all the inputs, since a few of them may say nearly everything.
+        leaves = 15 if len(stacked.given.nodes) >= _MANY_EXAMPLES else 8
+        return Boosting(60, 0.1, leaves, share_tried=1, share_searched=self.share_searched, fewest=10, penalty=1)
 
 
 class OwnNumbers(Boosted):
     """It finds thresholds that are lost among all the other inputs."""
 
-    id, share_tried = "trees.own_columns", 0.5
+    id, share_searched = "trees.own_columns", 0.5
 
     def inputs(self, stacked: _Stacked) -> Inputs:
         return stacked.own_numbers
