@@ -1,22 +1,24 @@
-"""Commits the journal's entries as contributions."""
+"""Commits the journal's entries as contributions. A look-up seldom finds any, so what writes is imported on use."""
 
 import itertools
 import logging
 import time
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from relax_core.errors import Damaged, InputError, StoreError, StoreFull, StoreUnavailable
-from relax_core.knowledge.stored.draft import Draft, attempt, drafting
 from relax_core.knowledge.stored.head import Head
 from relax_core.knowledge.stored.snapshot import Snapshot
-from relax_core.knowledge.upkeep import compaction
-from relax_core.knowledge.writing import checking
-from relax_core.knowledge.writing.checking import Findings
 from relax_core.retrying import pauses
 from relax_core.stores.base import LOCK, Moved, Store, Stored
 from relax_core.stores.journal import Unjoinable
 from relax_core.stores.leases import Locked, leased
 from relax_core.task import codec
+
+if TYPE_CHECKING:
+    from relax_core.knowledge.stored.draft import Draft
+    from relax_core.knowledge.writing.checking import Findings
+
 
 _log = logging.getLogger("relax.store")
 _MOST_ENTRIES, _MOST_BYTES = 8192, 2**23  # in one commit
@@ -70,8 +72,10 @@ def purge(store: Store, kb: str) -> None:
             return
 
 
-def check(store: Store, kb: str, repair: bool) -> Findings:
+def check(store: Store, kb: str, repair: bool) -> "Findings":
     """Of the head and the journal. Damage in either may keep a join from working, so the head is mended first."""
+    from relax_core.knowledge.writing import checking
+
     with suppress(Damaged):
         settle(store, kb)
     found = checking.check(store, kb, repair)
@@ -90,6 +94,9 @@ def check(store: Store, kb: str, repair: bool) -> Findings:
 
 def tidy(store: Store, kb: str) -> None:
     """Keeps to the window, and merges segments. A commit stands whatever happens here."""
+    from relax_core.knowledge.stored.draft import attempt
+    from relax_core.knowledge.upkeep import compaction
+
     with suppress(Moved, Locked, StoreUnavailable):
         if (snapshot := Snapshot.loaded(store, kb)).head.rows:
             from relax_core.knowledge.rows import editing, window  # A graph has no use for these.
@@ -121,6 +128,8 @@ def _settle(store: Store, kb: str, wait: bool, seconds: float | None = None) -> 
 
 def _without_unjoinable(store: Store, kb: str) -> int:
     """Joins all the others, and returns how many it gave up."""
+    from relax_core.knowledge.stored.draft import drafting
+
     last, most, lost = store.head(kb).journal, _MOST_ENTRIES, 0
     while (snapshot := Snapshot(store, kb)).head.joined < min(last, snapshot.stored.journal):
         try:
@@ -144,6 +153,8 @@ def _without_unjoinable(store: Store, kb: str) -> int:
 
 def _join(snapshot: Snapshot, most: int = _MOST_ENTRIES) -> None:
     """Takes in the first entries that the head lacks, as many as go together."""
+    from relax_core.knowledge.stored.draft import drafting
+
     store, kb, joined = snapshot.store, snapshot.kb, snapshot.head.joined
     entries, size, last = list[bytes](), 0, min(snapshot.stored.journal, joined + min(most, _MOST_ENTRIES))
     for first in range(joined + 1, last + 1, _AT_ONCE):
@@ -172,7 +183,7 @@ def _entries(snapshot: Snapshot, first: int, last: int) -> list[bytes]:
     raise Unjoinable.entry()
 
 
-def _plan(draft: Draft, entries: list[bytes]) -> int:
+def _plan(draft: "Draft", entries: list[bytes]) -> int:
     """Returns how many of them it takes in."""
     # Only a race with forgetting every task leaves both kinds in one journal.
     of_graph, alike = next(itertools.groupby(entries, codec.is_record))

@@ -3,6 +3,7 @@
 import dataclasses
 from functools import partial
 
+from relax_core.compiled import load_compiler
 from relax_core.graph.sweep import Progress, unwatched
 from relax_core.ingest.schema import settled
 from relax_core.joining import settle
@@ -22,6 +23,8 @@ from relax_core.train import run_training
 
 _SKIPPED = "the knowledge base has let this period go, so it was not solved."
 _DROPPED = "the knowledge base was dropped meanwhile, so the task was not learned."
+
+load_compiler()  # Now, while memory is free, and once for all the processes that a worker forks.
 
 
 def run(

@@ -4,8 +4,7 @@ import os
 from functools import lru_cache
 from typing import Annotated, Any, Self
 
-from pydantic import Field, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from relax_core.errors import InputError
 
@@ -13,8 +12,8 @@ _CENTURY = 100 * 365 * 24 * 3600
 Word = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,64}$")]
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="RELAX_", env_ignore_empty=True, frozen=True)
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
 
     store: str = Field("relax.db", min_length=1, repr=False)
     prefix: Word = "relax"
@@ -43,10 +42,11 @@ class Settings(BaseSettings):
 
     @classmethod
     @lru_cache(8, typed=True)
-    def _loaded(cls, environment: object, **given: Any) -> Self:
-        """Cached, since reading the environment takes a fifth of the time of a small task."""
+    def _loaded(cls, environment: tuple[tuple[str, str], ...], **given: Any) -> Self:
+        """Cached, since every small task asks. An empty variable counts as unset."""
+        found = {name.lower().removeprefix("relax_"): value for name, value in environment if value}
         try:
-            return cls(**given)
+            return cls.model_validate({name: found[name] for name in found if name in cls.model_fields} | given)
         except ValidationError as error:
             fault = error.errors()[0]
             name = str(fault["loc"][0])

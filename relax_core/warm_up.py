@@ -13,10 +13,10 @@ import numpy as np
 import polars as pl
 from numba.core.registry import cpu_target
 
+from relax_core.compiled.cache import portable_targets
 from relax_core.graph import threads
 from relax_core.ingest.attributes import from_json
 from relax_core.joining import settle
-from relax_core.kernel_cache import portable_targets
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.online.nodes.scorer import NodeScorer
 from relax_core.online.rows.scorer import RowScorer

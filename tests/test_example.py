@@ -40,3 +40,19 @@ def test_each_package_keeps_to_its_own():
     }
     assert not loaded_by("from relax_producer import Client") & {"relax_worker", "numba"}
     assert not loaded_by("import relax_producer.cli.main") & {"numpy", "pydantic", "rich"}
+
+
+def test_look_ups_load_neither_numba_nor_the_solver(relax):
+    relax("label", EXAMPLES / "services.jsonl")
+    looks = ["get services login", "list", "log services", "models services", "labels services"]
+    code = f"""
+import sys
+from relax_producer.cli.main import main
+
+for look in {looks}:
+    main.main(["kb", *look.split()], standalone_mode=False)
+print(*sys.modules)
+"""
+    said = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert '{"id":"login","seen":true,"label":"accounts"' in said
+    assert not set(said.split()) & {"numba", "scipy", "asyncio", "relax_core.learn.views"}

@@ -113,7 +113,7 @@ def outer():
     return step()
 """
 HELPER = "from relax_core.compiled import inlined\n\n@inlined\ndef step():\n    return {}\n"
-RUN = "from outer import outer; print(outer(), len(outer.stats.cache_hits))"
+RUN = "from outer import outer; print(outer(), len(outer.made.stats.cache_hits))"
 
 
 @pytest.fixture
@@ -129,11 +129,18 @@ def test_a_kernel_is_compiled_again_when_only_what_it_inlines_has_changed():
         assert python(RUN) == f"{answer} {cached}"
 
 
+def test_a_kernel_whose_file_is_cut_short_is_compiled_again(outer):
+    assert python(RUN, NUMBA_CACHE_DIR="kernels") == "7 0"
+    [file] = Path("kernels").rglob("*.nbc")
+    file.write_bytes(file.read_bytes()[:500])
+    assert python(RUN, NUMBA_CACHE_DIR="kernels") == "7 0"
+
+
 def test_a_kernel_runs_where_no_folder_can_be_written(outer):
     Path("__pycache__").touch()  # A file is in the way even of root.
     nowhere = str(Path("__pycache__/x").resolve())
     settings = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), nowhere)
-    assert python("from outer import outer; print(outer(), outer.stats.cache_path)", **settings) == "7 None"
+    assert python("from outer import outer; print(outer(), outer.made.stats.cache_path)", **settings) == "7 None"
 
 
 # Root may write anywhere, so the folder is closed to this process by a hook.
@@ -169,14 +176,14 @@ def test_a_kernel_that_was_compiled_for_a_family_of_processors_serves_those_that
 
 NOT_COMPILED = """
 import importlib, pkgutil, sys
-from numba.extending import is_jitted
 import relax_core
+from relax_core.compiled import Kernel
 from relax_core.warm_up import warm_up
 
 warm_up()
 modules = [importlib.import_module(found.name) for found in pkgutil.walk_packages(relax_core.__path__, "relax_core.")]
-kernels = {f for module in modules for f in vars(module).values() if is_jitted(f) and f.targetoptions.get("nogil")}
-print(len(kernels) > 10, sorted(f.__name__ for f in kernels if not f.signatures))
+kernels = {f for module in modules for f in vars(module).values() if isinstance(f, Kernel)}
+print(len(kernels) > 10, sorted(f.__name__ for f in kernels if not f.load().signatures))
 """
 
 

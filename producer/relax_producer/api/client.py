@@ -32,10 +32,10 @@ from relax_core.task.result import ResultArrays
 from relax_core.task.schema import Result, Task
 from relax_core.task.task import TaskArrays, check_labels
 from relax_producer.api.scoring import OwnScorers, scored
-from relax_producer.common.tasks import TaskLike, as_arrays
 
 if TYPE_CHECKING:
     from relax_core.scorers import Scorers
+    from relax_producer.common.tasks import TaskLike
 
 T = TypeVar("T")
 _log = logging.getLogger("relax")
@@ -93,7 +93,7 @@ class BaseClient(ABC):
 
     def submit(
         self,
-        task: TaskLike,
+        task: "TaskLike",
         *,
         ordered: bool = False,
         replace: bool = False,
@@ -104,6 +104,8 @@ class BaseClient(ABC):
 
         Waits up to `timeout` seconds for room in the backlog, and `outage` seconds (a minute at most) for the store.
         """
+        from relax_producer.common.tasks import as_arrays
+
         ready = as_arrays(task, self.store)
         if (ready.kb is None and not ready.is_period) or ready.header.labels is not None:
             check_labels(ready.choices(), ready.header.options.rank)

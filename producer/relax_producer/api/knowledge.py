@@ -1,4 +1,7 @@
-"""Knowledge bases in Python: a method for each `relax kb` command."""
+"""Knowledge bases in Python: a method for each `relax kb` command.
+
+Each method imports what only it needs, since loading takes most of the time of a look-up.
+"""
 
 import builtins
 import getpass
@@ -15,49 +18,40 @@ import polars as pl
 
 from relax_core import joining
 from relax_core.errors import InputError, StoreError
-from relax_core.explain.review.all_links import NodeLinks, links_of
-from relax_core.explain.review.handing_out import Handed, hand_out
-from relax_core.explain.review.profile import NodeProfile, ToJudge, look_up, to_judge
-from relax_core.explain.review.queue import ReviewQueue, review_queue
 from relax_core.ingest.frames.cells import is_gap, text_of, tidy
 from relax_core.ingest.ids.numbering import id_of
-from relax_core.jobs.training import queue_if_due
-from relax_core.knowledge.models import changing, listing
-from relax_core.knowledge.models.listing import ModelInfo
-from relax_core.knowledge.reading import browsing, current, inspect, updating
-from relax_core.knowledge.reading.browsing import Census
+from relax_core.knowledge.reading import current
 from relax_core.knowledge.reading.current import CurrentLabel
-from relax_core.knowledge.reading.inspect import KnowledgeDetails, KnowledgeSummary
-from relax_core.knowledge.stored import verdicts
 from relax_core.knowledge.stored.head import Window
 from relax_core.knowledge.stored.snapshot import Snapshot, read
-from relax_core.knowledge.stored.verdicts import Verdict
-from relax_core.knowledge.writing import archive, editing, erasing
-from relax_core.knowledge.writing import pins as pinning
-from relax_core.knowledge.writing.archive import Manifest
-from relax_core.knowledge.writing.checking import Findings
-from relax_core.migration import first_format
-from relax_core.migration.sqlite import remove_copy_holding, remove_copy_with_tasks
 from relax_core.opening import ledger_of
-from relax_core.quality.report import Quality
 from relax_core.stores.base import Store
 from relax_core.stores.sqlite import SqliteStore
 from relax_core.task.result import ResultArrays
 from relax_core.task.schema import Result, Task, checked_name
 from relax_core.task.task import TaskArrays
-from relax_producer.api.reader import read_tasks
 from relax_producer.api.scoring import OwnScorers, scored
 from relax_producer.common.frames import DataFrame
-from relax_producer.common.scoring import runner
 from relax_producer.common.stores import StoreName, opened, settings_of
-from relax_producer.files.access import sources
 from relax_producer.files.access.sources import FileName
 from relax_producer.files.output.drafts import whole_file
 from relax_producer.files.output.writing import table_file, with_task
-from relax_producer.files.reading import Input
 
 if TYPE_CHECKING:
     from relax_core.explain.explainer import Explanation
+    from relax_core.explain.review.all_links import NodeLinks
+    from relax_core.explain.review.handing_out import Handed
+    from relax_core.explain.review.profile import NodeProfile, ToJudge
+    from relax_core.explain.review.queue import ReviewQueue
+    from relax_core.knowledge.models.listing import ModelInfo
+    from relax_core.knowledge.reading.browsing import Census
+    from relax_core.knowledge.reading.inspect import KnowledgeDetails, KnowledgeSummary
+    from relax_core.knowledge.stored.verdicts import Verdict
+    from relax_core.knowledge.writing import pins as pinning
+    from relax_core.knowledge.writing.archive import Manifest
+    from relax_core.knowledge.writing.checking import Findings
+    from relax_core.quality.report import Quality
+    from relax_producer.files.reading import Input
 
 _log = logging.getLogger("relax.store")
 _LOOK_UP_SECONDS = 1
@@ -85,6 +79,8 @@ class KnowledgeBase:
 
     @staticmethod
     def list(store: StoreName = None, *, prefix: str | None = None) -> "builtins.list[KnowledgeSummary]":
+        from relax_core.knowledge.reading import inspect
+
         with opened(store, prefix) as found:
             return inspect.summarise(found)
 
@@ -103,16 +99,22 @@ class KnowledgeBase:
     @staticmethod
     def import_(
         file: FileName, name: str | None = None, store: StoreName = None, *, prefix: str | None = None
-    ) -> Manifest:
+    ) -> "Manifest":
         """Read an export into a store, under `name` or the name that it had."""
+        from relax_core.knowledge.writing import archive
+        from relax_core.migration import first_format
+        from relax_producer.files.access import sources
+
         with opened(store, prefix) as found, sources.opened(os.fspath(file)) as stream:
             try:
                 return archive.restore(found, stream, name, first_format.export)
             except InputError as error:
                 raise error.at(os.fspath(file)) from None
 
-    def show(self, *nodes: Hashable) -> KnowledgeDetails:
+    def show(self, *nodes: Hashable) -> "KnowledgeDetails":
         """Its latest tasks, and what it holds about these nodes."""
+        from relax_core.knowledge.reading import inspect
+
         with self._looked_at() as found:
             return inspect.describe(found, self.name, self._spelt(found, nodes))
 
@@ -138,54 +140,70 @@ class KnowledgeBase:
 
     def latest(self) -> ResultArrays:
         """The newest task's result, as it was last solved, with today's pins. It has `frame()` and `model()`."""
+        from relax_core.knowledge.reading import updating
+
         with self._looked_at() as found:
             return read(found, self.name, updating.newest_result)
 
-    def census(self) -> Census:
+    def census(self) -> "Census":
         """How many nodes have each label today."""
+        from relax_core.knowledge.reading import browsing
+
         with self._looked_at() as found:
             return read(found, self.name, browsing.census)
 
     def search(self, text: str, most: int = 50) -> "builtins.list[str]":
         """The ids that hold this text, whatever its case and accents."""
+        from relax_core.knowledge.reading import browsing
+
         with self._looked_at() as found:
             return read(found, self.name, lambda snapshot: browsing.search(snapshot, tidy(text), most))
 
-    def node(self, node: Hashable) -> NodeProfile:
+    def node(self, node: Hashable) -> "NodeProfile":
         """A node's label and how that changed, with its reasons, columns and neighbours. Nothing is solved."""
+        from relax_core.explain.review.profile import look_up
+
         with self._looked_at() as found:
             [name] = self._spelt(found, [node])
             return read(found, self.name, lambda snapshot: look_up(snapshot, name))
 
-    def to_judge(self, node: Hashable) -> ToJudge:
+    def to_judge(self, node: Hashable) -> "ToJudge":
         """`node`, with the node's latest verdict and the labels to choose among, all as of one moment."""
+        from relax_core.explain.review.profile import to_judge
+
         with self._opened(settled=False) as found:
             head, [name] = joining.settle(found, self.name, seconds=_LOOK_UP_SECONDS), self._spelt(found, [node])
             return read(found, self.name, lambda snapshot: to_judge(snapshot, name), head)
 
-    def links(self, node: Hashable, *, offset: int = 0, most: int = 50) -> NodeLinks:
+    def links(self, node: Hashable, *, offset: int = 0, most: int = 50) -> "NodeLinks":
         """A page of all a node's links, or of an entity's rows, the newest first."""
+        from relax_core.explain.review.all_links import links_of
+
         with self._looked_at() as found:
             [name] = self._spelt(found, [node])
             return read(found, self.name, lambda snapshot: links_of(snapshot, name, offset, most))
 
-    def queue(self, most: int = 20, *, after: Hashable | None = None) -> ReviewQueue:
+    def queue(self, most: int = 20, *, after: Hashable | None = None) -> "ReviewQueue":
         """What to review next in the current graph: the top of its ranking, or the nodes that would teach most."""
+        from relax_core.explain.review.queue import review_queue
+
         with self._looked_at() as found:
             start = None if after is None else self._spelt(found, [after])[0]
             return read(found, self.name, lambda snapshot: review_queue(snapshot, most, start))
 
     def hand_out(
         self, reviewer: str, *, after: Hashable | None = None, at: Hashable | None = None, ahead: int = 8
-    ) -> Handed:
+    ) -> "Handed":
         """Reserve for a reviewer the next node of the queue that no other reviewer has, or else the node `at`."""
+        from relax_core.explain.review.handing_out import hand_out
+
         with self._looked_at() as found:
             start, asked = (None if node is None else self._spelt(found, [node])[0] for node in (after, at))
             return hand_out(found, self.name, reviewer, max(ahead, 0), start, asked)
 
     def label_again(self) -> ResultArrays:
         """Label the current graph again, in this process, with the pins so far."""
-        from relax_core.run import run  # The solver is slow to load, and no other method needs it.
+        from relax_core.run import run
 
         with self._opened() as found:
             return run(TaskArrays.labelling_again(self.name), found)
@@ -197,13 +215,16 @@ class KnowledgeBase:
     def score(self, given: FileName | DataFrame, /, *, replace: bool = False, **keywords: Any) -> pl.DataFrame: ...
 
     def score(
-        self, given: Input, /, *, replace: bool = False, reasons: bool = False, **keywords: Any
+        self, given: "Input", /, *, replace: bool = False, reasons: bool = False, **keywords: Any
     ) -> Result | pl.DataFrame:
         """Answer with the stored model, which knows the columns' roles. The keywords are those of `read_tasks`.
 
         A dict gives a result, as from `label`. A file or a frame gives one table, as from `label_tasks`.
         With `reasons`, each node has `why`.
         """
+        from relax_producer.api.reader import read_tasks
+        from relax_producer.common.scoring import runner
+
         if keywords.setdefault("kb", self.name) != self.name:
             raise InputError(f"this knowledge base is {self.name!r}.", "Leave out {kb}.")
         is_plain = (
@@ -224,7 +245,7 @@ class KnowledgeBase:
 
     def explain(self, *nodes: Hashable) -> "builtins.list[Explanation]":
         """Stored nodes, given today's knowledge. Unlike `node`, it solves the current graph again."""
-        from relax_core.explain.explainer import Explainer  # As in `label_again`.
+        from relax_core.explain.explainer import Explainer
 
         if not (ids := list(map(_id, nodes))):
             raise InputError("name the nodes to explain.")
@@ -233,24 +254,28 @@ class KnowledgeBase:
 
     def models(self) -> "builtins.list[ModelInfo]":
         """The last few, newest first."""
+        from relax_core.knowledge.models import listing
+
         with self._looked_at() as found:
             return read(found, self.name, listing.models)
 
-    def quality(self, *, every: str | None = None, periods: int | None = None) -> Quality:
+    def quality(self, *, every: str | None = None, periods: int | None = None) -> "Quality":
         """How remembered scores turned out, period by period and model by model, and which columns have changed."""
-        from relax_core.quality.assessing import quality  # As in `label_again`.
+        from relax_core.quality.assessing import quality
 
         with self._looked_at() as found:
             return read(found, self.name, lambda snapshot: quality(snapshot, every, periods))
 
     def use_model(self, model: str | None) -> None:
         """Have this model answer, whatever is fitted later. None releases it."""
+        from relax_core.knowledge.models import changing
+
         with self._opened() as found:
             changing.hold(found, self.name, model if model is None else checked_name(model, "a model's name"))
 
-    def train(self) -> ModelInfo:
+    def train(self) -> "ModelInfo":
         """Fit a model on the current graph, in this process. It takes over only if it passes its trial."""
-        from relax_core.train import train  # As in `label_again`.
+        from relax_core.train import train
 
         with self._opened() as found:
             return train(found, self.name)
@@ -259,11 +284,15 @@ class KnowledgeBase:
         self, pins: Mapping[Any, Any], *, new_label: bool = False, by: str | None = None, why: str | None = None
     ) -> None:
         """Make each node's label known in every later task. The log names `by`, or else this process's user."""
+        from relax_core.knowledge.writing import pins as pinning
+
         named = {tidy(_id(node)): tidy(text_of(label)) for node, label in pins.items() if not is_gap(label)}
         with self._opened() as found:
             pinning.pin(found, self.name, named, new_label=new_label, grounds=_grounds(by, why=why))
 
     def unpin(self, *nodes: Hashable, by: str | None = None, why: str | None = None) -> None:
+        from relax_core.knowledge.writing import pins as pinning
+
         with self._opened() as found:
             pinning.unpin(found, self.name, self._spelt(found, nodes), grounds=_grounds(by, why=why))
 
@@ -279,12 +308,14 @@ class KnowledgeBase:
         shown_label: str | None = None,
         shown_score: float | None = None,
         request: str | None = None,
-    ) -> Verdict:
+    ) -> "Verdict":
         """Pin one node, or with the label None remove its pin.
 
         `replaces` is the number of the node's latest verdict, or 0 for none. If another has come since, this raises
         VerdictConflict; but the same call again returns the verdict that it made the first time.
         """
+        from relax_core.knowledge.writing import pins as pinning
+
         if replaces is not None and not (isinstance(replaces, int) and 0 <= replaces < 2**53):
             raise InputError(f"{replaces!r:.60} is not a verdict's number. Give one from the log, or 0 for none.")
         grounds = _grounds(by, why=why, shown_label=shown_label, shown_score=shown_score, request=request)
@@ -301,6 +332,8 @@ class KnowledgeBase:
         self, node: Hashable | None = None, *, by: str | None = None, before: int | None = None, most: int | None = None
     ) -> "builtins.list[Verdict]":
         """The verdicts, newest first: all, or those on a node, by a person, or before a number."""
+        from relax_core.knowledge.stored import verdicts
+
         if most is not None and most < 0:
             raise InputError(f"{most} verdicts cannot be listed. Give a number from 0.")
         with self._opened(settled=False) as found:
@@ -309,6 +342,8 @@ class KnowledgeBase:
 
     def forget(self, *tasks: str, before: date | str | None = None) -> int:
         """Take out these tasks, or those from before a time. Returns how many."""
+        from relax_core.knowledge.writing import editing
+
         if bool(tasks) == bool(before):
             raise InputError("give the ids of the tasks to forget,", "or {before}.")
         with self._opened() as found:
@@ -324,6 +359,9 @@ class KnowledgeBase:
 
     def erase(self, node: Hashable) -> int:
         """Remove a node, with its id, columns, edges and state. Returns how many tasks held it."""
+        from relax_core.knowledge.writing import erasing
+        from relax_core.migration.sqlite import remove_copy_holding
+
         with self._opened() as found:
             count = 0
             for name in {_id(node), tidy(_id(node))}:
@@ -336,22 +374,28 @@ class KnowledgeBase:
 
     def keep(self, *, days: float | None = None, tasks: int | None = None, forever: bool = False) -> int:
         """Set a window, back from the newest task, or remove it. Returns how many tasks are left."""
+        from relax_core.knowledge.writing import editing
+
         if (days is not None) + (tasks is not None) + forever != 1:
             raise InputError("a window needs one measure.", "Pass {days}, {tasks} or {forever}.")
         with self._opened() as found:
             return editing.keep(found, self.name, None if forever else Window(days, tasks))
 
-    def check(self, *, repair: bool = False) -> Findings:
+    def check(self, *, repair: bool = False) -> "Findings":
         """Hold the counts against the contributions, and look for stray records."""
         with self._opened(settled=False) as found:
             return joining.check(found, self.name, repair)
 
     def drop(self) -> None:
+        from relax_core.knowledge.writing import editing
+
         with self._opened(settled=False) as found:
             editing.drop(found, ledger_of(found), self.name)
             self._clear_files(found, None)
 
-    def export(self, output: FileName) -> Manifest:
+    def export(self, output: FileName) -> "Manifest":
+        from relax_core.knowledge.writing import archive
+
         if Path(output).suffix.lower() != ".zip":
             raise InputError(f"{output}: an export is a zip file. End its name with .zip.")
         with self._opened(settled=False) as found, whole_file(Path(output)) as stream:
@@ -371,6 +415,8 @@ class KnowledgeBase:
 
     def _clear_files(self, store: Store, task_ids: Sequence[str] | None) -> None:
         """Of forgotten tasks, or with None of the whole knowledge base."""
+        from relax_core.migration.sqlite import remove_copy_with_tasks
+
         if isinstance(store, SqliteStore) and (
             copy := remove_copy_with_tasks(store.database.path, self.name, task_ids)
         ):
@@ -404,11 +450,15 @@ class KnowledgeBase:
 
 
 def _train_if_due(store: Store, kb: str) -> None:
+    from relax_core.jobs.training import queue_if_due
+
     if not isinstance(store, SqliteStore):  # There, only a server would run the job, and it looks for itself.
         queue_if_due(ledger_of(store), kb)
 
 
-def _grounds(by: str | None, **more: object) -> pinning.Grounds:
+def _grounds(by: str | None, **more: object) -> "pinning.Grounds":
+    from relax_core.knowledge.writing import pins as pinning
+
     try:
         by = getpass.getuser() if by is None else by
     except (KeyError, OSError, ImportError):  # A container's user may have no name.

@@ -11,8 +11,6 @@ from rich.table import Table
 from rich.text import Text
 
 from relax_core.ingest.values.reading import counted
-from relax_core.jobs.job import Job, Overview
-from relax_core.task.result import ResultArrays
 from relax_producer.cli.wording import printable, worded
 
 if TYPE_CHECKING:
@@ -21,11 +19,13 @@ if TYPE_CHECKING:
     from relax_core.evaluation.row_scores import RowScore
     from relax_core.explain.explainer import Explanation
     from relax_core.explain.review.profile import NodeProfile
+    from relax_core.jobs.job import Job, Overview
     from relax_core.knowledge.models.listing import ModelInfo
     from relax_core.knowledge.reading.current import CurrentLabel
     from relax_core.knowledge.reading.inspect import KnowledgeDetails, KnowledgeSummary
     from relax_core.knowledge.stored.verdicts import Verdict
     from relax_core.knowledge.writing.checking import Findings
+    from relax_core.task.result import ResultArrays
 
 _ROWS = 40
 
@@ -49,7 +49,7 @@ def shares(values: Mapping[str, float], most: int = 3) -> str:
     return ", ".join(f"{name} {_cell(value)}" for name, value in top)
 
 
-def result(found: ResultArrays) -> RenderableType:
+def result(found: "ResultArrays") -> RenderableType:
     summary = found.summary
     facts = [counted(len(found.order), "node"), summary.method]
     facts += [counted(summary.iterations, "sweep")] if summary.iterations else []
@@ -83,7 +83,7 @@ def result(found: ResultArrays) -> RenderableType:
     )
 
 
-def _why(found: ResultArrays) -> list[Text]:
+def _why(found: "ResultArrays") -> list[Text]:
     said = [] if found.why is None else found.frame(slice(_ROWS)).select("node", "why").drop_nulls().rows()
     return [Text(printable(f"{node}: {why}")) for node, why in said]
 
@@ -98,7 +98,7 @@ def _more(rows: int) -> list[str]:
     return [f"and {rows - _ROWS:,} more. To get them all, add -o labels.csv\n"] if rows > _ROWS else []
 
 
-def jobs(found: Sequence[Job]) -> RenderableType:
+def jobs(found: "Sequence[Job]") -> RenderableType:
     rows = [
         (j.id, j.kb, j.state, j.attempts, j.submitted, j.progress if j.state == "running" else worded(j.fault()))
         for j in found
@@ -106,7 +106,7 @@ def jobs(found: Sequence[Job]) -> RenderableType:
     return table(["job", "kb", "state", "attempts", "submitted", "detail"], rows)
 
 
-def overview(state: Overview) -> RenderableType:
+def overview(state: "Overview") -> RenderableType:
     backlog = [
         (b.queue, b.jobs, None if b.oldest_seconds is None else f"{b.oldest_seconds:,.0f} s") for b in state.backlog
     ]

@@ -7,7 +7,7 @@ A range is two bounds on a row's first three columns: the lower is inside it, an
 
 import numpy as np
 
-from relax_core.compiled import inlined, kernel, load_word, store_word
+from relax_core.compiled import inlined, kernel, light_kernel, load_word, store_word
 from relax_core.task.arrays import Array
 
 KIND, KEY, A, B, C, COUNT = range(6)
@@ -61,7 +61,7 @@ def encode(rows: Array, last: bool) -> tuple[Array, Array, Array, int]:
     return data[: starts[pages]], starts, fences, used
 
 
-@kernel
+@light_kernel
 def is_whole(data: Array, starts: Array) -> bool:
     """Whether each page is as long as it says. The other kernels would read past the end of one that is not."""
     for page in range(len(starts) - 1):
@@ -74,7 +74,7 @@ def is_whole(data: Array, starts: Array) -> bool:
     return True
 
 
-@kernel
+@light_kernel
 def missing(starts: Array, fences: Array, bounds: Array, most: int) -> Array:
     """The pages that `extract` would read and that are not in hand, which their start of -1 says."""
     pages, count, low, seen = np.empty(len(fences), np.int64), 0, 0, 0
@@ -88,7 +88,7 @@ def missing(starts: Array, fences: Array, bounds: Array, most: int) -> Array:
     return pages[:count]
 
 
-@kernel
+@light_kernel
 def extract(data: Array, starts: Array, fences: Array, bounds: Array, most: int) -> Array:
     """The first `most` rows of each range. The ranges are sorted, and do not overlap.
 
@@ -135,7 +135,7 @@ def extract(data: Array, starts: Array, fences: Array, bounds: Array, most: int)
     return rows
 
 
-@kernel
+@light_kernel
 def merge(one: Array, other: Array) -> Array:
     """The sum of two lists of sorted, distinct rows. A row whose count comes to 0 stays."""
     rows = np.empty((len(one) + len(other), COLUMNS), np.int64)
@@ -158,7 +158,7 @@ def merge(one: Array, other: Array) -> Array:
     return rows[: made // COLUMNS]
 
 
-@kernel
+@light_kernel
 def keep_leading(rows: Array, bounds: Array, taken: int, most: int) -> int:
     """Moves to the front each range's first `most` rows whose count is not 0, and returns how many there are.
 

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from relax_core import compiled
 from relax_core.errors import Damaged
 from relax_core.knowledge.stored import rows
 from relax_core.knowledge.table import segments
@@ -55,6 +56,25 @@ def test_a_table_is_the_sum_of_its_segments(seed, size, most):
     assert np.array_equal(found, np.concatenate([NO_ROWS, *first]))
     third = whole[(whole[:, 0] == 2) & np.isin(whole[:, 1], asked) & (whole[:, 2] == 255)]
     assert np.array_equal(table.rows(ranges(2, asked, np.full(len(asked), 255))), third)
+
+
+@pytest.mark.parametrize(("seed", "size", "most"), [(0, 3, 1), (1, 300, 2), (2, 300, 40), (3, 900, 10**9)])
+@pytest.mark.parametrize("steps", [40, 5000])
+def test_python_gives_what_a_light_kernel_gives_even_if_it_is_stopped_halfway(monkeypatch, seed, size, most, steps):
+    call, finished = compiled._LightKernel.__call__, Counter()
+
+    def both(kernel, *arguments):
+        copies = [each.copy() if isinstance(each, np.ndarray) else each for each in arguments]
+        expected = kernel.load()(*copies)
+        monkeypatch.setattr(compiled, "_steps_left", steps)
+        found = call(kernel, *arguments)
+        finished[compiled._steps_left >= 0] += 1
+        assert all(map(np.array_equal, (found, *arguments), (expected, *copies)))
+        return found
+
+    monkeypatch.setattr(compiled._LightKernel, "__call__", both)
+    test_a_table_is_the_sum_of_its_segments.hypothesis.inner_test(seed, size, most)
+    assert finished[True] and (finished[False] or steps > 40)
 
 
 def test_a_look_up_reads_the_same_few_pages_of_a_hub_whatever_its_size(monkeypatch):

@@ -1,57 +1,13 @@
-"""How kernels are compiled, and the machine-level operations that they share."""
+"""The machine-level operations that kernels share."""
 
-import sys
-import zlib
-from collections.abc import Callable
-from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numba
 from llvmlite import ir
-from numba.extending import intrinsic, is_jitted
-
-from relax_core.kernel_cache import KernelCache, checksum
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-# Rows are padded with zeros to a multiple of this, so one compiled kernel serves any label count.
-LANES = 4
+from numba.extending import intrinsic
 
 
-def padded(columns: int) -> int:
-    return columns + -columns % LANES
-
-
-def kernel(function: F) -> F:
-    # numba's cache notices changes only in the kernel's own file. So its name tells of what it takes from others.
-    function.__qualname__ += f"_{_borrowed(function.__module__):x}"
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
-    compiled._cache = KernelCache(function)
-    return cast(F, compiled)
-
-
-@cache
-def _borrowed(module: str) -> int:
-    """A checksum of this file, of the numbers that a module has so far, and of the files of its imported kernels."""
-    parts: list[object] = [_checksum(__name__)]
-    for name, value in sorted(vars(sys.modules[module]).items()):
-        if isinstance(value, int | float):
-            parts.append((name, value))
-        elif is_jitted(value) and value.__module__ != module:
-            parts += [_checksum(value.__module__), _borrowed(value.__module__)]
-    return zlib.crc32(repr(parts).encode())
-
-
-def _checksum(module: str) -> int:
-    return checksum(str(sys.modules[module].__file__))
-
-
-def inlined(function: F) -> F:
-    """For a kernel's helper that makes no array. It then counts no references, which threads would fight over."""
-    return cast(F, numba.njit(forceinline=True, _nrt=False, error_model="numpy")(function))
-
-
-@numba.njit(_nrt=False, fastmath={"reassoc"})  # type: ignore[untyped-decorator]
+@numba.njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, fastmath={"reassoc"})  # type: ignore[untyped-decorator]
 def dot(one: Any, other: Any) -> float:
     """Of two float32 vectors, summed in whichever order is quickest."""
     total = numba.float32(0)
