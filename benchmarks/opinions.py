@@ -31,7 +31,7 @@ english = English(os.environ.get("SPACY_MODEL", "en_core_web_sm"), vader())
 polarity = partial(lexicon_polarity, english.opinion_words)  # It has no part in the labels.
 parse = english.parse
 parsed = cache(lambda reviews: list(parse(reviews)))
-english.parse = lambda reviews: parsed(tuple(reviews))
+english.parse = lambda reviews, progress: parsed(tuple(reviews))
 
 
 @cache

@@ -31,6 +31,10 @@ def use(count: int | None) -> None:
     _count = count
 
 
+def available() -> int:
+    return _count or cores()
+
+
 @cache
 def _pool(count: int, pid: int) -> ThreadPoolExecutor:
     # Keyed by process, since a pool that crossed a fork has no threads and would hang.
@@ -66,7 +70,7 @@ def _blas() -> Any:
 
 def each(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
     """The function of each item, in order. It must not use the pool itself."""
-    count = 1 if len(items := list(items)) < 2 else _count or cores()
+    count = 1 if len(items := list(items)) < 2 else available()
     return list(map(function, items) if count == 1 else _pool(count, os.getpid()).map(function, items))
 
 
@@ -95,7 +99,7 @@ def _product(values: Array, weights: Array) -> Array:
 
 def over_rows(step: Callable[..., T], rows: int, work: int, *arguments: Any) -> list[T]:
     """Call step(first, end, *arguments) on blocks that cover the rows."""
-    count = 1 if work < WORTH_SHARING else _count or cores()
+    count = 1 if work < WORTH_SHARING else available()
     if count == 1:
         return [step(0, rows, *arguments)]
     size = -(-rows // (count * _BLOCKS_PER_THREAD))

@@ -2,7 +2,8 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -12,17 +13,16 @@ import polars as pl
 from relax_core.errors import InputError, RelaxError
 from relax_core.ingest.frames.layout import Layout
 from relax_core.run import run
-from relax_producer.api.client import Client
 from relax_producer.common.stores import StoreName, opened
 from relax_producer.files.access.sources import FileName
 from relax_producer.opinions.corrections import read_targets
 from relax_producer.opinions.reading.reviews import ReviewColumns, read_products
 
 if TYPE_CHECKING:
-    from relax_producer.opinions.products import Polarity
+    from relax_producer.api.client import Client
 
 _log = logging.getLogger("relax.opinions")
-_NEEDED, _NEEDED_BY_A_MODEL = ("spacy", "vaderSentiment", "wordfreq"), ("huggingface_hub", "safetensors", "tokenizers")
+_NEEDED, _NEEDED_BY_A_MODEL = ("spacy", "vaderSentiment", "wordfreq"), ("huggingface_hub", "tokenizers")
 
 
 def label_opinions(
@@ -35,7 +35,7 @@ def label_opinions(
     sentiment_model: FileName | None = None,
     lexicon: FileName | None = None,
     learn: bool = True,
-    client: Client | None = None,
+    client: "Client | None" = None,
     encoding: str | None = None,
     store: StoreName = None,
     prefix: str | None = None,
@@ -49,7 +49,7 @@ def label_opinions(
     """
     if not all(map(find_spec, _NEEDED if lexicon else (*_NEEDED, *_NEEDED_BY_A_MODEL))):
         raise RelaxError("opinions needs an optional extra. In the project's folder, run: pip install '.[opinions]'")
-    from relax_producer.opinions.grammar.lexicon import read_lexicon, vader
+    from relax_producer.opinions.grammar.lexicon import lexicon_polarity, read_lexicon, vader
     from relax_producer.opinions.language import English
     from relax_producer.opinions.products import Analysis
 
@@ -69,28 +69,25 @@ def label_opinions(
         say(f"{targets}: the rows of {', '.join(absent):.200} are not used, since there are no reviews of those.")
     words = read_lexicon(os.fspath(lexicon)) if lexicon else vader()
     english = English(model or os.environ.get("SPACY_MODEL") or "en_core_web_sm", words)
-    polarity = _polarity(words, bool(lexicon), sentiment_model, say)
+    sentiment = None
+    if not lexicon:
+        from relax_producer.opinions.sides.polarity import DEFAULT_MODEL, SentimentModel
+
+        name = os.fspath(sentiment_model or os.environ.get("RELAX_SENTIMENT_MODEL") or DEFAULT_MODEL)
+        sentiment = SentimentModel(name, words, say)
+    header: dict[str, object] = {"kb": kb, "learn": learn}
     with opened(store, prefix) as found:
-        for done, product in enumerate(products):
-            progress(f"{product.name}: parsing", done, len(products))
-            analysis = Analysis(product, given.get(product.name, []), english, found, {"kb": kb, "learn": learn}, say)
-            result = None
-            if not (task := analysis.task):
-                say(f"{product.name}: its reviews hold no opinion target.")
-            elif client:
-                result = client.arrays(client.submit(task, replace=True, timeout=None))
-            else:
-                result = run(task, found, replace=True)
-            yield analysis.table(result, polarity, partial(progress, f"{product.name}: reading clauses"))
-
-
-def _polarity(
-    words: Mapping[str, int], by_words: bool, model: FileName | None, say: Callable[[str], None]
-) -> "Polarity":
-    if by_words:
-        from relax_producer.opinions.grammar.lexicon import lexicon_polarity
-
-        return partial(lexicon_polarity, words)
-    from relax_producer.opinions.sides.polarity import DEFAULT_MODEL, ModelPolarity
-
-    return ModelPolarity(os.fspath(model or os.environ.get("RELAX_SENTIMENT_MODEL") or DEFAULT_MODEL), words, say)
+        for product in products:
+            with sentiment.reading() if sentiment else nullcontext() as polarity:
+                expect, parsed = polarity.expect if polarity else None, partial(progress, f"{product.name}: parsing")
+                analysis = Analysis(product, given.get(product.name, []), english, found, header, say, expect, parsed)
+                result = None
+                if not (task := analysis.task):
+                    say(f"{product.name}: its reviews hold no opinion target.")
+                elif client:
+                    result = client.arrays(client.submit(task, replace=True, timeout=None))
+                else:
+                    result = run(task, found, replace=True, progress=partial(progress, f"{product.name}: labelling"))
+                read = partial(progress, f"{product.name}: reading clauses")
+                table = analysis.table(result, polarity or partial(lexicon_polarity, words), read)
+            yield table

@@ -32,8 +32,8 @@ def _unclearness(opinion_words: Mapping[str, int], scored: tuple[Span, float]) -
     mention, score = scored
     word, sentence = mention.root, mention.root.sent
     faults = (
-        any(sign_of(each, opinion_words) * score < 0 for each in sentence),  # a word of the other side
-        sum(opinions_of(word, opinion_words)) * score <= 0,  # none of its own side that is said of the target
+        bool(score) and any(sign_of(each, opinion_words) * score < 0 for each in sentence),  # a word of the other side
+        not score or sum(opinions_of(word, opinion_words)) * score <= 0,  # none of its own that is said of the target
         word.dep_ not in ("nsubj", "nsubjpass", "ROOT"),
         len(clause_of(word)) < len(sentence),
         len(sentence) > 2 * _EXAMPLE_WORDS,

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import polars as pl
-from spacy.tokens import Span
+from spacy.tokens import Span, Token
 
+from relax_core.graph.sweep import Progress, unwatched
 from relax_core.ingest.attributes import from_json
 from relax_core.knowledge.stored.snapshot import Snapshot, read
 from relax_core.stores.base import Store
@@ -46,6 +47,8 @@ class Analysis:
         store: Store,
         header: dict[str, object],
         say: Callable[[str], None],
+        expect: Callable[[Token], None] | None = None,
+        progress: Progress = unwatched,
     ) -> None:
         self._product = product.name
         # Other reviews of the same product are another task, so they never replace these.
@@ -58,8 +61,8 @@ class Analysis:
         settled = {key for key, row in rows if row.corrected or row.label}
         earlier = {key: label for key, label in earlier.items() if key not in settled}
 
-        docs = list(english.parse([text for review in product.reviews if (text := plain_text(review))]))
-        targets = find_targets(docs, english, [*dict(rows), *earlier])
+        docs = english.parse([text for review in product.reviews if (text := plain_text(review))], progress)
+        targets, words = find_targets(docs, english, [*dict(rows), *earlier], expect)
         others = (distinct(targets) | earlier.keys()) - dict(rows).keys()
         rows += [(key, Given(targets[key].spelling(), earlier.get(key), True)) for key in others]
         known: dict[str, str | None] = dict(earlier)
@@ -69,7 +72,7 @@ class Analysis:
                 known[key] = None
 
         self._rows, self._targets, self._opinion_words = rows, targets, english.opinion_words
-        columns = clues.columns(product.name, targets, english, sum(map(len, docs)))
+        columns = clues.columns(product.name, targets, english, words)
         graph = {
             "nodes": [
                 {"id": key, "prior": clues.prior(row), "label": known.get(key)} | {f"clue: {c}": row[c] for c in row}

@@ -1,7 +1,7 @@
 """Finds a product's opinion targets, and every mention of each."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from spacy.tokens import Doc, Span, Token
@@ -32,16 +32,28 @@ class Target:
         return self.key if self.key in forms or not forms else forms.most_common(1)[0][0]
 
 
-def find_targets(docs: Sequence[Doc], english: English, given: Iterable[str]) -> dict[str, Target]:
-    """Noun phrases that are judged or that recur, and the given keys."""
+def find_targets(
+    parsed: Iterable[Doc], english: English, given: Iterable[str], expect: Callable[[Token], None] | None = None
+) -> tuple[dict[str, Target], int]:
+    """Noun phrases that are judged or that recur, and the given keys; and the length of the reviews in tokens.
+
+    `expect` is told of mentions as soon as they are certain, so that work on them need not wait for the last review.
+    """
     named: Counter[str] = Counter()
-    judged, topics = set[str](), set[str]()
-    for doc in docs:
+    docs, judged, topics = list[Doc](), set[str](), set[str]()
+    for doc in parsed:
+        docs.append(doc)
         for word in doc:
-            if phrases := [english.key(phrase.text) for phrase in _phrases(word)]:
-                named.update(phrases)
-                judged.update(phrases if _is_judged(word, english) else ())
-                topics.update(phrases if _is_a_topic(word, english) else ())
+            if spans := list(_phrases(word)):
+                named.update(phrases := [english.key(span.text) for span in spans])
+                # Once a phrase is a target, no other use of it need be looked into.
+                if undecided := [key for key in phrases if named[key] < _OFTEN and key not in judged]:
+                    if _is_judged(word, english):
+                        judged.update(undecided)
+                    elif _is_a_topic(word, english):
+                        topics.update(undecided)
+                if expect and phrases[0] not in undecided and is_mention(spans[0]):
+                    expect(spans[0].root)
     named.update(_kinds(docs, english, named))
     given, words = set(given), sum(map(len, docs))
     judged |= {key for key in topics if named[key] * _WORDS_FOR_A_TOPIC >= words}
@@ -50,17 +62,18 @@ def find_targets(docs: Sequence[Doc], english: English, given: Iterable[str]) ->
     starts = {key[:end] for key in targets for end in range(1, len(key) + 1)}
     for doc in docs:
         taken = set()  # "Battery life" is no mention of life.
+        texts, spaced = [word.text for word in doc], [word.text_with_ws for word in doc]
         for first in range(len(doc)):
             for end in range(first + 1, min(first + 2 * _LONGEST, len(doc)) + 1):
-                use = doc[first:end]
-                if target := targets.get(english.key(text := use.text)):
-                    target.uses.append(use)
+                text = "".join(spaced[first : end - 1]) + texts[end - 1]
+                if target := targets.get(english.key(text)):
+                    target.uses.append(use := doc[first:end])
                     if end not in taken and is_mention(use):
                         target.mentions.append(use)
                         taken.update([end] * (named[target.key] >= _OFTEN and _is_a_term(target.key, named)))
                 if text.lower() not in starts:
                     break
-    return {key: target for key, target in targets.items() if target.mentions or key in given}
+    return {key: target for key, target in targets.items() if target.mentions or key in given}, words
 
 
 def distinct(targets: Mapping[str, Target]) -> set[str]:

@@ -36,12 +36,12 @@ def _loaded_once():
     from relax_producer.opinions.sides import polarity
 
     try:
-        polarity.ModelPolarity(polarity.DEFAULT_MODEL, {}, print)
+        polarity.SentimentModel(polarity.DEFAULT_MODEL, {}, print)
     except InputError as error:
         pytest.skip(str(error))
     with pytest.MonkeyPatch.context() as patch:
-        load = cache(lambda name, load=spacy.load: load(name, exclude=["ner"]))
-        patch.setattr(spacy, "load", lambda name, exclude: load(name))
+        load = cache(lambda name, exclude, load=spacy.load: load(name, exclude=exclude))
+        patch.setattr(spacy, "load", lambda name, exclude: load(name, tuple(exclude)))
         yield
 
 
@@ -268,9 +268,20 @@ def test_the_classifier_gives_the_figures_of_the_transformers_library():
     from relax_producer.opinions.sides import bert, polarity
 
     texts = ["I bought the kettle on Monday.", "Took forever to play discs", "The CAFÉ's lid is so-so"]
-    batches = bert.Classifier(polarity._fetched(polarity.DEFAULT_MODEL, print)).classify(texts)
-    found = {k: p for rows, batch in batches for k, p in zip(rows, batch[:, 1], strict=True)}
-    assert [found[k] for k in range(3)] == pytest.approx([0.2104, 0.1042, 0.0056], abs=0.005)
+    model = bert.Classifier(polarity._fetched(polarity.DEFAULT_MODEL, print))
+    together = model.classify(list(map(model.tokens, texts)))[:, 1]
+    assert together == pytest.approx([0.2104, 0.1042, 0.0056], abs=0.005)
+    assert together == pytest.approx([model.classify([model.tokens(text)])[0, 1] for text in texts], abs=1e-5)
+
+
+def test_gelu_is_the_exact_one_at_any_size():
+    from scipy.special import ndtr
+
+    from relax_producer.opinions.sides.layers import gelu
+
+    values = np.append(np.linspace(-12, 12, 999), [-1e9, -300, 300, 1e9]).astype(np.float32)
+    gelu(found := np.zeros((1, len(values)), np.float32), values)
+    assert found[0] == pytest.approx(values * ndtr(values), abs=1e-5)
 
 
 def save_model(folder, words_in, numbers):
@@ -312,12 +323,34 @@ def test_a_model_gives_the_same_figures_however_it_was_saved(form):
     from relax_producer.opinions.sides import bert
 
     def figures(folder):
-        batches = bert.Classifier(folder).classify(["The lids is BAD", "the lid", "bad thing"])
-        return {k: p for rows, batch in batches for k, p in zip(rows, batch[:, 1], strict=True)}
+        model = bert.Classifier(folder)
+        return model.classify(list(map(model.tokens, ["The lids is BAD", "the lid", "bad thing"])))[:, 1].tolist()
 
     expected = figures(save_model(Path("plain"), "vocab.txt", "F32"))
-    assert len(set(expected.values())) == 3
+    assert len(set(expected)) == 3
     assert figures(save_model(Path("other"), *form)) == expected
+
+
+@pytest.mark.parametrize("kept", [0, 5, 100, -4])
+def test_weights_that_are_cut_short_are_refused(relax, kept):
+    file = save_model(Path("saved"), "vocab.txt", "F32") / "model.safetensors"
+    file.write_bytes(file.read_bytes()[:kept])
+    ran = relax("opinions", reviews("pot.txt", "The lid is bad."), "--sentiment-model", "saved", status=2)
+    assert "cannot run the sentiment model" in ran.err
+
+
+def test_clauses_are_sent_to_the_model_before_the_last_review_is_parsed():
+    from relax_producer.opinions.language import English
+    from relax_producer.opinions.targets import find_targets
+
+    english, expected = English(MODEL, {"bad": -1}), []
+
+    def parsed():
+        yield from english.parse(["The lid is bad.", "The lid switch sticks.", "My sister shut the lid."])
+        assert [word.sent.text for word in expected][-1:] == ["My sister shut the lid."]
+
+    targets, _ = find_targets(parsed(), english, [], expected.append)
+    assert set(expected) <= {mention.root for target in targets.values() for mention in target.mentions}
 
 
 def test_a_model_of_the_hub_needs_no_vocab_txt(monkeypatch):
@@ -340,8 +373,8 @@ def test_a_model_of_the_hub_needs_no_vocab_txt(monkeypatch):
 def test_no_clause_is_scored_twice_and_none_is_kept_as_text(relax, monkeypatch):
     from relax_producer.opinions.sides import bert
 
-    scored, classify = [], bert.Classifier.classify
-    monkeypatch.setattr(bert.Classifier, "classify", lambda self, texts: scored.extend(texts) or classify(self, texts))
+    scored, tokens = [], bert.Classifier.tokens
+    monkeypatch.setattr(bert.Classifier, "tokens", lambda self, text: scored.append(text) or tokens(self, text))
     one, two = (
         reviews(f"{name}.txt", *["The lid and the spout are bad."] * 2, f"The {name} is good.")
         for name in ("pot", "pan")

@@ -26,10 +26,10 @@ def clauses(sentence: Span) -> list[Span]:
 
 def clause_of(word: Token) -> Span:
     """A sentence is cut once, however many mentions it has. The cuts are kept with its document."""
-    doc, sentence = word.doc, word.sent
-    if (key := f"clauses at {sentence.start}") not in doc.user_data:
-        doc.user_data[key] = [(clause.start, clause.end) for clause in clauses(sentence)]
-    return next(doc[start:end] for start, end in doc.user_data[key] if word.i < end)
+    if word.i not in (cuts := word.doc.user_data.setdefault("clauses", {})):
+        for clause in clauses(word.sent):
+            cuts |= dict.fromkeys(range(clause.start, clause.end), (clause.start, clause.end))
+    return Span(word.doc, *cuts[word.i])
 
 
 def only_narrates(clause: Span, opinion_words: Mapping[str, int]) -> bool:

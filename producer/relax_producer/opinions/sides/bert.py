@@ -4,22 +4,22 @@ import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import groupby
 from pathlib import Path
+from typing import cast
 
-import ml_dtypes  # noqa: F401  It gives NumPy the type bfloat16.
 import numpy as np
-from safetensors.numpy import load_file
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from relax_core.learn.inputs.probabilities import softmax
 from relax_core.task.arrays import Array
+from relax_producer.opinions.sides.layers import add_and_norm, attend, gelu
 
 FILES = ("config.json", "model.safetensors")
 # Either set will do. transformers 5 writes only the second.
 TOKENIZERS = (("vocab.txt", "tokenizer_config.json"), ("tokenizer.json",))
 _OLD_NAMES = {"gamma": "weight", "beta": "bias"}  # of a norm's weights
-_MOST_TOKENS, _TOKENS_AT_ONCE = 128, 1024
+_MOST_TOKENS = 128
+_NUMBERS = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 # Where each architecture keeps a layer's weights, by what they are for.
 _PARTS = ("query", "key", "value", "merge", "first norm", "widen", "narrow", "second norm")
 _LAYERS = {
@@ -47,15 +47,24 @@ def _tokenizer(folder: Path) -> Tokenizer:
     if not whole.exists():
         raise ValueError(f"it has neither {whole.name}, nor {words.name} with {settings.name}")
     tokenizer = Tokenizer.from_file(whole)
-    # The file keeps what training last set. `classify` cuts and marks the texts itself, and has no mask for padding.
+    # The file keeps what training last set. `tokens` cuts and marks the texts itself, and nothing is padded.
     tokenizer.padding = tokenizer.truncation = tokenizer.post_processor = None
     return tokenizer
 
 
 def _weights(file: Path) -> Iterator[tuple[str, Array]]:
-    for name, values in load_file(file).items():
-        start, dot, end = name.rpartition(".")
-        yield start + dot + _OLD_NAMES.get(end, end), values.astype(np.float32, copy=False)
+    """From a safetensors file, which is mapped into memory. Only weights that BLAS cannot use in place are copied."""
+    data = np.asarray(np.memmap(file, mode="c"))
+    start = 8 + int.from_bytes(data[:8].tobytes(), "little")
+    if start > len(data):
+        raise ValueError(f"{file.name} is cut short, or is no safetensors file")
+    for name, entry in json.loads(data[8:start].tobytes()).items():
+        if entry.get("dtype") in _NUMBERS:
+            values = data[start:][slice(*entry["data_offsets"])].view(_NUMBERS[entry["dtype"]])
+            if entry["dtype"] == "BF16":  # the upper half of a float32
+                values = (values.astype(np.uint32) << 16).view(np.float32)
+            module, dot, end = name.rpartition(".")
+            yield module + dot + _OLD_NAMES.get(end, end), np.require(values, np.float32, "A").reshape(entry["shape"])
 
 
 class Classifier:
@@ -70,61 +79,75 @@ class Classifier:
         self._heads = config.get("n_heads") or config["num_attention_heads"]
         self._depth = config.get("n_layers") or config["num_hidden_layers"]
         self._tokenizer = _tokenizer(folder).compile()
+        self._marks = cast(list[int], [self._tokenizer.token_to_id(mark) for mark in ("[CLS]", "[SEP]")])
         self._weights = dict(_weights(folder / FILES[1]))
 
     @cached_property
     def digest(self) -> bytes:
         """Tells it from any other model, wherever its files lie. A sample of each weight is enough for that."""
-        samples = (self._weights[name].ravel()[::101].tobytes() for name in sorted(self._weights))
+        samples = (self._weights[name].ravel()[::103].tobytes() for name in sorted(self._weights))
         return hashlib.blake2b(b"".join([repr(self.classes).encode(), *samples]), digest_size=32).digest()
 
-    def classify(self, texts: Sequence[str]) -> Iterator[tuple[list[int], Array]]:
-        """In batches: positions among the texts, and their probabilities. Each is of one length, so needs no mask."""
-        first, last = map(self._tokenizer.token_to_id, ("[CLS]", "[SEP]"))
-        tokens = [[first, *encoded.ids[:_MOST_TOKENS], last] for encoded in self._tokenizer.encode_batch(list(texts))]
-        for length, same in groupby(sorted(range(len(texts)), key=lambda k: len(tokens[k])), lambda k: len(tokens[k])):
-            rows, step = list(same), _TOKENS_AT_ONCE // length
-            for batch in (rows[at : at + step] for at in range(0, len(rows), step)):
-                yield batch, self._forward(np.array([tokens[k] for k in batch]))
+    def tokens(self, text: str) -> list[int]:
+        first, last = self._marks
+        return [first, *self._tokenizer.encode(text).ids[:_MOST_TOKENS], last]
 
-    def _forward(self, tokens: Array) -> Array:
-        weights, start = self._weights, f"{self._kind}.embeddings"
-        x = weights[f"{start}.word_embeddings.weight"][tokens]
-        x += weights[f"{start}.position_embeddings.weight"][: tokens.shape[1]]
+    def classify(self, texts: Sequence[Sequence[int]]) -> Array:
+        """Each text's probabilities, from its tokens. The texts lie end to end, so none is padded."""
+        weights, embeddings = self._weights, f"{self._kind}.embeddings"
+        starts = np.cumsum([0, *map(len, texts)])
+        x = weights[f"{embeddings}.word_embeddings.weight"][np.concatenate(texts)]
         if self._kind == "bert":
-            x += weights[f"{start}.token_type_embeddings.weight"][0]
-        x = self._norm(x, f"{start}.LayerNorm")
+            x += weights[f"{embeddings}.token_type_embeddings.weight"][0]
+        positions = np.arange(len(x)) - np.repeat(starts[:-1], np.diff(starts))
+        self._norm(x, weights[f"{embeddings}.position_embeddings.weight"][positions], f"{embeddings}.LayerNorm")
+        layer, names = _LAYERS[self._kind]
         for number in range(self._depth):
-            # Of the last layer, only the first token is read.
-            x = self._layer(x, x[:, :1] if number == self._depth - 1 else x, number)
+            at = {part: f"{layer}.{number}.{name}" for part, name in zip(_PARTS, names.split(), strict=True)}
+            if number < self._depth - 1:
+                mixed = self._attention(x, starts, at)
+            else:  # Of the last layer, only the first token is read.
+                x, mixed = x[starts[:-1]], self._attention_of_first(x, starts, at)
+            # The weights of attention add up to 1, so the values' bias can be added afterwards.
+            mixed += weights[f"{at['value']}.bias"]
+            self._norm(x, self._linear(mixed, at["merge"]), at["first norm"])
+            wide = self._product(x, at["widen"])
+            gelu(wide, weights[f"{at['widen']}.bias"].reshape(wide.shape[1]))
+            self._norm(x, self._linear(wide, at["narrow"]), at["second norm"])
         if self._kind == "bert":
             pooled = np.tanh(self._linear(x, "bert.pooler.dense"))
         else:
             pooled = np.maximum(self._linear(x, "pre_classifier"), 0)
-        return softmax(self._linear(pooled, "classifier")[:, 0])
+        return softmax(self._linear(pooled, "classifier"))
 
-    def _layer(self, x: Array, asking: Array, number: int) -> Array:
-        start, names = _LAYERS[self._kind]
-        at = {part: f"{start}.{number}.{name}" for part, name in zip(_PARTS, names.split(), strict=True)}
-        query, key, value = (
-            self._linear(source, at[part]).reshape(*source.shape[:2], self._heads, -1).swapaxes(1, 2)
-            for source, part in ((asking, "query"), (x, "key"), (x, "value"))
-        )
-        scores = query @ key.swapaxes(2, 3) * query.shape[3] ** -0.5
-        scores = np.exp(scores - scores.max(axis=3, keepdims=True))
-        mixed = (scores / scores.sum(axis=3, keepdims=True) @ value).swapaxes(1, 2).reshape(asking.shape)
-        x = self._norm(asking + self._linear(mixed, at["merge"]), at["first norm"])
-        wide = self._linear(x, at["widen"])
-        # GELU by tanh, which is within 0.001 of the exact form and several times quicker.
-        wide *= 0.5 + 0.5 * np.tanh(wide * (0.7978846 + 0.0356774 * wide * wide))
-        return self._norm(x + self._linear(wide, at["narrow"]), at["second norm"])
+    def _attention(self, x: Array, starts: Array, at: dict[str, str]) -> Array:
+        # The keys' bias would add the same to all of a query's scores, which softmax ignores.
+        query = self._query(x, at)
+        key, value = (self._product(x, at[part]).reshape(query.shape) for part in ("key", "value"))
+        return attend(query, starts, key, value, starts).reshape(x.shape)
+
+    def _attention_of_first(self, x: Array, starts: Array, at: dict[str, str]) -> Array:
+        """With one query to a text, it is cheaper to apply the keys' and values' weights to that than to each token."""
+        key, value = (self._weights[f"{at[p]}.weight"].reshape(self._heads, -1, x.shape[1]) for p in ("key", "value"))
+        query = np.ascontiguousarray((self._query(x[starts[:-1]], at).swapaxes(0, 1) @ key).swapaxes(0, 1))
+        tokens = x.reshape(len(x), 1, -1)
+        mixed = attend(query, np.arange(len(starts)), tokens, tokens, starts)
+        return np.asarray(mixed.swapaxes(0, 1) @ value.swapaxes(1, 2)).swapaxes(0, 1).reshape(len(query), -1)
+
+    def _query(self, x: Array, at: dict[str, str]) -> Array:
+        query = self._linear(x, at["query"]).reshape(len(x), self._heads, -1)
+        query *= query.shape[2] ** -0.5
+        return query
+
+    def _product(self, x: Array, name: str) -> Array:
+        return np.asarray(x @ self._weights[f"{name}.weight"].T)
 
     def _linear(self, x: Array, name: str) -> Array:
-        flat: Array = x.reshape(-1, x.shape[2]) @ self._weights[f"{name}.weight"].T
-        flat += self._weights[f"{name}.bias"]
-        return flat.reshape(*x.shape[:2], -1)
+        found = self._product(x, name)
+        found += self._weights[f"{name}.bias"]
+        return found
 
-    def _norm(self, x: Array, name: str) -> Array:
-        x = x - x.mean(axis=2, keepdims=True)
-        x /= np.sqrt(np.square(x).mean(axis=2, keepdims=True) + 1e-12)
-        return np.asarray(x * self._weights[f"{name}.weight"] + self._weights[f"{name}.bias"])
+    def _norm(self, x: Array, added: Array, name: str) -> None:
+        # A kernel checks no bounds, so `reshape` refuses weights of the wrong size.
+        scale, shift = (self._weights[f"{name}.{end}"].reshape(x.shape[1]) for end in ("weight", "bias"))
+        add_and_norm(x, added.reshape(x.shape), scale, shift)

@@ -1,11 +1,9 @@
 """Whether a mention is praise or a complaint, by the grammar and a pretrained model's reading of its clause."""
 
-import hashlib
 import math
 import re
-import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import huggingface_hub as hub
@@ -13,9 +11,10 @@ import numpy as np
 from huggingface_hub.errors import RemoteEntryNotFoundError
 from spacy.tokens import Span, Token
 
-from relax_core.errors import InputError, RelaxError
+from relax_core.errors import InputError
 from relax_producer.opinions.grammar.clauses import judging, wording
 from relax_producer.opinions.sides import bert
+from relax_producer.opinions.sides.scores import Scores, scoring
 from relax_producer.opinions.sides.stance import Support, certain_side, support
 from relax_producer.opinions.sides.words import for_reviews
 
@@ -31,74 +30,59 @@ _OTHER_WAYS = (
 Progress = Callable[[int, int], None]
 
 
-class ModelPolarity:
+class SentimentModel:
     def __init__(self, name: str, opinion_words: Mapping[str, int], say: Callable[[str], None]) -> None:
         self._opinion_words, self._review_words = opinion_words, for_reviews(opinion_words)
         folder = Path(name).expanduser() if Path(name).expanduser().is_dir() else _fetched(name, say)
         try:
             self._classifier = bert.Classifier(folder)
             self._signs = np.array(_signs(self._classifier.classes))
-            next(self._classifier.classify(["a"]))  # Weights under other names would show only later.
+            self._classifier.classify(
+                [self._classifier.tokens("a")]
+            )  # Weights under other names would show only later.
         except Exception as error:  # The libraries that read its files raise plain exceptions.
             raise InputError(f"cannot run the sentiment model {name!r}: {error}.", _OTHER_WAYS) from error
 
+    @contextmanager
+    def reading(self) -> Iterator["ModelPolarity"]:
+        """For one product."""
+        sure = _SURE if self._signs.all() else dict.fromkeys(_SURE, _SURE_WITH_NEUTRAL)
+        with scoring(self._classifier, self._signs) as scores:
+            yield ModelPolarity(scores, sure, self._opinion_words, self._review_words)
+
+
+class ModelPolarity:
+    def __init__(
+        self,
+        scores: Scores,
+        sure: Mapping[Support, float],
+        opinion_words: Mapping[str, int],
+        review_words: Mapping[str, int],
+    ) -> None:
+        self._scores, self._sure, self._opinion_words, self._review_words = scores, sure, opinion_words, review_words
+        self._sides: dict[Token, int] = {}
+        self._doubtful: dict[Token, tuple[str, float, float]] = {}
+
+    def expect(self, word: Token) -> None:
+        """Starts on the head of a mention. The model is the slow part, so it reads only clauses that could count."""
+        if word in self._sides:
+            return
+        self._sides[word] = certain_side(word, self._review_words)
+        clause = None if self._sides[word] else judging(word, self._opinion_words)
+        if clause and (found := support(clause, word, self._review_words)):
+            praise, complaint = (self._sure[found[side]] if side in found else math.inf for side in (1, -1))
+            self._doubtful[word] = (text := wording(clause)), praise, complaint
+            self._scores.ask(text)
+
     def __call__(self, mentions: Sequence[Span], progress: Progress) -> list[float]:
         """For each, how sure it is: above 0 for praise, below for a complaint, and 0 if it is neither."""
-        found = [float(certain_side(mention.root, self._review_words)) for mention in mentions]
-        # The model is the slow part, so it reads only the clauses whose score could count.
-        doubtful: dict[int, tuple[str, float, float]] = {}
-        for at, mention in enumerate(mentions):
-            if not found[at] and (clause := judging(mention.root, self._opinion_words)):
-                praise, complaint = (self._needed(clause, mention.root, side) for side in (1, -1))
-                if min(praise, complaint) < math.inf:
-                    doubtful[at] = wording(clause), praise, complaint
-        scores = self._scores(list(dict.fromkeys(text for text, *_ in doubtful.values())), progress)
-        for at, (text, praise, complaint) in doubtful.items():
+        for word in (words := [mention.root for mention in mentions]):
+            self.expect(word)
+        scores, found = self._scores.wait(progress), dict[Token, float]()
+        for word, (text, praise, complaint) in self._doubtful.items():
             if not -complaint <= scores[text] <= praise:
-                found[at] = scores[text]
-        return found
-
-    def _needed(self, clause: Span, word: Token, side: int) -> float:
-        """How sure the model must be of that side."""
-        found = support(clause, word, side, self._review_words)
-        if found is Support.NONE:
-            return math.inf
-        return _SURE[found] if self._signs.all() else _SURE_WITH_NEUTRAL
-
-    def _scores(self, texts: list[str], progress: Progress) -> dict[str, float]:
-        """Those of earlier products and runs are reused. They are kept under hashes, so no review's text is."""
-        keys = {
-            text: hashlib.blake2b(text.encode(), digest_size=16, key=self._classifier.digest).digest() for text in texts
-        }
-        with _kept_scores() as db:
-            query = "SELECT score FROM scores WHERE clause = ?"
-            scores = {text: row[0] for text in texts if (row := db.execute(query, [keys[text]]).fetchone())}
-            new = [text for text in texts if text not in scores]
-            for rows, p in self._classifier.classify(new):
-                praise, complaint = (p[:, self._signs == sign].sum(axis=1) for sign in (1, -1))
-                found = dict(
-                    zip((new[k] for k in rows), np.where(praise > complaint, praise, -complaint).tolist(), strict=True)
-                )
-                with db:
-                    db.executemany(
-                        "INSERT OR IGNORE INTO scores VALUES (?, ?)", [(keys[t], s) for t, s in found.items()]
-                    )
-                scores |= found
-                progress(len(scores), len(texts))
-        return scores
-
-
-@contextmanager
-def _kept_scores() -> Iterator[sqlite3.Connection]:
-    try:
-        with closing(sqlite3.connect(hub.cached_assets_path("lifelong-relax") / "scores.db", timeout=60)) as db:
-            db.execute("CREATE TABLE IF NOT EXISTS scores (clause BLOB PRIMARY KEY, score REAL NOT NULL) WITHOUT ROWID")
-            yield db
-    except (OSError, sqlite3.Error) as error:
-        raise RelaxError(
-            f"cannot keep the clauses' scores under {hub.constants.HF_ASSETS_CACHE}: {error}. "
-            "Remove its folder lifelong-relax, or name another place with HF_ASSETS_CACHE."
-        ) from error
+                found[word] = scores[text]
+        return [found.get(word, self._sides[word]) for word in words]
 
 
 def _fetched(name: str, say: Callable[[str], None]) -> Path:

@@ -13,6 +13,7 @@ from relax_producer.opinions.grammar.lexicon import is_negated, opinions_of, sig
 from relax_producer.opinions.sides.constructions import COSTS, implied, is_wished_for, stated
 from relax_producer.opinions.sides.words import words
 
+_SIDES = (1, -1)
 _PREDICATES = words("attr acomp oprd ROOT")
 _OTHER_CLAUSES = words("advcl ccomp parataxis relcl csubj")
 _JUDGES = words("i we everyone everybody nobody one")
@@ -26,10 +27,9 @@ _SHORTFALLS = words("no only hardly barely wish")
 
 
 class Support(Enum):
-    NONE = 0  # It is named in passing, or in a question or a condition.
-    INVOLVED = (
-        1  # The clause is about it in words that no list has; or has a word of that side, said of something else.
-    )
+    """A mention has none if it is named in passing, or in a question or a condition."""
+
+    INVOLVED = 1  # The clause is about it in words that no list has, or has a word of that side about another.
     OBJECT = 2  # It is the object of a denial or an opinion word: "it does not read my disks".
     WORDED = 3  # The clause is about it, and has a denial or an opinion word of that side.
     DIRECT = 4  # Such a word is said of it: "a flimsy lid".
@@ -44,28 +44,29 @@ def certain_side(word: Token, opinion_words: Mapping[str, int]) -> int:
     return stated(word, opinion_words) or stated(head, opinion_words)
 
 
-def support(clause: Span, word: Token, side: int, opinion_words: Mapping[str, int]) -> Support:
-    """`side` is 1 for praise and -1 for a complaint."""
+def support(clause: Span, word: Token, opinion_words: Mapping[str, int]) -> dict[int, Support]:
+    """For praise, which is 1, and for a complaint, which is -1. A side that it lacks has no support."""
     if clause.start > word.i:  # I ordered the pizza. It was cold.
         word = next(each for each in clause if each.dep_ in SUBJECTS)
     head = _phrase_head(word)
     if _is_supposed(head, clause):
-        return Support.NONE
+        return {}
     if direct := _sides_said_of(word, opinion_words):
-        return Support.DIRECT if side in direct else Support.INVOLVED
+        return {side: Support.DIRECT if side in direct else Support.INVOLVED for side in _SIDES}
     if head.dep_ == "pobj" and head.head.lower_ == "of" and (whole := head.head.head).pos_ in ("NOUN", "NUM", "PRON"):
         if whole.lemma_.lower() in _DURATIONS:  # It died after a week of use.
-            return Support.NONE
+            return {}
         head = _phrase_head(whole)  # What is said of the hinge of the lid is said of the lid.
-    if _sets_the_scene(head) or any(each.lower_ in ("your", "not") for each in head.lefts):
-        return Support.NONE
-    sides = _sides_of([each for each in _statement(head) if each in clause], opinion_words)
-    if _is_the_topic(head):
+    is_topic = _is_the_topic(head)
+    is_object = head.dep_ == "dobj" or (head.dep_ == "pobj" and head.head.lower_ in _CONCERNING)
+    if not (is_topic or is_object) or _sets_the_scene(head) or any(w.lower_ in ("your", "not") for w in head.lefts):
+        return {}
+    sides = _sides_of([each for each in _statement(head) if each in clause], opinion_words) - {0}
+    if is_topic:
         is_a_modifier = word.dep_ in ("compound", "nmod")  # "Wifi filtering" is not the wifi.
-        return Support.WORDED if side in sides and not is_a_modifier else Support.INVOLVED
-    if side in sides and (head.dep_ == "dobj" or (head.dep_ == "pobj" and head.head.lower_ in _CONCERNING)):
-        return Support.OBJECT if side in _sides_of(list(_bearing_on(head)), opinion_words) else Support.INVOLVED
-    return Support.NONE
+        return {side: Support.WORDED if side in sides and not is_a_modifier else Support.INVOLVED for side in _SIDES}
+    bearing = _sides_of(list(_bearing_on(head)), opinion_words) if sides else ()
+    return {side: Support.OBJECT if side in bearing else Support.INVOLVED for side in sides}
 
 
 def _bearing_on(word: Token) -> Iterator[Token]:
@@ -160,7 +161,8 @@ def _sets_the_scene(word: Token) -> bool:
 
 
 def _verb_above(word: Token) -> Token:
-    return next((above for above in (word, *word.ancestors) if above.pos_ in ("VERB", "AUX")), word.sent.root)
+    path = (word, *word.ancestors)
+    return next((above for above in path if above.pos_ in ("VERB", "AUX")), path[-1])
 
 
 def _statement(word: Token) -> Iterator[Token]:
