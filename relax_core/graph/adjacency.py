@@ -8,7 +8,7 @@ from relax_core.compiled import kernel, prefetch
 from relax_core.task.arrays import Array
 from relax_core.task.task import Edges
 
-_AHEAD = 12
+_AHEAD = 32
 
 
 class Adjacency(NamedTuple):
@@ -39,23 +39,30 @@ def typed(nodes: int, edges: Edges, at_source: Array, at_target: Array) -> Adjac
         np.concatenate([edges.source, edges.target])[order],
         np.concatenate([edges.target, edges.source])[order],
     )
-    return Adjacency(*_rows(nodes, *ends, np.tile(edges.weight, 2)[order], tables[order], False))
+    return _rows(nodes, *ends, np.tile(edges.weight, 2)[order], tables[order], False)
 
 
 def plain(nodes: int, source: Array, target: Array, weight: Array) -> Adjacency:
     """A graph whose edges all have the default table."""
-    return Adjacency(*_rows(nodes, source, target, weight, np.empty(0, np.int16), True))
+    return _rows(nodes, source, target, weight, np.empty(0, np.int16), True)
 
 
 def one_way(nodes: int, source: Array, target: Array, weight: Array) -> Adjacency:
     """A graph in which a source has its targets as neighbours, and not the other way round."""
-    return Adjacency(*_rows(nodes, source, target, weight, np.empty(0, np.int16), False))
+    return _rows(nodes, source, target, weight, np.empty(0, np.int16), False)
+
+
+def _rows(nodes: int, source: Array, target: Array, weight: Array, tables: Array, mirror: bool) -> Adjacency:
+    # NumPy asks for huge pages, in which random writes are quicker.
+    neighbour, share = np.empty(slots := len(source) << mirror, np.int32), np.empty(slots, np.float32)
+    start, table, degree = _fill(nodes, source, target, weight, tables, mirror, neighbour, share)
+    return Adjacency(start, neighbour, share, table, degree)
 
 
 @kernel
-def _rows(
-    nodes: int, source: Array, target: Array, weight: Array, tables: Array, mirror: bool
-) -> tuple[Array, Array, Array, Array, Array]:
+def _fill(
+    nodes: int, source: Array, target: Array, weight: Array, tables: Array, mirror: bool, neighbour: Array, share: Array
+) -> tuple[Array, Array, Array]:
     start, degree = np.zeros(nodes + 1, np.int64), np.zeros(nodes)
     for e in range(len(source)):
         start[source[e] + 1] += 1
@@ -67,7 +74,6 @@ def _rows(
     for i in range(nodes):
         free[i] = start[i]
         start[i + 1] += start[i]
-    neighbour, share = np.empty(start[nodes], np.int32), np.empty(start[nodes], np.float32)
     table = np.empty(len(tables), np.int16)
     for e in range(len(source)):
         # Targets lie anywhere in memory, so ask for later ones' places now.
@@ -84,7 +90,7 @@ def _rows(
         if mirror:
             neighbour[free[j]], share[free[j]] = i, weight[e] / degree[j]
             free[j] += 1
-    return start, neighbour, share, table, degree
+    return start, table, degree
 
 
 @kernel

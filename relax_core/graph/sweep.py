@@ -19,7 +19,8 @@ from relax_core.task.arrays import Array
 SAME_LABEL = 0.8
 # A probability that is not ruled out stays above this: smaller floats are slow, then become 0 for good.
 _FLOOR = 1e-25
-_AHEAD = 24
+# Rows are asked for so many cells before they are needed, which is about what the memory can have under way.
+_CELLS_AHEAD, _FEWEST_AHEAD, _MOST_AHEAD = 2048, 24, 128
 
 # Called between sweeps with (done, most). It may raise, to stop the solver.
 Progress = Callable[[int, int], None]
@@ -107,11 +108,12 @@ def relax(
 def gather(total: Array, flat: Array, neighbour: Array, share: Array, first: int, end: int) -> None:
     """total = Σ share[s] · (row neighbour[s] of flat), over the slots first to end."""
     width, last = len(total), len(neighbour) - 1
+    ahead = max(min(_CELLS_AHEAD // width, _MOST_AHEAD), _FEWEST_AHEAD)
     for c in range(width):
         total[c] = 0
     for s in range(first, end):
         # Neighbours lie anywhere in memory, so ask for a later one's row now.
-        soon = np.intp(neighbour[np.uintp(min(s + _AHEAD, last))]) * width
+        soon = np.intp(neighbour[np.uintp(min(s + ahead, last))]) * width
         at, scale = np.intp(neighbour[np.uintp(s)]) * width, share[np.uintp(s)]
         c = 0
         while c + 16 <= width:
