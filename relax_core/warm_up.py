@@ -17,6 +17,7 @@ from relax_core.compiled.cache import portable_targets
 from relax_core.graph import threads
 from relax_core.ingest.attributes import from_json
 from relax_core.joining import settle
+from relax_core.knowledge.stored import id_bytes
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.online.nodes.scorer import NodeScorer
 from relax_core.online.rows.scorer import RowScorer
@@ -29,8 +30,9 @@ _NODES, _MANY_COLUMNS = 400, 40
 
 def warm_up() -> None:
     rng = np.random.default_rng(0)
-    for column in (pl.Series(np.arange(9, dtype=np.int32)), pl.Series(["text"])):
-        hashing.numbered(column)
+    hashing.numbered(pl.Series(["text"]))
+    hashing.renumber(np.zeros(1, np.int32), 1)
+    id_bytes.digests(0, 1, *id_bytes.laid_out(b"id"), 1, np.empty((1, 1), np.uint64))
     usual, threads.WORTH_SHARING = threads.WORTH_SHARING, 0  # Small graphs then also take the paths of large ones.
     try:
         for _ in range(2):

@@ -19,9 +19,10 @@ _NONE = np.array([NONE], np.int8)
 FEW = 2000
 # Up to this many rows, a call to NumPy costs more than its arithmetic, so one kernel is quicker than several calls.
 FEW_ROWS = 64
-_WORTH_A_KERNEL = 100_000
+WORTH_A_KERNEL = 100_000
 # One query of polars costs as much as reading this many single values, or searching for this many.
 _FEW_READS, _FEW_SEARCHES = 32, 2
+_RADIX_ROUNDS = 4
 
 
 def text_column(values: Sequence[str | None]) -> pl.Series:
@@ -34,6 +35,8 @@ def join(ids: pl.Series) -> bytes:
 
 
 def split(joined: bytes) -> pl.Series:
+    if len(joined) > 50 * FEW:
+        return text_column([joined.decode()]).str.split(SEPARATOR).explode()
     return text_column(joined.decode().split(SEPARATOR) if joined else [])
 
 
@@ -53,9 +56,38 @@ def named(names: Sequence[str | None], codes: Array) -> pl.Series:
 
 def sorting(ids: pl.Series) -> Array:
     """The order that sorts them. Python's order of code points is that of UTF-8's bytes."""
-    if len(ids) >= FEW:
-        return ids.arg_sort().to_numpy().view(np.int32)
-    return np.array(sorted(range(len(ids)), key=ids.to_list().__getitem__), np.int32)
+    if len(ids) < FEW:
+        return np.array(sorted(range(len(ids)), key=ids.to_list().__getitem__), np.int32)
+    order, tied = _sorting_by_first_bytes(ids)
+    rows = np.sort(order[tied])
+    order[tied] = rows[ids.gather(rows).arg_sort().to_numpy()]
+    return order
+
+
+def _sorting_by_first_bytes(ids: pl.Series) -> tuple[Array, Array]:
+    """That order, and the places in it that are still tied. Numbers sort many times quicker than texts.
+
+    It is a radix sort: a round's key is the rank that the rounds before gave, followed by the next few bytes.
+    """
+    lengths = ids.str.len_bytes().to_numpy().astype(np.int64)
+    text, ends = ids.str.join("").item().encode() + bytes(8), lengths.cumsum()
+    words = np.ndarray(len(text) - 7, ">u8", text, strides=1)  # one from each byte
+    least, greatest = str(ids.min()).encode(), str(ids.max()).encode()
+    done = next((k for k, byte in enumerate(least) if byte != greatest[k]), len(least))  # All start with these.
+    order, tied, rank = np.arange(len(ids), dtype=np.int32), np.arange(len(ids)), np.zeros(len(ids), np.uint64)
+    for _ in range(_RADIX_ROUNDS):
+        if len(tied) < FEW:
+            break
+        step, rows = (64 - int(rank[-1]).bit_length()) // 8, order[tied]
+        left = np.maximum(lengths[rows] - done, 0)
+        kept = np.minimum(left, step).astype(np.uint64) * 8
+        keys = words[ends[rows] - left] >> (64 - kept) << (8 * step - kept) | rank << 8 * step
+        by_key = np.argsort(keys)
+        order[tied], keys, done = rows[by_key], keys[by_key], done + step
+        repeats = np.concatenate([[False], keys[1:] == keys[:-1], [False]])
+        still = repeats[1:] | repeats[:-1]
+        tied, rank = tied[still], np.cumsum(~repeats[:-1][still], dtype=np.uint64)
+    return order, tied
 
 
 def sorting_by(*keys: Array) -> Array:
@@ -64,6 +96,10 @@ def sorting_by(*keys: Array) -> Array:
         return np.lexsort(keys[::-1])
     table = pl.DataFrame({str(k): key for k, key in enumerate(keys)})
     return table.select(pl.arg_sort_by(table.columns)).to_series().to_numpy().view(np.int32)
+
+
+def is_ascii(texts: pl.Series) -> bool:
+    return texts.str.len_bytes().sum() == texts.str.len_chars().sum()
 
 
 def longest(ids: pl.Series) -> str:
@@ -96,7 +132,7 @@ def search(wanted: pl.Series, ordered: pl.Series) -> Array:
 
 def numbered(values: pl.Series) -> tuple[pl.Series, Array]:
     """The distinct values as they first appear, and each row's position in them. Null is NONE."""
-    if len(values) > _WORTH_A_KERNEL:
+    if len(values) > WORTH_A_KERNEL:
         from relax_core.task import hashing
 
         found, codes = hashing.numbered(values)
@@ -159,12 +195,14 @@ def inverse(order: Array) -> Array:
 
 def pair_keys(a: Array, b: Array) -> Array:
     """One sortable number for each unordered pair of nodes."""
-    keys: Array = np.minimum(a, b).astype(np.int64) << 32 | np.maximum(a, b)
+    keys: Array = np.minimum(a, b, dtype=np.int64)
+    keys <<= 32
+    keys |= np.maximum(a, b)
     return keys
 
 
 def pair_ends(keys: Array) -> tuple[Array, Array]:
-    return (keys >> 32).astype(np.int32), (keys & 0xFFFFFFFF).astype(np.int32)
+    return (keys >> 32).astype(np.int32), keys.astype(np.int32)
 
 
 def run_starts(ordered: Array) -> Array:
@@ -186,9 +224,12 @@ def sum_by_key(keys: Array, values: Array) -> tuple[Array, Array]:
     if (values == 1).all():
         # Sorting keys alone is several times quicker than sorting their positions.
         ordered = np.sort(keys)
-        if len(starts := run_starts(ordered)) == len(keys):
-            return ordered, np.ones(len(keys))
-        return ordered[starts], np.diff(starts, append=len(keys)).astype(np.float64)
+        again = (ordered[1:] == ordered[:-1]).nonzero()[0]
+        counts = np.ones(len(keys) - len(again))
+        np.add.at(counts, again - np.arange(len(again)), 1)
+        return np.delete(ordered, again) if len(again) else ordered, counts
+    if (keys[1:] > keys[:-1]).all():
+        return keys.copy(), values.copy()
     order = np.argsort(keys)
     ordered = keys[order]
     starts = run_starts(ordered)
@@ -224,7 +265,7 @@ def best_matches(ids: pl.Series, text: str, most: int) -> pl.Series:
         return texts.str.normalize("NFKD").str.replace_all(r"\p{M}", "").str.to_lowercase()
 
     id, plain, wanted = pl.col("id"), pl.col("plain"), pl.select(folded(pl.lit(text))).item()
-    is_ascii = ids.str.len_bytes().sum() == ids.str.len_chars().sum()  # Those are much quicker to fold.
-    table = ids.to_frame("id").with_columns(plain=id.str.to_lowercase() if is_ascii else folded(id))
+    # ASCII is much quicker to fold.
+    table = ids.to_frame("id").with_columns(plain=id.str.to_lowercase() if is_ascii(ids) else folded(id))
     order = id != text, plain != wanted, ~plain.str.ends_with(f":{wanted}"), id.str.len_chars(), id
     return table.filter(plain.str.contains(wanted, literal=True)).unique("id").sort(order)["id"].head(most)

@@ -66,7 +66,7 @@ class ResultArrays:
     def frame(self, rows: slice = slice(None)) -> pl.DataFrame:
         """The columns node, label, known and confidence, p_LABEL for each label, and perhaps flagged, late, why."""
         shown = self.order[rows]
-        label, p = self.label[shown], self.probabilities[shown]
+        label, p = self.label[shown], self.probabilities.take(shown, axis=0)
         rated = (label != NONE) & self.calibrated
         confidence = np.full(len(shown), np.nan, np.float32)
         confidence[rated] = p[rated, label[rated]]

@@ -61,10 +61,11 @@ def in_order_of_use(node: Array, source: Array, target: Array, last: int = 0) ->
     used, begin = np.empty(len(node) + 2 * len(source), np.int32), len(node) - last
     end = len(used) - last
     used[:begin], used[begin:end:2], used[begin + 1 : end : 2], used[end:] = node[:begin], source, target, node[begin:]
-    if len(used) < arrays.FEW:
+    if len(used) <= arrays.WORTH_A_KERNEL:
         found, new = _numbered(used.tolist())
         order = np.array(found, np.int32)
     else:
-        distinct, new = arrays.numbered(pl.Series(used))
-        order = distinct.to_numpy()
+        from relax_core.task import hashing
+
+        order, new = hashing.renumber(used, int(used.max()) + 1), used
     return order, np.append(new[:begin], new[end:]), new[begin:end:2], new[begin + 1 : end : 2]

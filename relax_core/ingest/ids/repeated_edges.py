@@ -58,10 +58,11 @@ def merge_edges(header: Header, ids: pl.Series, source: Array, target: Array, ro
         keys, weight = np.append(keys, keys[halved] ^ 1), np.append(weight, weight[halved])
 
     keys, weight = arrays.sum_by_key(keys, weight)
-    low = keys.astype(np.int32)
-    forward = (low & 1 == 0).astype(np.float32)
+    is_forward = _field(keys, 0, 1, np.int8) == 0
+    forward = is_forward.astype(np.float32)
     # An edge that runs both ways now has two keys, the forward one first.
-    both = (low[1:] ^ low[:-1] == 1).nonzero()[0]
+    low = _field(keys, _TARGET, 14, np.int16)
+    both = (is_forward[:-1] & ~is_forward[1:] & (low[1:] == low[:-1])).nonzero()[0]
     if len(both) and len(both := both[keys[both + 1] - keys[both] == 1]):
         total = weight[both] + weight[both + 1]
         forward[both], weight[both] = weight[both] / total, total

@@ -9,11 +9,14 @@ import numpy as np
 import polars as pl
 
 from relax_core.errors import InputError
+from relax_core.graph import threads
+from relax_core.knowledge.stored import id_bytes
 from relax_core.task import arrays
 from relax_core.task.arrays import Array
 from relax_core.task.keys import key_of as key_of
 
 _AT_ONCE = 2**18
+_DIGEST = 12  # bytes
 
 
 class Keys(NamedTuple):
@@ -22,8 +25,13 @@ class Keys(NamedTuple):
 
     @classmethod
     def of(cls, ids: pl.Series) -> Self:
-        words = _hashed(_encoded(ids), 12).view([("key", "<i8"), ("check", "<i4")])
-        return cls(words["key"].copy(), words["check"].copy())
+        if len(ids) <= arrays.WORTH_A_KERNEL:
+            words = _hashed(_encoded(ids), _DIGEST).view([("key", "<i8"), ("check", "<i4")])
+            return cls(words["key"].copy(), words["check"].copy())
+        # With hashlib, most of the time goes on Python's calls.
+        words, texts = np.empty((len(ids), 2), np.uint64), id_bytes.laid_out(arrays.join(ids))
+        threads.over_rows(id_bytes.digests, len(ids), threads.WORTH_SHARING, *texts, _DIGEST, words)
+        return cls(words[:, 0].astype(np.int64), words[:, 1].astype(np.int32))
 
     def take(self, rows: Array) -> Self:
         return type(self)(self.key[rows], self.check[rows])

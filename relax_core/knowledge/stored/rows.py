@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from relax_core.compiled import inlined, kernel, load_word
+from relax_core.compiled import inlined, kernel, prefetch
 from relax_core.knowledge.stored.contribution import Contribution
 from relax_core.knowledge.stored.head import STAMP_GAP, KeptInput
+from relax_core.knowledge.stored.id_bytes import laid_out, word_of
 from relax_core.knowledge.stored.keys import key_of
 from relax_core.knowledge.table.pages import COLUMNS, COUNT, KEY, KIND, A, B, C
 from relax_core.labels import last_stated, stated_at
@@ -64,7 +65,8 @@ _INPUT = "input-"
 _PIECE = 16
 # A state's pieces are numbered in the lowest bits of its task's stamp.
 _PIECE_MASK = STAMP_GAP - 1
-_AT_ONCE = 2**17
+_AT_ONCE = 2**15
+_AHEAD = 48
 
 
 class Entry(NamedTuple):
@@ -151,7 +153,7 @@ def of_contribution(found: Contribution, record: int, codes: Array, count: int) 
     yield of_name(TASK_NAME, stamp, found.task_id, count)
 
     order = np.argsort(found.keys.key)
-    keys, marks = found.keys.key[order], codes[found.marks[order]]
+    keys, marks = found.keys.key[order], codes.astype(np.int32)[found.marks.take(order, axis=0)]
     parts = [slice(at, at + _AT_ONCE) for at in range(0, len(order), _AT_ONCE)]
     checks, chances = found.keys.check[order], found.probability.view(np.int32)[order]
     since = np.full(len(order), UNDATED) if found.since is None else found.since[order]
@@ -167,7 +169,7 @@ def of_contribution(found: Contribution, record: int, codes: Array, count: int) 
     for at in range(0, len(pairs), _AT_ONCE):
         yield _link_rows(pairs, at, min(at + _AT_ONCE, len(pairs)), keys, marks, count)
 
-    text, ends = _joined(arrays.join(found.ids))
+    text, ends = laid_out(arrays.join(found.ids))
     for part in parts:
         yield _name_rows(NAME, keys[part], order[part], text, ends, count)
 
@@ -209,13 +211,13 @@ def states(rows: Array, width: int) -> tuple[Array, Array]:
 
 
 def of_name(kind: int, key: int, name: str, count: int) -> Array:
-    return _name_rows(kind, np.array([key]), np.zeros(1, np.int64), *_joined(name.encode()), count)
+    return _name_rows(kind, np.array([key]), np.zeros(1, np.int64), *laid_out(name.encode()), count)
 
 
 def of_names(kind: int, keys: Array, names: pl.Series, counts: Array) -> Array:
     """For distinct keys, in any order."""
     order = np.argsort(keys)
-    rows = _name_rows(kind, keys[order], order, *_joined(arrays.join(names)), 1)
+    rows = _name_rows(kind, keys[order], order, *laid_out(arrays.join(names)), 1)
     rows[:, COUNT] = counts[order][np.cumsum(rows[:, A] == 0) - 1]
     return rows
 
@@ -226,12 +228,6 @@ def names(rows: Array) -> pl.Series:
     text[1:, 0] = (rows[1:, A] == 0) * ord(arrays.SEPARATOR)
     text[:, 1:] = np.ascontiguousarray(rows[:, B : C + 1]).view(np.uint8)
     return arrays.split(text[text != 0].tobytes())  # No id holds a zero byte.
-
-
-def _joined(joined: bytes) -> tuple[Array, Array]:
-    """With room to read a whole piece at the end; and where each name ends."""
-    text = np.frombuffer(bytearray().join([joined, arrays.SEPARATOR.encode(), bytes(_PIECE)]), np.uint8)
-    return text, (text == ord(arrays.SEPARATOR)).nonzero()[0]
 
 
 @inlined
@@ -286,6 +282,9 @@ def _both_ways(rank: Array, source: Array, target: Array, relation: Array, table
 def _link_rows(pairs: Array, first: int, end: int, keys: Array, marks: Array, count: int) -> Array:
     rows, at = np.empty((end - first, COLUMNS), np.int64), 0
     for k in range(first, end):
+        later = (pairs[min(k + _AHEAD, end - 1)] & 0xFFFFFFFF) >> 1
+        prefetch(keys, later)
+        prefetch(marks, later * marks.shape[1])
         i, j, link = pairs[k] >> 32, (pairs[k] & 0xFFFFFFFF) >> 1, 1 - (pairs[k] & 1)
         # Several relations may join one pair, which counts once.
         if i != j and not (k and pairs[k] >> 1 == pairs[k - 1] >> 1):
@@ -293,13 +292,6 @@ def _link_rows(pairs: Array, first: int, end: int, keys: Array, marks: Array, co
             if ended or link:
                 at = _put(rows, at, LINK, keys[i], keys[j], ended, link, count)
     return rows[:at]
-
-
-@inlined
-def _word(text: Array, at: int, end: int) -> int:
-    half = 4 * min(max(end - at, 0), 8)
-    word: int = load_word(text, at) & ~(-1 << half << half)
-    return word
 
 
 @kernel
@@ -310,6 +302,6 @@ def _name_rows(kind: int, keys: Array, order: Array, text: Array, ends: Array, c
     rows, at = np.empty((total, COLUMNS), np.int64), 0
     for k, i in enumerate(order):
         for piece, start in enumerate(range(ends[i - 1] + 1 if i else 0, ends[i], _PIECE)):
-            first, second = _word(text, start, ends[i]), _word(text, start + 8, ends[i])
+            first, second = word_of(text, start, ends[i]), word_of(text, start + 8, ends[i])
             at = _put(rows, at, kind, keys[k], piece, first, second, count)
     return rows

@@ -125,7 +125,7 @@ def count_lines(data: bytes) -> int:
     """With any one kind of line end."""
     text = np.frombuffer(data, np.uint8)  # Several times quicker than bytes.count.
     pieces = [text[start : start + _PIECE] for start in range(0, len(text), _PIECE)]
-    return max(sum(int(np.count_nonzero(piece == end)) for piece in pieces) for end in b"\n\r")
+    return max(sum(int(np.count_nonzero(piece == end)) for piece in pieces) if end in data else 0 for end in b"\n\r")
 
 
 def too_large(place: str, most: int) -> TooLarge:

@@ -8,6 +8,7 @@ from typing import IO
 import polars as pl
 
 from relax_core.errors import InputError
+from relax_core.task import arrays
 from relax_core.task.result import ResultArrays
 from relax_producer.files.output.drafts import whole_file
 from relax_producer.files.output.formulas import escaped
@@ -50,7 +51,7 @@ def _delimited(separator: str) -> Callable[[pl.DataFrame, IO[bytes]], None]:
     def write(table: pl.DataFrame, stream: IO[bytes]) -> None:
         texts = [column for column in table.get_columns() if column.dtype == pl.String]
         # Without the mark, Excel garbles whatever is not ASCII.
-        marked = any(text.str.contains(r"[^\x00-\x7f]").any() for text in texts) or not "".join(table.columns).isascii()
+        marked = not (all(map(arrays.is_ascii, texts)) and "".join(table.columns).isascii())
         table.with_columns(map(escaped, texts)).write_csv(stream, separator=separator, include_bom=marked)
 
     return write

@@ -32,7 +32,7 @@ def find(grid: Grid, kept: Array, needed: int) -> Footer | None:
     offset = max(len(kept) - _LONGEST, 1)
     last = _rows(grid, kept[offset:])
     titles = [offset + k for k, row in enumerate(last) if _width(row) == 1]
-    gaps = (np.flatnonzero(np.diff(kept) > 1) + 1).tolist()
+    gaps = (np.flatnonzero(np.diff(kept) > 1) + 1).tolist() if kept[-1] - kept[0] >= len(kept) else []
     for start in sorted({*titles[-_MOST_GAPS:], *gaps[-_MOST_GAPS:]}):
         above, below = _rows(grid, kept[max(start - _LONGEST, 0) : start]), _rows(grid, kept[start:][:_LONGEST])
         # With separators after it, and no gap before, a title looks like a row whose other cells are empty.

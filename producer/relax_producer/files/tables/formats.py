@@ -156,7 +156,7 @@ def _data_rows(grid: Grid, prose: bool) -> Array:
             cells = column.gather(again).to_list() if len(again) else []
             again = again[[isinstance(cell or "", str) and (cell or "").strip() == header for cell in cells]]
         keep[again] = False
-    return np.flatnonzero(keep)
+    return np.arange(len(keep), dtype=np.int32) if keep.all() else np.flatnonzero(keep)
 
 
 def _matching(column: pl.Series, pattern: str, empty: bool = True) -> Array:
