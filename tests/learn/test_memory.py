@@ -1,11 +1,15 @@
 """What `auto` gains from past tasks."""
 
 import numpy as np
+import pytest
 
 from builders import learn, overlapping, task, write
 from graphs import ALIKE, Planted
 from relax_core.ingest.attributes import from_json
+from relax_core.knowledge.reading import borrowing
 from relax_core.knowledge.reading.borrowing import budget
+from relax_core.learn.solving import solve
+from relax_core.learn.stack.context import Context
 from relax_core.run import remember
 from relax_core.stores.sqlite import SqliteStore
 
@@ -81,3 +85,16 @@ def test_a_hub_lends_only_what_the_budget_allows(store):
     small = from_json(task("", "hub-x", kb="k"))
     past = remember(small, store)[1].past
     assert 0 < len(past.links.source) <= budget(small) >= len(past.recent_links.source)
+
+
+@pytest.mark.parametrize("has_changed", [False, True])
+def test_expensive_sweeps_of_recent_edges_are_made_only_if_the_graph_has_changed(monkeypatch, has_changed):
+    monkeypatch.setattr(borrowing, "RECENT_TASKS", 1)
+    planted, store = Planted(ALIKE, nodes=600, share=0.6), SqliteStore(None)
+    earlier = planted.edges(8, np.ones_like(ALIKE) if has_changed else None)
+    learn(store, planted.task(kb="k", edges=earlier))
+    learn(store, planted.task(8, kb="k"))
+    monkeypatch.setattr(Context, "is_expensive", lambda *_: True)
+    _, solution = solve(*remember(from_json(planted.task(8, kb="k")), store), explaining=True)
+    assert "past edges" in solution.attributions.parts
+    assert ("recent edges" in solution.attributions.parts) == has_changed

@@ -99,8 +99,9 @@ def _neighbourhood(snapshot: Snapshot, keys: Array, allowed: int) -> tuple[Array
     if not pairs:
         return keys, _NO_LINKS
     # Both ends may have named a pair.
-    distinct, at = np.unique(np.concatenate(pairs), return_index=True)
-    return keys, Links(*arrays.pair_ends(distinct), np.concatenate(weights)[at].astype(np.float64))
+    order = np.argsort(both := np.concatenate(pairs))
+    at = order[arrays.run_starts(both[order])]
+    return keys, Links(*arrays.pair_ends(both[at]), np.concatenate(weights)[at].astype(np.float64))
 
 
 @kernel
@@ -153,10 +154,12 @@ def _recent_links(
     everyone, at = _extended(keys, np.concatenate([contribution.keys.key for contribution in recent]))
     places = np.split(at, np.cumsum([len(contribution.ids) for contribution in recent])[:-1])
     edges = [contribution.links() for contribution in recent]
-    pairs = np.concatenate([arrays.pair_keys(at[e.source], at[e.target]) for e, at in zip(edges, places, strict=True)])
+    one = np.concatenate([at[e.source] for e, at in zip(edges, places, strict=True)])
+    other = np.concatenate([at[e.target] for e, at in zip(edges, places, strict=True)])
     weight = np.concatenate([e.weight * DECAY ** (age + 1) for age, e in enumerate(edges)])
-    touching = np.flatnonzero(pairs >> 32 < nodes)[:allowed]
-    source, target = arrays.pair_ends(pairs[touching])
+    source, target = np.minimum(one, other), np.maximum(one, other, out=other)
+    touching = np.flatnonzero(source < nodes)[:allowed]
+    source, target = source[touching], target[touching]
 
     used = np.arange(len(everyone)) < len(keys)
     used[target] = True

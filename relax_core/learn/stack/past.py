@@ -40,10 +40,13 @@ def recent_graph(context: Context) -> Propagator:
 def _joined(context: Context, id: str, borrowed: Links | None, weighted: bool) -> Propagator:
     today, past = context.edges, context.memory.past
     keys, weight = arrays.sum_by_key(arrays.pair_keys(today.source, today.target), today.weight)
-    weight = weight if weighted else np.ones(len(weight))
+    if not weighted:
+        weight[:] = 1
     if borrowed:
-        keys = np.concatenate([keys, arrays.pair_keys(borrowed.source, borrowed.target)])
-        keys, weight = arrays.sum_by_key(keys, np.concatenate([weight, borrowed.weight]))
+        more, added = arrays.sum_by_key(arrays.pair_keys(borrowed.source, borrowed.target), borrowed.weight)
+        is_new = (at := arrays.find(more, keys)) == NONE
+        weight[at[~is_new]] += added[~is_new]
+        keys, weight = np.append(keys, more[is_new]), np.append(weight, added[is_new])
     return context.on(
         id, adjacency.plain(len(past.known) if past else context.evidence.nodes, *arrays.pair_ends(keys), weight)
     )
