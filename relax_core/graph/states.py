@@ -77,7 +77,7 @@ class States:
     def write(self, id: str, values: Array) -> None:
         """Rows past the task's own nodes are left out."""
         if self.recording:
-            self._written[id] = _rounded(np.ascontiguousarray(values[: self.nodes], np.float32))
+            self._written[id] = _rounded(np.array(values[: self.nodes], np.float32, order="C"))
 
     def own(self, id: str, values: Array) -> Array:
         """Values of the nodes themselves, in which the kept nodes get their stored ones. In place."""
@@ -93,10 +93,14 @@ class States:
 
     def pack(self, layout: StateLayout) -> PackedStates:
         """Those of the asked nodes."""
-        whole = np.zeros((self.nodes, layout.width), np.uint16)
+        parts = []
         for id, columns in layout.columns.items():
-            whole[:, columns] = self._written[id]
-        return PackedStates(self.asked, whole if len(layout.stored) == layout.width else whole.take(layout.stored, 1))
+            part, stored = (
+                self._written[id],
+                layout.stored[slice(*layout.stored.searchsorted([columns.start, columns.stop]))],
+            )
+            parts.append(part if len(stored) == part.shape[1] else part.take(stored - columns.start, 1))
+        return PackedStates(self.asked, np.concatenate(parts, axis=1))
 
 
 class StatesOfAModel(States):
@@ -136,8 +140,11 @@ class StatesOfAModel(States):
 
 
 def _rounded(values: Array) -> Array:
-    rounded: Array = ((values.view(np.uint32) + np.uint32(0x8000)) >> 16).astype(np.uint16)
-    return rounded
+    """It overwrites the values."""
+    bits = values.view(np.uint32)
+    bits += np.uint32(0x8000)
+    bits >>= 16
+    return bits.astype(np.uint16)
 
 
 @kernel

@@ -22,6 +22,13 @@ _spelt = lru_cache(64)(attrgetter("str"))
 
 
 def pack(header: Mapping[str, Any], arrays: Mapping[str, Array | bytes | None], version: int = 1) -> bytes:
+    return b"".join(pieces(header, arrays, version))
+
+
+def pieces(
+    header: Mapping[str, Any], arrays: Mapping[str, Array | bytes | None], version: int
+) -> list[bytes | memoryview]:
+    """Those that `pack` joins."""
     layout: dict[str, tuple[str, tuple[int, ...]]] = {}
     parts: list[bytes | memoryview] = []
     for name, value in arrays.items():
@@ -33,21 +40,21 @@ def pack(header: Mapping[str, Any], arrays: Mapping[str, Array | bytes | None], 
             parts += value.tobytes() if size < _WORTH_A_VIEW else np.ascontiguousarray(value).data, _PADDING[size % 8]
     head = to_json([header, layout])
     head += b" " * (-(_PREFIX.size + len(head)) % 8)
-    return b"".join([_PREFIX.pack(_MAGIC, version, len(head)), head, *parts])
+    return [_PREFIX.pack(_MAGIC, version, len(head)), head, *parts]
 
 
 def is_record(data: bytes) -> bool:
     return data.startswith(_MAGIC)
 
 
-def unpack(record: bytes, newest: int = 1) -> tuple[dict[str, Any], dict[str, Array]]:
+def unpack(record: bytes | memoryview, newest: int = 1) -> tuple[dict[str, Any], dict[str, Array]]:
     try:
         magic, version, length = _PREFIX.unpack_from(record)
         if magic != _MAGIC:
             raise ValueError("it has another format")
         check_version(version, newest, "a stored record")
         at = _PREFIX.size + length
-        header, layout = json.loads(record[_PREFIX.size : at])
+        header, layout = json.loads(bytes(record[_PREFIX.size : at]))
         # Kernels are compiled for writable arrays; a read-only one would compile them again.
         buffer, arrays = bytearray(record), {}
         for name, (dtype, shape) in layout.items():

@@ -210,3 +210,20 @@ def test_a_job_is_found_by_its_id_with_no_scan(relax, own_redis):
     assert relax("status", "t10").lines[0]["kb"] == "k"
     with pytest.raises(NotFound):
         KnowledgeBase("other").drop()
+
+
+def test_once_a_staged_write_has_failed_no_other_is_made_and_nothing_stays(store, monkeypatch):
+    monkeypatch.setattr(records, "WRITE_BYTES", 8000)
+    learn(store, overlapping(0))
+    before, stage, tries = store.size("k"), store.stage, []
+
+    def failing(*arguments):
+        tries.append(0)
+        if len(tries) == 3:
+            raise StoreFull("no room")
+        stage(*arguments)
+
+    monkeypatch.setattr(store, "stage", failing)
+    with pytest.raises(StoreFull):
+        learn(store, star("large"))
+    assert (len(tries), store.size("k"), Snapshot(store, "k").head.tasks) == (3, before, 1)

@@ -246,13 +246,13 @@ class Contribution:
         if examples := self.examples:
             parts = {name: getattr(examples, name) for name in ("node", "values", "share")}
             sample = codec.pack({"inputs": examples.inputs}, parts | {"keys": self.keys.key[examples.node]}, _VERSION)
-        rest = codec.pack(header, {"ids": arrays.join(self.ids), **self.keys._asdict(), **columns}, _VERSION)
-        return b"".join([_LENGTH.pack(len(sample)), sample, rest])
+        rest = codec.pieces(header, {"ids": arrays.join(self.ids), **self.keys._asdict(), **columns}, _VERSION)
+        return b"".join([_LENGTH.pack(len(sample)), sample, *rest])
 
     @classmethod
     def from_bytes(cls, record: bytes) -> Self:
         sample, end = _sample(record), _sample_end(record)
-        header, columns = codec.unpack(record[end:], _VERSION)
+        header, columns = codec.unpack(memoryview(record)[end:], _VERSION)
         try:
             count, out_of_fold, answer = len(columns["source"]), None, None
             usual: dict[str, Array] = {"weight": np.ones(count), "relation": np.zeros(count, np.int16)}

@@ -6,7 +6,7 @@ import secrets
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -78,6 +78,9 @@ class Draft:
         for label in (labels := list(labels)):
             self._codes[label] = taken[label] = taken.get(label) or next(free)
         return np.array([*map(taken.get, labels), 0])
+
+    def writing_in_background(self) -> AbstractContextManager[None]:
+        return self._staging.in_background()
 
     def put(self, name: str, data: bytes) -> None:
         self._staging.put(as_parts(name, data))

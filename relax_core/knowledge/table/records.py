@@ -3,9 +3,10 @@
 import random
 import struct
 import threading
-from collections import OrderedDict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from collections import OrderedDict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -21,6 +22,7 @@ _CACHE_BYTES, _CACHED_ITEM = 2**26, 2**24
 # A record of 1 kB takes about 6 kB once decoded. Each is charged more than that, since few small ones are read twice.
 _BYTES_AN_ITEM = 2**15
 _PAGES_AT_ONCE = 128
+_WRITES_WAITING = 128
 _NUMBER_OF_PARTS = struct.Struct("<q")
 _random = random.SystemRandom()  # Users' seeds and forked workers must not repeat a name.
 
@@ -62,10 +64,11 @@ def new_number() -> int:
     return _random.getrandbits(63)
 
 
-def as_parts(name: str, data: bytes) -> list[Part]:
+def as_parts(name: str, data: bytes) -> Iterator[Part]:
     starts = range(0, len(data), PART_BYTES)
-    first = Part(name, 0, _NUMBER_OF_PARTS.pack(len(starts)) + data[:PART_BYTES])
-    return [first, *(Part(name, number, data[at : at + PART_BYTES]) for number, at in enumerate(starts) if number)]
+    yield Part(name, 0, _NUMBER_OF_PARTS.pack(len(starts)) + data[:PART_BYTES])
+    for number, at in enumerate(starts[1:], 1):
+        yield Part(name, number, data[at : at + PART_BYTES])
 
 
 def joined(first: bytes, part: Callable[[int], bytes]) -> bytes:
@@ -119,6 +122,33 @@ class Records(NamedTuple):
         raise Damaged.record([name for name, numbers in wanted.items() for _ in numbers][found.index(None)])
 
 
+class _Writer:
+    """Makes writes in order, in a thread that starts with the first. None is made after one has failed."""
+
+    def __init__(self) -> None:
+        self._thread: ThreadPoolExecutor | None = None
+        self._waiting: deque[Future[None]] = deque()
+
+    def add(self, write: Callable[[], None]) -> None:
+        def after(previous: Future[None] | None) -> None:
+            if previous:
+                previous.result()
+            write()
+
+        self.wait(_WRITES_WAITING)
+        self._thread = self._thread or ThreadPoolExecutor(1, "store writer")
+        self._waiting.append(self._thread.submit(after, self._waiting[-1] if self._waiting else None))
+
+    def wait(self, most: int = 0) -> None:
+        """Until no more than so many are left. Raises the error of one that has failed."""
+        while self._waiting and (len(self._waiting) > most or self._waiting[0].done()):
+            self._waiting.popleft().result()
+
+    def close(self) -> None:
+        if self._thread:
+            self._thread.shutdown(cancel_futures=True)
+
+
 class Staging:
     """Collects the parts of a swap. If they are too many for one write, it stages them under a lease."""
 
@@ -127,6 +157,18 @@ class Staging:
         self.lease, self.force = lease, force
         self.unsent: list[Part] = []
         self._bytes = 0
+        self._writer: _Writer | None = None
+
+    @contextmanager
+    def in_background(self) -> Iterator[None]:
+        """Inside, a thread stages the parts while the caller makes the next. The caller must hold no transaction."""
+        self._writer = writer = _Writer()
+        try:
+            yield
+            writer.wait()
+        finally:
+            self._writer = None
+            writer.close()
 
     def put(self, parts: Iterable[Part]) -> None:
         for part in parts:
@@ -142,5 +184,6 @@ class Staging:
 
     def _flush(self) -> None:
         self.lease = self.lease or self._stack.enter_context(leased(self._store, self._kb, WRITE))
-        self._store.stage(self._kb, self.lease, self.unsent, self.force)
+        write = partial(self._store.stage, self._kb, self.lease, self.unsent, self.force)
+        self._writer.add(write) if self._writer else write()
         self.unsent, self._bytes = [], 0

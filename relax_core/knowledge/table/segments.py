@@ -115,10 +115,10 @@ def write_whole(name: str, rows: Array) -> tuple[Listed, list[Part]]:
     if len(rows) <= _ROWS_IN_HEAD:
         return Listed(name, len(rows), _negative(rows), data=segment.to_bytes()), []
     records.keep(name, segment, int(segment.starts[-1]))
-    return Listed(name, len(rows), _negative(rows)), records.as_parts(name, segment.to_bytes())
+    return Listed(name, len(rows), _negative(rows)), list(records.as_parts(name, segment.to_bytes()))
 
 
-def write_paged(name: str, chunks: Iterable[Array], put: Callable[[list[Part]], None]) -> Listed:
+def write_paged(name: str, chunks: Iterable[Array], put: Callable[[Iterable[Part]], None]) -> Listed:
     """The chunks follow each other in order."""
     counts, all_fences, numbers = np.zeros(2, np.int64), [], itertools.count(_FIRST_PAGE)
 

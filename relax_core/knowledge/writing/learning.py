@@ -133,7 +133,8 @@ def commit(change: Change | Planned, publish: Publish | None = None) -> Snapshot
         return revising.commit(snapshot, change.recalled.graph, change.result, change.model, publish)
     while True:
         with suppress(Moved), drafting(snapshot) as draft:
-            _plan(draft, change)
+            with draft.writing_in_background():
+                _plan(draft, change)
             return draft.commit(publish)
         snapshot = Snapshot.loaded(snapshot.store, snapshot.kb)
         if change.recalled.snapshot.head.salt not in ("", snapshot.head.salt):
