@@ -9,10 +9,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from relax_core.errors import StoreError
-from relax_core.jobs.ledger import Claim, Ledger
+from relax_core.jobs.ledger import Claim, Claimed, Ledger
 
 log = logging.getLogger("relax")
 _RENEWALS_PER_LEASE = 15
+_HELD_SECONDS = 0.1
 
 
 def process_name(pid: int | None = None) -> str:
@@ -35,12 +36,30 @@ class Renewer:
     def __init__(self, ledger: Ledger) -> None:
         self.lease: Lease | None = None
         self.ledger, self._settings = ledger, ledger.settings
+        self._held: Claimed | None = None
+        self._held_until, self._turn = 0.0, threading.Lock()
         threading.Thread(target=self._run, name="lease", daemon=True).start()
+
+    def hold(self, claimed: Claimed) -> None:
+        """A job that is claimed and not yet begun. It is given back if slow work, such as a merge, keeps it waiting."""
+        self._held_until, self._held = time.monotonic() + _HELD_SECONDS, claimed
+
+    def take_held(self) -> Claimed | None:
+        with self._turn:
+            claimed, self._held = self._held, None
+        return claimed
+
+    def give_back_held(self, overdue_only: bool = False) -> None:
+        with self._turn, suppress(StoreError):
+            if self._held and not (overdue_only and time.monotonic() < self._held_until):
+                self.ledger.update(self._held.claim, "give back")
+                self._held = None
 
     def _run(self) -> None:
         pause = self._settings.lease_seconds / _RENEWALS_PER_LEASE
         while True:
             time.sleep(pause)
+            self.give_back_held(overdue_only=True)
             if lease := self.lease:
                 lease.worked += pause * (not lease.waiting)
                 with suppress(StoreError):  # The sweep allows for Redis having been away.

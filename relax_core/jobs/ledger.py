@@ -40,6 +40,15 @@ class Claimed(NamedTuple):
     head: Stored  # of its knowledge base, at the claim
 
 
+class Following(NamedTuple):
+    """Asks a job's ending to claim the next job too, which saves a round trip and a sync of the disk."""
+
+    token: str
+    worker: str
+    queue: str
+    receive: Callable[[Claimed], None]
+
+
 class Ledger(Protocol):
     store: Store
     settings: Settings
@@ -56,10 +65,13 @@ class Ledger(Protocol):
     def update(self, claim: Claim, action: Action, text: str = "", fix: str = "") -> str:
         """Atomic, if the claim still stands. `text` is the progress or the error. Returns the job's state or "lost"."""
 
-    def completing(self, claim: Claim, result: bytes) -> AbstractContextManager[Complete]:
+    def completing(
+        self, claim: Claim, result: bytes, following: Following | None = None
+    ) -> AbstractContextManager[Complete]:
         """Stages a result, and yields the atomic step that ends the job as done and makes a swap: both or neither.
 
         The step answers as `Store.swap` does, and raises LeaseLost if the claim no longer stands.
+        It may make the `following` claim too. If no job is received, `claim` with that token gives any that it took.
         """
 
     def set_cancelled(self, job_id: str, kb: str | None) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from relax_core.errors import LeaseLost, StoreUnavailable, TooLarge
 from relax_core.jobs import blobs
@@ -19,7 +20,7 @@ from relax_core.jobs.job import (
     only_kb,
     texts,
 )
-from relax_core.jobs.ledger import Action, Claim, Claimed, Complete, Ledger
+from relax_core.jobs.ledger import Action, Claim, Claimed, Complete, Following, Ledger
 from relax_core.jobs.redis_events import GroupEvents, RedisEvents
 from relax_core.jobs.submission import Lookup, backlog_full, submission
 from relax_core.stores import conditions
@@ -105,11 +106,17 @@ class RedisLedger(Ledger):
         return bool(self.server.call("manage", {"name": job_name(kb, job_id), "action": "retry"}) != b"emptied")
 
     def claim(self, token: str, worker: str, queue: str, take_message: bool = False) -> Claimed | None:
-        arguments = {"token": token, "queue": queue, "worker": worker, "take_message": take_message}
-        if not (reply := self.server.call("claim", arguments | {"ms": self._lease_ms})):
-            return None
+        reply = self.server.call("claim", self._claiming(token, worker, queue, take_message))
+        return self._claimed(token, reply) if reply else None
+
+    def _claiming(self, token: str, worker: str, queue: str, take_message: bool = True) -> dict[str, Any]:
+        return {"token": token, "queue": queue, "worker": worker, "take_message": take_message, "ms": self._lease_ms}
+
+    def _claimed(self, token: str, reply: list[Any], swap: Swap | None = None) -> Claimed:
         name, record, first, parts, replace, waited, head = reply
         payload = self.server.fetch(self.server.key("blob", record=record.decode()), (first or None, parts))
+        if swap and head[0].decode() == swap.version:
+            head[1] = swap.head
         return Claimed(Claim(name.decode(), token), payload, replace == b"1", waited / 1000, stored(head))
 
     def update(self, claim: Claim, action: Action, text: str = "", fix: str = "") -> str:
@@ -117,12 +124,16 @@ class RedisLedger(Ledger):
         return str(self.server.call("update", arguments).decode())
 
     @contextmanager
-    def completing(self, claim: Claim, result: bytes) -> Iterator[Complete]:
+    def completing(self, claim: Claim, result: bytes, following: Following | None = None) -> Iterator[Complete]:
+        claiming = following and self._claiming(following.token, following.worker, following.queue) | {"small": True}
 
         def complete(swap: Swap | None) -> Stored:
             arguments, payloads = swap_arguments(swap, self.server) if swap else ({}, [])
             job = claim._asdict() | {"record": record, "parts": parts}
-            reply = self.server.call("complete", arguments | {"job": job}, *payloads, first)
+            reply = self.server.call("complete", arguments | {"job": job, "following": claiming}, *payloads, first)
+            if following and reply[0] == b"followed":
+                _, reply, claimed = reply
+                following.receive(self._claimed(following.token, claimed, swap))
             if reply[0] == b"lost":
                 raise LeaseLost.of_job()
             if reply[0] == b"unstaged":

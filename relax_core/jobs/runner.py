@@ -7,13 +7,14 @@ import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Protocol, TypeVar
 
 from relax_core import resources
 from relax_core.errors import InputError, LeaseLost, RelaxError, StoreError, StoreFull, StoreUnavailable
 from relax_core.jobs.lease import Lease, Renewer, process_name
-from relax_core.jobs.ledger import Action, Claim, Claimed, Ledger
+from relax_core.jobs.ledger import Action, Claim, Claimed, Following, Ledger
 from relax_core.knowledge.stored.draft import Planned
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.upkeep import compaction
@@ -39,6 +40,15 @@ class _Stopping(Exception):
     """The process is shutting down, and its grace period is over."""
 
 
+@dataclass
+class _Next:
+    """Where and until when a job's commit may claim the next one."""
+
+    queue: str
+    until: float
+    token: str = ""  # once a commit has asked for it
+
+
 class Runner:
     """Runs one job at a time. Leases are renewed through `renewing`, if the work could block the ledger's own calls."""
 
@@ -51,17 +61,29 @@ class Runner:
     def is_stopping(self) -> bool:
         return self._stop_at < math.inf
 
-    def claim(self, queue: str, take_message: bool = False) -> Claimed | None:
-        claim = partial(self._ledger.claim, uuid.uuid4().hex, process_name(), queue, take_message)
+    def claim(self, queue: str, take_message: bool = False, token: str = "") -> Claimed | None:
+        claim = partial(self._ledger.claim, token or uuid.uuid4().hex, process_name(), queue, take_message)
         with suppress(_Stopping):
             return None if self.is_stopping else self.retrying(claim)
         return None
 
-    def run(self, claimed: Claimed, work: Work) -> None:
+    def run_batch(self, queue: str, seconds: float, work_for: Callable[[Claimed], Work]) -> None:
+        """The job for which a message came, and for so long those after it, whose messages it takes."""
+        until, claimed = time.monotonic() + seconds, self.claim(queue)
+        try:
+            while claimed:
+                self.run(claimed, work_for(claimed), after := _Next(queue, until))
+                # A commit whose answer was lost may have claimed a job, which the same token finds.
+                if not (claimed := self._renewer.take_held()) and (after.token or time.monotonic() < until):
+                    claimed = self.claim(queue, take_message=True, token=after.token)
+        finally:
+            self._renewer.give_back_held()
+
+    def run(self, claimed: Claimed, work: Work, after: _Next | None = None) -> None:
         began, committed = time.perf_counter(), list[Snapshot]()
         self._renewer.lease = lease = Lease(claimed.claim)
         try:
-            outcome = self._attempt(claimed, work, lease, committed)
+            outcome = self._attempt(claimed, work, lease, committed, after)
         finally:
             self._renewer.lease = None
         took = time.perf_counter() - began
@@ -104,7 +126,15 @@ class Runner:
         if error:
             self.check()
 
-    def _attempt(self, claimed: Claimed, work: Work, lease: Lease, committed: list[Snapshot]) -> str:
+    def _following(self, after: _Next | None) -> Following | None:
+        if not after or self.is_stopping or time.monotonic() >= after.until:
+            return None
+        after.token = after.token or uuid.uuid4().hex
+        return Following(after.token, process_name(), after.queue, self._renewer.hold)
+
+    def _attempt(
+        self, claimed: Claimed, work: Work, lease: Lease, committed: list[Snapshot], after: _Next | None
+    ) -> str:
         """Returns the outcome, for the log."""
         claim, payload = claimed.claim, claimed.payload or b""
 
@@ -114,7 +144,7 @@ class Runner:
 
         def complete(result: bytes, change: Change | Planned | None) -> None:
             try:
-                with self._ledger.completing(claim, result) as publish:
+                with self._ledger.completing(claim, result, self._following(after)) as publish:
                     committed.append(learning.commit(change, publish)) if change else publish(None)
             except StoreFull:
                 self._ledger.check_room(task, len(payload))  # The limit may have been lowered.

@@ -26,7 +26,7 @@ from relax_core.jobs.job import (
     State,
     only_kb,
 )
-from relax_core.jobs.ledger import Action, Claim, Claimed, Complete, Ledger
+from relax_core.jobs.ledger import Action, Claim, Claimed, Complete, Following, Ledger
 from relax_core.jobs.sqlite_events import SqliteEvents
 from relax_core.jobs.submission import backlog_full, submission
 from relax_core.knowledge.table.records import Staging, as_parts, joined
@@ -161,7 +161,8 @@ class SqliteLedger(Ledger):
             return self._finish(db, record, "failed", text) if action == "fail" else self._try_again(db, record, text)
 
     @contextmanager
-    def completing(self, claim: Claim, result: bytes) -> Iterator[Complete]:
+    def completing(self, claim: Claim, result: bytes, following: Following | None = None) -> Iterator[Complete]:
+        """It leaves the next job to `claim`, which syncs nothing here."""
 
         def complete(swap: Swap | None) -> Stored:
             with self._transaction(True) as db:

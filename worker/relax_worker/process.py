@@ -1,19 +1,19 @@
 """The work of one pool process: jobs, the worker's health probe, and upkeep."""
 
 import logging
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
 from relax_core.errors import StoreError
 from relax_core.ingest.attributes import from_json
+from relax_core.jobs.ledger import Claimed
 from relax_core.jobs.redis import RedisLedger
 from relax_core.jobs.runner import Runner
 from relax_core.opening import open_server
 from relax_core.run import run
 from relax_core.settings import Settings
-from relax_core.stores.base import Part, Stored
+from relax_core.stores.base import Part, Stored, Swap
 from relax_core.stores.journal import Append, Logs, Sought
 from relax_core.stores.redis import RedisStore
 from relax_core.stores.server import Server
@@ -34,13 +34,22 @@ class _RetryingStore(RedisStore):
     def __init__(self, server: Server, runner: Runner) -> None:
         super().__init__(server)
         self._runner = runner
-        self.claimed_head: Stored | None = None  # saves the job's first read a round trip
+        self._claimed_head: Stored | None = None
+        self._has_swapped = False
+
+    def begin(self, claimed: Claimed) -> None:
+        """The claim's head saves the job a round trip, unless work after the last commit may have replaced it."""
+        self._claimed_head, self._has_swapped = None if self._has_swapped else claimed.head, False
+
+    def swap(self, swap: Swap) -> Stored:
+        self._has_swapped = True
+        return super().swap(swap)
 
     def acknowledge(self) -> None:
         """The job's own ending does that."""
 
     def head(self, kb: str) -> Stored:
-        stored, self.claimed_head = self.claimed_head, None
+        stored, self._claimed_head = self._claimed_head, None
         return stored or self._runner.retrying(partial(super().head, kb))
 
     def fetch(self, kb: str, wanted: Mapping[str, Sequence[int]]) -> list[bytes | None]:
@@ -76,10 +85,11 @@ class PoolProcess:
 
     def run(self, queue: str) -> None:
         """The queue's next job, and for a moment those after it. If it claims none, the sweep replaces the message."""
-        until, take_message = time.monotonic() + _BATCH_SECONDS, False
-        while time.monotonic() < until and (claimed := self.runner.claim(queue, take_message)):
-            self._store.claimed_head, take_message = claimed.head, True
-            self.runner.run(claimed, self._work)
+        self.runner.run_batch(queue, _BATCH_SECONDS, self._work_for)
+
+    def _work_for(self, claimed: Claimed) -> QueuedWork:
+        self._store.begin(claimed)
+        return self._work
 
     def probe(self, queue: str) -> None:
         """Solve a task of three nodes, and tell the worker how that went.

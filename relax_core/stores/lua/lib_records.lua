@@ -27,8 +27,10 @@ local function flags(live)
   return live.lock and 1 or 0, #abandoned(live)
 end
 
-local function stored()
-  local version, head = unpack(call('HMGET', K.head(a.kb), 'version', 'head'))
+-- The head itself is left out if it has the version `known`.
+local function stored(known)
+  local version = call('HGET', K.head(a.kb), 'version')
+  local head = version ~= known and call('HGET', K.head(a.kb), 'head')
   local locked, collectable = flags(live_leases())
   return {version or '', head or '', locked, collectable, call('HGET', K.journal(a.kb), 'last') or '0'}
 end
