@@ -59,7 +59,7 @@ def unpack(record: bytes | memoryview, newest: int = 1) -> tuple[dict[str, Any],
         buffer, arrays = bytearray(record), {}
         for name, (dtype, shape) in layout.items():
             array = np.frombuffer(buffer, dtype, math.prod(shape), at)
-            arrays[name] = array.reshape(shape)
+            arrays[name] = array if len(shape) == 1 else array.reshape(shape)
             at += array.nbytes + -array.nbytes % 8
     except (struct.error, ValueError, TypeError, AttributeError, OverflowError) as error:
         raise Damaged.record(str(error)) from error

@@ -12,6 +12,7 @@ import polars as pl
 from relax_core.task import arrays, codec
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.schema import Header, Result, Summary
+from relax_core.task.storable import replaced
 from relax_core.task.task import renumbered
 
 _CELLS_AT_ONCE = 600_000
@@ -59,9 +60,10 @@ class ResultArrays:
 
     def again(self, header: Header, notes: Sequence[str] = ()) -> Self:
         """A copy for a task that may have other `meta`, or be in a copy of the knowledge base."""
-        used = self.summary.kb and self.summary.kb.model_copy(update={"name": header.kb})
+        if (used := self.summary.kb) and used.name != header.kb:
+            used = used.model_copy(update={"name": header.kb})
         changes = {"meta": header.meta, "kb": used, "notes": [*self.summary.notes, *notes]}
-        return dataclasses.replace(self, summary=self.summary.model_copy(update=changes))
+        return replaced(self, summary=self.summary.model_copy(update=changes))
 
     def frame(self, rows: slice = slice(None)) -> pl.DataFrame:
         """The columns node, label, known and confidence, p_LABEL for each label, and perhaps flagged, late, why."""

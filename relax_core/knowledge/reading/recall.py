@@ -284,7 +284,9 @@ def _memory(
     if options.method == "classic":
         counts = read_counts(snapshot, task.ids, keys, labels, keys.key[:0], task.edges)
         # Its equations use no past known label. One matters only to a ranking, or against a pin.
-        candidates = counts.ever_known & bool(options.rank is not None or snapshot.head.pins)
+        if not ((needs_known := bool(options.rank is not None or snapshot.head.pins)) or given):
+            return Memory(labels, tasks, None, counts.final, counts.pairs)
+        candidates = counts.ever_known & needs_known
         found = known.known_of(snapshot, task, keys.key, given, labels, candidates)
         return Memory(
             labels, tasks, found.pin, counts.final, counts.pairs, once_known=found.label, lost_pins=found.lost.sum()

@@ -20,6 +20,7 @@ ALL = 2**60
 EVERYTHING = np.array([(LOWEST,) * BOUND, (HIGHEST,) * BOUND])
 WHOLE_ROWS = 4096  # Up to this many, the pages are stored with their index.
 _ROWS_IN_HEAD = 1024
+_ROWS_KEPT = 2**17  # Up to this many, the writer caches the pages, since its next tasks would fetch them one by one.
 _CACHED_BYTES = 2**24  # of one segment's pages
 _FIRST_PAGE = 2**16  # The parts before this one are the index.
 
@@ -60,7 +61,11 @@ class Segment(NamedTuple):
     @classmethod
     def of(cls, chunks: Iterable[Array], name: str = "") -> Self:
         """In memory, whatever its size."""
-        data, starts, fences = zip(*_encoded(chunks), strict=True)
+        return cls.of_pages(_encoded(chunks), name)
+
+    @classmethod
+    def of_pages(cls, encoded: Iterable[tuple[Array, Array, Array]], name: str) -> Self:
+        data, starts, fences = zip(*encoded, strict=True)
         if len(data) == 1:
             return cls(name, fences[0], starts[0], data[0].copy())
         lengths = np.concatenate([[0], *map(np.diff, starts)])
@@ -121,6 +126,7 @@ def write_whole(name: str, rows: Array) -> tuple[Listed, list[Part]]:
 def write_paged(name: str, chunks: Iterable[Array], put: Callable[[Iterable[Part]], None]) -> Listed:
     """The chunks follow each other in order."""
     counts, all_fences, numbers = np.zeros(2, np.int64), [], itertools.count(_FIRST_PAGE)
+    written = list[tuple[Array, Array, Array]]()
 
     def counted(rows: Array) -> Array:
         counts[:] += len(rows), _negative(rows)
@@ -129,8 +135,11 @@ def write_paged(name: str, chunks: Iterable[Array], put: Callable[[Iterable[Part
     for data, starts, fences in _encoded(map(counted, chunks)):
         put([Part(name, next(numbers), data[a:b].tobytes()) for a, b in itertools.pairwise(starts.tolist())])
         all_fences.append(fences)
+        written = [*written, (data, starts, fences)] if counts[0] <= _ROWS_KEPT else []
     fences = np.concatenate(all_fences)
     put(records.as_parts(name, Segment(name, fences).to_bytes()))
+    if written:
+        records.keep(name, segment := Segment.of_pages(written, name), int(segment.starts[-1]))
     return Listed(name, int(counts[0]), int(counts[1]))
 
 
