@@ -40,6 +40,13 @@ class _App(FastAPI):
 
 
 def make_app(service: Service) -> ASGIApp:
+    app = routed()
+    app.state.service = service
+    return Guard(scoring.Shortcut(app, service), service)
+
+
+def routed() -> FastAPI:
+    """Every route and page, with no service yet."""
     app = _App(
         title="lifelong-relax",
         description="Labels the nodes of graphs that keep coming. With RELAX_TOKEN set, send it as a bearer token.",
@@ -52,10 +59,9 @@ def make_app(service: Service) -> ASGIApp:
         responses={kind: {"model": errors.Problem, "description": "The cause"} for kind in ("4XX", "503")},
         exception_handlers=dict.fromkeys(errors.HANDLED, _refusal),
     )
-    app.state.service = service
     app.add_route("/kbs/{kb}/nodes/{id:path}", pages.node, include_in_schema=False)
     for module in (scoring, submitting, jobs, events, knowledge, verdicts, monitoring):
         app.include_router(module.router, prefix="/api")
     app.include_router(pages.router, include_in_schema=False)
     app.mount("/static", StaticFiles(packages=[("relax_producer.web", "static")]))
-    return Guard(scoring.Shortcut(app, service), service)
+    return app
