@@ -86,9 +86,10 @@ def test_a_replica_that_is_waited_for_does_instead(own_redis):
     assert Client(f"{primary.url}?replicas=1").submit(overlapping(0), outage=60).id == "t0"
 
 
-def test_the_readmes_redis_keeps_what_it_is_given_through_a_kill(own_redis, relax):
-    [line] = [line for line in (ROOT / "README.md").read_text().splitlines() if line.startswith("redis-server")]
-    server = own_redis(*shlex.split(line.partition("&")[0])[1:])
+def test_the_manuals_redis_keeps_what_it_is_given_through_a_kill(own_redis, relax):
+    guide = (ROOT / "docs/guides/operating.md").read_text()
+    [line] = [line for line in guide.splitlines() if line.startswith("redis-server")]
+    server = own_redis(*shlex.split(line)[1:])
     relax("label", write(overlapping(0)))
     server.stop()
     server.start()

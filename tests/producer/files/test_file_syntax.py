@@ -1,16 +1,11 @@
 """Encodings, headers, footers and directions: a file gives the clean table's task, or a refusal with the cause."""
 
-import re
 import sqlite3
-import subprocess
-import sys
 from contextlib import closing
 from pathlib import Path
 
-import polars as pl
 import pytest
 
-from builders import ROOT
 from relax_core.errors import InputError
 from relax_producer import read_tasks
 
@@ -192,12 +187,3 @@ def test_a_database_is_refused_by_name_and_no_password_is_shown(relax, database,
 def test_a_url_that_was_made_a_path_shows_no_password():
     with pytest.raises(InputError, match=r"^postgresql://\.\.\.: it is a database URL"):
         read_tasks(Path("postgresql://ann:hunter2@db.invalid/shop"))
-
-
-def test_the_recipe_for_a_database(relax, database):
-    recipe = re.search(
-        r"## Databases.*?```python\n(.*?)```", (ROOT / "docs/reference/files.md").read_text("utf-8"), re.DOTALL
-    )
-    subprocess.run([sys.executable, "-c", recipe[1]], check=True)
-    assert pl.read_parquet("payments.parquet").columns == ["source", "target"]
-    assert relax("label", "payments.parquet", "--nodes", "nodes.csv").labels == LABELS

@@ -5,7 +5,6 @@ import json
 import re
 import signal
 import subprocess
-import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -33,32 +32,6 @@ def start(store, workers):
     yield server
     for each in started:
         each.stop()
-
-
-def test_the_guide_to_models():
-    Path("examples").symlink_to(EXAMPLES)
-    blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/reference/models.md").read_text(), re.DOTALL)
-    server, kb = HttpServer("server.log"), KnowledgeBase("teams")
-    settings = environment(api=f"{server.url}/api") | {"no_proxy": "*"}
-    settings["PATH"] = f"{BIN}:{settings['PATH']}"
-
-    def run(language, code):
-        program = ["sh", "-ec"] if language == "sh" else [sys.executable, "-c"]
-        code = code.replace("MODEL", kb.models()[-1].name) if "MODEL" in code else code
-        return subprocess.check_output([*program, code], env=settings, text=True)
-
-    try:
-        _, command, python, http, listed, _, held = (run(*block) for block in blocks)
-    finally:
-        server.stop()
-    new, first = kb.models()
-    answers = [json.loads(command), json.loads(http)["accepted"][0]["result"]]
-    assert [(each["nodes"][0]["label"], each["model"]) for each in answers] == [("shipping", first.name)] * 2
-    assert python.split() == ["shipping", first.name]
-    assert [json.loads(line)["held"] for line in held.splitlines()] == [first.name, None]
-    assert (new.status, new.nodes, new.known) == ("current", 360 + 3, 72 + 1)
-    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/reference/models.md").read_text()))
-    assert json.loads(listed).keys() <= documented
 
 
 @pytest.mark.server

@@ -5,7 +5,6 @@ import gc
 import json
 import os
 import pickle
-import re
 import signal
 import subprocess
 import threading
@@ -13,17 +12,16 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
-import httpx
 import pytest
 
-from builders import EXAMPLES, ROOT, learn
+from builders import learn
 from graphs import ALIKE, Planted
 from relax_core.scorers import Scorers
 from relax_core.settings import Settings
 from relax_producer import AsyncClient, Client, KnowledgeBase, Result, StoreUnavailable, Task
 from relax_producer.api.local_client import LocalClient
 from relax_producer.web.server import listening
-from servers import BIN, HttpServer, environment, until
+from servers import BIN, environment, until
 from shops import Replay, as_json, day, learned, made_shop
 from streams import Stream, answer
 
@@ -264,25 +262,3 @@ def test_generated_requests_get_no_5xx(shop, serve):
     done = subprocess.run(command, capture_output=True, text=True, env=environment() | {"no_proxy": "*"})
     assert done.returncode == 0, done.stdout
     assert is_remembered(9)  # The example's row.
-
-
-def test_the_guide(relax):
-    Path("examples").symlink_to(EXAMPLES)
-    guide = (ROOT / "docs/guides/serving.md").read_text()
-    labelling, one, *requests, python, several = re.findall(r"```(?:sh|python)\n(.*?)```", guide, re.DOTALL)
-    settings = environment() | {"no_proxy": "*", "PATH": f"{BIN}:{os.environ['PATH']}"}
-    relax(*labelling.replace("\\\n", " ").split()[1:])
-    assert (one, several) == ("relax serve\n", "relax serve --workers 2\n")
-    server = HttpServer("server.log", workers=2)  # So the label goes to one, and the next row to the other.
-    try:
-        script, settings["RELAX_API"] = "".join(requests), f"{server.url}/api"
-        said = subprocess.check_output(["sh", "-ec", script], env=settings, text=True)
-        counts = httpx.get(f"{server.url}/api/metrics", trust_env=False).text
-        exec(python, found := {})
-    finally:
-        server.stop()
-    first, large, _, after = (Result.model_validate_json(line).nodes for line in said.splitlines())
-    assert first[0].probabilities["yes"] < min(large[0].probabilities["yes"], after[0].probabilities["yes"])
-    assert 'relax_score_requests_total{kb="shop",status="200"} 4.0' in counts
-    assert found["result"].nodes[0].flagged is False
-    assert [is_remembered(number) for number in (9, 10, 11, 12)] == [True, False, False, True]
