@@ -24,7 +24,7 @@ _PIECE = 2**20
 # A URL, whose slashes a Path has made one; or the settings of a connection to a database.
 _ADDRESS = re.compile(r"(?is)(?P<scheme>[a-z][\w+.-]+):(?:/|(?:\w+:)+[/@]).*|.*\b(?:password|pwd|dbname)\s*=.*")
 _DATABASES = {"SQLite": rb"SQLite format 3\0", "DuckDB": rb"(?s).{8}DUCK.\0"}
-_EXPORT = "Export a table or a query from it as CSV or Parquet; docs/reference/files.md shows how."
+_EXPORT = "Export a table or a query from it as CSV or Parquet; docs/guides/sql.md shows how."
 
 
 class Nameless(str):
