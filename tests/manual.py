@@ -57,6 +57,11 @@ def commands(step):
     return [line.partition("  #")[0].strip() for line in step.code.splitlines()]
 
 
+def answer(output):
+    """Of the last request, which follows any that had to be sent again."""
+    return json.loads(output.splitlines()[-1])
+
+
 def _shape(line):
     """Without its spacing, and without the words that have a digit."""
     return re.sub(r"[\w.%-]*\d[\w.%-]*", "0", " ".join(line.split()))
@@ -72,7 +77,7 @@ def missing(shown, output):
     """The keys of shown JSON that the output lacks; or, of shown text, the first line and the tables' headers."""
     language, text = shown
     if language == "json":
-        return _keys(json.loads(text)) - _keys(json.loads(output))
+        return _keys(json.loads(text)) - _keys(answer(output))
     lines = text.splitlines()
     headers = [lines[0], *(lines[k - 1] for k, line in enumerate(lines) if "───" in line)]
     return set(map(_shape, headers)) - set(map(_shape, output.splitlines()))
@@ -98,7 +103,8 @@ class Reader(ExitStack):
     def __init__(self):
         super().__init__()
         shutil.copytree(EXAMPLES, "examples", ignore=shutil.ignore_patterns("relax.db*"))
-        Path(".curlrc").write_text('fail-with-body\nsilent\nshow-error\nnoproxy = "*"\n')
+        # A busy machine may get a 503, after which the manual says to send the request again.
+        Path(".curlrc").write_text('retry = 6\nfail-with-body\nsilent\nshow-error\nnoproxy = "*"\n')
         Path(".variables").touch()
         self.outputs = {}
         self.url = None

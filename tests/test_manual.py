@@ -14,7 +14,7 @@ import httpx
 import numpy as np
 import polars as pl
 import pytest
-from manual import NOT_RUN, Reader, commands, missing, steps
+from manual import NOT_RUN, Reader, answer, commands, missing, steps
 
 from builders import EXAMPLES, ROOT
 from relax_producer import KnowledgeBase
@@ -32,8 +32,8 @@ def text(page):
     return (ROOT / page).read_text("utf-8")
 
 
-def chance(answer):
-    return json.loads(answer)["nodes"][0]["probabilities"]["yes"]
+def chance(output):
+    return answer(output)["nodes"][0]["probabilities"]["yes"]
 
 
 def figures(table):
@@ -76,7 +76,7 @@ def graph(reader):
     teams = KnowledgeBase("teams")
     assert {node.label for node in teams.get("printer", "tracker", "courier")} == {"shipping"}
     new, first = teams.models()
-    assert json.loads(reader.said("curl"))["model"] == first.name
+    assert answer(reader.said("curl"))["model"] == first.name
     assert (new.status, new.nodes, new.known) == ("current", 360 + 3, 72 + 1)
     assert json.loads(new.model_dump_json()).keys() <= set(re.findall(r"`(\w+)`", text("docs/reference/models.md")))
 
@@ -97,7 +97,7 @@ def serving(reader):
 
 def reviewing(reader):
     assert [(each.by, each.label) for each in KnowledgeBase("owners").log()] == [("ana", "search")]
-    assert json.loads(reader.said("label-again"))["state"] == "done"
+    assert answer(reader.said("label-again"))["state"] == "done"
     assert "shipping" in Path("report.html").read_text("utf-8")
 
 
