@@ -316,7 +316,8 @@ def check_labels(labels: tuple[str, ...], rank: str | None) -> None:
     if len(labels) == 1:
         raise InputError(
             f"a task needs two labels or more, and this one has only {labels[0]!r}.",
-            "To order the nodes by how likely that is, pass {rank}; or list the others with {labels}.",
+            "To order the nodes by how likely that is, pass {rank}; or list the others with {labels}. "
+            "For rows with times, {otherwise} names the label of all the rest.",
             rank=labels[0],
         )
     if not labels:

@@ -103,7 +103,7 @@ def choose_to_score(
 
 def no_model(snapshot: Snapshot) -> InputError:
     """The refusal to score, which says how to get a model."""
-    kb, needs = snapshot.kb, f"{FEWEST_FOR_A_MODEL} known labels or more"
+    kb, needs = snapshot.kb, f"{FEWEST_FOR_A_MODEL} known labels or more ({4 * FEWEST_FOR_A_MODEL} for rows with times)"
     if snapshot.head.is_empty:
         return NotFound(
             f"there is no knowledge base {kb!r}.", f"Check its name, or have {{label}} learn a task with {needs}."
