@@ -8,7 +8,7 @@ import networkx as nx
 from builders import ROOT
 
 TOPS = [ROOT / "relax_core", ROOT / "producer/relax_producer", ROOT / "worker/relax_worker"]
-CORE = """retrying resources errors compiled task ingest labels graph features learn settings stores
+CORE = """progress retrying resources errors compiled task ingest labels graph features learn settings stores
 knowledge jobs migration opening online joining run_rows train run working score scorers explain evaluation
 quality warm_up"""
 ORDER = [*(f"relax_core.{name}" for name in CORE.split()), "relax_producer", "relax_worker"]

@@ -73,9 +73,9 @@ def turn(store: Store) -> AbstractContextManager[str]:
     return leased(store, f"{arrays.SEPARATOR}migration", LOCK)
 
 
-def move(store: Store, kb: str, found: Contents) -> None:
+def move(store: Store, kb: str, found: Contents, tasks: int) -> None:
     if not store.head(kb).version:
-        edit(store, kb, lambda draft: None if draft.snapshot.stored.version else load(draft, found), force=True)
+        edit(store, kb, lambda draft: None if draft.snapshot.stored.version else load(draft, found, tasks), force=True)
     compaction.after_edit(store, kb)
 
 

@@ -7,6 +7,7 @@ from functools import partial
 from relax_core.errors import Damaged, StoreError, StoreUnsafe
 from relax_core.jobs.redis import RedisLedger
 from relax_core.migration import first_format
+from relax_core.progress.stages import Stage
 from relax_core.settings import Settings
 from relax_core.stores import conditions
 from relax_core.stores.base import FORMAT
@@ -17,6 +18,7 @@ from relax_core.stores.server import Server
 _BATCH = 500
 
 
+@Stage("bringing the store up to date")
 def migrate(settings: Settings) -> None:
     with closing(store := RedisStore(server := Server(settings, None))), server.errors(), first_format.turn(store):
         client = server.redis
@@ -36,7 +38,7 @@ def _from_first_format(store: RedisStore, kbs: list[str]) -> None:
     for kb in kbs:
         pins = client.hscan_iter(f"{prefix}:kb:{kb}:pins", count=_BATCH)
         found = first_format.contents(partial(_records, server, kb), {n.decode(): y.decode() for n, y in pins})
-        first_format.move(store, unescaped(kb), found)
+        first_format.move(store, unescaped(kb), found, client.zcard(f"{prefix}:kb:{kb}:order"))
     _move_jobs(server)
     client.unlink(f"{prefix}:kbs", *(f"{prefix}:sent:{queue}" for queue in _queues(server)))
     for keys in server.scan(f"{prefix}:kb:*"):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from relax_core.errors import StoreError
 from relax_core.migration import first_format
+from relax_core.progress.stages import Stage
 from relax_core.stores.base import FORMAT
 from relax_core.stores.database import Database, create, is_migrating
 from relax_core.stores.sqlite import SqliteStore
@@ -16,6 +17,7 @@ from relax_core.stores.sqlite import SqliteStore
 _TABLES = ("kbs", "labels", "entries", "chunks", "counts", "neighbours", "pins")
 
 
+@Stage("bringing the store up to date")
 def migrate(path: Path) -> None:
     with closing(SqliteStore(path)) as store:
         database = store.database
@@ -35,7 +37,9 @@ def migrate(path: Path) -> None:
             for number, name in kbs:
                 with database.transaction() as db:
                     pins = dict(db.execute("SELECT node, label FROM pins WHERE kb = ?", (number,)))
-                first_format.move(store, name, first_format.contents(partial(_records, database, number), pins))
+                    [tasks] = db.execute("SELECT count(*) FROM entries WHERE kb = ?", (number,)).fetchone()
+                found = first_format.contents(partial(_records, database, number), pins)
+                first_format.move(store, name, found, tasks)
             with database.transaction(writing=True) as db:
                 for table in (*_TABLES, "migrating"):
                     db.execute(f"DROP TABLE IF EXISTS {table}")

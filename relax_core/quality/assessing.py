@@ -14,6 +14,7 @@ from relax_core.knowledge.models import listing
 from relax_core.knowledge.models.listing import ModelInfo
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.knowledge.table.records import cached, keep
+from relax_core.progress.stages import counted
 from relax_core.quality import falls
 from relax_core.quality.figures import Scores, due
 from relax_core.quality.graphs import Graphs
@@ -73,7 +74,8 @@ def _report(kb: str, source: Source, models: list[ModelInfo], length: int, count
     starts = range(start_of(first, length), last + 1, length)[
         -(count or (_LONGER_PERIODS if length > DAY else _DAYS)) :
     ]
-    reads = list(itertools.dropwhile(lambda read: not _count(read), (source.period(each, length) for each in starts)))
+    periods = (source.period(each, length) for each in counted(starts, "reading periods", len(starts)))
+    reads = list(itertools.dropwhile(lambda read: not _count(read), periods))
     sought = next((each.rank or each.threshold.label for each in models if each.rank or each.threshold), None)  # type: ignore[union-attr]
     found = Quality(
         kb=kb,

@@ -12,6 +12,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from relax_core.errors import NotFound, StoreError, StoreFull, StoreUnavailable
+from relax_core.progress.stages import Stage
 from relax_core.stores.base import FORMAT
 from relax_core.task import codec
 
@@ -92,6 +93,7 @@ class Database:
             raise StoreError(f"{self.path} is another program's database.", "Name another file with {store}.")
         return int(patiently(db, "PRAGMA user_version").fetchone()[0])
 
+    @Stage("compacting the store")
     def compact(self) -> None:
         with self._lock, self.errors():
             patiently(self.connection(), "VACUUM")

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from relax_core.errors import Damaged
+from relax_core.progress.stages import Stage
 from relax_core.stores import base
 from relax_core.stores.base import LOCK, READ, WRITE, Moved, Part, Stored, Swap
 from relax_core.stores.journal import DIGITS, Append, Logs, Sought
@@ -134,6 +135,7 @@ class RedisStore:
         with self.server.errors():
             return int(self.server.redis.get(self.server.key("bytes", kb=escaped(kb))) or 0)
 
+    @Stage("compacting the store")
     def compact(self) -> None:
         self.server.rewrite_files()
 

@@ -34,9 +34,12 @@ def main(
     from relax_core.settings import Settings
 
     if warm_up:
-        from relax_core import warm_up as compiling
+        from relax_core.progress import line
 
-        compiling.warm_up()
+        with line.shown("compiling the solver"):
+            from relax_core import warm_up as compiling
+
+            compiling.warm_up()
         return
 
     try:

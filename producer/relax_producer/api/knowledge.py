@@ -25,6 +25,7 @@ from relax_core.knowledge.reading.current import CurrentLabel
 from relax_core.knowledge.stored.head import Window
 from relax_core.knowledge.stored.snapshot import Snapshot, read
 from relax_core.opening import ledger_of
+from relax_core.progress.stages import Stage
 from relax_core.stores.base import Store
 from relax_core.stores.sqlite import SqliteStore
 from relax_core.task.result import ResultArrays
@@ -135,7 +136,8 @@ class KnowledgeBase:
         with self._opened() as found, table_file(Path(output)) if output else nullcontext() as write:
             table = read(found, self.name, current.labels)
             if write:
-                write(table)
+                with Stage(f"writing {output}"):
+                    write(table)
             return table
 
     def latest(self) -> ResultArrays:
@@ -249,8 +251,8 @@ class KnowledgeBase:
 
         if not (ids := list(map(_id, nodes))):
             raise InputError("name the nodes to explain.")
-        with self._opened() as found:
-            return list(map(Explainer.of_stored(self.name, ids, found).explain, ids))
+        with self._opened() as found, Stage("solving") as stage:
+            return list(map(Explainer.of_stored(self.name, ids, found, stage.advance).explain, ids))
 
     def models(self) -> "builtins.list[ModelInfo]":
         """The last few, newest first."""
@@ -277,8 +279,8 @@ class KnowledgeBase:
         """Fit a model on the current graph, in this process. It takes over only if it passes its trial."""
         from relax_core.train import train
 
-        with self._opened() as found:
-            return train(found, self.name)
+        with self._opened() as found, Stage("training") as stage:
+            return train(found, self.name, stage.advance)
 
     def pin(
         self, pins: Mapping[Any, Any], *, new_label: bool = False, by: str | None = None, why: str | None = None

@@ -115,7 +115,7 @@ def report(
     """Write one HTML page about a task, a stream, or the table from `relax opinions`."""
     from relax_core.ingest.frames.layout import Layout
     from relax_producer.checking import write_report
-    from relax_producer.cli.screen import Screen
+    from relax_producer.cli.screen import Screen, line
     from relax_producer.common.stores import opened
     from relax_producer.files.output.drafts import whole_file
     from relax_producer.web.report.files import checked_path
@@ -131,5 +131,5 @@ def report(
             with opened(store, prefix) as used:
                 tasks = _tasks(screen, store=used, **flags)
                 write_report(tasks, output, task=task_id, horizon=horizon, fixed=fixed, store=used, progress=progress)
-        screen.line({"report": str(output)}, f"wrote {output}")
+        line({"report": str(output)}, f"wrote {output}")
     sys.exit(screen.status)

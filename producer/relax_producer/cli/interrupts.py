@@ -13,7 +13,7 @@ def _stop(*_: object) -> None:
     # kill at any moment, so only the drafts and the terminal need tidying.
     for draft in OPEN_DRAFTS:
         draft.unlink(missing_ok=True)
-    clear_the_bar = b"\r\x1b[2K\x1b[?25h" if os.isatty(2) else b""
+    clear_the_bar = b"\r\x1b[2K" if os.isatty(2) else b""
     os.write(2, clear_the_bar + b"relax: stopped.\n")
     os._exit(1)
 

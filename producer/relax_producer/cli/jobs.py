@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from relax_core.errors import InputError
+from relax_core.progress import line as progress_line
 from relax_producer.cli import options
 
 if TYPE_CHECKING:
@@ -83,15 +84,16 @@ def watch(
     prefix: str | None,
 ) -> None:
     """Print an event each time a job ends."""
-    from relax_producer.cli.screen import Screen
+    from relax_producer.cli.screen import line
 
     if kb and group:
         raise InputError("a group acknowledges every event, so --kb would lose the others. Leave one out.")
-    with Screen(None) as screen:
-        for event in _connected(store, prefix).watch(after, group=group, consumer=consumer, timeout=timeout):
-            if kb in (None, event.kb):
-                text = f"{event.event}  {event.state:9}  {event.id}" + (f"  (kb {event.kb})" if event.kb else "")
-                screen.line(event.model_dump(mode="json"), text)
+    client = _connected(store, prefix)
+    progress_line.end()  # It waits for as long as it is left to.
+    for event in client.watch(after, group=group, consumer=consumer, timeout=timeout):
+        if kb in (None, event.kb):
+            text = f"{event.event}  {event.state:9}  {event.id}" + (f"  (kb {event.kb})" if event.kb else "")
+            line(event.model_dump(mode="json"), text)
 
 
 @click.command()
@@ -123,13 +125,13 @@ def cancel(job_ids: tuple[str, ...], kb: str | None, store: str | None, prefix: 
 
 
 def _change(client: "Client", action: "Callable[[Client, Ticket], Job]", tickets: "list[Ticket]") -> None:
-    from relax_producer.cli.screen import Screen
+    from relax_producer.cli.screen import Screen, line
 
     with Screen(None) as screen:
         for ticket in tickets:
             try:
                 job = action(client, ticket)
-                screen.line(job.model_dump(mode="json"), f"{job.id}: {job.state}")
+                line(job.model_dump(mode="json"), f"{job.id}: {job.state}")
             except InputError as error:
                 screen.fault(error)
     sys.exit(screen.status)

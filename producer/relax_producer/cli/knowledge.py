@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from relax_core.errors import InputError, NotFound, RelaxError
+from relax_core.progress.stages import doing
 from relax_producer.cli import options
 
 if TYPE_CHECKING:
@@ -22,8 +23,10 @@ def _api() -> "type[KnowledgeBase]":
 
 
 @click.group()
-def kb() -> None:
+@click.pass_context
+def kb(ctx: click.Context) -> None:
     """Look at and change knowledge bases."""
+    doing(f"relax kb {ctx.invoked_subcommand}")
 
 
 @kb.command("list")
@@ -278,9 +281,9 @@ def erase(name: str, node: str, store: str | None, prefix: str | None) -> None:
     what = "it, with any rows that link to it," if _holds_rows(found) else "the node"
     count = found.erase(node)
     if not count:
-        click.echo(
-            f"relax: no task of {name!r} held {node!r}. Check its spelling, and any prefix from --link.", err=True
-        )
+        from relax_producer.cli.screen import Screen
+
+        Screen(None).say(f"no task of {name!r} held {node!r}. Check its spelling, and any prefix from --link.")
     _done(f"{name}: erased {what} from {count:,} of its tasks", name=name, tasks=count)
 
 

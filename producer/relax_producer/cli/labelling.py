@@ -73,7 +73,7 @@ def submit(
     from relax_core.errors import RelaxError
     from relax_producer.api import streaming
     from relax_producer.api.client import Client
-    from relax_producer.cli.screen import Screen
+    from relax_producer.cli.screen import Screen, line
 
     if output and not wait:
         raise InputError("-o writes results, so it needs --wait.")
@@ -89,7 +89,8 @@ def submit(
             for result in streaming.results(client, tasks, ordered=ordered, replace=replace):
                 screen.fault(result) if isinstance(result, RelaxError) else screen.result(result)
         else:
+            screen.doing("submitting")
             for place, task in screen.valid(tasks):
                 ticket = streaming.submit_one(client, place, task, ordered=ordered, replace=replace)
-                screen.fault(ticket) if isinstance(ticket, InputError) else screen.line(ticket._asdict(), ticket.id)
+                screen.fault(ticket) if isinstance(ticket, InputError) else line(ticket._asdict(), ticket.id)
     sys.exit(screen.status)

@@ -10,6 +10,8 @@ from typing import Any
 import click
 
 from relax_core.errors import RelaxError
+from relax_core.progress import line
+from relax_core.progress.stages import doing
 from relax_producer.cli import checking, jobs, knowledge, labelling, opinions, serving
 from relax_producer.cli.interrupts import interruptible
 from relax_producer.cli.wording import worded
@@ -17,7 +19,8 @@ from relax_producer.cli.wording import worded
 
 class _Remarks(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        click.echo(f"relax: {self.format(record)}", err=True)
+        with line.paused():
+            click.echo(f"relax: {self.format(record)}", err=True)
 
 
 def _leave(status: list[object]) -> None:
@@ -42,7 +45,7 @@ class _Relax(click.Group):
         atexit.register(gc.freeze)
         logging.getLogger("relax").handlers = [_Remarks()]
         try:
-            with interruptible():
+            with interruptible(), line.shown("relax"):
                 return super().invoke(ctx)
         except RelaxError as error:
             click.echo(f"relax: {worded(error)}", err=True)
@@ -57,8 +60,10 @@ class _Relax(click.Group):
 
 @click.group(cls=_Relax, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="lifelong-relax")
-def main() -> None:
+@click.pass_context
+def main(ctx: click.Context) -> None:
     """Label the nodes of graphs that keep coming, and learn from each one."""
+    doing(f"relax {ctx.invoked_subcommand}")
 
 
 for command in (

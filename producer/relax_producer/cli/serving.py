@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 import click
 
 from relax_core.errors import InputError
+from relax_core.progress import line
+from relax_core.progress.stages import doing
 from relax_producer.cli import options
 
 if TYPE_CHECKING:
@@ -27,6 +29,9 @@ def serve(
     host: str, port: int, workers: int, queue: str | None, channel: int | None, store: str | None, prefix: str | None
 ) -> None:
     """Serve scores, the review pages and the HTTP API. With SQLite it runs jobs itself; with Redis it enqueues them."""
+    doing("starting the server")
+    if channel is not None:
+        line.end()  # The parent has the terminal.
     from relax_core.settings import Settings
 
     settings = Settings.load(store=store, prefix=prefix, queue=queue)
@@ -59,4 +64,5 @@ def _serve_several(settings: "Settings", host: str, port: int, count: int) -> No
 
 
 def _announce(address: str) -> None:
+    line.end()
     click.echo(f"relax: serving {address} (the API is under /api). Stop with Ctrl-C.", err=True)

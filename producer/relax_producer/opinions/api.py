@@ -12,6 +12,7 @@ import polars as pl
 
 from relax_core.errors import InputError, RelaxError
 from relax_core.ingest.frames.layout import Layout
+from relax_core.progress.stages import Stage
 from relax_core.run import run
 from relax_producer.common.stores import StoreName, opened
 from relax_producer.files.access.sources import FileName
@@ -57,7 +58,8 @@ def label_opinions(
         raise InputError("a word list takes the place of the model.", "Pass {lexicon} or {sentiment_model}, not both.")
     layout = Layout(encoding=encoding)
     columns = ReviewColumns([text_column] if isinstance(text_column, str) else text_column or (), product_column)
-    products = read_products([os.fspath(name) for name in files], columns, layout, say)
+    with Stage("reading the reviews"):
+        products = read_products([os.fspath(name) for name in files], columns, layout, say)
     given = read_targets(os.fspath(targets), layout) if targets else {}
     if absent := sorted(given.keys() - {product.name for product in products}):
         if len(absent) == len(given):
@@ -68,13 +70,15 @@ def label_opinions(
             )
         say(f"{targets}: the rows of {', '.join(absent):.200} are not used, since there are no reviews of those.")
     words = read_lexicon(os.fspath(lexicon)) if lexicon else vader()
-    english = English(model or os.environ.get("SPACY_MODEL") or "en_core_web_sm", words)
+    with Stage("loading the parser"):
+        english = English(model or os.environ.get("SPACY_MODEL") or "en_core_web_sm", words)
     sentiment = None
     if not lexicon:
         from relax_producer.opinions.sides.polarity import DEFAULT_MODEL, SentimentModel
 
         name = os.fspath(sentiment_model or os.environ.get("RELAX_SENTIMENT_MODEL") or DEFAULT_MODEL)
-        sentiment = SentimentModel(name, words, say)
+        with Stage("loading the sentiment model"):
+            sentiment = SentimentModel(name, words, say)
     header: dict[str, object] = {"kb": kb, "learn": learn}
     with opened(store, prefix) as found:
         for product in products:
@@ -85,6 +89,7 @@ def label_opinions(
                 if not (task := analysis.task):
                     say(f"{product.name}: its reviews hold no opinion target.")
                 elif client:
+                    progress(f"{product.name}: waiting for the workers", 0, 0)
                     result = client.arrays(client.submit(task, replace=True, timeout=None))
                 else:
                     result = run(task, found, replace=True, progress=partial(progress, f"{product.name}: labelling"))

@@ -17,6 +17,7 @@ from starlette.types import ASGIApp
 from relax_core import resources
 from relax_core.errors import StoreError
 from relax_core.graph import threads
+from relax_core.progress.stages import counted
 from relax_core.settings import Settings
 from relax_producer.api.client import BaseClient, Client
 from relax_producer.api.local_client import LocalClient
@@ -57,7 +58,8 @@ class _Serving(uvicorn.Server):
         def load() -> None:
             client = self.service.client
             with suppress(StoreError):
-                for kb in client.store.names()[:_MODELS_AT_START]:
+                names = client.store.names()[:_MODELS_AT_START]
+                for kb in counted(names, "loading models", len(names)):
                     client.scorers.prepare(kb)
             gc.freeze()  # A full collection would otherwise walk all the libraries, while scores wait.
 

@@ -20,6 +20,7 @@ from relax_core.knowledge.table.pages import KEY, A
 from relax_core.knowledge.table.reading import LsmTree, gathered, ranges, whole
 from relax_core.knowledge.table.records import Records
 from relax_core.knowledge.table.segments import Segment, read_segments
+from relax_core.progress.stages import counted
 from relax_core.stores.base import Moved, Store, Stored
 from relax_core.task import arrays
 from relax_core.task.arrays import Array
@@ -101,7 +102,8 @@ class Snapshot:
     def each(self, entries: Sequence[Entry]) -> Iterator[tuple[int, Contribution]]:
         """Each entry's record and contribution. Small ones are fetched together."""
         batches = (np.cumsum([entry.size + 200 for entry in entries]) // 20_000).tolist()
-        for _, batch in itertools.groupby(zip(batches, entries, strict=True), lambda pair: pair[0]):
+        pairs = counted(zip(batches, entries, strict=True), "reading stored tasks", len(entries))
+        for _, batch in itertools.groupby(pairs, lambda pair: pair[0]):
             records = [entry.record for _, entry in batch]
             yield from zip(records, self.contributions(records), strict=True)
 

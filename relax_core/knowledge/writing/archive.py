@@ -25,6 +25,7 @@ from relax_core.knowledge.stored.snapshot import Snapshot, read
 from relax_core.knowledge.table.pages import COLUMNS, KIND, A, B, C
 from relax_core.knowledge.upkeep import compaction
 from relax_core.knowledge.writing.loading import Contents, KeptLabel, load
+from relax_core.progress.stages import counted
 from relax_core.stores.base import FORMAT, Store
 from relax_core.task import codec
 from relax_core.task.arrays import Array
@@ -151,14 +152,14 @@ def restore(store: Store, stream: BinaryIO, kb: str | None, older: Older) -> Man
         )
         contents = (older if manifest.format == 1 else _contents)(archive, manifest)
         # All of it is read before any is stored.
-        listed = [_line(found) for found in contents.contributions()]
+        listed = [_line(found) for found in counted(contents.contributions(), "checking tasks", manifest.tasks)]
         if len({line[0] for line in listed}) != len(listed):
             raise ValueError("it has a task twice")
 
     def plan(draft: Draft) -> None:
         snapshot = draft.snapshot
         if not snapshot.head.segments:
-            load(draft, contents)
+            load(draft, contents, len(listed))
         elif (
             (not contents.rows.is_stored(snapshot) if contents.rows else snapshot.head.tasks != len(listed))
             or stated.pins(snapshot)[0] != contents.pins

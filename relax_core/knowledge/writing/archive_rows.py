@@ -20,6 +20,7 @@ from relax_core.knowledge.stored.draft import Draft
 from relax_core.knowledge.stored.head import ListedModel, RowsHead
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.learn.inputs.model import Model
+from relax_core.progress.stages import counted
 from relax_core.task.columns import Columns
 from relax_core.task.dated import UNDATED
 
@@ -46,7 +47,7 @@ def write(snapshot: Snapshot, archive: zipfile.ZipFile) -> None:
     archive.writestr(_LISTED, listed.model_dump_json())
     if definition := Definition.of(snapshot):
         archive.writestr("histories", definition.to_bytes())
-    for number, record in enumerate(records):
+    for number, record in enumerate(counted(records, "writing rows", len(records))):
         archive.writestr(f"blocks/{number}", snapshot.records.uncached(blocks.name_of(record)))
 
 

@@ -22,6 +22,7 @@ from relax_core.knowledge.table.pages import COUNT, KEY, C
 from relax_core.knowledge.table.reading import LsmTree, gathered
 from relax_core.knowledge.table.segments import Segment, read_segments
 from relax_core.knowledge.upkeep import compaction
+from relax_core.progress.stages import counted
 from relax_core.stores.base import LOCK, Moved, Store
 from relax_core.stores.leases import leased
 from relax_core.task import arrays
@@ -129,7 +130,8 @@ class _Audit:
         )
 
     def _of_contributions(self) -> Iterator[Iterator[Array]]:
-        for record in dict.fromkeys(entry.record for entry in self._snapshot.entries()):
+        records = dict.fromkeys(entry.record for entry in self._snapshot.entries())
+        for record in counted(records, "checking tasks", len(records)):
             yield from self._of_contribution(record)
         # Where the table has lost a task's rows, its contribution is still the truth.
         for name in sorted(self._strays) if len(self._stamps) < self._snapshot.head.tasks else ():

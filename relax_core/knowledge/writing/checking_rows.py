@@ -17,6 +17,7 @@ from relax_core.knowledge.rows.pins import Pins
 from relax_core.knowledge.rows.reading import rebuilt
 from relax_core.knowledge.rows.states import StoredStates
 from relax_core.knowledge.stored.draft import Draft
+from relax_core.progress.stages import counted
 from relax_core.task.arrays import Array
 
 
@@ -29,7 +30,8 @@ class RowAudit:
         # Where the table has lost a block's rows, the block is still the truth.
         unlisted = [int(name[6:], 16) for name in strays if damaged and name.startswith("block-")]
         self._blocks: dict[int, Block] = {}
-        for record in dict.fromkeys([*blocks.records_of(draft.snapshot), *unlisted]):
+        records = dict.fromkeys([*blocks.records_of(draft.snapshot), *unlisted])
+        for record in counted(records, "checking rows", len(records)):
             strays.discard(blocks.name_of(record))
             try:
                 [self._blocks[record]] = blocks.read(draft.snapshot, [record])

@@ -13,6 +13,7 @@ from relax_core.knowledge.stored.head import KeptInput, ListedModel, Window
 from relax_core.knowledge.stored.keys import Keys
 from relax_core.knowledge.stored.rows import DATED, KEPT
 from relax_core.knowledge.table.segments import NO_ROWS
+from relax_core.progress.stages import counted
 from relax_core.task import arrays
 from relax_core.task.arrays import Array
 from relax_core.task.dated import UNDATED
@@ -49,9 +50,9 @@ class Contents(NamedTuple):
     last_verdict: int = 0
 
 
-def load(draft: Draft, contents: Contents) -> None:
+def load(draft: Draft, contents: Contents, task_count: int) -> None:
     draft.exact, large = True, contents.large
-    for found in contents.contributions():
+    for found in counted(contents.contributions(), "storing tasks", task_count):
         draft.add(found)
         if large and found.stamp in contents.inputs:
             named, data = contents.inputs[found.stamp]

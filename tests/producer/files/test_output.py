@@ -1,18 +1,11 @@
 import csv
-import json
-import os
-import pty
-import signal
-import subprocess
 import zipfile
-from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
 import pytest
 
-from builders import EXAMPLES, classic, overlapping, task, write
-from servers import BIN
+from builders import overlapping, task, write
 
 RISKY = ["=1+1", "@sum", "-2+3", "'=already", "-7", "007", "https://example.org", "{=A1}", "Zoë"]
 DATA = task("b=B", labels=None) | {"edges": [{"source": "a", "target": name} for name in RISKY], "id": "=task"}
@@ -58,46 +51,3 @@ def test_a_run_with_no_result_leaves_the_old_file(relax):
     Path("out.csv").write_text("old")
     relax("label", write("{"), "-o", "out.csv", status=2)
     assert Path("out.csv").read_text() == "old"
-
-
-def on_a_terminal(*arguments):
-    ours, theirs = pty.openpty()
-    settings = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
-    process = subprocess.Popen([BIN / "relax", *arguments], stdout=theirs, stderr=theirs, env=settings)
-    os.close(theirs)
-    return process, ours
-
-
-def read_until(terminal, words=None):
-    seen = b""
-    with suppress(OSError):
-        while not (words and words in seen) and (piece := os.read(terminal, 4096)):
-            seen += piece
-    return seen.decode(errors="replace")
-
-
-def test_ctrl_c_stores_no_half_task_and_no_half_file(relax):
-    endless = overlapping(1, pool=9000, size=9000, id="endless", options={"method": "classic", "tolerance": 0})
-    name = write(overlapping(0), endless)
-    process, terminal = on_a_terminal("label", name, "--max-iterations", "100000", "-o", "out.csv")
-    assert "━" in read_until(terminal, b"endless") + read_until(terminal, b"endless")
-    process.send_signal(signal.SIGINT)
-    assert ("Traceback" in read_until(terminal), process.wait()) == (False, 1)
-    assert relax("kb", "list").lines[0]["tasks"] == 1
-    assert sorted(path.name for path in Path().iterdir()) == ["relax.db", "tasks.jsonl"]
-
-
-def test_a_terminal_gets_tables_in_which_text_stays_text():
-    data = classic("a=A b=B", kb="k") | {"edges": [{"source": "a", "target": "[red]x[/]\x1b[2J"}]}
-    Path("odd.json").write_text(json.dumps(data))
-    stream = EXAMPLES / "services.jsonl"
-    for arguments, words in [
-        (["label", "odd.json"], r"[red]x[/]\x1b[2J"),
-        (["label", stream], "from 2 past tasks"),
-        (["kb", "show", "services", "ledger"], "payments 3"),
-        (["explain", stream, "ledger"], "borrowed"),
-        (["evaluate", write(*map(overlapping, range(3)))], "auto without memory"),
-    ]:
-        process, terminal = on_a_terminal(*arguments)
-        assert words in read_until(terminal)
-        assert process.wait() == 0

@@ -12,6 +12,7 @@ from huggingface_hub.errors import RemoteEntryNotFoundError
 from spacy.tokens import Span, Token
 
 from relax_core.errors import InputError
+from relax_core.progress.line import paused
 from relax_producer.opinions.grammar.clauses import judging, wording
 from relax_producer.opinions.sides import bert
 from relax_producer.opinions.sides.scores import Scores, scoring
@@ -106,7 +107,8 @@ def _fetched(name: str, say: Callable[[str], None]) -> Path:
 
 
 def _downloaded(name: str, tokenizer: Sequence[str]) -> Path:
-    paths = [hub.hf_hub_download(name, file) for file in (*tokenizer, *bert.FILES)]
+    with paused():  # The hub draws its own bars.
+        paths = [hub.hf_hub_download(name, file) for file in (*tokenizer, *bert.FILES)]
     return Path(paths[0]).parent
 
 

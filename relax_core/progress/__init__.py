@@ -1,0 +1,1 @@
+"""What this process is doing, and the line that shows it on a terminal."""
