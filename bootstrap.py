@@ -5,9 +5,12 @@ python3 bootstrap.py test [pytest arguments]
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import venv
+from contextlib import contextmanager
+from importlib.metadata import distributions
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
@@ -19,14 +22,34 @@ STEPS = {
 }
 
 
+@contextmanager
+def pip():
+    """The command that installs into .venv. Giving that its own pip takes seconds, so this Python's works meanwhile."""
+    own = [BIN / "python", "-m", "pip"]
+    if shutil.which("pip", path=BIN):
+        yield own
+        return
+    with subprocess.Popen([BIN / "python", "-Im", "ensurepip", "--default-pip"], stdout=subprocess.DEVNULL) as adding:
+        if any(int(each.version.split(".")[0]) >= 23 for each in distributions(name="pip")):  # These have --python.
+            yield [sys.executable, "-m", "pip", "--python", BIN / "python"]
+        elif adding.wait():
+            sys.exit("pip could not be added to .venv. On Debian or Ubuntu, install python3-venv.")
+        else:
+            yield own
+
+
 def install(package: str) -> None:
     stamp, wanted = VENV / f"installed{package}", (ROOT / "pyproject.toml").read_bytes()
     if stamp.exists() and stamp.read_bytes() == wanted:
         return
-    print("Installing into .venv, which takes a minute the first time.", file=sys.stderr)
+    print("Installing into .venv, which only the first run does.", file=sys.stderr)
     if not BIN.exists():
-        venv.create(VENV, with_pip=True)
-    if subprocess.call([BIN / "python", "-m", "pip", "install", "-q", "-e", package], cwd=ROOT, stdout=sys.stderr):
+        venv.create(VENV)
+    # pip would byte-compile every file of every package. Python does that for those that are imported.
+    arguments = ["install", "-q", "--no-compile", "-e", package]
+    with pip() as command:
+        failed = subprocess.call([*command, *arguments], cwd=ROOT, stdout=sys.stderr)
+    if failed:
         sys.exit("The install failed; pip's message is above.")
     stamp.write_bytes(wanted)
 
@@ -37,6 +60,7 @@ def main(step: str = "", *arguments: str) -> int:
     if step not in STEPS:
         sys.exit(__doc__)
     package, (program, *fixed) = STEPS[step]
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or the packages would be compiled at every start.
     install(package)
     return subprocess.call([BIN / program, *fixed, *arguments], cwd=ROOT)
 

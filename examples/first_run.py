@@ -1,18 +1,20 @@
 """Labels the example graphs into relax.db, and says what to try next."""
 
+import gc
 import os
 import sys
 from pathlib import Path
 
-from relax_producer import KnowledgeBase, label, read_tasks
+from relax_core.compiled import ahead
 
 HERE = Path(__file__).parent
 STORE = "relax.db"
 
 
 def main() -> None:
-    print("Labelling the examples. The first run also compiles the solver, for about half a minute.\n", flush=True)
-    print("Which team owns each service? Three owners are known, and each day brings a graph of calls.\n")
+    from relax_producer import KnowledgeBase, label, read_tasks
+
+    print("Which team owns each service? Three owners are known, and each day brings a graph of calls.\n", flush=True)
     *_, last = tasks = list(read_tasks(HERE / "services.jsonl"))
     *_, result = (label(task, store=STORE) for task in tasks)
     alone = label(last.changed(kb=None)).labels
@@ -31,4 +33,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    # The first run compiles the solver, which is quicker on two cores and with fewer garbage collections.
+    ahead.start()
+    gc.set_threshold(100_000)
     main()

@@ -14,6 +14,7 @@ from hypothesis import HealthCheck, settings
 from playwright.sync_api import sync_playwright
 
 from browser import CHROMIUM, watched
+from relax_core import compiled
 from relax_core.knowledge.reading import borrowing
 from relax_core.knowledge.stored import draft, rows
 from relax_core.knowledge.table import reading, records, segments
@@ -32,6 +33,7 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+compiled.when_compiling.clear()  # Or whichever test came first would find the notice in its output.
 
 SLICES = [
     (server, "_CHUNK", 300),

@@ -21,7 +21,7 @@ def test_memory_labels_the_seven_services_that_wednesday_alone_cannot(relax):
 
 
 def test_the_first_command_prints_a_short_result_and_what_to_try_next(capsys):
-    runpy.run_path(str(EXAMPLES / "first_run.py"), run_name="__main__")
+    runpy.run_path(str(EXAMPLES / "first_run.py"))["main"]()
     said = capsys.readouterr().out
     assert "payments  checkout, invoices" in said
     assert (said.count("*"), "relax serve" in said, len(said.splitlines()) < 20) == (7 + 1, True, True)

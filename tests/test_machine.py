@@ -1,12 +1,14 @@
 """Limits of the machine, and the compiled kernels' cache."""
 
+import inspect
 import json
 import os
+import pkgutil
 import resource
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import httpx
@@ -14,6 +16,7 @@ import pytest
 
 from builders import task, write
 from relax_core import resources
+from relax_core.compiled import ahead
 from relax_core.ingest.attributes import from_json
 from servers import BIN, HttpServer
 
@@ -172,6 +175,43 @@ def test_a_kernel_that_was_compiled_for_a_family_of_processors_serves_those_that
         assert python(RUN) == "7 1"
     assert python(RUN, NUMBA_CPU_NAME="generic") == "7 0"
     assert python(RUN, NUMBA_CPU_NAME=host, NUMBA_CPU_FEATURES=features.replace("+avx", "-avx")) == "7 1"
+
+
+def test_a_process_that_compiles_says_so_once_and_the_next_says_nothing():
+    kernels = "".join(f"@kernel\ndef add_{k}(x):\n    return x + {k}\n" for k in range(4))
+    Path("sums.py").write_text(f"from relax_core.compiled import kernel\n{kernels}")
+    code = "import sys; sys.stderr = sys.stdout; from sums import *; print(add_0(add_1(add_2(add_3(0)))))"
+    assert [line.split()[0] for line in python(code).splitlines()] == ["compiling", "6"]
+    assert python(code) == "6"
+
+
+def test_what_was_compiled_ahead_serves_a_call_with_those_types():
+    Path("sums.py").write_text("from relax_core.compiled import kernel\n@kernel\ndef add(x, y): return x[0, 0] + y[1]")
+    call = ["sums:add", "float32 2 C readonly", ["builtins:tuple", "bool", "float64"]]
+    Path("ahead.json").write_text(json.dumps({"other": [["sums:other"]], "mine": [call, ["sums:gone"]]}))
+    python("from relax_core.compiled import ahead as a; a.LIST = a.Path('ahead.json'); a.compile_listed(['sums:gone'])")
+    code = "import numpy, sums; (x := numpy.ones((2, 2), 'f4')).flags.writeable = False"
+    assert python(f"{code}; print(sums.add(x, (True, 0.5)), len(sums.add.made.stats.cache_hits))") == "1.5 1"
+
+
+def test_the_process_that_compiles_ahead_ends_with_its_parent(monkeypatch):
+    Path("numba.py").write_text("import time; time.sleep(600)")  # So its work would never end.
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(Path.cwd()), *sys.path]))
+    process = ahead._process.__wrapped__()
+    try:
+        process.stdin.close()
+        assert process.wait(60) == 0
+    finally:
+        process.kill()
+
+
+def test_most_of_the_kernels_that_are_compiled_ahead_still_exist():
+    """If not, run tests/list_kernels.py."""
+    calls, fitting = [call for kind in json.loads(ahead.LIST.read_text()).values() for call in kind], 0
+    for name, *arguments in calls:
+        with suppress(ImportError, AttributeError):
+            fitting += len(inspect.signature(pkgutil.resolve_name(name)).parameters) == len(arguments)
+    assert fitting > len(calls) / 2
 
 
 NOT_COMPILED = """

@@ -1,15 +1,13 @@
 """Marks functions as kernels. numba is slow to load, so that waits until one of them needs it."""
 
-import itertools
+import logging
 import sys
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, update_wrapper
+from functools import cache, partial, update_wrapper
 from types import ModuleType
 from typing import Any, TypeVar, cast
-
-import numpy as np
 
 from relax_core.compiled.sources import checksum, own_checksum
 
@@ -20,9 +18,10 @@ LANES = 4
 # Python may take this many steps in place of light kernels, which is a fifth of the time that loading numba takes.
 _steps_left = 12_000
 _BYTES_A_STEP = 2**14
-# Each is called once, when this process turns out to have kernels to compile. One or two are not worth a word.
-when_compiling: list[Callable[[], object]] = []
-_FEW_MISSES, _misses = 2, itertools.count()
+# Each is called once, with their names, when this process has had to compile more than a few kernels.
+when_compiling: list[Callable[[list[str]], object]] = [lambda _: logging.getLogger("relax").warning(_COMPILING)]
+_COMPILING = "compiling the solver for this machine, which takes some seconds. Later runs start at once."
+_FEW_MISSES, _misses = 2, list[str]()
 
 
 def padded(columns: int) -> int:
@@ -72,7 +71,8 @@ class Kernel(_Deferred):
     def __init__(self, function: Any) -> None:
         # The cache notices changes only in the kernel's own file. So its name tells of what it takes from others.
         function.__qualname__ += f"_{_borrowed(function.__module__):x}"
-        super().__init__(lambda compiler: compiler.kernel(function, _missed), function)
+        self.name = f"{function.__module__}:{function.__name__}"
+        super().__init__(lambda compiler: compiler.kernel(function, partial(_missed, self.name)), function)
         update_wrapper(self, function)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
@@ -89,6 +89,8 @@ class _LightKernel(Kernel):
 
     def _interpreted(self, arguments: tuple[Any, ...]) -> Any:
         """It may be stopped halfway, so it works on copies."""
+        import numpy as np  # `relax --help` imports this file.
+
         arrays = {k: each for k, each in enumerate(arguments) if isinstance(each, np.ndarray)}
         _spend(10 + sum(each.nbytes for each in arrays.values()) // _BYTES_A_STEP)
         copies = [each.copy() if k in arrays else each for k, each in enumerate(arguments)]
@@ -108,10 +110,11 @@ class _Helper(_Deferred):
         return self._function(*arguments)
 
 
-def _missed() -> None:
-    if next(_misses) == _FEW_MISSES:
+def _missed(name: str) -> None:
+    _misses.append(name)
+    if len(_misses) == _FEW_MISSES + 1:
         for listener in when_compiling:
-            listener()
+            listener(_misses)
 
 
 class _TooLong(Exception):
@@ -141,9 +144,9 @@ def _intrinsic(name: str, in_python: Any = None) -> Any:
 
 
 def _word(data: Any, at: int) -> Any:
-    return np.frombuffer(data, np.int64, 1, at * data.itemsize)
+    return data[at : at + 8 // data.itemsize].view("i8")
 
 
 add_4, add_8, add_16, dot, prefetch = map(_intrinsic, ("add_4", "add_8", "add_16", "dot", "prefetch"))
 load_word = _intrinsic("load_word", lambda data, at: _word(data, at)[0])
-store_word = _intrinsic("store_word", lambda data, at, word: _word(data, at).fill(word))
+store_word = _intrinsic("store_word", lambda data, at, word: _word(data, at).put(0, word))

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from relax_core.compiled import when_compiling
 from relax_core.errors import RelaxError
 from relax_core.progress import line
 from relax_core.progress.stages import doing
@@ -23,6 +24,12 @@ class _Remarks(logging.Handler):
             click.echo(f"relax: {self.format(record)}", err=True)
 
 
+def _compile_ahead(missed: list[str]) -> None:
+    from relax_core.compiled import ahead
+
+    ahead.start(missed)
+
+
 def _leave(status: list[object]) -> None:
     """Taking the libraries apart would add a twentieth of a second, and every file is closed by now."""
     if status == [0]:
@@ -33,6 +40,7 @@ def _leave(status: list[object]) -> None:
 class _Relax(click.Group):
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         atexit.register(_leave, status := list[object]())  # Those that are registered later run first.
+        when_compiling.append(_compile_ahead)
         try:
             return self.main(*arguments, **keywords)
         except SystemExit as end:

@@ -51,7 +51,10 @@ def _tally(
     rows: Array, ordered: Array, order: Array, checks: Array, positions: Array, counts: Array, totals: Array
 ) -> tuple[Array, int]:
     """Fills in the counts and totals. Returns the pairs, and a node whose key turns out to be another id's, or NONE."""
-    pairs, made, at = np.empty((np.count_nonzero(rows[:, KIND] == LINK), 5), np.int32), 0, 0
+    links = 0
+    for k in range(len(rows)):  # np.count_nonzero is slow to compile.
+        links += rows[k, KIND] == LINK
+    pairs, made, at = np.empty((links, 5), np.int32), 0, 0
     for k in range(len(rows)):
         kind, b, c = rows[k, KIND], rows[k, B], rows[k, C]
         at = at if k and kind == rows[k - 1, KIND] else 0
