@@ -1,5 +1,6 @@
 """The table of counted rows, against a Counter."""
 
+import itertools
 from collections import Counter
 
 import numpy as np
@@ -59,14 +60,13 @@ def test_a_table_is_the_sum_of_its_segments(seed, size, most):
 
 
 @pytest.mark.parametrize(("seed", "size", "most"), [(0, 3, 1), (1, 300, 2), (2, 300, 40), (3, 900, 10**9)])
-@pytest.mark.parametrize("steps", [40, 5000])
-def test_python_gives_what_a_light_kernel_gives_even_if_it_is_stopped_halfway(monkeypatch, seed, size, most, steps):
-    call, finished = compiled._LightKernel.__call__, Counter()
+def test_python_gives_what_a_light_kernel_gives_even_if_it_is_stopped_halfway(monkeypatch, seed, size, most):
+    call, finished, steps = compiled._LightKernel.__call__, Counter(), itertools.cycle([11, 50_000, 200])
 
     def both(kernel, *arguments):
         copies = [each.copy() if isinstance(each, np.ndarray) else each for each in arguments]
         expected = kernel.load()(*copies)
-        monkeypatch.setattr(compiled, "_steps_left", steps)
+        monkeypatch.setattr(compiled, "_steps_left", next(steps))
         found = call(kernel, *arguments)
         finished[compiled._steps_left >= 0] += 1
         assert all(map(np.array_equal, (found, *arguments), (expected, *copies)))
@@ -74,7 +74,7 @@ def test_python_gives_what_a_light_kernel_gives_even_if_it_is_stopped_halfway(mo
 
     monkeypatch.setattr(compiled._LightKernel, "__call__", both)
     test_a_table_is_the_sum_of_its_segments.hypothesis.inner_test(seed, size, most)
-    assert finished[True] and (finished[False] or steps > 40)
+    assert finished[True] and finished[False]
 
 
 def test_a_look_up_reads_the_same_few_pages_of_a_hub_whatever_its_size(monkeypatch):
