@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import threading
 import time
@@ -225,7 +226,7 @@ def relax():
             ran = Ran(done.exit_code, done.stdout, done.stderr)
         else:
             done = subprocess.run([BIN / "relax", *words], input=stdin, capture_output=True, timeout=300)
-            ran = Ran(done.returncode, done.stdout.decode(), done.stderr.decode())
+            ran = Ran(done.returncode, done.stdout.decode(), re.sub("relax: compiling .*\n", "", done.stderr.decode()))
         assert ran.status == status, ran.err
         assert "Traceback" not in ran.err
         return ran

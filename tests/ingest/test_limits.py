@@ -79,7 +79,8 @@ def test_other_ways_to_expand(capped):
     for name in names:
         Path(name).write_bytes(content(name))
     ran = subprocess.run([*capped(ADDRESS_CAP), "label", *names], capture_output=True, text=True, timeout=200)
-    assert (ran.returncode, len(said := ran.stderr.splitlines())) == (2, len(names)), ran.stderr[-2000:]
+    said = [line for line in ran.stderr.splitlines() if not line.startswith("relax: compiling ")]
+    assert (ran.returncode, len(said)) == (2, len(names)), ran.stderr[-2000:]
     assert [line for name, line in zip(names, said, strict=True) if name not in line or ALL[name][1] not in line] == []
 
 
