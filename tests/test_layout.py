@@ -8,8 +8,8 @@ import networkx as nx
 from builders import ROOT
 
 TOPS = [ROOT / "relax_core", ROOT / "producer/relax_producer", ROOT / "worker/relax_worker"]
-CORE = """progress retrying resources errors compiled task ingest labels graph features learn settings stores
-knowledge jobs migration opening online joining run_rows train run working score scorers explain evaluation
+CORE = """progress retrying resources errors compiled task ingest labels graph features learn settings helper_process
+stores knowledge jobs migration opening online joining run_rows train run working score scorers explain evaluation
 quality warm_up"""
 ORDER = [*(f"relax_core.{name}" for name in CORE.split()), "relax_producer", "relax_worker"]
 MOST_FILES = 16

@@ -6,8 +6,6 @@ work would hold up the scores of a server, and a worker's main process must do n
 
 import json
 import sqlite3
-import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -19,12 +17,14 @@ from typing import Any
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from relax_core.errors import Damaged
+from relax_core.helper_process import HelperProcess
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.settings import Settings
 from relax_core.stores.base import Store
 
 FINDINGS = "knowledge.json"
 # Each gauge's meaning, and its labels after `kb`.
+_MONITOR = "relax_core.quality.monitor"
 _GAUGES = {
     "journal_entries": ("Requests that were scored and have not joined its contributions yet.", ()),
     "model_age_seconds": ("Since the model that answers was fitted.", ()),
@@ -41,7 +41,7 @@ class KnowledgeMetrics:
         """Processes that give the same folder share one monitor. None is started until the first scrape."""
         self._settings, self._folder, self._turn = settings, folder, threading.Lock()
         self._own: tempfile.TemporaryDirectory[str] | None = None
-        self._monitor: subprocess.Popen[bytes] | None = None
+        self._monitor: HelperProcess | None = None
 
     def collect(self, store: Store) -> Iterator[Metric]:
         found, now = self._findings(), time.time()
@@ -72,23 +72,16 @@ class KnowledgeMetrics:
             folder.mkdir(0o700, exist_ok=True)  # Old temporary files may have been cleared away.
             if not (self._monitor and self._monitor.poll() is None) and (lock := take_lock(folder)):
                 lock.close()
-                self._start(folder)
+                self._stop()
+                self._monitor = HelperProcess(_MONITOR, self._settings, str(folder), low_priority=True)
         with suppress(FileNotFoundError):
             found: dict[str, Any] = json.loads((folder / FINDINGS).read_bytes())
             return found
         return {}
 
-    def _start(self, folder: Path) -> None:
-        self._stop()
-        command = [sys.executable, "-P", "-m", "relax_core.quality.monitor", str(folder)]
-        self._monitor = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True)
-        assert self._monitor.stdin
-        self._monitor.stdin.write(self._settings.model_dump_json().encode() + b"\n")  # They may hold a password.
-
     def _stop(self) -> None:
         if self._monitor:
-            with self._monitor:
-                self._monitor.kill()
+            self._monitor.close()
 
 
 def take_lock(folder: Path) -> sqlite3.Connection | None:

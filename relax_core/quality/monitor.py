@@ -2,15 +2,13 @@
 
 import json
 import logging
-import os
-import sys
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
 from relax_core.errors import RelaxError
+from relax_core.helper_process import begin
 from relax_core.quality.metrics import FINDINGS, take_lock
 from relax_core.quality.report import Quality
 from relax_core.settings import Settings
@@ -64,16 +62,7 @@ def _watch(settings: Settings, folder: Path) -> None:
         time.sleep(max(_PAUSE_SECONDS, min((time.process_time() - started) / _MOST_BUSY, 10 * _PAUSE_SECONDS)))
 
 
-def _end_with_input() -> None:
-    while os.read(sys.stdin.fileno(), 1):
-        pass
-    os._exit(0)
-
-
 if __name__ == "__main__":
-    given = Settings.load(**json.loads(sys.stdin.buffer.readline()))
-    if lock := take_lock(Path(sys.argv[1])):
-        threading.Thread(target=_end_with_input, daemon=True).start()
-        if hasattr(os, "nice"):
-            os.nice(10)
-        _watch(given, Path(sys.argv[1]))
+    given, shared = begin()
+    if lock := take_lock(Path(shared)):
+        _watch(given, Path(shared))
