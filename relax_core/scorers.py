@@ -14,16 +14,14 @@ from relax_core import joining
 from relax_core.errors import InputError, Message, StoreError, StoreUnavailable
 from relax_core.ingest.frames.layout import Layout
 from relax_core.ingest.online import bodies
-from relax_core.knowledge.models.choosing import no_model
-from relax_core.knowledge.stored.snapshot import Snapshot
-from relax_core.online.nodes.scorer import NodeScorer
-from relax_core.online.scorer import JOIN_SIZE, AsTask, Body, OtherEpoch, Scorer, WouldWait, refusals
+from relax_core.online.scorer import JOIN_SIZE, AsTask, Body, Scorer, refusals
 from relax_core.opening import open_store
 from relax_core.run import run
 from relax_core.score import trained_layout
 from relax_core.settings import Settings
 from relax_core.stores.base import Moved, Store
 from relax_core.working.joiner import Joiner
+from relax_core.working.scorer_cache import ScorerCache
 
 _log = logging.getLogger("relax.store")
 _PATIENCE, _SLOW_PATIENCE = 0.5, 2.5  # seconds for the store to answer a request; and one that is slow anyway
@@ -39,8 +37,7 @@ class Scorers:
 
     def __init__(self, settings: Settings, joined: Callable[[Store, str], None] | None = None) -> None:
         self._settings, self._joined, self._store = settings, joined, open_store(settings, _PATIENCE)
-        self._scorers: dict[str, Scorer] = {}
-        self._loading: dict[str, threading.Lock] = {}
+        self._cache = ScorerCache(self._store, _MOST_BASES, self._settle, self._start)
         self._joiner: Joiner | None = None
         self._away: StoreUnavailable | None = None
         self._woken, self._closed, self._starting = threading.Event(), False, threading.Lock()
@@ -75,7 +72,7 @@ class Scorers:
     def prepare(self, kb: str) -> None:
         """Loads its model and the kernels, so that the first request need not. Nothing is stored."""
         with suppress(InputError, StoreError, Moved):
-            self._loaded(kb, None).warm_up()
+            self._cache.loaded(kb, None).warm_up()
 
     def close(self) -> None:
         self._closed = True
@@ -87,53 +84,22 @@ class Scorers:
         self._store.close()
 
     def _score(self, kb: str, body: Body, at_once: bool, learn: bool) -> dict[str, Any]:
-        scorer, moved = self._scorers.get(kb), None
-        while True:
-            if scorer is None or moved:
-                if at_once:
-                    raise WouldWait
-                if isinstance(moved, OtherEpoch):
-                    with closing(open_store(self._settings, _SLOW_PATIENCE)) as store:
-                        joining.settle(store, kb, wait=False)
-                scorer = self._loaded(kb, scorer)
-            try:
-                found = scorer.score(body, learn, at_once)
-            except Moved as error:
-                moved = error
-                continue
-            except InputError:
-                # It may have been refused for what an earlier head had.
-                if self._store.head(kb).version == scorer.snapshot.stored.version:
-                    raise
-                moved = Moved()
-                continue
-            if isinstance(found, AsTask):
-                return self._as_task(kb, body, learn, found)
-            if scorer.should_join:
-                self._woken.set()
-            return found
+        scorer, found = self._cache.scored(kb, lambda scorer: scorer.score(body, learn, at_once), at_once)
+        if isinstance(found, AsTask):
+            return self._as_task(kb, body, learn, found)
+        if scorer.should_join:
+            self._woken.set()
+        return found
+
+    def _settle(self, kb: str) -> None:
+        with closing(open_store(self._settings, _SLOW_PATIENCE)) as store:
+            joining.settle(store, kb, wait=False)
 
     def _as_task(self, kb: str, body: Body, learn: bool, found: AsTask) -> dict[str, Any]:
         with closing(open_store(self._settings, _SLOW_PATIENCE)) as store:
             task = found.task or bodies.normalised(kb, body, learn, trained_layout(store, kb, Layout()))
             result: dict[str, Any] = from_json("".join(run(task, store).json()))
             return result | refusals(found.refused)
-
-    def _loaded(self, kb: str, stale: Scorer | None) -> Scorer:
-        """Another thread may have replaced the stale one already."""
-        with self._loading.setdefault(kb, threading.Lock()):
-            while (scorer := self._scorers.get(kb)) is stale or scorer is None:
-                try:
-                    with suppress(Moved):
-                        self._scorers[kb] = _scorer_of(Snapshot.loaded(self._store, kb), scorer)
-                except InputError:
-                    self._scorers.pop(kb, None)
-                    self._loading.pop(kb, None)
-                    raise
-        for name in list(self._scorers)[:-_MOST_BASES]:
-            self._scorers.pop(name, None)
-        self._start()
-        return scorer
 
     def _start(self) -> None:
         with self._starting:
@@ -153,7 +119,7 @@ class Scorers:
                         store.head("")
                         store.acknowledge()
                         self._away = None
-                for kb, scorer in list(self._scorers.items()):
+                for kb, scorer in list(self._cache.scorers.items()):
                     try:
                         if time.monotonic() > failed.get(kb, 0):
                             self._look(store, kb, scorer, due)
@@ -192,14 +158,4 @@ class Scorers:
 
     def _renew(self, store: Store, kb: str, stale: Scorer, due: dict[str, float]) -> None:
         due.pop(kb, None)
-        self._loaded(kb, stale).prepare(store)
-
-
-def _scorer_of(snapshot: Snapshot, earlier: Scorer | None) -> Scorer:
-    if not snapshot.head.answering():
-        raise no_model(snapshot)
-    if snapshot.head.rows:
-        from relax_core.online.rows.scorer import RowScorer  # A graph has no use for it.
-
-        return RowScorer(snapshot, earlier)
-    return Scorer(snapshot, "") if snapshot.head.untimed_rows else NodeScorer(snapshot, earlier)
+        self._cache.loaded(kb, stale).prepare(store)

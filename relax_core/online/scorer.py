@@ -7,6 +7,7 @@ from relax_core.ingest.online.plain import Refusal
 from relax_core.knowledge.stored.snapshot import Snapshot
 from relax_core.stores.base import Moved, Store
 from relax_core.stores.journal import Append, Logs, Sought, Write
+from relax_core.task.result import ResultArrays
 from relax_core.task.task import TaskArrays
 
 Body = bytes | Mapping[str, Any]
@@ -46,6 +47,10 @@ class Scorer:
         if at_once:
             raise WouldWait
         return AsTask()
+
+    def score_task(self, task: TaskArrays) -> ResultArrays | None:
+        """For a task that was read by its schema. None, with nothing stored, if it has to go through the head."""
+        return None
 
     def warm_up(self) -> None:
         """Runs its kernels once, and stores nothing."""

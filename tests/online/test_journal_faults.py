@@ -165,7 +165,7 @@ def test_after_a_long_join_a_process_makes_the_next_and_may_die(store, monkeypat
     with closing(Scorers(Settings.load())) as made:
         for number, expected in enumerate([1, 1, 2], 1):
             made.score(KB, {"rows": [{"id": f"n{number}", "time": f"{day(41):%F %T}", "card": 7}]})
-            until(lambda number=number: made._scorers[KB].snapshot.head.joined == number)
+            until(lambda number=number: made._cache.scorers[KB].snapshot.head.joined == number)
             assert len(here) == expected
             monkeypatch.setattr(scorers, "_LONG_JOIN_SECONDS", 99)
             if number == 2:

@@ -326,7 +326,7 @@ def test_an_erasure_reaches_entries_and_later_cells(store, fitted, scorer, monke
         again = scorer.score("k", body(node, "bob@example.com" if node == "before" else "ann@example.com"))
         assert [each["id"] for each in again["nodes"]] == [node, "1"]
     assert KnowledgeBase("k").check().ok
-    assert "ann@example.com" not in [cell for *_, cell in scorer._scorers["k"]._reader._cells]
+    assert "ann@example.com" not in [cell for *_, cell in scorer._cache.scorers["k"]._reader._cells]
     assert "ann@example.com" not in current_graph(Snapshot(store, "k")).task.ids
     scorer.score("k", linked("plain", 1, nodes=[{"id": "plain", "team": "bob@example.com"}]))
     scorer.score("k", linked("other", 1, nodes=[{"id": "other", "team": "cy@example.com"}]), at_once=True)

@@ -61,7 +61,6 @@ class RowScorer(Scorer):
         return self._as_task(task)
 
     def score_task(self, task: TaskArrays) -> ResultArrays | None:
-        """For a task that was read by its schema. None, with nothing stored, if it has to go through the head."""
         basis, plain = self._basis, plain_of(task)
         if not (set(task.labels) <= set(basis.labels) and basis.fits(task)):
             return None
