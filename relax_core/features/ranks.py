@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from statistics import NormalDist
 from typing import Any, Self
 
 import numpy as np
@@ -20,9 +22,8 @@ _CELLS_AT_ONCE = 2**18
 
 
 def normal(ranks: Array) -> Array:
-    from scipy import special
-
-    return np.asarray(special.ndtri(ranks))
+    """SciPy's `ndtri` takes longer to import than these few knots take."""
+    return np.fromiter(map(NormalDist().inv_cdf, ranks.tolist()), np.float64, len(ranks))
 
 
 def logit(ranks: Array) -> Array:
@@ -48,10 +49,13 @@ class Ranks:
 
     @classmethod
     def fit(cls, features: Sequence[Feature], score: Callable[[Array], Array] = normal) -> Self:
-        found = threads.each(_knots, [feature.values for feature in features])
-        kept = {feature.id: each for feature, each in zip(features, found, strict=True) if each is not None}
-        knots, ranks = np.concatenate([np.empty((2, 0)), *kept.values()], axis=1)
-        return cls(tuple(kept), np.cumsum([0, *(each.shape[1] for each in kept.values())]), knots, score(ranks))
+        by_id = {feature.id: feature.values for feature in features}
+        columns, none = list(by_id.values()), (np.empty(0, int), np.empty(0), np.empty(0))
+        step = 1 + _CELLS_AT_ONCE // max([1, *map(len, columns)])
+        found = threads.each(_knots, [columns[first : first + step] for first in range(0, len(columns), step)])
+        counts, knots, ranks = map(np.concatenate, zip(none, *found, strict=True))
+        ids = tuple(id for id, count in zip(by_id, counts.tolist(), strict=True) if count)
+        return cls(ids, np.append(0, counts[counts > 0].cumsum()), knots, score(ranks))
 
     def transform(self, features: Sequence[Feature], count: int, rows: Array | None = None) -> Block:
         """For all `count` rows, or for so many `rows`. A gap is 0, as is a feature that is not there."""
@@ -73,27 +77,59 @@ class Ranks:
         return Block(scores, lambda: origins)
 
 
-def _knots(values: Array) -> Array | None:
-    """(2, knots): values and their ranks."""
-    given = values[~np.isnan(values)]
-    if not (finite := np.isfinite(given)).all() and finite.any():
-        given = given.clip(*np.nextafter([given[finite].min(), given[finite].max()], [-np.inf, np.inf]))
-    if not finite.any() or (low := given.min()) == (high := given.max()):
-        return None
-    sample = np.sort(np.append(given[:: 1 + len(given) // _SAMPLE], [low, high]))
-    end = np.geomspace(1, 1 + len(sample) // _KNOTS * 4, _KNOTS_AT_AN_END).astype(int)
-    knots = arrays.distinct(sample[np.concatenate([np.linspace(0, len(sample) - 1, _KNOTS).astype(int), end, -end])])
-    ranks = arrays.doubled_ranks(sample, knots) / (2 * len(sample))
-    return np.stack([knots, ranks], dtype=np.float64)
+def _knots(columns: Sequence[Array]) -> tuple[Array, Array, Array]:
+    """How many knots each feature has, which is 0 for a constant one; and all their values and ranks."""
+    dtype = np.result_type(np.float32, *{values.dtype for values in columns})
+    samples = np.full((len(columns), min(max(map(len, columns)), _SAMPLE) + 2), np.nan, dtype)
+    for sample, values in zip(samples, columns, strict=True):
+        _draw(values, sample)
+    varies = samples[:, 0] < samples[:, 1]
+    (samples := samples[varies]).sort()
+    sizes, firsts = np.count_nonzero(~np.isnan(samples), axis=1), np.arange(len(samples)) * samples.shape[1]
+    # All samples in one row. A run of equal values is one knot, and its rank is that of the run's middle.
+    is_new = np.ones(samples.shape, bool)
+    is_new[:, 1:] = samples[:, 1:] != samples[:, :-1]
+    starts = np.append(np.flatnonzero(is_new), is_new.size)
+    places = np.array(list(map(_places, sizes.tolist())), int).reshape(-1, _KNOTS + 2 * _KNOTS_AT_AN_END)
+    runs = starts.searchsorted((places + firsts[:, None]).ravel(), "right") - 1
+    at = arrays.run_starts(runs)
+    feature, runs = at // places.shape[1], runs[at]
+    ranks = (starts[runs] + starts[runs + 1] - 2 * firsts[feature]) / (2 * sizes[feature])
+    counts = np.zeros(len(columns), int)
+    counts[varies] = np.bincount(feature, minlength=len(samples))
+    return counts, samples.ravel()[starts[runs]], ranks
+
+
+def _draw(values: Array, sample: Array) -> None:
+    """The least and the greatest value, and then a sample of all. Infinity is just beyond the finite ones."""
+    low, high = (np.fmin.reduce(values), np.fmax.reduce(values)) if len(values) else (np.nan, np.nan)
+    if low == -np.inf or high == np.inf:
+        if len(finite := values[np.isfinite(values)].astype(sample.dtype)):
+            with np.errstate(over="ignore"):
+                limits = np.nextafter([finite.min(), finite.max()], np.array([-np.inf, np.inf], sample.dtype))
+            _draw(values.clip(*np.nan_to_num(limits)), sample)
+        return
+    if len(values) >= _SAMPLE:
+        values = (given := values[~np.isnan(values)])[:: 1 + len(given) // _SAMPLE]
+    sample[0], sample[1], sample[2 : 2 + len(values)] = low, high, values
+
+
+@lru_cache(1024)
+def _places(size: int) -> Array:
+    """Of the knots in a sorted sample."""
+    end = np.geomspace(1, 1 + size // _KNOTS * 4, _KNOTS_AT_AN_END).astype(int)
+    return np.sort(np.concatenate([np.linspace(0, size - 1, _KNOTS).astype(int), end, size - end]))
 
 
 @inlined
 def rank_score(value: float, k: int, start: Array, knots: Array, scores: Array) -> Any:
     """Of feature k's value, which is no gap."""
-    low, high = start[k], start[k + 1] - 1
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if knots[middle] <= value else (low, middle)
+    low, count = np.uintp(start[k]), np.uintp(start[k + 1] - start[k] - 1)
+    while count > 1:  # A binary search with no branch to mispredict.
+        half = count >> np.uintp(1)
+        low += half * np.uintp(knots[low + half] <= value)
+        count -= half
+    high = low + np.uintp(1)
     share = min(max((value - knots[low]) / (knots[high] - knots[low]), 0.0), 1.0)
     return scores[low] + share * (scores[high] - scores[low])
 

@@ -92,3 +92,22 @@ def test_the_encoders_hold_no_text():
     )
     stored = storable.to_bytes(fitted(columns, 18))
     assert (b"team" in stored, [word for word in (b"tigers", b"complaint") if word in stored]) == (True, [])
+
+
+@pytest.mark.parametrize("rows", [0, 1, 7, 300, 30_000])
+def test_features_that_are_ranked_together_have_the_knots_that_each_has_alone(rows):
+    rng = np.random.default_rng(0)
+    columns = {
+        "normal": rng.normal(size=rows).astype(np.float32),
+        "constant": np.ones(rows),
+        "ties": rng.integers(3, size=rows).astype(np.uint8),
+        "gaps": np.where(rng.random(rows) < 0.5, np.nan, rng.random(rows)),
+        "empty": np.full(rows, np.nan),
+        "infinite": np.where(np.arange(rows) % 5, rng.random(rows), np.inf),
+    }
+    features = [Feature(id, None, values) for id, values in columns.items()]
+    together, alone = Ranks.fit(features), [Ranks.fit([each]) for each in features]
+    assert together.ids == (("normal", "ties", "gaps", "infinite") if rows > 1 else ())
+    assert together.knots.tolist() == [knot for each in alone for knot in each.knots]
+    assert together.scores.tolist() == [score for each in alone for score in each.scores]
+    assert np.isfinite(together.knots).all()
