@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from relax_core.explain.links import EdgeIndex, NodeEdges, Stance
 from relax_core.explain.sentences import Writer, listed, quoted
 from relax_core.explain.variants import Star
-from relax_core.explain.weighing import Weigher, Weights
+from relax_core.explain.weighing import Batch, Question, Weigher
 from relax_core.features.feature import Origin, Whose
 from relax_core.learn.inputs.evidence import TIE, Evidence
 from relax_core.task import arrays
@@ -77,43 +77,46 @@ class GraphReasons:
         today: Callable[[list[Near]], list[Near]] = list,
     ) -> Why:
         """For and against a label. `today` brings the labels of the task's neighbours up to date."""
+        return self.later(Batch(), node, label, weigher, past, today)()
+
+    def later(
+        self,
+        batch: Batch,
+        node: int,
+        label: str | None,
+        weigher: Weigher | None,
+        past: Sequence[Near],
+        today: Callable[[list[Near]], list[Near]],
+    ) -> Callable[[], Why]:
+        """The same, once the batch has all its questions."""
         edges = self.links.of(node)
         edges = NodeEdges(*(values[edges.other != node] for values in edges))
         others, first, which = np.unique(edges.other, return_index=True, return_inverse=True)
         near = self._likeliest_to_tell(node, edges.edge, others, which, label)
         near = [each._replace(edge=int(edges.edge[first[others.searchsorted(each.at)]])) for each in near]
         past = sorted(past, key=lambda each: (not each.known, each.label != label, -each.weight, each.id))
-        groups, effects, columns = self._groups(others, label), dict[str, float](), list[ColumnEffect]()
-        group_effects = dict[str, float]()
+        groups, read = self._groups(others, label), past if weigher and weigher.reads_past_links else []
+        asked = [*near, *read[: max(MOST_ASKED - len(near), MOST_ASKED // 3)]]
+        names, weigh = list(groups) if len(near) == len(others) and not read else [], None
         if weigher and label is not None:
-            read = past if weigher.reads_past_links else []
-            asked = [*near, *read[: max(MOST_ASKED - len(near), MOST_ASKED // 3)]]
-            is_whole = len(asked) == len(others) + len(read)
-            names = list(groups) if len(near) == len(others) and not read else []
-            weights = self._weigh(weigher, node, edges, asked, names, is_whole, label)
-            lost = (weights.log_odds[0] - weights.log_odds[1:]).tolist()
-            effects = dict(zip((each.id for each in asked), lost, strict=False))
-            group_effects = dict(zip(names, lost[len(asked) :], strict=True))
-            columns = self._columns(node, weights.columns)
+            question = self._question(node, edges, asked, names, len(asked) == len(others) + len(read), label)
+            weigh = batch.ask(weigher, self._evidence, question)
 
-        solved, least = (
-            {each.id: each for each in near},
-            _least(effect for effect in effects.values() if effect > 0) / 2,
-        )
-        found = [
-            each._replace(effect=effects.get(each.id), stance=_stance(effects.get(each.id, 0), least))
-            for each in (*today(near), *past)
-        ]
-        found.sort(key=lambda each: -abs(each.effect or 0) * bool(each.stance))
-        first_for = {each.id for each in [each for each in found if each.stance == "for"][:_FIRST_FOR]}
-        found.sort(key=lambda each: each.id not in first_for)
-        summary = self._of_prior(node, label) if weigher else []
-        has_changed = any(each.label != solved.get(each.id, each).label for each in found)
-        for name, members in groups.items():
-            text = self._writer.of_group(members, len(others), name, has_changed)
-            summary.append((text, _stance(group_effects.get(name, 0), _LEAST_EFFECT)))
-        reasons = self._reasons(node, edges, found, solved, columns, label) if label is not None else []
-        return Why(reasons, summary, found, len(others) + len(past), columns)
+        def why() -> Why:
+            log_odds, of_columns = weigh() if weigh else (np.zeros(1), {})
+            lost, columns = (log_odds[0] - log_odds[1:]).tolist(), self._columns(node, of_columns)
+            effects = dict(zip((each.id for each in asked), lost, strict=False))
+            found, solved = _most_telling_first([*today(near), *past], effects), {each.id: each for each in near}
+            summary = self._of_prior(node, label) if weigher else []
+            has_changed = any(each.label != solved.get(each.id, each).label for each in found)
+            group_effects = dict(zip(names, lost[len(asked) :], strict=False))
+            for name, members in groups.items():
+                text = self._writer.of_group(members, len(others), name, has_changed)
+                summary.append((text, _stance(group_effects.get(name, 0), _LEAST_EFFECT)))
+            reasons = self._reasons(node, edges, found, solved, columns, label) if label is not None else []
+            return Why(reasons, summary, found, len(others) + len(past), columns)
+
+        return why
 
     def _likeliest_to_tell(self, node: int, edge: Array, others: Array, which: Array, label: str | None) -> list[Near]:
         """A label spreads furthest from a known node, over a heavy edge, and from a node with few other edges.
@@ -140,16 +143,9 @@ class GraphReasons:
         order = sorted(np.flatnonzero(counts).tolist(), key=lambda code: (labels[code] != label, -counts[code]))
         return {labels[code]: others[theirs == code] for code in order[:_MOST_GROUPS]}
 
-    def _weigh(
-        self,
-        weigher: Weigher,
-        node: int,
-        edges: NodeEdges,
-        asked: list[Near],
-        groups: list[str],
-        is_whole: bool,
-        label: str,
-    ) -> Weights:
+    def _question(
+        self, node: int, edges: NodeEdges, asked: list[Near], groups: list[str], is_whole: bool, label: str
+    ) -> Question:
         """The node as it is, then without each neighbour, and then without each group."""
         evidence, at = self._evidence, np.array([node, *(each.at for each in asked)])
         is_past = np.array([False, *(each.edge is None for each in asked)])
@@ -164,7 +160,7 @@ class GraphReasons:
         alone = ~np.eye(len(at), dtype=bool)
         alone[0] = True
         by_label = [[True, *(each.label != name or each.edge is None for each in asked)] for name in groups]
-        return weigher.weigh(evidence, star, np.array([*alone, *by_label]), label)
+        return Question(star, np.array([*alone, *by_label]), label)
 
     def _columns(self, node: int, effects: Mapping[Origin, float]) -> list[ColumnEffect]:
         strongest = sorted(effects, key=lambda key: -abs(effects[key]))
@@ -234,6 +230,16 @@ class GraphReasons:
         names = listed(list(map(quoted, best[:3]))) + " equally" * (len(best) > 1)
         text = f"Its prior favours {names}, at {'over 99%' if 0.995 <= most < 1 else f'{most:.0%}'}."
         return [(text, "for" if label in best else "against")]
+
+
+def _most_telling_first(near: Sequence[Near], effects: Mapping[str, float]) -> list[Near]:
+    least = _least(effect for effect in effects.values() if effect > 0) / 2
+    found = [
+        each._replace(effect=effects.get(each.id), stance=_stance(effects.get(each.id, 0), least)) for each in near
+    ]
+    found.sort(key=lambda each: -abs(each.effect or 0) * bool(each.stance))
+    first_for = {each.id for each in [each for each in found if each.stance == "for"][:_FIRST_FOR]}
+    return sorted(found, key=lambda each: each.id not in first_for)
 
 
 def _least(effects: Iterable[float]) -> float:

@@ -1,4 +1,4 @@
-"""A small task that holds one node several times, each time without some of its neighbours."""
+"""A small task that holds some nodes several times, each time without some of their neighbours."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -30,53 +30,77 @@ class Star(NamedTuple):
     is_whole: bool  # If not, the node's stored state stands for the neighbours that are left out
 
 
+class Copies(NamedTuple):
+    """One star's part of the task. The node's own copies come first."""
+
+    ids: Array
+    at: Array  # in the whole task, or NONE
+    known: Array
+    asked: Array  # bool: those that are scored anew
+    has_state: Array
+    states: Array  # of those that have one
+    edge: Array  # in the whole task, or NONE
+    turned: Array  # whether it runs the other way there
+    source: Array
+    target: Array
+    weight: Array
+    relation: Array
+
+
 class Variants(NamedTuple):
-    task: TaskArrays  # The node's copies come first
+    task: TaskArrays
     states: PackedStates
-    asked: Array  # (n,) bool: those that are scored anew
+    asked: Array
+    firsts: list[int]  # where each star's copies begin
 
 
-def variants(
-    evidence: Evidence, star: Star, kept: Array, labels: Sequence[str], layout: StateLayout, states: PackedStates
-) -> Variants:
+def copies_of(task: TaskArrays, star: Star, kept: Array, layout: StateLayout, states: PackedStates) -> Copies:
     """`kept` is (variants, star) bool. Each variant has its own neighbours, so that none affects another."""
-    task, (origin, variant) = evidence.task, np.nonzero(kept.T)
+    origin, variant = np.nonzero(kept.T)
     place = np.full(kept.shape, NONE, np.int32)
     place[variant, origin] = np.arange(len(origin))
 
     state_of = np.full(len(star.ids), NONE)
     state_of[states.node] = np.arange(len(states.node))
-    has = np.flatnonzero(state_of[origin] != NONE)
-    values, asked = states.values[state_of[origin[has]]], (origin == 0) | (state_of[origin] == NONE)
+    has = state_of[origin] != NONE
+    values, known = states.values[state_of[origin[has]]], star.known[origin]
     if star.is_whole and state_of[0] != NONE:  # With no stored degree, its stored means count for nothing.
         values[: len(kept), _degrees(layout)] = 0
+    known[: len(kept)] = NONE
+    ids = np.array(star.ids.to_list(), object)[origin]
+    return Copies(ids, star.at[origin], known, (origin == 0) | ~has, has, values, *_edges(task, star, place))
 
-    rows, prior = np.where(asked, star.at[origin], NONE), None
+
+def variants(evidence: Evidence, stars: Sequence[Copies], labels: Sequence[str]) -> Variants:
+    task, every = evidence.task, Copies(*map(np.concatenate, zip(*stars, strict=True)))
+    firsts = np.cumsum([0, *(len(star.at) for star in stars[:-1])], dtype=np.int32)
+    shift = firsts.repeat([len(star.edge) for star in stars])
+    rows, prior, forward = np.where(every.asked, every.at, NONE), None, None
     if evidence.prior is not None:
         prior = np.zeros((len(rows), len(labels)), np.float32)
         prior[:, arrays.positions(evidence.labels, labels)] = evidence.prior[rows]
         prior[(rows == NONE) | ~evidence.has_prior[rows]] = np.nan
-    known = arrays.translate(star.known, arrays.positions(evidence.labels, labels))[origin]
-    known[: len(kept)] = NONE
-    edges, forward, edge_columns = _edges(task, star, place)
+    if task.forward is not None:
+        forward = _of_edges(task.forward, every.edge, 0.5)
+        forward = np.where(every.turned, 1 - forward, forward)
     small = TaskArrays(
         id=task.id,
         header=task.header.model_copy(update={"kb": None}),
         digest="",
-        ids=arrays.take(star.ids, origin),
-        order=np.arange(len(origin), dtype=np.int32),
+        ids=arrays.text_column(every.ids.tolist()),
+        order=np.arange(len(rows), dtype=np.int32),
         labels=tuple(labels),
-        known=known,
+        known=arrays.translate(every.known, arrays.positions(evidence.labels, labels)),
         prior=prior,
         relations=task.relations,
-        edges=edges,
+        edges=Edges(every.source + shift, every.target + shift, every.weight, every.relation),
         forward=forward,
         columns=task.columns.take(rows),
-        edge_columns=edge_columns,
-        kinds=task.kinds and task.kinds.take(star.at[origin]),
+        edge_columns=task.edge_columns and _rows(task.edge_columns, every.edge, every.turned),
+        kinds=task.kinds and task.kinds.take(every.at),
         input_options=task.input_options,
     )
-    return Variants(small, PackedStates(has, values), asked)
+    return Variants(small, PackedStates(np.flatnonzero(every.has_state), every.states), every.asked, firsts.tolist())
 
 
 def _degrees(layout: StateLayout) -> Array:
@@ -87,30 +111,24 @@ def _degrees(layout: StateLayout) -> Array:
     return np.asarray(found[layout.stored])
 
 
-def _edges(task: TaskArrays, star: Star, place: Array) -> tuple[Edges, Array | None, EdgeColumns | None]:
+def _edges(task: TaskArrays, star: Star, place: Array) -> list[Array]:
+    """The last fields of `Copies`."""
     variant, link = np.nonzero(place[:, star.edges.other] != NONE)
     edge, own, other = star.edges.edge[link], place[variant, 0], place[variant, star.edges.other[link]]
-    is_today = edge != NONE
-
-    def of_edges(values: Array, otherwise: float) -> Array:
-        found = np.full(len(edge), otherwise, values.dtype)
-        found[is_today] = values[edge[is_today]]
-        return found
-
-    relation = of_edges(task.edges.relation, 0)
-    weight = of_edges(
-        task.edges.weight, _PAST_WEIGHT * (task.edges.weight[edge[is_today]].min() if is_today.any() else 1)
-    )
-    comes_in = of_edges(task.edges.target, NONE) == star.at[0]
+    today, relation = task.edges.weight[edge[edge != NONE]], _of_edges(task.edges.relation, edge, 0)
+    weight = _of_edges(task.edges.weight, edge, _PAST_WEIGHT * (today.min() if len(today) else 1))
+    comes_in = _of_edges(task.edges.target, edge, NONE) == star.at[0]
     # An edge with no relation has to run from its lower node, which is now always the copy.
     turned, comes_in = comes_in & (relation == 0), comes_in & (relation != 0)
     source, target = np.where(comes_in, other, own), np.where(comes_in, own, other)
     order = np.lexsort((relation, target, source))
-    edges, forward = Edges(source[order], target[order], weight[order], relation[order]), None
-    if task.forward is not None:
-        forward = of_edges(task.forward, 0.5)
-        forward = np.where(turned, 1 - forward, forward)[order]
-    return edges, forward, task.edge_columns and _rows(task.edge_columns, edge[order], turned[order])
+    return [values[order] for values in (edge, turned, source, target, weight, relation)]
+
+
+def _of_edges(values: Array, edge: Array, otherwise: float) -> Array:
+    found = np.full(len(edge), otherwise, values.dtype)
+    found[edge != NONE] = values[edge[edge != NONE]]
+    return found
 
 
 def _rows(given: EdgeColumns, edge: Array, turned: Array) -> EdgeColumns | None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from relax_core.features.feature import Block, Feature, Origin, Whose, row_of_each, unit_rows
+from relax_core.features.feature import Block, Feature, Origin, Whose, once, row_of_each, unit_rows
 from relax_core.features.few_rows import FewRows
 from relax_core.features.ranks import Ranks
 from relax_core.features.terms import COLUMN_BIT, Vocabulary, WordCounts, level_keys
@@ -66,7 +66,7 @@ class TfIdf:
             words = dict(zip(at.tolist(), found.words, strict=True))
             return [origin._replace(word=words.get(k)) for k in range(width)]
 
-        return Block(values[found.text], origins)
+        return Block(values[found.text], once(origins))
 
     @cached_property
     def idf(self) -> Array:
@@ -112,7 +112,7 @@ class ColumnEncoder:
         starts = np.arange(0, at.size + 1, at.shape[1])
         values = _sparse(np.ones(at.size, np.float32), at.ravel(), starts, width, parsed.few)
         names, of = [column.name for column, _ in parsed.categories], parsed.of
-        return Block(values, lambda: [Origin(names[k], of) for k in self.levels.keys >> COLUMN_BIT])
+        return Block(values, once(lambda: [Origin(names[k], of) for k in self.levels.keys >> COLUMN_BIT]))
 
 
 @storable("column_types")

@@ -78,12 +78,23 @@ class Block(NamedTuple):
     def of_neighbours(self, values: Array) -> "Block":
         """Other values in place of its own, which sum up those of each node's neighbours."""
         times, origins = values.shape[1] // max(self.width, 1), self.origins
-        return Block(values, lambda: [origin and Origin(origin.column, "neighbours") for origin in origins()] * times)
+        return Block(values, once(lambda: [each and Origin(each.column, "neighbours") for each in origins()] * times))
 
     def features(self, id: str) -> list[Feature]:
         """Numbered under one id, and so only as stable as the encoder that made them."""
         columns = zip(self.origins(), self.dense().values.T, strict=True)
         return [Feature(f"{id}_{k}", origin, values) for k, (origin, values) in enumerate(columns)]
+
+
+def once(origins: Callable[[], Sequence[Origin | None]]) -> Callable[[], Sequence[Origin | None]]:
+    """As `functools.cache`, which takes longer to set up than most steps for a late node."""
+    made: list[Sequence[Origin | None]] = []
+
+    def cached() -> Sequence[Origin | None]:
+        made[:] = made or [origins()]
+        return made[0]
+
+    return cached
 
 
 def matrix(features: Sequence[Feature], rows: Array | slice = slice(None)) -> Array:

@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from relax_core.task import arrays
-from relax_core.task.arrays import NONE, Array
+from relax_core.task.arrays import FEW_ROWS, NONE, Array
 from relax_core.task.columns import Column
 from relax_core.task.storable import storable
 
@@ -77,12 +77,17 @@ class WordCounts(NamedTuple):
     def of(cls, column: Column) -> Self:
         from scipy import sparse
 
-        found = _words(pl.Series(column.levels, dtype=pl.String))
-        distinct, codes = arrays.numbered(found.explode(empty_as_null=False))
-        words, starts = distinct.to_list(), np.cumsum([0, *found.list.len().to_list(), 0])
-        counts = sparse.csr_array((np.ones(len(codes), np.float32), codes, starts), (len(found) + 1, len(words)))
+        texts = pl.Series(column.levels, dtype=pl.String)
+        if len(texts) <= FEW_ROWS:
+            lists = list(map(words_in, texts.to_list()))
+            every, lengths = arrays.text_column([word for each in lists for word in each]), list(map(len, lists))
+        else:
+            every, lengths = (found := _words(texts)).explode(empty_as_null=False), found.list.len().to_list()
+        distinct, codes = arrays.numbered(every)
+        words, starts = distinct.to_list(), np.cumsum([0, *lengths, 0])
+        counts = sparse.csr_array((np.ones(len(codes), np.float32), codes, starts), (len(texts) + 1, len(words)))
         counts.sum_duplicates()
-        return cls(words, hashes(words), counts, np.where(column.values == NONE, len(found), column.values))
+        return cls(words, hashes(words), counts, np.where(column.values == NONE, len(texts), column.values))
 
     @classmethod
     def of_few(cls, column: Column) -> Self:

@@ -126,6 +126,8 @@ def search(wanted: pl.Series, ordered: pl.Series) -> Array:
     if len(wanted) <= _FEW_SEARCHES and not wanted.has_nulls():
         places = ((name, bisect_left(range(len(ordered) - 1), name, key=ordered.item)) for name in wanted.to_list())
         return np.array([at if ordered.item(at) == name else NONE for name, at in places], np.int64)
+    if len(wanted) + len(ordered) < FEW:
+        return locate(wanted, ordered).astype(np.int64)
     at = np.minimum(ordered.search_sorted(wanted).to_numpy(), len(ordered) - 1).astype(np.int64)
     return np.where((ordered.gather(at) == wanted).to_numpy(), at, NONE)
 

@@ -32,7 +32,9 @@ def past_neighbours(snapshot: Snapshot, solved: Solved | None, node: str, at: in
         return []
     keys, tasks = browsing.linked(snapshot, node)
     own = solved.links.of(at).other if solved and at is not None else np.empty(0, int)
-    rows = np.flatnonzero(~np.isin(keys, Keys.of(solved.task.ids.gather(own[:_MOST_HASHED])).key if solved else []))
+    rows = np.flatnonzero(
+        ~np.isin(keys, Keys.of(arrays.take(solved.task.ids, own[:_MOST_HASHED])).key if solved else [])
+    )
     if not len(rows := rows[np.argsort(-tasks[rows], kind="stable")[:_MOST_PAST]]):
         return []
     ids = snapshot.names(NAME, keys[rows])

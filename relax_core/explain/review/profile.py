@@ -1,5 +1,6 @@
 """All that there is to say of one node. Its cost follows the node's edges, and not the knowledge base's size."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from relax_core.explain.review.neighbours import Linked, described, past_neighbo
 from relax_core.explain.review.reasons import Reason
 from relax_core.explain.review.solved import Solved
 from relax_core.explain.variants import rows_of_edges
+from relax_core.explain.weighing import Batch
+from relax_core.graph.sweep import Progress, unwatched
 from relax_core.knowledge.reading import browsing, current, graph
 from relax_core.knowledge.reading.browsing import Spell
 from relax_core.knowledge.reading.current import CurrentLabel
@@ -20,6 +23,7 @@ from relax_core.knowledge.stored.verdicts import Verdict
 from relax_core.task.arrays import NONE
 
 _NEIGHBOURS, _COLUMNS, _EDGE_COLUMNS = 12, 200, 10
+_AT_ONCE = 100
 
 
 class InTask(BaseModel):
@@ -49,6 +53,9 @@ class NodeProfile(CurrentLabel):
     is_entity: bool = False  # of timed rows. It has no label, and its neighbours are its latest rows
 
 
+_Begun = NodeProfile | Callable[[], NodeProfile]  # The second waits for the model's answer to a batch
+
+
 class ToJudge(NamedTuple):
     """All from one state, so that a verdict on what was shown notices any that came after."""
 
@@ -69,10 +76,27 @@ def look_up(snapshot: Snapshot, node: str) -> NodeProfile:
 
 
 def profile(snapshot: Snapshot, solved: Solved | None, node: str) -> NodeProfile:
-    [held], history = current.of(snapshot, [node]), browsing.history(snapshot, node)
+    return profiles(snapshot, solved, [node])[0]
+
+
+def profiles(
+    snapshot: Snapshot, solved: Solved | None, nodes: Sequence[str], progress: Progress = unwatched
+) -> list[NodeProfile]:
+    """Those of many nodes are quicker to make together."""
+    found: list[NodeProfile] = []
+    for first in range(0, len(nodes), _AT_ONCE):
+        progress(first, len(nodes))
+        batch, some = Batch(), current.of(snapshot, nodes[first : first + _AT_ONCE])
+        begun = [_begun(snapshot, solved, held, batch) for held in some]
+        found += [each if isinstance(each, NodeProfile) else each() for each in begun]
+    return found
+
+
+def _begun(snapshot: Snapshot, solved: Solved | None, held: CurrentLabel, batch: Batch) -> _Begun:
+    node, history = held.id, browsing.history(snapshot, held.id)
     at = solved.index(node) if solved else None
     if solved and at is not None:
-        return _in_newest(snapshot, solved, at, held, history)
+        return _in_newest(snapshot, solved, at, held, history, batch)
     if solved and solved.task.is_of_timed_rows and held.seen and not held.pin:
         return _of_entity(snapshot, solved, held)
     pinned, near = held.pin is not None and held.task is None, past_neighbours(snapshot, solved, node, None)
@@ -99,7 +123,9 @@ def _of_entity(snapshot: Snapshot, solved: Solved, held: CurrentLabel) -> NodePr
     return NodeProfile(**dict(held), pinned=False, newest=None, history=[], is_entity=True, **found._asdict())
 
 
-def _in_newest(snapshot: Snapshot, solved: Solved, at: int, held: CurrentLabel, history: list[Spell]) -> NodeProfile:
+def _in_newest(
+    snapshot: Snapshot, solved: Solved, at: int, held: CurrentLabel, history: list[Spell], batch: Batch
+) -> _Begun:
     # Among stored rows, a pin is a known label too.
     newest, given = _in_task(solved, at), held.known if solved.graph and snapshot.head.rows else solved.given(at)
     today, is_guess = solved.today(snapshot, np.array([at])), not newest.known
@@ -127,21 +153,25 @@ def _in_newest(snapshot: Snapshot, solved: Solved, at: int, held: CurrentLabel, 
         return NodeProfile(**dict(held), pinned=pinned, newest=newest, history=history, is_row=True, **found._asdict())
     weigher, note = fitted.for_node(snapshot, solved, at) if is_guess and label is not None else (None, None)
     past = past_neighbours(snapshot, solved, held.id, at)
-    why = solved.reasons.of(at, label, weigher, past, partial(up_to_date, snapshot, solved))
-    said += reasons.of_model(why)
-    said += reasons.of_task(solved, at, label) if is_guess else ()
-    said += reasons.of_history(history, newest.task, label) if is_guess and label is not None else ()
-    said += [Reason(text=note)] if note else []
-    return NodeProfile(
-        **dict(held),
-        pinned=pinned,
-        newest=newest,
-        reasons=said,
-        columns=columns,
-        neighbours=[described(each, solved, at) for each in why.neighbours[:_NEIGHBOURS]],
-        neighbour_count=why.degree,
-        history=history,
-    )
+    later = solved.reasons.later(batch, at, label, weigher, past, partial(up_to_date, snapshot, solved))
+
+    def finished() -> NodeProfile:
+        why = later()
+        said.extend(reasons.of_model(why))
+        said.extend(reasons.of_task(solved, at, label) if is_guess else ())
+        said.extend(reasons.of_history(history, newest.task, label) if is_guess and label is not None else ())
+        return NodeProfile(
+            **dict(held),
+            pinned=pinned,
+            newest=newest,
+            reasons=[*said, Reason(text=note)] if note else said,
+            columns=columns,
+            neighbours=[described(each, solved, at) for each in why.neighbours[:_NEIGHBOURS]],
+            neighbour_count=why.degree,
+            history=history,
+        )
+
+    return finished
 
 
 def _columns(solved: Solved, at: int) -> dict[str, str | None]:

@@ -9,6 +9,7 @@ import numpy as np
 from relax_core.explain.rows.topics import Step, Topic
 from relax_core.features.histories.events import changes_of
 from relax_core.features.histories.labels import LabelChanges, labels_at
+from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.row_tables import Link, RowTable
 from relax_core.task.task import TaskArrays
@@ -83,7 +84,8 @@ class Tables:
         for role, values in zip(roles, wanted, strict=True):
             if not (link := self.link(name, role)) or (levels := link.values.levels) is None:
                 return _NO_ROWS
-            found &= np.isin(link.values.values, [at for at in map(levels.index_of, values) if at is not None])
+            at = arrays.search(arrays.text_column(values), levels)
+            found &= np.isin(link.values.values, at[at != NONE])
         rows = np.flatnonzero(found)
         return rows if table.time is None else rows[np.argsort(-table.time[rows], kind="stable")]
 

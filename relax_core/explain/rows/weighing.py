@@ -4,6 +4,7 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -57,7 +58,8 @@ class Weigher:
 
     def effects(self, node: int, model: Model, label: int) -> dict[Topic, float]:
         """What each topic adds to the log odds of one of the model's labels."""
-        self.prepare([node])
+        if not self.has(node):
+            self.prepare([node])
         p = probabilities_of(model, self._variants(node)).astype(np.float64) + 1e-12
         odds = np.log(p[:, label]) - np.log(np.delete(p, label, axis=1).sum(axis=1))
         without = odds[1:].reshape(len(self._topics), -1).mean(axis=1)
@@ -76,15 +78,25 @@ class Weigher:
 
         Such an input goes with its column. Else the entity would be blamed, and the column's effect split.
         """
-        nodes, found = np.append(node, self._spread(_SAMPLE)), defaultdict[Topic, list[int]](list)
-        values = np.stack([self._values[each] for each in nodes.tolist()])
-        columns = {column.name: column.values[nodes] for column in self._task.columns.named}
+        found = defaultdict[Topic, list[int]](list)
         for topic, features in self._features.items():
-            own = columns.get(topic.column) if topic.aspect == "comparison" else None
             for feature in features:
-                repeats = own is not None and _repeats(values[:, feature], own)
+                repeats = (pair := self._alike.get(feature)) and pair.are_close(self._values[node][feature], node)
                 found[Topic("column", topic.column) if repeats else topic].append(feature)
         return found
+
+    @cached_property
+    def _alike(self) -> dict[int, "_Pair"]:
+        """The comparisons that go with their column in a sample of the rows."""
+        nodes, columns = self._spread(_SAMPLE), {column.name: column.values for column in self._task.columns.named}
+        values = np.stack([self._values[each] for each in nodes.tolist()])
+        return {
+            feature: pair
+            for topic, features in self._features.items()
+            if topic.aspect == "comparison" and topic.column in columns
+            for feature in features
+            if (pair := _Pair.of(values[:, feature], columns[topic.column], nodes))
+        }
 
     def _variants(self, node: int) -> RawRows:
         """The row itself; and then for each topic, the row with that taken from each of the others."""
@@ -109,10 +121,26 @@ class Weigher:
         return RawRows(Columns(tuple(columns)), time, Block.plain(values))
 
 
-def _repeats(feature: Array, column: Array) -> bool:
-    """The first value of each is the row's own."""
-    both = ~np.isnan(feature) & ~np.isnan(column)
-    if not both[0] or not (np.ptp(feature[both]) and np.ptp(column[both])):
-        return False
-    first, second = (np.sort(each).searchsorted(each) / len(each) for each in (feature[both], column[both]))
-    return bool(abs(first[0] - second[0]) <= _MOST_APART and np.corrcoef(first, second)[0, 1] >= _LEAST_CORRELATION)
+class _Pair(NamedTuple):
+    """A feature and a column whose ranks correlate."""
+
+    features: Array  # a sorted sample
+    values: Array  # the same of the column
+    column: Array
+
+    @classmethod
+    def of(cls, feature: Array, column: Array, nodes: Array) -> Self | None:
+        """`feature` has the values of those nodes."""
+        both = ~np.isnan(feature) & ~np.isnan(column[nodes])
+        pair = feature[both], column[nodes][both]
+        if not (both.any() and all(map(np.ptp, pair))):
+            return None
+        features, values = map(np.sort, pair)
+        correlation = np.corrcoef(features.searchsorted(pair[0]), values.searchsorted(pair[1]))[0, 1]
+        return cls(features, values, column) if correlation >= _LEAST_CORRELATION else None
+
+    def are_close(self, feature: float, node: int) -> bool:
+        if np.isnan(feature) or np.isnan(value := self.column[node]):
+            return False
+        apart = abs(self.features.searchsorted(feature) - self.values.searchsorted(value))
+        return bool(apart <= _MOST_APART * len(self.values))

@@ -80,7 +80,8 @@ class Facts(NamedTuple):
 
     def is_stated(self) -> Array:
         """Whether each label was given or pinned, and not worked out."""
-        found: Array = self.pinned | (self.label == self.known).fill_null(False).to_numpy()
+        # A null is None in the array, and so false. `fill_null` would take longer than all else for one node.
+        found: Array = self.pinned | (self.label == self.known).to_numpy().astype(bool)
         return found
 
     def shown(self) -> dict[str, Array | pl.Series]:
