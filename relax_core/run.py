@@ -34,7 +34,9 @@ def run(
     replace: bool = False,
     progress: Progress = unwatched,
     commit: Commit = commit_here,
+    keeps_model: bool = True,
 ) -> ResultArrays:
+    """Without `keeps_model`, a graph is learned but its model is not stored."""
     if task.kb and task.is_training:
         return run_training(store, task.kb, progress, commit)
     if task.kb and task.is_of_timed_rows:
@@ -51,7 +53,7 @@ def run(
         else:
             reader = partial(recall, task=task, replace=replace, arrived=arrived)
             recalled = read(store, task.kb, reader, stored) if task.kb else None
-            result, change = _answer(task, recalled, replace, progress)
+            result, change = _answer(task, recalled, replace, progress, keeps_model)
         if recalled:
             arrived = min(arrived, recalled.snapshot.head.erased_at + 1)
         if recalled and task.header.learn and not change:
@@ -67,7 +69,7 @@ def run(
 
 
 def _answer(
-    task: TaskArrays, recalled: Recalled | None, replace: bool, progress: Progress
+    task: TaskArrays, recalled: Recalled | None, replace: bool, progress: Progress, keeps_model: bool
 ) -> tuple[ResultArrays, Change | None]:
     if recalled is None:
         memory = Memory((task := settled(task)).choices())
@@ -84,7 +86,8 @@ def _answer(
         result = dataclasses.replace(result, reused=True)
     else:
         learns = task.header.learn and recalled.status.is_learned(replace)
-        evidence, solution = solve(task, recalled.memory, progress, learning=learns)
+        is_classic = task.header.options.method == "classic"  # It has no model, and learns counts.
+        evidence, solution = solve(task, recalled.memory, progress, learning=learns and (keeps_model or is_classic))
         is_kept = recalled.snapshot.head.has_model(solution.model) or (solution.trained and recalled.role() == "large")
         solution = solution if is_kept else solution._replace(model="")
         whole = result_of(task, recalled.memory, evidence, solution)

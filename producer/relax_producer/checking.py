@@ -90,14 +90,11 @@ def write_report(
 ) -> None:
     """Write one HTML page about a stream of tasks, with that task, or the last, in detail."""
     from relax_producer.web.report.files import checked_path
-    from relax_producer.web.report.findings import investigate
     from relax_producer.web.report.page import task_page
 
     with opened(store, prefix) as found, whole_file(checked_path(Path(output))) as stream:
-        findings = investigate(
-            list(map(settled, all_as_arrays(tasks))), found, task, _forward(horizon, fixed, ()), progress
-        )
-        stream.write(task_page(findings).encode())
+        listed = list(map(settled, all_as_arrays(tasks)))
+        stream.write(task_page(listed, found, task, _forward(horizon, fixed, ()), progress).encode())
 
 
 def _with_all_columns(task: TaskArrays) -> TaskArrays:

@@ -2,9 +2,10 @@
 
 import dataclasses
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from datetime import timedelta
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +15,11 @@ from pydantic import BaseModel
 from relax_core.errors import InputError
 from relax_core.evaluation import baselines
 from relax_core.evaluation.holdout import ALONE, AUTO, average_precision
+from relax_core.evaluation.scratch import Scratch
+from relax_core.features.reuse import reusing
 from relax_core.graph.sweep import Progress, unwatched
 from relax_core.ingest.frames.headers import plain
 from relax_core.ingest.values.reading import counted, listed
-from relax_core.run import run
-from relax_core.stores.sqlite import SqliteStore
 from relax_core.task import arrays
 from relax_core.task.arrays import Array
 from relax_core.task.columns import Columns
@@ -77,6 +78,7 @@ def can_walk_forward(tasks: Sequence[TaskArrays]) -> bool:
     )
 
 
+@reusing()
 def backtest(tasks: Sequence[TaskArrays], given: Forward, progress: Progress = unwatched) -> list[ForwardScore]:
     tasks = sorted(tasks, key=lambda task: task.time or 0)
     times, later = np.array([task.time for task in tasks]), _arrivals(tasks)
@@ -92,13 +94,13 @@ def backtest(tasks: Sequence[TaskArrays], given: Forward, progress: Progress = u
         notes.append(f"the last {counted(len(tasks) - count, 'task')} cannot be scored, since the horizon is not over.")
 
     periods, top = [], tasks[0].header.options.top or _TOP
-    with closing(SqliteStore(None)) as store:
-        for done, task in enumerate(tasks[:count]):
+    stream = [_as_it_was(task, given, rank) for task in tasks[:count]]
+    with closing(Scratch(stream)) as scratch:
+        for done, shown in enumerate(stream):
             progress(done, count)
-            shown = _as_it_was(task, given, rank)
             soon = later.filter(pl.col("since").is_between(times[done], times[done] + horizon, "right"))
             truth = dict(soon.unique("id", keep="first", maintain_order=True).select("id", "label").iter_rows())
-            if period := _scored(task, shown, run(shown, store), truth, given, top):
+            if period := _scored(tasks[done], shown, partial(scratch.run, done), truth, given, top):
                 periods.append(period)
     if not periods:
         cause = f"no label arrived within {horizon / DAY:g} days after a period in which its node had an edge."
@@ -163,15 +165,21 @@ def _as_it_was(task: TaskArrays, given: Forward, rank: str | None) -> TaskArrays
 
 
 def _scored(
-    task: TaskArrays, shown: TaskArrays, result: ResultArrays, truth: dict[str, str], given: Forward, top: int
+    task: TaskArrays,
+    shown: TaskArrays,
+    run: Callable[[TaskArrays], ResultArrays],
+    truth: dict[str, str],
+    given: Forward,
+    top: int,
 ) -> _Period | None:
+    result = run(shown)
     rank, nodes = result.summary.rank, result.order[~result.known[result.order]]
-    label = np.array([truth.get(name, "") for name in task.ids.gather(nodes)], object)
+    label = np.array([truth.get(name, "") for name in arrays.take(task.ids, nodes).to_list()], object)
     if not (wanted := label != "" if rank is None else label == rank).any():
         return None
     can_go_alone = len(shown.choices()) > 1 and rank in (None, *shown.choices())
-    results = {ALONE: run(shown.changed(kb=None), SqliteStore(None)) if can_go_alone else None, AUTO: result}
-    found = task.ids.gather(nodes[wanted]).to_list()
+    results = {ALONE: run(shown.changed(kb=None)) if can_go_alone else None, AUTO: result}
+    found = arrays.take(task.ids, nodes[wanted]).to_list()
     if rank is None:
         said = {COMMONEST: np.full(len(nodes), baselines.commonest(task))}
         for name, each in results.items():

@@ -6,26 +6,27 @@ memory would hand back the hidden labels, and look perfect.
 
 import dataclasses
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
 from relax_core.errors import InputError
+from relax_core.evaluation.scratch import Scratch
+from relax_core.features.reuse import reusing
 from relax_core.graph.sweep import Progress, unwatched
 from relax_core.learn import auto
 from relax_core.learn.inputs.evidence import gather_evidence
 from relax_core.learn.inputs.memory import Memory
 from relax_core.learn.stack.blend import FEWEST_TO_CALIBRATE
-from relax_core.run import run
-from relax_core.stores.base import Store
-from relax_core.stores.sqlite import SqliteStore
 from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.columns import Columns
+from relax_core.task.result import ResultArrays
 from relax_core.task.schema import Options
 from relax_core.task.task import TaskArrays
 
@@ -76,6 +77,7 @@ class _Answer(NamedTuple):
     rated: bool
 
 
+@reusing()
 def evaluate(tasks: Sequence[TaskArrays], progress: Progress = unwatched) -> list[Score]:
     """A score for each baseline, for `auto`, and for `auto` with each kind of evidence taken away."""
     tasks = list({(task.kb, task.id): task for task in tasks}.values())
@@ -98,29 +100,36 @@ def evaluate(tasks: Sequence[TaskArrays], progress: Progress = unwatched) -> lis
     has_own = any(task.columns or task.prior is not None for task in tasks)
     methods = [PRIOR, CLASSIC, AUTO, ALONE, *[NO_COLUMNS] * has_columns, *[NO_GRAPH] * has_own]
     rows: dict[str, list[pl.DataFrame]] = {method: [] for method in methods}
+    whole = {method: [_as_for(method, task) for task in tasks] for method in methods}
+    first = {task.kb: at for at, task in reversed(list(enumerate(tasks)))}
     for number in range(rounds):
+        hidden = [(fold == number) & (task.known != NONE) for task, fold in zip(tasks, folds, strict=True)]
+        labels = [_shown(task, mask, known, dealt != number) for task, mask in zip(tasks, hidden, strict=True)]
+        streams = {
+            method: [dataclasses.replace(task, **shown) for task, shown in zip(whole[method], labels, strict=True)]
+            for method in methods
+        }
         with ExitStack() as stack:
-            stores = {method: stack.enter_context(closing(SqliteStore(None))) for method in methods}
-            for at, (task, fold) in enumerate(zip(tasks, folds, strict=True)):
+            scratch = {method: stack.enter_context(closing(Scratch(streams[method]))) for method in methods}
+            for at, task in enumerate(tasks):
                 progress(number * len(tasks) + at, rounds * len(tasks))
-                hidden = (fold == number) & (task.known != NONE)
-                shown = dataclasses.replace(
-                    task,
-                    known=np.where(hidden, np.int16(NONE), task.known),
-                    absent=task.absent
-                    and task.absent.take(np.flatnonzero(_folds(task.absent.ids, known, dealt) != number)),
-                )
-                for method in rows:
-                    if method == ALONE and task.kb is None:
-                        rows[ALONE].append(rows[AUTO][-1])
+                for method in methods:
+                    if method == ALONE and (task.kb is None or at == first[task.kb]):
+                        rows[ALONE].append(rows[AUTO][-1])  # That had no memory either.
                     else:
-                        answer = _answer(shown, task.known, method, stores[method])
-                        rows[method].append(_outcomes(task, hidden, answer, selected[at]))
+                        answer = _answer(streams[method][at], task, method, partial(scratch[method].run, at))
+                        rows[method].append(_outcomes(task, hidden[at], answer, selected[at]))
     return [_score(method, pl.concat(frames), notes) for method, frames in rows.items()]
 
 
 def _folds(ids: pl.Series, known: pl.Series, dealt: Array) -> Array:
     return arrays.translate(arrays.locate(ids, known), dealt)
+
+
+def _shown(task: TaskArrays, hidden: Array, known: pl.Series, is_shown: Array) -> dict[str, Any]:
+    """The fields that hold its labels, without the hidden ones. `is_shown` is for each of the `known` ids."""
+    absent = task.absent and task.absent.take(np.flatnonzero(_folds(task.absent.ids, known, is_shown)))
+    return {"known": np.where(hidden, np.int16(NONE), task.known), "absent": absent}
 
 
 def _with_honest_priors(task: TaskArrays) -> TaskArrays:
@@ -140,7 +149,9 @@ def _has_perfect_priors(task: TaskArrays) -> bool:
     return bool((task.prior[nodes, task.known[nodes]] > 0.5).mean() > 0.99)
 
 
-def _without(task: TaskArrays, method: str) -> TaskArrays:
+def _as_for(method: str, task: TaskArrays) -> TaskArrays:
+    options = task.header.options.model_copy(update={"method": "classic" if method == CLASSIC else "auto"})
+    task = task.changed(options=options, kb=None if method in (PRIOR, ALONE) else task.kb)
     if method == NO_GRAPH:
         edges = task.edges.where(np.zeros(len(task.edges), bool))
         return dataclasses.replace(task, edges=edges, forward=None, edge_columns=None)
@@ -159,24 +170,19 @@ def _unfindable(tasks: Sequence[TaskArrays]) -> bool:
     return True
 
 
-def _answer(task: TaskArrays, known: Array, method: str, store: Store) -> _Answer:
-    """`known` has the hidden labels too."""
-    options = task.header.options.model_copy(update={"method": "classic" if method == CLASSIC else "auto"})
-    forgetful = task.kb is not None and method in (PRIOR, ALONE)
-    task, n = task.changed(options=options, kb=None if forgetful else task.kb), len(task.ids)
+def _answer(task: TaskArrays, whole: TaskArrays, method: str, run: Callable[[TaskArrays], ResultArrays]) -> _Answer:
+    """`whole` is the task as it was given, with the hidden labels."""
+    options, n, forgetful = task.header.options, len(task.ids), task.kb != whole.kb
     if (forgetful or method == PRIOR) and (len(task.choices()) < 2 or options.rank not in (None, *task.choices())):
         return _Answer(("",), np.full(n, NONE), np.zeros((n, 1)), False)  # It gets its labels from memory.
     if method != PRIOR:
-        try:
-            result = run(_without(task, method), store)
-        except InputError as error:
-            raise error.at(f"the task {task.id!r}") from None
+        result = run(task)
         # classic claims no confidence, but its probabilities are apt to be read as one.
         return _Answer(result.labels, result.label, result.probabilities, result.calibrated or method == CLASSIC)
 
     evidence = gather_evidence(task, Memory(task.choices()))
     # Counted with the hidden ones. Without them, the commonest label would be the one least often hidden.
-    known = dataclasses.replace(task, known=known).known_among(evidence.labels)
+    known = dataclasses.replace(task, known=whole.known).known_among(evidence.labels)
     counts = np.bincount(known[known != NONE], minlength=len(evidence.labels)) + 1e-3
     p = np.where(evidence.has_prior[:, None], evidence.start(), counts / counts.sum())
     return _Answer(evidence.labels, p.argmax(axis=1), p, True)
@@ -192,14 +198,19 @@ def _outcomes(task: TaskArrays, hidden: Array, answer: _Answer, selected: bool) 
         rivals = hidden if stand else hidden | ((task.known == NONE) & _of_known_kinds(task))
         precision = average_precision(answer.probabilities[rivals, answer.labels.index(rank)], wanted[rivals])
     confidence = np.where((label != NONE) & answer.rated, p.max(axis=1), np.nan).astype(np.float64)
+    same = np.zeros(len(label), int)
     return pl.DataFrame(
         {
-            "node": task.ids.filter(hidden),
-            "truth": arrays.text_column(task.labels).gather(task.known[hidden]),
-            "label": arrays.text_column([None, *answer.labels]).gather(label + 1),
-            "confidence": pl.Series(confidence, nan_to_null=True),
-        }
-    ).with_columns(task=pl.lit(task.id), precision=pl.lit(precision, pl.Float64), first=pl.int_range(pl.len()) == 0)
+            "node": arrays.take(task.ids, np.flatnonzero(hidden)),
+            "truth": arrays.named(task.labels, task.known[hidden]),
+            "label": arrays.named([None, *answer.labels], label + 1),
+            "confidence": confidence,
+            "task": arrays.named([task.id], same),
+            "precision": np.full(len(label), np.nan if precision is None else precision),
+            "first": np.arange(len(label)) == 0,
+        },
+        nan_to_null=True,
+    )
 
 
 def _of_known_kinds(task: TaskArrays) -> Array:

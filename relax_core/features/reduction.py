@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from relax_core.features.columns import TEXT_LENGTH, Encoded
-from relax_core.features.feature import Block, Origin
+from relax_core.features.feature import Block, Origin, once
+from relax_core.features.reuse import reused
 from relax_core.graph import threads
 from relax_core.task.arrays import Array
 from relax_core.task.storable import storable
@@ -17,6 +18,7 @@ _SAMPLE = 20_000
 _MOST_INPUTS = 20_000
 _MOST_LEVELS, NARROWEST = 64, 16
 _SPARE_AXES, _PASSES, _ROUNDING = 10, 4, 1e-12
+_MOST_REUSED = 4  # texts whose axes an evaluation keeps
 
 
 @storable("svd")
@@ -32,7 +34,8 @@ class Svd:
         """`length` is that of a usual row afterwards."""
         sample = block.first(_MOST_INPUTS).values[:: 1 + block.values.shape[0] // _SAMPLE]
         with threads.alone():
-            axes = _leading_axes(sample, min(width, *sample.shape))
+            count = min(width, *sample.shape)
+            axes = reused("axes", 1 / _MOST_REUSED, lambda: _leading_axes(sample, count), sample, count)
             values = np.asarray(sample @ axes, np.float64)
         scale = length / max(np.sqrt(values.var(axis=0).sum()), 1e-9) if length else 1
         return cls(np.ascontiguousarray(axes * scale, np.float32), (values.mean(axis=0) * scale).astype(np.float32))
@@ -44,7 +47,7 @@ class Svd:
 
         values = threads.product(block.first(len(self.axes)).values, self.axes)
         values -= self.mean
-        return Block(values, origins)
+        return Block(values, once(origins))
 
 
 def _leading_axes(values: Any, count: int) -> Array:

@@ -99,6 +99,7 @@ class Propagator:
         if self.stored_share is not None:
             self._add_stored(state, seeds := seeds.copy(), keep)
         now, spare, sweeps = seeds, None, self._monitor.allowed(sweeps)
+        sweeps = sweeps if len(self.graph.neighbour) else 1  # With no edges, each gives the same.
         if not done and self._is_small(seeds, sweeps):
             return self._completed(_spread_at_once(seeds, *self._slots, keep, sweeps), state)
         for _ in range(sweeps - 1):

@@ -74,6 +74,13 @@ def each(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
     return list(map(function, items) if count == 1 else _pool(count, os.getpid()).map(function, items))
 
 
+def begun(function: Callable[[], T]) -> Callable[[], T]:
+    """Starts it on the pool, and gives what waits for its result. It must not use the pool itself."""
+    if (count := available()) == 1:
+        return cache(function)
+    return _pool(count, os.getpid()).submit(function).result
+
+
 def product(values: Any, weights: Array) -> Array:
     """values @ weights, for dense or sparse values. BLAS would round by its own thread count, so it is kept to one."""
     if not isinstance(values, np.ndarray):

@@ -37,7 +37,7 @@ def solve(evidence: Evidence, memory: Memory, progress: Progress, learning: bool
     diagnosis = diagnose(context)
     if options.rank is not None and (task.is_period or diagnosis.kind != Kind.RANDOM):
         # With a random sample of labels, a ranking is the order of their probabilities.
-        solution = stacking.fit(context, Ranking(_chances(context)))
+        solution = stacking.fit(context, Ranking(lambda: _chances(context)))
     elif diagnosis.kind == Kind.ONE_LABEL:
         solution = _from_one_label(context, diagnosis)
     elif diagnosis.kind == Kind.CORRECTIONS:
@@ -77,7 +77,8 @@ def _chances(context: Context) -> Array | None:
     label, counts = context.evidence.labels.index(context.task.header.options.rank or ""), context.counts
     if diagnose(context).kind != Kind.RANDOM or min(counts[label], counts.sum() - counts[label]) < blend.FEWEST_TO_FIT:
         return None
-    context = Context.of(context.evidence, context.memory, context.monitor)
+    if context.states.recording:  # This fit is no part of the model.
+        context = Context.of(context.evidence, context.memory, context.monitor)
     # The known nodes' stay out of fold, since the ranking is calibrated and judged on them.
     return stacking.fit(context, Classes()).probabilities[:, label]
 

@@ -73,6 +73,14 @@ def choose(
     return without_model(snapshot, task, notes[:1])
 
 
+def may_use_a_model(task: TaskArrays, size: int) -> bool:
+    """False if `choose` would pass over any model of a task up to that size."""
+    if task.header.options.score or task.again or task.raw:
+        return True
+    may_extend = is_small(task.size, size) or _may_add_nodes(task)
+    return not task.is_period and (may_extend or _known(task) < FEWEST_FOR_A_MODEL)
+
+
 def choose_to_score(
     snapshot: Snapshot, task: TaskArrays, keys: Array, labels: Sequence[str], previous: Contribution | None
 ) -> Choice:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -60,14 +61,16 @@ class PastExamples(NamedTuple):
     label: Array  # what is known of the node today, or NONE
     delay: Array  # how many tasks after this one that became known
 
-    def values(self, inputs: Sequence[str]) -> Array:
-        """(examples, inputs), with NaN for an input that a task did not have."""
-        values, first = np.full((len(self.node), len(inputs)), np.nan, np.float32), 0
-        for sample in self.samples:
-            at = arrays.positions(inputs, sample.inputs)
-            values[first : first + len(sample.node), at != NONE] = sample.values[:, at[at != NONE]]
-            first += len(sample.node)
-        return values
+    def values(self, inputs: Sequence[str], rows: Array | None = None) -> Array:
+        """(examples or rows, inputs), with NaN for an input that a task did not have. Each column is contiguous."""
+        columns, first = np.empty((len(inputs), len(self.node)), np.float32), 0
+        # Most tasks have the same inputs as the next.
+        for own, samples in groupby(self.samples, lambda sample: sample.inputs):
+            at, start = arrays.positions(inputs, own), first
+            for sample in samples:
+                columns[:, first : (first := first + len(sample.node))] = sample.values.T[at]
+            columns[at == NONE, start:first] = np.nan
+        return (columns if rows is None else columns.take(rows, axis=1)).T
 
     @property
     def share(self) -> Array:

@@ -1,5 +1,7 @@
 """Ranking: an order of the nodes by one label; and, once outcomes are known, each one's chance of being confirmed."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from relax_core.features.feature import Feature
@@ -23,14 +25,16 @@ from relax_core.task.arrays import NONE, Array, doubled_ranks
 class Ranking:
     id = RANKING
 
-    def __init__(self, from_labels: Array | None) -> None:
-        """`from_labels` are the probabilities of the ranked label, where there is a fair sample of labels."""
+    def __init__(self, from_labels: Callable[[], Array | None]) -> None:
+        """`from_labels` gives the probabilities of the ranked label, where there is a fair sample of labels."""
         self._from_labels, self._spread = from_labels, 1.0
 
     def before(self, stage: Stage, context: Context) -> Context:
         """The weights that today's verdicts give become defaults, which together count as one view of ranks."""
-        context.shared(FROM_LABELS, lambda: self._from_labels, keep=True)
-        if stage is not Stage.MEMORY or not (cases := Cases.of(context)).open.any():
+        if stage is not Stage.MEMORY:
+            return context
+        context.shared(FROM_LABELS, self._from_labels, keep=True)
+        if not (cases := Cases.of(context)).open.any():
             return context
         weights = weighing.by_verdicts(context)
         self._spread = max(float(_blended(context, weights).logits()[cases.open, cases.label].std()), 1.0)

@@ -43,6 +43,9 @@ def with_views(context: C, objective: str, stage: Stage) -> C:
 
 def blended(context: C, objective: Objective[C]) -> Fitted[C]:
     """Fits the objective's views, and then their blend."""
+    for view in views.every():
+        if view.objective == objective.id:
+            view.begin(context)
     for stage in Stage:
         context = with_views(objective.before(stage, context), objective.id, stage)
     return objective.fit(context)

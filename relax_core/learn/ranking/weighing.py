@@ -77,7 +77,7 @@ def by_outcomes(context: Context) -> Array:
     default = context.default_weights / (context.default_weights.sum() or 1)
     if not (len(default) and (examples := context.memory.examples) and (past := outcomes.past_outcomes(context))):
         return default
-    scores = examples.values(list(map(outcomes.score_id, context.earlier)))[past.rows]
+    scores = examples.values(list(map(outcomes.score_id, context.earlier)), past.rows)
     # A task that lacked most of the weight would credit the other views with all of it.
     rows = ~np.isnan(scores) @ default > 0.5
     if not 0 < past.hit[rows].sum() < rows.sum():

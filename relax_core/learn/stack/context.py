@@ -11,6 +11,7 @@ from relax_core.features.edge_types import EdgeTypeEncoder, EdgeTypes
 from relax_core.features.encoders import Encoders
 from relax_core.features.feature import Feature
 from relax_core.features.nodes import NodeFeatures
+from relax_core.features.reuse import reused
 from relax_core.features.transferable import transferable
 from relax_core.graph import adjacency
 from relax_core.graph.adjacency import Adjacency
@@ -32,6 +33,8 @@ T = TypeVar("T")
 OWN_COLUMNS, OWN_PRIOR, PAST_EDGES = "columns.own", "prior.own", "past_edges"
 # Multiplications in one sweep; and the hidden nodes that it takes to measure a small gain.
 _EXPENSIVE, _MANY_HIDDEN = 6e7, 2000
+# An evaluation keeps the features of so many nodes. So many edges take the room of one node.
+_MOST_REUSED, _EDGES_AS_A_NODE = 50_000, 50
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,8 @@ class Context(BaseContext):
         )
         has_columns = encoders.get("has_columns", lambda: bool(task.columns or task.edge_columns or directed))
         only_predicting = bool(start) and not monitor.explaining
-        features = NodeFeatures(task, graph, on, directed, encoders, states, only_predicting) if has_columns else None
+        made = partial(NodeFeatures, task, graph, on, directed, encoders, states, only_predicting)
+        features = _of_any_labels("features", made, task, edges, states, directed) if has_columns else None
         if corrected or start:
             folds = Folds.hiding_none(known, labels)
         else:
@@ -130,7 +134,9 @@ class Context(BaseContext):
 
     @property
     def transferable(self) -> list[Feature]:
-        return self.shared("transferable", lambda: transferable(self.task, self.graph), keep=True)
+        made = partial(transferable, self.task, self.graph)
+        found = partial(_of_any_labels, "transferable", made, self.task, self.edges, self.states, self.task.time)
+        return self.shared("transferable", found, keep=True)
 
     @cached_property
     def situation(self) -> dict[When, float]:
@@ -174,6 +180,15 @@ class Context(BaseContext):
     @cached_property
     def _of_stage(self) -> dict[str, Any]:
         return {}
+
+
+def _of_any_labels(kind: str, make: Callable[[], T], task: TaskArrays, edges: Edges, states: States, more: object) -> T:
+    """Work that reads no label. A fit that records a model does its own, since that writes its encoders and states."""
+    if states.recording:
+        return make()
+    parts = task.ids, task.edges, edges, task.forward, task.columns, task.edge_columns, task.kinds
+    share = (len(task.ids) + len(task.edges) / _EDGES_AS_A_NODE) / _MOST_REUSED
+    return reused(kind, share, make, *parts, task.header.options.max_iterations, more)
 
 
 def _on(monitor: Monitor, encoders: Encoders, states: States, id: str, graph: Adjacency) -> Propagator:

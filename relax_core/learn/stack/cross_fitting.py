@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from relax_core.features.feature import Block, Origin
+from relax_core.features.few_rows import FewRows
+from relax_core.features.reuse import reused
 from relax_core.graph import threads
 from relax_core.learn.inputs.folds import dealt
 from relax_core.learn.inputs.probabilities import FLOOR, agreement, logs
@@ -15,6 +17,7 @@ from relax_core.learn.stack import blend
 from relax_core.learn.stack.context import Context
 from relax_core.learn.stack.scores import Scores
 from relax_core.learn.stack.view import View
+from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
 
 # With few examples, each classifier is worth training on more of them.
@@ -32,6 +35,7 @@ LARGE = 200_000
 _STORED_FOLDS, _STORED_BYTES = 3, 2**22
 _ROWS_AT_ONCE = 16_384
 _MOST_EXPLAINED = 2000
+_MOST_REUSED = 12  # views whose fits an evaluation keeps, which is somewhat more than one solve has
 
 Inputs = Callable[[Array], Block]  # for some nodes
 
@@ -152,7 +156,8 @@ class _Training:
     def __init__(self, context: Context, values: Any, given: TrainingNodes) -> None:
         self._context, self._given = context, given
         self._data = TrainingData(values, given.label, context.folds.labels, tick=context.monitor.tick)
-        self._fits: dict[tuple[Learner, int], Fit] = {}
+        inputs = values, given.label, given.fold, context.folds.labels
+        self._fits = reused("fits", 1 / _MOST_REUSED, dict[tuple[Learner, int], Fit], *inputs)
 
     def finish(self, learners: Sequence[Learner]) -> list[Fit] | None:
         """The best learner's fit for each fold; or None if a first try on a sample adds nothing."""
@@ -190,17 +195,20 @@ class _Training:
 
 def effects_of(row: Block, predictor: Predictor) -> dict[Origin, Array]:
     """What each column, and each word, adds to the log probabilities: the change when its inputs are set to 0."""
-    from scipy import sparse
-
-    values, origins = sparse.csr_array(row.values), row.origins()
+    is_dense, origins = isinstance(row.values, np.ndarray), row.origins()
+    columns = np.flatnonzero(row.values[0]) if is_dense else row.values.indices
     groups: dict[Origin, list[int]] = {}
-    for k, at in enumerate(values.indices.tolist()):
+    for k, at in enumerate(columns.tolist()):
         if origin := origins[at]:
-            for key in {origin, origin._replace(word=None)}:
-                groups.setdefault(key, []).append(k)
+            groups.setdefault(origin, []).append(k)
+    for origin in [origin for origin in groups if origin.word is not None]:
+        groups.setdefault(Origin(origin.column, origin.of), []).extend(groups[origin])
     keys = sorted(groups, key=lambda key: (key.word is not None, key.column, key.of, key.word))[:_MOST_EXPLAINED]
-    without = values[np.zeros(len(keys) + 1, int)]
-    for k, key in enumerate(keys):
-        without.data[without.indptr[k + 1] + np.array(groups[key])] = 0
-    scores = logs(predictor.predict(without.toarray() if isinstance(row.values, np.ndarray) else without), FLOOR**2)
-    return {key: scores[0] - scores[k + 1] for k, key in enumerate(keys)}
+    without: Any = arrays.repeated(row.values[0] if is_dense else row.values.data, len(keys) + 1)
+    for k, key in enumerate(keys, 1):
+        without[k, columns[groups[key]] if is_dense else groups[key]] = 0
+    if not is_dense:
+        entries = np.arange(len(without)).repeat(len(columns)), np.tile(columns, len(without)), without.ravel()
+        without = FewRows(*entries, (len(without), row.width))
+    scores = logs(predictor.predict(without), FLOOR**2)
+    return dict(zip(keys, scores[0] - scores[1:], strict=True))

@@ -1,10 +1,11 @@
 """Label spreading and its variants, which several views use, each on its own graph."""
 
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 
+from relax_core.features.reuse import reused
 from relax_core.graph.propagation import Propagator, Scale, rescale, totals
 from relax_core.graph.sweep import aligned
 from relax_core.learn.inputs.probabilities import agreement, logs, scaled, sums
@@ -21,6 +22,8 @@ _PULL = 0.03
 # Where sweeps are expensive, the class-balanced relaxation starts from so many. If it then finds this much more of
 # the hidden labels than they did, plain spreading is not finished.
 _FIRST_SWEEPS, _FAR_AHEAD = 4, 0.1
+# An evaluation keeps the results of a few graphs, with so many cells and edges in all.
+_GRAPHS_REUSED, _MOST_REUSED = 8, 2e6
 
 
 def spread(context: Context, graph: Propagator, seeds: Array, keep: float, sweeps: int, state: str | None) -> Array:
@@ -41,6 +44,18 @@ class KnownLabelSpreading:
         self._context, self._graph, self._seeds, self._fixed = context, graph, seeds, fixed
         self._folds, self._is_expensive = context.folds, context.is_expensive(graph)
 
+    @classmethod
+    def of(cls, context: Context, graph: Propagator, seeds: Array, fixed: Array) -> Self:
+        """The methods of an evaluation that hide the same labels on the same graph have the same one."""
+        made, folds = partial(cls, context, graph, seeds, fixed), context.folds
+        if context.states.recording:
+            return made()
+        inputs = *graph.graph[:3], graph.graph.degree, seeds, fixed, folds.known, folds.copy, folds.labels
+        share = (seeds.size + len(graph.graph.neighbour)) / _MOST_REUSED
+        return reused(
+            "spreading", max(share, 1 / _GRAPHS_REUSED), made, *inputs, context.task.header.options.max_iterations
+        )
+
     def even(self, predictor: Any) -> Scores:
         return self._fitted_even[0] if predictor is None else self._even(predictor)[0]
 
@@ -52,6 +67,10 @@ class KnownLabelSpreading:
         return Scores(logs(scaled(own + self._folds.each(pull))) * reached, reached[:, 0], predictor=pull[:1])
 
     def spread_further(self, predictor: Any) -> Scores | None:
+        return self._further
+
+    @cached_property
+    def _further(self) -> Scores | None:
         if self._mass is None:
             return None
         return Scores(
@@ -80,7 +99,8 @@ class KnownLabelSpreading:
         np.copyto(mass, seeds, where=self._fixed[:, :, None])
         scales = [predictor["scale"].reshape(share.shape)] if predictor else []
         scale = scales[0] if predictor else self._balancing(mass, share, scales)
-        even = graph.sharpen(mass, self._fixed, scale, SWEEPS, "even", self._context.plateau(graph))
+        sweeps = SWEEPS if reached.any() or self._context.states.recording else 1  # Else no node reads the result.
+        even = graph.sharpen(mass, self._fixed, scale, sweeps, "even", self._context.plateau(graph))
         fitted = {"share": share[:1], "scale": scales[-1][:1]}
         scores = Scores(logs(folds.read(even) * reached), reached[:, 0], predictor=fitted)
         return scores, folds.recall(even) - before if expensive else 0

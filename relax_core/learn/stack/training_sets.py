@@ -1,6 +1,6 @@
 """A forest and a logistic regression, for examples that need no folds: those of past tasks, or of a ranking."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from relax_core.features.feature import Block, Feature
 from relax_core.features.ranks import Ranks, logit
 from relax_core.graph import threads
 from relax_core.learn.predictors.forest import ExtraTrees
-from relax_core.learn.predictors.learners import Learner, TrainingData, fitted
+from relax_core.learn.predictors.learners import TrainingData, fitted
 from relax_core.learn.predictors.linear import Predictor
 from relax_core.learn.predictors.logistic import Logistic
 from relax_core.learn.stack.context import Context
@@ -49,18 +49,20 @@ class OnRanks:
         return of
 
 
-def fit_both(context: Context, examples: TrainingSet, labels: int) -> dict[str, OnRanks]:
-    """The regression, and the forest if the task is large enough. Neither, if no feature varies."""
+def begin_both(context: Context, examples: TrainingSet, labels: int) -> Callable[[], dict[str, OnRanks]]:
+    """Gives what waits for the regression and the forest, which grows on another thread meanwhile.
+
+    A small task gets no forest. There is neither if no feature varies.
+    """
     features = [Feature(id, None, values) for id, values in zip(examples.ids, examples.values.T, strict=True)]
     ranks, nodes = Ranks.fit(features, logit), context.evidence.nodes
     if not ranks.ids:
-        return {}
+        return dict
     inputs, weight = ranks.transform(features, len(examples.label)).values, examples.weight / examples.weight.mean()
-    learners: dict[str, Learner] = {REGRESSION: Logistic(examples.strength, flat=1e-3, steps=60)}
+    data, forest = TrainingData(inputs, examples.label, labels, weight, context.monitor.tick), None
     if nodes >= _FEWEST_FOR_A_FOREST:
         trees = int(np.clip(_EFFORT * nodes / len(inputs), _FEWEST_TREES, _MOST_TREES))
         tried = min(-(-inputs.shape[1] // 2), _MOST_TRIED)
-        learners[FOREST] = ExtraTrees(trees, 10, tried)
-    data = TrainingData(inputs, examples.label, labels, weight, context.monitor.tick)
-    found = threads.each(lambda learner: OnRanks(ranks, fitted(learner, data)), learners.values())
-    return dict(zip(learners, found, strict=True))
+        forest = threads.begun(lambda: fitted(ExtraTrees(trees, 10, tried), data))
+    found = {REGRESSION: OnRanks(ranks, fitted(Logistic(examples.strength, flat=1e-3, steps=60), data))}
+    return lambda: found | ({FOREST: OnRanks(ranks, forest())} if forest else {})

@@ -36,6 +36,9 @@ class ViewOf(Generic[C]):
     in_models = True  # False if it cannot score a node that comes later
     needs_fit = True  # False if it also serves, at its default weight, beside a model that was fitted without it
 
+    def begin(self, context: C) -> None:
+        """Before any view is fitted, it may start work on another thread that needs none of their scores."""
+
     def fit(self, context: C) -> Scores | None:
         """Scores for all nodes, which are out of fold for the hidden ones; with a predictor, if anything was fitted."""
         return self.predict(context, None)

@@ -1,5 +1,6 @@
 """Ranks nodes by their likeness to the confirmed ones: today's, and past ones before they were confirmed."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from relax_core.learn.ranking.cases import CONFIRMED, Cases
 from relax_core.learn.stack.context import Context
 from relax_core.learn.stack.cross_fitting import Inputs
 from relax_core.learn.stack.scores import Default, Scores, Source
-from relax_core.learn.stack.training_sets import FOREST, REGRESSION, OnRanks, TrainingSet, fit_both
+from relax_core.learn.stack.training_sets import FOREST, REGRESSION, OnRanks, TrainingSet, begin_both
 from relax_core.learn.stack.view import Stage
 from relax_core.task.arrays import NONE, Array
 
@@ -87,23 +88,28 @@ class Hindsight(orders.OrderView):
     def __init__(self, learner: str) -> None:
         self.id, self._learner = f"hindsight.{learner}", learner
 
+    def begin(self, context: Context) -> None:
+        _by_hindsight(context)
+
     def fit(self, context: Context) -> Scores | None:
-        if not ((past := outcomes.past_outcomes(context)) and (examples := context.memory.examples)):
+        if not ((past := outcomes.past_outcomes(context)) and (found := _by_hindsight(context)().get(self._learner))):
             return None
-        features = outcomes.features(context)
-
-        def both() -> dict[str, OnRanks]:
-            ids = [each.id for each in features]
-            # Balanced, or the regularisation would outweigh the few hits.
-            weight = past.weight / np.bincount(past.hit, past.weight)[past.hit * 1]
-            return fit_both(context, TrainingSet(ids, examples.values(ids)[past.rows], past.hit * 1, weight), 2)
-
-        if not (found := context.shared("hindsight", both).get(self._learner)):
-            return None
-        inputs = found.inputs(features)
+        inputs = found.inputs(outcomes.features(context))
         scores = orders.of_order(context, orders.probabilities(context, inputs, found.predictor)[:, 1])
         reliability = past.confirmed / (past.confirmed + _HALF_TRUSTED)
         return scores._replace(reliability=reliability, effects=orders.effects(context, inputs, found.predictor))
+
+
+def _by_hindsight(context: Context) -> Callable[[], dict[str, OnRanks]]:
+    def begun() -> Callable[[], dict[str, OnRanks]]:
+        if not ((past := outcomes.past_outcomes(context)) and (examples := context.memory.examples)):
+            return dict
+        ids = [each.id for each in outcomes.features(context)]
+        # Balanced, or the regularisation would outweigh the few hits.
+        weight = past.weight / np.bincount(past.hit, past.weight)[past.hit * 1]
+        return begin_both(context, TrainingSet(ids, examples.values(ids, past.rows), past.hit * 1, weight), 2)
+
+    return context.shared("hindsight", begun, keep=True)
 
 
 def _inputs(context: Context, training: Array | None) -> Inputs:

@@ -59,17 +59,17 @@ class Spreading(View):
 
 
 def _today(context: Context) -> KnownLabelSpreading:
-    return KnownLabelSpreading(context, context.graph, context.seeds, context.fixed)
+    return KnownLabelSpreading.of(context, context.graph, context.seeds, context.fixed)
 
 
 def _ever(context: Context) -> KnownLabelSpreading:
     past = context.memory.past
-    return KnownLabelSpreading(context, past_graph(context), *past_seeds(context, past.known if past else None))
+    return KnownLabelSpreading.of(context, past_graph(context), *past_seeds(context, past.known if past else None))
 
 
 def _recently(context: Context) -> KnownLabelSpreading:
     known = past.recent_known / np.maximum(sums(past.recent_known), 1) if (past := context.memory.past) else None
-    return KnownLabelSpreading(context, recent_graph(context), *past_seeds(context, known))
+    return KnownLabelSpreading.of(context, recent_graph(context), *past_seeds(context, known))
 
 
 def _may_have_changed(context: Context) -> bool:

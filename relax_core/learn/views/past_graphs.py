@@ -13,7 +13,7 @@ from relax_core.learn.stack.context import Context
 from relax_core.learn.stack.cross_fitting import predicted
 from relax_core.learn.stack.fitting import minimise
 from relax_core.learn.stack.scores import Default, Scores, Source, When
-from relax_core.learn.stack.training_sets import FOREST, REGRESSION, TrainingSet, fit_both
+from relax_core.learn.stack.training_sets import FOREST, REGRESSION, TrainingSet, begin_both
 from relax_core.learn.stack.view import Stage, View
 from relax_core.learn.views import priors
 from relax_core.task.arrays import NONE, Array
@@ -51,7 +51,8 @@ def _scores(context: Context, examples: PastExamples) -> dict[str, Scores]:
     ids, label = [each.id for each in context.transferable], np.where(presumed == NONE, examples.label, presumed)[rows]
     weight = _FADING ** examples.age[rows] / np.sqrt(np.bincount(examples.node[rows])[examples.node[rows]])
     weight[presumed[rows] != NONE] *= _PRESUMED
-    training = TrainingSet(ids, examples.values(ids)[rows], label, weight, strength=1)
+    training = TrainingSet(ids, examples.values(ids, rows), label, weight, strength=1)
+    learners = begin_both(context, training, context.folds.labels)
     priors_then = examples.values(prior_ids(evidence.labels))
     # With many known nodes, the blend checks the learners. With no other evidence, they have nothing to spoil.
     has_rival = context.prior is not None or context.counts.any()
@@ -64,7 +65,7 @@ def _scores(context: Context, examples: PastExamples) -> dict[str, Scores]:
     shares += ~np.isin(np.arange(len(shares)), label) * judged * np.log1p(expected)
 
     found, nodes = {}, np.arange(evidence.nodes)
-    for name, learner in fit_both(context, training, context.folds.labels).items():
+    for name, learner in learners().items():
         scores = predicted(context, learner.inputs(context.transferable), learner.predictor, nodes, floor=_FLOOR)
         # A prior says how common the labels are. Saying that again would count against the rare ones twice.
         scores.values[evidence.has_prior] -= shares
@@ -88,12 +89,12 @@ def _earned(
     scores = np.zeros((len(rows), 1 + len(_WEIGHTS), labels), np.float32)
     scores[has_prior, 0] = logs(np.nan_to_num(prior[has_prior]), priors.FLOOR)
     features = [Feature(id, None, values) for id, values in zip(training.ids, training.values.T, strict=True)]
-    for number in np.unique(fold):
-        held_out, rest = np.flatnonzero(fold[node] == number), _part(training, fold[node] != number)
-        if len(np.unique(rest.label)) > 1:
-            for k, learner in enumerate(fit_both(context, rest, labels).values(), 1):
-                p = learner.predictor.predict(learner.inputs(features)(held_out).values)
-                scores[held_out, k] = logs(p, _FLOOR) - has_prior[held_out, None] * _log_shares(rest, labels)
+    parts = [(fold[node] == number, _part(training, fold[node] != number)) for number in np.unique(fold)]
+    begun = [(mask, rest, begin_both(context, rest, labels)) for mask, rest in parts if len(np.unique(rest.label)) > 1]
+    for mask, rest, learners in begun:
+        for k, learner in enumerate(learners().values(), 1):
+            p = learner.predictor.predict(learner.inputs(features)(np.flatnonzero(mask)).values)
+            scores[mask, k] = logs(p, _FLOOR) - has_prior[mask, None] * _log_shares(rest, labels)
 
     # The prior keeps its weight, and the learners start from none.
     default, start = np.array([*_WEIGHTS.values()]), np.array([priors.Own.default.weight, 0, 0])

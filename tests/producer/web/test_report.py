@@ -4,6 +4,7 @@ import base64
 import gzip
 import json
 import re
+from contextlib import nullcontext
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -18,6 +19,7 @@ from graphs import ALIKE, Planted
 from logs import DAILY, made_log
 from relax_producer import evaluate, read_tasks, write_report
 from relax_producer.web.report import findings
+from relax_producer.web.report import page as report
 
 
 def find(page, node):
@@ -109,8 +111,9 @@ def held(name="report.html"):
 @pytest.fixture
 def unmeasured(monkeypatch):
     """Measuring the quality solves every task several times over, so it gets a tiny one."""
-    [tiny], measure = read_tasks(task("a=A b=B", "a-x b-y")), findings.quality
-    monkeypatch.setattr(findings, "quality", lambda tasks, shown, *more: measure([tiny], tiny, *more))
+    [tiny], measure = read_tasks(task("a=A b=B", "a-x b-y")), report.quality
+    monkeypatch.setattr(report, "aside", nullcontext)
+    monkeypatch.setattr(report, "quality", lambda tasks, shown, *more: measure([tiny], tiny, *more))
 
 
 def test_every_node_of_the_week_is_found_and_no_link_leads_nowhere(relax, page, unmeasured):

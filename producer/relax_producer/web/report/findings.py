@@ -8,21 +8,19 @@ import numpy as np
 import polars as pl
 
 from relax_core.errors import InputError, NotFound
-from relax_core.evaluation.backtest import Forward
+from relax_core.evaluation.scratch import Scratch
 from relax_core.explain.explainer import Explainer
-from relax_core.explain.review.profile import NodeProfile, profile
+from relax_core.explain.review.profile import NodeProfile, profiles
 from relax_core.explain.review.solved import Solved
 from relax_core.graph.sweep import Progress
 from relax_core.knowledge.reading.browsing import LabelCount
 from relax_core.knowledge.stored.snapshot import Snapshot, read
 from relax_core.run import run
 from relax_core.stores.base import Store
-from relax_core.stores.sqlite import SqliteStore
 from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.result import ResultArrays
 from relax_core.task.task import TaskArrays
-from relax_producer.web.report.quality import Quality, quality
 
 EXPLAINED, SEARCHED = 1000, 500_000
 
@@ -44,38 +42,40 @@ class Contents(NamedTuple):
     counts: list[LabelCount]
     ties: list[Tie]
     tasks: dict[str, list[LabelCount]]
-    quality: Quality
     elsewhere: pl.DataFrame  # the nodes that only the input's other tasks have: id, label, known, and the last task
 
 
-def investigate(
-    tasks: Sequence[TaskArrays], store: Store, task_id: str | None, given: Forward, progress: Progress
-) -> Contents:
-    """A knowledge base that the store has is used as it stands. Any other is built up in memory."""
+def chosen_task(tasks: Sequence[TaskArrays], task_id: str | None) -> TaskArrays:
     if not (chosen := [task for task in tasks if task_id in (None, task.id)]):
         raise NotFound(f"there is no task {task_id!r} in the input.", "Check {task}.")
+    return chosen[-1]
+
+
+def investigate(tasks: Sequence[TaskArrays], store: Store, chosen: TaskArrays, progress: Progress) -> Contents:
+    """A knowledge base that the store has is used as it stands. Any other is built up in memory."""
     stored, counts = set(store.names()) if any(task.kb for task in tasks) else set(), {}
     seen: list[pl.DataFrame] = []
-    with closing(SqliteStore(None)) as scratch:
+    with closing(Scratch(tasks)) as scratch:
         for done, task in enumerate(tasks):
             progress(done, len(tasks))
-            shown, source = task is chosen[-1], store if task.kb in stored else scratch
+            shown, source = task is chosen, store if task.kb in stored else scratch.store
             try:
                 if shown:
                     solved = _solved(Explainer.of(task, source))
-                    result, (order, profiles) = solved.result, _profiles(solved, source)
-                if not shown or (source is scratch and task is not tasks[-1]):
-                    result = run(task.changed(learn=task.header.learn and source is scratch), source)
+                    result, (order, explained) = solved.result, _profiles(solved, source, progress)
+                if source is store and not shown:
+                    result = run(task.changed(learn=False), store)
+                elif source is not store and not (shown and task is tasks[-1]):
+                    result = scratch.run(done, task)
             except InputError as error:
                 raise error.at(f"the task {task.id!r}") from None
             counts[task.id] = _counts(result, task)
             seen.append(_labelled(result, task))
             if sum(map(len, seen)) > 4 * SEARCHED:
                 seen = [_latest(seen).head(2 * SEARCHED).reverse()]
-    is_stored, measured = chosen[-1].kb in stored, quality(tasks, chosen[-1], given, progress)
     elsewhere = _latest(seen).filter(~pl.col("id").is_in(solved.task.ids.implode()))
     own = _counts(solved.result, solved.task)
-    return Contents(solved, is_stored, order, profiles, own, _ties(solved), counts, measured, elsewhere)
+    return Contents(solved, chosen.kb in stored, order, explained, own, _ties(solved), counts, elsewhere)
 
 
 def _labelled(result: ResultArrays, task: TaskArrays) -> pl.DataFrame:
@@ -98,13 +98,13 @@ def _solved(explainer: Explainer) -> Solved:
     return solved
 
 
-def _profiles(solved: Solved, store: Store) -> tuple[Array, list[NodeProfile]]:
+def _profiles(solved: Solved, store: Store, progress: Progress) -> tuple[Array, list[NodeProfile]]:
     order = np.append(solved.to_review, np.setdiff1d(solved.task.order, solved.to_review, assume_unique=True))
     if solved.row_reasons:
         solved.row_reasons.prepare(solved.task.ids.gather(order[:EXPLAINED]))
 
     def reader(snapshot: Snapshot) -> list[NodeProfile]:
-        return [profile(snapshot, solved, node) for node in solved.task.ids.gather(order[:EXPLAINED])]
+        return profiles(snapshot, solved, solved.task.ids.gather(order[:EXPLAINED]).to_list(), progress)
 
     return order, read(store, solved.task.kb or "", reader)
 

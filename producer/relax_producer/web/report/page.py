@@ -5,6 +5,9 @@ import gzip
 import itertools
 import re
 import shlex
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -12,14 +15,22 @@ import numpy as np
 import polars as pl
 from pydantic_core import to_json
 
+from relax_core.evaluation.aside import aside
+from relax_core.evaluation.backtest import Forward
 from relax_core.explain.review.solved import Solved
+from relax_core.graph.sweep import Progress
+from relax_core.stores.base import Store
 from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
+from relax_core.task.task import TaskArrays
 from relax_producer.web.common.templating import percent, render
 from relax_producer.web.report.files import offline
-from relax_producer.web.report.findings import EXPLAINED, SEARCHED, Contents
+from relax_producer.web.report.findings import EXPLAINED, SEARCHED, Contents, chosen_task, investigate
+from relax_producer.web.report.quality import Quality, quality
 
 _FIRST, _NEIGHBOURS, _POINTS = 10, 8, 120
+# In nodes and edges. With fewer, a second process takes longer to start than it saves; with more, memory counts.
+_FEWEST_ASIDE, _MOST_ASIDE = 3000, 1_000_000
 Point = tuple[float, float]  # in percent of the chart, from its top left
 
 
@@ -30,7 +41,20 @@ class Line(NamedTuple):
     steps: list[tuple[Point, Point]]
 
 
-def task_page(found: Contents) -> str:
+def task_page(
+    tasks: Sequence[TaskArrays], store: Store, task_id: str | None, given: Forward, progress: Progress
+) -> str:
+    """The quality is measured apart from all else, and so meanwhile."""
+    chosen = chosen_task(tasks, task_id)
+    measure = partial(quality, tasks, chosen, given)
+    is_worth_a_process = _FEWEST_ASIDE <= sum(task.size for task in tasks) <= _MOST_ASIDE
+    with aside(measure) if is_worth_a_process else nullcontext(measure) as measured:
+        found = investigate(tasks, store, chosen, progress)
+        nodes = base64.b64encode(gzip.compress(to_json(_nodes(found)), 6, mtime=0)).decode()
+        return _page(found, nodes, measured(progress))
+
+
+def _page(found: Contents, nodes: str, quality: Quality) -> str:
     solved = found.solved
     first = found.profiles[: min(_FIRST, len(solved.to_review), solved.task.header.options.top or _FIRST)]
     label = solved.rank or (first[0].newest.label if first and first[0].newest else None) or "LABEL"
@@ -41,8 +65,9 @@ def task_page(found: Contents) -> str:
         first=first,
         link=_link,
         pin=kb and shlex.join(["relax", "kb", "pin", kb, first[0].id, label]),
-        lines=[_line(name, figures) for name, figures in found.quality.by_task.items() if len(figures) > 1],
-        nodes=base64.b64encode(gzip.compress(to_json(_nodes(found)), 6, mtime=0)).decode(),
+        lines=[_line(name, figures) for name, figures in quality.by_task.items() if len(figures) > 1],
+        nodes=nodes,
+        quality=quality,
         searched=SEARCHED,
         is_cut=len(solved.task.ids) + len(found.elsewhere) > SEARCHED,
         explained=EXPLAINED,

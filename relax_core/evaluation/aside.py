@@ -1,0 +1,75 @@
+"""Runs one function in a second process while the caller works on. Small solves hold the GIL, so a thread would not do.
+
+The process is a new interpreter, and no fork: polars has threads. Unlike `multiprocessing`, it does not import the
+caller's script, which so needs no main guard.
+"""
+
+import gc
+import pickle
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TypeVar
+
+from relax_core.graph import threads
+from relax_core.graph.sweep import Progress
+
+T = TypeVar("T")
+Work = Callable[[Progress], T]
+
+# It takes its work before it imports anything slow, so that the caller is not kept waiting.
+_START = f"import pickle, sys; sys.path[:], work = pickle.load(sys.stdin.buffer); import {__name__} as m; m.serve(work)"
+_STEPS = 100  # of progress. They wait in the pipe until the caller asks for the result
+
+
+@contextmanager
+def aside(work: Work[T]) -> Iterator[Work[T]]:
+    """Gives a function that waits for the result. `work` must change nothing, and be fit for `pickle`.
+
+    If there is one core, or the process fails in any way, that function does the work itself, and so raises its errors.
+    """
+    if threads.available() < 2 or not sys.executable or getattr(sys, "frozen", False):
+        yield work
+        return
+    with ExitStack() as stack:
+        answers = None
+        with suppress(OSError):
+            command, pipe = [sys.executable, "-P", "-c", _START], subprocess.PIPE
+            child = stack.enter_context(subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL))
+            stack.callback(child.kill)
+            assert child.stdin
+            with child.stdin:
+                pickle.dump((sys.path, pickle.dumps(work)), child.stdin)
+            answers = child.stdout
+
+        def result(progress: Progress) -> T:
+            while answers:
+                try:
+                    step, found = pickle.load(answers)
+                except Exception:  # It has ended early, or something else has written to its output.
+                    break
+                if step is None:
+                    return found  # type: ignore[no-any-return]
+                progress(*step)
+            return work(progress)
+
+        yield result
+
+
+def serve(work: bytes) -> None:
+    """If the caller has gone, the next step of progress fails, which ends this process."""
+    answers, sys.stdout, shown = sys.stdout.buffer, sys.stderr, -1
+
+    def send(step: tuple[int, int] | None, found: object) -> None:
+        answers.write(pickle.dumps((step, found)))
+        answers.flush()
+
+    def progress(done: int, total: int) -> None:
+        nonlocal shown
+        if shown != (shown := _STEPS * done // max(total, 1)):
+            send((done, total), None)
+
+    function = pickle.loads(work)
+    gc.freeze()  # Else each full collection would go through all that was imported.
+    send(None, function(progress))

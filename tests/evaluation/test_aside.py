@@ -1,0 +1,62 @@
+"""Work in a second process."""
+
+import os
+import sys
+import time
+
+import pytest
+
+from relax_core.errors import InputError
+from relax_core.evaluation.aside import aside
+from relax_core.graph import threads
+from relax_core.graph.sweep import unwatched
+
+
+@pytest.fixture(autouse=True)
+def _two_cores(monkeypatch):
+    monkeypatch.setattr(threads, "available", lambda: 2)
+
+
+def where(progress):
+    print("This is no answer.")
+    for done in range(1000):
+        progress(done, 1000)
+    return os.getpid()
+
+
+def refusing(progress):
+    raise InputError(f"refused in {os.getpid()}")
+
+
+def endless(progress):
+    progress(os.getpid(), 1)
+    time.sleep(600)
+
+
+def test_the_result_and_the_progress_come_from_another_process():
+    steps = []
+    with aside(where) as result:
+        assert result(lambda done, total: steps.append(done)) != os.getpid()
+    assert steps == list(range(0, 1000, 10))
+
+
+def test_an_error_is_raised_by_the_caller():
+    with pytest.raises(InputError, match=f"refused in {os.getpid()}"), aside(refusing) as result:
+        result(unwatched)
+
+
+@pytest.mark.parametrize("python", ["/no/such/python", "false"])
+def test_without_a_second_process_the_caller_does_the_work(monkeypatch, python):
+    monkeypatch.setattr(sys, "executable", python)
+    with aside(where) as result:
+        assert result(unwatched) == os.getpid()
+
+
+def test_an_interrupt_ends_the_process():
+    def interrupt(pid, total):
+        raise KeyboardInterrupt(pid)
+
+    with pytest.raises(KeyboardInterrupt) as raised, aside(endless) as result:
+        result(interrupt)
+    with pytest.raises(ProcessLookupError):
+        os.kill(raised.value.args[0], 0)
