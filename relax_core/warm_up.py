@@ -19,6 +19,7 @@ from relax_core.ingest.attributes import from_json
 from relax_core.joining import settle
 from relax_core.knowledge.stored import id_bytes
 from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.knowledge.table.records import forget_cached
 from relax_core.online.nodes.scorer import NodeScorer
 from relax_core.online.rows.scorer import RowScorer
 from relax_core.run import run
@@ -39,6 +40,7 @@ def warm_up() -> None:
             with closing(SqliteStore(None)) as store:
                 for options in ({}, {}, {"method": "classic"}, {"rank": "0"}, *[{"method": "classic"}] * 3):
                     run(from_json(_task(rng, options)), store)
+                    forget_cached()  # The next task then fetches pages, as another process would.
             threads.WORTH_SHARING = usual
         with closing(SqliteStore(None)) as store:
             run(from_json(_bare()), store)
