@@ -118,6 +118,9 @@ def sql(reader):
         db.execute("DELETE FROM scores")  # As if the job had failed before its commit.
         reader.run(job)
         assert db.execute("SELECT * FROM scores ORDER BY id").fetchall() == saved
+        db.execute("INSERT INTO outcomes VALUES (16312, 'yes', '2026-05-31 23:00:00')")  # With no new payment.
+        reader.run(job)
+        assert KnowledgeBase("sales").get("16312")[0].known == "yes"
 
 
 def opinions(_):

@@ -56,6 +56,6 @@ class Threshold:
         if least >= self.asked - _DOUBTFUL and most - least <= 2 * _DOUBTFUL:
             return []
         return [
-            f"the threshold rests on only {self.flagged:,} flagged rows, so its precision may be anywhere from "
-            f"{least:.0%} to {most:.0%}."
+            f"the threshold of {self.probability:.3g} rests on only {self.flagged:,} flagged rows, so its precision "
+            f"may be anywhere from {least:.0%} to {most:.0%}."
         ]
