@@ -15,8 +15,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Rows are padded with zeros to a multiple of this, so one compiled kernel serves any label count.
 LANES = 4
-# Python may take this many steps in place of light kernels, which is a fifth of the time that loading numba takes.
-_steps_left = 12_000
+# Python may take this many steps in place of light kernels, which is under half the time that loading numba takes.
+_steps_left = 50_000
 _BYTES_A_STEP = 2**14
 # Each is called once, with their names, when this process has had to compile more than a few kernels.
 when_compiling: list[Callable[[list[str]], object]] = [lambda _: logging.getLogger("relax").warning(_COMPILING)]

@@ -40,6 +40,8 @@ def _leave(status: list[object]) -> None:
 class _Relax(click.Group):
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         atexit.register(_leave, status := list[object]())  # Those that are registered later run first.
+        # Products are kept to one thread anyway, and the idle ones would spin while the libraries load.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         when_compiling.append(_compile_ahead)
         try:
             return self.main(*arguments, **keywords)
