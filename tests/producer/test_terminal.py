@@ -152,6 +152,14 @@ def test_long_steps_count_their_work(relax, monkeypatch):
         assert (reached[what], under_way[1:]) == ((3, 3), [])
 
 
+def test_the_report_names_each_of_its_stages(relax, monkeypatch):
+    named, enter = [], Stage.__enter__
+    monkeypatch.setattr(Stage, "__enter__", lambda stage: named.append(stage.what) or enter(stage))
+    relax("report", write(overlapping(0)))
+    stages = ["labelling", "finding reasons", "listing the nodes", "measuring the quality", "writing the page"]
+    assert [what for what in named if what in stages] == stages
+
+
 def test_ctrl_c_stores_no_half_task_and_no_half_file(relax):
     endless = overlapping(1, pool=9000, size=9000, id="endless", options={"method": "classic", "tolerance": 0})
     name = write(overlapping(0), endless)

@@ -127,7 +127,7 @@ def report(
             with whole_file(checked_path(output)) as stream:
                 stream.write(opinions_page(tables).encode())
         else:
-            progress = screen.sweeps("solving")
+            progress = screen.sweeps("report")
             with opened(store, prefix) as used:
                 tasks = _tasks(screen, store=used, **flags)
                 write_report(tasks, output, task=task_id, horizon=horizon, fixed=fixed, store=used, progress=progress)

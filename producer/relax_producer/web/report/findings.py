@@ -15,6 +15,7 @@ from relax_core.explain.review.solved import Solved
 from relax_core.graph.sweep import Progress
 from relax_core.knowledge.reading.browsing import LabelCount
 from relax_core.knowledge.stored.snapshot import Snapshot, read
+from relax_core.progress.stages import Stage
 from relax_core.run import run
 from relax_core.stores.base import Store
 from relax_core.task import arrays
@@ -98,6 +99,7 @@ def _solved(explainer: Explainer) -> Solved:
     return solved
 
 
+@Stage("finding reasons")
 def _profiles(solved: Solved, store: Store, progress: Progress) -> tuple[Array, list[NodeProfile]]:
     order = np.append(solved.to_review, np.setdiff1d(solved.task.order, solved.to_review, assume_unique=True))
     if solved.row_reasons:

@@ -19,6 +19,7 @@ from relax_core.evaluation.aside import aside
 from relax_core.evaluation.backtest import Forward
 from relax_core.explain.review.solved import Solved
 from relax_core.graph.sweep import Progress
+from relax_core.progress.stages import Stage
 from relax_core.stores.base import Store
 from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
@@ -49,11 +50,17 @@ def task_page(
     measure = partial(quality, tasks, chosen, given)
     is_worth_a_process = _FEWEST_ASIDE <= sum(task.size for task in tasks) <= _MOST_ASIDE
     with aside(measure) if is_worth_a_process else nullcontext(measure) as measured:
-        found = investigate(tasks, store, chosen, progress)
-        nodes = base64.b64encode(gzip.compress(to_json(_nodes(found)), 6, mtime=0)).decode()
-        return _page(found, nodes, measured(progress))
+        with Stage("labelling"):
+            found = investigate(tasks, store, chosen, progress)
+        progress(1, 1)
+        with Stage("listing the nodes"):
+            nodes = base64.b64encode(gzip.compress(to_json(_nodes(found)), 6, mtime=0)).decode()
+        with Stage("measuring the quality"):
+            figures = measured(progress)
+    return _page(found, nodes, figures)
 
 
+@Stage("writing the page")
 def _page(found: Contents, nodes: str, quality: Quality) -> str:
     solved = found.solved
     first = found.profiles[: min(_FIRST, len(solved.to_review), solved.task.header.options.top or _FIRST)]
