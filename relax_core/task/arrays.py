@@ -168,8 +168,8 @@ def union(lists: Sequence[pl.Series]) -> tuple[pl.Series, Array]:
 
 def find(keys: Array, ordered: Array) -> Array:
     """The position of each key among sorted, distinct ones, or NONE."""
-    at = np.minimum(ordered.searchsorted(keys), len(ordered) - 1)
-    return np.where(ordered[at] == keys, at, NONE) if len(ordered) else at
+    at: Array = ordered.searchsorted(keys)
+    return np.where(ordered.take(at, mode="clip") == keys, at, NONE) if len(ordered) else at - 1
 
 
 def positions(wanted: Sequence[str | None], among: Sequence[str]) -> Array:
@@ -204,24 +204,28 @@ def pair_keys(a: Array, b: Array) -> Array:
 
 
 def pair_ends(keys: Array) -> tuple[Array, Array]:
-    return (keys >> 32).astype(np.int32), keys.astype(np.int32)
+    return np.right_shift(keys, 32, out=np.empty(keys.shape, np.int32), casting="unsafe"), keys.astype(np.int32)
 
 
 def run_starts(ordered: Array) -> Array:
     """Where each run of equal values begins."""
+    return _are_first(ordered).nonzero()[0]
+
+
+def _are_first(ordered: Array) -> Array:
     first = np.ones(len(ordered), bool)
     np.not_equal(ordered[1:], ordered[:-1], out=first[1:])
-    return first.nonzero()[0]
+    return first
 
 
 def distinct(keys: Array) -> Array:
     ordered = np.sort(keys)
-    return ordered[run_starts(ordered)]
+    return ordered[_are_first(ordered)]
 
 
 def sum_by_key(keys: Array, values: Array) -> tuple[Array, Array]:
     """The distinct keys in order, and the sum of each one's values."""
-    if not len(keys):
+    if (keys[1:] > keys[:-1]).all():
         return keys, values.copy()  # They may be read-only, for which a kernel would be compiled again.
     if (values == 1).all():
         # Sorting keys alone is several times quicker than sorting their positions.
@@ -230,8 +234,6 @@ def sum_by_key(keys: Array, values: Array) -> tuple[Array, Array]:
         counts = np.ones(len(keys) - len(again))
         np.add.at(counts, again - np.arange(len(again)), 1)
         return np.delete(ordered, again) if len(again) else ordered, counts
-    if (keys[1:] > keys[:-1]).all():
-        return keys.copy(), values.copy()
     order = np.argsort(keys)
     ordered = keys[order]
     starts = run_starts(ordered)

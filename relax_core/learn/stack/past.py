@@ -15,6 +15,7 @@ from relax_core.learn.stack.fitting import minimise
 from relax_core.learn.stack.scores import Scores, Source, When
 from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
+from relax_core.task.task import Edges
 
 EARLIER_LINKS, EARLIER_LABELS = "its links over all tasks so far", "its labels in earlier tasks"
 ONCE_KNOWN = Source("once known", EARLIER_LABELS, is_memory=True)
@@ -22,34 +23,76 @@ ONCE_KNOWN = Source("once known", EARLIER_LABELS, is_memory=True)
 _ONCE_KNOWN, _FIRMNESS = 6.0, 0.15
 # Beside priors it keeps this share, so that a prior that is all but certain can outweigh a past label.
 _BESIDE_PRIORS = 0.6
+# A change in the share of edges between like labels counts from so many standard errors, if those are so small.
+_ERRORS_OF_A_CHANGE, _LARGEST_ERROR = 2, 0.025
+_Pairs = tuple[Array, Array]  # sorted, distinct keys of pairs, and their weights
 
 
 def past_graph(context: Context) -> Propagator:
     """Today's edges with borrowed ones, weighted by the number of tasks that had each pair."""
-    past = context.memory.past
-    return context.shared(
-        "past graph", lambda: _joined(context, PAST_EDGES, past.links if past else None, False), keep=True
-    )
+    return context.shared("past graph", lambda: _graph(context, PAST_EDGES, _ever_linked(context)), keep=True)
 
 
 def recent_graph(context: Context) -> Propagator:
     past = context.memory.past
-    return _joined(context, "recent_edges", past.recent_links if past else None, True)
+    return _graph(context, "recent_edges", _joined(_pairs(context.edges), _pairs(past.recent_links) if past else None))
 
 
-def _joined(context: Context, id: str, borrowed: Links | None, weighted: bool) -> Propagator:
-    today, past = context.edges, context.memory.past
-    keys, weight = arrays.sum_by_key(arrays.pair_keys(today.source, today.target), today.weight)
-    if not weighted:
-        weight[:] = 1
+def has_recent_graph(context: Context) -> bool:
+    """Where sweeps are expensive, only if recent edges join like labels more often than all past ones do."""
+    if not (past := context.memory.past) or not context.is_expensive(context.graph):
+        return True
+
+    def compared() -> bool:
+        known = context.last_known()
+        (recent, one), (ever, other) = (_share_alike(links, known) for links in (past.recent_links, past.links))
+        error = np.sqrt(one + other)
+        return bool(error > _LARGEST_ERROR or recent - ever > _ERRORS_OF_A_CHANGE * error)
+
+    return context.shared("changed", compared, keep=True)
+
+
+def _share_alike(links: Links, known: Array) -> tuple[float, float]:
+    """Of the weight of the links between known nodes; and a bound on its variance."""
+    is_known = known != NONE
+    at = np.flatnonzero(is_known[links.source] & is_known[links.target])
+    if not len(at):
+        return 0, 1
+    weight = links.weight[at] / links.weight[at].sum()
+    return weight[known[links.source[at]] == known[links.target[at]]].sum(), np.square(weight).sum() / 4
+
+
+def _ever_linked(context: Context) -> Links:
+    past, today = context.memory.past, _pairs(context.edges)
+    today[1][:] = 1
+    if not past or has_recent_graph(context):
+        return _joined(today, _pairs(past.links) if past else None)
+    # Recent edges that get no graph of their own count here, each as of one task.
+    keys = arrays.pair_keys(past.links.source, past.links.target)
+    both = arrays.distinct(np.append(keys, arrays.pair_keys(past.recent_links.source, past.recent_links.target)))
+    weight, repeated = np.ones(len(both)), past.links.weight != 1
+    weight[both.searchsorted(keys[repeated])] = past.links.weight[repeated]
+    return _joined(today, (both, weight))
+
+
+def _pairs(edges: Edges | Links) -> _Pairs:
+    return arrays.sum_by_key(arrays.pair_keys(edges.source, edges.target), edges.weight)
+
+
+def _joined(today: _Pairs, borrowed: _Pairs | None) -> Links:
+    """It changes today's weights."""
+    keys, weight = today
     if borrowed:
-        more, added = arrays.sum_by_key(arrays.pair_keys(borrowed.source, borrowed.target), borrowed.weight)
-        is_new = (at := arrays.find(more, keys)) == NONE
-        weight[at[~is_new]] += added[~is_new]
-        keys, weight = np.append(keys, more[is_new]), np.append(weight, added[is_new])
-    return context.on(
-        id, adjacency.plain(len(past.known) if past else context.evidence.nodes, *arrays.pair_ends(keys), weight)
-    )
+        (more, added), at = borrowed, arrays.find(borrowed[0], keys)
+        again = np.flatnonzero(at != NONE)
+        weight[at[again]] += added[again]
+        keys, weight = np.append(keys, np.delete(more, again)), np.append(weight, np.delete(added, again))
+    return Links(*arrays.pair_ends(keys), weight)
+
+
+def _graph(context: Context, id: str, links: Links) -> Propagator:
+    past = context.memory.past
+    return context.on(id, adjacency.plain(len(past.known) if past else context.evidence.nodes, *links))
 
 
 def past_seeds(context: Context, rows: Array | None) -> tuple[Array, Array]:

@@ -5,20 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from relax_core.learn.inputs.memory import Links
 from relax_core.learn.inputs.probabilities import sums
 from relax_core.learn.stack.context import PAST_EDGES, Context
-from relax_core.learn.stack.past import EARLIER_LINKS, past_graph, past_seeds, recent_graph
+from relax_core.learn.stack.past import EARLIER_LINKS, has_recent_graph, past_graph, past_seeds, recent_graph
 from relax_core.learn.stack.scores import NEIGHBOURS, Default, Scores, Source, When
 from relax_core.learn.stack.spreading import KnownLabelSpreading
 from relax_core.learn.stack.view import Stage, View
-from relax_core.task.arrays import NONE, Array
+from relax_core.task.arrays import NONE
 
 _MOST_EDGES = 50_000
 # Heterophily is plain if known neighbours agree under this share as often as by chance, by so many standard errors.
 _RARELY, _ERRORS = 0.5, 3
-# A change in the share of edges between like labels counts from so many standard errors, if those are so small.
-_ERRORS_OF_A_CHANGE, _LARGEST_ERROR = 2, 0.025
 _WEIGHTS = {
     "even": 0.7,  # The steadiest with few known labels: large labels cannot swallow small ones.
     "spread": 0.25,  # Sharp near known nodes, but it favours large labels.
@@ -72,30 +69,6 @@ def _recently(context: Context) -> KnownLabelSpreading:
     return KnownLabelSpreading.of(context, recent_graph(context), *past_seeds(context, known))
 
 
-def _may_have_changed(context: Context) -> bool:
-    """Where sweeps are expensive, recent edges get them only if they join like labels more often than all past ones."""
-    if not (past := context.memory.past) or not context.is_expensive(context.graph):
-        return True
-
-    def compared() -> bool:
-        known = context.last_known()
-        (recent, one), (ever, other) = (_share_alike(links, known) for links in (past.recent_links, past.links))
-        error = np.sqrt(one + other)
-        return bool(error > _LARGEST_ERROR or recent - ever > _ERRORS_OF_A_CHANGE * error)
-
-    return context.shared("changed", compared)
-
-
-def _share_alike(links: Links, known: Array) -> tuple[float, float]:
-    """Of the weight of the links between known nodes; and a bound on its variance."""
-    is_known = known != NONE
-    at = np.flatnonzero(is_known[links.source] & is_known[links.target])
-    if not len(at):
-        return 0, 1
-    weight = links.weight[at] / links.weight[at].sum()
-    return weight[known[links.source[at]] == known[links.target[at]]].sum(), np.square(weight).sum() / 4
-
-
 def _is_heterophilous(context: Context) -> bool:
     """From the edges between known nodes.
 
@@ -115,7 +88,7 @@ _TODAY = _Graph("graph", Source("graph", NEIGHBOURS), 1, _today)
 # All past edges say more than the latest, which are there to follow a graph that changes.
 _PAST = [
     _Graph(PAST_EDGES, Source("past edges", EARLIER_LINKS, is_memory=True), 0.7, _ever),
-    _Graph("recent_edges", Source("recent edges", EARLIER_LINKS, is_memory=True), 0.3, _recently, _may_have_changed),
+    _Graph("recent_edges", Source("recent edges", EARLIER_LINKS, is_memory=True), 0.3, _recently, has_recent_graph),
 ]
 VIEWS = [Spreading(_TODAY, variant) for variant in _WEIGHTS]
 VIEWS += [Spreading(graph, variant) for graph in _PAST for variant in ("even", "spread_further")]
