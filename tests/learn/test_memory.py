@@ -1,14 +1,22 @@
 """What `auto` gains from past tasks."""
 
+import dataclasses
+import gc
+
 import numpy as np
 import pytest
 
 from builders import learn, overlapping, task, write
 from graphs import ALIKE, Planted
+from relax_core.graph.propagation import Monitor
+from relax_core.graph.sweep import unwatched
 from relax_core.ingest.attributes import from_json
 from relax_core.knowledge.reading import borrowing
 from relax_core.knowledge.reading.borrowing import budget
+from relax_core.learn.inputs.evidence import gather_evidence
+from relax_core.learn.inputs.memory import Links
 from relax_core.learn.solving import solve
+from relax_core.learn.stack import past
 from relax_core.learn.stack.context import Context
 from relax_core.run import remember
 from relax_core.stores.sqlite import SqliteStore
@@ -98,3 +106,33 @@ def test_expensive_sweeps_of_recent_edges_are_made_only_if_the_graph_has_changed
     _, solution = solve(*remember(from_json(planted.task(8, kb="k")), store), explaining=True)
     assert "past edges" in solution.attributions.parts
     assert ("recent edges" in solution.attributions.parts) == has_changed
+
+
+def test_a_solve_leaves_no_context_for_the_garbage_collector():
+    planted = Planted(ALIKE, nodes=100)
+    asked = remember(from_json(planted.task()), SqliteStore(None))
+    solve(*asked)  # Compiling makes cycles of its own.
+    gc.disable()
+    try:
+        before = sum(type(each) is Context for each in gc.get_objects())
+        solve(*asked)
+        assert sum(type(each) is Context for each in gc.get_objects()) == before
+    finally:
+        gc.enable()
+
+
+def test_recent_edges_without_a_graph_of_their_own_count_once_among_past_ones(monkeypatch):
+    monkeypatch.setattr(past, "has_recent_graph", lambda _: False)
+    task_now, memory = remember(from_json(task("a=A b=B c d", "a-c b-d", kb="k")), _remembering("a-c", "a-c a-d"))
+    recent = Links(np.int32([0, 0, 2, 2]), np.int32([2, 3, 3, 3]), np.full(4, 0.6))
+    memory = dataclasses.replace(memory, past=dataclasses.replace(memory.past, recent_links=recent))
+    context = Context.of(gather_evidence(task_now, memory), memory, Monitor(unwatched, 1))
+    # a-c is of three tasks, and a-d, b-d and c-d are each of one.
+    assert past.past_graph(context).graph.degree.tolist() == [4, 1, 4, 3]
+
+
+def _remembering(*edges):
+    store = SqliteStore(None)
+    for each in edges:
+        learn(store, task("a=A b=B", each, kb="k"))
+    return store

@@ -41,8 +41,14 @@ def read_graphs(
     """Each graph with its place. `tabular`: whether the user's options imply a table, which a pipe cannot show."""
     if isinstance(name, str) and (is_folder(name) or not _is_json(name, tabular)):
         layout = trained_roles.with_links(layout)
-        frames = RowFrames(read_rows(name, layout)) if layout.of_rows else _read_one(name, layout)
-        yield shown(name), (frames, Header.parse(overrides))
+        # No variable holds the frames, so that the caller can free them.
+        yield (
+            shown(name),
+            (
+                RowFrames(read_rows(name, layout)) if layout.of_rows else _read_one(name, layout),
+                Header.parse(overrides),
+            ),
+        )
         return
     place = None
     for place, value in read_json(name, layout.encoding):

@@ -23,6 +23,7 @@ from relax_core.task.arrays import NONE, Array
 
 _PAGE_BYTES = 4096
 _MOST_CACHED_PAGES = 4096
+_AT_ONCE = 2**14
 
 
 @cache
@@ -34,7 +35,9 @@ def as_entries(keys: Array, states: PackedStates) -> Array:
     """Sorted by key."""
     order = np.argsort(keys := keys[states.node])
     entries = np.empty(len(order), entry_type(states.values.shape[1]))
-    entries["key"], entries["state"] = keys[order], states.values.take(order, axis=0)
+    entries["key"] = keys[order]
+    for at in range(0, len(order), _AT_ONCE):  # A copy of them all would be the peak of a commit's memory.
+        entries["state"][at : at + _AT_ONCE] = states.values.take(order[at : at + _AT_ONCE], axis=0)
     return entries
 
 

@@ -41,7 +41,8 @@ class KnownLabelSpreading:
     """
 
     def __init__(self, context: Context, graph: Propagator, seeds: Array, fixed: Array) -> None:
-        self._context, self._graph, self._seeds, self._fixed = context, graph, seeds, fixed
+        # A copy, since the context holds this, and a cycle would keep their arrays until garbage is next collected.
+        self._context, self._graph, self._seeds, self._fixed = context.changed(), graph, seeds, fixed
         self._folds, self._is_expensive = context.folds, context.is_expensive(graph)
 
     @classmethod

@@ -35,7 +35,8 @@ class AdjacencyRows(View):
             return None
         from scipy import sparse
 
-        rows = sparse.csr_array((graph.share, graph.neighbour, graph.start), (graph.nodes,) * 2)
+        # With starts of 64 bits, SciPy would copy the neighbours to that size.
+        rows = sparse.csr_array((graph.share, graph.neighbour, graph.start.astype(np.int32)), (graph.nodes,) * 2)
         shared[given.nodes] += 1
         inputs = unit_rows(rows + sparse.diags_array(_own_share(context)))[:, used := np.flatnonzero(shared > 1)]
         if not (scores := cross_fit(context, Block.plain(inputs).rows, logistic(1, 8, 64), given)):
