@@ -19,6 +19,8 @@ _SAMPLE = 20_000
 # Knots lie evenly among the ranks; and closer at each end, where the scores are steep.
 _KNOTS, _KNOTS_AT_AN_END = 256, 16
 _CELLS_AT_ONCE = 2**18
+# A thread maps so many cells at a time, but no fewer rows than this.
+_CELLS_MAPPED, _FEWEST_MAPPED = 2**16, 900
 
 
 def normal(ranks: Array) -> Array:
@@ -62,7 +64,7 @@ class Ranks:
         if not self.ids:
             return Block.plain(np.empty((count, 0), np.float32))
         by_id, scores = {feature.id: feature for feature in features}, np.empty((count, len(self.ids)), np.float32)
-        found, step = [by_id.get(id) for id in self.ids], 1 + _CELLS_AT_ONCE // max(len(self.ids), 1)
+        found, step = [by_id.get(id) for id in self.ids], max(_CELLS_MAPPED // len(self.ids), _FEWEST_MAPPED)
 
         def fill(first: int) -> None:
             into = scores[some := slice(first, first + step)]
@@ -71,8 +73,7 @@ class Ranks:
                 values[k] = feature.values[some if rows is None else rows[some]] if feature else np.nan
             _interpolate(values, self.start, self.knots, self.scores, into)
 
-        # Some rows are asked for from within the pool.
-        list((threads.each if rows is None and count > step else map)(fill, range(0, count, step)))
+        threads.each(fill, range(0, count, step))
         origins = [feature.origin if feature else None for feature in found]
         return Block(scores, lambda: origins)
 

@@ -21,6 +21,7 @@ WORTH_SHARING = 1_000_000
 _BLOCKS_PER_THREAD = 8
 _FEW_PRODUCTS = 200_000  # For so many multiplications, or one row, limiting BLAS takes longer than doing without it.
 _count: int | None = None
+_this_thread = threading.local()
 # Of `alone`: how many callers are inside, and what restores BLAS's thread count.
 _lock, _inside, _limit = threading.Lock(), 0, ExitStack()
 
@@ -32,13 +33,14 @@ def use(count: int | None) -> None:
 
 
 def available() -> int:
-    return _count or cores()
+    """Work that is on the pool already stays on its thread, since waiting for the pool there could hang."""
+    return 1 if hasattr(_this_thread, "in_pool") else _count or cores()
 
 
 @cache
 def _pool(count: int, pid: int) -> ThreadPoolExecutor:
     # Keyed by process, since a pool that crossed a fork has no threads and would hang.
-    return ThreadPoolExecutor(count, thread_name_prefix=f"relax-{pid}")
+    return ThreadPoolExecutor(count, f"relax-{pid}", setattr, (_this_thread, "in_pool", True))
 
 
 @contextmanager
@@ -69,13 +71,13 @@ def _blas() -> Any:
 
 
 def each(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
-    """The function of each item, in order. It must not use the pool itself."""
+    """The function of each item, in order."""
     count = 1 if len(items := list(items)) < 2 else available()
     return list(map(function, items) if count == 1 else _pool(count, os.getpid()).map(function, items))
 
 
 def begun(function: Callable[[], T]) -> Callable[[], T]:
-    """Starts it on the pool, and gives what waits for its result. It must not use the pool itself."""
+    """Starts it on the pool, and gives what waits for its result."""
     if (count := available()) == 1:
         return cache(function)
     return _pool(count, os.getpid()).submit(function).result

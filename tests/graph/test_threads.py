@@ -19,3 +19,9 @@ def test_of_two_fits_that_overlap_the_last_to_end_restores_blas():
         assert counts() == during != before
         second.__exit__(None, None, None)
         assert counts() == before
+
+
+def test_work_on_the_pool_may_share_out_work_of_its_own(monkeypatch):
+    monkeypatch.setattr(threads, "_count", 2)
+    sums = threads.each(lambda k: threads.begun(lambda: sum(threads.each(abs, [k, -k])))(), range(4))
+    assert sums == [0, 2, 4, 6]

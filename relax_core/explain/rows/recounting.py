@@ -85,7 +85,9 @@ class Tables:
             if not (link := self.link(name, role)) or (levels := link.values.levels) is None:
                 return _NO_ROWS
             at = arrays.search(arrays.text_column(values), levels)
-            found &= np.isin(link.values.values, at[at != NONE])
+            is_wanted = np.zeros(len(levels) + 1, bool)  # The last is for a gap.
+            is_wanted[at[at != NONE]] = True
+            found &= is_wanted.take(link.values.values)
         rows = np.flatnonzero(found)
         return rows if table.time is None else rows[np.argsort(-table.time[rows], kind="stable")]
 

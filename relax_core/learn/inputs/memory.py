@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple, Self
 
@@ -52,7 +53,8 @@ class Examples(NamedTuple):
         return some._replace(node=some.node.astype(np.int32), share=some.share / np.float32(step))
 
 
-class PastExamples(NamedTuple):
+@dataclass(frozen=True)
+class PastExamples:
     """Past tasks' examples, newest first. The arrays have a row for each, one task's after another's."""
 
     samples: list[Examples]
@@ -64,15 +66,19 @@ class PastExamples(NamedTuple):
     def values(self, inputs: Sequence[str], rows: Array | None = None) -> Array:
         """(examples or rows, inputs), with NaN for an input that a task did not have. Each column is contiguous."""
         columns, first = np.empty((len(inputs), len(self.node)), np.float32), 0
-        # Most tasks have the same inputs as the next.
-        for own, samples in groupby(self.samples, lambda sample: sample.inputs):
-            at, start = arrays.positions(inputs, own), first
-            for sample in samples:
-                columns[:, first : (first := first + len(sample.node))] = sample.values.T[at]
-            columns[at == NONE, start:first] = np.nan
+        for own, block in self._blocks:
+            at, into = arrays.positions(inputs, own), columns[:, first : (first := first + block.shape[1])]
+            into[:] = block[at]
+            into[at == NONE] = np.nan
         return (columns if rows is None else columns.take(rows, axis=1)).T
 
-    @property
+    @cached_property
+    def _blocks(self) -> list[tuple[tuple[str, ...], Array]]:
+        """(inputs, examples) for each run of tasks with the same inputs."""
+        runs = groupby(self.samples, lambda sample: sample.inputs)
+        return [(own, np.concatenate([sample.values for sample in samples]).T.copy()) for own, samples in runs]
+
+    @cached_property
     def share(self) -> Array:
         return np.concatenate([sample.share for sample in self.samples])
 
