@@ -4,7 +4,6 @@ The process is a new interpreter, and no fork: polars has threads. Unlike `multi
 caller's script, which so needs no main guard.
 """
 
-import gc
 import pickle
 import subprocess
 import sys
@@ -18,8 +17,15 @@ from relax_core.graph.sweep import Progress
 T = TypeVar("T")
 Work = Callable[[Progress], T]
 
-# It takes its work before it imports anything slow, so that the caller is not kept waiting.
-_START = f"import pickle, sys; sys.path[:], work = pickle.load(sys.stdin.buffer); import {__name__} as m; m.serve(work)"
+# It takes its work before it imports anything slow, so that the caller is not kept waiting. Its life is short, and
+# collecting garbage as often as usual would take a good part of it.
+_START = f"""
+import gc, pickle, sys
+sys.path[:], work = pickle.load(sys.stdin.buffer)
+gc.set_threshold(100_000)
+from {__name__} import serve
+serve(work)
+"""
 _STEPS = 100  # of progress. They wait in the pipe until the caller asks for the result
 
 
@@ -70,6 +76,4 @@ def serve(work: bytes) -> None:
         if shown != (shown := _STEPS * done // max(total, 1)):
             send((done, total), None)
 
-    function = pickle.loads(work)
-    gc.freeze()  # Else each full collection would go through all that was imported.
-    send(None, function(progress))
+    send(None, pickle.loads(work)(progress))
