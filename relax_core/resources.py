@@ -1,9 +1,11 @@
 """The cores, memory and open files that this process may use. In a container those are not the host's."""
 
+import gc
 import math
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -48,6 +50,18 @@ def allow_more_files() -> None:
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         if 0 < soft < (wanted := min(hard, _MOST_FILES) if hard > 0 else _MOST_FILES):
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """For making many objects that all stay. The garbage collector would walk them again and again, and free none."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _numbers(names: list[str]) -> list[int]:

@@ -1,5 +1,6 @@
 """Limits of the machine, and the compiled kernels' cache."""
 
+import gc
 import inspect
 import json
 import os
@@ -235,3 +236,15 @@ def test_the_warm_up_compiles_every_kernel():
 def test_a_task_with_no_edges_needs_no_kernel_for_read_only_arrays(edges):
     found = from_json({"labels": ["A", "B"], "nodes": [{"id": "a"}], "edges": edges})
     assert all(column.flags.writeable for column in found.edges.columns().values())
+
+
+@pytest.mark.parametrize("was_enabled", [True, False])
+def test_pausing_the_collector_leaves_it_as_it_was_even_after_an_error(was_enabled):
+    (gc.enable if was_enabled else gc.disable)()
+    try:
+        with pytest.raises(KeyError), resources.collector_paused():
+            assert not gc.isenabled()
+            raise KeyError
+        assert gc.isenabled() == was_enabled
+    finally:
+        gc.enable()

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from relax_core.resources import collector_paused
 from relax_core.task import arrays, codec
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.schema import Header, Result, Summary
@@ -126,7 +127,8 @@ class ResultArrays:
         }
 
     def model(self) -> Result:
-        return Result.model_validate_json("".join(self.json()))
+        with collector_paused():
+            return Result.model_validate_json("".join(self.json()))
 
     def without(self, ids: pl.Series) -> Self:
         """It is the same object if it has none of them."""

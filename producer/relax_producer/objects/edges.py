@@ -44,12 +44,15 @@ def _networkx(graph: Any, first: list[Hashable]) -> tuple[GraphFrames, list[Hash
     listed = set(first)
     order = [*first, *(node for node in graph if node not in listed)]
     ids = dict(zip(order, _ids(order), strict=True))
-    links = list(graph.edges(data=True))
+    # Keeping a tuple for each edge would have the garbage collector walk the whole graph again and again.
+    sources, targets, data = [], [], []
+    for source, target, each in graph.edges(data=True):
+        sources.append(ids[source])
+        targets.append(ids[target])
+        data.append(each)
     nodes = _attributes([graph.nodes.get(node, {}) for node in order], {"id": list(ids.values())})
-    ends = {role: [ids[link[k]] for link in links] for k, role in enumerate(attributes.EDGE_KEYS)}
-    return attributes.graph_of(
-        nodes, _attributes([link[2] for link in links], ends), graph.is_directed()
-    ), first or order
+    edges = _attributes(data, {"source": sources, "target": targets})
+    return attributes.graph_of(nodes, edges, graph.is_directed()), first or order
 
 
 def _attributes(items: Sequence[dict[Any, Any]], own: dict[str, list[str]]) -> dict[str, list[Any]]:

@@ -16,6 +16,7 @@ from relax_core.task.raw import Cell
 
 _INVISIBLE = "[\\s\ufeff\u200b]+"
 PADDING = f"^{_INVISIBLE}|{_INVISIBLE}$"
+_has_invisible = re.compile(_INVISIBLE).search
 EXACT = 2**53  # Floats hold every whole number below this.
 _TYPES: dict[frozenset[type], pl.DataType] = {
     frozenset(kinds): dtype
@@ -33,7 +34,7 @@ _TYPES: dict[frozenset[type], pl.DataType] = {
 
 def tidy(name: str) -> str:
     """A name with no padding, and with its accents in one Unicode form."""
-    return unicodedata.normalize("NFC", re.sub(PADDING, "", name))
+    return unicodedata.normalize("NFC", re.sub(PADDING, "", name) if _has_invisible(name[:1] + name[-1:]) else name)
 
 
 def is_gap(value: Any) -> bool:
@@ -44,6 +45,8 @@ def is_gap(value: Any) -> bool:
 
 
 def text_of(value: object) -> str:
+    if type(value) is str:
+        return value
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
     if isinstance(value, float | np.floating) and value.is_integer():

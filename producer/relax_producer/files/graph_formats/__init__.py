@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 
 from relax_core.errors import InputError
+from relax_core.resources import collector_paused
 from relax_core.task import limits
 from relax_producer.files.graph_formats import edge_list, gexf, gml, graphml, matrix_market, pajek
 from relax_producer.files.graph_formats.graph_data import GraphData
@@ -61,7 +62,8 @@ def read_graph(format: str, data: bytes, text: Callable[[], str], id_attribute: 
         raise InputError("it is empty. Export the graph again.")
     _check_memory(format, data)
     try:
-        return read()
+        with collector_paused():
+            return read()
     except InputError:
         raise
     # The libraries report damage with whichever of these it happens to cause.

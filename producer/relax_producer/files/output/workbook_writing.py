@@ -29,7 +29,10 @@ def write_workbook(table: pl.DataFrame, stream: IO[bytes]) -> None:
     _check_size(table)
     parts = [table.slice(first, _SHEET_ROWS) for first in range(0, max(len(table), 1), _SHEET_ROWS)]
     sheets = {f"xl/worksheets/sheet{number}.xml": part for number, part in enumerate(parts, 1) if len(part)}
-    with zipfile.ZipFile(_outline(parts)) as outline, zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as book:
+    with (
+        zipfile.ZipFile(_outline(parts)) as outline,
+        zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as book,
+    ):
         for name in outline.namelist():
             if name not in sheets:
                 book.writestr(name, outline.read(name))
