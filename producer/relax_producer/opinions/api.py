@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from functools import partial
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -14,13 +13,11 @@ from relax_core.errors import InputError, RelaxError
 from relax_core.ingest.frames.layout import Layout
 from relax_core.progress.stages import Stage
 from relax_core.run import run
+from relax_producer.api.client import Client
 from relax_producer.common.stores import StoreName, opened
 from relax_producer.files.access.sources import FileName
 from relax_producer.opinions.corrections import read_targets
 from relax_producer.opinions.reading.reviews import ReviewColumns, read_products
-
-if TYPE_CHECKING:
-    from relax_producer.api.client import Client
 
 _log = logging.getLogger("relax.opinions")
 _NEEDED, _NEEDED_BY_A_MODEL = ("spacy", "vaderSentiment", "wordfreq"), ("huggingface_hub", "tokenizers")
@@ -36,7 +33,7 @@ def label_opinions(
     sentiment_model: FileName | None = None,
     lexicon: FileName | None = None,
     learn: bool = True,
-    client: "Client | None" = None,
+    client: Client | None = None,
     encoding: str | None = None,
     store: StoreName = None,
     prefix: str | None = None,
