@@ -28,6 +28,7 @@ from relax_core.learn.solving import result_of, solve
 from relax_core.learn.stack.scores import NO_GRAPH
 from relax_core.run import remember
 from relax_core.stores.base import Store
+from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.result import ResultArrays
 from relax_core.task.schema import NodeResult
@@ -155,7 +156,7 @@ class Explainer:
         return {node: text for node in nodes if (text := " ".join(self.explain(node, 0).reasons_in_words()))}
 
     def explain(self, node: str, neighbours: int = 8) -> Explanation:
-        if (i := self.task.ids.index_of(node)) is None:
+        if (i := int(arrays.search(arrays.text_column([node]), self.task.ids)[0])) == NONE:
             raise NotFound(f"the task {self.task.id!r} has no node {node!r}. Check the id, and that it was not erased.")
         evidence, solution = self._evidence, self._solution
         p, label, known = solution.probabilities[i], int(solution.label[i]), bool(evidence.known[i] != NONE)
