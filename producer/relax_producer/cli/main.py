@@ -42,6 +42,8 @@ class _Relax(click.Group):
         atexit.register(_leave, status := list[object]())  # Those that are registered later run first.
         # Products are kept to one thread anyway, and the idle ones would spin while the libraries load.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        # polars would keep the memory of a large file's cells until the solver is at its peak.
+        os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:200,muzzy_decay_ms:0")
         when_compiling.append(_compile_ahead)
         try:
             return self.main(*arguments, **keywords)
