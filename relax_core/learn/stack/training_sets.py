@@ -22,7 +22,7 @@ REGRESSION, FOREST = "regression", "forest"
 # A task with fewer nodes trains no forest.
 _FEWEST_FOR_A_FOREST = 30
 # A forest's trees see so many examples in all, for each node that is to be labelled; but their number has bounds.
-_EFFORT, _FEWEST_TREES, _MOST_TREES = 200, 30, 120
+_EFFORT, _FEWEST_TREES, _MOST_TREES = 600, 30, 120
 _MOST_TRIED = 16  # inputs at each split
 
 
