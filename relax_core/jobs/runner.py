@@ -73,6 +73,8 @@ class Runner:
         try:
             while claimed:
                 self.run(claimed, work_for(claimed), after := _Next(queue, until))
+                if self.is_stopping:
+                    return
                 # A commit whose answer was lost may have claimed a job, which the same token finds.
                 if not (claimed := self._renewer.take_held()) and (after.token or time.monotonic() < until):
                     claimed = self.claim(queue, take_message=True, token=after.token)

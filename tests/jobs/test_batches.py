@@ -7,9 +7,15 @@ import pytest
 
 from relax_core.errors import LeaseLost
 from relax_core.jobs.runner import Runner
+from relax_core.knowledge.stored.snapshot import Snapshot
+from relax_core.knowledge.upkeep import compaction
+from relax_core.knowledge.writing import editing
 from relax_core.run import run
+from relax_core.settings import Settings
 from relax_core.stores import server
 from relax_core.stores.server import Server
+from relax_core.task.result import ResultArrays
+from relax_worker.process import PoolProcess
 from servers import until
 from stepping import Stepper
 
@@ -61,6 +67,33 @@ def test_no_job_is_claimed_by_a_process_that_is_stopping():
     worker, runner = submitted(2)
     runner.run_batch("default", 600, lambda _: runner.stop_after(600) or partial(run, store=worker.store))
     assert states(worker, 2) == [("done", 1), ("queued", 0)]
+
+
+def test_a_process_that_is_stopped_after_a_commit_gives_the_next_job_back():
+    worker, runner = submitted(2)
+    run_batch(worker, runner, lambda task: runner.stop_after(600))
+    assert states(worker, 2) == [("done", 1), ("queued", 0)]
+
+
+def test_a_job_that_is_cancelled_between_its_claim_and_its_start_adds_nothing():
+    worker, runner = submitted(3)
+    run_batch(worker, runner, lambda task: task.id == "t0" and worker.ledger.set_cancelled("t1", "k"))
+    assert [state for state, _ in states(worker, 3)] == ["done", "cancelled", "done"]
+    assert Snapshot(worker.store, "k").head.tasks == 2
+
+
+def test_a_job_sees_what_was_changed_after_the_commit_that_claimed_it(monkeypatch):
+    def forget_the_first(snapshot):
+        if snapshot.head.tasks == 1:
+            editing.forget(snapshot.store, worker.ledger, "k", ["t0"])
+
+    worker, _ = submitted(1)
+    worker.submit(1, learn=False)
+    monkeypatch.setattr("relax_core.jobs.lease._HELD_SECONDS", 600)
+    monkeypatch.setattr("relax_worker.process._BATCH_SECONDS", 600)
+    monkeypatch.setattr(compaction, "after_commit", forget_the_first)
+    PoolProcess(Settings.load()).run("default")
+    assert ResultArrays.from_bytes(worker.ledger.blob(worker.ledger.record("t1", "k"))).summary.kb.tasks == 0
 
 
 def test_slow_work_after_a_commit_leaves_the_next_job_to_other_workers():
