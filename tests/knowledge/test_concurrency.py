@@ -2,7 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -10,6 +10,7 @@ import pytest
 from builders import classic, learn, listed, overlapping, stored, tally, task, write
 from kills import killed
 from relax_core.ingest.attributes import from_json
+from relax_core.knowledge.stored.draft import drafting
 from relax_core.knowledge.stored.snapshot import Snapshot, read
 from relax_core.knowledge.table import records
 from relax_core.knowledge.writing import archive, editing, learning
@@ -227,3 +228,19 @@ def test_once_a_staged_write_has_failed_no_other_is_made_and_nothing_stays(store
     with pytest.raises(StoreFull):
         learn(store, star("large"))
     assert (len(tries), store.size("k"), Snapshot(store, "k").head.tasks) == (3, before, 1)
+
+
+def test_a_staged_write_that_failed_fails_the_whole_change_though_its_error_was_caught(store, monkeypatch):
+    def failing(kb, token, parts, force):
+        if parts[0].number == 0:
+            raise StoreFull("no room")
+
+    monkeypatch.setattr(store, "stage", failing)
+    monkeypatch.setattr(records, "_WRITES_WAITING", 0)
+    with (
+        pytest.raises(StoreFull),
+        drafting(Snapshot(store, "k")) as draft,
+        draft.writing_in_background(),
+        suppress(StoreFull),
+    ):
+        draft.put("large", bytes(4 * records.PART_BYTES))

@@ -140,9 +140,10 @@ class _Writer:
         self._waiting.append(self._thread.submit(after, self._waiting[-1] if self._waiting else None))
 
     def wait(self, most: int = 0) -> None:
-        """Until no more than so many are left. Raises the error of one that has failed."""
+        """Until no more than so many are left. Raises the error of one that has failed, each time that it is called."""
         while self._waiting and (len(self._waiting) > most or self._waiting[0].done()):
-            self._waiting.popleft().result()
+            self._waiting[0].result()
+            self._waiting.popleft()
 
     def close(self) -> None:
         if self._thread:
