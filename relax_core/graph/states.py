@@ -95,10 +95,8 @@ class States:
         """Those of the asked nodes."""
         parts = []
         for id, columns in layout.columns.items():
-            part, stored = (
-                self._written[id],
-                layout.stored[slice(*layout.stored.searchsorted([columns.start, columns.stop]))],
-            )
+            first, end = layout.stored.searchsorted([columns.start, columns.stop])
+            part, stored = self._written[id], layout.stored[first:end]
             parts.append(part if len(stored) == part.shape[1] else part.take(stored - columns.start, 1))
         return PackedStates(self.asked, np.concatenate(parts, axis=1))
 

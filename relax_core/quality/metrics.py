@@ -23,8 +23,8 @@ from relax_core.settings import Settings
 from relax_core.stores.base import Store
 
 FINDINGS = "knowledge.json"
-# Each gauge's meaning, and its labels after `kb`.
 _MONITOR = "relax_core.quality.monitor"
+# Each gauge's meaning, and its labels after `kb`.
 _GAUGES = {
     "journal_entries": ("Requests that were scored and have not joined its contributions yet.", ()),
     "model_age_seconds": ("Since the model that answers was fitted.", ()),
