@@ -43,6 +43,16 @@ def test_a_wide_sparse_matrix():
     assert planted.accuracy(label(planted.graph(sp.hstack([noise, np.eye(3)[planted.truth]])))) > 0.9
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("width", [3, 5, 7])
+def test_known_nodes_that_all_have_the_same_columns_and_degree_are_still_spread(width):
+    planted, node = Planted(UNRELATED), np.arange(900)
+    planted.truth, planted.known = np.minimum(node // 250, 2), (node < 580) & (node > 20)
+    features = np.where(node[:, None] >= 600, planted.rng.random((900, width)), 0)
+    result = label(planted.graph(features, edges={"source": node, "target": (node + 1) % 900}))
+    assert [result.nodes[k].label for k in (20, 580)] == ["0", "2"]
+
+
 def test_a_few_known_nodes_are_enough_for_a_clear_column():
     planted = Planted(UNRELATED, nodes=60)
     planted.known = np.isin(np.arange(60), [np.flatnonzero(planted.truth == y)[:3] for y in range(3)])

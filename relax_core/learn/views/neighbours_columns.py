@@ -21,6 +21,8 @@ _FEWEST_TO_SMOOTH = 32
 _FEWEST_FOR_A_KERNEL, _MOST_FOR_A_KERNEL = 400, 200_000
 # How many landmarks every node is compared with; and how fast likeness falls, for inputs whose variances add up to 1.
 _LANDMARKS, _FALL = 300, 0.7
+# With less variance, against a row's squared length, distances are rounding errors, on which the kernel overflows.
+_LEAST_VARIANCE = 1e-5
 
 
 class Guesses(View):
@@ -64,8 +66,10 @@ class Kernel(Hops):
             return ()
         if len(nodes := training_nodes(context).nodes) < _FEWEST_FOR_A_KERNEL:
             return ()
-        gamma = _FALL / (float(self.inputs(context)(nodes).values.var(axis=0).sum()) or 1)
-        return [KernelLogistic(regression, gamma, _LANDMARKS) for regression in logistic(3, 30)]
+        values = self.inputs(context)(nodes).values
+        if (variance := float(values.var(axis=0).sum())) <= _LEAST_VARIANCE * np.square(values[0]).sum():
+            return ()
+        return [KernelLogistic(regression, _FALL / variance, _LANDMARKS) for regression in logistic(3, 30)]
 
 
 class Smoothed(Hops):
