@@ -46,7 +46,7 @@ class Ranks:
     def __post_init__(self) -> None:
         """The kernel checks no index, and a model may come from an import."""
         sound = len(self.start) == len(self.ids) + 1 and self.start[0] == 0 and (self.start[1:] > self.start[:-1]).all()
-        if not (sound and self.start[-1] == len(self.knots) == len(self.scores)):
+        if not (sound and (np.diff(self.start) > 1).all() and self.start[-1] == len(self.knots) == len(self.scores)):
             raise ValueError("the knots do not fit the features")
 
     @classmethod

@@ -74,9 +74,10 @@ def test_states_that_are_no_numbers_are_refused_before_they_spread(late):
     "make",
     [
         lambda: Ranks(("a", "b", "c"), np.array([0, 3 << 61, -(3 << 61), 2]), np.zeros(2), np.zeros(2)),
+        lambda: Ranks(("a",), np.arange(2), np.zeros(1), np.zeros(1)),
         lambda: EdgeTypeEncoder((), True, None, np.arange(-40_000, 3)),
     ],
-    ids=["knots whose distances overflow", "types that overflow"],
+    ids=["knots whose distances overflow", "a lone knot", "types that overflow"],
 )
 def test_numbers_that_would_end_the_process_are_refused(make):
     with pytest.raises(ValueError):
