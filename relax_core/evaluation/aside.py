@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TypeVar
 
+from relax_core import resources
 from relax_core.graph import threads
 from relax_core.graph.sweep import Progress
 
@@ -21,21 +22,23 @@ Work = Callable[[Progress], T]
 # collecting garbage as often as usual would take a good part of it.
 _START = f"""
 import gc, pickle, sys
-sys.path[:], work = pickle.load(sys.stdin.buffer)
+sys.path[:], count, work = pickle.load(sys.stdin.buffer)
 gc.set_threshold(100_000)
 from {__name__} import serve
-serve(work)
+serve(count, work)
 """
 _STEPS = 100  # of progress. They wait in the pipe until the caller asks for the result
+# The memory that the two processes are taken to need: for themselves, and for each byte of the work's input.
+_BASE_BYTES, _BYTES_A_BYTE = 2**30, 20
 
 
 @contextmanager
 def aside(work: Work[T]) -> Iterator[Work[T]]:
     """Gives a function that waits for the result. `work` must change nothing, and be fit for `pickle`.
 
-    If there is one core, or the process fails in any way, that function does the work itself, and so raises its errors.
+    With one core or little memory, or if the process fails, that function does the work, and so raises its errors.
     """
-    if threads.available() < 2 or not sys.executable or getattr(sys, "frozen", False):
+    if not (packed := _packed(work)):
         yield work
         return
     with ExitStack() as stack:
@@ -46,8 +49,9 @@ def aside(work: Work[T]) -> Iterator[Work[T]]:
             stack.callback(child.kill)
             assert child.stdin
             with child.stdin:
-                pickle.dump((sys.path, pickle.dumps(work)), child.stdin)
+                pickle.dump((sys.path, threads.available(), packed), child.stdin)
             answers = child.stdout
+        del packed
 
         def result(progress: Progress) -> T:
             while answers:
@@ -63,8 +67,17 @@ def aside(work: Work[T]) -> Iterator[Work[T]]:
         yield result
 
 
-def serve(work: bytes) -> None:
+def _packed(work: Work[T]) -> bytes | None:
+    """None if there can be no second process."""
+    if threads.available() < 2 or not sys.executable or getattr(sys, "frozen", False):
+        return None
+    packed = pickle.dumps(work)
+    return packed if _BASE_BYTES + _BYTES_A_BYTE * len(packed) <= resources.memory() else None
+
+
+def serve(count: int, work: bytes) -> None:
     """If the caller has gone, the next step of progress fails, which ends this process."""
+    threads.use(count)
     answers, sys.stdout, shown = sys.stdout.buffer, sys.stderr, -1
 
     def send(step: tuple[int, int] | None, found: object) -> None:
