@@ -17,12 +17,13 @@ from pydantic import BaseModel
 
 from relax_core.errors import InputError
 from relax_core.evaluation.scratch import Scratch
-from relax_core.features.reuse import reusing
+from relax_core.features.reuse import forget, reusing
 from relax_core.graph.sweep import Progress, unwatched
 from relax_core.learn import auto
 from relax_core.learn.inputs.evidence import gather_evidence
 from relax_core.learn.inputs.memory import Memory
 from relax_core.learn.stack.blend import FEWEST_TO_CALIBRATE
+from relax_core.learn.stack.cross_fitting import FITS
 from relax_core.task import arrays
 from relax_core.task.arrays import NONE, Array
 from relax_core.task.columns import Columns
@@ -103,6 +104,7 @@ def evaluate(tasks: Sequence[TaskArrays], progress: Progress = unwatched) -> lis
     whole = {method: [_as_for(method, task) for task in tasks] for method in methods}
     first = {task.kb: at for at, task in reversed(list(enumerate(tasks)))}
     for number in range(rounds):
+        forget(FITS)  # They were made on other labels.
         hidden = [(fold == number) & (task.known != NONE) for task, fold in zip(tasks, folds, strict=True)]
         labels = [_shown(task, mask, known, dealt != number) for task, mask in zip(tasks, hidden, strict=True)]
         streams = {

@@ -18,7 +18,7 @@ T = TypeVar("T")
 class _Kept(NamedTuple):
     value: Any
     share: float
-    inputs: Sequence[object]  # While they live, no other object can have their `id`
+    inputs: Sequence[object]  # those that count by their `id`, which no other object can have while they live
 
 
 # By kind and then by key, the last used last.
@@ -41,12 +41,19 @@ def reused(kind: str, share: float, make: Callable[[], T], *inputs: object) -> T
         return make()
     kept, key = kinds[kind], tuple(map(_key, inputs))
     if (found := kept.pop(key, None)) is None:
-        found, room = _Kept(make(), share, inputs), 1 - share - sum(each.share for each in kept.values())
+        by_id = [each for each, part in zip(inputs, key, strict=True) if isinstance(part, int)]
+        found, room = _Kept(make(), share, by_id), 1 - share - sum(each.share for each in kept.values())
         while kept and room < 0:
             room += kept.pop(next(iter(kept))).share
     kept[key] = found
     value: T = found.value
     return value
+
+
+def forget(kind: str) -> None:
+    """For results that cannot be asked for again."""
+    if kinds := _kept.get():
+        kinds.pop(kind, None)
 
 
 def _key(value: Any) -> Hashable:

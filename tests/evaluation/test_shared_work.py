@@ -1,14 +1,17 @@
 """What the solves of an evaluation share changes no figure, and carries no hidden label."""
 
 import dataclasses
+import weakref
 from contextlib import closing
 
 import numpy as np
 import pytest
 
 from builders import EXAMPLES
+from graphs import ALIKE, Planted
 from relax_core.evaluation import holdout, scratch
 from relax_core.evaluation.scratch import Scratch
+from relax_core.features import reuse
 from relax_core.features.reuse import reused, reusing
 from relax_core.ingest.schema import settled
 from relax_core.learn.stack import cross_fitting
@@ -86,3 +89,30 @@ def test_only_the_latest_results_are_kept_and_only_while_reusing():
         assert (made(1), made(3) is first, made(1.0, 2) is made(1.0, 2)) == (first, False, False)
         assert (made(1) is first, made(2) is second) == (True, False)
     assert made(1) is not made(1)
+
+
+def test_an_array_is_not_kept_for_its_key_but_any_other_object_is():
+    inputs = [np.ones(3), set()]
+    references = list(map(weakref.ref, inputs))
+    with reusing():
+        reused("kind", 1, object, *inputs)
+        inputs.clear()
+        assert [each() is None for each in references] == [True, False]
+
+
+def test_fits_are_not_kept_for_a_setting_that_lost_or_for_a_later_round():
+    planted, at_the_start, settings = Planted(ALIKE, nodes=200, share=0.5), [], []
+
+    def progress(done, total):
+        at_the_start.append(len(reuse._kept.get()[cross_fitting.FITS]))
+
+    def noted(*given):
+        kept = reuse._kept.get()[cross_fitting.FITS].values()
+        settings.extend(len({learner for learner, _ in each.value.fits}) for each in kept)
+        return outcomes(*given)
+
+    outcomes = holdout._outcomes
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(holdout, "_outcomes", noted)
+        holdout.evaluate(list(all_as_arrays(planted.graph(planted.numbers(1, 3)))), progress)
+    assert (at_the_start, set(settings)) == ([0] * 5, {1})

@@ -1,6 +1,7 @@
 """Makes a view from a learner: each known node is scored by a classifier that was fitted without it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +37,7 @@ _STORED_FOLDS, _STORED_BYTES = 3, 2**22
 _ROWS_AT_ONCE = 16_384
 _MOST_EXPLAINED = 2000
 _MOST_REUSED = 12  # views whose fits an evaluation keeps, which is somewhat more than one solve has
+FITS = "fits"  # their kind, for `reused`
 
 Inputs = Callable[[Array], Block]  # for some nodes
 
@@ -152,23 +154,38 @@ def predicted(
     return Scores(logs(p, floor), effects=effects if context.monitor.explaining else None)
 
 
+@dataclass
+class _Done:
+    """On one set of examples."""
+
+    fits: dict[tuple[Learner, int], Fit] = field(default_factory=dict)  # by the fold that each left out
+    best: dict[tuple[Learner, ...], Learner] = field(default_factory=dict)
+
+
 class _Training:
     def __init__(self, context: Context, values: Any, given: TrainingNodes) -> None:
         self._context, self._given = context, given
         self._data = TrainingData(values, given.label, context.folds.labels, tick=context.monitor.tick)
         inputs = values, given.label, given.fold, context.folds.labels
-        self._fits = reused("fits", 1 / _MOST_REUSED, dict[tuple[Learner, int], Fit], *inputs)
+        done = reused(FITS, 1 / _MOST_REUSED, _Done, *inputs)
+        self._fits, self._chosen = done.fits, done.best
 
     def finish(self, learners: Sequence[Learner]) -> list[Fit] | None:
         """The best learner's fit for each fold; or None if a first try on a sample adds nothing."""
         given, learner = self._given, learners[len(learners) // 2]
-        if (size := len(given.nodes)) >= _SAMPLED:
+        sampled = [(learner, fold) for fold in _SAMPLE] if (size := len(given.nodes)) >= _SAMPLED else []
+        if sampled:
             scores = np.concatenate([fit.held_out for fit in self.fits([learner], _SAMPLE)])
             nodes = np.concatenate([given.nodes[given.fold == k] for k in _SAMPLE])
             if not self._adds_enough(nodes, logs(scores)):
                 return None
         if size >= blend.FEWEST_TO_CALIBRATE and len(learners) > 1:
-            learner = self._best(learners, given.folds[: -(-_CHOOSING * len(given.folds) // size)])
+            if (key := tuple(learners)) not in self._chosen:
+                self._chosen[key] = self._best(learners, given.folds[: -(-_CHOOSING * len(given.folds) // size)])
+            learner = self._chosen[key]
+            # Each fit has a weight for every input and label, so those of the other settings are let go.
+            for pair in [pair for pair in self._fits if pair[0] in key and pair[0] != learner and pair not in sampled]:
+                del self._fits[pair]
         return self.fits([learner], given.folds)
 
     def fits(self, learners: Sequence[Learner], folds: Sequence[int]) -> list[Fit]:
