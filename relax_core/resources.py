@@ -55,8 +55,8 @@ def allow_more_files() -> None:
 @contextmanager
 def collector_paused() -> Iterator[None]:
     """For making many objects that all stay. The garbage collector would walk them again and again, and free none."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    if was_enabled := gc.isenabled():  # If another thread has paused it, that one may resume it at any moment.
+        gc.disable()
     try:
         yield
     finally:

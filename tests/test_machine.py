@@ -9,6 +9,8 @@ import resource
 import socket
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -17,7 +19,7 @@ import pytest
 
 from builders import task, write
 from relax_core import resources
-from relax_core.compiled import ahead
+from relax_core.compiled import _Deferred, ahead
 from relax_core.ingest.attributes import from_json
 from servers import BIN, HttpServer
 
@@ -140,11 +142,22 @@ def test_a_kernel_whose_file_is_cut_short_is_compiled_again(outer):
     assert python(RUN, NUMBA_CACHE_DIR="kernels") == "7 0"
 
 
-def test_a_kernel_runs_where_no_folder_can_be_written(outer):
+def test_where_no_folder_can_be_written_a_kernel_runs_and_compiling_ahead_stops(outer):
     Path("__pycache__").touch()  # A file is in the way even of root.
+    Path("ahead.json").write_text(json.dumps({"mine": [["unneeded:kernel"], ["outer:outer"]]}))
+    Path("unneeded.py").write_text("print('imported')")
     nowhere = str(Path("__pycache__/x").resolve())
     settings = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), nowhere)
-    assert python("from outer import outer; print(outer(), outer.made.stats.cache_path)", **settings) == "7 None"
+    code = "from relax_core.compiled import ahead as a; a.LIST = a.Path('ahead.json'); a.compile_listed([])"
+    assert python(f"{code}; from outer import outer as f; print(f(), f.made.stats.cache_path)", **settings) == "7 None"
+
+
+def test_threads_that_load_a_kernel_at_once_get_the_same():
+    both = threading.Barrier(2, timeout=120)
+    deferred = _Deferred(lambda _: [both.wait()])
+    with ThreadPoolExecutor(2) as pool:
+        one, other = pool.map(lambda _: deferred.load(), range(2))
+    assert one is other
 
 
 # Root may write anywhere, so the folder is closed to this process by a hook.
@@ -248,3 +261,12 @@ def test_pausing_the_collector_leaves_it_as_it_was_even_after_an_error(was_enabl
         assert gc.isenabled() == was_enabled
     finally:
         gc.enable()
+
+
+def test_the_collector_resumes_if_one_pause_ends_just_as_another_begins(monkeypatch):
+    with ExitStack() as first:
+        first.enter_context(resources.collector_paused())
+        with monkeypatch.context() as patch:
+            patch.setattr(gc, "isenabled", lambda: bool(first.close()))
+            first.enter_context(resources.collector_paused())
+    assert gc.isenabled()

@@ -53,12 +53,15 @@ def inlined(function: F) -> F:
 class _Deferred:
     """Stands for an object of numba's."""
 
+    made: Any = None
+
     def __init__(self, make: Callable[[ModuleType], Any], function: Any = None) -> None:
-        self._make, self._function, self.made = make, function, cast(Any, None)
+        self._make, self._function = make, function
 
     def load(self) -> Any:
         if self.made is None:
-            self.made = self._make(load_compiler())
+            # Threads may come here at once. All take the first, or each would compile the kernel for itself.
+            vars(self).setdefault("made", self._make(load_compiler()))
         return self.made
 
     @property

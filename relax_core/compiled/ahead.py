@@ -42,7 +42,9 @@ def compile_listed(missed: Collection[str]) -> None:
     likeliest = max(kinds, key=lambda calls: len({name for name, *_ in calls}.intersection(missed)))
     for name, *arguments in reversed(likeliest):
         with suppress(Exception):  # The entry is stale.
-            pkgutil.resolve_name(name).load().compile(tuple(map(_type, arguments)))
+            (made := pkgutil.resolve_name(name).load()).compile(tuple(map(_type, arguments)))
+            if made.stats.cache_path is None:  # No folder can be written, so the first process would gain nothing.
+                return
 
 
 def _type(spelt: Any) -> Any:
