@@ -88,6 +88,30 @@ def test_output_and_notes_never_mix_with_the_progress():
     assert " 0:0" not in left
 
 
+def test_no_progress_is_drawn_over_what_is_being_typed():
+    keys, typed = pty.openpty()
+    os.write(keys, b"a,b\n")
+    code = f"""
+import os, time
+from relax_core.progress.stages import doing
+from relax_producer.files.access.sources import opened
+
+os.dup2({typed}, 0)
+with line.shown("starting"), opened("-"):
+    doing("typing")
+    time.sleep(0.3)
+    doing("ending")
+"""
+    process, terminal = python_on_a_terminal(code, pass_fds=[typed])
+    assert ("typing" in read_until(terminal), process.wait()) == (False, 0)
+
+
+def test_output_needs_no_standard_error(relax):
+    relax("label", EXAMPLES / "services.jsonl")
+    listed = subprocess.run(["sh", "-c", '"$0" kb list 2>&-', BIN / "relax"], capture_output=True, check=True)
+    assert json.loads(listed.stdout)["tasks"] == 3
+
+
 def test_a_pipe_gets_no_progress():
     code = """
 import threading

@@ -46,7 +46,7 @@ def line(data: dict[str, Any], text: str) -> None:
 
 def _pipe(*pieces: str) -> None:
     # What goes into a pipe may well reach the terminal too, as through `| head`.
-    with paused() if sys.stderr.isatty() and not _is_to_a_file() else nullcontext():
+    with paused() if sys.stderr and sys.stderr.isatty() and not _is_to_a_file() else nullcontext():
         sys.stdout.buffer.writelines(piece.encode() for piece in pieces)
         sys.stdout.buffer.flush()
 

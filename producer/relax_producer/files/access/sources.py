@@ -15,6 +15,7 @@ from typing import IO, cast
 import numpy as np
 
 from relax_core.errors import InputError, TooLarge
+from relax_core.progress.line import paused
 from relax_core.task import limits
 
 FileName = str | os.PathLike[str]
@@ -83,6 +84,8 @@ def opened(name: str) -> Iterator[io.BufferedReader]:
             elif name == "-":
                 # Not sys.stdin.buffer, whose lock a reading thread would hold while Python exits.
                 stream = io.BufferedReader(io.FileIO(sys.stdin.fileno(), closefd=False))
+                if stream.isatty():
+                    stack.enter_context(paused())  # The progress would be drawn over what is being typed.
             else:
                 stream = stack.enter_context(Path(name).open("rb"))
             yield (
