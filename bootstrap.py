@@ -51,6 +51,9 @@ def install(package: str) -> None:
         failed = subprocess.call([*command, *arguments], cwd=ROOT, stdout=sys.stderr)
     if failed:
         sys.exit("The install failed; pip's message is above.")
+    if sys.dont_write_bytecode:  # This user's later commands would then compile what they import, every time.
+        compiling = ["-m", "compileall", "-qq", "-j0", "-x", r"[/\\]tests[/\\]"]
+        subprocess.call([BIN / "python", *compiling, VENV.name, "relax_core", "producer", "worker"], cwd=ROOT)
     stamp.write_bytes(wanted)
 
 
@@ -60,7 +63,7 @@ def main(step: str = "", *arguments: str) -> int:
     if step not in STEPS:
         sys.exit(__doc__)
     package, (program, *fixed) = STEPS[step]
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or the packages would be compiled at every start.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or what is still uncompiled would be compiled at every start.
     install(package)
     return subprocess.call([BIN / program, *fixed, *arguments], cwd=ROOT)
 

@@ -1,9 +1,14 @@
 import json
 import runpy
+import shutil
 import subprocess
 import sys
+from contextlib import nullcontext
+from pathlib import Path
 
-from builders import EXAMPLES, write
+import pytest
+
+from builders import EXAMPLES, ROOT, write
 
 TEAMS = {
     "payments": "checkout invoices ledger refunds",
@@ -25,6 +30,20 @@ def test_the_first_command_prints_a_short_result_and_what_to_try_next(capsys):
     said = capsys.readouterr().out
     assert "payments  checkout, invoices" in said
     assert (said.count("*"), "relax serve" in said, len(said.splitlines()) < 20) == (7 + 1, True, True)
+
+
+@pytest.mark.parametrize("python_will_not", [True, False])
+def test_the_install_writes_byte_code_only_if_python_will_not(monkeypatch, python_will_not):
+    for name in (".venv/bin/pip", ".venv/lib/used.py", ".venv/lib/tests/idle.py", "worker/own.py", "pyproject.toml"):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).touch()
+    Path(".venv/bin/python").symlink_to(Path(sys.executable).resolve())
+    install = runpy.run_path(shutil.copy(ROOT / "bootstrap.py", "."))["install"]
+    install.__globals__["pip"] = lambda: nullcontext(["true"])
+    monkeypatch.setattr(sys, "dont_write_bytecode", python_will_not)
+    monkeypatch.delenv("PYTHONPYCACHEPREFIX", raising=False)
+    install(".")
+    assert sorted(path.name.split(".")[0] for path in Path().rglob("*.pyc")) == ["own", "used"] * python_will_not
 
 
 def loaded_by(code):
