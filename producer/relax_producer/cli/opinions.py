@@ -48,6 +48,7 @@ def opinions(
     **keywords: Any,
 ) -> None:
     """Sort what reviews talk about into entities, aspects and nil, with the praise and complaints of each."""
+    from relax_producer.api.client import Client
     from relax_producer.cli.screen import Screen
     from relax_producer.files.output.writing import table_file
     from relax_producer.opinions.api import label_opinions
@@ -60,11 +61,7 @@ def opinions(
     typed = corrections_in(str(output)) if output and output.is_file() and not targets else set()
     with ExitStack() as stack:
         screen = stack.enter_context(Screen(None))
-        client = None
-        if submit or queue:
-            from relax_producer.api.client import Client
-
-            client = stack.enter_context(Client(store, queue=queue, prefix=prefix))
+        client = stack.enter_context(Client(store, queue=queue, prefix=prefix)) if submit or queue else None
 
         def print_rows(table: "pl.DataFrame") -> None:
             screen.rows(table, "".join(table["product"][:1]), table.columns[1 : table.columns.index("example") + 1])

@@ -331,6 +331,17 @@ def test_a_model_gives_the_same_figures_however_it_was_saved(form):
     assert figures(save_model(Path("other"), *form)) == expected
 
 
+@pytest.mark.parametrize(
+    ("file", "change"), [("tokenizer_config.json", {"do_lower_case": False}), ("config.json", {"n_heads": 4})]
+)
+def test_scores_are_shared_with_a_copy_of_a_model_but_not_with_one_that_reads_differently(file, change):
+    from relax_producer.opinions.sides import bert
+
+    first, copy, other = (save_model(Path(name), "vocab.txt", "F32") for name in ("first", "copy", "other"))
+    (other / file).write_text(json.dumps(json.loads((other / file).read_text()) | change))
+    assert bert.Classifier(first).digest == bert.Classifier(copy).digest != bert.Classifier(other).digest
+
+
 @pytest.mark.parametrize("kept", [0, 5, 100, -4])
 def test_weights_that_are_cut_short_are_refused(relax, kept):
     file = save_model(Path("saved"), "vocab.txt", "F32") / "model.safetensors"

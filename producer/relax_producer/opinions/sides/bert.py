@@ -81,12 +81,14 @@ class Classifier:
         self._tokenizer = _tokenizer(folder).compile()
         self._marks = cast(list[int], [self._tokenizer.token_to_id(mark) for mark in ("[CLS]", "[SEP]")])
         self._weights = dict(_weights(folder / FILES[1]))
+        self._small_files = [folder / name for name in (FILES[0], *TOKENIZERS[0], *TOKENIZERS[1])]
 
     @cached_property
     def digest(self) -> bytes:
         """Tells it from any other model, wherever its files lie. A sample of each weight is enough for that."""
         samples = (self._weights[name].ravel()[::103].tobytes() for name in sorted(self._weights))
-        return hashlib.blake2b(b"".join([repr(self.classes).encode(), *samples]), digest_size=32).digest()
+        whole = (file.read_bytes() for file in self._small_files if file.exists())
+        return hashlib.blake2b(b"".join([*whole, *samples]), digest_size=32).digest()
 
     def tokens(self, text: str) -> list[int]:
         first, last = self._marks

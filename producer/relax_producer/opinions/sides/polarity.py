@@ -38,9 +38,8 @@ class SentimentModel:
         try:
             self._classifier = bert.Classifier(folder)
             self._signs = np.array(_signs(self._classifier.classes))
-            self._classifier.classify(
-                [self._classifier.tokens("a")]
-            )  # Weights under other names would show only later.
+            # Weights under other names would show only later.
+            self._classifier.classify([self._classifier.tokens("a")])
         except Exception as error:  # The libraries that read its files raise plain exceptions.
             raise InputError(f"cannot run the sentiment model {name!r}: {error}.", _OTHER_WAYS) from error
 
