@@ -76,7 +76,7 @@ def each(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
     return list(map(function, items) if count == 1 else _pool(count, os.getpid()).map(function, items))
 
 
-def begun(function: Callable[[], T]) -> Callable[[], T]:
+def in_background(function: Callable[[], T]) -> Callable[[], T]:
     """Starts it on the pool, and gives what waits for its result."""
     if (count := available()) == 1:
         return cache(function)

@@ -23,5 +23,5 @@ def test_of_two_fits_that_overlap_the_last_to_end_restores_blas():
 
 def test_work_on_the_pool_may_share_out_work_of_its_own(monkeypatch):
     monkeypatch.setattr(threads, "_count", 2)
-    sums = threads.each(lambda k: threads.begun(lambda: sum(threads.each(abs, [k, -k])))(), range(4))
+    sums = threads.each(lambda k: threads.in_background(lambda: sum(threads.each(abs, [k, -k])))(), range(4))
     assert sums == [0, 2, 4, 6]

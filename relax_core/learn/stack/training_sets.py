@@ -63,6 +63,6 @@ def begin_both(context: Context, examples: TrainingSet, labels: int) -> Callable
     if nodes >= _FEWEST_FOR_A_FOREST:
         trees = int(np.clip(_EFFORT * nodes / len(inputs), _FEWEST_TREES, _MOST_TREES))
         tried = min(-(-inputs.shape[1] // 2), _MOST_TRIED)
-        forest = threads.begun(lambda: fitted(ExtraTrees(trees, 10, tried), data))
+        forest = threads.in_background(lambda: fitted(ExtraTrees(trees, 10, tried), data))
     found = {REGRESSION: OnRanks(ranks, fitted(Logistic(examples.strength, flat=1e-3, steps=60), data))}
     return lambda: found | ({FOREST: OnRanks(ranks, forest())} if forest else {})

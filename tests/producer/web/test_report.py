@@ -112,7 +112,7 @@ def held(name="report.html"):
 def unmeasured(monkeypatch):
     """Measuring the quality solves every task several times over, so it gets a tiny one."""
     [tiny], measure = read_tasks(task("a=A b=B", "a-x b-y")), report.quality
-    monkeypatch.setattr(report, "aside", nullcontext)
+    monkeypatch.setattr(report, "in_second_process", nullcontext)
     monkeypatch.setattr(report, "quality", lambda tasks, shown, *more: measure([tiny], tiny, *more))
 
 

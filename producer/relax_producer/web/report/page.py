@@ -15,8 +15,8 @@ import numpy as np
 import polars as pl
 from pydantic_core import to_json
 
-from relax_core.evaluation.aside import aside
 from relax_core.evaluation.backtest import Forward
+from relax_core.evaluation.second_process import in_second_process
 from relax_core.explain.review.solved import Solved
 from relax_core.graph.sweep import Progress
 from relax_core.progress.stages import Stage
@@ -49,7 +49,7 @@ def task_page(
     chosen = chosen_task(tasks, task_id)
     measure = partial(quality, tasks, chosen, given)
     is_worth_a_process = _FEWEST_ASIDE <= sum(task.size for task in tasks) <= _MOST_ASIDE
-    with aside(measure) if is_worth_a_process else nullcontext(measure) as measured:
+    with in_second_process(measure) if is_worth_a_process else nullcontext(measure) as measured:
         with Stage("labelling"):
             found = investigate(tasks, store, chosen, progress)
         progress(1, 1)

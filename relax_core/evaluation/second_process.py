@@ -33,7 +33,7 @@ _BASE_BYTES, _BYTES_A_BYTE = 2**30, 20
 
 
 @contextmanager
-def aside(work: Work[T]) -> Iterator[Work[T]]:
+def in_second_process(work: Work[T]) -> Iterator[Work[T]]:
     """Gives a function that waits for the result. `work` must change nothing, and be fit for `pickle`.
 
     With one core or little memory, or if the process fails, that function does the work, and so raises its errors.
