@@ -31,7 +31,7 @@ from relax_producer.web.report.quality import Quality, quality
 
 _FIRST, _NEIGHBOURS, _POINTS = 10, 8, 120
 # In nodes and edges. With fewer, a second process takes longer to start than it saves; with more, memory counts.
-_FEWEST_ASIDE, _MOST_ASIDE = 3000, 1_000_000
+_FEWEST_FOR_A_PROCESS, _MOST_FOR_A_PROCESS = 3000, 1_000_000
 Point = tuple[float, float]  # in percent of the chart, from its top left
 
 
@@ -48,7 +48,7 @@ def task_page(
     """The quality is measured apart from all else, and so meanwhile."""
     chosen = chosen_task(tasks, task_id)
     measure = partial(quality, tasks, chosen, given)
-    is_worth_a_process = _FEWEST_ASIDE <= sum(task.size for task in tasks) <= _MOST_ASIDE
+    is_worth_a_process = _FEWEST_FOR_A_PROCESS <= sum(task.size for task in tasks) <= _MOST_FOR_A_PROCESS
     with in_second_process(measure) if is_worth_a_process else nullcontext(measure) as measured:
         with Stage("labelling"):
             found = investigate(tasks, store, chosen, progress)
